@@ -1,0 +1,605 @@
+/**
+ * The archive client: record and replay with a Longeron or a stock Aeron Archive.
+ *
+ * Results, options and `_async` twins work as in longeron.h. An `_async` call copies its strings
+ * and options. Cancelling a request does not take back what the archive has already been asked.
+ *
+ * Threads. An archive handle, with its requests, recordings and replays, belongs to one thread at a
+ * time. It has no thread of its own: callbacks run inside calls on those handles, and must not make
+ * such calls themselves.
+ *
+ * Failures. Besides those named with it, any request can give:
+ *   -ETIMEDOUT   The archive did not answer in time.
+ *   -ECONNRESET  The session has ended. That is final: close the handle and connect again.
+ *   -ENOENT      There is no such recording.
+ *   -EPERM       This user may not make the request.
+ *   -EREMOTEIO   The archive refused or failed for another reason, which lgn_errmsg() quotes.
+ */
+#ifndef LONGERON_ARCHIVE_H
+#define LONGERON_ARCHIVE_H
+
+#include "longeron.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+struct lgn_archive;
+struct lgn_recording;
+struct lgn_replay;
+struct lgn_catch_up;
+
+/* ---- Sessions ---- */
+
+enum lgn_signal_type {
+    LGN_SIGNAL_START,         /**< A recording began at `position`. */
+    LGN_SIGNAL_STOP,          /**< A recording ended at `position`. */
+    LGN_SIGNAL_EXTEND,        /**< A stopped recording went on from `position`. */
+    LGN_SIGNAL_REPLICATE,     /**< A replication created its recording. */
+    LGN_SIGNAL_MERGE,         /**< A replication switched to the live stream. */
+    LGN_SIGNAL_SYNC,          /**< A replication copied all of a stopped recording. */
+    LGN_SIGNAL_DELETE,        /**< The files that a request set out to delete are gone. */
+    LGN_SIGNAL_REPLICATE_END, /**< A replication ended, for whatever reason. */
+};
+
+/** News of something that this session asked for. What does not apply is -1. */
+struct lgn_signal {
+    enum lgn_signal_type type;
+    int64_t request_id; /**< The same for all news of one request. A replication's is its id. */
+    int64_t recording_id, subscription_id, position;
+};
+
+struct lgn_bytes {
+    const void *data;
+    size_t length;
+};
+
+struct lgn_archive_options {
+    size_t size;
+    /** "aeron:udp?endpoint=HOST:8010" for a remote archive. Default: this driver's, over IPC. */
+    const char *control_channel;
+    /**
+     * Where the archive answers: an endpoint here, whose port may be 0, or a channel with
+     * control-mode=response. Default: IPC, or any port of the address that faces the archive.
+     * Finding that address looks up HOST, which can block.
+     */
+    const char *response_channel;
+    int32_t control_stream_id;    /**< Default: 10. */
+    int32_t response_stream_id;   /**< Default: 20. */
+    int64_t timeout_ns;           /**< For connecting, and for each answer. Default: 10 s. */
+    const char *name;             /**< Shown by the archive's monitoring. */
+    struct lgn_bytes credentials; /**< "user:secret" for Longeron's credentials file. */
+    void *context;                /**< Passed to the callbacks. */
+    /** Answers a challenge. The bytes returned are copied before the next callback. */
+    struct lgn_bytes (*on_challenge)(void *context, struct lgn_bytes challenge);
+    void (*on_signal)(void *context, const struct lgn_signal *signal);
+    /** Something failed after its request had succeeded. `code` is as a request would return. */
+    void (*on_error)(void *context, int64_t request_id, int code, const char *text);
+};
+#define LGN_ARCHIVE_OPTIONS(...) LGN_OPTIONS(lgn_archive_options, __VA_ARGS__)
+
+/**
+ * Opens a control session.
+ *
+ * @return 0, or:
+ *   -ECONNREFUSED  No archive listens on the control channel and stream.
+ *   -ETIMEDOUT     One listens, but no answer came. Check that it can reach `response_channel`.
+ *   -EACCES        It rejected the credentials.
+ */
+LGN_API int lgn_archive_connect(struct lgn_client *client,
+                                const struct lgn_archive_options *options,
+                                struct lgn_archive **archive);
+LGN_API int lgn_archive_connect_async(struct lgn_client *client,
+                                      const struct lgn_archive_options *options,
+                                      struct lgn_archive **archive, struct lgn_request **request);
+
+/**
+ * Ends the session without blocking, and frees it with its recording and replay handles. Recordings
+ * and replications go on. End its requests first, and call this before lgn_disconnect(). NULL is
+ * fine.
+ */
+LGN_API void lgn_archive_close(struct lgn_archive *archive);
+
+/**
+ * Delivers waiting signals and errors, as every other call does in passing. An archive ends a
+ * session that leaves about 500 messages unread, and sends one a second, so a program that makes
+ * no other call should make this one every minute or so.
+ *
+ * @return The number of messages read, or -ECONNRESET.
+ */
+LGN_API int lgn_archive_poll(struct lgn_archive *archive);
+
+/** Sleeps until a poll has something to do. Returns 0, -ETIMEDOUT or -ECONNRESET. */
+LGN_API int lgn_archive_wait(struct lgn_archive *archive, int64_t timeout_ns);
+
+/** The id in the archive's counters, or -1 for an archive older than Aeron 1.45. */
+LGN_API int64_t lgn_archive_id(const struct lgn_archive *archive);
+
+/* ---- Recording one publication ---- */
+
+enum lgn_record_flags {
+    /** The archive subscribes over the network, rather than reading its own driver's log. */
+    LGN_RECORD_REMOTE = 1,
+    /** Stop listening when the first recording ends. lgn_archive_record() always does. */
+    LGN_RECORD_AUTO_STOP = 2,
+    /** Add to the stopped recording `recording_id`. The stream must begin where that one ends. */
+    LGN_RECORD_EXTEND = 4,
+    /** You vouch that a stock archive syncs each write (sync level 1 or 2), which it cannot say. */
+    LGN_RECORD_SYNCED = 8,
+};
+
+struct lgn_record_options {
+    size_t size;
+    uint64_t flags;       /**< enum lgn_record_flags. */
+    int64_t recording_id; /**< With LGN_RECORD_EXTEND. */
+};
+#define LGN_RECORD_OPTIONS(...) LGN_OPTIONS(lgn_record_options, __VA_ARGS__)
+
+/**
+ * Records a publication's session until it ends, and returns once the recording has started: all
+ * that is offered from then on is kept. An archive on another driver records over the network, so
+ * the publication must send to it.
+ *
+ * @return As lgn_archive_start_recording(), or:
+ *   -ENOTCONN  The stream did not reach the archive in time. Check the channel.
+ *   -EILSEQ    The publication does not continue the recording to extend.
+ */
+LGN_API int lgn_archive_record(struct lgn_archive *archive,
+                               const struct lgn_publication *publication,
+                               const struct lgn_record_options *options,
+                               struct lgn_recording **recording);
+LGN_API int lgn_archive_record_async(struct lgn_archive *archive,
+                                     const struct lgn_publication *publication,
+                                     const struct lgn_record_options *options,
+                                     struct lgn_recording **recording,
+                                     struct lgn_request **request);
+
+LGN_API int64_t lgn_recording_id(const struct lgn_recording *recording);
+
+enum lgn_promise {
+    LGN_RECORDED = 1, /**< It survives a crash of the server. */
+    LGN_DURABLE = 2,  /**< It survives a power cut. */
+};
+
+/**
+ * Sleeps until the promise holds for everything from where the recording began up to `position`,
+ * as returned by an offer. So record before the first offer: an earlier message may be left out.
+ * It reads the archive's counters where it shares a driver with them, and otherwise asks. A timeout
+ * of 0 only looks.
+ *
+ * @return 0, or:
+ *   -ETIMEDOUT  Not yet.
+ *   -EPIPE      The recording stopped short of the position.
+ *   -ENOSPC     It stopped short because the archive's disk is full.
+ *   -ENOTSUP    The archive does not say what is durable: it never syncs, or it is stock (see
+ *               LGN_RECORD_SYNCED).
+ *   -ERANGE     The position is below where the recording began.
+ *   -EINVAL     The position is negative, so the offer failed.
+ */
+LGN_API int lgn_recording_await(struct lgn_recording *recording, int64_t position,
+                                enum lgn_promise promise, int64_t timeout_ns);
+LGN_API int lgn_recording_await_async(struct lgn_recording *recording, int64_t position,
+                                      enum lgn_promise promise, int64_t timeout_ns,
+                                      struct lgn_request **request);
+
+/**
+ * Stops the recording where it has got to, so await the last position first, and returns once it
+ * has stopped. It may have stopped already. `stop_position` may be NULL.
+ */
+LGN_API int lgn_recording_stop(struct lgn_recording *recording, int64_t *stop_position);
+LGN_API int lgn_recording_stop_async(struct lgn_recording *recording, int64_t *stop_position,
+                                     struct lgn_request **request);
+
+/** Frees the handle, whose requests must have ended. The recording goes on. NULL is fine. */
+LGN_API void lgn_recording_close(struct lgn_recording *recording);
+
+/* ---- Recording a channel ---- */
+
+/**
+ * Has the archive subscribe, and make a recording of each image that appears, now or later. Each
+ * is announced by a signal that carries `subscription_id`, which may be NULL here.
+ *
+ * @return 0, or:
+ *   -EEXIST  The archive already records this channel and stream.
+ *   -EBUSY   The recording to extend is active.
+ *   -EMFILE  The archive is at its limit of recordings.
+ *   -ENOSPC  Its disk is nearly full.
+ */
+LGN_API int lgn_archive_start_recording(struct lgn_archive *archive, const char *channel,
+                                        int32_t stream_id, const struct lgn_record_options *options,
+                                        int64_t *subscription_id);
+LGN_API int lgn_archive_start_recording_async(struct lgn_archive *archive, const char *channel,
+                                              int32_t stream_id,
+                                              const struct lgn_record_options *options,
+                                              int64_t *subscription_id,
+                                              struct lgn_request **request);
+
+/** Each removes a subscription and tells its recordings to stop. -ESRCH if there is none. */
+LGN_API int lgn_archive_stop_channel(struct lgn_archive *archive, const char *channel,
+                                     int32_t stream_id);
+LGN_API int lgn_archive_stop_channel_async(struct lgn_archive *archive, const char *channel,
+                                           int32_t stream_id, struct lgn_request **request);
+LGN_API int lgn_archive_stop_subscription(struct lgn_archive *archive, int64_t subscription_id);
+LGN_API int lgn_archive_stop_subscription_async(struct lgn_archive *archive,
+                                                int64_t subscription_id,
+                                                struct lgn_request **request);
+
+/** Tells one recording to stop. Returns 1 if that also ended a subscription, and otherwise 0. */
+LGN_API int lgn_archive_stop_recording(struct lgn_archive *archive, int64_t recording_id);
+LGN_API int lgn_archive_stop_recording_async(struct lgn_archive *archive, int64_t recording_id,
+                                             struct lgn_request **request);
+
+/* ---- Listings and positions ---- */
+
+/** A catalog entry. It and its strings are valid until the handler returns. */
+struct lgn_recording_info {
+    int64_t recording_id;
+    int64_t start_position, stop_position; /**< The stop is -1 while it is active. */
+    int64_t start_epoch_ms, stop_epoch_ms; /**< Likewise. */
+    int32_t session_id, stream_id, initial_term_id, term_length, mtu, segment_length;
+    const char *channel;          /**< As it was asked for. */
+    const char *stripped_channel; /**< As the archive subscribed to it. */
+    const char *source;
+};
+typedef void lgn_recording_handler(void *context, const struct lgn_recording_info *info);
+
+struct lgn_list_options {
+    size_t size;
+    int64_t from;        /**< The least recording id, or how many subscriptions to skip. */
+    int32_t count;       /**< The most to list. Default: all. */
+    int32_t stream_id;   /**< Default: any. */
+    const char *channel; /**< Text that the channel must contain. */
+};
+#define LGN_LIST_OPTIONS(...) LGN_OPTIONS(lgn_list_options, __VA_ARGS__)
+
+/** Lists recordings by rising id. Returns how many, or -EALREADY during another listing. */
+LGN_API int lgn_archive_list(struct lgn_archive *archive, const struct lgn_list_options *options,
+                             lgn_recording_handler *handler, void *context);
+LGN_API int lgn_archive_list_async(struct lgn_archive *archive,
+                                   const struct lgn_list_options *options,
+                                   lgn_recording_handler *handler, void *context,
+                                   struct lgn_request **request);
+
+/** Lists one recording. Returns 0. */
+LGN_API int lgn_archive_describe(struct lgn_archive *archive, int64_t recording_id,
+                                 lgn_recording_handler *handler, void *context);
+LGN_API int lgn_archive_describe_async(struct lgn_archive *archive, int64_t recording_id,
+                                       lgn_recording_handler *handler, void *context,
+                                       struct lgn_request **request);
+
+/** Finds the newest recording of a session, from `min_id` on, whose channel contains the text. */
+LGN_API int lgn_archive_find(struct lgn_archive *archive, int64_t min_id, const char *channel,
+                             int32_t stream_id, int32_t session_id, int64_t *recording_id);
+LGN_API int lgn_archive_find_async(struct lgn_archive *archive, int64_t min_id, const char *channel,
+                                   int32_t stream_id, int32_t session_id, int64_t *recording_id,
+                                   struct lgn_request **request);
+
+typedef void lgn_subscription_handler(void *context, int64_t subscription_id, const char *channel,
+                                      int32_t stream_id);
+
+/** Lists what the archive has subscribed to for recording. Returns as lgn_archive_list(). */
+LGN_API int lgn_archive_list_subscriptions(struct lgn_archive *archive,
+                                           const struct lgn_list_options *options,
+                                           lgn_subscription_handler *handler, void *context);
+LGN_API int lgn_archive_list_subscriptions_async(struct lgn_archive *archive,
+                                                 const struct lgn_list_options *options,
+                                                 lgn_subscription_handler *handler, void *context,
+                                                 struct lgn_request **request);
+
+enum lgn_position_kind {
+    LGN_POSITION_START = 1,
+    LGN_POSITION_STOP = 2,     /**< -1 while the recording is active. */
+    LGN_POSITION_ACTIVE = 3,   /**< How far it has got, or -1 once it has stopped. */
+    LGN_POSITION_RECORDED = 4, /**< How far it has got, active or stopped. */
+    LGN_POSITION_DURABLE = 5,  /**< Fails with -ENOTSUP as lgn_recording_await() does. */
+};
+
+LGN_API int lgn_archive_position(struct lgn_archive *archive, int64_t recording_id,
+                                 enum lgn_position_kind kind, int64_t *position);
+LGN_API int lgn_archive_position_async(struct lgn_archive *archive, int64_t recording_id,
+                                       enum lgn_position_kind kind, int64_t *position,
+                                       struct lgn_request **request);
+
+/** Times are those at which messages reached the archive, in milliseconds since the Unix epoch. */
+enum lgn_seek_kind {
+    LGN_SEEK_SINCE = 1, /**< Nothing that arrived at or after the time `value` lies before it. */
+    LGN_SEEK_UNTIL = 2, /**< Nothing that arrived at or before the time `value` lies beyond it. */
+    LGN_SEEK_LAST = 3,  /**< The last `value` messages lie from it on. */
+};
+
+/** Finds a position. -ENOTSUP from a stock archive, and for times in a recording that one wrote. */
+LGN_API int lgn_archive_seek(struct lgn_archive *archive, int64_t recording_id,
+                             enum lgn_seek_kind kind, int64_t value, int64_t *position);
+LGN_API int lgn_archive_seek_async(struct lgn_archive *archive, int64_t recording_id,
+                                   enum lgn_seek_kind kind, int64_t value, int64_t *position,
+                                   struct lgn_request **request);
+
+/* ---- Replay ---- */
+
+enum lgn_replay_flags {
+    /** Go on with an active recording as it grows, rather than ending where it stands now. */
+    LGN_REPLAY_FOLLOW = 1,
+    /** Follow the counter `limit_counter_id`, in the archive's driver, and never pass its value. */
+    LGN_REPLAY_BOUNDED = 2,
+};
+
+struct lgn_replay_options {
+    size_t size;
+    int64_t position; /**< Where a message begins. Default: the recording's start. */
+    int64_t length;   /**< In positions; waits for an active recording. Default: to the end. */
+    uint64_t flags;   /**< enum lgn_replay_flags. */
+    /** Default: IPC, or like the session's responses. A UDP port may be 0. */
+    const char *channel;
+    int32_t stream_id; /**< lgn_archive_replay() takes 0 to mean 0x4C470001, kept for replays. */
+    int32_t limit_counter_id;
+    int64_t max_read_length; /**< Caps each of the archive's reads. At least the MTU. */
+    /** For lgn_archive_start_replay() with control-mode=response: who is to receive it. */
+    struct lgn_subscription *subscription;
+
+    /* The rest are for lgn_archive_replay() alone, and fail as lgn_archive_seek() does. The first
+     * three narrow the range further. */
+    int64_t since_epoch_ms;
+    int64_t until_epoch_ms; /**< It goes no further than where the recording stands now. */
+    int64_t last;           /**< Begin this many messages before the range's present end. */
+    double speed;           /**< 1 keeps the pace of arrival, 10 is faster. Default: flat out. */
+};
+#define LGN_REPLAY_OPTIONS(...) LGN_OPTIONS(lgn_replay_options, __VA_ARGS__)
+
+/**
+ * Starts a replay and subscribes to it. A range with nothing in it gives a replay that has ended.
+ *
+ * @return 0, or:
+ *   -ERANGE  The position is outside the recording.
+ *   -EMFILE  The archive is at its limit of replays.
+ */
+LGN_API int lgn_archive_replay(struct lgn_archive *archive, int64_t recording_id,
+                               const struct lgn_replay_options *options,
+                               struct lgn_replay **replay);
+LGN_API int lgn_archive_replay_async(struct lgn_archive *archive, int64_t recording_id,
+                                     const struct lgn_replay_options *options,
+                                     struct lgn_replay **replay, struct lgn_request **request);
+
+/**
+ * Delivers whole messages, with the positions that they were recorded at, without blocking.
+ *
+ * @return The number of fragments read, at most `limit`. Or, for good, why the replay is over:
+ *   -ENODATA     Everything asked for has been delivered. This is the normal end.
+ *   -EREMOTEIO   The archive failed, on damaged data, say. lgn_errmsg() quotes it.
+ *   -EPIPE       The stream broke off: the replay was stopped, or the network failed.
+ *   -ECONNRESET  The archive or the driver has gone.
+ */
+LGN_API int lgn_replay_poll(struct lgn_replay *replay, lgn_handler *handler, void *context,
+                            int limit);
+LGN_API int lgn_replay_poll_controlled(struct lgn_replay *replay, lgn_controlled_handler *handler,
+                                       void *context, int limit);
+
+/** Sleeps until a poll has something to deliver or report. Returns 0 or -ETIMEDOUT. */
+LGN_API int lgn_replay_wait(struct lgn_replay *replay, int64_t timeout_ns);
+
+/** How far it has been read. To resume, use the position of the last message instead. */
+LGN_API int64_t lgn_replay_position(const struct lgn_replay *replay);
+
+/** Stops the replay if need be and frees the handle, without blocking. NULL is fine. */
+LGN_API void lgn_replay_close(struct lgn_replay *replay);
+
+/**
+ * Has the archive replay to the `channel` and `stream_id` of the options, for anyone to subscribe
+ * to within five seconds. The low 32 bits of `replay_id` are the stream's session id.
+ *
+ * @return As lgn_archive_replay(), or -ENODATA if there is nothing to replay. A stock archive gives
+ *   -EREMOTEIO for a bad position, and one older than Aeron 1.49 follows if given no length.
+ */
+LGN_API int lgn_archive_start_replay(struct lgn_archive *archive, int64_t recording_id,
+                                     const struct lgn_replay_options *options, int64_t *replay_id);
+LGN_API int lgn_archive_start_replay_async(struct lgn_archive *archive, int64_t recording_id,
+                                           const struct lgn_replay_options *options,
+                                           int64_t *replay_id, struct lgn_request **request);
+
+/** It is no failure if the replay has ended already. */
+LGN_API int lgn_archive_stop_replay(struct lgn_archive *archive, int64_t replay_id);
+LGN_API int lgn_archive_stop_replay_async(struct lgn_archive *archive, int64_t replay_id,
+                                          struct lgn_request **request);
+
+/** Stops every replay of a recording, or of all recordings for -1. */
+LGN_API int lgn_archive_stop_replays(struct lgn_archive *archive, int64_t recording_id);
+LGN_API int lgn_archive_stop_replays_async(struct lgn_archive *archive, int64_t recording_id,
+                                           struct lgn_request **request);
+
+/* ---- Catching up: from history into the live stream ---- */
+
+enum lgn_catch_up_flags {
+    /** Never join the live stream, and so never hold its publisher, even if this process freezes.
+     */
+    LGN_CATCH_UP_REPLAY_ONLY = 1,
+};
+
+struct lgn_catch_up_options {
+    size_t size;
+    /** Their callbacks run on the library's thread. LGN_CLIENT_MANUAL makes no difference. */
+    const struct lgn_client_options *client;
+    const struct lgn_archive_options *archive;
+    /**
+     * As a subscriber here would give it. Every recording of it and `stream_id` is read, one after
+     * the other by id, and then more are awaited. NULL reads the recording `recording_id` alone.
+     */
+    const char *channel;
+    int64_t stream_id;
+    /** Where to begin, as from lgn_catch_up_cursor(). Default: the start of the first recording. */
+    int64_t recording_id, position;
+    int64_t since_epoch_ms;     /**< Skip history from before it. It needs a Longeron archive. */
+    uint64_t flags;             /**< enum lgn_catch_up_flags. */
+    const char *replay_channel; /**< As `channel` in struct lgn_replay_options. */
+};
+#define LGN_CATCH_UP_OPTIONS(...) LGN_OPTIONS(lgn_catch_up_options, __VA_ARGS__)
+
+/**
+ * Begins to deliver each recorded message once and in order: from replay, and from the live stream
+ * whenever the reader keeps up with it. It does not block. A thread of its own connects, moves
+ * between the two, takes a slow reader off the live stream, and connects again after a restart.
+ *
+ * The handle belongs to one thread at a time. It is independent of any other client.
+ */
+LGN_API int lgn_catch_up_open(struct lgn_catch_up **catch_up,
+                              const struct lgn_catch_up_options *options);
+
+/** Ends the thread and frees the handle. NULL is fine. */
+LGN_API void lgn_catch_up_close(struct lgn_catch_up *catch_up);
+
+/**
+ * Delivers whole messages, without blocking. The handler may take as long as it likes.
+ *
+ * @return The number of messages, at most `limit`. Or, for good, and after all that came before:
+ *   -ENODATA    The one recording asked for has stopped and been read. This is the normal end.
+ *   -ERANGE     What comes next has been purged, or the position is not in the recording.
+ *   -ENOENT     There is no such recording.
+ *   -EREMOTEIO  The archive cannot replay what comes next. lgn_errmsg() quotes it.
+ *   Or a failure of the first lgn_connect() or lgn_archive_connect(). Later ones are tried again.
+ */
+LGN_API int lgn_catch_up_poll(struct lgn_catch_up *catch_up, lgn_handler *handler, void *context,
+                              int limit);
+
+/** Sleeps until a poll has something to deliver or report. Returns 0 or -ETIMEDOUT. */
+LGN_API int lgn_catch_up_wait(struct lgn_catch_up *catch_up, int64_t timeout_ns);
+
+/** Where to resume: past the last message delivered, which in a handler is the one in hand. */
+LGN_API void lgn_catch_up_cursor(const struct lgn_catch_up *catch_up, int64_t *recording_id,
+                                 int64_t *position);
+
+enum lgn_catch_up_state {
+    LGN_CATCH_UP_CONNECTING = 1,
+    LGN_CATCH_UP_WAITING, /**< For a recording to appear or go on. */
+    LGN_CATCH_UP_REPLAYING,
+    LGN_CATCH_UP_LIVE,
+    LGN_CATCH_UP_ENDED,
+};
+
+/** What the thread is doing. It runs up to a mebibyte of messages ahead of the reader. */
+LGN_API enum lgn_catch_up_state lgn_catch_up_state(const struct lgn_catch_up *catch_up);
+
+/* ---- Maintenance ----
+ *
+ * Each call returns the number of segment files that it deleted, attached or moved. Those that
+ * delete wait until the files are gone, or for the timeout, after which the archive goes on alone.
+ */
+
+/** Drops what lies from `position` on. -EBUSY while the recording is active or being replayed. */
+LGN_API int lgn_archive_truncate(struct lgn_archive *archive, int64_t recording_id,
+                                 int64_t position);
+LGN_API int lgn_archive_truncate_async(struct lgn_archive *archive, int64_t recording_id,
+                                       int64_t position, struct lgn_request **request);
+
+/** Deletes a whole recording. -EBUSY as lgn_archive_truncate(). */
+LGN_API int lgn_archive_purge(struct lgn_archive *archive, int64_t recording_id);
+LGN_API int lgn_archive_purge_async(struct lgn_archive *archive, int64_t recording_id,
+                                    struct lgn_request **request);
+
+/** Where the segment that holds `position` begins. */
+LGN_API int64_t lgn_recording_segment_start(const struct lgn_recording_info *info,
+                                            int64_t position);
+
+/** Moves a recording's start up to the start of a segment, and deletes the files below. */
+LGN_API int lgn_archive_purge_segments(struct lgn_archive *archive, int64_t recording_id,
+                                       int64_t new_start);
+LGN_API int lgn_archive_purge_segments_async(struct lgn_archive *archive, int64_t recording_id,
+                                             int64_t new_start, struct lgn_request **request);
+
+/** The same, but leaves the files, to be moved away, deleted or attached again. Returns 0. */
+LGN_API int lgn_archive_detach_segments(struct lgn_archive *archive, int64_t recording_id,
+                                        int64_t new_start);
+LGN_API int lgn_archive_detach_segments_async(struct lgn_archive *archive, int64_t recording_id,
+                                              int64_t new_start, struct lgn_request **request);
+
+LGN_API int lgn_archive_delete_detached(struct lgn_archive *archive, int64_t recording_id);
+LGN_API int lgn_archive_delete_detached_async(struct lgn_archive *archive, int64_t recording_id,
+                                              struct lgn_request **request);
+
+/** Moves a recording's start back over the detached files directly below it. */
+LGN_API int lgn_archive_attach_segments(struct lgn_archive *archive, int64_t recording_id);
+LGN_API int lgn_archive_attach_segments_async(struct lgn_archive *archive, int64_t recording_id,
+                                              struct lgn_request **request);
+
+/** Gives a stopped recording's files to one of the same stream that it meets at a segment start. */
+LGN_API int lgn_archive_migrate_segments(struct lgn_archive *archive, int64_t source_id,
+                                         int64_t destination_id);
+LGN_API int lgn_archive_migrate_segments_async(struct lgn_archive *archive, int64_t source_id,
+                                               int64_t destination_id,
+                                               struct lgn_request **request);
+
+/** Changes the channel in a recording's catalog entry. Returns 0. */
+LGN_API int lgn_archive_update_channel(struct lgn_archive *archive, int64_t recording_id,
+                                       const char *channel);
+LGN_API int lgn_archive_update_channel_async(struct lgn_archive *archive, int64_t recording_id,
+                                             const char *channel, struct lgn_request **request);
+
+/* ---- Replication ---- */
+
+enum lgn_replicate_flags {
+    /** Continue the copy `destination_id`, rather than making a new recording. */
+    LGN_REPLICATE_EXTEND = 1,
+};
+
+/** The channels are as the destination archive is to use them, and default to its settings. */
+struct lgn_replicate_options {
+    size_t size;
+    uint64_t flags;               /**< enum lgn_replicate_flags. */
+    int64_t destination_id;       /**< With LGN_REPLICATE_EXTEND. */
+    int64_t stop_position;        /**< Default: to the end, following an active recording. */
+    const char *live_destination; /**< Once caught up, go on recording from this live channel. */
+    const char *channel;          /**< Where it receives the source's replay. */
+    const char *response_channel; /**< Where it receives the source's answers. */
+    struct lgn_bytes credentials; /**< For the source. */
+    int32_t control_stream_id;    /**< The source's. Default: 10. */
+    int32_t session_id;           /**< Of the replay. Default: the recording's own. */
+    int64_t channel_tag, subscription_tag; /**< To share its subscription. Default: none. */
+    int64_t max_read_length;               /**< As in struct lgn_replay_options. */
+};
+#define LGN_REPLICATE_OPTIONS(...) LGN_OPTIONS(lgn_replicate_options, __VA_ARGS__)
+
+/**
+ * Has this archive copy a recording from the archive at the control channel `source`, and returns
+ * once it has agreed to. The rest comes to on_signal and on_error, with `replication_id` as the
+ * request id, and always includes one LGN_SIGNAL_REPLICATE_END. The error for a source that cannot
+ * be reached is -EHOSTUNREACH.
+ *
+ * @return 0, or -EBUSY if the copy to continue is active.
+ */
+LGN_API int lgn_archive_replicate(struct lgn_archive *archive, const char *source,
+                                  int64_t source_recording_id,
+                                  const struct lgn_replicate_options *options,
+                                  int64_t *replication_id);
+LGN_API int lgn_archive_replicate_async(struct lgn_archive *archive, const char *source,
+                                        int64_t source_recording_id,
+                                        const struct lgn_replicate_options *options,
+                                        int64_t *replication_id, struct lgn_request **request);
+
+/** What has been copied is kept. -ESRCH if the replication has ended already. */
+LGN_API int lgn_archive_stop_replication(struct lgn_archive *archive, int64_t replication_id);
+LGN_API int lgn_archive_stop_replication_async(struct lgn_archive *archive, int64_t replication_id,
+                                               struct lgn_request **request);
+
+/* ---- Recording events ---- */
+
+enum lgn_recording_event_type { LGN_EVENT_STARTED = 1, LGN_EVENT_PROGRESS, LGN_EVENT_STOPPED };
+
+struct lgn_recording_event {
+    enum lgn_recording_event_type type;
+    int64_t recording_id, start_position, position;
+    /* LGN_EVENT_STARTED alone has the rest. The text lies in the message, with no terminator. */
+    int32_t session_id, stream_id;
+    struct lgn_bytes channel, source;
+};
+
+/**
+ * Reads a message from the channel on which an archive can be set to announce all its recordings
+ * (stream 30 by default). That needs no session, and delivery is best effort.
+ *
+ * @return 0, or -EBADMSG if the message is no recording event.
+ */
+LGN_API int lgn_recording_event_decode(const struct lgn_message *message,
+                                       struct lgn_recording_event *event);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

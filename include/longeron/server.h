@@ -1,0 +1,76 @@
+/**
+ * The Longeron server inside a program: a media driver, an archive or both, on threads of its own.
+ *
+ * Link with liblongeron-server, which holds the client too. Results and options work as in
+ * longeron.h. The server installs no signal handler, and its threads take no signals. It logs to
+ * standard error; the settings "log-level" and "log-format" change that for the whole process.
+ *
+ *     struct lgn_server *server;
+ *     lgn_server_start(&server, LGN_SERVER_OPTIONS(.settings = LGN_SETTINGS("sync=always")));
+ *     lgn_connect(&client, LGN_CLIENT_OPTIONS(.dir = lgn_server_dir(server)));
+ */
+#ifndef LONGERON_SERVER_H
+#define LONGERON_SERVER_H
+
+#include <longeron/longeron.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+struct lgn_server;
+
+enum lgn_server_flags {
+    /** Also read AERON_* and LONGERON_* variables. They beat `config_file`, and not `settings`. */
+    LGN_SERVER_ENVIRONMENT = 1,
+};
+
+struct lgn_server_options {
+    size_t size;
+    /**
+     * Strings of the form "name=value", then NULL. A name is a flag of `longeron serve` without its
+     * dashes, or a property: "term-length=1m" and "aeron.term.buffer.length=1m" mean the same.
+     * "only=driver" and "only=archive" start one half.
+     */
+    const char *const *settings;
+    const char *config_file; /**< A .properties file. */
+    uint64_t flags;          /**< enum lgn_server_flags. */
+};
+#define LGN_SERVER_OPTIONS(...) LGN_OPTIONS(lgn_server_options, __VA_ARGS__)
+#define LGN_SETTINGS(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+/**
+ * Starts the server, and returns once clients can connect. The options are copied.
+ *
+ * @return 0, or:
+ *   -EINVAL  A name in `settings` is unknown, or a value is wrong. lgn_errmsg() says which.
+ *   -EBUSY   Another server is alive in the driver's directory or the archive's.
+ *   -EACCES  A directory cannot be written.
+ */
+LGN_API int lgn_server_start(struct lgn_server **server, const struct lgn_server_options *options);
+
+/**
+ * Records what has been published, syncs it, stops the threads and frees the server. Disconnect the
+ * program's own clients first. NULL is fine.
+ *
+ * @return 0, or the failure of the last writes. The server is freed either way.
+ */
+LGN_API int lgn_server_stop(struct lgn_server *server);
+
+/**
+ * Any thread may ask whether the server should go on. After either failure, stop it.
+ *
+ * @return 0, or:
+ *   -ESHUTDOWN   A client called lgn_terminate_driver(), and "allow-terminate" is set.
+ *   -ECONNRESET  The archive has lost its driver.
+ */
+LGN_API int lgn_server_status(const struct lgn_server *server);
+
+/** The driver's directory, for lgn_connect(). The text lives as long as the server. */
+LGN_API const char *lgn_server_dir(const struct lgn_server *server);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

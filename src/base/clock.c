@@ -1,0 +1,43 @@
+#include "base/clock.h"
+
+#include <time.h>
+
+static int64_t read_ns(clockid_t id)
+{
+    struct timespec time;
+    clock_gettime(id, &time);
+    return time.tv_sec * LGN_SECOND + time.tv_nsec;
+}
+
+int64_t lgn_monotonic_ns(void)
+{
+    return read_ns(CLOCK_MONOTONIC);
+}
+
+int64_t lgn_epoch_ns(void)
+{
+    return read_ns(CLOCK_REALTIME);
+}
+
+void lgn_sleep_ns(int64_t duration_ns)
+{
+    const struct timespec duration = lgn_timespec(duration_ns);
+    nanosleep(&duration, NULL);
+}
+
+static struct lgn_time read_system_clock(struct lgn_clock *clock)
+{
+    (void)clock;
+    /* Every duty cycle asks, so the wall clock is read once a millisecond and carried between. */
+    static _Thread_local struct lgn_time anchor;
+    const int64_t now_ns = lgn_monotonic_ns();
+    if (anchor.ns == 0 || now_ns - anchor.ns >= LGN_MS)
+        anchor = (struct lgn_time){now_ns, lgn_epoch_ns()};
+    return (struct lgn_time){now_ns, anchor.epoch_ns + (now_ns - anchor.ns)};
+}
+
+struct lgn_clock *lgn_system_clock(void)
+{
+    static struct lgn_clock clock = {read_system_clock};
+    return &clock;
+}

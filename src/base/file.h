@@ -1,0 +1,44 @@
+/* Paths, directories and mapped files. Every failure sets a message that names the path. */
+#pragma once
+
+#include <limits.h>
+
+#include "base/bits.h"
+
+int lgn_path_join(char path[PATH_MAX], const char *directory, const char *name);
+
+/* Prefixes the current directory if need be. The path does not have to exist. */
+int lgn_path_absolute(char absolute[PATH_MAX], const char *path);
+
+/* Like mkdir -p. */
+int lgn_make_directories(const char *path);
+
+/* Like rm -rf. It follows no links and stays on one file system. */
+int lgn_remove_tree(const char *path);
+
+/* Takes the kernel's exclusive lock on a directory, which lasts until the returned descriptor is
+ * closed or the process dies. Returns -EBUSY if another holds it. */
+int lgn_lock_directory(const char *path);
+
+/* Bytes that an ordinary user may still store on the file system of `path`, or a failure. */
+int64_t lgn_free_space(const char *path);
+
+struct lgn_mapping {
+    uint8_t *bytes;
+    size_t length;
+};
+
+enum lgn_mapping_flags {
+    LGN_MAPPING_READ_ONLY = 1,
+    LGN_MAPPING_SPARSE = 2,    /* Reserve nothing: a full file system then raises SIGBUS later. */
+    LGN_MAPPING_PRE_TOUCH = 4, /* Fault in every page now. */
+};
+
+/* Creates a zeroed file that must not exist yet. A failure leaves nothing behind. */
+int lgn_mapping_create(struct lgn_mapping *mapping, const char *path, size_t length, int flags);
+
+/* Maps a whole file. Returns -ENODATA if it is empty. */
+int lgn_mapping_open(struct lgn_mapping *mapping, const char *path, int flags);
+
+/* A zeroed mapping is fine. */
+void lgn_mapping_close(struct lgn_mapping *mapping);

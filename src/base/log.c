@@ -1,0 +1,48 @@
+#include "base/log.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <time.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+
+enum { EVENT_MAX = 2048 };
+
+static void write_to_standard_error(void *context, enum lgn_log_level level, const char *text)
+{
+    (void)context;
+    static const char *const names[] = {"debug", "info", "warning", "error"};
+    const int64_t now_ns = lgn_epoch_ns();
+    const time_t seconds = now_ns / LGN_SECOND;
+    struct tm calendar;
+    char date[32], escaped[2 * EVENT_MAX];
+    (void)strftime(date, sizeof date, "%Y-%m-%dT%H:%M:%S", gmtime_r(&seconds, &calendar));
+    (void)fprintf(stderr, "%s.%03dZ %s: %s\n", date, (int)(now_ns / LGN_MS % 1000), names[level],
+                  lgn_escape(lgn_span_of(text), escaped, sizeof escaped));
+}
+
+static struct {
+    enum lgn_log_level threshold;
+    lgn_log_sink *sink;
+    void *context;
+} settings = {LGN_LOG_INFO, write_to_standard_error, NULL};
+
+void lgn_log_configure(enum lgn_log_level threshold, lgn_log_sink *sink, void *context)
+{
+    settings.threshold = threshold;
+    settings.sink = sink ? sink : write_to_standard_error;
+    settings.context = context;
+}
+
+void lgn_log(enum lgn_log_level level, const char *format, ...)
+{
+    if (level < settings.threshold)
+        return;
+    char text[EVENT_MAX];
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    settings.sink(settings.context, level, text);
+}

@@ -1,0 +1,12 @@
+/* Values as Aeron spells them in URIs and settings. Each parser takes the whole text or fails with
+ * -EINVAL or -ERANGE and a message that shows the right form; the caller adds which value it was.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+int lgn_parse_integer(const char *text, int64_t *value); /* Signed decimal. */
+int lgn_parse_size(const char *text, int64_t *bytes);    /* 64k, 16m, 1g. */
+int lgn_parse_duration(const char *text, int64_t *ns);   /* 5s, 100ms, 1us; bare is ns. */
+int lgn_parse_bool(const char *text, bool *value);       /* true, on, 1; false, off, 0. */
