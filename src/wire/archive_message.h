@@ -1,0 +1,186 @@
+/* The archive's control protocol (SBE schema 101), in both directions.
+ *
+ * Invariant: decoding reads only inside the message, whatever its sender's version, and yields
+ * only enum values that exist.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/span.h"
+#include <longeron/archive.h>
+
+enum {
+    LGN_ARCHIVE_SCHEMA_ID = 101,
+    LGN_ARCHIVE_SCHEMA_VERSION = 13,
+    LGN_ARCHIVE_PROTOCOL = 0x010C00,         /* 1.12.0, for every `version` field. */
+    LGN_ARCHIVE_PROTOCOL_WITH_ID = 0x010B00, /* From here on, archives answer LGN_ARC_ARCHIVE_ID. */
+    LGN_ARCHIVE_HEADER = 8,
+};
+
+/* A client whose `client_info` holds this text is sent LGN_ARC_HELLO. */
+#define LGN_ARCHIVE_CLIENT_MARK "library=longeron"
+
+/* Template ids. Each message has `control_session_id`, `correlation_id` and the fields named. */
+enum lgn_archive_template {
+    /* These two have no control_session_id. Their stream_id and channel are for responses. */
+    LGN_ARC_OLD_CONNECT = 2,         /* stream_id, version, channel */
+    LGN_ARC_CONNECT = 58,            /* the same, credentials, client_info */
+    LGN_ARC_CHALLENGE_RESPONSE = 60, /* credentials */
+    LGN_ARC_KEEP_ALIVE = 61,
+    LGN_ARC_CLOSE_SESSION = 3, /* No correlation_id. */
+    LGN_ARC_ARCHIVE_ID = 68,
+
+    LGN_ARC_OLD_START_RECORDING = 4,   /* stream_id, remote, channel */
+    LGN_ARC_START_RECORDING = 63,      /* the same, auto_stop */
+    LGN_ARC_OLD_EXTEND_RECORDING = 11, /* recording_id, stream_id, remote, channel */
+    LGN_ARC_EXTEND_RECORDING = 64,     /* the same, auto_stop */
+    LGN_ARC_STOP_CHANNEL = 5,          /* stream_id, channel */
+    LGN_ARC_STOP_SUBSCRIPTION = 14,    /* subscription_id */
+    LGN_ARC_STOP_RECORDING = 65,       /* recording_id */
+
+    LGN_ARC_LIST_RECORDINGS = 8,     /* recording_id (the first), count */
+    LGN_ARC_LIST_MATCHING = 9,       /* the same, stream_id, channel */
+    LGN_ARC_LIST_RECORDING = 10,     /* recording_id */
+    LGN_ARC_FIND_LAST = 16,          /* recording_id (the least), session_id, stream_id, channel */
+    LGN_ARC_LIST_SUBSCRIPTIONS = 17, /* index, count, match_stream, stream_id, channel */
+    LGN_ARC_START_POSITION = 52,     /* recording_id */
+    LGN_ARC_RECORDING_POSITION = 12, /* recording_id */
+    LGN_ARC_STOP_POSITION = 15,      /* recording_id */
+    LGN_ARC_MAX_RECORDED_POSITION = 67, /* recording_id */
+
+    /* recording_id, position, length, stream_id, file_io_max_length, replay_token, channel */
+    LGN_ARC_REPLAY = 6,
+    LGN_ARC_BOUNDED_REPLAY = 18,   /* the same, limit_counter_id */
+    LGN_ARC_STOP_REPLAY = 7,       /* replay_id */
+    LGN_ARC_STOP_ALL_REPLAYS = 19, /* recording_id */
+    LGN_ARC_REPLAY_TOKEN = 105,    /* recording_id */
+
+    LGN_ARC_TRUNCATE = 13,         /* recording_id, position */
+    LGN_ARC_PURGE_RECORDING = 104, /* recording_id */
+    LGN_ARC_DETACH_SEGMENTS = 53,  /* recording_id, position (the new start) */
+    LGN_ARC_DELETE_DETACHED = 54,  /* recording_id */
+    LGN_ARC_PURGE_SEGMENTS = 55,   /* recording_id, position (the new start) */
+    LGN_ARC_ATTACH_SEGMENTS = 56,  /* recording_id */
+    LGN_ARC_MIGRATE_SEGMENTS = 57, /* recording_id (the source), destination_id */
+    LGN_ARC_UPDATE_CHANNEL = 107,  /* recording_id, channel */
+
+    /* recording_id (the source's), destination_id, stream_id and channel (the source's control),
+     * live_destination */
+    LGN_ARC_OLD_REPLICATE = 50,
+    LGN_ARC_TAGGED_REPLICATE = 62, /* the same, channel_tag, subscription_tag */
+    /* the same, stop_position, file_io_max_length, session_id, replication_channel, credentials,
+     * response_channel */
+    LGN_ARC_REPLICATE = 66,
+    LGN_ARC_STOP_REPLICATION = 51, /* replication_id */
+
+    /* From the archive. */
+    LGN_ARC_RESPONSE = 1,   /* relevant_id, code, version, text */
+    LGN_ARC_CHALLENGE = 59, /* version, credentials (the challenge) */
+    /* recording_id, start_epoch_ms, stop_epoch_ms, start_position, stop_position, initial_term_id,
+     * segment_length, term_length, mtu, session_id, stream_id, stripped_channel, channel, source */
+    LGN_ARC_DESCRIPTOR = 22,
+    LGN_ARC_SUBSCRIPTION_DESCRIPTOR = 23, /* subscription_id, stream_id, channel */
+    LGN_ARC_SIGNAL = 24,                  /* recording_id, subscription_id, position, signal */
+    LGN_ARC_PING = 106,                   /* No correlation_id. */
+
+    /* Recording events have neither id, but recording_id and start_position. */
+    LGN_ARC_EVENT_STARTED = 101,  /* session_id, stream_id, channel, source */
+    LGN_ARC_EVENT_PROGRESS = 102, /* position */
+    LGN_ARC_EVENT_STOPPED = 103,  /* position */
+
+    /* Longeron's own, from "L" << 8. Stock peers are never sent them. */
+    /* version (of these extensions). It goes just before the answer to LGN_ARC_ARCHIVE_ID, and has
+     * no correlation_id. */
+    LGN_ARC_HELLO = 0x4C01,
+    /* recording_id. OK(the durable position), or OK(-1) from an archive that never syncs. */
+    LGN_ARC_DURABLE_POSITION = 0x4C02,
+    /* recording_id, epoch_ms. OK(position), or OK(-1) if the recording has no arrival times. */
+    LGN_ARC_SEEK_SINCE = 0x4C03,
+    LGN_ARC_SEEK_UNTIL = 0x4C04,
+    /* recording_id, position (-1: the end), length. OK(where the last `length` whole messages
+     * before `position` begin, or the recording's start if it has fewer). */
+    LGN_ARC_SEEK_LAST = 0x4C05,
+    /* recording_id, position, count. Answered by one LGN_ARC_ARRIVALS. */
+    LGN_ARC_LIST_ARRIVALS = 0x4C06,
+    /* `arrivals` holds at most `count` of struct lgn_archive_arrival, by rising position, from the
+     * one that covers the position asked for. `position` is that of the next one, or if there is
+     * none, how far the recording has got. */
+    LGN_ARC_ARRIVALS = 0x4C07,
+};
+
+enum { LGN_ARCHIVE_EXTENSIONS = 1, LGN_ARCHIVE_ARRIVALS_MAX = 256 };
+
+/* What lies from `position` on arrived at `epoch_ms` or later. It is unaligned on the wire. */
+struct lgn_archive_arrival {
+    int64_t position, epoch_ms;
+};
+
+enum lgn_response_code {
+    LGN_RESPONSE_OK,
+    LGN_RESPONSE_ERROR,
+    LGN_RESPONSE_RECORDING_UNKNOWN,
+    LGN_RESPONSE_SUBSCRIPTION_UNKNOWN,
+};
+
+/* The `relevant_id` of an LGN_RESPONSE_ERROR. */
+enum lgn_archive_error {
+    LGN_ARC_ERROR_GENERIC,
+    LGN_ARC_ERROR_ACTIVE_LISTING,
+    LGN_ARC_ERROR_ACTIVE_RECORDING,
+    LGN_ARC_ERROR_ACTIVE_SUBSCRIPTION,
+    LGN_ARC_ERROR_UNKNOWN_SUBSCRIPTION,
+    LGN_ARC_ERROR_UNKNOWN_RECORDING,
+    LGN_ARC_ERROR_UNKNOWN_REPLAY,
+    LGN_ARC_ERROR_MAX_REPLAYS,
+    LGN_ARC_ERROR_MAX_RECORDINGS,
+    LGN_ARC_ERROR_INVALID_EXTENSION,
+    LGN_ARC_ERROR_AUTHENTICATION_REJECTED,
+    LGN_ARC_ERROR_STORAGE_SPACE,
+    LGN_ARC_ERROR_UNKNOWN_REPLICATION,
+    LGN_ARC_ERROR_UNAUTHORISED_ACTION,
+    LGN_ARC_ERROR_REPLICATION_CONNECTION,
+    LGN_ARC_ERROR_EMPTY_RECORDING,
+    LGN_ARC_ERROR_INVALID_POSITION,
+};
+
+/* Any message. After decoding, a number that it lacks is -1, but `version` and the booleans are 0,
+ * and a span is empty: so an old request reads exactly like the one that replaced it. */
+struct lgn_archive_message {
+    enum lgn_archive_template type;
+
+    int64_t control_session_id, correlation_id, relevant_id;
+    int64_t recording_id, destination_id, subscription_id, replay_id, replication_id;
+    int64_t position, length, start_position, stop_position, start_epoch_ms, stop_epoch_ms;
+    int64_t replay_token, channel_tag, subscription_tag, epoch_ms;
+
+    int32_t stream_id, session_id, initial_term_id, segment_length, term_length, mtu;
+    int32_t index, count, limit_counter_id, file_io_max_length;
+    int32_t code;   /* enum lgn_response_code. */
+    int32_t signal; /* enum lgn_signal_type. */
+
+    int32_t version;
+    int32_t remote, auto_stop, match_stream; /* 0 or 1. */
+
+    /* These point into the decoded bytes, and may hold any byte, NUL included. */
+    struct lgn_span channel, stripped_channel, source, text, credentials, client_info;
+    struct lgn_span live_destination, replication_channel, response_channel, arrivals;
+};
+
+/* Returns 0, or, with a text:
+ *   -ENOMSG   The template is unknown, and `type` holds it. Ignore the message.
+ *   -EPROTO   It is of another schema.
+ *   -EBADMSG  It is malformed. Its type and two ids are set if they were there (else -1), so that
+ *             the sender can be told. */
+int lgn_archive_decode(struct lgn_archive_message *message, const void *bytes, size_t length);
+
+size_t lgn_archive_encoded_length(const struct lgn_archive_message *message);
+
+/* Writes the fields that `type` has. Returns the length, or fails with -EMSGSIZE. */
+ssize_t lgn_archive_encode(const struct lgn_archive_message *message, void *bytes, size_t capacity);
+
+/* The protocol's name for a template, such as "ReplayRequest". Never NULL. */
+const char *lgn_archive_template_name(int template_id);
+
+/* Whether clients send this template. */
+bool lgn_archive_is_request(int template_id);
