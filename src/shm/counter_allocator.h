@@ -1,0 +1,37 @@
+/* Hands out and takes back counter slots.
+ *
+ * Invariant: a freed slot rests before reuse, because clients store to counters by address.
+ * Thread: the driver's conductor.
+ */
+#pragma once
+
+#include "base/clock.h"
+#include "shm/counters.h"
+
+struct lgn_counter_spec {
+    int32_t type_id;
+    int64_t value, registration_id, owner_id, reference_id;
+    struct lgn_span key, label; /* Cut to fit. */
+};
+
+struct lgn_counter_allocator {
+    struct lgn_counters counters;
+    int64_t rest_ns;
+    int32_t used; /* Slots ever handed out. */
+    struct lgn_resting_counter {
+        int32_t id;
+        int64_t until_ns;
+    } * resting; /* A ring, oldest first. */
+    int32_t resting_first, resting_count;
+};
+
+int lgn_counter_allocator_init(struct lgn_counter_allocator *allocator,
+                               const struct lgn_counters *counters, int64_t rest_ns);
+void lgn_counter_allocator_free(struct lgn_counter_allocator *allocator);
+
+/* Returns the id, or -EMFILE when every slot is taken. */
+int32_t lgn_counter_allocate(struct lgn_counter_allocator *allocator,
+                             const struct lgn_counter_spec *spec, struct lgn_time now);
+
+/* A negative id is fine. */
+void lgn_counter_reclaim(struct lgn_counter_allocator *allocator, int32_t id, struct lgn_time now);

@@ -1,0 +1,129 @@
+/* What the counters in cnc.dat mean: type ids, the system counters and the layouts of keys. */
+#pragma once
+
+#include <assert.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum lgn_counter_type {
+    LGN_TYPE_SYSTEM = 0,
+    LGN_TYPE_PUB_LIMIT = 1,
+    LGN_TYPE_SND_POSITION = 2,
+    LGN_TYPE_RCV_HWM = 3,
+    LGN_TYPE_SUB_POSITION = 4,
+    LGN_TYPE_RCV_POSITION = 5,
+    LGN_TYPE_SND_CHANNEL = 6,
+    LGN_TYPE_RCV_CHANNEL = 7,
+    LGN_TYPE_SND_LIMIT = 9,
+    LGN_TYPE_CONGESTION = 10,
+    LGN_TYPE_CLIENT_HEARTBEAT = 11,
+    LGN_TYPE_PUB_POSITION = 12,
+    LGN_TYPE_SND_BACK_PRESSURE = 13,
+    LGN_TYPE_SOCKET_ADDRESS = 14,
+    LGN_TYPE_FLOW_RECEIVERS = 17,
+    LGN_TYPE_DESTINATIONS = 18,
+    LGN_TYPE_SND_NAKS = 19,
+    LGN_TYPE_RCV_NAKS = 20,
+
+    LGN_TYPE_REC_POSITION = 100,
+    LGN_TYPE_ARCHIVE_ERRORS = 101,
+    LGN_TYPE_ARCHIVE_CONTROL_SESSIONS = 102,
+    LGN_TYPE_ARCHIVE_MAX_CYCLE = 103,
+    LGN_TYPE_ARCHIVE_SLOW_CYCLES = 104,
+    LGN_TYPE_RECORDER_MAX_WRITE = 105,
+    LGN_TYPE_RECORDER_BYTES = 106,
+    LGN_TYPE_RECORDER_TIME = 107,
+    LGN_TYPE_REPLAYER_MAX_READ = 108,
+    LGN_TYPE_REPLAYER_BYTES = 109,
+    LGN_TYPE_REPLAYER_TIME = 110,
+    LGN_TYPE_ARCHIVE_RECORDINGS = 111,
+    LGN_TYPE_ARCHIVE_REPLAYS = 112,
+    LGN_TYPE_CONTROL_SESSION = 113,
+
+    /* Longeron's own begin at "LG" << 16, far from Aeron's and from applications'. */
+    LGN_TYPE_REC_DURABLE = 0x4C470001,  /* Keyed like rec-pos. */
+    LGN_TYPE_SUBSCRIPTION = 0x4C470002, /* One for each subscription, with a stream key. */
+    /* What retention has deleted. Their keys begin with the archive id. */
+    LGN_TYPE_RETENTION_FILES = 0x4C470003,
+    LGN_TYPE_RETENTION_BYTES = 0x4C470004,
+};
+
+/* These are allocated first, so each is also its counter's id. */
+enum lgn_system_counter {
+    LGN_SYS_BYTES_SENT,
+    LGN_SYS_BYTES_RECEIVED,
+    LGN_SYS_RECEIVER_QUEUE_FULL,
+    LGN_SYS_SENDER_QUEUE_FULL,
+    LGN_SYS_CONDUCTOR_QUEUE_FULL,
+    LGN_SYS_NAKS_SENT,
+    LGN_SYS_NAKS_RECEIVED,
+    LGN_SYS_STATUS_SENT,
+    LGN_SYS_STATUS_RECEIVED,
+    LGN_SYS_HEARTBEATS_SENT,
+    LGN_SYS_HEARTBEATS_RECEIVED,
+    LGN_SYS_RETRANSMITS,
+    LGN_SYS_UNDER_RUNS,
+    LGN_SYS_OVER_RUNS,
+    LGN_SYS_INVALID_PACKETS,
+    LGN_SYS_ERRORS,
+    LGN_SYS_SHORT_SENDS,
+    LGN_SYS_FREE_FAILURES,
+    LGN_SYS_SENDER_LIMITS,
+    LGN_SYS_UNBLOCKED_PUBLICATIONS,
+    LGN_SYS_UNBLOCKED_COMMANDS,
+    LGN_SYS_TTL_ASYMMETRY,
+    LGN_SYS_IDLE_STRATEGY,
+    LGN_SYS_GAP_FILLS,
+    LGN_SYS_CLIENT_TIMEOUTS,
+    LGN_SYS_RESOLUTION_CHANGES,
+    LGN_SYS_CONDUCTOR_MAX_CYCLE,
+    LGN_SYS_CONDUCTOR_SLOW_CYCLES,
+    LGN_SYS_SENDER_MAX_CYCLE,
+    LGN_SYS_SENDER_SLOW_CYCLES,
+    LGN_SYS_RECEIVER_MAX_CYCLE,
+    LGN_SYS_RECEIVER_SLOW_CYCLES,
+    LGN_SYS_RESOLVER_MAX_TIME,
+    LGN_SYS_RESOLVER_SLOW_LOOKUPS,
+    LGN_SYS_SOFTWARE_VERSION,
+    LGN_SYS_BYTES_MAPPED,
+    LGN_SYS_RETRANSMITTED_BYTES,
+    LGN_SYS_RETRANSMIT_OVERFLOWS,
+    LGN_SYS_ERROR_FRAMES_RECEIVED,
+    LGN_SYS_ERROR_FRAMES_SENT,
+    LGN_SYS_PUBLICATIONS_REVOKED,
+    LGN_SYS_IMAGES_REVOKED,
+    LGN_SYS_IMAGES_REJECTED,
+    LGN_SYS_CONTROL_PROTOCOL,
+    LGN_SYS_STATUS_REJECTED,
+    LGN_SYS_COUNT,
+};
+static_assert(LGN_SYS_ERRORS == 15 && LGN_SYS_CONTROL_PROTOCOL == 43, "system counter ids");
+
+/* From this value of LGN_SYS_CONTROL_PROTOCOL on, a driver answers LGN_NEXT_SESSION_ID. */
+#define LGN_CONTROL_PROTOCOL_1_0 65536
+
+enum lgn_channel_status {
+    LGN_CHANNEL_ERRORED = -1,
+    LGN_CHANNEL_INITIALISING,
+    LGN_CHANNEL_ACTIVE,
+    LGN_CHANNEL_CLOSING,
+};
+
+struct lgn_stream_key { /* pub-lmt, snd-pos, sub-pos and the other counters of one stream. */
+    int64_t registration_id;
+    int32_t session_id, stream_id;
+    int32_t channel_length;
+    char channel[92];
+};
+static_assert(sizeof(struct lgn_stream_key) == 112, "stream counter key layout");
+
+struct lgn_channel_key { /* Channel status and destination counts. */
+    int32_t channel_length;
+    char channel[108];
+};
+
+struct lgn_socket_key { /* LGN_TYPE_SOCKET_ADDRESS. */
+    int32_t status_id;
+    int32_t address_length;
+    char address[104];
+};

@@ -1,0 +1,210 @@
+#include "shm/log_buffer.h"
+
+#include "base/error.h"
+
+int64_t lgn_log_file_length(int32_t term_length, int32_t page_size)
+{
+    return lgn_align_up((int64_t)LGN_PARTITIONS * term_length + LGN_LOG_META_LENGTH, page_size);
+}
+
+static _Atomic int64_t *tail_of(const struct lgn_log_buffer *log, int32_t term_count,
+                                uint32_t ahead)
+{
+    return &log->meta->tails[((uint32_t)term_count + ahead) % LGN_PARTITIONS];
+}
+
+static struct lgn_log_meta *meta_of(const struct lgn_mapping *mapping)
+{
+    return (struct lgn_log_meta *)(mapping->bytes + mapping->length - LGN_LOG_META_LENGTH);
+}
+
+static void copy_constants(struct lgn_log_buffer *log, int32_t term_length, int32_t mtu)
+{
+    log->terms = lgn_terms_of(log->meta->initial_term_id, term_length);
+    log->mtu = mtu;
+    log->session_id = log->meta->default_header.session_id;
+    log->stream_id = log->meta->default_header.stream_id;
+}
+
+static void start_tails(const struct lgn_log_buffer *log, int64_t position)
+{
+    const int32_t term_id = lgn_term_id(log->terms, position);
+    const int32_t count = lgn_term_count(log->terms, term_id);
+    lgn_release(tail_of(log, count, 0), lgn_tail(term_id, lgn_term_offset(log->terms, position)));
+    /* An idle partition holds the id that it would have had a lap ago; rotation checks for it. */
+    lgn_release(tail_of(log, count, 1), lgn_tail(lgn_term_id_add(term_id, -2), 0));
+    lgn_release(tail_of(log, count, 2), lgn_tail(lgn_term_id_add(term_id, -1), 0));
+    atomic_store(&log->meta->active_term_count, count);
+}
+
+int lgn_log_buffer_create(struct lgn_log_buffer *log, const char *path,
+                          const struct lgn_log_spec *spec)
+{
+    const size_t length = (size_t)lgn_log_file_length(spec->term_length, spec->page_size);
+    const int rc = lgn_mapping_create(&log->mapping, path, length, spec->mapping_flags);
+    if (rc < 0)
+        return rc == -ENOSPC ? lgn_fail(rc, "%s, or lower term-length", lgn_errmsg()) : rc;
+
+    struct lgn_log_meta *meta = log->meta = meta_of(&log->mapping);
+    meta->correlation_id = spec->correlation_id;
+    meta->initial_term_id = spec->initial_term_id;
+    meta->default_header_length = LGN_FRAME_HEADER;
+    meta->mtu = spec->mtu;
+    meta->term_length = spec->term_length;
+    meta->page_size = spec->page_size;
+    meta->sparse = (spec->mapping_flags & LGN_MAPPING_SPARSE) != 0;
+    meta->type = (uint8_t)spec->type;
+    meta->default_header =
+        (struct lgn_frame){.flags = LGN_FRAME_WHOLE,
+                           .type = LGN_FRAME_DATA,
+                           .term_offset = (int32_t)(spec->start_position & (spec->term_length - 1)),
+                           .session_id = spec->session_id,
+                           .stream_id = spec->stream_id,
+                           .term_id = spec->initial_term_id};
+    lgn_release(&meta->end_of_stream_position, INT64_MAX);
+
+    copy_constants(log, spec->term_length, spec->mtu);
+    if (spec->type != LGN_LOG_TYPE_IMAGE)
+        start_tails(log, spec->start_position);
+    return 0;
+}
+
+static bool adopt_mapping(struct lgn_log_buffer *log)
+{
+    const int64_t length = (int64_t)log->mapping.length;
+    if (length % LGN_LOG_META_LENGTH != 0)
+        return false;
+    log->meta = meta_of(&log->mapping);
+    const int32_t term_length = log->meta->term_length, mtu = log->meta->mtu;
+    if (!lgn_is_term_length(term_length) || !lgn_is_mtu(mtu) ||
+        length < lgn_log_file_length(term_length, LGN_PAGE_SIZE_MIN))
+        return false;
+    copy_constants(log, term_length, mtu);
+    return true;
+}
+
+int lgn_log_buffer_open(struct lgn_log_buffer *log, const char *path, int mapping_flags)
+{
+    const int rc = lgn_mapping_open(&log->mapping, path, mapping_flags);
+    if (rc < 0)
+        return rc;
+    if (adopt_mapping(log))
+        return 0;
+    lgn_log_buffer_close(log);
+    return lgn_fail(-EPROTO, "%s is not a valid log buffer; restart the driver", path);
+}
+
+void lgn_log_buffer_close(struct lgn_log_buffer *log)
+{
+    lgn_mapping_close(&log->mapping);
+    log->meta = NULL;
+}
+
+static int32_t active_term_count(const struct lgn_log_buffer *log)
+{
+    return atomic_load_explicit(&log->meta->active_term_count, memory_order_acquire);
+}
+
+int64_t lgn_log_producer_position(const struct lgn_log_buffer *log)
+{
+    const int64_t tail = lgn_acquire(tail_of(log, active_term_count(log), 0));
+    return lgn_position(log->terms, lgn_tail_term_id(tail),
+                        lgn_tail_offset(tail, log->terms.length));
+}
+
+void lgn_log_rotate(const struct lgn_log_buffer *log, int32_t term_count)
+{
+    const int32_t next_count = lgn_term_id_add(term_count, 1);
+    const int32_t next_id = lgn_term_id_add(log->terms.initial_id, next_count);
+    const int32_t idle_id = lgn_term_id_add(next_id, -LGN_PARTITIONS);
+    _Atomic int64_t *next_tail = tail_of(log, term_count, 1);
+
+    int64_t tail = lgn_acquire(next_tail);
+    while (lgn_tail_term_id(tail) == idle_id &&
+           !atomic_compare_exchange_weak(next_tail, &tail, lgn_tail(next_id, 0)))
+        continue;
+    atomic_compare_exchange_strong(&log->meta->active_term_count, &term_count, next_count);
+}
+
+/* Copies a frame's header, or more, but for the length word that commits it. */
+static void copy_uncommitted(struct lgn_frame *frame, const void *bytes, size_t length)
+{
+    const size_t skipped = sizeof frame->length;
+    memcpy((uint8_t *)frame + skipped, (const uint8_t *)bytes + skipped, length - skipped);
+}
+
+void lgn_log_pad(const struct lgn_log_buffer *log, int64_t position, int32_t length)
+{
+    const struct lgn_frame header = {.flags = LGN_FRAME_WHOLE,
+                                     .type = LGN_FRAME_PAD,
+                                     .term_offset = lgn_term_offset(log->terms, position),
+                                     .session_id = log->session_id,
+                                     .stream_id = log->stream_id,
+                                     .term_id = lgn_term_id(log->terms, position)};
+    struct lgn_frame *frame = lgn_log_frame(log, position);
+    lgn_frame_begin(frame, length);
+    copy_uncommitted(frame, &header, sizeof header);
+    lgn_frame_commit(frame, length);
+}
+
+void lgn_log_insert(const struct lgn_log_buffer *log, int64_t position, const void *frames,
+                    size_t length)
+{
+    struct lgn_frame *frame = lgn_log_frame(log, position);
+    copy_uncommitted(frame, frames, length);
+    lgn_frame_commit(frame, lgn_get_i32(frames));
+}
+
+void lgn_log_clean(const struct lgn_log_buffer *log, int64_t from, int64_t to)
+{
+    while (from < to) {
+        const int64_t length =
+            lgn_min(to - from, log->terms.length - lgn_term_offset(log->terms, from));
+        memset(lgn_log_frame(log, from), 0, (size_t)length);
+        from += length;
+    }
+}
+
+static int32_t length_at(const struct lgn_log_buffer *log, int64_t position)
+{
+    return lgn_frame_length(lgn_log_frame(log, position));
+}
+
+/* Length of the unmarked reservation at `position`, or 0 if nothing yet shows where it ends. */
+static int32_t unmarked_length(const struct lgn_log_buffer *log, int64_t position, int32_t reserved,
+                               bool is_closed)
+{
+    int32_t length = 0;
+    while (length < reserved && length_at(log, position + length) == 0)
+        length += LGN_FRAME_HEADER;
+    if (length >= reserved && !is_closed && lgn_term_offset(log->terms, position + length) != 0)
+        return 0;
+
+    /* The word that ended the scan may be the payload of a frame whose writer has just woken. */
+    for (int32_t at = length - LGN_FRAME_HEADER; at >= 0; at -= LGN_FRAME_HEADER)
+        if (length_at(log, position + at) != 0)
+            return 0;
+    return length;
+}
+
+bool lgn_log_unblock(const struct lgn_log_buffer *log, int64_t position, bool is_closed)
+{
+    const int32_t count = (int32_t)(position >> log->terms.shift);
+    const int32_t offset = lgn_term_offset(log->terms, position);
+    if (offset == 0 && active_term_count(log) == count - 1) {
+        lgn_log_rotate(log, count - 1);
+        return true;
+    }
+
+    const int32_t tail = lgn_tail_offset(lgn_acquire(tail_of(log, count, 0)), log->terms.length);
+    const int64_t marked = length_at(log, position);
+    const int64_t length =
+        marked == 0 ? unmarked_length(log, position, tail - offset, is_closed) : -marked;
+    if (length < LGN_FRAME_HEADER || length > log->terms.length - offset)
+        return false;
+
+    lgn_log_pad(log, position, (int32_t)length);
+    if (offset + length == log->terms.length)
+        lgn_log_rotate(log, count);
+    return true;
+}
