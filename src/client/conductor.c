@@ -1,0 +1,238 @@
+/* The client's duty cycle: it sends commands, hands each response to its owner and keeps both
+ * heartbeats in view.
+ *
+ * Thread: any that holds the client's mutex.
+ */
+#include "client/client.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "client/call.h"
+#include "client/image.h"
+#include "client/publication.h"
+#include "client/subscription.h"
+#include "shm/counter_types.h"
+
+#define KEEPALIVE_INTERVAL_NS (250 * LGN_MS)
+
+struct queued_command {
+    int32_t type;
+    size_t length;
+    uint8_t bytes[];
+};
+
+static bool write_command(struct lgn_client *client, int32_t type, const void *bytes, size_t length)
+{
+    const bool written = lgn_ring_write(&client->cnc.commands, type, bytes, length) == 0;
+    lgn_doorbell_ring(&client->doorbell, lgn_named_topic(&client->doorbell, LGN_TOPIC_CONDUCTOR));
+    return written;
+}
+
+int lgn_client_send(struct lgn_client *client, struct lgn_command *command)
+{
+    uint8_t bytes[LGN_DRIVER_MESSAGE_MAX];
+    const int64_t longest = lgn_min(sizeof bytes, client->cnc.commands.capacity / 8);
+    command->client_id = client->id;
+    const int length = lgn_command_encode(command, bytes, (size_t)longest);
+    if (length < 0)
+        return length;
+    if (client->backlog.count == 0 && write_command(client, command->type, bytes, (size_t)length))
+        return 0;
+
+    struct queued_command *queued = malloc(sizeof *queued + (size_t)length);
+    if (!queued || lgn_list_push(&client->backlog, queued) < 0) {
+        free(queued);
+        return lgn_fail_no_memory();
+    }
+    *queued = (struct queued_command){command->type, (size_t)length};
+    memcpy(queued->bytes, bytes, queued->length);
+    return 0;
+}
+
+void lgn_client_send_removal(struct lgn_client *client, enum lgn_command_type type,
+                             int64_t registration_id, int64_t flags)
+{
+    struct lgn_command command = {.type = (int32_t)type,
+                                  .correlation_id = lgn_next_id(client),
+                                  .registration_id = registration_id,
+                                  .flags = flags};
+    const int rc = client->has_failed ? 0 : lgn_client_send(client, &command);
+    if (rc < 0)
+        lgn_client_report(client, rc);
+}
+
+static int send_backlog(struct lgn_client *client)
+{
+    int sent = 0;
+    for (struct queued_command *oldest; (oldest = lgn_list_at(&client->backlog, 0)); sent++) {
+        if (!write_command(client, oldest->type, oldest->bytes, oldest->length))
+            break;
+        lgn_list_remove_at(&client->backlog, 0);
+        free(oldest);
+    }
+    return sent;
+}
+
+void lgn_client_report(const struct lgn_client *client, int code)
+{
+    if (client->options.on_error)
+        client->options.on_error(client->options.context, code, lgn_errmsg());
+}
+
+void lgn_client_fail(struct lgn_client *client)
+{
+    if (client->has_failed)
+        return;
+    lgn_format(client->failure, sizeof client->failure, "%s", lgn_errmsg());
+    atomic_store_explicit(&client->has_failed, true, memory_order_release);
+
+    struct lgn_publication *publication = NULL;
+    struct lgn_subscription *subscription = NULL;
+    LGN_MAP_EACH (publication, &client->publications)
+        lgn_publication_end(publication);
+    LGN_MAP_EACH (subscription, &client->subscriptions)
+        lgn_subscription_end(subscription);
+    lgn_doorbell_wake(&client->doorbell, lgn_named_topic(&client->doorbell, LGN_TOPIC_RESPONSES));
+    lgn_client_report(client, -ECONNRESET);
+}
+
+static void fail_as_timed_out(struct lgn_client *client)
+{
+    lgn_set_errmsg("the media driver in %s dropped this client after %" PRId64
+                   " ms with no heartbeat; connect again, and raise "
+                   "aeron.client.liveness.timeout if the process pauses that long",
+                   client->dir, client->cnc.header->client_liveness_ns / LGN_MS);
+    lgn_client_fail(client);
+}
+
+static bool owns_heartbeat(const struct lgn_client *client, int32_t id)
+{
+    const struct lgn_counters *counters = &client->cnc.counters;
+    return lgn_counters_is_allocated(counters, id) &&
+           counters->meta[id].type_id == LGN_TYPE_CLIENT_HEARTBEAT &&
+           lgn_get_i64(counters->meta[id].key) == client->id;
+}
+
+static void adopt_heartbeat(struct lgn_client *client, int32_t id)
+{
+    if (!owns_heartbeat(client, id))
+        return;
+    char suffix[LGN_COUNTER_LABEL_MAX];
+    lgn_format(suffix, sizeof suffix, " name=%s version=longeron-" LGN_VERSION " pid=%d",
+               client->name, getpid());
+    lgn_counters_append_label(&client->cnc.counters, id, suffix);
+    client->heartbeat_id = id;
+}
+
+static void keep_alive(struct lgn_client *client, int64_t now_ns)
+{
+    const int64_t liveness_ns = lgn_max(client->cnc.header->client_liveness_ns, LGN_MS);
+    client->keepalive_due_ns = now_ns + lgn_min(KEEPALIVE_INTERVAL_NS, liveness_ns / 4);
+
+    if (lgn_cnc_check_driver(&client->cnc, client->dir, client->options.timeout_ns) < 0)
+        lgn_client_fail(client);
+    else if (owns_heartbeat(client, client->heartbeat_id))
+        lgn_release(lgn_counters_value(&client->cnc.counters, client->heartbeat_id),
+                    lgn_epoch_ns() / LGN_MS);
+    else if (client->heartbeat_id != LGN_NO_COUNTER)
+        fail_as_timed_out(client);
+}
+
+static void on_counter(struct lgn_client *client, const struct lgn_response *response)
+{
+    const bool available = response->type == LGN_ON_COUNTER_READY;
+    if (available && response->correlation_id == client->id)
+        adopt_heartbeat(client, response->counter_id);
+    else if (available)
+        lgn_call_on_reply(client, response);
+    if (client->options.on_counter)
+        client->options.on_counter(client->options.context, response->correlation_id,
+                                   response->counter_id, available);
+}
+
+static void dispatch(struct lgn_client *client, const struct lgn_response *response)
+{
+    switch (response->type) {
+    case LGN_ON_AVAILABLE_IMAGE:
+        lgn_subscription_on_available_image(client, response);
+        break;
+    case LGN_ON_UNAVAILABLE_IMAGE:
+        lgn_subscription_on_unavailable_image(client, response);
+        break;
+    case LGN_ON_PUBLICATION_ERROR:
+        lgn_publication_on_error(client, response);
+        break;
+    case LGN_ON_COUNTER_READY:
+    case LGN_ON_UNAVAILABLE_COUNTER:
+        on_counter(client, response);
+        break;
+    case LGN_ON_CLIENT_TIMEOUT:
+        if (response->correlation_id == client->id)
+            fail_as_timed_out(client);
+        break;
+    default:
+        lgn_call_on_reply(client, response);
+    }
+}
+
+/* Reads all that were there at the start, or a client that polls seldom would fall behind. */
+static int read_responses(struct lgn_client *client)
+{
+    const int64_t tail = lgn_acquire(&client->cnc.responses.trailer->tail);
+    int count = 0;
+    for (; client->response_cursor < tail && !client->has_failed; count++) {
+        uint8_t bytes[4 * LGN_DRIVER_MESSAGE_MAX];
+        int32_t type = 0;
+        const int length = lgn_broadcast_read(&client->cnc.responses, &client->response_cursor,
+                                              &type, bytes, sizeof bytes);
+        if (length == -EAGAIN)
+            break;
+        if (length == -EOVERFLOW) {
+            lgn_set_errmsg("this client fell behind the responses of the media driver in %s; "
+                           "connect again, and raise aeron.clients.buffer.length",
+                           client->dir);
+            lgn_client_fail(client);
+        }
+        /* What is too long or of an unknown type is for a newer client than this one. */
+        struct lgn_response response;
+        if (length >= 0 && lgn_response_decode(&response, type, bytes, (size_t)length) == 0)
+            dispatch(client, &response);
+    }
+    return count;
+}
+
+int lgn_client_conduct(struct lgn_client *client)
+{
+    int work = lgn_images_collect(client);
+    if (client->has_failed)
+        return work;
+    work += send_backlog(client) + read_responses(client);
+
+    const int64_t now_ns = lgn_monotonic_ns();
+    if (now_ns >= client->keepalive_due_ns)
+        keep_alive(client, now_ns);
+    return work;
+}
+
+int lgn_client_poll(struct lgn_client *client)
+{
+    pthread_mutex_lock(&client->mutex);
+    const int work = lgn_client_conduct(client);
+    pthread_mutex_unlock(&client->mutex);
+    const int rc = lgn_client_status(client);
+    return rc < 0 ? rc : work;
+}
+
+void lgn_client_watch(struct lgn_client *client, struct lgn_sleeper *sleeper)
+{
+    lgn_sleeper_watch(sleeper, lgn_named_topic(&client->doorbell, LGN_TOPIC_RESPONSES));
+    pthread_mutex_lock(&client->mutex);
+    if (!client->has_failed)
+        lgn_sleeper_wake_by(sleeper, client->keepalive_due_ns);
+    if (!client->has_failed && client->backlog.count > 0)
+        lgn_sleeper_keep_polling(sleeper);
+    pthread_mutex_unlock(&client->mutex);
+}

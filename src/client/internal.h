@@ -1,0 +1,78 @@
+/* What the layers above may use of the client, beyond its public API. */
+#pragma once
+
+#include "shm/cnc.h"
+#include "shm/sleeper.h"
+#include "wire/frame.h"
+#include <longeron/longeron.h>
+
+/* Anything that lgn_request_poll() can advance. Embed it in the request's own state. */
+struct lgn_request {
+    const struct lgn_request_ops *ops;
+    struct lgn_client *client;
+};
+
+struct lgn_request_ops {
+    /* Returns -EINPROGRESS or the result. It enforces its own timeout. */
+    int (*step)(struct lgn_request *request);
+    /* Says what could let `step` advance. The driver's responses are watched already. May be NULL.
+     */
+    void (*watch)(struct lgn_request *request, struct lgn_sleeper *sleeper);
+    /* Called once: after the result, or on cancelling. */
+    void (*destroy)(struct lgn_request *request);
+};
+
+/* Turns an `_async` call into its blocking twin:
+ *     struct lgn_request *request;
+ *     return lgn_request_finish(lgn_thing_async(..., &request), &request); */
+int lgn_request_finish(int started, struct lgn_request **request);
+
+const struct lgn_cnc *lgn_client_cnc(const struct lgn_client *client);
+struct lgn_doorbell *lgn_client_doorbell(struct lgn_client *client);
+const char *lgn_client_dir(const struct lgn_client *client);
+int64_t lgn_client_timeout_ns(const struct lgn_client *client);
+
+/* Asks the driver for a session id that is free on a stream; with an older driver it is random. */
+int lgn_next_session_id_async(struct lgn_client *client, int32_t stream_id, int32_t *session_id,
+                              struct lgn_request **request);
+
+/* Each wakes a sleeper: for a manual client's next duty, when a request can advance, when a poll
+ * would find something, or when the publication's limit or connection changes. */
+void lgn_client_watch(struct lgn_client *client, struct lgn_sleeper *sleeper);
+void lgn_request_watch(struct lgn_request *request, struct lgn_sleeper *sleeper);
+void lgn_subscription_watch(const struct lgn_subscription *subscription,
+                            struct lgn_sleeper *sleeper);
+void lgn_image_watch(const struct lgn_image *image, struct lgn_sleeper *sleeper);
+void lgn_publication_watch(const struct lgn_publication *publication, struct lgn_sleeper *sleeper);
+
+/* Wakes a sleeper when images come or go, but not for their data, which another thread polls. */
+void lgn_subscription_watch_images(const struct lgn_subscription *subscription,
+                                   struct lgn_sleeper *sleeper);
+
+int64_t lgn_counter_registration_id(const struct lgn_counter *counter);
+
+/* Bytes that may be appended before back pressure. Zero or less means none. */
+int64_t lgn_publication_room(const struct lgn_publication *publication);
+
+/* In-place reading, for a reader that walks the frames itself and so touches each once. Gives the
+ * log at the image's position and the bytes left in that term, or NULL if the image is closed.
+ * A frame there is readable once lgn_frame_length() is positive. */
+const struct lgn_frame *lgn_image_peek(const struct lgn_image *image, int32_t *term_remaining);
+
+/* Gives up `length` bytes of whole frames from the image's position on. */
+void lgn_image_consume(struct lgn_image *image, int32_t length);
+
+/* A promise that nothing but blocks will be written, which spares a Longeron driver from zeroing
+ * the log behind its readers. */
+void lgn_publication_take_only_blocks(struct lgn_publication *publication);
+
+/* In-place writing of blocks, for an exclusive publication. Gives the log at its position and the
+ * bytes left in that term. Returns the position, or fails like lgn_offer(). The caller
+ * writes whole frames there, all but the first one's length word, which must stay zero. */
+int64_t lgn_claim_block(struct lgn_publication *publication, struct lgn_frame **frames,
+                        int32_t *term_remaining);
+
+/* Publishes `length` bytes of a claimed block. The caller must first zero whatever it wrote beyond
+ * them. Returns the new position. */
+int64_t lgn_commit_block(struct lgn_publication *publication, int32_t first_frame_length,
+                         int32_t length);
