@@ -1,0 +1,74 @@
+/* Where a channel URI points: its addresses, and the identity of the endpoint that they name.
+ *
+ * Thread: the conductor parses; lgn_channel_resolve() may run on a worker.
+ */
+#pragma once
+
+#include "driver/core/core.h"
+#include "driver/net/network.h"
+#include "wire/uri.h"
+
+enum lgn_control_mode {
+    LGN_CONTROL_NONE,
+    LGN_CONTROL_MANUAL,
+    LGN_CONTROL_DYNAMIC,
+    LGN_CONTROL_RESPONSE
+};
+
+#define LGN_NO_TAG INT64_C(-1)
+enum { LGN_CANONICAL_MAX = 2 * (LGN_HOST_MAX + 8) + 32 };
+
+/* The value of `endpoint` or `control`. */
+struct lgn_place {
+    bool given;
+    bool is_name; /* As opposed to a numeric address. */
+    struct lgn_host_port name;
+    struct lgn_address address; /* Zero until it is resolved. */
+};
+
+struct lgn_channel {
+    char text[LGN_URI_MAX + 1];
+    struct lgn_uri uri;
+    enum lgn_control_mode mode;
+    int64_t tag;
+    struct lgn_place endpoint, control;
+
+    /* Set by lgn_channel_resolve(). */
+    bool multicast;
+    struct lgn_address control_group;
+    struct lgn_interface interface;
+    char canonical[LGN_CANONICAL_MAX];
+};
+
+static inline bool lgn_channel_is_ipc(const struct lgn_channel *channel)
+{
+    return channel->uri.media == LGN_MEDIA_IPC;
+}
+
+static inline bool lgn_is_address(const struct lgn_address *address)
+{
+    return address->any.sa_family != AF_UNSPEC;
+}
+
+/* Also warns of each parameter that the driver does not know. */
+int lgn_channel_parse(struct lgn_driver *driver, struct lgn_channel *channel, struct lgn_span text);
+
+/* Whether resolving it may block. */
+bool lgn_channel_needs_lookup(const struct lgn_channel *channel);
+
+/* Fails with -EHOSTUNREACH for an unknown name, and otherwise with -EINVAL. */
+int lgn_channel_resolve(struct lgn_driver *driver, struct lgn_channel *channel);
+
+/* Whether it has no address, or port 0, so that its text does not name one socket. */
+bool lgn_channel_is_anonymous(const struct lgn_channel *channel);
+
+/* Looks a name up, and counts the time that it took. It may block. */
+int lgn_resolve_name(struct lgn_driver *driver, const struct lgn_host_port *name,
+                     struct lgn_address *address);
+
+/* Reads the first or second value of `tags`. Returns as lgn_uri_get_integer(). */
+int lgn_channel_get_tag(const struct lgn_channel *channel, int index, int64_t *tag);
+
+/* Adds the channel to the text of the latest failure. */
+#define lgn_fail_channel(code, channel)                                                            \
+    lgn_fail(code, "%s (channel %s)", lgn_errmsg(), (channel)->text)

@@ -1,0 +1,143 @@
+#include "driver/channel/endpoint.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#define USUAL_SOCKET_BUFFER (4 * LGN_MIB)
+
+int lgn_endpoint_init(struct lgn_endpoint *endpoint, struct lgn_driver *driver,
+                      const struct lgn_channel *channel, const struct lgn_endpoint_params *params)
+{
+    *endpoint = (struct lgn_endpoint){.driver = driver,
+                                      .text = strdup(channel->text),
+                                      .anonymous = lgn_channel_is_anonymous(channel),
+                                      .tag = channel->tag,
+                                      .mode = channel->mode,
+                                      .endpoint_address = channel->endpoint.address,
+                                      .control_address = channel->control.address,
+                                      .params = *params};
+    memcpy(endpoint->canonical, channel->canonical, sizeof endpoint->canonical);
+    return endpoint->text ? 0 : lgn_fail_no_memory();
+}
+
+void lgn_endpoint_free(struct lgn_endpoint *endpoint)
+{
+    lgn_gauge_free(endpoint->driver, &endpoint->status);
+    free(endpoint->text);
+}
+
+static int check_tagged(const struct lgn_endpoint *endpoint, const struct lgn_channel *channel)
+{
+    const bool has_address = channel->endpoint.given || channel->control.given;
+    if ((has_address &&
+         (!lgn_address_equals(&channel->endpoint.address, &endpoint->endpoint_address) ||
+          !lgn_address_equals(&channel->control.address, &endpoint->control_address))) ||
+        (channel->mode != LGN_CONTROL_NONE && channel->mode != endpoint->mode))
+        return lgn_fail(LGN_REFUSED,
+                        "the channel tag %" PRId64 " belongs to %s; give the same addresses and "
+                        "control-mode, or none",
+                        channel->tag, endpoint->text);
+    return 0;
+}
+
+/* A buffer that the driver chose suits anyone who asks for no more. */
+static bool suits(int64_t asked, int64_t asked_before, int granted)
+{
+    return asked_before != 0 ? asked == asked_before
+                             : asked <= lgn_max(granted, USUAL_SOCKET_BUFFER);
+}
+
+static int check_shared(const struct lgn_endpoint *endpoint,
+                        const struct lgn_endpoint_params *asked)
+{
+    const struct lgn_endpoint_params *own = &endpoint->params;
+    const char *key = NULL;
+    if (asked->states_sndbuf && !suits(asked->sndbuf, own->sndbuf, endpoint->granted_sndbuf))
+        key = "so-sndbuf";
+    else if (asked->states_rcvbuf && !suits(asked->rcvbuf, own->rcvbuf, endpoint->granted_rcvbuf))
+        key = "so-rcvbuf";
+    if (key)
+        return lgn_fail(-EINVAL,
+                        "%s differs from that of %s, which has the same socket; make them "
+                        "agree",
+                        key, endpoint->text);
+    return 0;
+}
+
+static bool has_same_address(const struct lgn_endpoint *endpoint, const struct lgn_channel *channel)
+{
+    const bool both_tagged = endpoint->tag != LGN_NO_TAG && channel->tag != LGN_NO_TAG;
+    return !endpoint->anonymous && !both_tagged &&
+           strcmp(endpoint->canonical, channel->canonical) == 0;
+}
+
+int lgn_endpoint_find(const struct lgn_list *endpoints, const struct lgn_channel *channel,
+                      const struct lgn_endpoint_params *params, struct lgn_endpoint **found)
+{
+    *found = NULL;
+    struct lgn_endpoint *endpoint = NULL;
+    LGN_LIST_EACH (endpoint, endpoints) {
+        if (channel->tag != LGN_NO_TAG && endpoint->tag == channel->tag) {
+            *found = endpoint;
+            const int rc = check_tagged(endpoint, channel);
+            return rc < 0 ? rc : check_shared(endpoint, params);
+        }
+        if (!*found && has_same_address(endpoint, channel))
+            *found = endpoint;
+    }
+    return *found ? check_shared(*found, params) : 0;
+}
+
+static int open_in_range(struct lgn_network *network, struct lgn_socket_spec *spec,
+                         struct lgn_port_range *ports, struct lgn_socket **socket)
+{
+    for (int left = ports->high - ports->low + 1; left > 0; left--) {
+        lgn_address_set_port(&spec->bind, ports->next);
+        ports->next = ports->next == ports->high ? ports->low : (uint16_t)(ports->next + 1);
+        const int rc = network->ops->open_socket(network, spec, socket);
+        if (rc != -EADDRINUSE)
+            return rc;
+    }
+    return lgn_fail(-EADDRINUSE, "ports %u to %u are all taken; widen the wildcard port range",
+                    ports->low, ports->high);
+}
+
+int lgn_endpoint_open_socket(struct lgn_endpoint *endpoint, struct lgn_socket_spec *spec,
+                             struct lgn_port_range *ports, struct lgn_socket **socket)
+{
+    struct lgn_driver *driver = endpoint->driver;
+    struct lgn_network *network = driver->config.network;
+    const struct lgn_endpoint_params *params = &endpoint->params;
+    spec->send_buffer = (int)(params->sndbuf ? params->sndbuf : USUAL_SOCKET_BUFFER);
+    spec->receive_buffer =
+        (int)(params->rcvbuf ? params->rcvbuf : lgn_max(USUAL_SOCKET_BUFFER, params->window));
+
+    const int rc = ports && ports->low != 0 && lgn_address_port(&spec->bind) == 0
+                       ? open_in_range(network, spec, ports, socket)
+                       : network->ops->open_socket(network, spec, socket);
+    if (rc < 0)
+        return rc == -EADDRINUSE && driver->closing_sockets > 0 ? LGN_NOT_YET : LGN_REFUSED;
+    if (spec->receives_data && (*socket)->receive_buffer < lgn_max(params->rcvbuf, params->window))
+        lgn_driver_warn_once(driver,
+                             "the kernel grants receive buffers of only %d bytes, less "
+                             "than so-rcvbuf or rcv-wnd asks for; raise net.core.rmem_max",
+                             (*socket)->receive_buffer);
+    return 0;
+}
+
+int lgn_port_range_parse(struct lgn_port_range *range, const char *name, const char *text)
+{
+    *range = (struct lgn_port_range){0};
+    if (!text || !*text)
+        return 0;
+    char *middle = NULL;
+    char *end = NULL;
+    const long low = strtol(text, &middle, 10);
+    const long high = strtol(middle, &end, 10);
+    if (end == middle || end[strspn(end, " ")] != '\0' || low < 0 || low > high ||
+        high > UINT16_MAX || (low == 0 && high != 0))
+        return lgn_fail(-EINVAL, "%s is \"%s\"; use two ports, such as \"20000 20100\"", name,
+                        text);
+    *range = (struct lgn_port_range){(uint16_t)low, (uint16_t)high, (uint16_t)low};
+    return 0;
+}

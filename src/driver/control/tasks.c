@@ -1,0 +1,250 @@
+#include "driver/control/tasks.h"
+
+#include <stdlib.h>
+
+#include "driver/control/commands.h"
+
+enum { COMMANDS_PER_PASS = 16, QUEUED_TASKS_MAX = 16384 };
+
+struct lookup {
+    struct lgn_chore chore;
+    struct lgn_channel channel;
+};
+
+struct task {
+    struct task *next;
+    struct lgn_order order;
+    const struct lgn_command_handler *handler;
+    struct lookup *lookup;
+    char bytes[]; /* The command's spans point here. */
+};
+
+/* One client's unfinished commands. The first has begun. */
+struct lane {
+    int64_t client_id;
+    struct task *first, *last;
+};
+
+static int32_t code_for(int rc, const struct lgn_command_handler *handler)
+{
+    switch (rc) {
+    case -EINVAL:
+    case -EHOSTUNREACH:
+        return LGN_DRIVER_INVALID_CHANNEL;
+    case -ENOSPC:
+        return LGN_DRIVER_STORAGE_SPACE;
+    case -ESRCH:
+        return handler->unknown_code;
+    default:
+        return LGN_DRIVER_GENERIC_ERROR;
+    }
+}
+
+static void refuse(struct lgn_driver *driver, int64_t correlation_id, int32_t code)
+{
+    if (driver->closing)
+        return;
+    lgn_driver_report(driver, &driver->conductor);
+    lgn_driver_respond(driver, &(struct lgn_response){.type = LGN_ON_ERROR,
+                                                      .correlation_id = correlation_id,
+                                                      .code = code,
+                                                      .text = lgn_span_of(lgn_errmsg())});
+}
+
+static int look_up(struct lgn_chore *chore)
+{
+    return lgn_channel_resolve(chore->driver,
+                               &LGN_CONTAINER_OF(chore, struct lookup, chore)->channel);
+}
+
+static int begin_lookup(struct task *task)
+{
+    struct lgn_driver *driver = task->order.driver;
+    struct lookup *lookup = task->lookup = calloc(1, sizeof *lookup);
+    if (!lookup)
+        return lgn_fail_no_memory();
+    const int rc = lgn_channel_parse(driver, &lookup->channel, task->order.command.text);
+    if (rc < 0)
+        return rc;
+    if (!lgn_channel_needs_lookup(&lookup->channel))
+        return lgn_channel_resolve(driver, &lookup->channel);
+    lgn_chore_start(&lookup->chore, driver, LGN_CHORE_LOOKUP, look_up, NULL);
+    return LGN_NOT_YET;
+}
+
+static int find_channel(struct task *task)
+{
+    int rc = task->lookup ? lgn_chore_result(&task->lookup->chore) : begin_lookup(task);
+    if (rc == -EHOSTUNREACH && task->handler->channel == LGN_CHANNEL_NAME_MAY_WAIT) {
+        lgn_driver_report(task->order.driver, &task->order.driver->conductor);
+        rc = 0;
+    }
+    if (rc == 0)
+        task->order.channel = &task->lookup->channel;
+    return rc;
+}
+
+static int attempt(struct task *task)
+{
+    struct lgn_order *order = &task->order;
+    int rc = 0;
+    if (task->handler->channel != LGN_CHANNEL_NONE && !order->channel)
+        rc = find_channel(task);
+    if (rc != 0)
+        return rc;
+    /* Once admitted, the client stays until its lane is empty. */
+    if (task->handler->registers && !order->client)
+        rc = lgn_clients_admit(order->driver, order->command.client_id, &order->client);
+    else if (!order->client)
+        order->client = lgn_clients_find(order->driver, order->command.client_id);
+    if (rc == 0)
+        rc = task->handler->run(order);
+    return rc < 0 && order->channel ? lgn_fail_channel(rc, order->channel) : rc;
+}
+
+/* Returns whether it is finished. */
+static bool advance(struct task *task)
+{
+    struct lgn_driver *driver = task->order.driver;
+    const int rc = driver->closing && !task->lookup ? 0 : attempt(task);
+    if (rc < 0)
+        refuse(driver, task->order.command.correlation_id, code_for(rc, task->handler));
+    return rc != LGN_NOT_YET;
+}
+
+/* Returns how many commands it finished. The lane goes when it is empty. */
+static int advance_lane(struct lgn_driver *driver, struct lane *lane)
+{
+    int finished = 0;
+    for (; lane->first && advance(lane->first); finished++) {
+        struct task *task = lane->first;
+        lane->first = task->next;
+        free(task->lookup);
+        free(task);
+        driver->queued_tasks--;
+    }
+    if (!lane->first) {
+        lgn_list_remove(&driver->lanes, lane);
+        free(lane);
+    }
+    return finished;
+}
+
+int lgn_tasks_resume(struct lgn_driver *driver)
+{
+    int total = 0;
+    int finished = 0;
+    do { /* One client may be waiting to share what another has just finished making. */
+        finished = 0;
+        struct lane *lane = NULL;
+        LGN_LIST_EACH_REVERSE (lane, &driver->lanes)
+            finished += advance_lane(driver, lane);
+        total += finished;
+    } while (finished > 0);
+    return total;
+}
+
+static struct lane *find_lane(const struct lgn_driver *driver, int64_t client_id)
+{
+    struct lane *lane = NULL;
+    LGN_LIST_EACH (lane, &driver->lanes)
+        if (lane->client_id == client_id)
+            break;
+    return lane;
+}
+
+bool lgn_tasks_are_waiting(const struct lgn_driver *driver, int64_t client_id)
+{
+    return find_lane(driver, client_id) != NULL;
+}
+
+static struct task *new_task(struct lgn_driver *driver, const struct lgn_command *command)
+{
+    struct task *task = calloc(1, sizeof *task + command->key.length + command->text.length);
+    if (!task)
+        return NULL;
+    char *text = task->bytes + command->key.length;
+    if (command->key.length > 0)
+        memcpy(task->bytes, command->key.bytes, command->key.length);
+    if (command->text.length > 0)
+        memcpy(text, command->text.bytes, command->text.length);
+    task->order = (struct lgn_order){.driver = driver, .command = *command};
+    task->order.command.key.bytes = task->bytes;
+    task->order.command.text.bytes = text;
+    task->handler = lgn_command_handler_for(command->type);
+    return task;
+}
+
+static int enqueue(struct lgn_driver *driver, const struct lgn_command *command)
+{
+    struct task *task = new_task(driver, command);
+    if (!task)
+        return lgn_fail_no_memory();
+    struct lane *lane = find_lane(driver, command->client_id);
+    if (lane) {
+        lane->last = lane->last->next = task;
+        driver->queued_tasks++;
+        return 0;
+    }
+    lane = malloc(sizeof *lane);
+    if (!lane || lgn_list_push(&driver->lanes, lane) < 0) {
+        free(lane);
+        free(task);
+        return lgn_fail_no_memory();
+    }
+    *lane = (struct lane){command->client_id, task, task};
+    driver->queued_tasks++;
+    advance_lane(driver, lane);
+    return 0;
+}
+
+static void take(struct lgn_driver *driver, int32_t type, const void *bytes, size_t length)
+{
+    struct lgn_command command = {0};
+    const int rc = lgn_command_decode(&command, type, bytes, length);
+    if (rc == -ENOTSUP) {
+        lgn_set_errmsg("a client sent a command of unknown type %d; use a client for Aeron 1.44 to "
+                       "1.52",
+                       type);
+        refuse(driver, command.correlation_id, LGN_DRIVER_UNKNOWN_COMMAND);
+    } else if (rc < 0) {
+        lgn_set_errmsg("a client sent a malformed command of type %d; fix that client", type);
+        refuse(driver, command.correlation_id, LGN_DRIVER_MALFORMED_COMMAND);
+    } else if (enqueue(driver, &command) < 0) {
+        refuse(driver, command.correlation_id, LGN_DRIVER_GENERIC_ERROR);
+    }
+}
+
+int lgn_tasks_read(struct lgn_driver *driver)
+{
+    _Alignas(int64_t) uint8_t bytes[LGN_DRIVER_MESSAGE_MAX];
+    int count = 0;
+    for (; count < COMMANDS_PER_PASS && driver->queued_tasks < QUEUED_TASKS_MAX; count++) {
+        int32_t type = 0;
+        const int length = lgn_ring_read(&driver->cnc.commands, &type, bytes, sizeof bytes);
+        if (length == -EAGAIN)
+            break;
+        if (length < 0)
+            lgn_driver_complain(driver, &driver->conductor,
+                                "a client sent a corrupt or oversized command; fix that client");
+        else
+            take(driver, type, bytes, (size_t)length);
+    }
+    return count;
+}
+
+void lgn_tasks_tick(struct lgn_driver *driver, int64_t elapsed_ns)
+{
+    const struct lgn_ring *ring = &driver->cnc.commands;
+    const int64_t head = lgn_acquire(&ring->trailer->head);
+    if (head != driver->ring_head || head == lgn_acquire(&ring->trailer->tail)) {
+        driver->ring_head = head;
+        driver->ring_stuck_ns = 0;
+        return;
+    }
+    driver->ring_stuck_ns += elapsed_ns;
+    if (driver->ring_stuck_ns <= driver->config.client_liveness_ns || !lgn_ring_unblock(ring))
+        return;
+    driver->ring_stuck_ns = 0;
+    lgn_tally(driver, LGN_SYS_UNBLOCKED_COMMANDS, 1);
+}

@@ -1,0 +1,52 @@
+/* The counters that the driver keeps in cnc.dat, with the keys and labels that stock tools expect.
+ *
+ * Thread: the conductor adds and frees them. Each value has one writer, which may be another agent.
+ */
+#pragma once
+
+#include "driver/core/core.h"
+#include "driver/net/address.h"
+
+/* Zero is no counter. */
+struct lgn_gauge {
+    int32_t id;
+    _Atomic int64_t *value;
+};
+
+/* Whose counter it is. Channel counters ignore the session and the stream. */
+struct lgn_gauge_owner {
+    int64_t registration_id, client_id;
+    int32_t session_id, stream_id;
+    const char *channel;
+};
+
+int lgn_gauges_add_system(struct lgn_driver *driver);
+
+int lgn_gauge_add(struct lgn_driver *driver, struct lgn_gauge *gauge,
+                  const struct lgn_counter_spec *spec);
+
+struct lgn_gauge_row {
+    struct lgn_gauge *gauge; /* NULL skips the row. */
+    int32_t type_id;
+    const char *name;
+    int64_t value;
+};
+
+/* After a failure, the caller still frees those that were added. */
+int lgn_gauges_add_stream(struct lgn_driver *driver, const struct lgn_gauge_owner *owner,
+                          const struct lgn_gauge_row *rows, size_t count);
+
+int lgn_gauge_add_reader(struct lgn_driver *driver, struct lgn_gauge *gauge,
+                         const struct lgn_gauge_owner *owner, int64_t image_id, int64_t position);
+
+/* `bound` may be NULL. */
+int lgn_gauge_add_channel(struct lgn_driver *driver, struct lgn_gauge *gauge, int32_t type_id,
+                          const char *name, const struct lgn_gauge_owner *owner,
+                          const struct lgn_address *bound, int64_t value);
+
+/* How clients learn the port that was chosen for port 0. */
+int lgn_gauge_add_socket(struct lgn_driver *driver, struct lgn_gauge *gauge, const char *name,
+                         const struct lgn_gauge_owner *owner, int32_t status_id,
+                         const struct lgn_address *bound);
+
+void lgn_gauge_free(struct lgn_driver *driver, struct lgn_gauge *gauge);

@@ -1,0 +1,82 @@
+/* The kernel's network, put together from its parts. It has no state of its own. */
+#include "driver/net/kernel.h"
+
+#include <netdb.h>
+
+#include "base/error.h"
+
+struct kernel_network {
+    struct lgn_network base;
+    bool offload;
+};
+
+int lgn_kernel_resolve(const struct lgn_host_port *name, sa_family_t preferred,
+                       struct lgn_address *address)
+{
+    if (lgn_address_from_literal(address, name))
+        return 0;
+
+    const struct addrinfo hints = {.ai_socktype = SOCK_DGRAM};
+    struct addrinfo *found = NULL;
+    const int rc = getaddrinfo(name->host, NULL, &hints, &found);
+    if (rc != 0)
+        return lgn_fail(-EHOSTUNREACH, "cannot resolve host \"%s\": %s; check its spelling",
+                        name->host, rc == EAI_SYSTEM ? strerror(errno) : gai_strerror(rc));
+
+    const struct addrinfo *chosen = found;
+    for (const struct addrinfo *each = found->ai_next; each; each = each->ai_next)
+        if (chosen->ai_family != preferred && each->ai_family == preferred)
+            chosen = each;
+    *address = lgn_address_wildcard(AF_UNSPEC, 0);
+    memcpy(address, chosen->ai_addr, chosen->ai_addrlen);
+    lgn_address_set_port(address, name->port);
+    freeaddrinfo(found);
+    return 0;
+}
+
+static int open_socket(struct lgn_network *network, const struct lgn_socket_spec *spec,
+                       struct lgn_socket **socket)
+{
+    return lgn_kernel_open_socket(spec, ((struct kernel_network *)network)->offload, socket);
+}
+
+static int open_poller(struct lgn_network *network, struct lgn_poller **poller)
+{
+    (void)network;
+    return lgn_kernel_open_poller(poller);
+}
+
+/* Stock prefers IPv4 too, so both ends take `localhost` for the same address. */
+static int resolve(struct lgn_network *network, const struct lgn_host_port *name,
+                   struct lgn_address *address)
+{
+    (void)network;
+    return lgn_kernel_resolve(name, AF_INET, address);
+}
+
+static int find_interface(struct lgn_network *network, const char *text, sa_family_t family,
+                          struct lgn_interface *interface)
+{
+    (void)network;
+    struct ifaddrs *candidates = NULL;
+    if (getifaddrs(&candidates) < 0)
+        return lgn_fail(lgn_errno(), "cannot list network interfaces: %s", strerror(errno));
+    const int rc = lgn_interface_choose(candidates, text, family, interface);
+    freeifaddrs(candidates);
+    return rc;
+}
+
+static const struct lgn_network_ops network_ops = {open_socket, open_poller, resolve,
+                                                   find_interface};
+
+struct lgn_network *lgn_system_network(void)
+{
+    static struct kernel_network network = {{&network_ops}, .offload = true};
+    return &network.base;
+}
+
+struct lgn_network *lgn_system_network_without_offload(void)
+{
+    static struct kernel_network network = {{&network_ops}, .offload = false};
+    return &network.base;
+}

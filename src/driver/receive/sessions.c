@@ -1,0 +1,301 @@
+#include "driver/receive/sessions.h"
+
+#include <stdlib.h>
+
+#include "driver/stream/remote_image.h"
+
+/* An idle sender's heartbeats are a little further apart, so under loss each is a new chance. */
+#define ELICIT_INTERVAL_NS (90 * LGN_MS)
+#define REFUSAL_NS LGN_SECOND
+
+struct lgn_interest {
+    struct lgn_receive_endpoint *endpoint;
+    int32_t stream_id, session_id;
+    bool has_session;
+    struct lgn_errand adding, removing;
+    struct lgn_interest *next; /* For the same stream. */
+};
+
+enum session_state {
+    SESSION_IDLE,     /* Any reception that it has is over, and only says goodbye. */
+    SESSION_CREATING, /* The conductor has its setup frame. */
+    SESSION_FED,      /* If the reception has timed out, the session is cooling down. */
+    SESSION_REFUSED,
+    SESSION_BARRED, /* It timed out, and rejoin=false. */
+};
+
+struct session {
+    int32_t stream_id, session_id;
+    enum session_state state;
+    struct lgn_reception *reception;
+    int64_t quiet_until_ns;
+};
+
+static int64_t now_of(const struct lgn_receive_endpoint *endpoint)
+{
+    return endpoint->base.driver->receiver.now.ns;
+}
+
+static bool is_wanted(const struct lgn_receive_endpoint *endpoint, int32_t stream_id,
+                      int32_t session_id)
+{
+    const struct lgn_interest *interest = lgn_map_get(&endpoint->interests, stream_id);
+    while (interest && interest->has_session && interest->session_id != session_id)
+        interest = interest->next;
+    return interest != NULL;
+}
+
+static struct session *find(const struct lgn_receive_endpoint *endpoint, int32_t stream_id,
+                            int32_t session_id)
+{
+    return lgn_map_get(&endpoint->sessions, lgn_map_key(stream_id, session_id));
+}
+
+static struct session *session_of(const struct lgn_reception *reception)
+{
+    return find(reception->endpoint, reception->setup.stream_id, reception->setup.session_id);
+}
+
+struct lgn_reception *lgn_sessions_find(const struct lgn_receive_endpoint *endpoint,
+                                        int32_t stream_id, int32_t session_id)
+{
+    const struct session *session = find(endpoint, stream_id, session_id);
+    const bool is_fed = session && session->state == SESSION_FED &&
+                        session->reception->state == LGN_RECEPTION_ACTIVE;
+    return is_fed ? session->reception : NULL;
+}
+
+static struct session *add(struct lgn_receive_endpoint *endpoint, int32_t stream_id,
+                           int32_t session_id)
+{
+    struct lgn_list *list = &endpoint->session_list;
+    if (list->count >= endpoint->receptions.count + endpoint->barred_count + LGN_IDLE_SESSIONS_MAX)
+        return NULL;
+    struct session *session = calloc(1, sizeof *session);
+    if (!session || lgn_list_reserve(list, list->count + 1) < 0 ||
+        lgn_map_put(&endpoint->sessions, lgn_map_key(stream_id, session_id), session) < 0) {
+        free(session);
+        return NULL;
+    }
+    session->stream_id = stream_id;
+    session->session_id = session_id;
+    (void)lgn_list_push(list, session);
+    return session;
+}
+
+/* The session, if it is wanted and free to have a new image. */
+static struct session *find_idle(struct lgn_receive_endpoint *endpoint, int32_t stream_id,
+                                 int32_t session_id)
+{
+    if (!is_wanted(endpoint, stream_id, session_id))
+        return NULL;
+    struct session *session = find(endpoint, stream_id, session_id);
+    if (!session)
+        return add(endpoint, stream_id, session_id);
+    if ((session->state == SESSION_FED && session->reception->state == LGN_RECEPTION_COMPLETE) ||
+        (session->state == SESSION_REFUSED && now_of(endpoint) >= session->quiet_until_ns))
+        session->state = SESSION_IDLE;
+    return session->state == SESSION_IDLE ? session : NULL;
+}
+
+/* A setup frame that is only late must not bring a finished stream round a second time. */
+static bool is_echo(const struct lgn_reception *old, const struct lgn_setup_frame *setup,
+                    const struct lgn_address *from)
+{
+    return old && old->state == LGN_RECEPTION_COMPLETE && lgn_address_equals(&old->source, from) &&
+           old->setup.initial_term_id == setup->initial_term_id &&
+           lgn_position(old->log->terms, setup->term_id, setup->term_offset) < old->gaps.highest;
+}
+
+void lgn_sessions_on_data(struct lgn_transport *transport, const struct lgn_frame *first,
+                          const struct lgn_address *from)
+{
+    if (first->length == 0 && (first->flags & LGN_FRAME_END_OF_STREAM))
+        return;
+    struct session *session = find_idle(transport->endpoint, first->stream_id, first->session_id);
+    const int64_t now_ns = now_of(transport->endpoint);
+    if (!session || now_ns < session->quiet_until_ns)
+        return;
+    session->quiet_until_ns = now_ns + ELICIT_INTERVAL_NS;
+    lgn_transport_elicit(transport, lgn_transport_reply_to(transport, from), session->stream_id,
+                         session->session_id);
+}
+
+void lgn_sessions_on_setup(struct lgn_transport *transport, const struct lgn_setup_frame *setup,
+                           const struct lgn_address *from)
+{
+    struct lgn_receive_endpoint *endpoint = transport->endpoint;
+    struct session *session = find_idle(endpoint, setup->stream_id, setup->session_id);
+    if (!session || is_echo(session->reception, setup, from) ||
+        lgn_remote_image_request(transport, setup, from) < 0)
+        return;
+    if (session->reception)
+        session->reception->silent = true;
+    session->reception = NULL;
+    session->state = SESSION_CREATING;
+    if (transport->multicast && transport->ttl != 0 && transport->ttl < setup->ttl)
+        lgn_tally(endpoint->base.driver, LGN_SYS_TTL_ASYMMETRY, 1);
+
+    /* Making the log takes time, in which a sender that only spies connect could get out of reach.
+     * A Longeron sender waits for a newcomer that measures the round trip; any other just answers.
+     */
+    const struct lgn_rttm_frame probe =
+        lgn_rtt_probe_from(endpoint, setup->stream_id, setup->session_id);
+    lgn_transport_send(transport, lgn_transport_reply_to(transport, from),
+                       &(struct lgn_datagram){&probe, sizeof probe}, 1);
+}
+
+/* The conductor accepts only what it has a subscription for, and that interest was posted first. */
+void lgn_sessions_on_accepted(struct lgn_reception *reception)
+{
+    struct session *session = session_of(reception);
+    session->state = SESSION_FED;
+    session->reception = reception;
+    session->quiet_until_ns = 0;
+}
+
+void lgn_sessions_on_refused(struct lgn_reception *reception)
+{
+    struct session *session = session_of(reception);
+    const bool wanted = is_wanted(reception->endpoint, session->stream_id, session->session_id);
+    session->state = wanted ? SESSION_REFUSED : SESSION_IDLE;
+    session->quiet_until_ns = wanted ? now_of(reception->endpoint) + REFUSAL_NS : 0;
+}
+
+void lgn_sessions_on_retired(struct lgn_reception *reception)
+{
+    struct session *session = session_of(reception);
+    if (!session || session->reception != reception)
+        return;
+    const bool barred = session->state == SESSION_FED && !reception->rejoin &&
+                        reception->state == LGN_RECEPTION_TIMED_OUT;
+    session->state = barred ? SESSION_BARRED : SESSION_IDLE;
+    session->reception = NULL;
+    reception->endpoint->barred_count += barred;
+}
+
+void lgn_sessions_sweep(struct lgn_receive_endpoint *endpoint)
+{
+    struct lgn_list *list = &endpoint->session_list;
+    size_t kept = 0;
+    struct session *session = NULL;
+    LGN_LIST_EACH (session, list) {
+        if ((session->state != SESSION_IDLE && session->state != SESSION_REFUSED) ||
+            session->reception || now_of(endpoint) < session->quiet_until_ns) {
+            list->items[kept++] = session;
+            continue;
+        }
+        lgn_map_remove(&endpoint->sessions, lgn_map_key(session->stream_id, session->session_id));
+        free(session);
+    }
+    list->count = kept;
+}
+
+void lgn_sessions_free(struct lgn_receive_endpoint *endpoint)
+{
+    struct session *session = NULL;
+    LGN_LIST_EACH (session, &endpoint->session_list)
+        free(session);
+    lgn_list_free(&endpoint->session_list);
+    lgn_map_free(&endpoint->sessions);
+    lgn_map_free(&endpoint->interests);
+}
+
+/* ---- Interests ---- */
+
+static void ask_publishers(const struct lgn_interest *interest)
+{
+    struct lgn_receive_endpoint *endpoint = interest->endpoint;
+    for (int slot = 0; interest->has_session && slot < endpoint->slot_limit; slot++) {
+        struct lgn_transport *transport = endpoint->transports[slot];
+        if (transport && lgn_transport_knows_publisher(transport))
+            lgn_transport_elicit(transport, &transport->control, interest->stream_id,
+                                 interest->session_id);
+    }
+}
+
+static void take_interest(struct lgn_errand *errand)
+{
+    struct lgn_interest *interest = LGN_CONTAINER_OF(errand, struct lgn_interest, adding);
+    struct lgn_receive_endpoint *endpoint = interest->endpoint;
+    interest->next = lgn_map_get(&endpoint->interests, interest->stream_id);
+    if (lgn_map_put(&endpoint->interests, interest->stream_id, interest) < 0)
+        lgn_driver_report(endpoint->base.driver, &endpoint->base.driver->receiver);
+    ask_publishers(interest);
+}
+
+static void ask_again(struct lgn_errand *errand)
+{
+    struct lgn_interest *copy = LGN_CONTAINER_OF(errand, struct lgn_interest, adding);
+    ask_publishers(copy);
+    free(copy);
+}
+
+static void unlink_interest(struct lgn_interest *interest)
+{
+    struct lgn_map *interests = &interest->endpoint->interests;
+    struct lgn_interest *before = lgn_map_remove(interests, interest->stream_id);
+    struct lgn_interest *first = before == interest ? interest->next : before;
+    while (before && before->next != interest)
+        before = before->next;
+    if (before)
+        before->next = interest->next;
+    if (first) /* It takes the place just given up, so this cannot fail. */
+        (void)lgn_map_put(interests, interest->stream_id, first);
+}
+
+static void abandon(struct lgn_receive_endpoint *endpoint, struct session *session)
+{
+    if (session->state == SESSION_FED)
+        lgn_reception_abandon(session->reception);
+    endpoint->barred_count -= session->state == SESSION_BARRED;
+    session->state = SESSION_IDLE;
+    session->quiet_until_ns = 0;
+}
+
+static void lose_interest(struct lgn_errand *errand)
+{
+    struct lgn_interest *interest = LGN_CONTAINER_OF(errand, struct lgn_interest, removing);
+    struct lgn_receive_endpoint *endpoint = interest->endpoint;
+    unlink_interest(interest);
+    struct session *session = NULL;
+    LGN_LIST_EACH (session, &endpoint->session_list)
+        if (session->stream_id == interest->stream_id && session->state != SESSION_CREATING &&
+            !is_wanted(endpoint, session->stream_id, session->session_id))
+            abandon(endpoint, session);
+    free(interest);
+}
+
+static struct lgn_interest *post_interest(struct lgn_receive_endpoint *endpoint, int32_t stream_id,
+                                          bool has_session, int32_t session_id,
+                                          void (*run)(struct lgn_errand *errand))
+{
+    struct lgn_interest *interest = calloc(1, sizeof *interest);
+    if (!interest)
+        return NULL;
+    interest->endpoint = endpoint;
+    interest->stream_id = stream_id;
+    interest->has_session = has_session;
+    interest->session_id = session_id;
+    lgn_station_post(&endpoint->base.driver->receiver, &interest->adding, run);
+    return interest;
+}
+
+int lgn_interest_add(struct lgn_interest **interest, struct lgn_receive_endpoint *endpoint,
+                     int32_t stream_id, bool has_session, int32_t session_id)
+{
+    *interest = post_interest(endpoint, stream_id, has_session, session_id, take_interest);
+    return *interest ? 0 : lgn_fail_no_memory();
+}
+
+void lgn_interest_ask_again(struct lgn_interest *interest)
+{
+    post_interest(interest->endpoint, interest->stream_id, interest->has_session,
+                  interest->session_id, ask_again);
+}
+
+void lgn_interest_remove(struct lgn_interest *interest)
+{
+    lgn_station_post(&interest->endpoint->base.driver->receiver, &interest->removing,
+                     lose_interest);
+}

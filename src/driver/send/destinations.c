@@ -1,0 +1,242 @@
+#include "driver/send/destinations.h"
+
+#include <stdlib.h>
+
+#define DYNAMIC_TIMEOUT_NS (5 * LGN_SECOND)
+#define REST_AFTER_FAILURE_NS (10 * LGN_MS)
+
+struct destination {
+    struct lgn_send_endpoint *endpoint;
+    int64_t id; /* -1 for a dynamic one. */
+    struct lgn_place place;
+    struct lgn_watched_name name;
+    struct lgn_errand adding, removing;
+
+    /* The sender's. */
+    struct lgn_address address;
+    bool has_receiver;
+    int64_t receiver_id, heard_ns, resting_until_ns;
+};
+
+/* ---- On the sender ---- */
+
+static void publish_count(struct lgn_send_endpoint *endpoint)
+{
+    lgn_release(endpoint->destination_gauge.value, (int64_t)endpoint->destinations.count);
+}
+
+static void start_sending(struct lgn_errand *errand)
+{
+    struct destination *destination = LGN_CONTAINER_OF(errand, struct destination, adding);
+    struct lgn_driver *driver = destination->endpoint->base.driver;
+    if (lgn_list_push(&destination->endpoint->destinations, destination) < 0)
+        lgn_driver_report(driver, &driver->sender);
+    publish_count(destination->endpoint);
+}
+
+static void discard(struct destination *destination)
+{
+    lgn_list_remove(&destination->endpoint->destinations, destination);
+    publish_count(destination->endpoint);
+    free(destination);
+}
+
+static void stop_sending(struct lgn_errand *errand)
+{
+    discard(LGN_CONTAINER_OF(errand, struct destination, removing));
+}
+
+static void follow_name(struct lgn_watched_name *name, const struct lgn_address *address)
+{
+    struct destination *destination = LGN_CONTAINER_OF(name, struct destination, name);
+    destination->address = *address;
+    destination->has_receiver = false;
+}
+
+static bool has_expired(const struct destination *destination, const struct lgn_station *sender)
+{
+    return destination->endpoint->base.mode == LGN_CONTROL_DYNAMIC &&
+           sender->now.ns - destination->heard_ns > DYNAMIC_TIMEOUT_NS &&
+           lgn_station_may_time_out(sender);
+}
+
+/* What reached any destination counts as sent. The others ask for it again, since one that is
+ * unreachable must not hold up the rest. */
+int lgn_destinations_send(struct lgn_send_endpoint *endpoint, const struct lgn_datagram *datagrams,
+                          int count)
+{
+    const struct lgn_station *sender = &endpoint->base.driver->sender;
+    int most = -1;
+    struct destination *destination = NULL;
+    LGN_LIST_EACH_REVERSE (destination, &endpoint->destinations) {
+        if (has_expired(destination, sender)) {
+            discard(destination);
+            continue;
+        }
+        if (!lgn_is_address(&destination->address) ||
+            sender->now.ns < destination->resting_until_ns)
+            continue;
+        const int sent = lgn_send_endpoint_send(endpoint, &destination->address, datagrams, count);
+        if (sent < 0)
+            destination->resting_until_ns = sender->now.ns + REST_AFTER_FAILURE_NS;
+        most = (int)lgn_max(most, sent);
+    }
+    return most < 0 ? count : most;
+}
+
+/* A receiver on a host with several addresses may answer from any of them. */
+static bool leads_to(const struct destination *destination, int64_t receiver_id,
+                     const struct lgn_address *from)
+{
+    return destination->has_receiver && destination->receiver_id == receiver_id &&
+           lgn_address_port(&destination->address) == lgn_address_port(from);
+}
+
+static struct destination *find(const struct lgn_send_endpoint *endpoint, int64_t receiver_id,
+                                const struct lgn_address *from)
+{
+    struct destination *same_address = NULL;
+    struct destination *destination = NULL;
+    LGN_LIST_EACH (destination, &endpoint->destinations) {
+        if (leads_to(destination, receiver_id, from))
+            return destination;
+        if (!same_address && lgn_address_equals(&destination->address, from))
+            same_address = destination;
+    }
+    return same_address;
+}
+
+static struct destination *add_dynamic(struct lgn_send_endpoint *endpoint,
+                                       const struct lgn_address *from)
+{
+    struct lgn_driver *driver = endpoint->base.driver;
+    if (endpoint->destinations.count >= LGN_DYNAMIC_DESTINATIONS_MAX) {
+        lgn_driver_complain(
+            driver, &driver->sender,
+            "%s has its limit of %d receivers, so another is refused; use multicast",
+            endpoint->base.text, LGN_DYNAMIC_DESTINATIONS_MAX);
+        return NULL;
+    }
+    struct destination *destination = calloc(1, sizeof *destination);
+    if (!destination || lgn_list_push(&endpoint->destinations, destination) < 0) {
+        free(destination);
+        return NULL;
+    }
+    destination->endpoint = endpoint;
+    destination->id = -1;
+    destination->address = *from;
+    publish_count(endpoint);
+    return destination;
+}
+
+void lgn_destinations_on_status(struct lgn_send_endpoint *endpoint, int64_t receiver_id,
+                                const struct lgn_address *from)
+{
+    struct destination *destination = find(endpoint, receiver_id, from);
+    if (!destination && endpoint->base.mode == LGN_CONTROL_DYNAMIC)
+        destination = add_dynamic(endpoint, from);
+    if (!destination)
+        return;
+    destination->has_receiver = true;
+    destination->receiver_id = receiver_id;
+    destination->heard_ns = endpoint->base.driver->sender.now.ns;
+    lgn_name_heard(&destination->name, destination->heard_ns);
+}
+
+int64_t lgn_destinations_find_id(const struct lgn_send_endpoint *endpoint, int64_t receiver_id,
+                                 const struct lgn_address *from)
+{
+    const struct destination *destination = find(endpoint, receiver_id, from);
+    return destination ? destination->id : -1;
+}
+
+void lgn_destinations_free(struct lgn_send_endpoint *endpoint)
+{
+    struct destination *destination = NULL;
+    LGN_LIST_EACH (destination, &endpoint->destinations)
+        free(destination);
+    lgn_list_free(&endpoint->destinations);
+}
+
+/* ---- On the conductor ---- */
+
+static int check(const struct lgn_send_endpoint *endpoint, const struct lgn_channel *channel)
+{
+    if (endpoint->base.mode != LGN_CONTROL_MANUAL || !endpoint->has_destinations)
+        return lgn_fail(-EINVAL,
+                        "%s takes no destinations; add the publication with "
+                        "control-mode=manual",
+                        endpoint->base.text);
+    if (!channel)
+        return 0;
+    if (channel->uri.spy || !channel->endpoint.given || channel->endpoint.name.port == 0)
+        return lgn_fail(-EINVAL,
+                        "a publication's destination must be aeron:udp?endpoint=HOST:PORT, "
+                        "with a port above 0");
+    return lgn_destination_params_check(channel);
+}
+
+int lgn_destination_add(struct lgn_send_endpoint *endpoint, const struct lgn_channel *channel,
+                        int64_t id)
+{
+    struct lgn_driver *driver = endpoint->base.driver;
+    int rc = check(endpoint, channel);
+    if (rc == 0)
+        rc = lgn_list_reserve(&endpoint->added, endpoint->added.count + 1);
+    if (rc < 0)
+        return rc;
+    struct destination *destination = calloc(1, sizeof *destination);
+    if (!destination)
+        return lgn_fail_no_memory();
+    destination->endpoint = endpoint;
+    destination->id = id;
+    destination->place = channel->endpoint;
+    destination->address = channel->endpoint.address;
+    rc = lgn_name_watch(driver, &destination->name, &channel->endpoint, &driver->sender,
+                        follow_name);
+    if (rc < 0) {
+        free(destination);
+        return rc;
+    }
+    (void)lgn_list_push(&endpoint->added, destination);
+    lgn_station_post(&driver->sender, &destination->adding, start_sending);
+    return 0;
+}
+
+static void withdraw(struct destination *destination)
+{
+    struct lgn_driver *driver = destination->endpoint->base.driver;
+    lgn_list_remove(&destination->endpoint->added, destination);
+    lgn_name_unwatch(driver, &destination->name);
+    lgn_station_post(&driver->sender, &destination->removing, stop_sending);
+}
+
+/* By name as well, since the name may have moved or vanished since it was added. */
+static bool is_place(const struct lgn_place *a, const struct lgn_place *b)
+{
+    return (lgn_is_address(&a->address) && lgn_address_equals(&a->address, &b->address)) ||
+           (a->name.port == b->name.port && strcmp(a->name.host, b->name.host) == 0);
+}
+
+int lgn_destination_remove(struct lgn_send_endpoint *endpoint, const struct lgn_channel *channel,
+                           int64_t id)
+{
+    const int rc = check(endpoint, channel);
+    if (rc < 0)
+        return rc;
+    struct destination *destination = NULL;
+    LGN_LIST_EACH (destination, &endpoint->added)
+        if (channel ? is_place(&destination->place, &channel->endpoint) : destination->id == id) {
+            withdraw(destination);
+            break;
+        }
+    return 0;
+}
+
+void lgn_destinations_forget(struct lgn_send_endpoint *endpoint)
+{
+    struct destination *destination = NULL;
+    LGN_LIST_EACH_REVERSE (destination, &endpoint->added)
+        withdraw(destination);
+    lgn_list_free(&endpoint->added);
+}

@@ -1,0 +1,224 @@
+#include "driver/send/feedback.h"
+
+#include <stdlib.h>
+
+#include "driver/send/destinations.h"
+#include "driver/send/transmitter.h"
+#include "driver/stream/response.h"
+
+#define RESPONSE_SETUP_INTERVAL_NS LGN_MS
+
+/* News for the conductor. It holds no pointer to the publication, which may be gone by then. */
+struct notice {
+    struct lgn_errand errand;
+    struct lgn_driver *driver;
+    struct lgn_response response;
+    char text[LGN_ERROR_FRAME_TEXT_MAX];
+};
+
+static struct notice *new_notice(struct lgn_driver *driver)
+{
+    struct notice *notice = calloc(1, sizeof *notice);
+    if (notice)
+        notice->driver = driver;
+    return notice;
+}
+
+/* A receiver trails by its window and at most one padding frame. One that is fed by a second sender
+ * as well may lead. */
+static bool is_plausible(const struct lgn_transmitter *tx, int64_t position)
+{
+    const int32_t term_length = tx->log->terms.length;
+    return position >= tx->position - term_length / 2 - 2 * (int64_t)lgn_max_message(term_length) &&
+           position <= tx->position + term_length / 2;
+}
+
+static void on_status(struct lgn_transmitter *tx, const struct lgn_status_frame *status,
+                      const struct lgn_address *from)
+{
+    const int64_t now_ns = tx->driver->sender.now.ns;
+    const struct lgn_flow_report report = {
+        .receiver_id = status->receiver_id,
+        .position = lgn_position(tx->log->terms, status->term_id, status->term_offset),
+        .window = status->window,
+        .has_group_tag = lgn_status_has_group_tag(status),
+        .group_tag = status->group_tag,
+    };
+    if (!lgn_status_fits(status, tx->log->terms.length)) {
+        lgn_tally(tx->driver, LGN_SYS_INVALID_PACKETS, 1);
+    } else if (status->header.flags & LGN_STATUS_SEND_SETUP) {
+        if (tx->is_response)
+            tx->peer = *from;
+        if (!tx->ended)
+            lgn_flow_on_elicit(&tx->flow, &report, now_ns);
+        lgn_transmitter_on_elicit(tx);
+    } else if (!is_plausible(tx, report.position)) {
+        lgn_tally(tx->driver, LGN_SYS_STATUS_REJECTED, 1);
+    } else if (status->header.flags & LGN_STATUS_END_OF_STREAM) {
+        lgn_flow_on_leave(&tx->flow, &report, now_ns);
+        tx->receiver_has_left = true;
+    } else {
+        lgn_flow_on_status(&tx->flow, &report, now_ns);
+        lgn_transmitter_on_receiver(tx, status->receiver_id);
+        if (tx->receiver_has_left)
+            tx->receiver_has_left = false;
+    }
+    lgn_transmitter_publish_flow(tx);
+}
+
+static void on_nak(struct lgn_transmitter *tx, const struct lgn_nak_frame *nak)
+{
+    if (!lgn_nak_fits(nak, tx->log->terms.length)) {
+        lgn_tally(tx->driver, LGN_SYS_INVALID_PACKETS, 1);
+        return;
+    }
+    lgn_increase(tx->nak_gauge.value, 1);
+    const int64_t position = lgn_position(tx->log->terms, nak->term_id, nak->term_offset);
+    if (position < 0 || tx->revoked)
+        return;
+    if (lgn_retransmits_on_nak(&tx->retransmits, position, nak->length, tx->position,
+                               tx->driver->sender.now.ns) == LGN_NAK_OVERFLOW)
+        lgn_tally(tx->driver, LGN_SYS_RETRANSMIT_OVERFLOWS, 1);
+    lgn_transmitter_resend_due(tx);
+}
+
+static void tell_clients(struct lgn_errand *errand)
+{
+    struct notice *notice = LGN_CONTAINER_OF(errand, struct notice, errand);
+    lgn_driver_respond(notice->driver, &notice->response);
+    free(notice);
+}
+
+static void set_source(struct lgn_response *response, const struct lgn_address *from)
+{
+    response->port = lgn_address_port(from);
+    if (from->any.sa_family == AF_INET6) {
+        response->address_type = LGN_ADDRESS_TYPE_IPV6;
+        memcpy(response->address, &from->v6.sin6_addr, sizeof from->v6.sin6_addr);
+    } else {
+        response->address_type = LGN_ADDRESS_TYPE_IPV4;
+        memcpy(response->address, &from->v4.sin_addr, sizeof from->v4.sin_addr);
+    }
+}
+
+static void on_error(struct lgn_transmitter *tx, const struct lgn_error_frame *error,
+                     const struct lgn_address *from)
+{
+    const struct lgn_flow_report report = {
+        .receiver_id = error->receiver_id,
+        .has_group_tag = (error->header.flags & LGN_ERROR_HAS_GROUP_TAG) != 0,
+        .group_tag = error->group_tag,
+    };
+    const bool was_live = lgn_flow_on_leave(&tx->flow, &report, tx->driver->sender.now.ns);
+    lgn_transmitter_publish_flow(tx);
+    struct notice *notice = was_live ? new_notice(tx->driver) : NULL;
+    if (!notice)
+        return;
+    memcpy(notice->text, error->text, (size_t)error->text_length);
+    notice->response = (struct lgn_response){
+        .type = LGN_ON_PUBLICATION_ERROR,
+        .correlation_id = tx->id,
+        .registration_id = lgn_destinations_find_id(tx->endpoint, error->receiver_id, from),
+        .session_id = error->session_id,
+        .stream_id = error->stream_id,
+        .receiver_id = error->receiver_id,
+        .group_tag = report.has_group_tag ? error->group_tag : -1,
+        .code = error->code,
+        .text = {notice->text, (size_t)error->text_length},
+    };
+    set_source(&notice->response, from);
+    lgn_station_post(&tx->driver->conductor, &notice->errand, tell_clients);
+}
+
+static void on_rttm(struct lgn_transmitter *tx, const struct lgn_rttm_frame *request)
+{
+    if (!(request->header.flags & LGN_RTTM_WANTS_REPLY))
+        return;
+    lgn_transmitter_await_newcomer(tx);
+    struct lgn_rttm_frame reply = *request;
+    reply.header = lgn_udp_header_of(LGN_FRAME_RTTM, 0, sizeof reply);
+    reply.delta_ns = 0;
+    lgn_transmitter_send_frame(tx, &reply, sizeof reply);
+}
+
+static void tell_subscription(struct lgn_errand *errand)
+{
+    struct notice *notice = LGN_CONTAINER_OF(errand, struct notice, errand);
+    lgn_response_on_setup(notice->driver, notice->response.registration_id,
+                          notice->response.session_id);
+    free(notice);
+}
+
+static void on_response_setup(struct lgn_transmitter *tx,
+                              const struct lgn_response_setup_frame *setup)
+{
+    const int64_t now_ns = tx->driver->sender.now.ns;
+    if (tx->response_subscription_id == LGN_NO_RESPONSE || now_ns < tx->response_setup_ns)
+        return;
+    tx->response_setup_ns = now_ns + RESPONSE_SETUP_INTERVAL_NS;
+    struct notice *notice = new_notice(tx->driver);
+    if (!notice)
+        return;
+    notice->response.registration_id = tx->response_subscription_id;
+    notice->response.session_id = setup->response_session_id;
+    lgn_station_post(&tx->driver->conductor, &notice->errand, tell_subscription);
+}
+
+/* What counts whether or not the frame names a publication. False if it is not for a sender. */
+static bool note_arrival(struct lgn_send_endpoint *endpoint, const union lgn_udp_frame *frame,
+                         const struct lgn_address *from)
+{
+    struct lgn_driver *driver = endpoint->base.driver;
+    switch (frame->header.type) {
+    case LGN_FRAME_STATUS:
+        lgn_tally(driver, LGN_SYS_STATUS_RECEIVED, 1);
+        lgn_name_heard(&endpoint->name, driver->sender.now.ns);
+        if (endpoint->has_destinations)
+            lgn_destinations_on_status(endpoint, frame->status.receiver_id, from);
+        return true;
+    case LGN_FRAME_NAK:
+        lgn_tally(driver, LGN_SYS_NAKS_RECEIVED, 1);
+        return true;
+    case LGN_FRAME_ERROR:
+        lgn_tally(driver, LGN_SYS_ERROR_FRAMES_RECEIVED, 1);
+        return true;
+    default:
+        return frame->header.type == LGN_FRAME_RTTM ||
+               frame->header.type == LGN_FRAME_RESPONSE_SETUP;
+    }
+}
+
+static void on_packet(struct lgn_send_endpoint *endpoint, const struct lgn_packet *packet)
+{
+    union lgn_udp_frame frame;
+    const int type = lgn_udp_decode(&frame, packet->bytes, packet->length);
+    if (type == -EBADMSG)
+        lgn_tally(endpoint->base.driver, LGN_SYS_INVALID_PACKETS, 1);
+    if (type < 0 || !note_arrival(endpoint, &frame, packet->from))
+        return;
+    struct lgn_transmitter *tx = lgn_map_get(
+        &endpoint->transmitters, lgn_map_key(frame.control.stream_id, frame.control.session_id));
+    if (!tx)
+        return;
+
+    if (type == LGN_FRAME_STATUS)
+        on_status(tx, &frame.status, packet->from);
+    else if (type == LGN_FRAME_NAK)
+        on_nak(tx, &frame.nak);
+    else if (type == LGN_FRAME_ERROR)
+        on_error(tx, &frame.error, packet->from);
+    else if (type == LGN_FRAME_RTTM)
+        on_rttm(tx, &frame.rttm);
+    else
+        on_response_setup(tx, &frame.response_setup);
+
+    struct lgn_station *sender = &tx->driver->sender;
+    if (tx->blocked || tx->owes_setup)
+        lgn_rota_promote(&sender->rota, &tx->turn, sender->now.ns);
+}
+
+void lgn_feedback_on_packets(struct lgn_socket *socket, struct lgn_packet *packets, int count)
+{
+    for (int i = 0; i < count; i++)
+        on_packet(socket->context, &packets[i]);
+}

@@ -1,0 +1,218 @@
+#include "driver/send/send_endpoint.h"
+
+#include <stdlib.h>
+
+#include "driver/send/destinations.h"
+#include "driver/send/feedback.h"
+
+/* ---- On the sender ---- */
+
+static void start_polling(struct lgn_errand *errand)
+{
+    struct lgn_send_endpoint *endpoint =
+        LGN_CONTAINER_OF(errand, struct lgn_send_endpoint, opening);
+    struct lgn_driver *driver = endpoint->base.driver;
+    endpoint->polled = lgn_station_add_socket(&driver->sender, endpoint->socket) == 0;
+    if (!endpoint->polled) {
+        lgn_release(endpoint->base.status.value, LGN_CHANNEL_ERRORED);
+        lgn_driver_report(driver, &driver->sender);
+    }
+}
+
+static void follow_name(struct lgn_watched_name *name, const struct lgn_address *address)
+{
+    struct lgn_send_endpoint *endpoint = LGN_CONTAINER_OF(name, struct lgn_send_endpoint, name);
+    struct lgn_driver *driver = endpoint->base.driver;
+    endpoint->target = *address;
+    if (endpoint->connected && endpoint->socket->ops->connect(endpoint->socket, address) < 0)
+        lgn_driver_report(driver, &driver->sender);
+}
+
+static void finish_closing(struct lgn_errand *errand);
+
+static void close_socket(struct lgn_errand *errand)
+{
+    struct lgn_send_endpoint *endpoint =
+        LGN_CONTAINER_OF(errand, struct lgn_send_endpoint, closing);
+    struct lgn_driver *driver = endpoint->base.driver;
+    if (endpoint->polled)
+        lgn_station_remove_socket(&driver->sender, endpoint->socket);
+    endpoint->socket->ops->close(endpoint->socket);
+    lgn_destinations_free(endpoint);
+    lgn_map_free(&endpoint->transmitters);
+    lgn_station_post(&driver->conductor, errand, finish_closing);
+}
+
+int lgn_send_endpoint_send(struct lgn_send_endpoint *endpoint, const struct lgn_address *peer,
+                           const struct lgn_datagram *datagrams, int count)
+{
+    if (!peer && !endpoint->connected)
+        peer = &endpoint->target;
+    struct lgn_driver *driver = endpoint->base.driver;
+    const int sent = endpoint->socket->ops->send(endpoint->socket, peer, datagrams, count);
+    if (sent < 0)
+        lgn_driver_report(driver, &driver->sender);
+    else if (sent < count)
+        lgn_tally(driver, LGN_SYS_SHORT_SENDS, 1);
+    return sent;
+}
+
+/* ---- On the conductor ---- */
+
+static void destroy(struct lgn_send_endpoint *endpoint)
+{
+    lgn_gauge_free(endpoint->base.driver, &endpoint->address_gauge);
+    lgn_gauge_free(endpoint->base.driver, &endpoint->destination_gauge);
+    lgn_endpoint_free(&endpoint->base);
+    free(endpoint);
+}
+
+static void finish_closing(struct lgn_errand *errand)
+{
+    struct lgn_send_endpoint *endpoint =
+        LGN_CONTAINER_OF(errand, struct lgn_send_endpoint, closing);
+    endpoint->base.driver->closing_sockets--;
+    destroy(endpoint);
+}
+
+static int check_channel(const struct lgn_channel *channel)
+{
+    if (!channel->endpoint.given && !channel->control.given && channel->mode != LGN_CONTROL_MANUAL)
+        return lgn_fail(-EINVAL, "there is no address, and no open channel has this tag; add "
+                                 "endpoint, control or control-mode=manual");
+    if (channel->mode != LGN_CONTROL_NONE)
+        return 0;
+    if (!channel->endpoint.given)
+        return lgn_fail(LGN_REFUSED, "control alone gives nowhere to send; add endpoint or "
+                                     "control-mode");
+    if (channel->endpoint.name.port == 0)
+        return lgn_fail(LGN_REFUSED, "a publication cannot send to port 0; name the port");
+    return 0;
+}
+
+static int open_socket(struct lgn_send_endpoint *endpoint, const struct lgn_channel *channel)
+{
+    struct lgn_driver *driver = endpoint->base.driver;
+    struct lgn_socket_spec spec = {.bind = channel->interface.address};
+    struct lgn_port_range *ports = NULL;
+    if (channel->multicast) {
+        spec.bind = lgn_address_wildcard(channel->endpoint.address.any.sa_family,
+                                         channel->endpoint.name.port);
+        spec.group = channel->control_group;
+        spec.interface = channel->interface;
+        spec.multicast_ttl = endpoint->base.params.ttl;
+    } else if (channel->control.given) {
+        spec.bind = channel->control.address;
+        ports = &driver->sender_ports;
+    }
+    endpoint->target = channel->endpoint.address;
+    endpoint->connected =
+        channel->mode == LGN_CONTROL_NONE && !channel->multicast && driver->config.connect_sockets;
+    if (endpoint->connected)
+        spec.peer = endpoint->target;
+
+    const int rc = lgn_endpoint_open_socket(&endpoint->base, &spec, ports, &endpoint->socket);
+    if (rc != 0)
+        return rc;
+    endpoint->base.granted_sndbuf = endpoint->socket->send_buffer;
+    endpoint->base.granted_rcvbuf = endpoint->socket->receive_buffer;
+    endpoint->socket->on_packets = lgn_feedback_on_packets;
+    endpoint->socket->context = endpoint;
+    return 0;
+}
+
+static int add_gauges(struct lgn_send_endpoint *endpoint, const struct lgn_gauge_owner *owner)
+{
+    struct lgn_driver *driver = endpoint->base.driver;
+    const struct lgn_address *bound = &endpoint->socket->bound;
+    int rc = lgn_gauge_add_channel(driver, &endpoint->base.status, LGN_TYPE_SND_CHANNEL,
+                                   "snd-channel", owner, bound, LGN_CHANNEL_ACTIVE);
+    if (rc == 0)
+        rc = lgn_gauge_add_socket(driver, &endpoint->address_gauge, "snd-local-sockaddr", owner,
+                                  endpoint->base.status.id, bound);
+    if (rc == 0 && endpoint->has_destinations)
+        rc = lgn_gauge_add_channel(driver, &endpoint->destination_gauge, LGN_TYPE_DESTINATIONS,
+                                   "mdc-num-dest", owner, NULL, 0);
+    return rc;
+}
+
+static int set_up(struct lgn_send_endpoint *endpoint, const struct lgn_channel *channel,
+                  const struct lgn_gauge_owner *owner)
+{
+    struct lgn_driver *driver = endpoint->base.driver;
+    endpoint->multicast = channel->multicast;
+    endpoint->has_destinations = !channel->multicast && (channel->mode == LGN_CONTROL_MANUAL ||
+                                                         channel->mode == LGN_CONTROL_DYNAMIC);
+    int rc = lgn_list_reserve(&driver->send_endpoints, driver->send_endpoints.count + 1);
+    if (rc == 0)
+        rc = open_socket(endpoint, channel);
+    if (rc != 0)
+        return rc;
+    rc = add_gauges(endpoint, owner);
+    if (rc == 0 && channel->mode == LGN_CONTROL_NONE && !channel->multicast)
+        rc = lgn_name_watch(driver, &endpoint->name, &channel->endpoint, &driver->sender,
+                            follow_name);
+    if (rc < 0) {
+        endpoint->socket->ops->close(endpoint->socket);
+        return rc;
+    }
+    (void)lgn_list_push(&driver->send_endpoints, &endpoint->base);
+    lgn_station_post(&driver->sender, &endpoint->opening, start_polling);
+    return 0;
+}
+
+static int create(struct lgn_driver *driver, const struct lgn_channel *channel,
+                  const struct lgn_endpoint_params *params, const struct lgn_gauge_owner *owner,
+                  struct lgn_endpoint **created)
+{
+    int rc = check_channel(channel);
+    if (rc < 0)
+        return rc;
+    struct lgn_send_endpoint *endpoint = calloc(1, sizeof *endpoint);
+    if (!endpoint)
+        return lgn_fail_no_memory();
+    rc = lgn_endpoint_init(&endpoint->base, driver, channel, params);
+    if (rc == 0)
+        rc = set_up(endpoint, channel, owner);
+    if (rc == 0)
+        *created = &endpoint->base;
+    else
+        destroy(endpoint);
+    return rc;
+}
+
+int lgn_send_endpoint_acquire(struct lgn_driver *driver, const struct lgn_channel *channel,
+                              const struct lgn_gauge_owner *owner,
+                              struct lgn_send_endpoint **endpoint)
+{
+    struct lgn_endpoint_params params;
+    struct lgn_endpoint *found = NULL;
+    int rc = lgn_endpoint_params_parse(&params, &driver->config, channel);
+    if (rc == 0)
+        rc = lgn_endpoint_find(&driver->send_endpoints, channel, &params, &found);
+    if (rc == 0 && !found)
+        rc = create(driver, channel, &params, owner, &found);
+    if (rc != 0)
+        return rc;
+    if (found->params.send_stamp != params.send_stamp)
+        return lgn_fail(-EINVAL,
+                        "channel-snd-ts-offset differs from that of %s, which has the "
+                        "same socket; make them agree",
+                        found->text);
+    found->users++;
+    *endpoint = LGN_CONTAINER_OF(found, struct lgn_send_endpoint, base);
+    return 0;
+}
+
+void lgn_send_endpoint_release(struct lgn_send_endpoint *endpoint)
+{
+    if (--endpoint->base.users > 0)
+        return;
+    struct lgn_driver *driver = endpoint->base.driver;
+    lgn_list_remove(&driver->send_endpoints, &endpoint->base);
+    lgn_name_unwatch(driver, &endpoint->name);
+    lgn_destinations_forget(endpoint);
+    lgn_release(endpoint->base.status.value, LGN_CHANNEL_CLOSING);
+    driver->closing_sockets++;
+    lgn_station_post(&driver->sender, &endpoint->closing, close_socket);
+}

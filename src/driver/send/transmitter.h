@@ -1,0 +1,63 @@
+/* The sender's half of a network publication: data, setup frames, heartbeats and retransmissions.
+ *
+ * Invariant: everything below `position` has been sent once, or was read by spies while there was
+ * no receiver.
+ * Thread: the conductor fills in the first group of fields and starts it. From then until it has
+ * stopped, the last group is the sender's.
+ */
+#pragma once
+
+#include "driver/flow/retransmits.h"
+#include "driver/send/filling.h"
+#include "driver/send/send_endpoint.h"
+#include "shm/log_buffer.h"
+
+struct lgn_transmitter {
+    struct lgn_driver *driver;
+    struct lgn_send_endpoint *endpoint;
+    const struct lgn_log_buffer *log;
+    int64_t id;
+    int64_t response_subscription_id; /* Of a request publication, or LGN_NO_RESPONSE. */
+    int64_t report_step;              /* The conductor is woken each time this much is sent. */
+    bool is_response, signal_eos;
+    struct lgn_gauge position_gauge, limit_gauge, blocked_gauge, nak_gauge, receiver_gauge;
+    struct lgn_errand starting, finishing, stopping;
+    void (*on_stopped)(struct lgn_errand *stopping); /* Runs on the conductor. */
+    int64_t final_position;                          /* These two travel with `finishing`. */
+    bool final_revoked;
+
+    _Atomic int64_t spied_position; /* From the conductor: how far to skip without receivers. */
+    _Atomic int64_t sent_position;  /* These four are from the sender. */
+    _Atomic bool has_receivers, is_connected, receiver_has_left;
+    char before_sender[LGN_CACHE_LINE];
+
+    struct lgn_turn turn;
+    struct lgn_flow flow;
+    struct lgn_retransmits retransmits;
+    struct lgn_filling filling;
+    struct lgn_address peer; /* Of a response publication. */
+    int64_t position, reported_position, end_position;
+    int64_t setup_due_ns, setup_sent_ns, setup_interval_ns;
+    int64_t heartbeat_due_ns, probe_interval_ns;
+    int64_t resume_ns, hold_skipping_until_ns, response_setup_ns;
+    bool has_been_heard, owes_setup, blocked, ended, revoked;
+};
+
+/* For the conductor. A zeroed transmitter may be freed, and one that was started must be stopped.
+ */
+int lgn_transmitter_init(struct lgn_transmitter *tx, const struct lgn_flow_config *flow,
+                         int32_t max_resend, const struct lgn_gauge_owner *owner, int64_t position);
+void lgn_transmitter_start(struct lgn_transmitter *tx);
+void lgn_transmitter_finish(struct lgn_transmitter *tx, int64_t position, bool revoked);
+void lgn_transmitter_stop(struct lgn_transmitter *tx);
+void lgn_transmitter_free(struct lgn_transmitter *tx);
+
+/* For the sender. */
+int lgn_transmitter_send_frame(struct lgn_transmitter *tx, const void *frame, size_t length);
+int lgn_transmitter_resend_due(struct lgn_transmitter *tx);
+void lgn_transmitter_await_newcomer(struct lgn_transmitter *tx);
+void lgn_transmitter_on_elicit(struct lgn_transmitter *tx);
+void lgn_transmitter_on_receiver(struct lgn_transmitter *tx, int64_t receiver_id);
+
+/* Call it after anything that may have changed `flow`. */
+void lgn_transmitter_publish_flow(struct lgn_transmitter *tx);

@@ -1,0 +1,289 @@
+#include "driver/stream/pub.h"
+
+#include <stdlib.h>
+
+#include "driver/stream/readers.h"
+#include "driver/stream/response.h"
+#include "driver/stream/sub.h"
+
+#define PROMPT_TICK_NS (2 * LGN_MS)
+
+static int64_t now_of(const struct lgn_pub *pub)
+{
+    return pub->stream.driver->conductor.now.ns;
+}
+
+static void enter(struct lgn_pub *pub, enum lgn_pub_state state)
+{
+    pub->state = state;
+    pub->state_ns = now_of(pub);
+}
+
+/* ---- As a stream ---- */
+
+static bool matches(const struct lgn_pub *pub, const struct lgn_sub *sub)
+{
+    const bool wants_session = lgn_sub_wants_session(sub, pub->params.session_id);
+    if (!pub->endpoint)
+        return sub->kind == LGN_SUB_IPC && wants_session;
+    const struct lgn_endpoint *endpoint = &pub->endpoint->base;
+    return sub->kind == LGN_SUB_SPY &&
+           ((sub->spied_tag != LGN_NO_TAG && sub->spied_tag == endpoint->tag) ||
+            (wants_session && !endpoint->anonymous &&
+             strcmp(sub->spied_canonical, endpoint->canonical) == 0));
+}
+
+static int64_t join_position(const struct lgn_stream *stream)
+{
+    const struct lgn_pub *pub = lgn_pub_of(stream);
+    const int64_t produced = lgn_log_producer_position(&stream->log);
+    if (!pub->endpoint)
+        return lgn_max(pub->clean_target,
+                       lgn_min(lgn_readers_slowest_active(stream, stream->furthest), produced));
+    /* The sender may not have caught up with the spies yet, but it will. */
+    const bool follows_spies = pub->params.spies_connect && !pub->transmitter.has_receivers;
+    return lgn_max(lgn_pub_sent_position(pub),
+                   follows_spies ? lgn_min(stream->furthest, produced) : 0);
+}
+
+static bool admits(const struct lgn_stream *stream, const struct lgn_sub *sub)
+{
+    const struct lgn_pub *pub = lgn_pub_of(stream);
+    if (pub->rejected_until_ns != 0 || !matches(pub, sub))
+        return false;
+    return pub->state == LGN_PUB_ACTIVE ||
+           (pub->state == LGN_PUB_DRAINING && stream->readers.count > 0 &&
+            join_position(stream) < pub->end_position);
+}
+
+static void on_readers_changed(struct lgn_stream *stream)
+{
+    struct lgn_pub *pub = lgn_pub_of(stream);
+    struct lgn_driver *driver = stream->driver;
+    lgn_pub_refresh(pub);
+    /* Its memory may be what the next publication needs. */
+    if (!pub->endpoint && pub->state != LGN_PUB_ACTIVE && stream->readers.count == 0)
+        driver->next_tick_ns = lgn_min(driver->next_tick_ns, now_of(pub) + PROMPT_TICK_NS);
+}
+
+static void destroy(struct lgn_stream *stream)
+{
+    free(lgn_pub_of(stream));
+}
+
+const struct lgn_stream_ops lgn_pub_ops = {admits, join_position, on_readers_changed, destroy};
+
+struct lgn_pub *lgn_pub_find(const struct lgn_driver *driver, int64_t id)
+{
+    const struct lgn_stream *stream = NULL;
+    LGN_LIST_EACH (stream, &driver->pubs)
+        if (stream->spec.correlation_id == id && lgn_pub_of(stream)->state != LGN_PUB_CREATING)
+            return lgn_pub_of(stream);
+    return NULL;
+}
+
+/* ---- Handles ---- */
+
+void lgn_pub_add_handle(struct lgn_pub *pub, const struct lgn_command *command, bool is_stock)
+{
+    struct lgn_stream *stream = &pub->stream;
+    const bool exclusive = stream->spec.type == LGN_LOG_TYPE_EXCLUSIVE;
+    if (is_stock) /* It may map the log even after it has asked to remove the handle. */
+        lgn_stream_keep_file(stream, now_of(pub));
+    pub->stock_handles += is_stock;
+    lgn_driver_respond(
+        stream->driver,
+        &(struct lgn_response){
+            .type = exclusive ? LGN_ON_EXCLUSIVE_PUBLICATION_READY : LGN_ON_PUBLICATION_READY,
+            .correlation_id = command->correlation_id,
+            .registration_id = stream->spec.correlation_id,
+            .session_id = stream->spec.session_id,
+            .stream_id = stream->spec.stream_id,
+            .counter_id = pub->limit_gauge.id,
+            .status_id = pub->endpoint ? pub->endpoint->base.status.id : LGN_NO_COUNTER,
+            .text = lgn_span_of(stream->path)});
+    if (pub->handles++ > 0)
+        return;
+    if (pub->is_response)
+        lgn_response_offer(pub);
+    lgn_readers_link_all(stream);
+}
+
+static void end_stream(struct lgn_pub *pub)
+{
+    struct lgn_log_buffer *log = &pub->stream.log;
+    enter(pub, pub->revoked ? LGN_PUB_LINGERING : LGN_PUB_DRAINING);
+    pub->end_position = lgn_log_producer_position(log);
+    lgn_pub_set_limit(pub, pub->end_position);
+    lgn_release(pub->position_gauge.value, pub->end_position);
+    lgn_release(&log->meta->end_of_stream_position, pub->end_position);
+    lgn_stream_ring(&pub->stream);
+    on_readers_changed(&pub->stream);
+    if (pub->endpoint)
+        lgn_transmitter_finish(&pub->transmitter, pub->end_position, pub->revoked);
+}
+
+static void revoke_stream(struct lgn_pub *pub)
+{
+    pub->revoked = true;
+    atomic_store(&pub->stream.log.meta->revoked, 1);
+    lgn_tally(pub->stream.driver, LGN_SYS_PUBLICATIONS_REVOKED, 1);
+    end_stream(pub);
+    lgn_readers_withdraw_all(&pub->stream);
+}
+
+void lgn_pub_remove_handle(struct lgn_pub *pub, bool is_stock, bool revoke)
+{
+    pub->handles--;
+    pub->stock_handles -= is_stock;
+    /* A driver that stops does not end its streams: their publishers may have had more to say. */
+    if (pub->state != LGN_PUB_ACTIVE || pub->stream.driver->closing)
+        return;
+    if (revoke)
+        revoke_stream(pub);
+    else if (pub->handles == 0)
+        end_stream(pub);
+}
+
+void lgn_pub_reject(struct lgn_pub *pub, struct lgn_span reason)
+{
+    struct lgn_driver *driver = pub->stream.driver;
+    lgn_driver_respond(driver,
+                       &(struct lgn_response){.type = LGN_ON_PUBLICATION_ERROR,
+                                              .correlation_id = pub->stream.spec.correlation_id,
+                                              .registration_id = -1,
+                                              .session_id = pub->stream.spec.session_id,
+                                              .stream_id = pub->stream.spec.stream_id,
+                                              .receiver_id = -1,
+                                              .group_tag = -1,
+                                              .address_type = LGN_ADDRESS_TYPE_IPV4,
+                                              .address = {127, 0, 0, 1},
+                                              .code = LGN_DRIVER_IMAGE_REJECTED,
+                                              .text = reason});
+    pub->rejected_until_ns = lgn_add_saturating(now_of(pub), driver->config.image_liveness_ns);
+    lgn_readers_withdraw_all(&pub->stream);
+}
+
+/* ---- The end ---- */
+
+void lgn_pub_discard(struct lgn_pub *pub)
+{
+    struct lgn_driver *driver = pub->stream.driver;
+    lgn_list_remove(&driver->pubs, &pub->stream);
+    lgn_gauge_free(driver, &pub->limit_gauge);
+    lgn_gauge_free(driver, &pub->position_gauge);
+    if (pub->endpoint) {
+        lgn_transmitter_free(&pub->transmitter);
+        lgn_send_endpoint_release(pub->endpoint);
+    }
+    lgn_stream_delete(&pub->stream);
+}
+
+static void retire(struct lgn_pub *pub)
+{
+    struct lgn_driver *driver = pub->stream.driver;
+    enter(pub, LGN_PUB_LINGERING);
+    lgn_readers_withdraw_all(&pub->stream);
+    if (!pub->endpoint) {
+        lgn_pub_discard(pub);
+        return;
+    }
+    if (pub->is_response)
+        lgn_response_settle(pub);
+    lgn_list_remove(&driver->pubs, &pub->stream);
+    lgn_transmitter_stop(&pub->transmitter);
+}
+
+/* ---- Timers ---- */
+
+/* Where a hole would stop the stream. */
+static int64_t leading_position(const struct lgn_pub *pub)
+{
+    return pub->endpoint ? lgn_pub_sent_position(pub) : pub->stream.furthest;
+}
+
+static void unblock(struct lgn_pub *pub, int64_t position)
+{
+    if (position < pub->clean_target ||
+        !lgn_log_unblock(&pub->stream.log, position, pub->state == LGN_PUB_DRAINING))
+        return;
+    lgn_tally(pub->stream.driver, LGN_SYS_UNBLOCKED_PUBLICATIONS, 1);
+    lgn_stream_ring(&pub->stream);
+}
+
+static void unblock_if_stuck(struct lgn_pub *pub, int64_t produced, int64_t elapsed_ns)
+{
+    const int64_t position = leading_position(pub);
+    if (position != pub->stuck_position || produced <= position) {
+        pub->stuck_position = position;
+        pub->stuck_ns = 0;
+        return;
+    }
+    pub->stuck_ns += elapsed_ns;
+    if (pub->stuck_ns > pub->stream.driver->config.unblock_timeout_ns)
+        unblock(pub, position);
+}
+
+static void when_active(struct lgn_pub *pub, int64_t elapsed_ns)
+{
+    const int64_t produced = lgn_log_producer_position(&pub->stream.log);
+    lgn_release(pub->position_gauge.value, produced);
+    lgn_readers_check_tethers(&pub->stream, leading_position(pub), pub->params.window);
+    if (pub->stream.spec.type == LGN_LOG_TYPE_CONCURRENT)
+        unblock_if_stuck(pub, produced, elapsed_ns);
+    if (pub->rejected_until_ns != 0 && now_of(pub) >= pub->rejected_until_ns) {
+        pub->rejected_until_ns = 0;
+        lgn_readers_link_all(&pub->stream);
+    }
+}
+
+static void when_draining(struct lgn_pub *pub)
+{
+    /* Subscribers get a moment to notice even an empty stream, and receivers to answer. */
+    const bool has_audience = pub->endpoint || pub->stream.readers.count > 0;
+    if (has_audience && now_of(pub) - pub->state_ns < pub->stream.driver->tick_ns)
+        return;
+    const struct lgn_reader_span span = lgn_readers_span(&pub->stream);
+    const bool is_read = span.count == 0 || span.slowest >= pub->end_position;
+    const bool is_sent = !pub->endpoint || !pub->transmitter.has_receivers ||
+                         lgn_pub_sent_position(pub) >= pub->end_position;
+    if (is_read && is_sent) {
+        enter(pub, LGN_PUB_LINGERING);
+        lgn_readers_withdraw_all(&pub->stream);
+        return;
+    }
+    const int64_t leader = is_sent ? span.fastest : leading_position(pub);
+    if (leader < pub->end_position)
+        unblock(pub, leader);
+    lgn_readers_check_tethers(&pub->stream, leader, pub->params.window);
+}
+
+/* Even linger=0 leaves a timer interval in which to repair the stream's tail. */
+static bool has_lingered(const struct lgn_pub *pub)
+{
+    if (!pub->endpoint ||
+        (pub->transmitter.receiver_has_left && !lgn_send_endpoint_is_group(pub->endpoint)))
+        return true;
+    return now_of(pub) - pub->state_ns >= lgn_max(pub->revoked ? 0 : pub->params.linger_ns,
+                                                  pub->stream.driver->config.timer_interval_ns);
+}
+
+void lgn_pubs_tick(struct lgn_driver *driver, int64_t elapsed_ns)
+{
+    const struct lgn_stream *stream = NULL;
+    LGN_LIST_EACH_REVERSE (stream, &driver->pubs) {
+        struct lgn_pub *pub = lgn_pub_of(stream);
+        if (pub->state == LGN_PUB_CREATING)
+            continue;
+        lgn_pub_refresh(pub);
+        const bool is_over =
+            driver->closing || (pub->state == LGN_PUB_LINGERING && has_lingered(pub) &&
+                                lgn_stream_may_be_deleted(stream));
+        if (is_over && pub->handles == 0)
+            retire(pub);
+        else if (pub->state == LGN_PUB_ACTIVE)
+            when_active(pub, elapsed_ns);
+        else if (pub->state == LGN_PUB_DRAINING)
+            when_draining(pub);
+    }
+}

@@ -1,0 +1,183 @@
+/* Moves a publication's limit on behind its consumers, and cleans the terms that it will come to.
+ *
+ * Invariant: the limit stays two terms short of the first unclean one, since a publisher admitted
+ * just below it can fill its term, and readers then look at the start of the next.
+ */
+#include "driver/stream/pub.h"
+
+#include "driver/stream/readers.h"
+#include "driver/stream/response.h"
+#include "shm/sleeper.h"
+
+/* More than a sender's batch, yet done in some tens of microseconds. */
+#define CLEAN_STEP (512 * LGN_KIB)
+
+void lgn_pub_set_limit(struct lgn_pub *pub, int64_t limit)
+{
+    struct lgn_doorbell *doorbell = &pub->stream.driver->doorbell;
+    pub->limit = limit;
+    lgn_release(pub->limit_gauge.value, limit);
+    lgn_doorbell_ring(doorbell, lgn_counter_topic(doorbell, pub->limit_gauge.id));
+}
+
+static void update_connected(struct lgn_pub *pub, int readers)
+{
+    const bool connected =
+        !pub->revoked &&
+        (pub->endpoint ? pub->transmitter.is_connected || (pub->params.spies_connect && readers > 0)
+                       : readers > 0);
+    if (connected == pub->connected)
+        return;
+    pub->connected = connected;
+    atomic_store(&pub->stream.log.meta->is_connected, connected);
+    if (connected && pub->is_response)
+        lgn_response_settle(pub);
+}
+
+/* With ssc, the sender passes over what the fastest spy has read while there is no receiver. */
+static int report_spies(struct lgn_pub *pub, struct lgn_reader_span span, int64_t least_gain)
+{
+    struct lgn_transmitter *tx = &pub->transmitter;
+    if (!pub->params.spies_connect || span.count == 0 || tx->has_receivers ||
+        span.fastest - lgn_acquire(&tx->spied_position) < least_gain)
+        return 0;
+    const int64_t position = lgn_min(span.fastest, lgn_log_producer_position(&pub->stream.log));
+    if (position <= lgn_acquire(&tx->spied_position))
+        return 0;
+    lgn_release(&tx->spied_position, position);
+    lgn_station_ring(&pub->stream.driver->sender);
+    return 1;
+}
+
+/* Everything below this has been consumed by all. */
+static int64_t consumed_position(const struct lgn_pub *pub, struct lgn_reader_span span)
+{
+    if (!pub->endpoint)
+        return span.slowest;
+    const int64_t sent = lgn_pub_sent_position(pub);
+    return span.count > 0 ? lgn_min(sent, span.slowest) : sent;
+}
+
+/* Notes when the next quarter of a window will have gone, if the stream keeps its pace. */
+static void foresee(struct lgn_pub *pub, int64_t gain)
+{
+    struct lgn_station *conductor = &pub->stream.driver->conductor;
+    const int64_t elapsed_ns = lgn_min(conductor->now.ns - pub->raised_ns, LGN_SECOND);
+    pub->raised_ns = conductor->now.ns;
+    pub->next_raise_ns = conductor->now.ns + elapsed_ns * (pub->params.window / 4) / gain;
+    lgn_rota_promote(&conductor->rota, &pub->stream.turn, conductor->now.ns);
+}
+
+static void aim(struct lgn_pub *pub, int64_t consumed, int64_t least_gain)
+{
+    const int64_t window = pub->connected ? pub->params.window : 0;
+    const int64_t gain = consumed + window - pub->wanted_limit;
+    if (pub->connected ? gain < least_gain : gain == 0)
+        return;
+
+    /* The publishers' cache line is read only now, and keeps a wild reader from doing harm. */
+    const struct lgn_log_buffer *log = &pub->stream.log;
+    const int64_t produced = lgn_log_producer_position(log);
+    lgn_release(pub->position_gauge.value, produced);
+    consumed = lgn_align_down(lgn_min(consumed, produced), LGN_FRAME_HEADER);
+    if (consumed + window > pub->wanted_limit)
+        foresee(pub, consumed + window - pub->wanted_limit);
+    pub->wanted_limit = consumed + window;
+    /* A network publication keeps a term for retransmissions. */
+    pub->clean_target =
+        lgn_max(pub->clean_target, consumed - (pub->endpoint ? log->terms.length : 0));
+}
+
+static int approach(struct lgn_pub *pub)
+{
+    const struct lgn_log_buffer *log = &pub->stream.log;
+    const int64_t term_length = log->terms.length;
+    int work = 0;
+    if (pub->cleaned < pub->clean_target &&
+        pub->stream.driver->conductor.now.ns >= pub->stream.clean_after_ns) {
+        const int64_t end =
+            lgn_min(pub->clean_target, pub->cleaned + lgn_min(CLEAN_STEP, term_length));
+        if (!atomic_load_explicit(&log->meta->needs_no_cleaning, memory_order_relaxed))
+            lgn_log_clean(log, pub->cleaned, end);
+        pub->cleaned = end;
+        work++;
+    }
+    const int64_t safe =
+        lgn_align_up(pub->cleaned, term_length) + 2 * term_length - LGN_FRAME_HEADER;
+    const int64_t limit = lgn_min(pub->wanted_limit, safe);
+    if (limit != pub->limit) {
+        lgn_pub_set_limit(pub, limit);
+        work++;
+    }
+    return work;
+}
+
+/* A stock publisher rings no bell, so whoever sleeps on its log is woken from here. */
+static int ring_for_publisher(struct lgn_pub *pub, int64_t consumed)
+{
+    const struct lgn_stream *stream = &pub->stream;
+    const struct lgn_topic *topic =
+        lgn_log_topic(&stream->driver->doorbell, stream->spec.correlation_id);
+    if (atomic_load_explicit(&topic->bells, memory_order_relaxed) == 0 ||
+        lgn_frame_length(lgn_log_frame(&stream->log, consumed)) <= 0)
+        return 0;
+    lgn_stream_ring(stream);
+    const bool is_news = consumed != pub->rung_position;
+    pub->rung_position = consumed;
+    if (is_news)
+        lgn_rota_promote(&stream->driver->conductor.rota, &pub->stream.turn,
+                         stream->driver->conductor.now.ns);
+    return is_news;
+}
+
+static int pace(struct lgn_pub *pub, int64_t least_gain)
+{
+    const struct lgn_reader_span span = lgn_readers_span(&pub->stream);
+    update_connected(pub, span.count);
+    int work = pub->endpoint ? report_spies(pub, span, least_gain) : 0;
+    if (pub->state != LGN_PUB_ACTIVE)
+        return work;
+    const int64_t consumed = consumed_position(pub, span);
+    aim(pub, consumed, least_gain);
+    work += approach(pub);
+    if (pub->stock_handles > 0 && pub->connected) {
+        const bool only_spies = pub->endpoint && !pub->transmitter.has_receivers;
+        work += ring_for_publisher(pub, only_spies ? span.slowest : consumed);
+    }
+    return work;
+}
+
+void lgn_pub_refresh(struct lgn_pub *pub)
+{
+    pace(pub, 1);
+}
+
+static int step(struct lgn_turn *turn)
+{
+    struct lgn_pub *pub = LGN_CONTAINER_OF(turn, struct lgn_pub, stream.turn);
+    return pace(pub, pub->params.window / 8);
+}
+
+/* Readers wake the conductor only when the publisher is near its limit, so a slow stream does not.
+ * The sender rings for itself. */
+static void watch(struct lgn_turn *turn, struct lgn_sleeper *sleeper)
+{
+    const struct lgn_pub *pub = LGN_CONTAINER_OF(turn, struct lgn_pub, stream.turn);
+    if (pub->state != LGN_PUB_ACTIVE || !pub->connected || pub->stream.readers.count == 0)
+        return;
+    const int64_t window = pub->params.window;
+    if (pub->limit - lgn_log_producer_position(&pub->stream.log) < window / 2)
+        lgn_readers_watch(&pub->stream, sleeper, pub->limit - window / 2);
+    else if (pub->next_raise_ns > pub->stream.driver->conductor.now.ns)
+        lgn_sleeper_wake_by(sleeper, pub->next_raise_ns);
+}
+
+int lgn_pub_start_pacing(struct lgn_pub *pub)
+{
+    struct lgn_station *conductor = &pub->stream.driver->conductor;
+    const int64_t start = pub->stream.spec.start_position;
+    pub->limit = pub->wanted_limit = pub->cleaned = pub->clean_target = start;
+    pub->rung_position = -1;
+    pub->stream.turn = (struct lgn_turn){.step = step, .watch = watch};
+    return lgn_rota_add(&conductor->rota, &pub->stream.turn, conductor->now.ns);
+}

@@ -1,0 +1,219 @@
+#include "driver/stream/readers.h"
+
+#include <stdlib.h>
+
+#include "driver/stream/sub.h"
+#include "shm/sleeper.h"
+
+enum reader_state { READER_ACTIVE, READER_LINGERING, READER_RESTING };
+
+struct reader {
+    struct lgn_stream *stream;
+    struct lgn_sub *sub;
+    struct lgn_gauge position;
+    enum reader_state state;
+    int64_t join_position, announced_ns;
+    int64_t since_ns; /* When it entered its state, or last kept up. */
+};
+
+static int64_t position_of(const struct reader *reader)
+{
+    const struct lgn_stream *stream = reader->stream;
+    const int64_t position = lgn_align_down(lgn_acquire(reader->position.value), LGN_FRAME_HEADER);
+    return lgn_min(lgn_max(position, stream->spec.start_position),
+                   lgn_max_position(stream->log.terms));
+}
+
+struct lgn_reader_span lgn_readers_span(struct lgn_stream *stream)
+{
+    struct lgn_reader_span span = {.slowest = INT64_MAX};
+    const struct reader *reader = NULL;
+    LGN_LIST_EACH (reader, &stream->readers) {
+        if (reader->state == READER_RESTING)
+            continue;
+        const int64_t position = position_of(reader);
+        span.count++;
+        span.slowest = lgn_min(span.slowest, position);
+        span.fastest = lgn_max(span.fastest, position);
+    }
+    stream->furthest = lgn_max(stream->furthest, span.fastest);
+    if (span.count == 0)
+        span.slowest = span.fastest = stream->furthest;
+    return span;
+}
+
+int64_t lgn_readers_slowest_active(const struct lgn_stream *stream, int64_t otherwise)
+{
+    int64_t slowest = INT64_MAX;
+    const struct reader *reader = NULL;
+    LGN_LIST_EACH (reader, &stream->readers)
+        if (reader->state == READER_ACTIVE)
+            slowest = lgn_min(slowest, position_of(reader));
+    return slowest == INT64_MAX ? otherwise : slowest;
+}
+
+static void enter(struct reader *reader, enum reader_state state)
+{
+    reader->state = state;
+    reader->since_ns = reader->stream->driver->conductor.now.ns;
+}
+
+static void announce(struct reader *reader)
+{
+    struct lgn_stream *stream = reader->stream;
+    enter(reader, READER_ACTIVE);
+    reader->join_position = position_of(reader);
+    reader->announced_ns = reader->since_ns;
+    stream->ops->on_readers_changed(stream);
+    lgn_driver_respond(stream->driver,
+                       &(struct lgn_response){.type = LGN_ON_AVAILABLE_IMAGE,
+                                              .correlation_id = stream->spec.correlation_id,
+                                              .registration_id = reader->sub->id,
+                                              .session_id = stream->spec.session_id,
+                                              .stream_id = stream->spec.stream_id,
+                                              .counter_id = reader->position.id,
+                                              .text = lgn_span_of(stream->path),
+                                              .source = lgn_span_of(stream->source)});
+}
+
+static void tell_to_go(const struct reader *reader)
+{
+    const struct lgn_stream *stream = reader->stream;
+    char channel[LGN_COUNTER_LABEL_MAX]; /* Clients ignore it, and old ones choke on a long one. */
+    lgn_span_copy(lgn_span_of(reader->sub->channel), channel, sizeof channel);
+    lgn_driver_respond(stream->driver,
+                       &(struct lgn_response){.type = LGN_ON_UNAVAILABLE_IMAGE,
+                                              .correlation_id = stream->spec.correlation_id,
+                                              .registration_id = reader->sub->id,
+                                              .stream_id = stream->spec.stream_id,
+                                              .text = lgn_span_of(channel)});
+}
+
+static int add(struct lgn_stream *stream, struct lgn_sub *sub)
+{
+    struct reader *reader = calloc(1, sizeof *reader);
+    if (!reader)
+        return lgn_fail_no_memory();
+    const struct lgn_gauge_owner owner = {sub->id, sub->client_id, stream->spec.session_id,
+                                          stream->spec.stream_id, sub->channel};
+    lgn_readers_span(stream);
+    int rc = lgn_list_reserve(&stream->readers, stream->readers.count + 1);
+    if (rc == 0)
+        rc = lgn_list_reserve(&sub->readers, sub->readers.count + 1);
+    if (rc == 0)
+        rc = lgn_gauge_add_reader(stream->driver, &reader->position, &owner,
+                                  stream->spec.correlation_id, stream->ops->join_position(stream));
+    if (rc < 0) {
+        free(reader);
+        return rc;
+    }
+    reader->stream = stream;
+    reader->sub = sub;
+    (void)lgn_list_push(&stream->readers, reader);
+    (void)lgn_list_push(&sub->readers, reader);
+    announce(reader);
+    return 0;
+}
+
+void lgn_readers_link(struct lgn_stream *stream, struct lgn_sub *sub)
+{
+    if (sub->stream_id != stream->spec.stream_id || !stream->ops->admits(stream, sub))
+        return;
+    /* By id, since two of one subscription's destinations may lead to the same stream. */
+    const struct reader *reader = NULL;
+    LGN_LIST_EACH (reader, &stream->readers)
+        if (reader->sub->id == sub->id)
+            return;
+    if (add(stream, sub) < 0)
+        lgn_driver_complain(stream->driver, &stream->driver->conductor,
+                            "cannot give stream %d of %s an image: %s", sub->stream_id,
+                            sub->channel, lgn_errmsg());
+}
+
+void lgn_readers_link_all(struct lgn_stream *stream)
+{
+    struct lgn_sub *sub = NULL;
+    LGN_LIST_EACH (sub, &stream->driver->subs)
+        lgn_readers_link(stream, sub);
+}
+
+static void discard(struct reader *reader, bool tell)
+{
+    struct lgn_stream *stream = reader->stream;
+    lgn_readers_span(stream); /* The stream remembers how far this one got. */
+    if (tell && position_of(reader) == reader->join_position) /* It may not have mapped the log. */
+        lgn_stream_keep_file(stream, reader->announced_ns);
+    if (tell && reader->state == READER_ACTIVE) {
+        tell_to_go(reader);
+        stream->clean_after_ns = stream->driver->conductor.now.ns + stream->driver->tick_ns;
+    }
+    lgn_list_remove(&stream->readers, reader);
+    lgn_list_remove(&reader->sub->readers, reader);
+    lgn_gauge_free(stream->driver, &reader->position);
+    free(reader);
+    stream->ops->on_readers_changed(stream);
+}
+
+void lgn_readers_withdraw_all(struct lgn_stream *stream)
+{
+    struct reader *reader = NULL;
+    LGN_LIST_EACH_REVERSE (reader, &stream->readers)
+        discard(reader, true);
+}
+
+void lgn_readers_unlink(struct lgn_sub *sub, bool tell)
+{
+    struct reader *reader = NULL;
+    LGN_LIST_EACH_REVERSE (reader, &sub->readers)
+        discard(reader, tell);
+    lgn_list_free(&sub->readers);
+}
+
+static void check_tether(struct reader *reader, int64_t lag_position)
+{
+    struct lgn_stream *stream = reader->stream;
+    const int64_t waited_ns = stream->driver->conductor.now.ns - reader->since_ns;
+    switch (reader->state) {
+    case READER_ACTIVE:
+        if (position_of(reader) > lag_position) {
+            enter(reader, READER_ACTIVE);
+        } else if (waited_ns >= stream->tether.window_limit_ns) {
+            tell_to_go(reader);
+            enter(reader, READER_LINGERING);
+        }
+        break;
+    case READER_LINGERING:
+        if (waited_ns < stream->tether.linger_ns)
+            break;
+        enter(reader, READER_RESTING);
+        if (reader->sub->params.rejoin)
+            stream->ops->on_readers_changed(stream);
+        else
+            discard(reader, false);
+        break;
+    case READER_RESTING:
+        if (waited_ns < stream->tether.resting_ns)
+            break;
+        lgn_release(reader->position.value, stream->ops->join_position(stream));
+        announce(reader);
+        break;
+    }
+}
+
+void lgn_readers_check_tethers(struct lgn_stream *stream, int64_t leader, int64_t window)
+{
+    struct reader *reader = NULL;
+    LGN_LIST_EACH_REVERSE (reader, &stream->readers)
+        if (!reader->sub->params.tether)
+            check_tether(reader, leader - window + window / 4);
+}
+
+void lgn_readers_watch(const struct lgn_stream *stream, struct lgn_sleeper *sleeper,
+                       int64_t position)
+{
+    const struct reader *reader = NULL;
+    LGN_LIST_EACH (reader, &stream->readers)
+        if (reader->state != READER_RESTING && position_of(reader) < position)
+            lgn_sleeper_watch(sleeper,
+                              lgn_counter_topic(&stream->driver->doorbell, reader->position.id));
+}

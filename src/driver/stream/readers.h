@@ -1,0 +1,37 @@
+/* A reader is one subscription's place in one stream. An untethered reader that lags is told to go,
+ * lingers while its client may still be reading, rests, and then joins again.
+ *
+ * Invariant: every reader holds its stream back, unless it is resting.
+ * Thread: the conductor's. Only the client writes a reader's position, so it is never trusted.
+ */
+#pragma once
+
+#include "driver/stream/stream.h"
+
+/* Of the readers that hold the stream back. Without any, both positions are the furthest ever. */
+struct lgn_reader_span {
+    int count;
+    int64_t slowest, fastest;
+};
+
+struct lgn_reader_span lgn_readers_span(struct lgn_stream *stream);
+
+/* The position of the slowest reader in good standing, or `otherwise`. */
+int64_t lgn_readers_slowest_active(const struct lgn_stream *stream, int64_t otherwise);
+
+/* Each announces an image to the subscriptions that the stream admits and that do not have it. */
+void lgn_readers_link(struct lgn_stream *stream, struct lgn_sub *sub);
+void lgn_readers_link_all(struct lgn_stream *stream);
+
+/* Tells the readers that the image has gone, and frees them. */
+void lgn_readers_withdraw_all(struct lgn_stream *stream);
+
+/* Frees a subscription's readers. A client that closed it itself needs no telling. */
+void lgn_readers_unlink(struct lgn_sub *sub, bool tell);
+
+/* A reader lags when it is three quarters of `window` behind `leader`. */
+void lgn_readers_check_tethers(struct lgn_stream *stream, int64_t leader, int64_t window);
+
+/* Wakes the conductor when a reader that is now below `position` moves. */
+void lgn_readers_watch(const struct lgn_stream *stream, struct lgn_sleeper *sleeper,
+                       int64_t position);

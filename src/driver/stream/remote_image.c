@@ -1,0 +1,385 @@
+#include "driver/stream/remote_image.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "driver/stream/readers.h"
+#include "driver/stream/sub.h"
+
+/* Up to this, a window may take the whole socket buffer; above, it leaves half for other streams.
+ */
+#define SMALL_WINDOW (256 * LGN_KIB)
+
+/* For so many periods, a finished image goes on telling its sender so. */
+enum { FAREWELL_PERIODS = 5 };
+
+static struct lgn_remote_image *image_of(const struct lgn_stream *stream)
+{
+    return LGN_CONTAINER_OF(stream, struct lgn_remote_image, stream);
+}
+
+static int64_t received_position(const struct lgn_remote_image *image)
+{
+    return lgn_acquire(image->reception.position_gauge.value);
+}
+
+static bool matches(const struct lgn_remote_image *image, const struct lgn_sub *sub)
+{
+    const struct lgn_reception *rx = &image->reception;
+    return sub->endpoint == rx->endpoint && sub->stream_id == rx->setup.stream_id &&
+           lgn_sub_wants_session(sub, rx->setup.session_id);
+}
+
+static const struct lgn_sub *oldest_subscription(const struct lgn_remote_image *image)
+{
+    const struct lgn_sub *sub = NULL;
+    LGN_LIST_EACH (sub, &image->stream.driver->subs)
+        if (matches(image, sub))
+            break;
+    return sub;
+}
+
+static void start_draining(struct lgn_remote_image *image)
+{
+    image->state = LGN_REMOTE_IMAGE_DRAINING;
+    image->ended_ns = image->stream.driver->conductor.now.ns;
+}
+
+/* ---- As a stream ---- */
+
+static int64_t join_position(const struct lgn_stream *stream)
+{
+    const struct lgn_remote_image *image = image_of(stream);
+    const int64_t received = received_position(image);
+    return lgn_max(lgn_acquire(&image->reception.consumed),
+                   lgn_min(received, lgn_readers_slowest_active(stream, received)));
+}
+
+static bool admits(const struct lgn_stream *stream, const struct lgn_sub *sub)
+{
+    const struct lgn_remote_image *image = image_of(stream);
+    if (!matches(image, sub) || image->reception.rejection || image->reception.revoked)
+        return false;
+    if (image->state == LGN_REMOTE_IMAGE_ACTIVE && image->reception.state == LGN_RECEPTION_ACTIVE)
+        return true;
+    return stream->readers.count > 0 && join_position(stream) < received_position(image);
+}
+
+static void on_readers_changed(struct lgn_stream *stream)
+{
+    struct lgn_remote_image *image = image_of(stream);
+    if (image->state == LGN_REMOTE_IMAGE_ACTIVE && stream->readers.count == 0 &&
+        !oldest_subscription(image))
+        start_draining(image);
+}
+
+static void destroy(struct lgn_stream *stream)
+{
+    stream->driver->image_bytes -= image_of(stream)->charged_bytes;
+    free(image_of(stream));
+}
+
+static const struct lgn_stream_ops ops = {admits, join_position, on_readers_changed, destroy};
+
+/* ---- Telling the receiver what has been consumed ---- */
+
+static int step(struct lgn_turn *turn)
+{
+    struct lgn_remote_image *image = LGN_CONTAINER_OF(turn, struct lgn_remote_image, stream.turn);
+    struct lgn_reception *rx = &image->reception;
+    struct lgn_driver *driver = rx->driver;
+    const struct lgn_reader_span span = lgn_readers_span(&image->stream);
+    const int64_t before = atomic_load_explicit(&rx->consumed, memory_order_relaxed);
+    if (span.count > 0 && span.slowest <= before)
+        return 0;
+    const int64_t consumed =
+        lgn_min(received_position(image), span.count > 0 ? span.slowest : INT64_MAX);
+    if (consumed <= before)
+        return 0;
+    lgn_release(&rx->consumed, consumed);
+    lgn_rota_promote(&driver->conductor.rota, turn, driver->conductor.now.ns);
+
+    const int32_t report_step = lgn_reception_report_step(rx);
+    if (consumed - image->rung_position < report_step && report_step >= rx->setup.mtu)
+        return 0;
+    image->rung_position = consumed;
+    lgn_station_ring(&driver->receiver);
+    return 1;
+}
+
+/* Readers wake the conductor only when they have a backlog, so a slow stream does not. The receiver
+ * rings when one builds up. */
+static void watch(struct lgn_turn *turn, struct lgn_sleeper *sleeper)
+{
+    const struct lgn_remote_image *image =
+        LGN_CONTAINER_OF(turn, struct lgn_remote_image, stream.turn);
+    const int64_t consumed = lgn_acquire(&image->reception.consumed);
+    const int32_t report_step = lgn_reception_report_step(&image->reception);
+    if (image->state == LGN_REMOTE_IMAGE_ACTIVE &&
+        received_position(image) - consumed >= report_step / 2)
+        lgn_readers_watch(&image->stream, sleeper, consumed + report_step);
+}
+
+/* ---- Creation ---- */
+
+static void on_stopped(struct lgn_errand *stopping)
+{
+    struct lgn_remote_image *image =
+        LGN_CONTAINER_OF(stopping, struct lgn_remote_image, reception.stopping);
+    lgn_list_remove(&image->stream.driver->images, &image->stream);
+    lgn_reception_free(&image->reception);
+    lgn_receive_endpoint_drop(image->reception.endpoint);
+    lgn_stream_delete(&image->stream);
+}
+
+/* The text names no session, so that a flood of them makes one entry in the error log. */
+static void refuse(struct lgn_remote_image *image, int rc)
+{
+    struct lgn_driver *driver = image->stream.driver;
+    if (rc < 0)
+        lgn_driver_complain(driver, &driver->conductor, "refused an image of stream %d on %s: %s",
+                            image->reception.setup.stream_id, image->reception.endpoint->base.text,
+                            lgn_errmsg());
+    image->state = LGN_REMOTE_IMAGE_STOPPING;
+    lgn_reception_refuse(&image->reception);
+}
+
+static bool is_group(const struct lgn_remote_image *image, const struct lgn_sub *sub)
+{
+    if (sub->params.group != LGN_GROUP_INFER)
+        return sub->params.group == LGN_GROUP_YES;
+    return image->reception.multicast || (image->reception.setup.header.flags & LGN_SETUP_GROUP);
+}
+
+static void describe(const struct lgn_remote_image *image, const struct lgn_sub *sub)
+{
+    const struct lgn_endpoint *endpoint = &image->reception.endpoint->base;
+    struct lgn_log_meta *meta = image->stream.log.meta;
+    lgn_stream_describe(&image->stream, endpoint);
+    meta->receiver_window = image->window;
+    meta->group = is_group(image, sub);
+    meta->is_response = sub->params.is_response;
+    meta->rejoin = sub->params.rejoin;
+    meta->reliable = sub->params.reliable;
+    meta->tether = sub->params.tether;
+}
+
+static int activate(struct lgn_remote_image *image, const struct lgn_sub *sub)
+{
+    struct lgn_stream *stream = &image->stream;
+    struct lgn_reception *rx = &image->reception;
+    struct lgn_station *conductor = &stream->driver->conductor;
+    const struct lgn_gauge_owner owner = {stream->spec.correlation_id, sub->client_id,
+                                          stream->spec.session_id, stream->spec.stream_id,
+                                          stream->channel};
+    describe(image, sub);
+    rx->reliable = sub->params.reliable;
+    rx->rejoin = sub->params.rejoin;
+    rx->log = &stream->log;
+    rx->channel = stream->channel;
+    rx->id = stream->spec.correlation_id;
+    stream->turn = (struct lgn_turn){.step = step, .watch = watch};
+    int rc = lgn_reception_init(rx, &owner, image->window, is_group(image, sub));
+    if (rc == 0)
+        rc = lgn_rota_add(&conductor->rota, &stream->turn, conductor->now.ns);
+    if (rc < 0)
+        return rc;
+    image->state = LGN_REMOTE_IMAGE_ACTIVE;
+    image->rung_position = stream->spec.start_position;
+    lgn_readers_link_all(stream);
+    lgn_reception_start(rx);
+    return 0;
+}
+
+static void on_log_created(struct lgn_chore *chore)
+{
+    struct lgn_remote_image *image = LGN_CONTAINER_OF(chore, struct lgn_remote_image, stream.chore);
+    const struct lgn_sub *sub = oldest_subscription(image);
+    int rc = lgn_chore_result(chore);
+    if (rc == 0 && sub)
+        rc = activate(image, sub);
+    if (rc < 0 || !sub)
+        refuse(image, rc);
+}
+
+static int choose_window(struct lgn_remote_image *image)
+{
+    const struct lgn_setup_frame *setup = &image->reception.setup;
+    const struct lgn_endpoint *endpoint = &image->reception.endpoint->base;
+    const int64_t buffer = endpoint->granted_rcvbuf;
+    int64_t window = endpoint->params.window;
+    if (window == 0)
+        window = lgn_max(lgn_max(lgn_min(buffer, SMALL_WINDOW), buffer / 2), setup->mtu);
+    image->window = (int32_t)lgn_min(window, setup->term_length / 2);
+    if (setup->mtu > image->window)
+        return lgn_fail(LGN_REFUSED,
+                        "the sender's MTU of %d exceeds the receiver window of %d; "
+                        "raise rcv-wnd",
+                        setup->mtu, image->window);
+    return 0;
+}
+
+static int check_limits(const struct lgn_remote_image *image, int64_t bytes)
+{
+    const struct lgn_driver *driver = image->stream.driver;
+    const struct lgn_driver_config *config = &driver->config;
+    int64_t all = 0;
+    int64_t of_stream = 0;
+    const struct lgn_stream *stream = NULL;
+    LGN_LIST_EACH (stream, &driver->images) {
+        const struct lgn_remote_image *other = image_of(stream);
+        all += other->charged_bytes > 0;
+        of_stream += other->charged_bytes > 0 && other->state <= LGN_REMOTE_IMAGE_ACTIVE &&
+                     other->reception.endpoint == image->reception.endpoint &&
+                     stream->spec.stream_id == image->reception.setup.stream_id;
+    }
+    if (of_stream >= config->stream_session_limit)
+        return lgn_fail(LGN_REFUSED,
+                        "the stream has its limit of %" PRId64 " sessions; raise "
+                        "aeron.driver.stream.session.limit",
+                        config->stream_session_limit);
+    if (all >= config->max_images)
+        return lgn_fail(LGN_REFUSED,
+                        "the driver has its limit of %" PRId64 " images; raise "
+                        "longeron.max.images",
+                        config->max_images);
+    if (driver->image_bytes + bytes > config->max_image_bytes)
+        return lgn_fail(-ENOSPC,
+                        "its log of %" PRId64 " bytes would take the images past their "
+                        "limit of %" PRId64 "; lower the sender's term-length, or raise "
+                        "longeron.max.image.bytes",
+                        bytes, config->max_image_bytes);
+    return 0;
+}
+
+static int create_log(struct lgn_remote_image *image, const struct lgn_sub *sub)
+{
+    struct lgn_stream *stream = &image->stream;
+    struct lgn_driver *driver = stream->driver;
+    const struct lgn_setup_frame *setup = &image->reception.setup;
+    const int64_t bytes =
+        lgn_log_file_length(setup->term_length, (int32_t)driver->config.page_size);
+    int rc = choose_window(image);
+    if (rc == 0)
+        rc = check_limits(image, bytes);
+    if (rc < 0)
+        return rc;
+    image->charged_bytes = bytes;
+    driver->image_bytes += bytes;
+    stream->tether = image->reception.endpoint->base.params.tether;
+    stream->spec = (struct lgn_log_spec){
+        .type = LGN_LOG_TYPE_IMAGE,
+        .correlation_id = lgn_ring_next_id(&driver->cnc.commands),
+        .start_position = lgn_position(lgn_terms_of(setup->initial_term_id, setup->term_length),
+                                       setup->term_id, setup->term_offset),
+        .session_id = setup->session_id,
+        .stream_id = setup->stream_id,
+        .initial_term_id = setup->initial_term_id,
+        .term_length = setup->term_length,
+        .mtu = setup->mtu,
+        .mapping_flags = sub->params.sparse ? LGN_MAPPING_SPARSE : 0,
+    };
+    lgn_address_format(&image->reception.source, stream->source);
+    return lgn_stream_create_log(stream, sub->channel, on_log_created);
+}
+
+static void consider(struct lgn_errand *requesting)
+{
+    struct lgn_remote_image *image =
+        LGN_CONTAINER_OF(requesting, struct lgn_remote_image, requesting);
+    image->reception.endpoint->references++;
+    const struct lgn_sub *sub = oldest_subscription(image);
+    int rc = lgn_list_push(&image->stream.driver->images, &image->stream);
+    if (rc == 0 && sub)
+        rc = create_log(image, sub);
+    if (rc < 0 || !sub)
+        refuse(image, rc);
+}
+
+int lgn_remote_image_request(struct lgn_transport *transport, const struct lgn_setup_frame *setup,
+                             const struct lgn_address *from)
+{
+    struct lgn_driver *driver = transport->endpoint->base.driver;
+    struct lgn_remote_image *image = calloc(1, sizeof *image);
+    if (!image)
+        return lgn_fail_no_memory();
+    image->stream.ops = &ops;
+    image->stream.driver = driver;
+    struct lgn_reception *rx = &image->reception;
+    rx->driver = driver;
+    rx->endpoint = transport->endpoint;
+    rx->setup = *setup;
+    rx->source = *from;
+    rx->first_slot = transport->slot;
+    rx->multicast = transport->multicast;
+    rx->on_stopped = on_stopped;
+    lgn_station_post(&driver->conductor, &image->requesting, consider);
+    return 0;
+}
+
+struct lgn_remote_image *lgn_remote_image_find(const struct lgn_driver *driver, int64_t id)
+{
+    const struct lgn_stream *stream = NULL;
+    LGN_LIST_EACH (stream, &driver->images) {
+        struct lgn_remote_image *image = image_of(stream);
+        if (stream->spec.correlation_id == id && image->state != LGN_REMOTE_IMAGE_CREATING &&
+            image->state != LGN_REMOTE_IMAGE_STOPPING)
+            return image;
+    }
+    return NULL;
+}
+
+/* ---- Timers ---- */
+
+static void check_tethers(struct lgn_remote_image *image)
+{
+    lgn_readers_check_tethers(&image->stream, lgn_readers_span(&image->stream).fastest,
+                              image->reception.window);
+}
+
+static void when_draining(struct lgn_remote_image *image)
+{
+    const struct lgn_reader_span span = lgn_readers_span(&image->stream);
+    if (span.count > 0 && span.slowest < received_position(image) && !image->reception.revoked) {
+        check_tethers(image);
+        return;
+    }
+    image->state = LGN_REMOTE_IMAGE_LINGERING;
+    lgn_readers_withdraw_all(&image->stream);
+}
+
+static bool has_lingered(const struct lgn_remote_image *image)
+{
+    const struct lgn_driver *driver = image->stream.driver;
+    const bool says_farewell = image->reception.state != LGN_RECEPTION_TIMED_OUT &&
+                               image->reception.endpoint->base.users > 0;
+    return lgn_stream_may_be_deleted(&image->stream) &&
+           (!says_farewell || driver->conductor.now.ns - image->ended_ns >=
+                                  FAREWELL_PERIODS * driver->config.status_period_ns);
+}
+
+static void stop(struct lgn_remote_image *image)
+{
+    image->state = LGN_REMOTE_IMAGE_STOPPING;
+    lgn_readers_withdraw_all(&image->stream);
+    lgn_reception_stop(&image->reception);
+}
+
+void lgn_remote_images_tick(struct lgn_driver *driver)
+{
+    const struct lgn_stream *stream = NULL;
+    LGN_LIST_EACH (stream, &driver->images) {
+        struct lgn_remote_image *image = image_of(stream);
+        if (image->state == LGN_REMOTE_IMAGE_CREATING || image->state == LGN_REMOTE_IMAGE_STOPPING)
+            continue;
+        if (driver->closing || (image->state == LGN_REMOTE_IMAGE_LINGERING && has_lingered(image)))
+            stop(image);
+        else if (image->state == LGN_REMOTE_IMAGE_DRAINING)
+            when_draining(image);
+        else if (image->state == LGN_REMOTE_IMAGE_ACTIVE &&
+                 image->reception.state != LGN_RECEPTION_ACTIVE)
+            start_draining(image);
+        else
+            check_tethers(image);
+    }
+}

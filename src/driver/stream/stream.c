@@ -1,0 +1,114 @@
+#include "driver/stream/stream.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "driver/core/directory.h"
+
+static struct lgn_stream *stream_of(struct lgn_chore *chore)
+{
+    return LGN_CONTAINER_OF(chore, struct lgn_stream, chore);
+}
+
+static void warn_if_space_is_low(const struct lgn_driver *driver)
+{
+    if (driver->config.low_space_warning == 0)
+        return;
+    const int64_t space = lgn_free_space(driver->dir);
+    if (space >= 0 && space < driver->config.low_space_warning)
+        lgn_log(LGN_LOG_WARNING, "driver: only %" PRId64 " bytes are free in %s", space,
+                driver->dir);
+}
+
+static int create_file(struct lgn_chore *chore)
+{
+    struct lgn_stream *stream = stream_of(chore);
+    const int rc = lgn_log_buffer_create(&stream->log, stream->path, &stream->spec);
+    if (rc < 0)
+        return rc;
+    lgn_tally(stream->driver, LGN_SYS_BYTES_MAPPED, (int64_t)stream->log.mapping.length);
+    warn_if_space_is_low(stream->driver);
+    return 0;
+}
+
+int lgn_stream_create_log(struct lgn_stream *stream, const char *channel,
+                          void (*done)(struct lgn_chore *chore))
+{
+    struct lgn_driver *driver = stream->driver;
+    const bool is_image = stream->spec.type == LGN_LOG_TYPE_IMAGE;
+    char path[PATH_MAX];
+    if (!lgn_format(path, sizeof path, "%s/%s/%" PRId64 LGN_LOG_SUFFIX, driver->dir,
+                    is_image ? LGN_IMAGES_FOLDER : LGN_PUBLICATIONS_FOLDER,
+                    stream->spec.correlation_id))
+        return lgn_fail(-ENAMETOOLONG, "the path %s is too long; use a shorter --dir", driver->dir);
+    stream->path = strdup(path);
+    stream->channel = strdup(channel);
+    if (!stream->path || !stream->channel)
+        return lgn_fail_no_memory();
+    stream->spec.page_size = (int32_t)driver->config.page_size;
+    stream->furthest = stream->spec.start_position;
+    lgn_chore_start(&stream->chore, driver, LGN_CHORE_FILE, create_file, done);
+    return 0;
+}
+
+void lgn_stream_describe(const struct lgn_stream *stream, const struct lgn_endpoint *endpoint)
+{
+    struct lgn_log_meta *meta = stream->log.meta;
+    if (endpoint) { /* A size that the kernel capped shows as asked for, so that monitors notice. */
+        meta->socket_sndbuf = (int32_t)lgn_max(endpoint->granted_sndbuf, endpoint->params.sndbuf);
+        meta->socket_rcvbuf = (int32_t)lgn_max(endpoint->granted_rcvbuf, endpoint->params.rcvbuf);
+    }
+    meta->untethered_window_limit_ns = stream->tether.window_limit_ns;
+    meta->untethered_resting_ns = stream->tether.resting_ns;
+    lgn_put_i64(meta->untethered_linger_ns, stream->tether.linger_ns);
+}
+
+void lgn_stream_keep_file(struct lgn_stream *stream, int64_t announced_ns)
+{
+    stream->keep_until_ns =
+        lgn_max(stream->keep_until_ns,
+                lgn_add_saturating(announced_ns, stream->driver->config.timer_interval_ns));
+}
+
+bool lgn_stream_may_be_deleted(const struct lgn_stream *stream)
+{
+    return stream->driver->conductor.now.ns >= stream->keep_until_ns;
+}
+
+static int delete_file(struct lgn_chore *chore)
+{
+    struct lgn_stream *stream = stream_of(chore);
+    if (unlink(stream->path) != 0 && errno != ENOENT)
+        lgn_tally(stream->driver, LGN_SYS_FREE_FAILURES, 1);
+    const int64_t length = (int64_t)stream->log.mapping.length;
+    lgn_log_buffer_close(&stream->log);
+    lgn_tally(stream->driver, LGN_SYS_BYTES_MAPPED, -length);
+    return 0;
+}
+
+static void destroy(struct lgn_chore *chore)
+{
+    struct lgn_stream *stream = stream_of(chore);
+    free(stream->path);
+    free(stream->channel);
+    lgn_list_free(&stream->readers);
+    stream->ops->destroy(stream);
+}
+
+void lgn_stream_delete(struct lgn_stream *stream)
+{
+    lgn_rota_remove(&stream->driver->conductor.rota, &stream->turn);
+    if (stream->log.mapping.bytes)
+        lgn_chore_start(&stream->chore, stream->driver, LGN_CHORE_FILE, delete_file, destroy);
+    else
+        destroy(&stream->chore);
+}
+
+void lgn_stream_ring(const struct lgn_stream *stream)
+{
+    struct lgn_doorbell *doorbell = &stream->driver->doorbell;
+    lgn_doorbell_ring(doorbell, lgn_log_topic(doorbell, stream->spec.correlation_id));
+}
