@@ -1,0 +1,74 @@
+#include "store/change/files.h"
+
+#include <inttypes.h>
+
+#include "store/format/segment.h"
+
+#define NEW_CATALOG_NAME "archive.catalog.new"
+
+static void remove_quietly(struct lgn_disk *disk, const char *name)
+{
+    disk->execute(disk, &(struct lgn_disk_op){.verb = LGN_DISK_REMOVE, .name = name});
+}
+
+int lgn_catalog_replace(struct lgn_disk *disk, const void *bytes, int64_t length, bool syncs)
+{
+    struct lgn_file file;
+    int rc = lgn_file_open(&file, disk, NEW_CATALOG_NAME, LGN_DISK_CREATE);
+    if (rc >= 0)
+        rc = lgn_file_write(&file, bytes, length, 0);
+    if (rc >= 0)
+        rc = lgn_file_resize(&file, length);
+    if (rc >= 0 && syncs)
+        rc = lgn_file_sync(&file, LGN_FOR_NEW_CATALOG);
+    lgn_file_close(&file);
+    if (rc >= 0)
+        rc = lgn_disk_rename(disk, NEW_CATALOG_NAME, LGN_CATALOG_NAME);
+    if (rc < 0)
+        remove_quietly(disk, NEW_CATALOG_NAME);
+    return rc < 0 ? rc : 0;
+}
+
+static int create_unused(struct lgn_file *file, struct lgn_disk *disk, const char *name,
+                         int64_t offset)
+{
+    int rc = lgn_disk_make_directory(disk, LGN_OWN_DIRECTORY);
+    if (rc >= 0)
+        rc = lgn_disk_make_directory(disk, LGN_SET_ASIDE_DIRECTORY);
+    const char *slash = strrchr(name, '/');
+    for (int serial = 1; rc >= 0; serial++) {
+        const struct lgn_disk_name candidate = lgn_disk_name(
+            LGN_SET_ASIDE_DIRECTORY "/%s@%" PRId64 ".%d", slash ? slash + 1 : name, offset, serial);
+        if ((rc = lgn_disk_has(disk, candidate.text)) == 0)
+            return lgn_file_open(file, disk, candidate.text, LGN_DISK_CREATE);
+    }
+    return rc;
+}
+
+static int sync_copy(const struct lgn_file *copy)
+{
+    static const char *const directories[] = {LGN_SET_ASIDE_DIRECTORY, LGN_OWN_DIRECTORY, "."};
+    int rc = lgn_file_sync(copy, LGN_FOR_SET_ASIDE);
+    for (size_t i = 0; rc >= 0 && i < LGN_COUNT_OF(directories); i++)
+        rc = lgn_disk_sync_directory(copy->disk, directories[i], LGN_FOR_SET_ASIDE_NAME);
+    return rc;
+}
+
+int64_t lgn_set_aside_copy(struct lgn_disk *disk, const char *name, int64_t offset, bool syncs)
+{
+    struct lgn_file file;
+    struct lgn_file copy = {0};
+    int64_t rc = lgn_file_open(&file, disk, name, 0);
+    if (rc < 0)
+        return rc == -ENOENT ? 0 : rc;
+    const int64_t end = rc = lgn_file_data_end(&file, offset, INT64_MAX);
+    if (end > offset && (rc = create_unused(&copy, disk, name, offset)) >= 0) {
+        if ((rc = lgn_file_copy(&file, offset, end, &copy, 0)) >= 0 && syncs)
+            rc = sync_copy(&copy);
+        if (rc < 0)
+            remove_quietly(disk, copy.name.text);
+    }
+    lgn_file_close(&copy);
+    lgn_file_close(&file);
+    return rc < 0 ? rc : end - offset;
+}

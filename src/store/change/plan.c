@@ -1,0 +1,221 @@
+/* What the planners have in common. */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "store/change/batch.h"
+#include "store/change/files.h"
+#include "store/read/reseal.h"
+#include "store/read/tail.h"
+
+/* Zeros in the new entry's place take the space now, and clear what a crashed stock left there. */
+static int claim_catalog_room(struct lgn_planning *planning, int32_t size)
+{
+    const int64_t length = size + (int64_t)sizeof(struct lgn_entry_header);
+    if (planning->catalog_end + length > INT32_MAX)
+        return lgn_fail(-ENOSPC, "the catalog has reached 2 GiB, the most that its format allows; "
+                                 "start a new archive directory");
+    void *zeros = calloc(1, (size_t)length);
+    if (!zeros)
+        return lgn_fail_no_memory();
+    struct lgn_file file;
+    int rc = lgn_file_open(&file, planning->disk, LGN_CATALOG_NAME, LGN_DISK_WRITABLE);
+    if (rc >= 0)
+        rc = lgn_file_write(&file, zeros, length, planning->catalog_end);
+    lgn_file_close(&file);
+    free(zeros);
+    return rc;
+}
+
+int lgn_plan_step(struct lgn_planning *planning, struct lgn_change_request *request,
+                  const struct lgn_catalog_slot *slot, const struct lgn_catalog_entry *entry,
+                  struct lgn_step **step)
+{
+    const struct lgn_changer *changer = planning->changer;
+    const int32_t size = slot ? slot->size : lgn_entry_size(entry, changer->catalog->alignment);
+    const int64_t offset = slot ? slot->offset : planning->catalog_end;
+    int rc = lgn_entry_check(entry);
+    if (rc < 0 || (!slot && (rc = claim_catalog_room(planning, size)) < 0))
+        return rc;
+
+    const bool is_purge = request->change.kind == LGN_CHANGE_PURGE;
+    const int index = request->step_count++;
+    *step = request->steps[index] =
+        lgn_step_new(entry, is_purge ? LGN_ENTRY_DELETED : LGN_ENTRY_VALID,
+                     changer->config.checksum, offset, size);
+    request->slots[index] = is_purge ? NULL : lgn_catalog_slot_new(entry, offset, size);
+    if (!*step || (!is_purge && !request->slots[index]))
+        return lgn_fail_no_memory();
+    if (!slot) {
+        planning->catalog_end += size;
+        return 0;
+    }
+    (*step)->record.before = lgn_entry_bounds_of(&slot->entry);
+    if (slot->unsettled.is_so)
+        (*step)->record.before.stop_position = (*step)->record.before.stop_timestamp =
+            LGN_STILL_ACTIVE;
+    return 0;
+}
+
+void lgn_plan_keep_index(struct lgn_step *step, const struct lgn_index *index)
+{
+    if (!lgn_index_is_usable(index))
+        return;
+    step->record.actions |= LGN_STEP_WRITE_INDEX;
+    if (index->state.count == LGN_INDEX_GROWING)
+        step->record.actions |= LGN_STEP_HAS_WRITER;
+    step->record.index = index->state;
+}
+
+void lgn_plan_sync_index(struct lgn_planning *planning, struct lgn_change_request *request,
+                         struct lgn_index *index)
+{
+    if (lgn_file_is_open(&index->earlier)) {
+        planning->changer->has_new_own_names = true;
+        lgn_sync_set_add(&planning->syncs, &index->earlier, LGN_FOR_SEALED_BLOCKS,
+                         &request->outcome);
+    }
+    lgn_sync_set_add(&planning->syncs, &index->file, LGN_FOR_SEALED_BLOCKS, &request->outcome);
+}
+
+/* Ends the index with the block in `slot`, less the frames from the step's position on. */
+static int shorten_block(struct lgn_step *step, const struct lgn_index *index, int64_t slot)
+{
+    struct lgn_block block;
+    const int rc = lgn_index_get(index, slot, &block);
+    if (rc <= 0 || block.position >= step->record.position)
+        return rc;
+    step->record.actions |= LGN_STEP_REPLACE_BLOCK;
+    step->record.index.count++;
+    return lgn_reseal_prefix(index, &block, step->record.position, &step->record.last_block);
+}
+
+/* An index cannot end below slot zero, so what a cut there keeps moves to unused slots. */
+static int move_to_end(struct lgn_step *step, struct lgn_index *index, int64_t slot)
+{
+    const struct lgn_index_copying kept = {index->state.first, slot, index->state.count, 0,
+                                           LGN_STORED_MAX};
+    step->record.index.first = kept.slot;
+    step->record.index.count = kept.slot + kept.to - kept.from;
+    return lgn_index_copy(index, index, kept);
+}
+
+/* Seals what the writer had not. With no room for that, the frames still have their checksums. */
+static int seal_tail(struct lgn_step *step, struct lgn_index *index, int64_t seal_from)
+{
+    int64_t *count = &step->record.index.count;
+    struct lgn_block last = {0};
+    int rc = lgn_index_get(index, *count - 1, &last);
+    if (rc < 0)
+        return rc;
+    const int64_t from = rc > 0 ? lgn_max(lgn_block_end(&last), seal_from) : seal_from;
+    rc = lgn_reseal_range(index, count, from, step->record.position, rc > 0 ? last.time_ms : 0);
+    return rc == -ENOSPC ? 0 : rc;
+}
+
+/* Gives the index a definite end. A sync of it may have failed, and a failed sync can leave pages
+ * looking clean, so those that the checkpoint does not vouch for are written again. */
+static int stop_growing(const struct lgn_planning *planning, struct lgn_index *index)
+{
+    const int64_t count = lgn_tail_slot(index);
+    if (count < 0)
+        return (int)count;
+    index->state = (struct lgn_index_state){.first = index->state.first, .count = count};
+    const int rc = planning->syncs.disabled
+                       ? 0
+                       : lgn_file_copy(&index->file, lgn_index_slot_offset(index->checkpoint.count),
+                                       lgn_index_slot_offset(count), &index->file,
+                                       lgn_index_slot_offset(index->checkpoint.count));
+    return rc == -ENOSPC ? 0 : rc;
+}
+
+int lgn_plan_end_index(struct lgn_planning *planning, struct lgn_change_request *request,
+                       struct lgn_step *step, struct lgn_index *index, int64_t seal_from)
+{
+    const bool was_growing = index->state.count == LGN_INDEX_GROWING;
+    int rc = was_growing ? stop_growing(planning, index) : 0;
+    lgn_plan_keep_index(step, index);
+    int64_t slot = 0;
+    if (rc >= 0)
+        rc = lgn_index_seek(index, step->record.position, &slot);
+    step->record.index.count = slot;
+    if (rc >= 0 && slot < 0)
+        rc = move_to_end(step, index, slot);
+    if (rc >= 0)
+        rc = shorten_block(step, index, slot);
+    if (rc >= 0 && was_growing && !(step->record.actions & LGN_STEP_REPLACE_BLOCK))
+        rc = seal_tail(step, index, seal_from);
+    if (rc >= 0 && (was_growing || slot < 0))
+        lgn_plan_sync_index(planning, request, index);
+    lgn_index_close(index);
+    return rc;
+}
+
+static int64_t set_aside_segment(struct lgn_planning *planning,
+                                 const struct lgn_catalog_entry *entry, int64_t base, int64_t from)
+{
+    const struct lgn_disk_name name = lgn_segment_name(entry->id, base);
+    return lgn_set_aside_copy(planning->disk, name.text, from, !planning->syncs.disabled);
+}
+
+int64_t lgn_plan_set_aside(struct lgn_planning *planning, const struct lgn_catalog_entry *entry,
+                           int64_t position, bool needs_listing)
+{
+    const int64_t base = lgn_segment_base(entry, position);
+    int64_t total = set_aside_segment(planning, entry, base, position - base);
+    int64_t rc = total;
+    if (rc >= 0 && !needs_listing)
+        rc = lgn_disk_has(planning->disk,
+                          lgn_segment_name(entry->id, base + entry->segment_length).text);
+    if (rc < 0 || (rc == 0 && !needs_listing))
+        return rc < 0 ? rc : total;
+
+    rc = lgn_segment_list_make(&planning->segments, planning->disk);
+    const struct lgn_segment_file *files = NULL;
+    const size_t count = lgn_segment_list_find(&planning->segments, entry->id, &files);
+    for (size_t i = 0; rc >= 0 && i < count; i++)
+        if (files[i].base > base && (rc = set_aside_segment(planning, entry, files[i].base, 0)) > 0)
+            total += rc;
+    return rc < 0 ? rc : total;
+}
+
+/* The new file says just what the old one does, so a crash may leave either. */
+int lgn_plan_widen(struct lgn_planning *planning, struct lgn_catalog_slot *slot, int32_t size)
+{
+    struct lgn_changer *changer = planning->changer;
+    const int32_t growth = size - slot->size;
+    const int64_t after = slot->offset + slot->size;
+    int rc = lgn_batch_retry(changer); /* No intent may outlive the offsets that it names. */
+    if (rc < 0)
+        return rc;
+    uint8_t *old = NULL;
+    const int64_t length = lgn_file_read_all(planning->disk, LGN_CATALOG_NAME, &old);
+    if (length < changer->catalog_end) {
+        free(old);
+        return length < 0
+                   ? (int)length
+                   : lgn_fail(-EIO, "the catalog has been cut short; stop the server and run "
+                                    "longeron verify --repair");
+    }
+    uint8_t *wider = realloc(old, (size_t)(length + growth));
+    if (!wider) {
+        free(old);
+        return lgn_fail_no_memory();
+    }
+    memmove(wider + after + growth, wider + after, (size_t)(length - after));
+    lgn_entry_encode(&slot->entry, LGN_ENTRY_VALID, changer->config.checksum, wider + slot->offset,
+                     size);
+    rc = lgn_catalog_replace(planning->disk, wider, length + growth, changer->intent.syncs);
+    free(wider);
+    if (rc < 0)
+        return rc;
+
+    changer->has_new_names = true;
+    changer->catalog_end += growth;
+    planning->catalog_end += growth;
+    struct lgn_catalog_slot *other = NULL;
+    LGN_LIST_EACH (other, &changer->catalog->slots)
+        if (other->offset > slot->offset)
+            other->offset += growth;
+    slot->size = size;
+    return 0;
+}

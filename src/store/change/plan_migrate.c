@@ -1,0 +1,140 @@
+/* Plans the move of one recording's segments, and their blocks, to either end of another. */
+#include <inttypes.h>
+
+#include "store/change/batch.h"
+
+struct migration {
+    const struct lgn_catalog_entry *source, *target;
+    bool is_in_front;
+    int64_t join;
+};
+
+static int check_fit(struct migration *migration)
+{
+    const struct lgn_catalog_entry *source = migration->source;
+    const struct lgn_catalog_entry *target = migration->target;
+    if (lgn_entry_is_active(source))
+        return lgn_fail_active(source->id);
+    if (source->id == target->id || source->segment_length != target->segment_length ||
+        source->term_length != target->term_length || source->mtu != target->mtu ||
+        source->initial_term_id != target->initial_term_id ||
+        source->stream_id != target->stream_id)
+        return lgn_fail(-EINVAL,
+                        "recordings %" PRId64 " and %" PRId64 " must be two with the same segment "
+                        "length, term length, MTU, initial term id and stream id",
+                        source->id, target->id);
+    migration->is_in_front = source->stop_position == target->start_position;
+    migration->join = migration->is_in_front ? source->stop_position : source->start_position;
+    if (!migration->is_in_front && source->start_position != target->stop_position)
+        return lgn_fail(-ERANGE,
+                        "recording %" PRId64 " must stop where %" PRId64 " starts, or start where "
+                        "it stops",
+                        source->id, target->id);
+    if (migration->join != lgn_segment_base(source, migration->join) ||
+        migration->join != lgn_segment_base(target, migration->join))
+        return lgn_fail(-ERANGE,
+                        "recordings %" PRId64 " and %" PRId64 " meet at position %" PRId64
+                        ", which must be the base of a segment in both",
+                        source->id, target->id, migration->join);
+    return 0;
+}
+
+/* The target's own empty last segment is not in the way: it is replaced. */
+static int check_files(struct lgn_disk *disk, const struct migration *migration,
+                       const struct lgn_step_record *record, int64_t *count)
+{
+    for (int64_t base = record->from_base; base < record->to_base;
+         base += migration->source->segment_length, ++*count) {
+        const struct lgn_disk_name from = lgn_segment_name(migration->source->id, base);
+        const struct lgn_disk_name to = lgn_segment_name(migration->target->id, base);
+        int rc = lgn_disk_has(disk, from.text);
+        if (rc == 0)
+            rc = lgn_fail(-EINVAL, "%s is missing; longeron verify shows what else is", from.text);
+        if (rc >= 0 && base != migration->join && (rc = lgn_disk_has(disk, to.text)) > 0)
+            rc = lgn_fail(-EINVAL, "%s is in the way; delete the detached segments first", to.text);
+        if (rc < 0)
+            return rc;
+    }
+    return 0;
+}
+
+static int move_blocks(const struct migration *migration, const struct lgn_index *source,
+                       struct lgn_index *target, struct lgn_index_state *state)
+{
+    struct lgn_index_copying copy = {.to = source->state.count, .latest_ms = LGN_STORED_MAX};
+    int rc = lgn_index_seek(source, migration->source->start_position, &copy.from);
+    if (rc < 0 || (rc = lgn_index_seek(target, migration->join, &copy.slot)) < 0)
+        return rc;
+    struct lgn_block neighbour;
+    if ((rc = lgn_index_get(target, copy.slot - !migration->is_in_front, &neighbour)) < 0)
+        return rc;
+    if (migration->is_in_front) {
+        copy.latest_ms = rc > 0 ? neighbour.time_ms : copy.latest_ms;
+        state->first = copy.slot -= copy.to - copy.from;
+    } else {
+        copy.earliest_ms = rc > 0 ? neighbour.time_ms + (neighbour.flags & LGN_BLOCK_UNTIMED) : 0;
+        state->count = copy.slot + copy.to - copy.from;
+    }
+    return lgn_index_copy(source, target, copy);
+}
+
+static int plan_indexes(struct lgn_planning *planning, struct lgn_change_request *request,
+                        const struct migration *migration)
+{
+    struct lgn_index source;
+    struct lgn_index target = {0};
+    int rc = lgn_index_open(&source, planning->disk, migration->source, 0);
+    if (rc >= 0)
+        rc = lgn_index_open(&target, planning->disk, migration->target, LGN_DISK_WRITABLE);
+    if (rc >= 0) {
+        lgn_plan_keep_index(request->steps[0], &target);
+        lgn_plan_keep_index(request->steps[1], &source);
+        request->steps[1]->record.index = (struct lgn_index_state){0};
+    }
+    if (rc >= 0 && lgn_index_is_usable(&source) && lgn_index_is_usable(&target)) {
+        rc = move_blocks(migration, &source, &target, &request->steps[0]->record.index);
+        lgn_plan_sync_index(planning, request, &target);
+    }
+    lgn_index_close(&source);
+    lgn_index_close(&target);
+    return rc;
+}
+
+int lgn_plan_migrate(struct lgn_planning *planning, struct lgn_change_request *request,
+                     struct lgn_catalog_slot *slot)
+{
+    const struct lgn_catalog_slot *target_slot =
+        lgn_catalog_find(planning->changer->catalog, request->change.destination_id);
+    struct migration migration = {.source = &slot->entry, .target = &target_slot->entry};
+    int rc = check_fit(&migration);
+    if (rc < 0)
+        return rc;
+    struct lgn_catalog_entry source = slot->entry;
+    struct lgn_catalog_entry target = target_slot->entry;
+    const int64_t stop = source.stop_position;
+    if (migration.is_in_front)
+        target.start_position = source.start_position;
+    else
+        target.stop_position = stop;
+    source.stop_position = source.start_position;
+
+    struct lgn_step *step = NULL;
+    struct lgn_step *source_step = NULL;
+    if ((rc = lgn_plan_step(planning, request, target_slot, &target, &step)) < 0 ||
+        (rc = lgn_plan_step(planning, request, slot, &source, &source_step)) < 0)
+        return rc;
+    struct lgn_step_record *record = &step->record;
+    record->actions = LGN_STEP_TAKE | (migration.is_in_front ? 0 : LGN_STEP_CUT);
+    record->position = stop;
+    record->donor_id = source.id;
+    record->from_base = lgn_segment_base(&source, source.start_position);
+    record->to_base = stop;
+    if (stop == lgn_segment_base(&source, stop)) {
+        record->donor_spare_base = stop;
+        rc = lgn_disk_has(planning->disk, lgn_segment_name(source.id, stop).text);
+        request->change.deleted = rc > 0;
+    }
+    if (rc >= 0)
+        rc = check_files(planning->disk, &migration, record, &request->result);
+    return rc < 0 ? rc : plan_indexes(planning, request, &migration);
+}

@@ -1,0 +1,252 @@
+/* Plans the changes that start and stop recordings, and those that rewrite an entry. */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/log.h"
+#include "store/change/batch.h"
+#include "store/write/internal.h"
+
+/* Takes the index's space now, while a full disk can still refuse the change cleanly. */
+static int reserve_index(struct lgn_planning *planning, struct lgn_step *step)
+{
+    struct lgn_file file;
+    int rc =
+        lgn_file_open(&file, planning->disk, lgn_index_name(step->entry.id).text, LGN_DISK_CREATE);
+    if (rc >= 0)
+        rc = lgn_file_allocate(
+            &file, 0,
+            lgn_min(LGN_INDEX_ENTRY_OFFSET + 8 + step->record.size, LGN_INDEX_BLOCKS_OFFSET));
+    lgn_file_close(&file);
+    planning->changer->has_new_own_names = true;
+    step->record.actions |= LGN_STEP_WRITE_INDEX;
+    return rc;
+}
+
+static int plan_run(struct lgn_planning *planning, struct lgn_change_request *request,
+                    struct lgn_step *step, int64_t position, int64_t time_ms)
+{
+    struct lgn_changer *changer = planning->changer;
+    const int rc = reserve_index(planning, step);
+    if (rc < 0)
+        return rc;
+    struct lgn_index_state *state = &step->record.index;
+    *state = (struct lgn_index_state){.first = state->first,
+                                      .count = LGN_INDEX_GROWING,
+                                      .run_position = position,
+                                      .run_slot = state->count,
+                                      .run_id = changer->next_run_id++,
+                                      .run_boot_id = planning->disk->boot_id,
+                                      .run_checksum = (int32_t)changer->config.checksum};
+    struct lgn_writer *writer = lgn_writer_new(&changer->config, &step->entry, state, time_ms);
+    request->change.writer = writer;
+    request->change.position = position;
+    if (!writer || !(writer->stop_request = malloc(sizeof(struct lgn_change_request))))
+        return lgn_fail_no_memory();
+    writer->share.journal = changer->journal;
+    return 0;
+}
+
+static int plan_new_entry(struct lgn_planning *planning, struct lgn_change_request *request,
+                          struct lgn_catalog_entry *entry, struct lgn_step **step)
+{
+    entry->id = planning->next_id;
+    entry->segment_length = (int32_t)lgn_max(entry->segment_length, entry->term_length);
+    const int rc = lgn_plan_step(planning, request, NULL, entry, step);
+    if (rc >= 0)
+        request->change.id = planning->next_id++;
+    return rc;
+}
+
+int lgn_plan_begin(struct lgn_planning *planning, struct lgn_change_request *request,
+                   struct lgn_catalog_slot *slot)
+{
+    (void)slot;
+    struct lgn_catalog_entry entry = request->change.entry;
+    entry.stop_position = entry.stop_timestamp = LGN_STILL_ACTIVE;
+    struct lgn_step *step = NULL;
+    const int rc = plan_new_entry(planning, request, &entry, &step);
+    return rc < 0 ? rc : plan_run(planning, request, step, entry.start_position, 0);
+}
+
+int lgn_plan_create(struct lgn_planning *planning, struct lgn_change_request *request,
+                    struct lgn_catalog_slot *slot)
+{
+    (void)slot;
+    struct lgn_catalog_entry entry = request->change.entry;
+    entry.stop_position = entry.start_position;
+    struct lgn_step *step = NULL;
+    const int rc = plan_new_entry(planning, request, &entry, &step);
+    return rc < 0 ? rc : reserve_index(planning, step);
+}
+
+static int check_extension(const struct lgn_change *change, const struct lgn_catalog_entry *entry)
+{
+    const struct lgn_catalog_entry *image = &change->entry;
+    if (lgn_entry_is_active(entry))
+        return lgn_fail_active(entry->id);
+    if (change->position != entry->stop_position)
+        return lgn_fail(-ERANGE,
+                        "recording %" PRId64 " stops at %" PRId64
+                        ", but the stream joins at %" PRId64
+                        "; start the publication at the stop position",
+                        entry->id, entry->stop_position, change->position);
+    if (image->initial_term_id != entry->initial_term_id || image->mtu != entry->mtu ||
+        image->term_length != entry->term_length || image->stream_id != entry->stream_id)
+        return lgn_fail(-EINVAL,
+                        "to extend recording %" PRId64 ", publish stream %d with "
+                        "init-term-id=%d|term-length=%d|mtu=%d",
+                        entry->id, entry->stream_id, entry->initial_term_id, entry->term_length,
+                        entry->mtu);
+    return 0;
+}
+
+/* Sets aside what lies beyond the step's position, and has the step remove it. */
+static int plan_clean_cut(struct lgn_planning *planning, struct lgn_step *step)
+{
+    const int64_t bytes =
+        lgn_plan_set_aside(planning, &step->entry, step->record.position, step->needs_listing);
+    if (bytes > 0)
+        lgn_log(LGN_LOG_WARNING,
+                "recording %" PRId64 ": %" PRId64 " bytes beyond position %" PRId64
+                " are set aside in %s/" LGN_SET_ASIDE_DIRECTORY,
+                step->entry.id, bytes, step->record.position, planning->disk->path);
+    step->record.actions |= LGN_STEP_CUT;
+    return (int)lgn_min(bytes, 0);
+}
+
+int lgn_plan_extend(struct lgn_planning *planning, struct lgn_change_request *request,
+                    struct lgn_catalog_slot *slot)
+{
+    const struct lgn_change *change = &request->change;
+    struct lgn_catalog_entry entry = slot->entry;
+    entry.stop_position = entry.stop_timestamp = LGN_STILL_ACTIVE;
+    entry.session_id = change->entry.session_id;
+    entry.control_session_id = change->entry.control_session_id;
+    entry.correlation_id = change->entry.correlation_id;
+    struct lgn_step *step = NULL;
+    struct lgn_index index;
+    int rc = check_extension(change, &slot->entry);
+    if (rc < 0 || (rc = lgn_plan_step(planning, request, slot, &entry, &step)) < 0 ||
+        (rc = lgn_index_open(&index, planning->disk, &slot->entry, 0)) < 0)
+        return rc;
+    lgn_plan_keep_index(step, &index);
+    struct lgn_block last;
+    rc = lgn_index_get(&index, index.state.count - 1, &last);
+    lgn_index_close(&index);
+    const int64_t time_ms = rc > 0 ? last.time_ms + (last.flags & LGN_BLOCK_UNTIMED) : 0;
+
+    /* Stock can leave old frames there, which recovery would later take for new ones. */
+    step->record.position = change->position;
+    if (rc >= 0)
+        rc = plan_clean_cut(planning, step);
+    return rc < 0 ? rc : plan_run(planning, request, step, change->position, time_ms);
+}
+
+/* What recovery found may be only in the page cache, and there it looks clean if a sync of it has
+ * failed, in this process or the last. So it is written again before it is synced. */
+static int sync_found_data(struct lgn_planning *planning, struct lgn_change_request *request,
+                           const struct lgn_catalog_entry *entry)
+{
+    const int64_t from = request->unsettled.synced_position;
+    planning->changer->has_new_names = true;
+    int rc = lgn_segment_list_make(&planning->segments, planning->disk);
+    const struct lgn_segment_file *files = NULL;
+    const size_t count = lgn_segment_list_find(&planning->segments, entry->id, &files);
+    for (size_t i = 0; rc >= 0 && i < count; i++) {
+        const int64_t offset = lgn_max(from - files[i].base, 0);
+        const int64_t end = lgn_min(entry->stop_position - files[i].base, entry->segment_length);
+        if (offset >= end || files[i].is_leftover)
+            continue;
+        struct lgn_file file;
+        rc = lgn_file_open(&file, planning->disk, lgn_segment_name(entry->id, files[i].base).text,
+                           LGN_DISK_WRITABLE);
+        if (rc >= 0 && !planning->syncs.disabled)
+            rc = lgn_file_copy(&file, offset, end, &file, offset);
+        if (rc == -ENOSPC && lgn_file_is_open(&file) && !request->unsettled.has_failed)
+            rc = 0; /* Padding's holes would take space, and no sync is known to have failed. */
+        if (rc >= 0)
+            lgn_sync_set_add(&planning->syncs, &file, LGN_FOR_FOUND_DATA, &request->outcome);
+        lgn_file_close(&file);
+    }
+    return rc;
+}
+
+int lgn_plan_stop(struct lgn_planning *planning, struct lgn_change_request *request,
+                  struct lgn_catalog_slot *slot)
+{
+    struct lgn_catalog_entry active = slot->entry;
+    active.stop_position = active.stop_timestamp = LGN_STILL_ACTIVE;
+    struct lgn_catalog_entry entry = slot->entry;
+    entry.stop_position = request->change.position =
+        lgn_max(request->change.position, entry.start_position);
+    entry.stop_timestamp = request->change.timestamp;
+    struct lgn_step *step = NULL;
+    int rc = lgn_plan_step(planning, request, slot, &entry, &step);
+    if (rc < 0)
+        return rc;
+    step->record.actions = LGN_STEP_CUT;
+    step->record.position = entry.stop_position;
+    if (request->unsettled.has_crashed) {
+        step->needs_listing = true;
+        if (request->unsettled.has_failed) {
+            rc = lgn_journal_restore(&planning->journaled, planning->disk, &active);
+            lgn_segment_list_free(&planning->segments); /* That may have made files. */
+        }
+        if (rc >= 0 && (rc = sync_found_data(planning, request, &entry)) >= 0)
+            rc = plan_clean_cut(planning, step);
+    }
+    struct lgn_index index;
+    if (rc < 0 || (rc = lgn_index_open(&index, planning->disk, &active, LGN_DISK_WRITABLE)) < 0)
+        return rc;
+    return lgn_plan_end_index(planning, request, step, &index,
+                              lgn_max(index.state.run_position, entry.start_position));
+}
+
+static int plan_rewrite(struct lgn_planning *planning, struct lgn_change_request *request,
+                        struct lgn_catalog_slot *slot, const struct lgn_catalog_entry *entry,
+                        struct lgn_step **step)
+{
+    int rc = lgn_entry_check(entry);
+    const int32_t size = lgn_entry_size(entry, planning->changer->catalog->alignment);
+    if (rc >= 0 && size > slot->size)
+        rc = lgn_plan_widen(planning, slot, size);
+    return rc < 0 ? rc : lgn_plan_step(planning, request, slot, entry, step);
+}
+
+int lgn_plan_replace(struct lgn_planning *planning, struct lgn_change_request *request,
+                     struct lgn_catalog_slot *slot)
+{
+    if (lgn_entry_is_active(&slot->entry))
+        return lgn_fail_active(slot->entry.id);
+    if (slot->entry.stop_position != slot->entry.start_position)
+        return lgn_fail(-EINVAL, "recording %" PRId64 " is not empty, so it cannot be overwritten",
+                        slot->entry.id);
+    struct lgn_catalog_entry entry = request->change.entry;
+    entry.id = slot->entry.id;
+    entry.stop_position = entry.start_position;
+    struct lgn_step *step = NULL;
+    const int rc = plan_rewrite(planning, request, slot, &entry, &step);
+    if (rc < 0)
+        return rc;
+    /* Its empty segment would not lie on the new entry's grid. */
+    step->record.actions = LGN_STEP_DELETE;
+    step->record.from_base = lgn_segment_base(&slot->entry, slot->entry.start_position);
+    step->record.to_base = INT64_MAX;
+    return reserve_index(planning, step);
+}
+
+int lgn_plan_update_channel(struct lgn_planning *planning, struct lgn_change_request *request,
+                            struct lgn_catalog_slot *slot)
+{
+    struct lgn_catalog_entry entry = slot->entry;
+    entry.stripped_channel = request->change.entry.stripped_channel;
+    entry.original_channel = request->change.entry.original_channel;
+    struct lgn_step *step = NULL;
+    struct lgn_index index;
+    int rc = plan_rewrite(planning, request, slot, &entry, &step);
+    if (rc >= 0 && (rc = lgn_index_open(&index, planning->disk, &slot->entry, 0)) >= 0) {
+        lgn_plan_keep_index(step, &index);
+        lgn_index_close(&index);
+    }
+    return rc;
+}

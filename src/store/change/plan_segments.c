@@ -1,0 +1,210 @@
+/* Plans the changes that move one end of a recording: truncate, purge, detach and attach. */
+#include <inttypes.h>
+
+#include "store/change/batch.h"
+#include "store/read/source.h"
+
+/* Counts, as the request's result, the recording's files with a base in [from, to). */
+static int count_files(struct lgn_planning *planning, struct lgn_change_request *request,
+                       int64_t from, int64_t to)
+{
+    const int rc = lgn_segment_list_make(&planning->segments, planning->disk);
+    const struct lgn_segment_file *files = NULL;
+    const size_t count = lgn_segment_list_find(&planning->segments, request->change.id, &files);
+    for (size_t i = 0; i < count; i++)
+        request->result += files[i].base >= from && files[i].base < to;
+    request->change.deleted = request->result;
+    return rc;
+}
+
+static int plan_deletion(struct lgn_planning *planning, struct lgn_change_request *request,
+                         struct lgn_step *step, int64_t from, int64_t to)
+{
+    step->record.actions |= LGN_STEP_DELETE;
+    step->record.from_base = from;
+    step->record.to_base = to;
+    return count_files(planning, request, from, to);
+}
+
+/* Keeps the index in step. The blocks before `forget_before` are given up. */
+static int plan_index(struct lgn_planning *planning, struct lgn_step *step,
+                      const struct lgn_catalog_slot *slot, int64_t forget_before)
+{
+    struct lgn_index index;
+    int rc = lgn_index_open(&index, planning->disk, &slot->entry, 0);
+    if (rc < 0)
+        return rc;
+    lgn_plan_keep_index(step, &index);
+    struct lgn_index_state *state = &step->record.index;
+    if (forget_before > 0 && (rc = lgn_index_seek(&index, forget_before, &state->first)) >= 0 &&
+        state->count == LGN_INDEX_GROWING)
+        /* Slots that a power cut could still take away must not be stepped over. */
+        state->first = lgn_max(lgn_min(state->first, index.checkpoint.count), index.state.first);
+    lgn_index_close(&index);
+    return rc;
+}
+
+/* The header may be damaged, which is a good reason to cut there: then the frames before decide. */
+static int is_frame_boundary(struct lgn_planning *planning, const struct lgn_catalog_entry *entry,
+                             int64_t position)
+{
+    const int64_t term =
+        lgn_max(lgn_align_down(position, entry->term_length), entry->start_position);
+    if (position == term || position == entry->stop_position)
+        return 1;
+    int rc = lgn_segment_has_frame(planning->disk, entry, position);
+    if (rc != 0)
+        return rc;
+    struct lgn_source source;
+    lgn_source_init(&source, planning->disk, entry, term);
+    source.is_on_frame = true;
+    rc = lgn_source_walk(&source, position, NULL, NULL);
+    lgn_source_close(&source);
+    return rc < 0 && rc != -EBADMSG ? rc : source.position == position;
+}
+
+static int check_truncation(struct lgn_planning *planning, const struct lgn_catalog_entry *entry,
+                            int64_t position)
+{
+    if (lgn_entry_is_active(entry))
+        return lgn_fail_active(entry->id);
+    if (position < entry->start_position || position > entry->stop_position ||
+        position % LGN_FRAME_HEADER != 0)
+        return lgn_fail(-ERANGE,
+                        "recording %" PRId64 " cannot be truncated to position %" PRId64
+                        "; give a multiple of 32 from %" PRId64 " to %" PRId64,
+                        entry->id, position, entry->start_position, entry->stop_position);
+    const int rc = is_frame_boundary(planning, entry, position);
+    if (rc == 0)
+        return lgn_fail(-ERANGE,
+                        "no frame of recording %" PRId64 " begins at position %" PRId64
+                        "; truncate where a message ends",
+                        entry->id, position);
+    return rc;
+}
+
+int lgn_plan_truncate(struct lgn_planning *planning, struct lgn_change_request *request,
+                      struct lgn_catalog_slot *slot)
+{
+    const int64_t position = request->change.position;
+    struct lgn_catalog_entry entry = slot->entry;
+    entry.stop_position = position;
+    struct lgn_step *step = NULL;
+    int rc = check_truncation(planning, &slot->entry, position);
+    if (rc < 0 || (rc = lgn_plan_step(planning, request, slot, &entry, &step)) < 0)
+        return rc;
+    step->record.position = position;
+    if (position == entry.start_position) {
+        rc = plan_index(planning, step, slot, 0);
+        step->record.index = (struct lgn_index_state){0};
+        return rc < 0 ? rc : plan_deletion(planning, request, step, 0, INT64_MAX);
+    }
+    step->record.actions = LGN_STEP_CUT;
+    step->needs_listing = true;
+    struct lgn_index index;
+    if ((rc = count_files(planning, request, position, INT64_MAX)) < 0 ||
+        (rc = lgn_index_open(&index, planning->disk, &slot->entry, LGN_DISK_WRITABLE)) < 0)
+        return rc;
+    return lgn_plan_end_index(planning, request, step, &index, position);
+}
+
+int lgn_plan_purge(struct lgn_planning *planning, struct lgn_change_request *request,
+                   struct lgn_catalog_slot *slot)
+{
+    if (lgn_entry_is_active(&slot->entry))
+        return lgn_fail_active(slot->entry.id);
+    struct lgn_step *step = NULL;
+    const int rc = lgn_plan_step(planning, request, slot, &slot->entry, &step);
+    if (rc < 0)
+        return rc;
+    step->record.actions = LGN_STEP_REMOVE_INDEX;
+    return plan_deletion(planning, request, step, 0, INT64_MAX);
+}
+
+int lgn_plan_detach(struct lgn_planning *planning, struct lgn_change_request *request,
+                    struct lgn_catalog_slot *slot)
+{
+    const struct lgn_change *change = &request->change;
+    struct lgn_catalog_entry entry = slot->entry;
+    const int64_t end = lgn_entry_is_active(&entry) ? change->recorded : entry.stop_position;
+    const int64_t old_base = lgn_segment_base(&entry, entry.start_position);
+    const int64_t highest = lgn_segment_base(&entry, lgn_max(end, entry.start_position));
+    if (change->position <= old_base || change->position > highest ||
+        change->position != lgn_segment_base(&entry, change->position))
+        return lgn_fail(-ERANGE,
+                        "recording %" PRId64 " cannot start at position %" PRId64
+                        "; give the base of a segment above %" PRId64 " and at most %" PRId64
+                        ", in steps of %d",
+                        entry.id, change->position, old_base, highest, entry.segment_length);
+    entry.start_position = change->position;
+    const bool deletes = change->kind == LGN_CHANGE_PURGE_SEGMENTS;
+    struct lgn_step *step = NULL;
+    int rc = lgn_plan_step(planning, request, slot, &entry, &step);
+    if (rc >= 0)
+        rc = plan_index(planning, step, slot, 0);
+    if (rc < 0 || !deletes)
+        return rc;
+    /* Blocks can be given up only from the front, so not while older detached segments remain. */
+    if ((rc = plan_deletion(planning, request, step, old_base, entry.start_position)) < 0)
+        return rc;
+    const struct lgn_segment_file *lowest = NULL;
+    if (lgn_segment_list_find(&planning->segments, entry.id, &lowest) > 0 &&
+        lowest->base < old_base)
+        return 0;
+    return plan_index(planning, step, slot, entry.start_position);
+}
+
+int lgn_plan_delete_detached(struct lgn_planning *planning, struct lgn_change_request *request,
+                             struct lgn_catalog_slot *slot)
+{
+    const int64_t base = lgn_segment_base(&slot->entry, slot->entry.start_position);
+    struct lgn_step *step = NULL;
+    int rc = lgn_plan_step(planning, request, slot, &slot->entry, &step);
+    if (rc >= 0)
+        rc = plan_index(planning, step, slot, base);
+    return rc < 0 ? rc : plan_deletion(planning, request, step, 0, base);
+}
+
+/* Returns the position of the first frame in the segment at `base`, or -ENOENT. Someone may have
+ * just copied the file here, so it is synced. */
+static int64_t examine_detached(struct lgn_planning *planning, struct lgn_change_request *request,
+                                const struct lgn_catalog_entry *entry, int64_t base)
+{
+    struct lgn_file file;
+    int64_t rc = lgn_file_open(&file, planning->disk, lgn_segment_name(entry->id, base).text, 0);
+    if (rc >= 0 && (rc = lgn_file_length(&file)) >= 0 && rc != entry->segment_length)
+        rc = lgn_fail(-EINVAL, "%s cannot be attached: it is %" PRId64 " bytes long, not %d",
+                      file.name.text, rc, entry->segment_length);
+    const int64_t term_end = base + entry->term_length;
+    if (rc >= 0 && (rc = lgn_segment_find_frame(planning->disk, entry, base, term_end)) == term_end)
+        rc = lgn_fail(-EINVAL,
+                      "%s cannot be attached: its first term has no frame of stream %d and term %d",
+                      file.name.text, entry->stream_id, lgn_term_id(lgn_entry_terms(entry), base));
+    if (rc >= 0)
+        lgn_sync_set_add(&planning->syncs, &file, LGN_FOR_FOUND_DATA, &request->outcome);
+    lgn_file_close(&file);
+    return rc;
+}
+
+int lgn_plan_attach(struct lgn_planning *planning, struct lgn_change_request *request,
+                    struct lgn_catalog_slot *slot)
+{
+    struct lgn_catalog_entry entry = slot->entry;
+    while (entry.start_position == lgn_segment_base(&entry, entry.start_position) &&
+           entry.start_position >= entry.segment_length) {
+        const int64_t first = examine_detached(planning, request, &entry,
+                                               entry.start_position - entry.segment_length);
+        if (first < 0) {
+            lgn_outcome_note(&request->partial, first == -ENOENT ? 0 : first);
+            break;
+        }
+        entry.start_position = first;
+        request->result++;
+    }
+    if (request->result == 0)
+        return lgn_outcome_raise(&request->partial);
+    planning->changer->has_new_names = true;
+    struct lgn_step *step = NULL;
+    const int rc = lgn_plan_step(planning, request, slot, &entry, &step);
+    return rc < 0 ? rc : plan_index(planning, step, slot, 0);
+}

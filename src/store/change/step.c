@@ -1,0 +1,175 @@
+#include "store/change/step.h"
+
+#include <stdlib.h>
+
+#include "store/disk/sync_set.h"
+#include "store/format/segment.h"
+
+struct lgn_step *lgn_step_new(const struct lgn_catalog_entry *entry, enum lgn_entry_state state,
+                              enum lgn_checksum checksum, int64_t offset, int32_t size)
+{
+    struct lgn_step *step = malloc(sizeof *step + (size_t)size);
+    if (!step)
+        return NULL;
+    *step = (struct lgn_step){.record = {.size = size, .offset = offset, .donor_spare_base = -1}};
+    lgn_entry_encode(entry, state, checksum, step->image, size);
+    lgn_entry_decode(&step->entry, &step->state, step->image, size, 1);
+    return step;
+}
+
+struct work {
+    struct lgn_disk *disk;
+    struct lgn_segment_list segments;
+    struct lgn_sync_set syncs;
+};
+
+/* Deletes the segments with a base in [from, to). Failures go to `outcome`. */
+static int delete_listed(struct work *work, int64_t id, int64_t from, int64_t to,
+                         struct lgn_outcome *outcome)
+{
+    const int rc = lgn_segment_list_make(&work->segments, work->disk);
+    const struct lgn_segment_file *files = NULL;
+    const size_t count = lgn_segment_list_find(&work->segments, id, &files);
+    for (size_t i = 0; i < count; i++) {
+        if (files[i].base < from || files[i].base >= to)
+            continue;
+        const struct lgn_disk_name name = lgn_disk_name(
+            "%s%s", lgn_segment_name(id, files[i].base).text, files[i].is_leftover ? ".del" : "");
+        lgn_outcome_note(outcome, lgn_disk_remove(work->disk, name.text));
+    }
+    return rc;
+}
+
+/* Spares an ordinary stop the cost of listing a large directory. */
+static int delete_run(struct work *work, const struct lgn_catalog_entry *entry, int64_t from)
+{
+    int rc = 1;
+    for (int64_t base = from; rc > 0; base += entry->segment_length)
+        rc = lgn_disk_remove(work->disk, lgn_segment_name(entry->id, base).text);
+    return rc;
+}
+
+/* The segment that holds the position stays even if that empties it: stock's verify wants it. */
+static int cut(struct work *work, struct lgn_step *step)
+{
+    const struct lgn_catalog_entry *entry = &step->entry;
+    const int64_t base = lgn_segment_base(entry, step->record.position);
+    const int64_t next = base + entry->segment_length;
+    int rc = step->is_redone || step->needs_listing
+                 ? delete_listed(work, entry->id, next, INT64_MAX, &step->outcome)
+                 : delete_run(work, entry, next);
+    struct lgn_file file = {0};
+    if (rc >= 0)
+        rc = lgn_file_open(&file, work->disk, lgn_segment_name(entry->id, base).text,
+                           LGN_DISK_CREATE);
+    if (rc >= 0)
+        rc = lgn_file_zero_tail(&file, step->record.position - base, entry->segment_length);
+    if (rc >= 0)
+        lgn_sync_set_add(&work->syncs, &file, LGN_FOR_CUT, &step->outcome);
+    lgn_file_close(&file);
+    return rc;
+}
+
+static int take(struct work *work, const struct lgn_step *step)
+{
+    const struct lgn_step_record *record = &step->record;
+    int rc = lgn_segment_list_make(&work->segments, work->disk);
+    const struct lgn_segment_file *files = NULL;
+    const size_t count = lgn_segment_list_find(&work->segments, record->donor_id, &files);
+    for (size_t i = 0; rc >= 0 && i < count; i++) {
+        const int64_t base = files[i].base;
+        const struct lgn_disk_name name = lgn_segment_name(record->donor_id, base);
+        if (base >= record->from_base && base < record->to_base)
+            rc =
+                lgn_disk_rename(work->disk, name.text, lgn_segment_name(step->entry.id, base).text);
+        else if (base == record->donor_spare_base)
+            rc = lgn_disk_remove(work->disk, name.text);
+    }
+    return rc;
+}
+
+static int write_index(struct work *work, struct lgn_step *step)
+{
+    const struct lgn_step_record *record = &step->record;
+    const struct lgn_index_state *state = &record->index;
+    const int64_t count = state->count == LGN_INDEX_GROWING ? state->run_slot : state->count;
+    struct lgn_file file;
+    int rc = lgn_file_open(&file, work->disk, lgn_index_name(step->entry.id).text, LGN_DISK_CREATE);
+    if (rc >= 0 && !(record->actions & LGN_STEP_HAS_WRITER))
+        rc = lgn_file_resize(&file, lgn_index_slot_offset(count));
+    if (rc >= 0 && record->actions & LGN_STEP_REPLACE_BLOCK && count > 0)
+        rc = lgn_file_write(&file, &record->last_block, sizeof record->last_block,
+                            lgn_index_slot_offset(count - 1));
+    if (rc >= 0)
+        rc = lgn_index_write_summary(&file, state, step->image, record->size);
+    if (rc >= 0 && record->actions & LGN_STEP_DELETE)
+        lgn_file_punch(&file, LGN_INDEX_BLOCKS_OFFSET,
+                       lgn_index_slot_offset(state->first) - LGN_INDEX_BLOCKS_OFFSET);
+    if (rc >= 0)
+        lgn_sync_set_add(&work->syncs, &file, LGN_FOR_INDEX_SUMMARY, &step->outcome);
+    lgn_file_close(&file);
+    return rc;
+}
+
+static int apply_to_files(struct work *work, struct lgn_step *step)
+{
+    const struct lgn_step_record *record = &step->record;
+    const int64_t id = step->entry.id;
+    int rc = 0;
+    /* A file left beyond a recording's end would be taken for part of it, so that is tried again.
+     */
+    const bool must_go =
+        step->state == LGN_ENTRY_VALID && record->to_base > step->entry.start_position;
+    if (record->actions & LGN_STEP_DELETE)
+        rc = delete_listed(work, id, record->from_base, record->to_base,
+                           must_go ? &step->outcome : &step->trouble);
+    if (rc >= 0 && record->actions & LGN_STEP_TAKE)
+        rc = take(work, step);
+    if (rc >= 0 && record->actions & LGN_STEP_CUT)
+        rc = cut(work, step);
+    if (rc >= 0 && record->actions & LGN_STEP_WRITE_INDEX)
+        rc = write_index(work, step);
+    if (record->actions & LGN_STEP_REMOVE_INDEX) {
+        lgn_outcome_note(&step->trouble, lgn_disk_remove(work->disk, lgn_index_name(id).text));
+        lgn_outcome_note(&step->trouble,
+                         lgn_disk_remove(work->disk, lgn_index_earlier_name(id).text));
+    }
+    return rc;
+}
+
+/* The header goes first: stock refuses a catalog whose next id is not above every entry's. */
+static int write_catalog(const struct lgn_applying *applying, const struct lgn_list *steps)
+{
+    struct lgn_file file;
+    int rc = lgn_file_open(&file, applying->disk, LGN_CATALOG_NAME, LGN_DISK_WRITABLE);
+    if (rc >= 0)
+        rc = lgn_file_write(&file, &applying->header, sizeof applying->header, 0);
+    const struct lgn_step *step = NULL;
+    LGN_LIST_EACH (step, steps)
+        if (rc >= 0)
+            rc = lgn_file_write(&file, step->image, step->record.size, step->record.offset);
+    if (rc >= 0 && applying->syncs)
+        rc = lgn_file_sync(&file, LGN_FOR_CATALOG);
+    lgn_file_close(&file);
+    return rc;
+}
+
+void lgn_steps_apply(const struct lgn_applying *applying, const struct lgn_list *steps)
+{
+    struct work work = {applying->disk, {0}, {applying->disk, !applying->syncs, {0}}};
+    struct lgn_outcome shared = {0};
+    uint32_t actions = 0;
+    struct lgn_step *step = NULL;
+    if (lgn_outcome_note(&shared, write_catalog(applying, steps)) == 0) {
+        LGN_LIST_EACH (step, steps) {
+            lgn_outcome_note(&step->outcome, apply_to_files(&work, step));
+            actions |= step->record.actions;
+        }
+    }
+    lgn_sync_set_flush(&work.syncs);
+    lgn_segment_list_free(&work.segments);
+    if (applying->syncs && actions & (LGN_STEP_CUT | LGN_STEP_DELETE | LGN_STEP_TAKE))
+        lgn_outcome_note(&shared, lgn_disk_sync_directory(work.disk, ".", LGN_FOR_NAMES_AFTER));
+    LGN_LIST_EACH (step, steps)
+        lgn_outcome_note(&step->outcome, lgn_outcome_raise(&shared));
+}

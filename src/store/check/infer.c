@@ -1,0 +1,168 @@
+/* What a recording's files say of its catalog entry, when that is lost or in doubt. */
+#include "store/check/checker.h"
+#include "store/read/source.h"
+#include "store/read/tail.h"
+
+enum { USUAL_MTU = 1408 };
+
+/* The first header in the file, and its offset. Returns the file's length, or 0 if it is blank. */
+static int64_t read_first_header(const struct lgn_file *file, struct lgn_frame *header,
+                                 int64_t *offset)
+{
+    struct lgn_frame slots[512];
+    for (*offset = 0;;) {
+        const int64_t count = lgn_file_read(file, slots, sizeof slots, *offset);
+        if (count < LGN_FRAME_HEADER)
+            return lgn_min(count, 0);
+        for (int64_t i = 0; i < count / LGN_FRAME_HEADER; i++, *offset += LGN_FRAME_HEADER) {
+            *header = slots[i];
+            if (header->length != 0)
+                return lgn_file_length(file);
+        }
+    }
+}
+
+/* The second term begins where a header first has offset zero and the next id. A recording that
+ * never left its first term gets the longest that its position allows. */
+static int64_t infer_term_length(const struct lgn_file *file, const struct lgn_frame *first,
+                                 int64_t base, int64_t segment_length)
+{
+    int64_t length = LGN_TERM_LENGTH_MIN;
+    for (; length < segment_length && base % (2 * length) == 0; length *= 2) {
+        struct lgn_frame header = {0};
+        const int64_t count = lgn_file_read(file, &header, sizeof header, length);
+        if (count < 0)
+            return count;
+        if (header.length > 0 && header.term_offset == 0 && header.stream_id == first->stream_id &&
+            header.term_id == lgn_term_id_add(first->term_id, 1))
+            break;
+    }
+    return length;
+}
+
+static int infer_geometry(struct lgn_disk *disk, int64_t base, struct lgn_catalog_entry *entry)
+{
+    struct lgn_file file;
+    struct lgn_frame first = {0};
+    int64_t offset = 0;
+    int64_t length = lgn_file_open(&file, disk, lgn_segment_name(entry->id, base).text, 0);
+    if (length >= 0)
+        length = read_first_header(&file, &first, &offset);
+    const bool is_usable = lgn_is_term_length(length) && first.term_offset == offset;
+    const int64_t term_length = is_usable ? infer_term_length(&file, &first, base, length) : 0;
+    lgn_file_close(&file);
+    if (term_length <= 0)
+        return (int)lgn_min(lgn_min(length, term_length), 0);
+    entry->start_position = base + offset;
+    entry->segment_length = (int32_t)length;
+    entry->term_length = (int32_t)term_length;
+    entry->initial_term_id =
+        (int32_t)((uint32_t)first.term_id - (uint32_t)(uint64_t)(base / term_length));
+    entry->session_id = first.session_id;
+    entry->stream_id = first.stream_id;
+    return lgn_entry_check(entry) >= 0 && base % term_length == 0;
+}
+
+/* A fragment that is not a message's last is exactly as long as the MTU. */
+static int note_mtu(void *context, const struct lgn_frame *frame, int64_t position)
+{
+    int32_t *mtu = context;
+    (void)position;
+    if (frame->type == LGN_FRAME_PAD)
+        return 0;
+    const int32_t extent = (int32_t)lgn_min(lgn_frame_extent(frame->length), LGN_MTU_MAX);
+    const bool is_full = !(frame->flags & LGN_FRAME_END) && lgn_is_mtu(extent);
+    *mtu = is_full ? extent : (int32_t)lgn_max(*mtu, extent);
+    return is_full;
+}
+
+static int infer_end(struct lgn_checker *checker, struct lgn_catalog_entry *entry)
+{
+    struct lgn_tail tail;
+    int rc = lgn_tail_find(&tail, checker->disk, entry, &checker->segments);
+    if (rc < 0)
+        return rc;
+    entry->stop_position = tail.end;
+    entry->stop_timestamp = 0;
+    struct lgn_source source;
+    lgn_source_init(&source, checker->disk, entry, entry->start_position);
+    rc = lgn_source_walk(&source, tail.end, note_mtu, &entry->mtu);
+    lgn_source_close(&source);
+    return rc < 0 && rc != -EBADMSG ? rc : 1;
+}
+
+int lgn_infer_entry(struct lgn_checker *checker, int64_t id, struct lgn_catalog_entry *entry)
+{
+    const struct lgn_segment_file *files = NULL;
+    const size_t count = lgn_segment_list_find(&checker->segments, id, &files);
+    int rc = 0;
+    for (size_t i = 0; rc == 0 && i < count; i++) {
+        *entry = (struct lgn_catalog_entry){.id = id,
+                                            .stop_position = LGN_STILL_ACTIVE,
+                                            .stop_timestamp = LGN_STILL_ACTIVE,
+                                            .mtu = USUAL_MTU};
+        if (!files[i].is_leftover)
+            rc = infer_geometry(checker->disk, files[i].base, entry);
+    }
+    return rc <= 0 ? rc : infer_end(checker, entry);
+}
+
+static bool differ_in_identity(const struct lgn_catalog_entry *a, const struct lgn_catalog_entry *b)
+{
+    return a->start_timestamp != b->start_timestamp || a->initial_term_id != b->initial_term_id ||
+           a->segment_length != b->segment_length || a->term_length != b->term_length ||
+           a->mtu != b->mtu || a->stream_id != b->stream_id ||
+           (b->source_identity.length > 0 &&
+            !lgn_span_equals(a->source_identity, b->source_identity));
+}
+
+/* An extension sets the request's ids and a new stop time, and the session id if it differs. */
+static bool is_half_extended(const struct lgn_catalog_entry *a, const struct lgn_catalog_entry *b)
+{
+    const bool has_new_time = a->stop_timestamp != b->stop_timestamp;
+    const bool has_new_request = a->correlation_id != b->correlation_id;
+    const bool has_new_session =
+        a->session_id != b->session_id || a->control_session_id != b->control_session_id;
+    return !lgn_entry_is_active(b) && (has_new_time || has_new_request || has_new_session) &&
+           !(has_new_time && has_new_request);
+}
+
+/* Detaching moves the start to a segment's base; attaching, to a frame with none before it. */
+static int has_impossible_start(struct lgn_disk *disk, const struct lgn_catalog_entry *entry,
+                                const struct lgn_catalog_entry *copy)
+{
+    const int64_t start = entry->start_position;
+    const int64_t base = lgn_segment_base(copy, start);
+    if (start >= copy->start_position)
+        return start != copy->start_position && start != base;
+    const int64_t first = lgn_segment_find_frame(disk, copy, base, base + copy->term_length);
+    return first < 0 ? (int)first : first != start;
+}
+
+static int data_ends_at_stop_of(struct lgn_checker *checker, const struct lgn_catalog_entry *copy)
+{
+    struct lgn_catalog_entry active = *copy;
+    active.stop_position = active.stop_timestamp = LGN_STILL_ACTIVE;
+    struct lgn_tail tail;
+    const int rc = lgn_tail_find(&tail, checker->disk, &active, &checker->segments);
+    return rc < 0 ? rc : tail.end == copy->stop_position;
+}
+
+int lgn_entry_is_disproved(struct lgn_checker *checker, const struct lgn_catalog_entry *entry)
+{
+    uint8_t buffer[LGN_INDEX_BLOCKS_OFFSET];
+    struct lgn_catalog_entry copy;
+    int rc = lgn_index_read_entry(checker->disk, entry->id, &copy, buffer);
+    if (rc < 0)
+        return rc;
+    /* Replication overwrites an empty recording's entry with any other. */
+    if (rc == 0 || copy.stop_position == copy.start_position)
+        return entry->stop_position > entry->start_position &&
+               lgn_segment_list_highest(&checker->segments, entry->id) < 0;
+    if (differ_in_identity(entry, &copy) || is_half_extended(entry, &copy))
+        return 1;
+    rc = has_impossible_start(checker->disk, entry, &copy);
+    if (rc == 0 && entry->stop_position != copy.stop_position && !lgn_entry_is_active(entry))
+        rc = data_ends_at_stop_of(checker, &copy);
+    return rc;
+}

@@ -1,0 +1,269 @@
+/* Checks one recording: its frames, its files and its index. */
+#include <stdlib.h>
+
+#include "store/change/files.h"
+#include "store/check/checker.h"
+#include "store/read/reseal.h"
+#include "store/read/source.h"
+
+#define PROGRESS_STEP (16 * LGN_MIB)
+
+/* ---- Frames ---- */
+
+struct frames_check {
+    struct lgn_checker *checker;
+    struct lgn_source source;
+    int64_t reported;           /* The position up to which progress has been. */
+    struct lgn_finding pending; /* A damaged range that may yet grow. */
+    struct lgn_disk_name pending_file;
+};
+
+static void report_progress(struct frames_check *check, int64_t position)
+{
+    const struct lgn_verify_options *options = check->checker->options;
+    check->checker->totals->bytes += position - check->reported;
+    check->reported = position;
+    if (options->progress)
+        options->progress(options->context, check->checker->totals);
+}
+
+static void report_pending(struct frames_check *check)
+{
+    if (check->pending.reason)
+        lgn_checker_report(check->checker, check->pending);
+    check->pending.reason = NULL;
+}
+
+static void add_damage(struct frames_check *check, int64_t position, int64_t end,
+                       const char *reason)
+{
+    const struct lgn_catalog_entry *entry = &check->source.entry;
+    if (!check->pending.reason || check->pending.end != position) {
+        report_pending(check);
+        check->pending_file = lgn_segment_name(entry->id, lgn_segment_base(entry, position));
+        check->pending = (struct lgn_finding){LGN_FINDING_DATA,         entry->id, position, end,
+                                              check->pending_file.text, reason,    false};
+    }
+    check->pending.end = end;
+}
+
+/* No replay reads padding's body, but a change there still shows that the disk is failing. */
+static int check_padding(struct frames_check *check, const struct lgn_frame *frame,
+                         int64_t position)
+{
+    const struct lgn_file *file = &check->source.segment;
+    const int64_t offset = position - check->source.segment_base;
+    const int64_t body = offset + LGN_FRAME_HEADER;
+    const int64_t used = lgn_file_data_end(file, body, offset + lgn_frame_extent(frame->length));
+    if (used > body)
+        lgn_checker_report(
+            check->checker,
+            (struct lgn_finding){LGN_FINDING_SEGMENT, check->source.entry.id, position,
+                                 position + lgn_frame_extent(frame->length), file->name.text,
+                                 "padding is not blank, though no message is lost", false});
+    return (int)lgn_min(used, 0);
+}
+
+static int on_frame(void *context, const struct lgn_frame *frame, int64_t position)
+{
+    struct frames_check *check = context;
+    if (position - check->reported >= PROGRESS_STEP)
+        report_progress(check, position);
+    return frame->type == LGN_FRAME_PAD ? check_padding(check, frame, position) : 0;
+}
+
+/* Moves past what stopped the walk. What the disk will not give counts as damage too. */
+static int step_over(struct frames_check *check, int failure, int64_t end)
+{
+    struct lgn_source *source = &check->source;
+    const int64_t position = source->position;
+    if (failure == -EIO) {
+        source->damage = "the disk cannot read it";
+        source->damage_end = position + LGN_READ_CAPACITY;
+    } else if (failure == 0) {
+        source->damage = "the last frame runs past the stop position";
+        source->damage_end = end;
+    } else if (failure != -EBADMSG) {
+        return failure;
+    }
+    const int rc = lgn_source_skip_damage(source, end);
+    if (rc == -EIO)
+        source->position = lgn_min(lgn_align_up(position + 1, source->entry.term_length), end);
+    add_damage(check, position, source->position, source->damage);
+    return rc == -EIO ? 0 : rc;
+}
+
+int lgn_check_frames(struct lgn_checker *checker, const struct lgn_catalog_entry *entry,
+                     int64_t end)
+{
+    struct frames_check check = {.checker = checker, .reported = entry->start_position};
+    lgn_source_init(&check.source, checker->disk, entry, entry->start_position);
+    int rc = 0;
+    while (rc >= 0 && check.source.position < end) {
+        rc = lgn_source_walk(&check.source, end, on_frame, &check);
+        if (check.source.position < end)
+            rc = step_over(&check, rc, end);
+    }
+    report_pending(&check);
+    if (rc >= 0)
+        report_progress(&check, end);
+    lgn_source_close(&check.source);
+    return rc;
+}
+
+/* ---- Files ---- */
+
+/* `used` is how much of the file belongs to the recording; -1 if it should not be there at all. */
+static int mend_file(struct lgn_disk *disk, const char *name, int64_t used, int64_t length)
+{
+    const int64_t saved = lgn_set_aside_copy(disk, name, lgn_max(used, 0), true);
+    if (saved < 0)
+        return (int)saved;
+    if (used < 0)
+        return lgn_disk_remove(disk, name);
+    struct lgn_file file;
+    int rc = lgn_file_open(&file, disk, name, LGN_DISK_WRITABLE);
+    if (rc >= 0 && (rc = lgn_file_zero_tail(&file, used, length)) >= 0)
+        rc = lgn_file_sync(&file, LGN_FOR_CUT);
+    lgn_file_close(&file);
+    return rc;
+}
+
+/* Gives what is wrong with the file, or NULL. */
+static int examine_file(struct lgn_disk *disk, const char *name, int64_t used, int64_t length,
+                        const char **reason)
+{
+    struct lgn_file file;
+    int64_t found = lgn_file_open(&file, disk, name, 0);
+    if (found >= 0 && (found = lgn_file_length(&file)) >= 0 && found != length)
+        *reason = "the file has the wrong length";
+    else if (found >= 0 && (found = lgn_file_data_end(&file, used, length)) > used)
+        *reason = "there are bytes beyond the stop position";
+    lgn_file_close(&file);
+    return found < 0 && found != -ENOENT ? (int)found : 0;
+}
+
+int lgn_check_files(struct lgn_checker *checker, const struct lgn_catalog_entry *entry)
+{
+    const int64_t length = entry->segment_length;
+    const int64_t last = lgn_segment_base(entry, entry->stop_position);
+    const struct lgn_segment_file *files = NULL;
+    const size_t count = lgn_segment_list_find(&checker->segments, entry->id, &files);
+    int rc = 0;
+    for (size_t i = 0; rc >= 0 && i < count; i++) {
+        const int64_t base = files[i].base;
+        if (files[i].is_leftover || base + length <= entry->start_position)
+            continue;
+        const struct lgn_disk_name name = lgn_segment_name(entry->id, base);
+        const bool belongs = base <= last && base == lgn_segment_base(entry, base);
+        const int64_t used = belongs ? lgn_min(entry->stop_position - base, length) : -1;
+        const char *reason = belongs ? NULL : "the file is not one of the recording's segments";
+        if (belongs)
+            rc = examine_file(checker->disk, name.text, used, length, &reason);
+        if (rc >= 0 && reason && checker->options->repair)
+            rc = mend_file(checker->disk, name.text, used, length);
+        if (rc >= 0 && reason)
+            lgn_checker_note(checker, LGN_FINDING_SEGMENT, entry->id, name.text, reason);
+    }
+    return rc;
+}
+
+/* ---- The index ---- */
+
+struct survey {
+    int64_t damaged_slots;
+    int64_t sealed; /* Bytes of the recording. */
+};
+
+/* With `rebuilt`, copies each good block there, and seals the frames between them. */
+static int survey_blocks(const struct lgn_index *index, struct survey *survey,
+                         struct lgn_index *rebuilt)
+{
+    const struct lgn_catalog_entry *entry = &index->entry;
+    int64_t position = entry->start_position;
+    int64_t time_ms = 0;
+    struct lgn_block blocks[LGN_SOURCE_BLOCKS];
+    int64_t slot = index->state.first;
+    int rc = 0;
+    while (rc >= 0 && (rc = lgn_index_read(index, slot, blocks, LGN_SOURCE_BLOCKS, 0)) > 0) {
+        const int count = rc;
+        slot += count;
+        for (const struct lgn_block *block = blocks; rc >= 0 && block < blocks + count; block++) {
+            const bool is_valid = lgn_block_is_valid(block, entry);
+            survey->damaged_slots += !is_valid;
+            if (!is_valid || block->position < position ||
+                lgn_block_end(block) > entry->stop_position)
+                continue;
+            if (rebuilt && (rc = lgn_reseal_range(rebuilt, &rebuilt->state.count, position,
+                                                  block->position, time_ms)) >= 0)
+                rc = lgn_index_put(rebuilt, rebuilt->state.count++, block, 1);
+            survey->sealed += block->length;
+            position = lgn_block_end(block);
+            time_ms = block->time_ms;
+        }
+    }
+    survey->damaged_slots += lgn_max(index->state.count - slot, 0);
+    if (rc >= 0 && rebuilt)
+        rc = lgn_reseal_range(rebuilt, &rebuilt->state.count, position, entry->stop_position,
+                              time_ms);
+    return rc;
+}
+
+static int write_rebuilt(struct lgn_checker *checker, const struct lgn_catalog_slot *slot,
+                         const struct lgn_index *index, const char *name)
+{
+    struct lgn_index rebuilt = {.entry = index->entry};
+    struct lgn_step *step =
+        lgn_step_new(&slot->entry, LGN_ENTRY_VALID, LGN_CHECKSUM_CRC32C, 0, slot->size);
+    int rc = step ? lgn_file_open(&rebuilt.file, checker->disk, name, LGN_DISK_CREATE)
+                  : lgn_fail_no_memory();
+    if (rc >= 0 && (rc = lgn_file_resize(&rebuilt.file, 0)) >= 0)
+        rc = survey_blocks(index, &(struct survey){0}, &rebuilt);
+    if (rc >= 0)
+        rc = lgn_index_write_summary(&rebuilt.file, &rebuilt.state, step->image, slot->size);
+    if (rc >= 0)
+        rc = lgn_file_sync(&rebuilt.file, LGN_FOR_SEALED_BLOCKS);
+    lgn_index_close(&rebuilt);
+    free(step);
+    return rc;
+}
+
+static int rebuild_index(struct lgn_checker *checker, const struct lgn_catalog_slot *slot,
+                         const struct lgn_index *index)
+{
+    const struct lgn_disk_name name = lgn_index_name(slot->entry.id);
+    const struct lgn_disk_name new_name = lgn_disk_name("%s.new", name.text);
+    int64_t rc = write_rebuilt(checker, slot, index, new_name.text);
+    if (rc >= 0)
+        rc = lgn_set_aside_copy(checker->disk, name.text, 0, true);
+    if (rc >= 0)
+        rc = lgn_disk_rename(checker->disk, new_name.text, name.text);
+    if (rc >= 0)
+        rc = lgn_disk_sync_directory(checker->disk, LGN_OWN_DIRECTORY, LGN_FOR_OWN_NAMES_BEFORE);
+    return (int)rc;
+}
+
+/* An index that stock has outdated, or never had, is no damage; but a repair makes it whole. */
+int lgn_check_index(struct lgn_checker *checker, const struct lgn_catalog_slot *slot)
+{
+    const struct lgn_catalog_entry *entry = &slot->entry;
+    struct lgn_index index;
+    struct survey survey = {0};
+    int rc = lgn_index_open(&index, checker->disk, entry, 0);
+    if (rc >= 0)
+        rc = survey_blocks(&index, &survey, NULL);
+    const char *reason = NULL;
+    if (index.standing == LGN_INDEX_DAMAGED)
+        reason = "its summary is damaged, so frame headers and arrival times are not checked";
+    else if (index.standing == LGN_INDEX_CURRENT && survey.damaged_slots > 0)
+        reason = "some of its blocks are damaged, so some frame headers are not checked";
+    const bool is_whole = index.standing == LGN_INDEX_CURRENT &&
+                          survey.sealed == entry->stop_position - entry->start_position;
+    if (rc >= 0 && checker->options->repair && (reason || !is_whole))
+        rc = rebuild_index(checker, slot, &index);
+    lgn_index_close(&index);
+    if (rc >= 0 && reason)
+        lgn_checker_note(checker, LGN_FINDING_INDEX, entry->id, lgn_index_name(entry->id).text,
+                         reason);
+    return rc;
+}

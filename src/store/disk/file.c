@@ -1,0 +1,258 @@
+#include "store/disk/file.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/text.h"
+
+struct lgn_disk_name lgn_disk_name(const char *format, ...)
+{
+    struct lgn_disk_name name;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(name.text, sizeof name.text, format, arguments);
+    va_end(arguments);
+    return name;
+}
+
+static const char *remedy(int code)
+{
+    switch (code) {
+    case -ENOSPC:
+        return "free some space, or purge recordings";
+    case -EMFILE:
+    case -ENFILE:
+        return "raise ulimit -n";
+    case -EACCES:
+    case -EPERM:
+    case -EROFS:
+        return "check the directory's permissions";
+    case -ENOMEM:
+        return "free some memory";
+    default:
+        return "check the disk, then run longeron verify";
+    }
+}
+
+int lgn_disk_fail(const struct lgn_disk *disk, int64_t result, const char *action, const char *name)
+{
+    const int code = result == -EDQUOT ? -ENOSPC : (int)result;
+    return lgn_fail(code, "cannot %s %s/%s: %s; %s", action, disk->path, name,
+                    strerror((int)-result), remedy(code));
+}
+
+static int64_t on_name(struct lgn_disk *disk, const char *action, const struct lgn_disk_op *op)
+{
+    const int64_t result = disk->execute(disk, op);
+    return result < 0 ? lgn_disk_fail(disk, result, action, op->name) : result;
+}
+
+static int64_t on_file(const struct lgn_file *file, const char *action, struct lgn_disk_op *op)
+{
+    op->handle = file->handle;
+    op->name = file->name.text;
+    return on_name(file->disk, action, op);
+}
+
+static int existed(int64_t result)
+{
+    if (result == -ENOENT)
+        return 0;
+    return result < 0 ? (int)result : 1;
+}
+
+int lgn_disk_make_directory(struct lgn_disk *disk, const char *name)
+{
+    return (int)on_name(disk, "create",
+                        &(struct lgn_disk_op){.verb = LGN_DISK_MAKE_DIR, .name = name});
+}
+
+int lgn_disk_list(struct lgn_disk *disk, const char *name,
+                  int (*visit)(void *context, const char *name), void *context)
+{
+    const struct lgn_disk_op op = {
+        .verb = LGN_DISK_LIST, .name = name, .visit = visit, .context = context};
+    return (int)on_name(disk, "list", &op);
+}
+
+int lgn_disk_sync_directory(struct lgn_disk *disk, const char *name, enum lgn_sync_purpose purpose)
+{
+    struct lgn_file directory;
+    int rc = lgn_file_open(&directory, disk, name, LGN_DISK_DIRECTORY);
+    if (rc < 0)
+        return rc;
+    struct lgn_disk_op op = {
+        .verb = LGN_DISK_SYNC, .flags = LGN_DISK_DIRECTORY, .purpose = purpose};
+    rc = (int)on_file(&directory, "sync", &op);
+    lgn_file_close(&directory);
+    return rc;
+}
+
+int lgn_disk_remove(struct lgn_disk *disk, const char *name)
+{
+    return existed(
+        on_name(disk, "delete", &(struct lgn_disk_op){.verb = LGN_DISK_REMOVE, .name = name}));
+}
+
+int lgn_disk_rename(struct lgn_disk *disk, const char *name, const char *new_name)
+{
+    const struct lgn_disk_op op = {.verb = LGN_DISK_RENAME, .name = name, .new_name = new_name};
+    return existed(on_name(disk, "rename", &op));
+}
+
+int lgn_disk_has(struct lgn_disk *disk, const char *name)
+{
+    struct lgn_file file;
+    const int rc = lgn_file_open(&file, disk, name, 0);
+    lgn_file_close(&file);
+    return existed(rc);
+}
+
+int lgn_file_open(struct lgn_file *file, struct lgn_disk *disk, const char *name, int flags)
+{
+    const int64_t handle = on_name(
+        disk, "open", &(struct lgn_disk_op){.verb = LGN_DISK_OPEN, .name = name, .flags = flags});
+    file->disk = handle < 0 ? NULL : disk;
+    file->handle = (int)handle;
+    lgn_span_copy(lgn_span_of(name), file->name.text, sizeof file->name.text);
+    return handle < 0 ? (int)handle : 0;
+}
+
+void lgn_file_close(struct lgn_file *file)
+{
+    if (file->disk)
+        file->disk->execute(file->disk,
+                            &(struct lgn_disk_op){.verb = LGN_DISK_CLOSE, .handle = file->handle});
+    file->disk = NULL;
+}
+
+int64_t lgn_file_length(const struct lgn_file *file)
+{
+    return on_file(file, "measure", &(struct lgn_disk_op){.verb = LGN_DISK_LENGTH});
+}
+
+int lgn_file_resize(const struct lgn_file *file, int64_t length)
+{
+    return (int)on_file(file, "resize",
+                        &(struct lgn_disk_op){.verb = LGN_DISK_RESIZE, .length = length});
+}
+
+int lgn_file_allocate(const struct lgn_file *file, int64_t offset, int64_t length)
+{
+    struct lgn_disk_op op = {.verb = LGN_DISK_ALLOCATE, .offset = offset, .length = length};
+    return (int)on_file(file, "reserve space for", &op);
+}
+
+int lgn_file_write(const struct lgn_file *file, const void *bytes, int64_t length, int64_t offset)
+{
+    struct lgn_disk_op op = {
+        .verb = LGN_DISK_WRITE, .bytes = (void *)bytes, .offset = offset, .length = length};
+    return (int)lgn_min(on_file(file, "write", &op), 0);
+}
+
+int lgn_file_sync(const struct lgn_file *file, enum lgn_sync_purpose purpose)
+{
+    return (int)on_file(file, "sync",
+                        &(struct lgn_disk_op){.verb = LGN_DISK_SYNC, .purpose = purpose});
+}
+
+int64_t lgn_file_read(const struct lgn_file *file, void *bytes, int64_t length, int64_t offset)
+{
+    struct lgn_disk_op op = {
+        .verb = LGN_DISK_READ, .bytes = bytes, .offset = offset, .length = length};
+    return on_file(file, "read", &op);
+}
+
+int64_t lgn_file_read_all(struct lgn_disk *disk, const char *name, uint8_t **bytes)
+{
+    *bytes = NULL;
+    struct lgn_file file;
+    int64_t length = lgn_file_open(&file, disk, name, 0);
+    if (length >= 0)
+        length = lgn_file_length(&file);
+    if (length >= 0) {
+        *bytes = malloc((size_t)length + 1);
+        length = *bytes ? lgn_file_read(&file, *bytes, length, 0) : lgn_fail_no_memory();
+    }
+    lgn_file_close(&file);
+    if (length < 0) {
+        free(*bytes);
+        *bytes = NULL;
+    }
+    return length;
+}
+
+int lgn_file_copy(const struct lgn_file *from, int64_t offset, int64_t end,
+                  const struct lgn_file *to, int64_t to_offset)
+{
+    uint8_t bytes[16 * LGN_DISK_PAGE];
+    for (int64_t at = offset; at < end;) {
+        const int64_t count = lgn_file_read(from, bytes, lgn_min(sizeof bytes, end - at), at);
+        const int rc =
+            count <= 0 ? (int)count : lgn_file_write(to, bytes, count, to_offset + at - offset);
+        if (rc < 0 || count == 0)
+            return rc;
+        at += count;
+    }
+    return 0;
+}
+
+bool lgn_file_punch(const struct lgn_file *file, int64_t offset, int64_t length)
+{
+    const struct lgn_disk_op op = {
+        .verb = LGN_DISK_PUNCH, .handle = file->handle, .offset = offset, .length = length};
+    return length <= 0 || file->disk->execute(file->disk, &op) >= 0;
+}
+
+int lgn_file_zero_tail(const struct lgn_file *file, int64_t offset, int64_t length)
+{
+    const int rc =
+        lgn_file_punch(file, offset, length - offset) ? 0 : lgn_file_resize(file, offset);
+    return rc < 0 ? rc : lgn_file_resize(file, length);
+}
+
+static int64_t without_trailing_zeros(const uint8_t *bytes, int64_t length)
+{
+    if (bytes[0] == 0 && memcmp(bytes, bytes + 1, (size_t)length - 1) == 0)
+        return 0;
+    while (bytes[length - 1] == 0)
+        length--;
+    return length;
+}
+
+int64_t lgn_file_data_end(const struct lgn_file *file, int64_t from, int64_t to)
+{
+    uint8_t bytes[8 * LGN_DISK_PAGE];
+    int64_t end = from;
+    while (from < to) {
+        const struct lgn_disk_op find = {
+            .verb = LGN_DISK_FIND_DATA, .handle = file->handle, .offset = from};
+        const int64_t data = file->disk->execute(file->disk, &find);
+        if (data == -ENXIO || data >= to)
+            break;
+        from = lgn_max(from, data); /* If holes cannot be found, they are read. */
+        const int64_t count = lgn_file_read(file, bytes, lgn_min(sizeof bytes, to - from), from);
+        if (count <= 0)
+            return count < 0 ? count : end;
+        const int64_t used = without_trailing_zeros(bytes, count);
+        if (used > 0)
+            end = from + used;
+        from += count;
+    }
+    return end;
+}
+
+int lgn_outcome_note(struct lgn_outcome *outcome, int64_t result)
+{
+    if (result < 0 && !outcome->error) {
+        outcome->error = (int)result;
+        lgn_span_copy(lgn_span_of(lgn_errmsg()), outcome->message, sizeof outcome->message);
+    }
+    return outcome->error;
+}
+
+int lgn_outcome_raise(const struct lgn_outcome *outcome)
+{
+    return outcome->error ? lgn_fail(outcome->error, "%s", outcome->message) : 0;
+}

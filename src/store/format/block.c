@@ -1,0 +1,238 @@
+#include "store/format/block.h"
+
+bool lgn_block_is_valid(const struct lgn_block *block, const struct lgn_catalog_entry *entry)
+{
+    return lgn_record_is_intact(block, sizeof *block) && block->position >= 0 &&
+           block->position <= LGN_STORED_MAX && block->time_ms >= 0 &&
+           block->time_ms <= LGN_STORED_MAX && block->length > 0 &&
+           (block->position | block->length) % LGN_FRAME_HEADER == 0 &&
+           block->length <= lgn_frame_place_of(entry, block->position).term_remaining &&
+           block->checksum <= LGN_CHECKSUM_NONE;
+}
+
+struct lgn_block lgn_block_seal(const struct lgn_block_sums *sums, int64_t position,
+                                enum lgn_checksum checksum, int64_t time_ms, int flags)
+{
+    struct lgn_block block = {.length = sums->length,
+                              .position = position,
+                              .time_ms = time_ms,
+                              .weighted_sum = sums->weighted_sum,
+                              .sum = (uint32_t)sums->sum,
+                              .messages = (uint16_t)sums->messages,
+                              .checksum = (uint8_t)checksum,
+                              .flags = (uint8_t)flags};
+    lgn_record_stamp(&block, sizeof block);
+    return block;
+}
+
+static const struct lgn_frame *frame_at(const struct lgn_stored_frames *frames, int32_t offset)
+{
+    return (const struct lgn_frame *)(const void *)(frames->bytes + offset);
+}
+
+static inline const struct lgn_frame *header_at(const struct lgn_stored_frames *frames,
+                                                int32_t offset)
+{
+    return offset ? frame_at(frames, offset) : &frames->first;
+}
+
+/* Checks that a header fits, and that its frame is all there. */
+static inline enum lgn_flaw check_header(const struct lgn_stored_frames *frames, int32_t offset)
+{
+    if (offset > frames->count - LGN_FRAME_HEADER)
+        return LGN_FLAW_CUT_SHORT;
+    const struct lgn_frame *header = header_at(frames, offset);
+    if (LGN_UNLIKELY(!lgn_frame_fits(header, &frames->place, offset)))
+        return header->length == 0 ? LGN_FLAW_NO_FRAME : LGN_FLAW_HEADER;
+    const bool is_whole =
+        header->type == LGN_FRAME_PAD || lgn_frame_extent(header->length) <= frames->count - offset;
+    return is_whole ? LGN_FLAW_NONE : LGN_FLAW_CUT_SHORT;
+}
+
+/* ---- Sealed blocks ---- */
+
+struct walk {
+    struct lgn_block_sums sums;
+    int32_t count, previous;   /* Headers added to the sums, and the offset of the last. */
+    enum lgn_flaw broken;      /* Why the walk ended before the block did. */
+    int32_t first_bad_payload; /* From `from` on; the block's length if there is none. */
+    bool met_from;
+};
+
+static struct walk walk_block(const struct lgn_block *block, const struct lgn_stored_frames *frames,
+                              int32_t from)
+{
+    struct walk walk = {.first_bad_payload = block->length};
+    const enum lgn_checksum kind = block->checksum;
+    for (int32_t offset = 0; offset < block->length; offset = walk.sums.length) {
+        const struct lgn_frame *header = header_at(frames, offset);
+        walk.met_from |= offset == from;
+        if ((walk.broken = check_header(frames, offset)))
+            break;
+        const int32_t extent = lgn_frame_extent(header->length);
+        const bool is_padding = header->type == LGN_FRAME_PAD;
+        if (is_padding ? extent != block->length - offset : extent > block->length - offset) {
+            walk.broken = LGN_FLAW_HEADER;
+            break;
+        }
+        if (!is_padding && kind != LGN_CHECKSUM_NONE && offset >= from &&
+            LGN_UNLIKELY(lgn_frame_checksum(kind, frame_at(frames, offset), extent) !=
+                         header->session_id))
+            walk.first_bad_payload = (int32_t)lgn_min(walk.first_bad_payload, offset);
+        lgn_block_add(&walk.sums, header, extent);
+        walk.previous = offset;
+        walk.count++;
+    }
+    return walk;
+}
+
+/* If one header's CRC has changed by d, and it is the n-th from the end, then the sum has changed
+ * by d and the weighted sum by n * d. Returns that header's offset, or -1. */
+static int32_t locate_changed_header(const struct lgn_block *block,
+                                     const struct lgn_stored_frames *frames,
+                                     const struct walk *walk)
+{
+    const int64_t weighted_change = (int64_t)(walk->sums.weighted_sum - block->weighted_sum);
+    const int64_t change = (int64_t)((uint32_t)walk->sums.sum - block->sum) -
+                           (weighted_change < 0 ? INT64_C(1) << 32 : 0);
+    if (change == 0 || weighted_change == INT64_MIN || weighted_change % change != 0)
+        return -1;
+    const int64_t from_end = weighted_change / change;
+    if (from_end < 1 || from_end > walk->count)
+        return -1;
+    int32_t offset = 0;
+    for (int64_t before = walk->count - from_end; before > 0; before--)
+        offset += lgn_frame_extent(header_at(frames, offset)->length);
+    return offset;
+}
+
+static struct lgn_verdict earlier(const struct walk *walk, int32_t offset, enum lgn_flaw flaw)
+{
+    if (walk->first_bad_payload < offset)
+        return (struct lgn_verdict){walk->first_bad_payload, LGN_FLAW_PAYLOAD};
+    return (struct lgn_verdict){offset, flaw};
+}
+
+/* Beyond a break in the chain of lengths the sums are of no use, but each frame's checksum is. */
+static struct lgn_verdict check_beyond_break(const struct lgn_block *block,
+                                             const struct lgn_stored_frames *frames, int32_t from)
+{
+    struct lgn_stored_frames rest = *frames;
+    rest.count = (int32_t)lgn_min(rest.count, block->length);
+    rest.place.term_remaining = block->length;
+    struct lgn_inference known = {.is_certain = true, .checksum = block->checksum};
+    return lgn_unsealed_check(&rest, from, &known);
+}
+
+struct lgn_verdict lgn_block_check(const struct lgn_block *block,
+                                   const struct lgn_stored_frames *frames, int32_t from,
+                                   bool may_be_torn)
+{
+    if (block->flags & LGN_BLOCK_DAMAGED)
+        return (struct lgn_verdict){from, LGN_FLAW_BLOCK};
+    const struct walk walk = walk_block(block, frames, from);
+    if (walk.broken) {
+        if (!walk.met_from)
+            return check_beyond_break(block, frames, from);
+        /* With no checksum, the fault may as well be the length of the frame before. */
+        if (block->checksum == LGN_CHECKSUM_NONE && !may_be_torn && walk.sums.length > from)
+            return (struct lgn_verdict){walk.previous, LGN_FLAW_HEADER};
+        return earlier(&walk, walk.sums.length, walk.broken);
+    }
+    if ((uint32_t)walk.sums.sum == block->sum && walk.sums.weighted_sum == block->weighted_sum) {
+        if (!walk.met_from)
+            return (struct lgn_verdict){from, LGN_FLAW_NOT_A_FRAME};
+        return earlier(&walk, block->length, LGN_FLAW_NONE);
+    }
+    if (!walk.met_from)
+        return check_beyond_break(block, frames, from);
+    const int32_t changed = locate_changed_header(block, frames, &walk);
+    if (changed >= from)
+        return earlier(&walk, changed, LGN_FLAW_HEADER);
+    if (changed >= 0)
+        return earlier(&walk, block->length, LGN_FLAW_NONE);
+    /* A length that has grown to swallow whole frames fails its own payload's checksum. */
+    if (walk.first_bad_payload < block->length)
+        return earlier(&walk, block->length, LGN_FLAW_NONE);
+    return (struct lgn_verdict){from, LGN_FLAW_BLOCK};
+}
+
+/* ---- Unsealed ranges ---- */
+
+enum lgn_checksum lgn_frame_checksum_kind(const struct lgn_frame *frame, int32_t extent,
+                                          enum lgn_checksum likely)
+{
+    const enum lgn_checksum first = likely == LGN_CHECKSUM_NONE ? LGN_CHECKSUM_CRC32C : likely;
+    const enum lgn_checksum second =
+        first == LGN_CHECKSUM_CRC32C ? LGN_CHECKSUM_CRC32 : LGN_CHECKSUM_CRC32C;
+    if (lgn_frame_checksum(first, frame, extent) == frame->session_id)
+        return first;
+    return lgn_frame_checksum(second, frame, extent) == frame->session_id ? second
+                                                                          : LGN_CHECKSUM_NONE;
+}
+
+/* A frame that bears out no checksum is either damaged or the first of a session that was recorded
+ * without them. The frame after it tells which. */
+static enum lgn_flaw judge_by_next(const struct lgn_stored_frames *frames, int32_t offset,
+                                   int32_t extent, bool is_first,
+                                   const struct lgn_inference *so_far)
+{
+    if (so_far->is_known && so_far->checksum == LGN_CHECKSUM_NONE)
+        return LGN_FLAW_NONE;
+    const struct lgn_frame *next = frame_at(frames, offset + extent);
+    const enum lgn_flaw flaw = check_header(frames, offset + extent);
+    if (flaw == LGN_FLAW_CUT_SHORT && !is_first)
+        return LGN_FLAW_CUT_SHORT; /* The next read starts here, and so sees more. */
+    if (!flaw && next->type != LGN_FRAME_PAD) {
+        if (lgn_frame_checksum_kind(next, lgn_frame_extent(next->length), so_far->checksum) !=
+            LGN_CHECKSUM_NONE)
+            return LGN_FLAW_PAYLOAD;
+        if (next->session_id == frame_at(frames, offset)->session_id)
+            return LGN_FLAW_NONE;
+    }
+    return so_far->is_known ? LGN_FLAW_PAYLOAD : LGN_FLAW_NONE;
+}
+
+static enum lgn_flaw check_payload(const struct lgn_stored_frames *frames, int32_t offset,
+                                   int32_t extent, bool is_first, struct lgn_inference *inference)
+{
+    const struct lgn_frame *frame = frame_at(frames, offset);
+    const bool expects_none = inference->checksum == LGN_CHECKSUM_NONE;
+    if (inference->is_certain)
+        return expects_none ||
+                       lgn_frame_checksum(inference->checksum, frame, extent) == frame->session_id
+                   ? LGN_FLAW_NONE
+                   : LGN_FLAW_PAYLOAD;
+    if (inference->is_known && expects_none && frame->session_id == inference->run_session_id)
+        return LGN_FLAW_NONE;
+
+    const enum lgn_checksum kind = lgn_frame_checksum_kind(frame, extent, inference->checksum);
+    if (kind == LGN_CHECKSUM_NONE && frame->session_id != inference->entry_session_id) {
+        const enum lgn_flaw flaw = judge_by_next(frames, offset, extent, is_first, inference);
+        if (flaw)
+            return flaw;
+    }
+    inference->is_known = true;
+    inference->checksum = kind;
+    inference->run_session_id = frame->session_id;
+    return LGN_FLAW_NONE;
+}
+
+struct lgn_verdict lgn_unsealed_check(const struct lgn_stored_frames *frames, int32_t from,
+                                      struct lgn_inference *inference)
+{
+    int32_t offset = from;
+    do {
+        const struct lgn_frame *header = header_at(frames, offset);
+        enum lgn_flaw flaw = check_header(frames, offset);
+        if (flaw)
+            return (struct lgn_verdict){offset, flaw};
+        const int32_t extent = lgn_frame_extent(header->length);
+        if (header->type == LGN_FRAME_PAD)
+            return (struct lgn_verdict){offset + extent, LGN_FLAW_NONE};
+        if ((flaw = check_payload(frames, offset, extent, offset == from, inference)))
+            return (struct lgn_verdict){offset, flaw};
+        offset += extent;
+    } while (offset < frames->count);
+    return (struct lgn_verdict){offset, LGN_FLAW_NONE};
+}

@@ -1,0 +1,144 @@
+/* Blocks, and the checks that tell stored frames from damage. Pure: no I/O.
+ *
+ * A block is a run of frames within one term that arrived in one millisecond. Its two sums cover
+ * the headers, which Aeron's checksum does not, and together they point at a single damaged one.
+ */
+#pragma once
+
+#include "store/format/checksum.h"
+
+/* No id, position or slot is greater, so that sums of them cannot overflow. */
+#define LGN_STORED_MAX (INT64_C(1) << 61)
+
+enum {
+    LGN_STORED_FRAME_MAX = 64 * 1024, /* Of a data frame. */
+    LGN_BLOCK_TARGET = 32 * 1024,     /* A block ends once it is this long, or with padding. */
+    LGN_BLOCK_STORED_MAX = LGN_BLOCK_TARGET + LGN_STORED_FRAME_MAX, /* Without padding's body. */
+};
+
+enum lgn_block_flags {
+    LGN_BLOCK_UNTIMED = 1, /* It arrived at `time_ms` or at any later time. */
+    LGN_BLOCK_DAMAGED = 2, /* It was already damaged when it was sealed. */
+};
+
+struct lgn_block {
+    uint32_t crc;
+    int32_t length;
+    int64_t position;
+    int64_t time_ms;
+    uint64_t weighted_sum; /* Each header's CRC-32C, times the count of headers from it on. */
+    uint32_t sum;          /* Of the same, modulo 2^32. */
+    uint16_t messages;     /* Data frames that begin one. */
+    uint8_t checksum;      /* enum lgn_checksum. */
+    uint8_t flags;
+};
+static_assert(sizeof(struct lgn_block) == 40, "index block layout");
+
+static inline int64_t lgn_block_end(const struct lgn_block *block)
+{
+    return block->position + block->length;
+}
+
+/* Whether a record read from the index is whole, and makes sense for this recording. */
+bool lgn_block_is_valid(const struct lgn_block *block, const struct lgn_catalog_entry *entry);
+
+/* A block in the making. Zero is an empty one. */
+struct lgn_block_sums {
+    uint64_t sum, weighted_sum;
+    int32_t length, messages;
+};
+
+/* `header` is as it is stored. */
+static inline void lgn_block_add(struct lgn_block_sums *sums, const struct lgn_frame *header,
+                                 int32_t extent)
+{
+    sums->sum += lgn_crc32c_aligned(header, LGN_FRAME_HEADER);
+    sums->weighted_sum += sums->sum;
+    sums->length += extent;
+    sums->messages += header->type != LGN_FRAME_PAD && header->flags & LGN_FRAME_BEGIN;
+}
+
+struct lgn_block lgn_block_seal(const struct lgn_block_sums *sums, int64_t position,
+                                enum lgn_checksum checksum, int64_t time_ms, int flags);
+
+/* What the headers from some position to the end of its term must say. */
+struct lgn_frame_place {
+    int32_t term_offset, term_remaining, term_id, stream_id;
+};
+
+static inline struct lgn_frame_place lgn_frame_place_of(const struct lgn_catalog_entry *entry,
+                                                        int64_t position)
+{
+    const struct lgn_terms terms = lgn_entry_terms(entry);
+    const int32_t offset = lgn_term_offset(terms, position);
+    return (struct lgn_frame_place){offset, terms.length - offset, lgn_term_id(terms, position),
+                                    entry->stream_id};
+}
+
+/* Whether `header` can be that of the frame at `offset` bytes from the place. */
+static inline bool lgn_frame_fits(const struct lgn_frame *header,
+                                  const struct lgn_frame_place *place, int32_t offset)
+{
+    return header->length >= LGN_FRAME_HEADER && header->length <= place->term_remaining - offset &&
+           (header->length <= LGN_STORED_FRAME_MAX || header->type == LGN_FRAME_PAD) &&
+           header->term_offset == place->term_offset + offset &&
+           header->term_id == place->term_id && header->stream_id == place->stream_id;
+}
+
+/* Bytes read from a segment. They may lack the first length word, so that header is held apart. */
+struct lgn_stored_frames {
+    uint8_t *bytes;
+    int32_t count;
+    struct lgn_frame first;
+    struct lgn_frame_place place;
+};
+
+static inline struct lgn_stored_frames lgn_stored_frames_of(uint8_t *bytes, int32_t count,
+                                                            int32_t first_length,
+                                                            struct lgn_frame_place place)
+{
+    struct lgn_stored_frames frames = {.bytes = bytes, .count = count, .place = place};
+    if (count >= LGN_FRAME_HEADER)
+        memcpy((char *)&frames.first + sizeof first_length, bytes + sizeof first_length,
+               LGN_FRAME_HEADER - sizeof first_length);
+    frames.first.length = first_length;
+    return frames;
+}
+
+enum lgn_flaw {
+    LGN_FLAW_NONE,
+    LGN_FLAW_NOT_A_FRAME, /* The offset asked for lies inside an intact frame. */
+    LGN_FLAW_CUT_SHORT,   /* The frame runs past the bytes given. */
+    LGN_FLAW_NO_FRAME,
+    LGN_FLAW_HEADER,
+    LGN_FLAW_PAYLOAD,
+    LGN_FLAW_BLOCK, /* Some headers of the block have changed; there is no telling which. */
+};
+
+/* Frames are good up to `offset`, and the flaw is that of the frame there. */
+struct lgn_verdict {
+    int32_t offset;
+    enum lgn_flaw flaw;
+};
+
+/* Checks the frames from offset `from` on of a block that `frames` starts with. `may_be_torn` is
+ * for the tail after a crash, where a lost frame casts no doubt on the one before it. */
+struct lgn_verdict lgn_block_check(const struct lgn_block *block,
+                                   const struct lgn_stored_frames *frames, int32_t from,
+                                   bool may_be_torn);
+
+/* What is known of the checksums in a range that no block covers. */
+struct lgn_inference {
+    bool is_certain; /* The index says so. */
+    bool is_known;   /* The frames so far suggest it. */
+    enum lgn_checksum checksum;
+    int32_t run_session_id, entry_session_id;
+};
+
+/* Checks frames from offset `from` on, by their own checksums and term fields alone. */
+struct lgn_verdict lgn_unsealed_check(const struct lgn_stored_frames *frames, int32_t from,
+                                      struct lgn_inference *inference);
+
+/* The checksum that a data frame bears out, trying `likely` first; else LGN_CHECKSUM_NONE. */
+enum lgn_checksum lgn_frame_checksum_kind(const struct lgn_frame *frame, int32_t extent,
+                                          enum lgn_checksum likely);

@@ -1,0 +1,128 @@
+#include "store/format/journal.h"
+
+#include <stdlib.h>
+
+#include "store/format/index.h"
+
+/* Returns the length of the commit that `bytes` starts with, or 0. */
+static int64_t commit_length(const uint8_t *bytes, int64_t available)
+{
+    struct lgn_journal_commit commit;
+    memcpy(&commit, bytes, sizeof commit);
+    const bool is_commit = memcmp(commit.magic, LGN_JOURNAL_MAGIC, sizeof commit.magic) == 0 &&
+                           commit.version == LGN_JOURNAL_VERSION &&
+                           commit.length >= (int64_t)sizeof commit &&
+                           commit.length <= lgn_min(available, INT32_MAX) &&
+                           lgn_record_is_intact(bytes, (size_t)commit.length);
+    return is_commit ? commit.length : 0;
+}
+
+static int list_entries(struct lgn_list *entries, uint8_t *commit, int64_t length)
+{
+    int64_t at = sizeof(struct lgn_journal_commit);
+    for (int rc = 0; at + (int64_t)sizeof(struct lgn_journal_entry) <= length;) {
+        struct lgn_journal_entry *entry = (struct lgn_journal_entry *)(void *)(commit + at);
+        at += (int64_t)sizeof *entry;
+        if (entry->length <= 0 || entry->length > length - at ||
+            entry->length % LGN_FRAME_HEADER != 0 || entry->position < 0 ||
+            entry->position > LGN_STORED_MAX)
+            break;
+        if ((rc = lgn_list_push(entries, entry)) < 0)
+            return rc;
+        at += entry->length;
+    }
+    return 0;
+}
+
+static int compare_entries(const void *left, const void *right)
+{
+    const struct lgn_journal_entry *a = *(const struct lgn_journal_entry *const *)left;
+    const struct lgn_journal_entry *b = *(const struct lgn_journal_entry *const *)right;
+    if (a->run_id != b->run_id)
+        return a->run_id < b->run_id ? -1 : 1;
+    return (a->position > b->position) - (a->position < b->position);
+}
+
+static int read_contents(struct lgn_journal_contents *contents, struct lgn_disk *disk)
+{
+    const int64_t length = lgn_file_read_all(disk, LGN_JOURNAL_NAME, &contents->bytes);
+    int rc = length < 0 && length != -ENOENT ? (int)length : 0;
+    for (int64_t at = 0; rc >= 0 && at + LGN_DISK_PAGE <= length;) {
+        const int64_t used = commit_length(contents->bytes + at, length - at);
+        rc = list_entries(&contents->entries, contents->bytes + at, used);
+        at += lgn_align_up(lgn_max(used, 1), LGN_DISK_PAGE);
+    }
+    if (contents->entries.count > 1)
+        qsort((void *)contents->entries.items, contents->entries.count, sizeof(void *),
+              compare_entries);
+    if (rc < 0)
+        lgn_journal_contents_free(contents);
+    contents->is_read = rc >= 0;
+    return rc;
+}
+
+void lgn_journal_contents_free(struct lgn_journal_contents *contents)
+{
+    free(contents->bytes);
+    lgn_list_free(&contents->entries);
+    *contents = (struct lgn_journal_contents){0};
+}
+
+static size_t first_from(const struct lgn_list *entries, const struct lgn_journal_entry *key)
+{
+    size_t low = 0;
+    for (size_t high = entries->count; low < high;) {
+        const size_t middle = low + (high - low) / 2;
+        if (compare_entries((const void *)&entries->items[middle], (const void *)&key) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+/* A segment before the start has been detached, and is not brought back if it was deleted too. */
+static int open_segment(struct lgn_file *file, struct lgn_disk *disk,
+                        const struct lgn_catalog_entry *entry, int64_t base)
+{
+    lgn_file_close(file);
+    const bool is_detached = base + entry->segment_length <= entry->start_position;
+    const int rc = is_detached ? lgn_disk_has(disk, lgn_segment_name(entry->id, base).text) : 1;
+    return rc <= 0 ? rc : lgn_segment_create(file, disk, entry, base);
+}
+
+static int restore_run(const struct lgn_list *entries, struct lgn_disk *disk,
+                       const struct lgn_catalog_entry *entry, const struct lgn_journal_entry *from)
+{
+    struct lgn_file file = {0};
+    int64_t open_base = -1;
+    int rc = 0;
+    for (size_t i = first_from(entries, from); rc >= 0 && i < entries->count; i++) {
+        const struct lgn_journal_entry *each = entries->items[i];
+        if (each->run_id != from->run_id)
+            break;
+        const int64_t base = lgn_segment_base(entry, each->position);
+        if (base != open_base)
+            rc = open_segment(&file, disk, entry, open_base = base);
+        if (lgn_file_is_open(&file) &&
+            each->position + each->length <= base + entry->segment_length)
+            rc = lgn_file_write(&file, each + 1, each->length, each->position - base);
+    }
+    lgn_file_close(&file);
+    return rc;
+}
+
+int lgn_journal_restore(struct lgn_journal_contents *contents, struct lgn_disk *disk,
+                        const struct lgn_catalog_entry *entry)
+{
+    int rc = contents->is_read ? 0 : read_contents(contents, disk);
+    struct lgn_index index;
+    if (rc < 0 || contents->entries.count == 0 || (rc = lgn_index_open(&index, disk, entry, 0)) < 0)
+        return rc;
+    lgn_index_close(&index);
+    if (index.state.count != LGN_INDEX_GROWING)
+        return 0;
+    const struct lgn_journal_entry from = {.run_id = index.state.run_id,
+                                           .position = index.checkpoint.position};
+    return restore_run(&contents->entries, disk, entry, &from);
+}

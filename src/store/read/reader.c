@@ -1,0 +1,102 @@
+/* A source that never waits: when it would, a disk thread takes it over until it need not. */
+#include "store/reader.h"
+
+#include <stdlib.h>
+
+#include "store/io_internal.h"
+#include "store/read/source.h"
+
+/* If pages are still not cached after this many tries, as past the end of a short file, the read
+ * itself is allowed to wait. */
+enum { PREPARES_MAX = 3 };
+
+struct lgn_reader {
+    struct lgn_source source;
+    struct lgn_store_io *io;
+    int64_t position; /* The source's, for while a disk thread has that. */
+    struct lgn_disk_op prepare;
+    int prepares;
+    bool is_preparing, is_closed;
+    struct lgn_outcome outcome;
+};
+
+int lgn_reader_open(struct lgn_reader **reader, struct lgn_store_io *io,
+                    const struct lgn_catalog_entry *entry, int64_t position)
+{
+    if (!(*reader = calloc(1, sizeof **reader)))
+        return lgn_fail_no_memory();
+    lgn_source_init(&(*reader)->source, io->disk, entry, position);
+    (*reader)->io = io;
+    (*reader)->position = position;
+    return 0;
+}
+
+void lgn_reader_close(struct lgn_reader *reader)
+{
+    if (!reader)
+        return;
+    reader->is_closed = true;
+    if (!reader->is_preparing) {
+        lgn_source_close(&reader->source);
+        free(reader);
+    }
+}
+
+static int64_t run_prepare(struct lgn_disk_op *op)
+{
+    struct lgn_reader *reader = op->context;
+    return lgn_outcome_note(&reader->outcome, lgn_source_prepare(&reader->source, op->offset));
+}
+
+static void on_prepared(struct lgn_disk_op *op)
+{
+    struct lgn_reader *reader = op->context;
+    reader->io->in_flight--;
+    reader->is_preparing = false;
+    if (reader->is_closed)
+        lgn_reader_close(reader);
+}
+
+int32_t lgn_reader_read(struct lgn_reader *reader, struct lgn_read *read)
+{
+    read->at_limit = false;
+    if (reader->is_preparing)
+        return 0;
+    if (reader->outcome.error)
+        return lgn_outcome_raise(&reader->outcome);
+
+    const bool may_wait = reader->io->mode == LGN_IO_BLOCKING || reader->prepares == PREPARES_MAX;
+    const int32_t length = lgn_source_read(&reader->source, read, reader->io->scratch, may_wait);
+    reader->position = reader->source.position;
+    if (length != -EAGAIN || may_wait) {
+        reader->prepares = 0;
+        return length < 0 ? lgn_outcome_note(&reader->outcome, length) : length;
+    }
+    reader->prepares++;
+    reader->is_preparing = true;
+    reader->prepare = (struct lgn_disk_op){.verb = LGN_DISK_CALL,
+                                           .offset = read->limit,
+                                           .context = reader,
+                                           .run = run_prepare,
+                                           .done = on_prepared};
+    lgn_store_io_submit(reader->io, &reader->prepare);
+    return 0;
+}
+
+int lgn_reader_check_start(struct lgn_reader *reader, int64_t limit)
+{
+    if (reader->is_preparing)
+        return 0;
+    /* A trial read of one frame, which is then taken back. */
+    const int64_t start = reader->position;
+    struct lgn_read read = {.destination = reader->io->trial, .limit = limit, .end = start + 1};
+    const int32_t length = lgn_reader_read(reader, &read);
+    if (length > 0)
+        reader->source.position = reader->position = start;
+    return length < 0 ? length : length > 0 || read.at_limit;
+}
+
+int64_t lgn_reader_position(const struct lgn_reader *reader)
+{
+    return reader->position;
+}

@@ -1,0 +1,108 @@
+#include "store/read/reseal.h"
+
+#include "store/read/source.h"
+
+struct resealing {
+    struct lgn_index *index;
+    int64_t *count;
+    int64_t time_ms;
+
+    struct lgn_block_sums sums;
+    int64_t position; /* Of the open block. */
+    enum lgn_checksum checksum;
+    struct lgn_block blocks[LGN_SOURCE_BLOCKS];
+    int held;
+};
+
+static int flush(struct resealing *resealing)
+{
+    const int held = resealing->held;
+    const int rc =
+        held ? lgn_index_put(resealing->index, *resealing->count, resealing->blocks, held) : 0;
+    *resealing->count += rc < 0 ? 0 : held;
+    resealing->held = 0;
+    return rc;
+}
+
+static int seal(struct resealing *resealing)
+{
+    if (resealing->sums.length == 0)
+        return 0;
+    resealing->blocks[resealing->held++] =
+        lgn_block_seal(&resealing->sums, resealing->position, resealing->checksum,
+                       resealing->time_ms, LGN_BLOCK_UNTIMED);
+    resealing->sums = (struct lgn_block_sums){0};
+    return resealing->held == LGN_SOURCE_BLOCKS ? flush(resealing) : 0;
+}
+
+static int add_frame(void *context, const struct lgn_frame *frame, int64_t position)
+{
+    struct resealing *resealing = context;
+    const int32_t extent = lgn_frame_extent(frame->length);
+    const bool is_padding = frame->type == LGN_FRAME_PAD;
+    const enum lgn_checksum checksum =
+        is_padding ? resealing->checksum
+                   : lgn_frame_checksum_kind(frame, extent, resealing->checksum);
+    const int rc = checksum != resealing->checksum ? seal(resealing) : 0;
+    if (rc < 0)
+        return rc;
+    if (resealing->sums.length == 0)
+        resealing->position = position;
+    resealing->checksum = checksum;
+    lgn_block_add(&resealing->sums, frame, extent);
+    const bool ends_term = (position + extent) % resealing->index->entry.term_length == 0;
+    return is_padding || ends_term || resealing->sums.length >= LGN_BLOCK_TARGET ? seal(resealing)
+                                                                                 : 0;
+}
+
+static void open_as_stored(struct lgn_source *source, const struct lgn_index *index,
+                           int64_t position)
+{
+    lgn_source_init(source, index->file.disk, &index->entry, position);
+    source->is_on_frame = true;
+    source->as_stored = true;
+    source->may_be_torn = lgn_entry_is_active(&index->entry);
+}
+
+int lgn_reseal_range(struct lgn_index *index, int64_t *count, int64_t from, int64_t to,
+                     int64_t time_ms)
+{
+    struct resealing resealing = {.index = index, .count = count, .time_ms = time_ms};
+    struct lgn_source source;
+    open_as_stored(&source, index, from);
+    int rc = 0;
+    for (bool is_damaged = true; rc >= 0 && is_damaged;) {
+        rc = lgn_source_walk(&source, to, add_frame, &resealing);
+        if ((is_damaged = rc == -EBADMSG))
+            rc = lgn_source_skip_damage(&source, to);
+        if (rc >= 0)
+            rc = seal(&resealing);
+    }
+    lgn_source_close(&source);
+    return rc < 0 ? rc : flush(&resealing);
+}
+
+static int add_to_sums(void *sums, const struct lgn_frame *frame, int64_t position)
+{
+    (void)position;
+    lgn_block_add(sums, frame, lgn_frame_extent(frame->length));
+    return 0;
+}
+
+int lgn_reseal_prefix(const struct lgn_index *index, const struct lgn_block *block,
+                      int64_t position, struct lgn_block *prefix)
+{
+    struct lgn_block_sums sums = {0};
+    struct lgn_source source;
+    open_as_stored(&source, index, block->position);
+    const int rc = lgn_source_walk(&source, position, add_to_sums, &sums);
+    lgn_source_close(&source);
+    if (rc < 0 && rc != -EBADMSG)
+        return rc;
+    const int32_t length = (int32_t)(position - block->position);
+    const int damaged = sums.length == length ? 0 : LGN_BLOCK_DAMAGED;
+    sums.length = length;
+    *prefix = lgn_block_seal(&sums, block->position, block->checksum, block->time_ms,
+                             (block->flags & LGN_BLOCK_UNTIMED) | damaged);
+    return 0;
+}

@@ -1,0 +1,43 @@
+/* Blocking ways to read a recording, for tools and worker threads. They change nothing, and use
+ * only the store's directory, so any thread may call them with its own copy of an entry.
+ */
+#pragma once
+
+#include "store/store.h"
+
+/* The stop position; for an active recording, the end of its last intact frame at this moment. */
+int64_t lgn_store_find_end(const struct lgn_store *store, const struct lgn_catalog_entry *entry);
+
+/* Gets each verified data frame, with the entry's session id, and the position at which it starts.
+ * Any result but 0 ends the scan. */
+typedef int lgn_scan_handler(void *context, const struct lgn_frame *frame, int64_t position);
+
+/* Reads from `*position` up to `limit`, which is at most the recording's end, and moves `*position`
+ * past each frame that the handler was given. Returns 0, the handler's result, or a failure as
+ * lgn_reader_read() does. */
+int lgn_store_scan(const struct lgn_store *store, const struct lgn_catalog_entry *entry,
+                   int64_t *position, int64_t limit, lgn_scan_handler *handler, void *context);
+
+/* Each returns a position within the recording, which reaches to `limit`, or -ENODATA if it has no
+ * arrival times. Nothing that arrived at or after `epoch_ms` lies before the first's result, and
+ * nothing that arrived at or before it lies beyond the second's. Neither splits a message. */
+int64_t lgn_store_seek_since(const struct lgn_store *store, const struct lgn_catalog_entry *entry,
+                             int64_t limit, int64_t epoch_ms);
+int64_t lgn_store_seek_until(const struct lgn_store *store, const struct lgn_catalog_entry *entry,
+                             int64_t limit, int64_t epoch_ms);
+
+/* Where the last `count` whole messages before `limit` begin; the start if there are fewer. */
+int64_t lgn_store_seek_last(const struct lgn_store *store, const struct lgn_catalog_entry *entry,
+                            int64_t limit, int64_t count);
+
+/* What lies from `position` on arrived at `epoch_ms` or later. */
+struct lgn_arrival {
+    int64_t position, epoch_ms;
+};
+
+/* Gives the arrivals below `limit`, one for each change of time, from the one that covers
+ * `*position`, and returns how many. `*position` becomes that of the next, or else how far times
+ * are known: `limit`, but for an active recording, whose index trails its data by some 10 ms. */
+int lgn_store_arrivals(const struct lgn_store *store, const struct lgn_catalog_entry *entry,
+                       int64_t limit, int64_t *position, struct lgn_arrival *arrivals,
+                       int capacity);

@@ -1,0 +1,238 @@
+/* The store on the conductor's thread: look-ups, and the queue of changes. */
+#include <stdlib.h>
+
+#include "base/log.h"
+#include "store/store_internal.h"
+#include "store/write/internal.h"
+
+static const struct lgn_catalog_entry *entry_at(const struct lgn_store *store, size_t index)
+{
+    const struct lgn_catalog_slot *slot = lgn_list_at(&store->catalog.slots, index);
+    return slot ? &slot->entry : NULL;
+}
+
+const struct lgn_catalog_entry *lgn_store_find(const struct lgn_store *store, int64_t id)
+{
+    const struct lgn_catalog_slot *slot = lgn_catalog_find(&store->catalog, id);
+    return slot ? &slot->entry : NULL;
+}
+
+const struct lgn_catalog_entry *lgn_store_at_or_after(const struct lgn_store *store, int64_t id)
+{
+    return entry_at(store, lgn_catalog_lower_bound(&store->catalog, id));
+}
+
+const struct lgn_catalog_entry *lgn_store_at_or_before(const struct lgn_store *store, int64_t id)
+{
+    return entry_at(store, lgn_catalog_lower_bound(&store->catalog, lgn_add_saturating(id, 1)) - 1);
+}
+
+int64_t lgn_store_count(const struct lgn_store *store)
+{
+    return (int64_t)store->catalog.slots.count;
+}
+
+int64_t lgn_store_next_id(const struct lgn_store *store)
+{
+    return store->catalog.next_id;
+}
+
+/* ---- Submitting ---- */
+
+static struct lgn_change_request *request_to_stop(const struct lgn_change *change)
+{
+    struct lgn_writer *writer = change->writer;
+    struct lgn_change_request *request = writer->stop_request;
+    *request = (struct lgn_change_request){.change = {.kind = LGN_CHANGE_STOP,
+                                                      .id = writer->entry.id,
+                                                      .position = lgn_writer_stop_position(writer),
+                                                      .timestamp = change->timestamp,
+                                                      .done = change->done,
+                                                      .context = change->context}};
+    request->unsettled = (struct lgn_unsettled){.is_so = true,
+                                                .has_crashed = writer->syncing.has_failed,
+                                                .has_failed = writer->syncing.has_failed,
+                                                .synced_position = writer->syncing.synced};
+    writer->stop_request = NULL;
+    lgn_writer_free(writer);
+    return request;
+}
+
+static struct lgn_change_request *request_of(const struct lgn_change *change)
+{
+    struct lgn_change_request *request = calloc(1, sizeof *request);
+    if (!request || !(request->strings = lgn_catalog_slot_new(&change->entry, 0, 0))) {
+        free(request);
+        return NULL;
+    }
+    request->change = *change;
+    request->change.entry = request->strings->entry;
+    request->change.writer = NULL;
+    request->change.deleted = 0;
+    if (change->kind == LGN_CHANGE_BEGIN || change->kind == LGN_CHANGE_CREATE)
+        request->change.id = -1;
+    return request;
+}
+
+int lgn_store_submit(struct lgn_store *store, const struct lgn_change *change)
+{
+    struct lgn_change_request *request =
+        change->kind == LGN_CHANGE_STOP ? request_to_stop(change) : request_of(change);
+    if (!request)
+        return lgn_fail_no_memory();
+    request->id = request->change.id;
+    *store->waiting_end = request;
+    store->waiting_end = &request->next;
+    return 0;
+}
+
+static bool any_concerns(const struct lgn_change_request *list, int64_t id)
+{
+    for (; list && id >= 0; list = list->next)
+        if (list->id == id ||
+            (list->change.kind == LGN_CHANGE_MIGRATE && list->change.destination_id == id))
+            return true;
+    return false;
+}
+
+bool lgn_store_is_changing(const struct lgn_store *store, int64_t id)
+{
+    return any_concerns(store->running, id) || any_concerns(store->waiting, id);
+}
+
+/* ---- Finishing ---- */
+
+static void stop_in_memory(struct lgn_store *store, const struct lgn_change *change,
+                           int64_t timestamp, struct lgn_unsettled unsettled)
+{
+    struct lgn_catalog_slot *slot = lgn_catalog_find(&store->catalog, change->id);
+    slot->entry.stop_position = lgn_max(change->position, slot->entry.start_position);
+    slot->entry.stop_timestamp = timestamp;
+    slot->unsettled = unsettled;
+}
+
+static void update_catalog(struct lgn_store *store, struct lgn_change_request *request)
+{
+    struct lgn_change *change = &request->change;
+    for (int i = 0; request->is_decided && i < request->step_count; i++) {
+        if (request->slots[i])
+            lgn_catalog_put(&store->catalog, request->slots[i]);
+        else
+            lgn_catalog_drop(&store->catalog, change->id);
+        request->slots[i] = NULL;
+    }
+    if (change->kind == LGN_CHANGE_STOP && !request->is_decided)
+        stop_in_memory(store, change, change->timestamp, request->unsettled);
+    if (!request->outcome.error || !change->writer)
+        return;
+    if (request->is_decided)
+        stop_in_memory(store, change, change->writer->entry.start_timestamp,
+                       (struct lgn_unsettled){.is_so = true});
+    lgn_writer_free(change->writer);
+    change->writer = NULL;
+}
+
+static int64_t result_of(const struct lgn_change_request *request)
+{
+    const int error = lgn_outcome_raise(&request->outcome);
+    const bool is_refusal = error == -ENOENT || error == -EBUSY || error == -ERANGE;
+    if (error == 0)
+        return request->result;
+    return (is_refusal && !request->is_decided) || error == -EINVAL || error == -ENOSPC ? error
+                                                                                        : -EIO;
+}
+
+static void on_batch_done(struct lgn_disk_op *op)
+{
+    struct lgn_store *store = op->context;
+    struct lgn_change_request *request = store->running;
+    for (struct lgn_change_request *each = request; each; each = each->next)
+        update_catalog(store, each);
+    store->running = NULL;
+    store->is_running = false;
+    while (request) {
+        struct lgn_change_request *next = request->next;
+        if (request->change.done)
+            request->change.done(request->change.context, &request->change, result_of(request));
+        lgn_change_request_free(request);
+        request = next;
+    }
+}
+
+/* ---- Starting ---- */
+
+static int64_t run_batch(struct lgn_disk_op *op)
+{
+    struct lgn_store *store = op->context;
+    lgn_batch_run(&store->changer, store->running);
+    return 0;
+}
+
+/* These may move every entry in the file, so no other change may be planned beside them. */
+static bool runs_alone(const struct lgn_change_request *request)
+{
+    return request->change.kind == LGN_CHANGE_REPLACE ||
+           request->change.kind == LGN_CHANGE_UPDATE_CHANNEL;
+}
+
+static bool can_join(const struct lgn_change_request *batch, const struct lgn_change_request *next)
+{
+    return !batch || (!runs_alone(batch) && !runs_alone(next) && !any_concerns(batch, next->id) &&
+                      !(next->change.kind == LGN_CHANGE_MIGRATE &&
+                        any_concerns(batch, next->change.destination_id)));
+}
+
+static void take_batch(struct lgn_store *store)
+{
+    struct lgn_change_request **end = &store->running;
+    for (int count = 0;
+         count < LGN_BATCH_MAX && store->waiting && can_join(store->running, store->waiting);
+         count++) {
+        struct lgn_change_request *request = *end = store->waiting;
+        if (!(store->waiting = request->next))
+            store->waiting_end = &store->waiting;
+        request->next = NULL;
+        end = &request->next;
+    }
+}
+
+bool lgn_store_is_idle(const struct lgn_store *store)
+{
+    return !store->is_running && !store->waiting && store->changer.settle_from_id < 0;
+}
+
+static void start_batch(struct lgn_store *store)
+{
+    take_batch(store);
+    struct lgn_list *slots = &store->catalog.slots;
+    const int rc = slots->capacity < slots->count + LGN_BATCH_MAX
+                       ? lgn_list_reserve(slots, 2 * slots->count + LGN_BATCH_MAX)
+                       : 0;
+    for (struct lgn_change_request *request = store->running; request; request = request->next)
+        lgn_outcome_note(&request->outcome, request->id < 0 ? rc : 0);
+    store->is_running = true;
+    store->batch = (struct lgn_disk_op){
+        .verb = LGN_DISK_CALL, .context = store, .run = run_batch, .done = on_batch_done};
+    store->queue->submit(store->queue, &store->batch);
+}
+
+int lgn_store_poll(struct lgn_store *store)
+{
+    const int work = store->is_running ? store->queue->complete(store->queue) : 0;
+    if (store->is_running || lgn_store_is_idle(store))
+        return work;
+    start_batch(store);
+    return work + 1;
+}
+
+int lgn_store_arm(struct lgn_store *store)
+{
+    return store->queue->arm(store->queue);
+}
+
+void lgn_store_drain(struct lgn_store *store)
+{
+    while (!lgn_store_is_idle(store))
+        if (lgn_store_poll(store) == 0)
+            store->queue->wait(store->queue, LGN_SECOND);
+}

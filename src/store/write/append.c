@@ -1,0 +1,170 @@
+/* The hot path: copies frames out of a live log and checksums them in one pass, in chunks that stay
+ * in cache until the kernel has copied them on. */
+#include <inttypes.h>
+
+#include "store/write/internal.h"
+
+/* Under LGN_SYNC_ALWAYS, running further ahead of the disk would only lengthen every wait. */
+#define UNSYNCED_MAX (32 * LGN_MIB)
+
+enum { PREFETCH_DISTANCE = 2048 };
+
+struct chunk {
+    int32_t stored; /* Bytes in the buffer: all but the body of a final padding frame. */
+    int32_t length;
+    bool is_malformed; /* The frame that follows is. */
+};
+
+static inline void copy_payload(struct lgn_frame *to, const struct lgn_frame *from, int32_t length)
+{
+    if (length > LGN_CRC_SHORT) {
+        memcpy(to, from, (size_t)length);
+        return;
+    }
+    for (int32_t i = 0; i < length / LGN_FRAME_HEADER; i++) {
+        to[i] = from[i];
+        __asm__(""); /* Keeps this from being turned into a call. */
+    }
+}
+
+/* The log is in another core's cache or in none. This fetches frames while earlier ones are summed.
+ */
+static inline void prefetch(const struct lgn_frame *frame, int32_t length)
+{
+    for (int32_t at = 0; at < length; at += LGN_CACHE_LINE)
+        __builtin_prefetch((const char *)frame + PREFETCH_DISTANCE + at);
+}
+
+/* The header's CRC loads this whole word next, which would stall on a narrower store. */
+static inline void store_checksum(struct lgn_frame *frame, int32_t checksum)
+{
+    lgn_put_i64((char *)frame + offsetof(struct lgn_frame, term_offset),
+                (int64_t)((uint64_t)(uint32_t)checksum << 32 | (uint32_t)frame->term_offset));
+}
+
+static struct chunk fill(struct lgn_writer *writer, const struct lgn_frame *frames, int32_t limit)
+{
+    const int64_t position = writer->progress.accepted;
+    const enum lgn_checksum checksum = writer->config.checksum;
+    struct lgn_frame_place place = lgn_frame_place_of(&writer->entry, position);
+    const int32_t term_remaining = place.term_remaining;
+    struct lgn_frame *buffer = (struct lgn_frame *)(void *)writer->buffer;
+    struct lgn_block_sums sums = writer->sealing.open_block;
+    struct chunk chunk = {0};
+
+    while (chunk.length < limit && chunk.stored < LGN_WRITE_CHUNK) {
+        const struct lgn_frame *frame = frames + chunk.length / LGN_FRAME_HEADER;
+        const int32_t length = lgn_frame_length(frame);
+        if (length <= 0)
+            break;
+        /* The publisher can still write to its log, so only the copy is trusted. */
+        struct lgn_frame *copy = buffer + chunk.stored / LGN_FRAME_HEADER;
+        *copy = *frame;
+        if (LGN_UNLIKELY(copy->length != length || !lgn_frame_fits(copy, &place, chunk.length))) {
+            chunk.is_malformed = true;
+            break;
+        }
+        const bool is_padding = copy->type == LGN_FRAME_PAD;
+        const int32_t extent = lgn_frame_extent(length);
+        const int32_t stored = is_padding ? LGN_FRAME_HEADER : extent;
+        if (stored > LGN_WRITE_CHUNK - chunk.stored || extent > limit - chunk.length)
+            break;
+
+        prefetch(frame, stored);
+        copy_payload(copy + 1, frame + 1, stored - LGN_FRAME_HEADER);
+        if (!is_padding && checksum != LGN_CHECKSUM_NONE)
+            store_checksum(copy, lgn_frame_checksum(checksum, copy, extent));
+        lgn_block_add(&sums, copy, extent);
+        chunk.stored += stored;
+        chunk.length += extent;
+
+        if (is_padding || sums.length >= LGN_BLOCK_TARGET || chunk.length == term_remaining) {
+            writer->sealing.open_block = sums;
+            lgn_writer_seal(writer, position + chunk.length);
+            sums = (struct lgn_block_sums){0};
+            if (is_padding)
+                break;
+        }
+    }
+    writer->sealing.open_block = sums;
+    return chunk;
+}
+
+static void on_written(struct lgn_writer *writer, const struct lgn_disk_op *op);
+
+static void write_at_start(struct lgn_writer *writer, int32_t length)
+{
+    const struct lgn_disk_op op = {.verb = LGN_DISK_WRITE,
+                                   .handle = writer->segments.current.handle,
+                                   .bytes = writer->buffer,
+                                   .offset = writer->written - writer->segments.base,
+                                   .length = length};
+    lgn_writer_submit(writer, &writer->write, &op, on_written);
+}
+
+static void on_written(struct lgn_writer *writer, const struct lgn_disk_op *op)
+{
+    if (op->result >= 0 && writer->held_length) {
+        lgn_put_i32(writer->buffer, writer->held_length);
+        writer->held_length = 0;
+        write_at_start(writer, sizeof writer->held_length);
+        return;
+    }
+    if (op->result >= 0)
+        lgn_journal_add(writer, writer->buffer, writer->buffer_length, writer->written,
+                        writer->progress.accepted);
+    lgn_store_io_return_buffer(writer->io, writer->buffer);
+    if (op->result < 0) {
+        lgn_writer_fail(writer, lgn_disk_fail(writer->config.disk, op->result, "write",
+                                              writer->segments.current.name.text));
+        return;
+    }
+    writer->written = writer->progress.accepted;
+    lgn_writer_publish(writer, 0);
+}
+
+static void write_chunk(struct lgn_writer *writer, struct chunk chunk)
+{
+    /* A crash can stop a write between pages. With no checksums to show that, the first length
+     * word goes last, so that none of the frames is there until all are. */
+    if (writer->config.checksum == LGN_CHECKSUM_NONE &&
+        writer->written % LGN_DISK_PAGE + chunk.stored > LGN_DISK_PAGE) {
+        writer->held_length = lgn_get_i32(writer->buffer);
+        lgn_put_i32(writer->buffer, 0);
+    }
+    writer->progress.accepted += chunk.length;
+    writer->buffer_length = chunk.stored;
+    write_at_start(writer, chunk.stored);
+}
+
+static bool can_take(const struct lgn_writer *writer)
+{
+    const struct lgn_writer_progress *progress = &writer->progress;
+    return !progress->error && !writer->is_finishing && !writer->write.is_busy &&
+           lgn_writer_has_segment(writer) && lgn_writer_can_seal(writer) &&
+           progress->accepted - progress->recorded < UNSYNCED_MAX;
+}
+
+int32_t lgn_writer_append(struct lgn_writer *writer, const struct lgn_frame *frames, int32_t limit,
+                          struct lgn_time now)
+{
+    if (limit < LGN_FRAME_HEADER || lgn_frame_length(frames) <= 0 || !can_take(writer) ||
+        !(writer->buffer = lgn_store_io_take_buffer(writer->io, &writer->buffer_round)))
+        return 0;
+    /* The index's times never fall, even if the clock is set back. */
+    if (lgn_epoch_ms(now) > writer->sealing.time_ms) {
+        lgn_writer_seal(writer, writer->progress.accepted);
+        writer->sealing.time_ms = lgn_epoch_ms(now);
+    }
+
+    const struct chunk chunk = fill(writer, frames, limit);
+    if (chunk.length > 0) {
+        write_chunk(writer, chunk);
+        return chunk.length;
+    }
+    lgn_store_io_return_buffer(writer->io, writer->buffer);
+    if (chunk.is_malformed)
+        lgn_writer_fail(writer, lgn_fail(-EBADMSG, "the publisher wrote a frame whose length, term "
+                                                   "or stream is wrong; fix the publisher"));
+    return 0;
+}

@@ -1,0 +1,119 @@
+/* A writer's state. Each part below has one file, and at most one operation of each kind in
+ * flight. A completion only records its result and wakes the writer; lgn_writer_step() acts on it.
+ */
+#pragma once
+
+#include "store/format/index.h"
+#include "store/io_internal.h"
+#include "store/write/journal.h"
+#include "store/writer.h"
+
+/* An operation, and whether the disk has it. */
+struct lgn_writer_op {
+    struct lgn_disk_op op;
+    struct lgn_writer *writer;
+    void (*done)(struct lgn_writer *writer, const struct lgn_disk_op *op);
+    bool is_busy;
+};
+
+/* segments.c: the file being written, and the space ahead of it. */
+struct lgn_writer_segments {
+    struct lgn_file current, next;
+    int64_t base, next_base;
+    int64_t allocated; /* A position. */
+    struct lgn_writer_op open, allocate;
+    struct lgn_outcome opened;
+};
+
+/* sealing.c: blocks on their way to the index. */
+enum { LGN_WRITER_BLOCKS = 64 };
+struct lgn_writer_sealing {
+    struct lgn_file file;
+    struct lgn_block_sums open_block; /* It ends at the accepted position. */
+    int64_t time_ms;
+    struct lgn_block blocks[LGN_WRITER_BLOCKS];
+    int count;
+    int64_t slot; /* Of blocks[0]; all below it are written. */
+    int64_t due_ns;
+    struct lgn_writer_op write;
+};
+
+/* syncing.c: rounds of syncs, and the checkpoints that tell recovery of them. */
+struct lgn_writer_syncing {
+    int64_t synced, target; /* Positions, in the segments themselves. */
+    int64_t from_base, to_base;
+    bool has_new_name, is_syncing, has_failed;
+    int64_t due_ns;
+    struct lgn_writer_op current, earlier;
+    struct lgn_outcome earlier_outcome;
+
+    struct lgn_index_checkpoint checkpoint;
+    struct lgn_writer_op checkpointing;
+    bool is_index_synced;
+    int64_t checkpoint_due_ns;
+};
+
+struct lgn_writer {
+    struct lgn_writer_progress progress;
+    int64_t written;                /* In the page cache. */
+    struct lgn_catalog_entry entry; /* Without strings. */
+    struct lgn_store_config config;
+    uint64_t run_id;
+    struct lgn_store_io *io;
+    struct lgn_store_task task;
+    int in_flight;
+    bool is_finishing;
+    struct lgn_outcome outcome;
+
+    struct lgn_writer_op write;
+    uint8_t *buffer;
+    int32_t buffer_length;
+    int32_t held_length; /* A first length word that is yet to be written. */
+    int64_t buffer_round;
+
+    struct lgn_writer_segments segments;
+    struct lgn_writer_sealing sealing;
+    struct lgn_writer_syncing syncing;
+    struct lgn_journal_share share;
+
+    void *stop_request; /* Memory for the store, so that stopping cannot fail for want of it. */
+};
+
+/* For the store. `time_ms` is the least arrival time that keeps the index in order. */
+struct lgn_writer *lgn_writer_new(const struct lgn_store_config *config,
+                                  const struct lgn_catalog_entry *entry,
+                                  const struct lgn_index_state *run, int64_t time_ms);
+int64_t lgn_writer_stop_position(const struct lgn_writer *writer);
+void lgn_writer_free(struct lgn_writer *writer);
+
+/* Starts `op`, and calls `done` when it has finished. A write may finish at once. */
+void lgn_writer_submit(struct lgn_writer *writer, struct lgn_writer_op *slot,
+                       const struct lgn_disk_op *op,
+                       void (*done)(struct lgn_writer *writer, const struct lgn_disk_op *op));
+
+/* Fails the writer, with lgn_errmsg(), unless it has already failed. */
+void lgn_writer_fail(struct lgn_writer *writer, int code);
+
+/* Moves the recorded and durable positions as far as the mode allows. */
+void lgn_writer_publish(struct lgn_writer *writer, int64_t durable);
+
+/* Each step starts what is due, and returns when it next has something to start. */
+void lgn_writer_step_segments(struct lgn_writer *writer);
+int64_t lgn_writer_step_sealing(struct lgn_writer *writer, int64_t now_ns);
+int64_t lgn_writer_step_syncing(struct lgn_writer *writer, int64_t now_ns);
+
+/* Whether there is a file for the accepted position. */
+static inline bool lgn_writer_has_segment(const struct lgn_writer *writer)
+{
+    return lgn_file_is_open(&writer->segments.current) &&
+           writer->progress.accepted < writer->segments.base + writer->entry.segment_length;
+}
+
+/* Closes a former segment's handle, unless an operation still has it. */
+void lgn_writer_release_handle(struct lgn_writer *writer, int handle);
+
+/* Whether another chunk's blocks are sure to fit. */
+bool lgn_writer_can_seal(const struct lgn_writer *writer);
+
+/* Ends the open block, at `position`, if it has any frames. */
+void lgn_writer_seal(struct lgn_writer *writer, int64_t position);

@@ -1,0 +1,36 @@
+/* Appends a live log's frames to one recording.
+ *
+ * Invariant: durable <= recorded <= accepted, and neither of the first two moves after a failure.
+ * Thread: a BEGIN or EXTEND change yields a writer to the conductor, which hands it to the
+ * recorder. Once it is finished the recorder hands it back, for the STOP change.
+ */
+#pragma once
+
+#include "store/io.h"
+
+struct lgn_writer_progress {
+    int64_t accepted; /* Taken from the log. */
+    int64_t recorded; /* Survives a crash of the server. Under LGN_SYNC_ALWAYS, equals durable. */
+    int64_t durable;  /* Survives a power cut. Under LGN_SYNC_NEVER it never moves. */
+    int error;        /* 0, -ENOSPC, or another failure that lgn_writer_error() describes. */
+    bool ready;       /* The first segment has been opened. */
+    bool finished;    /* The io has let go of the writer. */
+};
+
+/* Opens the first segment, in the background. */
+void lgn_writer_start(struct lgn_writer *writer, struct lgn_store_io *io);
+
+/* Takes committed frames from a live log, which it does not change. `frames` is at the accepted
+ * position and `limit` is the bytes left in that term. They count as having arrived at
+ * `now.epoch_ns`. Returns the bytes taken, for the caller to consume; that is 0 if there is no
+ * frame, if the writer has failed, or until something in flight completes. */
+int32_t lgn_writer_append(struct lgn_writer *writer, const struct lgn_frame *frames, int32_t limit,
+                          struct lgn_time now);
+
+/* The pointer lasts as long as the writer. Appends and lgn_store_io_poll() change what it shows. */
+const struct lgn_writer_progress *lgn_writer_progress(const struct lgn_writer *writer);
+const char *lgn_writer_error(const struct lgn_writer *writer);
+
+/* Writes and syncs what was accepted; `finished` follows. Call it after a failure too, and as often
+ * as is convenient. The stop position will be `recorded`, unless a sync failed: then `durable`. */
+void lgn_writer_finish(struct lgn_writer *writer);

@@ -1,0 +1,104 @@
+/* One life of a server on a fake disk, beside a model of what it has promised.
+ *
+ * At an I/O point the world forks: a copy of the disk suffers a power cut or a kill, and a new
+ * world recovers it, is checked against the model, and may live on and be forked in turn.
+ */
+#pragma once
+
+#include "sim/disk/fake_disk.h"
+#include "store/writer.h"
+#include "unit/store/stream.h"
+
+enum { WORLD_RECORDINGS = 6, WORLD_PIECES = 24, WORLD_DOUBTS = 24 };
+
+/* The caller sets the first three. */
+struct simulation {
+    uint64_t seed;
+    int crash_one_in; /* I/O points. */
+    int omitted_sync; /* As in fake_disk. */
+    int64_t crashes;
+    char failure[1024]; /* The first, or empty. */
+};
+
+/* Returns whether every check held. */
+bool simulate(struct simulation *simulation);
+
+struct extent {
+    bool exists;
+    /* A loose recording may be found to stop anywhere from its promise to `accepted`. */
+    bool is_loose;
+    int64_t start, stop;
+};
+
+/* Frames in [from, to) come from this seed. A later piece overrides an earlier one. */
+struct piece {
+    int64_t from, to;
+    uint64_t seed;
+};
+
+struct modelled {
+    struct extent extent;
+    int64_t durable, recorded, accepted;
+    struct piece pieces[WORLD_PIECES];
+    int piece_count;
+    struct lgn_writer *writer;
+};
+
+/* A change whose fate a crash may decide either way, though only as a whole. */
+struct doubt {
+    int count;
+    int64_t ids[2];
+    struct extent extents[2];
+};
+
+/* Bytes left beyond a stop position, which must never be destroyed. */
+struct stray {
+    bool exists, is_in_place;
+    int64_t id, position;
+};
+#define WORLD_STRAY_BYTES "leftover"
+
+struct world {
+    struct simulation *simulation;
+    int depth;
+    struct lgn_random random;
+    struct fake_disk *fake;
+    struct lgn_store_config config;
+    struct lgn_store *store;
+    struct lgn_store_io *io;
+    struct lgn_time now;
+    int64_t start_timestamp;
+
+    struct modelled recordings[WORLD_RECORDINGS];
+    struct doubt doubts[WORLD_DOUBTS];
+    int doubt_count;
+    struct stray stray;
+    bool has_been_full;
+};
+
+static inline int64_t world_below(struct world *world, int64_t bound)
+{
+    return lgn_random_below(&world->random, bound);
+}
+
+static inline bool world_has_failed(const struct world *world)
+{
+    return world->simulation->failure[0] != '\0';
+}
+
+/* Returns false. */
+bool world_fail(const struct world *world, const char *format, ...) LGN_PRINTF(2, 3);
+
+struct test_stream world_stream(const struct modelled *recording, int64_t position);
+
+/* Takes the writers' positions into the model. */
+void world_note_progress(struct world *world);
+
+/* actions.c: does one thing at random; and stops every recording. */
+void world_act(struct world *world);
+void world_stop_all(struct world *world);
+
+/* checks.c. The first compares a recovered catalog with the model, which then adopts it. */
+bool world_check_catalog(struct world *world);
+bool world_check_frames(struct world *world, int64_t id, int64_t start, int64_t end);
+bool world_check_directory(struct world *world);
