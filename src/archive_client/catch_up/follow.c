@@ -1,0 +1,290 @@
+/* Reads one recording from a replay, and from the live stream while the reader keeps up.
+ *
+ * Invariant: nothing here waits for an answer while it holds a place in the live stream. Where the
+ * recorder's counter can be read, no message is handed off before it is recorded.
+ */
+#include "archive_client/catch_up/catch_up.h"
+#include "archive_client/gauge.h"
+
+#define REJOIN_MIN_NS (50 * LGN_MS)
+#define REJOIN_MAX_NS (2 * LGN_SECOND)
+/* How long the replay has to reach the place where we joined, once the stream presses on. */
+#define JOIN_GRACE_NS (20 * LGN_MS)
+/* A window can be smaller than we take it to be, so no wait for the reader is longer than this. */
+#define HOLD_MAX_NS (100 * LGN_MS)
+#define QUERY_INTERVAL_NS (100 * LGN_MS)
+
+enum { BATCH = 256, NETWORK_WINDOW = 128 * 1024 };
+
+struct following {
+    struct lgn_catch_up *catch_up;
+    int64_t now_ns;
+    int64_t staged_position;
+    int failure;               /* Of a handler. */
+    struct lgn_replay *replay; /* NULL while live. */
+
+    struct lgn_gauge gauge;
+    bool is_gauged, has_stopped;
+    int64_t recorded; /* -1 until known. */
+    int64_t answer, query_at_ns;
+    struct lgn_request *query;
+
+    bool can_join;
+    char live_channel[LGN_URI_MAX + 1];
+    struct lgn_request *joining;
+    struct lgn_subscription *subscription;
+    int64_t live_since_ns;
+    int64_t held_since_ns; /* Since when the image has had data that we cannot take, or 0. */
+};
+
+static enum lgn_action stage_message(void *context, const struct lgn_message *message)
+{
+    struct following *following = context;
+    struct lgn_catch_up *catch_up = following->catch_up;
+    if (message->position <= following->staged_position)
+        return LGN_CONTINUE; /* The replay has delivered it. */
+    if (!lgn_handoff_has_room(&catch_up->handoff))
+        return LGN_ABORT;
+    struct lgn_message original = *message; /* A replay travels under ids of its own. */
+    original.session_id = catch_up->now.session_id;
+    original.stream_id = catch_up->now.stream_id;
+    following->failure = lgn_handoff_stage(&catch_up->handoff, catch_up->chapter.id, &original);
+    if (following->failure < 0)
+        return LGN_ABORT;
+    following->staged_position = message->position;
+    return LGN_CONTINUE;
+}
+
+/* If this process was frozen, the driver may have reused a log while we copied from it. It says so
+ * first, so what we copied is sound if all its news is good. `image` is NULL for the replay. */
+static int settle(struct following *following, const struct lgn_image *image)
+{
+    struct lgn_catch_up *catch_up = following->catch_up;
+    int rc = 1;
+    while (rc > 0)
+        rc = lgn_client_poll(catch_up->client);
+    if (rc < 0 || (image && lgn_image_is_closed(image))) {
+        lgn_handoff_discard(&catch_up->handoff);
+        following->staged_position = catch_up->position;
+    } else if (following->staged_position > catch_up->position) {
+        lgn_handoff_publish(&catch_up->handoff);
+        catch_up->position = following->staged_position;
+        catch_up->failures = 0;
+    }
+    return rc < 0 ? rc : following->failure;
+}
+
+static int track_recorder(struct following *following)
+{
+    const struct lgn_catch_up *catch_up = following->catch_up;
+    int64_t recorded = 0;
+    if (following->is_gauged) {
+        recorded = lgn_gauge_read(&following->gauge);
+    } else if (following->query) {
+        const int rc = lgn_request_poll_in_place(&following->query);
+        if (rc < 0)
+            return rc == -EINPROGRESS ? 0 : rc;
+        recorded = following->answer;
+        following->query_at_ns =
+            following->now_ns + (following->held_since_ns ? LGN_MS : QUERY_INTERVAL_NS);
+    } else if (following->can_join && following->now_ns >= following->query_at_ns) {
+        return lgn_archive_position_async(catch_up->archive, catch_up->chapter.id,
+                                          LGN_POSITION_ACTIVE, &following->answer,
+                                          &following->query);
+    } else {
+        return 0;
+    }
+    following->has_stopped = following->has_stopped || recorded < 0;
+    following->recorded = lgn_max(following->recorded, recorded);
+    return 0;
+}
+
+static void leave_live(struct following *following)
+{
+    struct lgn_catch_up *catch_up = following->catch_up;
+    lgn_request_cancel(following->joining);
+    lgn_subscription_close(following->subscription);
+    following->joining = NULL;
+    following->subscription = NULL;
+    following->held_since_ns = 0;
+    /* Each try can hold the publisher for a moment, so a reader that keeps failing tries less. */
+    const bool lasted =
+        !following->replay && following->now_ns - following->live_since_ns > REJOIN_MAX_NS;
+    catch_up->rejoin_delay_ns =
+        lasted ? REJOIN_MIN_NS
+               : lgn_min(lgn_max(2 * catch_up->rejoin_delay_ns, REJOIN_MIN_NS), REJOIN_MAX_NS);
+    catch_up->join_at_ns = following->now_ns + catch_up->rejoin_delay_ns;
+}
+
+static void join_if_near(struct following *following)
+{
+    struct lgn_catch_up *catch_up = following->catch_up;
+    int rc = 0;
+    if (following->joining)
+        rc = lgn_request_poll_in_place(&following->joining);
+    else if (following->can_join && !following->has_stopped &&
+             following->now_ns >= catch_up->join_at_ns && following->recorded >= 0 &&
+             following->recorded - catch_up->position <= catch_up->now.term_length / 2 &&
+             lgn_handoff_has_room(&catch_up->handoff))
+        rc = lgn_add_subscription_async(catch_up->client, following->live_channel,
+                                        catch_up->now.stream_id, NULL, &following->subscription,
+                                        &following->joining);
+    if (rc < 0 && rc != -EINPROGRESS)
+        leave_live(following); /* The replay does as well, where a port is taken, say. */
+}
+
+static bool is_our_stream(const struct following *following, const struct lgn_image *image)
+{
+    const struct lgn_image_info *info = lgn_image_info(image);
+    const struct lgn_recording_info *recording = &following->catch_up->now;
+    return info->session_id == recording->session_id &&
+           info->initial_term_id == recording->initial_term_id &&
+           info->term_length == recording->term_length;
+}
+
+static bool holds_publisher(struct following *following, const struct lgn_image *image,
+                            bool is_stuck)
+{
+    int32_t remaining = 0;
+    const struct lgn_frame *next = lgn_image_peek(image, &remaining);
+    if (!is_stuck || !next || lgn_frame_length(next) <= 0) {
+        following->held_since_ns = 0;
+        return false;
+    }
+    if (following->held_since_ns == 0)
+        following->held_since_ns = following->query_at_ns = following->now_ns;
+    const struct lgn_image_info *info = lgn_image_info(image);
+    const bool is_local = strcmp(info->source, "aeron:ipc") == 0;
+    const int64_t window = lgn_min(info->term_length / 2, is_local ? INT64_MAX : NETWORK_WINDOW);
+    const int64_t held_ns = following->now_ns - following->held_since_ns;
+    const bool lags = following->recorded - lgn_image_position(image) >= window / 4;
+    return held_ns >= HOLD_MAX_NS || (lags && (!following->replay || held_ns >= JOIN_GRACE_NS));
+}
+
+/* Returns the work done, having left the live stream if it had to. */
+static int read_live(struct following *following)
+{
+    struct lgn_catch_up *catch_up = following->catch_up;
+    struct lgn_image *image = lgn_next_image(following->subscription, NULL);
+    if (following->has_stopped || (image ? !is_our_stream(following, image) : !following->replay)) {
+        leave_live(following);
+        return 1;
+    }
+    if (!image)
+        return 0;
+    /* Once we are past where it joined, our next message is whole in the image. */
+    if (following->replay && catch_up->position >= lgn_image_position(image)) {
+        lgn_replay_close(following->replay);
+        following->replay = NULL;
+        following->live_since_ns = following->now_ns;
+        atomic_store(&catch_up->state, LGN_CATCH_UP_LIVE);
+    }
+    const int64_t limit = following->is_gauged ? following->recorded : INT64_MAX;
+    const int count = following->replay ? 0
+                                        : lgn_image_poll_controlled(image, stage_message, following,
+                                                                    BATCH, limit);
+    const int rc = settle(following, image);
+    const bool is_stuck = following->replay || !lgn_handoff_has_room(&catch_up->handoff);
+    if (lgn_image_is_closed(image) || holds_publisher(following, image, is_stuck && count == 0))
+        leave_live(following);
+    return rc < 0 ? rc : count;
+}
+
+static int read_replay(struct following *following)
+{
+    const int count =
+        lgn_replay_poll_controlled(following->replay, stage_message, following, BATCH);
+    if (count == -ENODATA)
+        following->catch_up->finished_at = lgn_replay_position(following->replay);
+    const int rc = count < 0 ? 0 : settle(following, NULL);
+    return rc < 0 ? rc : count;
+}
+
+/* Returns the work done. */
+static int work(struct following *following)
+{
+    struct lgn_catch_up *catch_up = following->catch_up;
+    int rc = lgn_archive_drain(catch_up->archive);
+    if (rc >= 0)
+        rc = lgn_catch_up_survey(catch_up, following->now_ns);
+    if (rc >= 0)
+        rc = track_recorder(following);
+    if (rc >= 0 && following->replay)
+        rc = read_replay(following);
+    if (rc < 0)
+        return rc;
+    if (!following->subscription)
+        join_if_near(following);
+    const int live = following->subscription ? read_live(following) : 0;
+    return live < 0 ? live : rc + live;
+}
+
+static void idle(struct following *following, int work_count)
+{
+    struct lgn_catch_up *catch_up = following->catch_up;
+    struct lgn_sleeper *sleeper = &catch_up->sleeper;
+    if (work_count == 0 && !lgn_handoff_has_room(&catch_up->handoff)) {
+        const bool may_hold = following->subscription || following->joining;
+        lgn_handoff_await_room(&catch_up->handoff, may_hold ? LGN_MS : LGN_CATCH_UP_NAP_NS);
+        work_count = 1;
+    }
+    if (!lgn_sleeper_idle(sleeper, work_count, following->now_ns))
+        return;
+    lgn_client_watch(catch_up->client, sleeper);
+    lgn_archive_watch(catch_up->archive, sleeper);
+    lgn_sleeper_wake_by(sleeper, following->now_ns +
+                                     (following->held_since_ns ? LGN_MS : LGN_CATCH_UP_NAP_NS));
+    if (following->replay)
+        lgn_replay_watch(following->replay, sleeper);
+    if (following->subscription)
+        lgn_subscription_watch(following->subscription, sleeper);
+    if (following->subscription && following->is_gauged)
+        lgn_gauge_watch(&following->gauge, sleeper);
+}
+
+/* Returns 0 with a replay, or without one if the recording has changed and needs another look. */
+static int open_replay(struct following *following)
+{
+    struct lgn_catch_up *catch_up = following->catch_up;
+    const struct lgn_replay_options *options =
+        LGN_REPLAY_OPTIONS(.position = catch_up->position, .flags = LGN_REPLAY_FOLLOW,
+                           .channel = catch_up->options.replay_channel);
+    struct lgn_request *request = NULL;
+    atomic_store(&catch_up->state, LGN_CATCH_UP_REPLAYING);
+    const int rc =
+        lgn_catch_up_finish(catch_up,
+                            lgn_archive_replay_async(catch_up->archive, catch_up->chapter.id,
+                                                     options, &following->replay, &request),
+                            &request);
+    if (rc == 0 && lgn_replay_position(following->replay) != catch_up->position) {
+        lgn_replay_close(following->replay); /* Position 0 means the start, which has just moved. */
+        following->replay = NULL;
+    }
+    return rc;
+}
+
+int lgn_catch_up_follow(struct lgn_catch_up *catch_up)
+{
+    struct following following = {
+        .catch_up = catch_up,
+        .staged_position = catch_up->position,
+        .gauge = lgn_gauge_find(catch_up->archive, LGN_TYPE_REC_POSITION, catch_up->chapter.id),
+        .has_stopped = catch_up->now.stop_position >= 0,
+        .recorded = -1,
+    };
+    following.is_gauged = following.gauge.archive != NULL;
+    following.can_join =
+        !following.has_stopped && lgn_catch_up_live_channel(catch_up, following.live_channel);
+    int rc = open_replay(&following);
+    while (rc >= 0 && (following.replay || following.subscription)) {
+        following.now_ns = lgn_monotonic_ns();
+        rc = atomic_load(&catch_up->stopping) ? -ECANCELED : work(&following);
+        if (rc >= 0)
+            idle(&following, rc);
+    }
+    lgn_request_cancel(following.joining);
+    lgn_subscription_close(following.subscription);
+    lgn_request_cancel(following.query);
+    lgn_replay_close(following.replay);
+    return rc == -ENODATA || rc > 0 ? 0 : rc;
+}

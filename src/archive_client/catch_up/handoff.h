@@ -1,0 +1,63 @@
+/* Carries copies of messages from the catch-up thread to the reader, so that a reader who stalls
+ * in a handler has no hold on any log.
+ *
+ * Invariant: the reader sees only what has been published, in order, and then the outcome.
+ * Thread: one writes and one reads.
+ */
+#pragma once
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "base/error.h"
+
+enum { LGN_HANDOFF_CAPACITY = 1024 * 1024 };
+
+struct lgn_cursor {
+    int64_t recording_id, position;
+};
+
+struct lgn_handoff {
+    uint8_t *bytes;
+    pthread_mutex_t mutex;
+    pthread_cond_t changed;
+    _Atomic int outcome; /* Negative once nothing more will come. Its text is written first. */
+    char outcome_text[LGN_ERROR_TEXT_MAX];
+    _Atomic bool reader_sleeps, writer_sleeps;
+
+    char before_writer[LGN_CACHE_LINE];
+    size_t staged, consumed_seen; /* Like the two below, these count bytes and never wrap. */
+    char before_published[LGN_CACHE_LINE];
+    _Atomic size_t published;
+    char before_consumed[LGN_CACHE_LINE];
+    _Atomic size_t consumed;
+    struct lgn_cursor cursor;
+    char after_reader[LGN_CACHE_LINE];
+};
+
+/* The handoff is zeroed. After a failure it needs no freeing. */
+int lgn_handoff_init(struct lgn_handoff *handoff);
+void lgn_handoff_free(struct lgn_handoff *handoff);
+
+/* ---- The writer ---- */
+
+/* Whether any message would fit. */
+bool lgn_handoff_has_room(struct lgn_handoff *handoff);
+
+/* Copies a message, for which there is room. Fails only for want of memory. */
+int lgn_handoff_stage(struct lgn_handoff *handoff, int64_t recording_id,
+                      const struct lgn_message *message);
+
+/* Each settles all that is staged. */
+void lgn_handoff_publish(struct lgn_handoff *handoff);
+void lgn_handoff_discard(struct lgn_handoff *handoff);
+
+void lgn_handoff_await_room(struct lgn_handoff *handoff, int64_t timeout_ns);
+
+/* Ends the stream with a failure and the thread's current error text. */
+void lgn_handoff_end(struct lgn_handoff *handoff, int outcome);
+
+/* ---- The reader, as lgn_catch_up_poll() and lgn_catch_up_wait() ---- */
+
+int lgn_handoff_poll(struct lgn_handoff *handoff, lgn_handler *handler, void *context, int limit);
+int lgn_handoff_wait(struct lgn_handoff *handoff, int64_t timeout_ns);

@@ -1,0 +1,21 @@
+/* What the layers above may use of the archive client, beyond its public API. */
+#pragma once
+
+#include "client/internal.h"
+#include "wire/archive_message.h"
+#include "wire/uri.h"
+#include <longeron/archive.h>
+
+/* Each wakes a sleeper when a poll would find something. */
+void lgn_archive_watch(struct lgn_archive *archive, struct lgn_sleeper *sleeper);
+void lgn_replay_watch(const struct lgn_replay *replay, struct lgn_sleeper *sleeper);
+
+/* Fetches arrival times from a Longeron archive, as LGN_ARC_ARRIVALS describes them, into room for
+ * LGN_ARCHIVE_ARRIVALS_MAX. The result is how many, or -ENOTSUP at once from a stock archive. */
+int lgn_archive_arrivals_async(struct lgn_archive *archive, int64_t recording_id, int64_t position,
+                               struct lgn_archive_arrival *arrivals, int64_t *next_position,
+                               struct lgn_request **request);
+
+/* Gives a channel at any port of the local address that faces a UDP channel's endpoint. It looks
+ * the host up, so it can block. */
+int lgn_channel_facing(char channel[LGN_URI_MAX + 1], const struct lgn_uri *peer);

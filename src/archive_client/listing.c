@@ -1,0 +1,226 @@
+/* Listings of recordings and of subscriptions, and recording events.
+ *
+ * Invariant: a listing ends only with the archive's last message for it, so the next may begin.
+ * Thread: the one that holds the archive handle.
+ */
+#include <stdlib.h>
+
+#include "archive_client/session.h"
+#include "base/options.h"
+
+struct listing {
+    struct lgn_request request;
+    struct lgn_archive_call call;
+    lgn_recording_handler *on_recording;
+    lgn_subscription_handler *on_subscription;
+    void *context;
+    int32_t expected; /* Descriptors that the archive may yet send. */
+    int32_t wanted, delivered;
+    char *channel_filter; /* The archive can match a channel only together with a stream. */
+};
+
+static int deliver_recording(struct listing *listing, const struct lgn_archive_message *message,
+                             const char *channel)
+{
+    char *stripped_channel = lgn_span_dup(message->stripped_channel);
+    char *source = lgn_span_dup(message->source);
+    const struct lgn_recording_info info = {
+        .recording_id = message->recording_id,
+        .start_position = message->start_position,
+        .stop_position = message->stop_position,
+        .start_epoch_ms = message->start_epoch_ms,
+        .stop_epoch_ms = message->stop_epoch_ms,
+        .session_id = message->session_id,
+        .stream_id = message->stream_id,
+        .initial_term_id = message->initial_term_id,
+        .term_length = message->term_length,
+        .mtu = message->mtu,
+        .segment_length = message->segment_length,
+        .channel = channel,
+        .stripped_channel = stripped_channel,
+        .source = source,
+    };
+    const int rc = stripped_channel && source ? 0 : lgn_fail_no_memory();
+    if (rc == 0 && listing->on_recording)
+        listing->on_recording(listing->context, &info);
+    free(stripped_channel);
+    free(source);
+    return rc;
+}
+
+static int deliver(struct listing *listing, const struct lgn_archive_message *message)
+{
+    char *channel = lgn_span_dup(message->channel);
+    if (!channel)
+        return lgn_fail_no_memory();
+    int rc = 0;
+    if (listing->delivered < listing->wanted &&
+        (!listing->channel_filter || strstr(channel, listing->channel_filter))) {
+        listing->delivered++;
+        if (message->type == LGN_ARC_DESCRIPTOR)
+            rc = deliver_recording(listing, message, channel);
+        else if (listing->on_subscription)
+            listing->on_subscription(listing->context, message->subscription_id, channel,
+                                     message->stream_id);
+    }
+    free(channel);
+    return rc;
+}
+
+static bool hear_listing(struct lgn_archive_call *call, const struct lgn_archive_message *message)
+{
+    struct listing *listing = LGN_CONTAINER_OF(call, struct listing, call);
+    if (call->answered)
+        return false;
+    if (message->type == LGN_ARC_DESCRIPTOR || message->type == LGN_ARC_SUBSCRIPTION_DESCRIPTOR) {
+        const int rc = deliver(listing, message);
+        if (rc < 0)
+            lgn_archive_call_set_error(call, rc);
+        if (--listing->expected == 0) /* No terminator follows a full count. */
+            call->answered = true;
+        lgn_archive_call_extend(call);
+        return true;
+    }
+    /* Running out is a failure only when one recording was asked for. */
+    if (message->type == LGN_ARC_RESPONSE && message->code != LGN_RESPONSE_ERROR &&
+        call->type != LGN_ARC_LIST_RECORDING)
+        call->answered = true;
+    return call->answered;
+}
+
+static int step_listing(struct lgn_request *request)
+{
+    struct listing *listing = LGN_CONTAINER_OF(request, struct listing, request);
+    const int rc = lgn_archive_call_step(&listing->call);
+    return rc < 0 || listing->call.type == LGN_ARC_LIST_RECORDING ? rc : listing->delivered;
+}
+
+static void watch_listing(struct lgn_request *request, struct lgn_sleeper *sleeper)
+{
+    lgn_archive_call_watch(&LGN_CONTAINER_OF(request, struct listing, request)->call, sleeper);
+}
+
+static void destroy_listing(struct lgn_request *request)
+{
+    struct listing *listing = LGN_CONTAINER_OF(request, struct listing, request);
+    lgn_archive_call_end(&listing->call);
+    free(listing->channel_filter);
+    free(listing);
+}
+
+static const struct lgn_request_ops listing_ops = {step_listing, watch_listing, destroy_listing};
+
+/* `handlers` has the two handlers and their context. */
+static int begin_listing(struct lgn_archive *archive, struct lgn_archive_message message,
+                         struct listing handlers, struct lgn_request **request)
+{
+    struct listing *listing = malloc(sizeof *listing);
+    if (!listing)
+        return lgn_fail_no_memory();
+    *listing = handlers;
+    listing->request = (struct lgn_request){.ops = &listing_ops, .client = archive->client};
+    listing->call.hear = hear_listing;
+    listing->wanted = message.count;
+
+    int rc = 0;
+    if (message.type == LGN_ARC_LIST_RECORDINGS && message.channel.length > 0) {
+        message.count = INT32_MAX;
+        listing->channel_filter = lgn_span_dup(message.channel);
+        rc = listing->channel_filter ? 0 : lgn_fail_no_memory();
+    }
+    listing->expected = message.count;
+    if (rc == 0)
+        rc = lgn_archive_call_begin(&listing->call, archive, message);
+    if (rc < 0) {
+        destroy_listing(&listing->request);
+        return rc;
+    }
+    *request = &listing->request;
+    return 0;
+}
+
+static int query_of(struct lgn_archive_message *query, const struct lgn_list_options *options)
+{
+    struct lgn_list_options given;
+    const int rc = lgn_options_copy(&given, sizeof given, options);
+    if (rc < 0)
+        return rc;
+    if (given.from < 0 || given.count < 0)
+        return lgn_fail(-EINVAL,
+                        "a listing's `from` and `count` cannot be negative; use 0 for all");
+    *query = (struct lgn_archive_message){
+        .recording_id = given.from,
+        .index = (int32_t)lgn_min(given.from, INT32_MAX),
+        .count = given.count ? given.count : INT32_MAX,
+        .match_stream = given.stream_id != 0,
+        .stream_id = given.stream_id,
+        .channel = lgn_span_of(given.channel),
+    };
+    return 0;
+}
+
+int lgn_archive_list_async(struct lgn_archive *archive, const struct lgn_list_options *options,
+                           lgn_recording_handler *handler, void *context,
+                           struct lgn_request **request)
+{
+    struct lgn_archive_message query;
+    const int rc = query_of(&query, options);
+    if (rc < 0)
+        return rc;
+    query.type = query.match_stream ? LGN_ARC_LIST_MATCHING : LGN_ARC_LIST_RECORDINGS;
+    return begin_listing(archive, query,
+                         (struct listing){.on_recording = handler, .context = context}, request);
+}
+
+int lgn_archive_describe_async(struct lgn_archive *archive, int64_t recording_id,
+                               lgn_recording_handler *handler, void *context,
+                               struct lgn_request **request)
+{
+    const struct lgn_archive_message query = {
+        .type = LGN_ARC_LIST_RECORDING, .recording_id = recording_id, .count = 1};
+    return begin_listing(archive, query,
+                         (struct listing){.on_recording = handler, .context = context}, request);
+}
+
+int lgn_archive_list_subscriptions_async(struct lgn_archive *archive,
+                                         const struct lgn_list_options *options,
+                                         lgn_subscription_handler *handler, void *context,
+                                         struct lgn_request **request)
+{
+    struct lgn_archive_message query;
+    const int rc = query_of(&query, options);
+    if (rc < 0)
+        return rc;
+    query.type = LGN_ARC_LIST_SUBSCRIPTIONS;
+    return begin_listing(archive, query,
+                         (struct listing){.on_subscription = handler, .context = context}, request);
+}
+
+int64_t lgn_recording_segment_start(const struct lgn_recording_info *info, int64_t position)
+{
+    /* Segments count from the term in which the recording starts, not from position 0. */
+    const int64_t origin = lgn_align_down(info->start_position, info->term_length);
+    return origin + lgn_align_down(position - origin, info->segment_length);
+}
+
+int lgn_recording_event_decode(const struct lgn_message *message, struct lgn_recording_event *event)
+{
+    struct lgn_archive_message decoded;
+    if (lgn_archive_decode(&decoded, message->data, message->length) < 0)
+        return -EBADMSG;
+    if (decoded.type < LGN_ARC_EVENT_STARTED || decoded.type > LGN_ARC_EVENT_STOPPED)
+        return lgn_fail(-EBADMSG, "a %s is no recording event; check the channel and stream",
+                        lgn_archive_template_name((int)decoded.type));
+    const bool is_start = decoded.type == LGN_ARC_EVENT_STARTED;
+    *event = (struct lgn_recording_event){
+        .type = LGN_EVENT_STARTED + (decoded.type - LGN_ARC_EVENT_STARTED),
+        .recording_id = decoded.recording_id,
+        .start_position = decoded.start_position,
+        .position = is_start ? decoded.start_position : decoded.position,
+        .session_id = decoded.session_id,
+        .stream_id = decoded.stream_id,
+        .channel = {decoded.channel.bytes, decoded.channel.length},
+        .source = {decoded.source.bytes, decoded.source.length},
+    };
+    return 0;
+}

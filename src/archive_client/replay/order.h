@@ -1,0 +1,32 @@
+/* Asks an archive to replay. For a response channel that takes a token, and a second publication
+ * whose image tells the archive where the subscription is.
+ *
+ * Thread: the one that holds the archive handle.
+ */
+#pragma once
+
+#include "archive_client/session.h"
+
+struct lgn_replay_order {
+    struct lgn_archive *archive;
+    struct lgn_archive_message message;
+    char channel[LGN_URI_MAX + 1];
+    const struct lgn_subscription *responses; /* Only for a response channel. */
+    struct lgn_request *adding;
+    struct lgn_publication *second;
+    int64_t deadline_ns;
+    struct lgn_archive_call
+        call; /* In the end its value is the replay's id, and it hears any failure. */
+};
+
+/* The order is zeroed, and must be ended whatever the result. */
+int lgn_replay_order_begin(struct lgn_replay_order *order, struct lgn_archive *archive,
+                           int64_t recording_id, const struct lgn_replay_options *options);
+
+/* Returns -EINPROGRESS, a failure, or 0 once the archive has agreed. */
+int lgn_replay_order_step(struct lgn_replay_order *order);
+void lgn_replay_order_end(struct lgn_replay_order *order);
+
+/* Copies and checks a caller's options. */
+int lgn_replay_options_take(struct lgn_replay_options *taken,
+                            const struct lgn_replay_options *options);
