@@ -1,0 +1,62 @@
+/* Decides who a client of the archive is, and which requests it may send.
+ *
+ * Invariant: no secret reaches a log or an error text, and the conductor never waits for a hash.
+ * Thread: the archive's conductor. Secrets are hashed on a worker that this module owns.
+ */
+#pragma once
+
+#include "base/span.h"
+
+/* Each role includes those before it. */
+enum lgn_role { LGN_ROLE_NONE, LGN_ROLE_READ, LGN_ROLE_RECORD, LGN_ROLE_ADMIN };
+
+enum { LGN_USER_NAME_MAX = 64, LGN_SECRET_MAX = 1024 };
+
+/* Zero accepts every client and allows everything. */
+struct lgn_auth_config {
+    const char *credentials_file; /* Clients then connect with "user:secret". */
+    const char *authenticator;    /* aeron.archive.authenticator.supplier: a class name. */
+    const char *authorisation;    /* aeron.archive.authorisation.service.supplier. */
+};
+
+struct lgn_auth;
+struct lgn_login; /* One control session's standing. */
+
+/* Fails on a class that it does not know, or a bad file. `wake` (may be NULL) is called from the
+ * worker when lgn_auth_poll() has something to do. */
+int lgn_auth_open(struct lgn_auth **auth, const struct lgn_auth_config *config,
+                  void (*wake)(void *context), void *context);
+
+/* End every login first. NULL is fine. */
+void lgn_auth_close(struct lgn_auth *auth);
+
+/* False when every client is accepted. */
+bool lgn_auth_is_enabled(const struct lgn_auth *auth);
+
+/* Takes in finished checks, and returns how many. Call it in every duty cycle. */
+int lgn_auth_poll(struct lgn_auth *auth);
+
+enum lgn_login_state {
+    LGN_LOGIN_CHECKING,   /* Look again after lgn_auth_poll(). */
+    LGN_LOGIN_CHALLENGED, /* Send lgn_login_challenge() once, and wait for the response. */
+    LGN_LOGIN_ACCEPTED,
+    LGN_LOGIN_REJECTED,
+};
+
+/* For a connect request. The credentials are copied. Fails only for want of memory. */
+int lgn_login_begin(struct lgn_auth *auth, struct lgn_span credentials, struct lgn_login **login);
+
+/* For a challenge response. Returns false, and ignores it, unless the login is challenged. */
+bool lgn_login_respond(struct lgn_login *login, struct lgn_span credentials);
+
+/* Allowed in any state. NULL is fine. */
+void lgn_login_end(struct lgn_login *login);
+
+enum lgn_login_state lgn_login_state(const struct lgn_login *login);
+struct lgn_span lgn_login_challenge(const struct lgn_login *login);
+
+/* The accepted user's name, which is safe to print; otherwise "". */
+const char *lgn_login_user(const struct lgn_login *login);
+
+/* Returns 0 if the login may send this template, or -EPERM with a text for the client. */
+int lgn_login_authorise(const struct lgn_login *login, int template_id);

@@ -1,0 +1,170 @@
+#include "archive/catalog/listing.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "archive/catalog/query.h"
+#include "archive/recording/intake.h"
+#include "archive/server.h"
+
+/* Looked at in one step, so that a long search does not hold up other sessions. */
+enum { ENTRIES_PER_STEP = 256 };
+
+struct lgn_listing {
+    /* Looks at the next item and sends it if it matches. False if that ends the listing. */
+    bool (*advance)(struct lgn_control_session *session, struct lgn_listing *listing);
+    struct lgn_requester requester;
+    int64_t next; /* The least recording id, or subscription serial, still to look at. */
+    int32_t remaining;
+    bool match_stream;
+    int32_t stream_id;
+    size_t text_length;
+    char text[];
+};
+
+/* Returns false, after telling the client, if the descriptor is too long for its channel. */
+static bool send_descriptor(struct lgn_control_session *session,
+                            const struct lgn_requester *requester,
+                            struct lgn_archive_message *descriptor)
+{
+    descriptor->correlation_id = requester->correlation_id;
+    const size_t length = lgn_archive_encoded_length(descriptor);
+    if (length > lgn_max_message_length(session->publication)) {
+        lgn_set_errmsg("a descriptor of %zu bytes does not fit the response channel; connect with "
+                       "a greater term-length",
+                       length);
+        lgn_reply_error(requester, LGN_ARC_ERROR_GENERIC);
+        return false;
+    }
+    lgn_session_send(session, descriptor);
+    return true;
+}
+
+static bool send_entry(struct lgn_control_session *session, const struct lgn_requester *requester,
+                       const struct lgn_catalog_entry *entry)
+{
+    struct lgn_archive_message descriptor = {
+        .type = LGN_ARC_DESCRIPTOR,
+        .recording_id = entry->id,
+        .start_epoch_ms = entry->start_timestamp,
+        .stop_epoch_ms = entry->stop_timestamp,
+        .start_position = entry->start_position,
+        .stop_position = entry->stop_position,
+        .initial_term_id = entry->initial_term_id,
+        .segment_length = entry->segment_length,
+        .term_length = entry->term_length,
+        .mtu = entry->mtu,
+        .session_id = entry->session_id,
+        .stream_id = entry->stream_id,
+        .stripped_channel = entry->stripped_channel,
+        .channel = entry->original_channel,
+        .source = entry->source_identity,
+    };
+    return send_descriptor(session, requester, &descriptor);
+}
+
+static bool matches(const struct lgn_listing *listing, int32_t stream_id, struct lgn_span channel)
+{
+    return (!listing->match_stream || stream_id == listing->stream_id) &&
+           lgn_channel_contains(channel, (struct lgn_span){listing->text, listing->text_length});
+}
+
+static bool advance_recordings(struct lgn_control_session *session, struct lgn_listing *listing)
+{
+    const struct lgn_catalog_entry *entry =
+        lgn_store_at_or_after(session->server->store, listing->next);
+    if (!entry || listing->remaining <= 0) {
+        lgn_reply_code(&listing->requester, LGN_RESPONSE_RECORDING_UNKNOWN, listing->next);
+        return false;
+    }
+    listing->next = entry->id + 1;
+    if (!matches(listing, entry->stream_id, entry->original_channel))
+        return true;
+    return send_entry(session, &listing->requester, entry) && --listing->remaining > 0;
+}
+
+static bool advance_subscriptions(struct lgn_control_session *session, struct lgn_listing *listing)
+{
+    const struct lgn_intake *intake = lgn_intake_listed_from(session->server, listing->next);
+    if (!intake || listing->remaining <= 0) {
+        lgn_reply_code(&listing->requester, LGN_RESPONSE_SUBSCRIPTION_UNKNOWN, 0);
+        return false;
+    }
+    listing->next = intake->serial + 1;
+    struct lgn_archive_message descriptor = {
+        .type = LGN_ARC_SUBSCRIPTION_DESCRIPTOR,
+        .subscription_id = intake->subscription_id,
+        .stream_id = intake->stream_id,
+        .channel = lgn_span_of(intake->subscribed_channel),
+    };
+    if (!matches(listing, descriptor.stream_id, descriptor.channel))
+        return true;
+    return send_descriptor(session, &listing->requester, &descriptor) && --listing->remaining > 0;
+}
+
+int lgn_listing_step(struct lgn_control_session *session)
+{
+    for (int i = 0; i < ENTRIES_PER_STEP && lgn_outbox_length(&session->outbox) == 0; i++) {
+        if (!session->listing->advance(session, session->listing)) {
+            free(session->listing);
+            session->listing = NULL;
+            break;
+        }
+    }
+    return 1;
+}
+
+int lgn_listing_check_slot(struct lgn_call *call)
+{
+    if (call->session->listing)
+        return lgn_refuse(call, LGN_ARC_ERROR_ACTIVE_LISTING,
+                          "this session has a listing under way; read it to its end first");
+    return 0;
+}
+
+/* The serial at which a listing of subscriptions begins if it skips `index` of them. */
+static int64_t serial_at(const struct lgn_archive_server *server, int32_t index)
+{
+    const struct lgn_intake *intake = index < 0 ? NULL : lgn_intake_listed_from(server, 0);
+    for (; intake && index > 0; index--)
+        intake = lgn_intake_listed_from(server, intake->serial + 1);
+    return intake ? intake->serial : INT64_MAX;
+}
+
+int lgn_on_list(struct lgn_call *call)
+{
+    const struct lgn_archive_message *request = call->request;
+    const int rc = lgn_listing_check_slot(call);
+    if (rc < 0)
+        return rc;
+    struct lgn_listing *listing = malloc(sizeof *listing + request->channel.length + 1);
+    if (!listing)
+        return lgn_fail_no_memory();
+    const bool of_subscriptions = request->type == LGN_ARC_LIST_SUBSCRIPTIONS;
+    *listing = (struct lgn_listing){
+        .advance = of_subscriptions ? advance_subscriptions : advance_recordings,
+        .requester = call->requester,
+        .next = of_subscriptions ? serial_at(call->server, request->index) : request->recording_id,
+        .remaining = request->count,
+        .match_stream = request->match_stream || request->type == LGN_ARC_LIST_MATCHING,
+        .stream_id = request->stream_id,
+        .text_length = request->channel.length,
+    };
+    lgn_span_copy(request->channel, listing->text, request->channel.length + 1);
+    call->session->listing = listing;
+    lgn_task_wake(&call->server->tasks, &call->session->task);
+    return 0;
+}
+
+int lgn_on_list_recording(struct lgn_call *call)
+{
+    const int rc = lgn_listing_check_slot(call);
+    if (rc < 0)
+        return rc;
+    const int64_t id = call->request->recording_id;
+    const struct lgn_catalog_entry *entry = lgn_store_find(call->server->store, id);
+    if (!entry)
+        return lgn_reply_code(&call->requester, LGN_RESPONSE_RECORDING_UNKNOWN, id);
+    send_entry(call->session, &call->requester, entry);
+    return 0;
+}

@@ -1,0 +1,156 @@
+#include "archive/catalog/maintenance.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "archive/catalog/activity.h"
+#include "archive/catalog/listing.h"
+#include "archive/catalog/query.h"
+#include "archive/replay/replay.h"
+#include "archive/server.h"
+#include "wire/archive_channel.h"
+
+static enum lgn_change_kind kind_of(enum lgn_archive_template type)
+{
+    switch (type) {
+    case LGN_ARC_TRUNCATE:
+        return LGN_CHANGE_TRUNCATE;
+    case LGN_ARC_PURGE_RECORDING:
+        return LGN_CHANGE_PURGE;
+    case LGN_ARC_DETACH_SEGMENTS:
+        return LGN_CHANGE_DETACH;
+    case LGN_ARC_DELETE_DETACHED:
+        return LGN_CHANGE_DELETE_DETACHED;
+    case LGN_ARC_PURGE_SEGMENTS:
+        return LGN_CHANGE_PURGE_SEGMENTS;
+    case LGN_ARC_ATTACH_SEGMENTS:
+        return LGN_CHANGE_ATTACH;
+    default:
+        return LGN_CHANGE_MIGRATE;
+    }
+}
+
+static bool takes_the_end(enum lgn_change_kind kind)
+{
+    return kind == LGN_CHANGE_TRUNCATE || kind == LGN_CHANGE_PURGE;
+}
+
+static bool moves_the_start_up(enum lgn_change_kind kind)
+{
+    return kind == LGN_CHANGE_DETACH || kind == LGN_CHANGE_PURGE_SEGMENTS;
+}
+
+static void reply_failure(const struct lgn_requester *requester, enum lgn_change_kind kind,
+                          int64_t result)
+{
+    if (result == -ENOENT)
+        lgn_reply_error(requester, LGN_ARC_ERROR_UNKNOWN_RECORDING);
+    else if (result == -EBUSY && takes_the_end(kind))
+        lgn_reply_error(requester, LGN_ARC_ERROR_ACTIVE_RECORDING);
+    else if (result == -ERANGE && kind == LGN_CHANGE_TRUNCATE)
+        lgn_reply_error(requester, LGN_ARC_ERROR_INVALID_POSITION);
+    else if (result == -EBUSY || result == -ERANGE || result == -EINVAL)
+        lgn_reply_error(requester, LGN_ARC_ERROR_GENERIC);
+    else
+        lgn_reply_fault(requester,
+                        result == -ENOSPC ? LGN_ARC_ERROR_STORAGE_SPACE : LGN_ARC_ERROR_GENERIC);
+}
+
+static bool signals_delete(const struct lgn_change *change, int64_t files)
+{
+    if (change->kind == LGN_CHANGE_MIGRATE)
+        return files > 0 || change->deleted > 0;
+    return takes_the_end(change->kind) || change->kind == LGN_CHANGE_PURGE_SEGMENTS ||
+           change->kind == LGN_CHANGE_DELETE_DETACHED;
+}
+
+static void on_done(void *context, const struct lgn_change *change, int64_t result)
+{
+    struct lgn_requester *requester = context;
+    if (result < 0) {
+        reply_failure(requester, change->kind, result);
+    } else {
+        lgn_reply_ok(requester, change->kind == LGN_CHANGE_DETACH ? 0 : result);
+        if (signals_delete(change, result))
+            lgn_reply_signal(requester, LGN_SIGNAL_DELETE, change->id, -1, -1);
+    }
+    free(requester);
+}
+
+static int submit(struct lgn_call *call, struct lgn_change *change)
+{
+    struct lgn_requester *requester = malloc(sizeof *requester);
+    if (!requester)
+        return lgn_fail_no_memory();
+    *requester = call->requester;
+    change->done = on_done;
+    change->context = requester;
+    const int rc = lgn_store_submit(call->server->store, change);
+    if (rc < 0)
+        free(requester);
+    return rc;
+}
+
+static int check_replays(struct lgn_call *call, const struct lgn_change *change)
+{
+    const struct lgn_activity *activity = lgn_activity_find(call->server, change->id);
+    if (!activity || activity->replays.count == 0)
+        return 0;
+    if (takes_the_end(change->kind) || change->kind == LGN_CHANGE_MIGRATE)
+        return lgn_refuse(
+            call,
+            takes_the_end(change->kind) ? LGN_ARC_ERROR_ACTIVE_RECORDING : LGN_ARC_ERROR_GENERIC,
+            "recording %" PRId64 " is being replayed; stop its replays first", change->id);
+    const struct lgn_replay_session *replay;
+    LGN_LIST_EACH (replay, &activity->replays) {
+        const int64_t position = lgn_replay_session_position(replay);
+        if (moves_the_start_up(change->kind) && position < change->position)
+            return lgn_fail(-EBUSY,
+                            "a replay of recording %" PRId64 " is at position %" PRId64
+                            ", below the new start; stop it or let it pass first",
+                            change->id, position);
+    }
+    return 0;
+}
+
+int lgn_on_maintenance(struct lgn_call *call)
+{
+    const struct lgn_archive_message *request = call->request;
+    struct lgn_change change = {
+        .kind = kind_of(request->type),
+        .id = request->recording_id,
+        .destination_id = request->destination_id,
+        .position = request->position,
+    };
+    const bool migrates = change.kind == LGN_CHANGE_MIGRATE;
+    if (lgn_activity_is_settling(call->server, change.id) ||
+        (migrates && lgn_activity_is_settling(call->server, change.destination_id)))
+        return LGN_CALL_LATER;
+
+    const struct lgn_catalog_entry *entry = lgn_call_entry(call, change.id);
+    if (!entry || (migrates && !lgn_call_entry(call, change.destination_id)))
+        return -ENOENT;
+    change.recorded = lgn_activity_reach(call->server, entry);
+    const int rc = check_replays(call, &change);
+    return rc < 0 ? rc : submit(call, &change);
+}
+
+int lgn_on_update_channel(struct lgn_call *call)
+{
+    const struct lgn_archive_message *request = call->request;
+    char stripped[LGN_URI_MAX + 1];
+    int rc = lgn_listing_check_slot(call);
+    if (rc < 0)
+        return rc;
+    if (!lgn_store_find(call->server->store, request->recording_id))
+        return lgn_reply_code(&call->requester, LGN_RESPONSE_RECORDING_UNKNOWN,
+                              request->recording_id);
+    if ((rc = lgn_channel_strip(stripped, request->channel)) < 0)
+        return rc;
+    return submit(call, &(struct lgn_change){
+                            .kind = LGN_CHANGE_UPDATE_CHANNEL,
+                            .id = request->recording_id,
+                            .entry = {.stripped_channel = lgn_span_of(stripped),
+                                      .original_channel = request->channel},
+                        });
+}

@@ -1,0 +1,93 @@
+/* The archive's settings. Fields are plain, so that a table can fill them by offset.
+ *
+ * Strings are borrowed, and must outlive the archive. NULL and "" both mean unset. The comment
+ * beside a field gives its property after "aeron.archive.", or in full where Aeron has none.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct lgn_archive_config {
+    const char *aeron_dir;     /* The driver's directory. Unset: the client's default. */
+    int64_t driver_timeout_ns; /* aeron.driver.timeout */
+    int64_t archive_id;        /* id. -1: drawn from the driver at each start. */
+
+    /* Files. */
+    const char *dir;             /* dir */
+    bool delete_dir_on_start;    /* dir.delete.on.start */
+    bool io_uring;               /* longeron.io.uring. False: disk threads instead. */
+    const char *mark_file_dir;   /* mark.file.dir. Unset: `dir`. */
+    int64_t error_buffer_length; /* error.buffer.length */
+    int64_t segment_length;      /* segment.file.length */
+    int64_t file_io_max_length;  /* file.io.max.length */
+    int64_t low_space_threshold; /* low.storage.space.threshold */
+    const char *checksum;        /* record.checksum: CRC-32C, CRC-32, none or a class name. */
+    const char *sync;            /* longeron.sync: interval, always, never. Unset: by level. */
+    int64_t sync_interval_ns;    /* longeron.sync.interval */
+    int64_t file_sync_level;     /* file.sync.level: 0 selects interval, 1 and 2 always. */
+
+    /* Retention, as text with units that Aeron's settings lack. All unset: nothing is deleted. */
+    const char *retain_bytes;   /* longeron.retain.bytes */
+    const char *retain_age;     /* longeron.retain.age */
+    const char *min_free;       /* longeron.min.free */
+    const char *retain_streams; /* longeron.retain.streams */
+
+    /* Control. */
+    bool control_enabled;              /* control.channel.enabled */
+    bool control_sparse;               /* control.term.buffer.sparse */
+    const char *control_channel;       /* control.channel */
+    int64_t control_stream_id;         /* control.stream.id */
+    const char *local_control_channel; /* local.control.channel */
+    int64_t local_control_stream_id;   /* local.control.stream.id */
+    int64_t control_term_length;       /* control.term.buffer.length */
+    int64_t control_mtu;               /* control.mtu.length */
+    int64_t connect_timeout_ns;        /* connect.timeout */
+    int64_t ping_interval_ns;          /* session.liveness.check.interval */
+    const char *authenticator;         /* authenticator.supplier: a class name. */
+    const char *authoriser;            /* authorisation.service.supplier: a class name. */
+    const char *credentials_file;      /* longeron.credentials.file */
+
+    /* Recording events. */
+    bool events_enabled;        /* recording.events.enabled */
+    const char *events_channel; /* recording.events.channel */
+    int64_t events_stream_id;   /* recording.events.stream.id */
+
+    /* Replay and replication. */
+    int64_t replay_linger_ns;             /* replay.linger.timeout. -1: the driver's own linger. */
+    const char *replication_channel;      /* replication.channel. Unset: what faces the source. */
+    const char *control_response_channel; /* control.response.channel. Unset: the same. */
+    int64_t control_response_stream_id;   /* control.response.stream.id */
+    int64_t message_timeout_ns;           /* message.timeout */
+
+    /* Limits. */
+    int64_t max_recordings;   /* max.concurrent.recordings */
+    int64_t max_replays;      /* max.concurrent.replays */
+    int64_t max_sessions;     /* longeron.max.control.sessions */
+    int64_t max_queued_bytes; /* longeron.max.queued.responses: unsent bytes of one session. */
+
+    /* Monitoring. */
+    int64_t conductor_cycle_threshold_ns; /* conductor.cycle.threshold */
+    int64_t recorder_cycle_threshold_ns;  /* recorder.cycle.threshold */
+    int64_t replayer_cycle_threshold_ns;  /* replayer.cycle.threshold */
+
+    /* threading.mode. DEDICATED says that the recorder and replayer have their threads to
+     * themselves, so they may wait for the page cache. With any other mode they never do. */
+    const char *threading_mode;
+
+    /* For a driver whose agents run on the thread that opens and closes the archive: called again
+     * and again while either waits for the driver. NULL if the driver runs elsewhere. */
+    void (*run_driver)(void *context);
+    void *run_driver_context;
+};
+
+/* The one source of defaults. */
+void lgn_archive_config_init(struct lgn_archive_config *config);
+
+/* Fails with -EINVAL and names the setting. Opening does this too. */
+int lgn_archive_config_check(const struct lgn_archive_config *config);
+
+static inline bool lgn_is_set(const char *setting)
+{
+    return setting && setting[0] != '\0';
+}

@@ -1,0 +1,57 @@
+/* The recorder: the agent that moves frames from images to the store, in place.
+ *
+ * Invariant: a counter moves only after the store has made its promise for those bytes. Nothing
+ * here allocates, locks or waits for a sync.
+ * Thread: the recorder's. The conductor sends it feeds, and touches only their atomic fields.
+ */
+#pragma once
+
+#include "archive/recording/timeline.h"
+#include "archive/runtime/meters.h"
+#include "archive/runtime/roster.h"
+#include "store/io.h"
+
+enum lgn_recording_order {
+    LGN_ORDER_RUN,
+    LGN_ORDER_DRAIN, /* Stop once what has been published so far is taken. */
+    LGN_ORDER_STOP,
+};
+
+/* The recorder's part of a recording session. */
+struct lgn_feed {
+    struct lgn_roster_entry entry;
+
+    /* Set by the conductor beforehand. */
+    struct lgn_image *image; /* NULL once the recorder is done with it. */
+    struct lgn_writer *writer;
+    struct lgn_counter *position_counter, *durable_counter; /* The second may be NULL. */
+    _Atomic int64_t *recorded;
+    int64_t drain_limit;           /* Where a drain ends. INT64_MAX leaves that to the recorder. */
+    struct lgn_timeline *timeline; /* NULL, but for a replication. */
+
+    _Atomic enum lgn_recording_order order;
+    _Atomic bool image_done;
+    _Atomic int64_t accepted; /* The image's position. */
+
+    const struct lgn_writer_progress *progress; /* NULL until the first step. */
+    int64_t shown_recorded, shown_durable;
+    bool broke_off; /* The stream ended, but not in an orderly way. */
+};
+
+struct lgn_recorder {
+    struct lgn_roster roster;
+    struct lgn_store_io *io;
+    struct lgn_meters *meters;
+    int64_t pass_bytes, total_bytes;
+    /* If it is set, a power of two: the conductor is woken each time that much has been taken. */
+    int64_t ring_stride;
+};
+
+int lgn_recorder_open(struct lgn_recorder *recorder, const struct lgn_store *store,
+                      enum lgn_store_io_mode mode, struct lgn_doorbell *doorbell,
+                      struct lgn_meters *meters);
+
+/* It has no feeds left. A zeroed recorder is fine. */
+void lgn_recorder_close(struct lgn_recorder *recorder);
+
+struct lgn_agent lgn_recorder_agent(struct lgn_recorder *recorder);

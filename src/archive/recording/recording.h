@@ -1,0 +1,45 @@
+/* A recording session: one image on its way into one recording, as the conductor sees it.
+ *
+ * Invariant: clients see the catalog entry, then the counters, then START. At the end they see the
+ * stop position, then STOP, and then the counters go.
+ * Thread: the conductor, but for `feed`.
+ */
+#pragma once
+
+#include "archive/catalog/activity.h"
+#include "archive/recording/intake.h"
+#include "archive/recording/recorder.h"
+
+enum lgn_recording_state {
+    LGN_RECORDING_CATALOGUING, /* The store is making the entry active. */
+    LGN_RECORDING_COUNTING,    /* The driver is adding the counters. */
+    LGN_RECORDING_RUNNING,     /* The recorder has the feed. */
+    LGN_RECORDING_ENDING,      /* The store is giving the entry its stop position. */
+};
+
+struct lgn_recording_session {
+    struct lgn_archive_server *server;
+    struct lgn_intake *intake;
+    struct lgn_activity *activity; /* NULL until a new recording has its id. */
+    struct lgn_image *image;       /* NULL once nothing will read it again. */
+    enum lgn_recording_state state;
+    bool announced; /* START or EXTEND has been sent. */
+    int64_t join_position;
+    int64_t event_position; /* The last that a recording event has told of. */
+    struct lgn_request *adding_position, *adding_durable;
+    struct lgn_task task;
+    struct lgn_feed feed;
+};
+
+/* Starts to record an image, or tells the intake's requester why not. */
+void lgn_recording_session_begin(struct lgn_intake *intake, struct lgn_image *image);
+
+/* An order can only be made more urgent. */
+void lgn_recording_session_order(struct lgn_recording_session *recording,
+                                 enum lgn_recording_order order);
+
+bool lgn_recording_session_is_stopping(const struct lgn_recording_session *recording);
+int64_t lgn_recording_session_durable(const struct lgn_recording_session *recording);
+
+/* Ends the sessions that the recorder has finished with. Returns how many. */
+int lgn_recording_sessions_collect(struct lgn_archive_server *server);

@@ -1,0 +1,40 @@
+/* Arrival times that a replication has fetched from its source, on their way to the recorder.
+ *
+ * Invariant: the recorder waits for a time only while the source is known to have it. So history
+ * keeps its times, and what is copied live is never held back: it is timed as it arrives here.
+ * Thread: the conductor adds, and the recorder takes.
+ */
+#pragma once
+
+#include "base/clock.h"
+#include "base/queue.h"
+#include "wire/archive_message.h"
+
+struct lgn_timeline {
+    struct lgn_queue arrivals;
+    _Atomic int64_t known; /* Every time below this position has been added. */
+    _Atomic bool more;     /* The source may have times from there on. */
+
+    /* The recorder's. A position of -1 means none. */
+    struct lgn_archive_arrival current, next;
+};
+
+/* It begins by waiting for the times from `position` on. NULL for want of memory. */
+struct lgn_timeline *lgn_timeline_new(int64_t position);
+
+/* NULL is fine. */
+void lgn_timeline_free(struct lgn_timeline *timeline);
+
+/* For the conductor: whether another whole answer fits. */
+bool lgn_timeline_has_room(const struct lgn_timeline *timeline);
+
+/* For the conductor: adds one answer, which reaches to `known`. */
+void lgn_timeline_add(struct lgn_timeline *timeline, const struct lgn_archive_arrival *arrivals,
+                      int count, int64_t known);
+
+/* For the conductor: nothing more will be added. */
+void lgn_timeline_end(struct lgn_timeline *timeline);
+
+/* For the recorder: sets the wall clock in `*arrival` if the time at `position` is known. Returns
+ * how many bytes from there share it, or 0 to wait. */
+int64_t lgn_timeline_at(struct lgn_timeline *timeline, int64_t position, struct lgn_time *arrival);

@@ -1,0 +1,246 @@
+#include "archive/replay/replay.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "archive/catalog/query.h"
+#include "archive/replay/plan.h"
+#include "archive/server.h"
+
+/* ---- Ending ---- */
+
+static void destroy(struct lgn_replay_session *replay)
+{
+    struct lgn_archive_server *server = replay->requester.server;
+    struct lgn_playback *playback = &replay->playback;
+    lgn_task_rest(&server->tasks, &replay->task);
+    lgn_request_cancel(replay->adding);
+    /* Revoking drops what is undelivered, so one that met damage drains like one that is done. */
+    if (playback->publication && (playback->result == -EPIPE || playback->result == -ETIMEDOUT))
+        lgn_publication_revoke(playback->publication);
+    else
+        lgn_publication_close(playback->publication);
+    if (replay->activity) {
+        lgn_list_remove(&replay->activity->replays, replay);
+        lgn_activity_release(server, replay->activity);
+    }
+    lgn_map_remove(&server->replays, replay->serial);
+    server->replay_places -= !lgn_replay_session_is_stopping(replay);
+    lgn_meters_change(&server->meters, LGN_METER_REPLAYS, -1);
+    free(replay->channel);
+    free(replay);
+}
+
+static int refuse(struct lgn_replay_session *replay, enum lgn_archive_error error)
+{
+    lgn_reply_error(&replay->requester, error);
+    destroy(replay);
+    return 1;
+}
+
+static void cancel(struct lgn_replay_session *replay)
+{
+    struct lgn_archive_server *server = replay->requester.server;
+    if (!atomic_exchange(&replay->playback.cancelled, true))
+        server->replay_places--;
+    lgn_roster_ring(&server->replayer.roster);
+}
+
+void lgn_replays_stop(struct lgn_archive_server *server, int64_t recording_id)
+{
+    struct lgn_replay_session *replay;
+    LGN_MAP_EACH (replay, &server->replays)
+        if (recording_id == -1 || replay->activity->recording_id == recording_id)
+            cancel(replay);
+}
+
+int lgn_on_stop_replay(struct lgn_call *call)
+{
+    const int64_t id = call->request->replay_id;
+    struct lgn_replay_session *replay = lgn_map_get(&call->server->replays, id >> 32);
+    if (replay && replay->id == id)
+        cancel(replay);
+    return lgn_reply_ok(&call->requester, 0);
+}
+
+int lgn_on_stop_all_replays(struct lgn_call *call)
+{
+    lgn_replays_stop(call->server, call->request->recording_id);
+    return lgn_reply_ok(&call->requester, 0);
+}
+
+/* ---- Following a recording ---- */
+
+void lgn_replays_set_stop(struct lgn_archive_server *server, struct lgn_activity *activity,
+                          int64_t stop_position)
+{
+    struct lgn_replay_session *replay;
+    LGN_LIST_EACH (replay, &activity->replays)
+        if (lgn_acquire(&replay->playback.stop_position) < 0)
+            lgn_release(&replay->playback.stop_position, stop_position);
+    if (activity->replays.count > 0)
+        lgn_roster_ring(&server->replayer.roster);
+}
+
+void lgn_replays_resume_bounded(struct lgn_archive_server *server, struct lgn_activity *activity)
+{
+    struct lgn_replay_session *replay;
+    LGN_LIST_EACH (replay, &activity->replays)
+        if (replay->playback.bound.counters)
+            lgn_release(&replay->playback.stop_position, -1);
+    /* Followers that came while the counter was being added must now watch it. */
+    if (activity->replays.count > 0)
+        lgn_roster_ring(&server->replayer.roster);
+}
+
+/* ---- States ---- */
+
+static int when_publishing(struct lgn_task *task)
+{
+    struct lgn_replay_session *replay = LGN_CONTAINER_OF(task, struct lgn_replay_session, task);
+    struct lgn_archive_server *server = replay->requester.server;
+    struct lgn_playback *playback = &replay->playback;
+    const int rc = lgn_pending_poll(&replay->adding);
+    if (rc < 0)
+        return rc == -EINPROGRESS ? 0 : refuse(replay, LGN_ARC_ERROR_GENERIC);
+
+    const int32_t session_id = lgn_publication_info(playback->publication)->session_id;
+    replay->id = lgn_map_key(replay->serial, session_id);
+    replay->state = LGN_REPLAY_SESSION_PLAYING;
+    playback->connect_deadline_ns = lgn_server_after(server, server->config.connect_timeout_ns);
+    lgn_reply_ok(&replay->requester, replay->id);
+    lgn_task_rest(&server->tasks, task);
+    lgn_roster_send(&server->replayer.roster, &playback->entry);
+    return 1;
+}
+
+static void on_checked(struct lgn_replay_session *replay)
+{
+    struct lgn_archive_server *server = replay->requester.server;
+    struct lgn_playback *playback = &replay->playback;
+    if (playback->result == -EPIPE) {
+        lgn_set_errmsg("the replay of recording %" PRId64 " was stopped before it began",
+                       playback->recording.id);
+        refuse(replay, LGN_ARC_ERROR_GENERIC);
+    } else if (playback->result == -ERANGE) {
+        lgn_set_errmsg("%s", playback->error);
+        refuse(replay, LGN_ARC_ERROR_INVALID_POSITION);
+    } else if (lgn_add_exclusive_publication_async(server->client, replay->channel,
+                                                   replay->stream_id, &playback->publication,
+                                                   &replay->adding) < 0) {
+        refuse(replay, LGN_ARC_ERROR_GENERIC);
+    } else {
+        replay->state = LGN_REPLAY_SESSION_PUBLISHING;
+        lgn_task_wake(&server->tasks, &replay->task);
+    }
+}
+
+static void on_finished(struct lgn_roster_entry *entry)
+{
+    struct lgn_replay_session *replay =
+        LGN_CONTAINER_OF(entry, struct lgn_replay_session, playback.entry);
+    const int result = replay->playback.result;
+    const bool checking = replay->state == LGN_REPLAY_SESSION_CHECKING;
+    if (checking && (result == 0 || result == -EPIPE || result == -ERANGE)) {
+        on_checked(replay);
+        return;
+    }
+    if (result < 0 && result != -EPIPE) {
+        lgn_set_errmsg("%s", replay->playback.error);
+        lgn_reply_fault(&replay->requester, LGN_ARC_ERROR_GENERIC);
+    }
+    destroy(replay);
+}
+
+int lgn_replay_sessions_collect(struct lgn_archive_server *server)
+{
+    return lgn_roster_collect(&server->replayer.roster, on_finished);
+}
+
+/* ---- Beginning ---- */
+
+static int32_t next_serial(struct lgn_archive_server *server)
+{
+    do
+        server->replay_serial = server->replay_serial % INT32_MAX + 1;
+    while (lgn_map_get(&server->replays, server->replay_serial));
+    return (int32_t)server->replay_serial;
+}
+
+static int enrol(struct lgn_replay_session *replay, const char *channel)
+{
+    struct lgn_archive_server *server = replay->requester.server;
+    server->replay_places++;
+    lgn_meters_change(&server->meters, LGN_METER_REPLAYS, 1);
+    replay->channel = strdup(channel);
+    replay->activity = lgn_activity_obtain(server, replay->playback.recording.id);
+    replay->playback.activity = replay->activity;
+    if (!replay->channel || !replay->activity)
+        return lgn_fail_no_memory();
+    const int rc = lgn_list_push(&replay->activity->replays, replay);
+    return rc < 0 ? rc : lgn_map_put(&server->replays, replay->serial, replay);
+}
+
+static int begin(struct lgn_call *call, const struct lgn_catalog_entry *entry,
+                 struct lgn_replay_range range, const struct lgn_bound *bound)
+{
+    struct lgn_archive_server *server = call->server;
+    char channel[LGN_URI_MAX + 1];
+    int rc =
+        lgn_plan_channel(call, entry, range.position, server->config.replay_linger_ns, channel);
+    if (rc < 0)
+        return rc;
+    struct lgn_replay_session *replay = malloc(sizeof *replay);
+    if (!replay)
+        return lgn_fail_no_memory();
+    const int64_t asked = call->request->file_io_max_length;
+    *replay = (struct lgn_replay_session){
+        .requester = call->requester,
+        .serial = next_serial(server),
+        .stream_id = call->request->stream_id,
+        .id = -1,
+        .task = {.step = when_publishing},
+        .playback = {.bound = *bound,
+                     .end = range.end,
+                     .max_read_length = (int32_t)lgn_min(asked > 0 ? asked : INT32_MAX,
+                                                         server->config.file_io_max_length),
+                     .stop_position = entry->stop_position,
+                     .position = range.position},
+    };
+    memcpy(&replay->playback.recording, entry, LGN_ENTRY_FIXED);
+    if ((rc = enrol(replay, channel)) < 0) {
+        destroy(replay);
+        return rc;
+    }
+    lgn_roster_send(&server->replayer.roster, &replay->playback.entry);
+    return 0;
+}
+
+int lgn_on_replay(struct lgn_call *call)
+{
+    struct lgn_archive_server *server = call->server;
+    const struct lgn_archive_message *request = call->request;
+    if (lgn_store_is_changing(server->store, request->recording_id))
+        return LGN_CALL_LATER;
+
+    struct lgn_bound bound = {.value = INT64_MAX};
+    const bool bounded = request->type == LGN_ARC_BOUNDED_REPLAY;
+    int rc = bounded ? lgn_bound_init(&bound, &lgn_client_cnc(server->client)->counters,
+                                      request->limit_counter_id)
+                     : 0;
+    if (rc < 0)
+        return rc;
+    if (server->replay_places >= server->config.max_replays)
+        return lgn_refuse(call, LGN_ARC_ERROR_MAX_REPLAYS,
+                          "the archive is at its limit of %" PRId64 " replays; stop some, or raise "
+                          "aeron.archive.max.concurrent.replays",
+                          server->config.max_replays);
+    const struct lgn_catalog_entry *entry = lgn_call_entry(call, request->recording_id);
+    if (!entry)
+        return -ENOENT;
+
+    struct lgn_replay_range range;
+    const int64_t limit = lgn_min(bound.value, lgn_activity_reach(server, entry));
+    rc = lgn_plan_range(call, entry, limit, bounded || lgn_entry_is_active(entry), &range);
+    return rc < 0 ? rc : begin(call, entry, range, &bound);
+}

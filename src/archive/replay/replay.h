@@ -1,0 +1,58 @@
+/* A replay session: a range of one recording on its way to one publication, as the conductor sees
+ * it.
+ *
+ * Invariant: its request is answered once, with OK only after the position has proved good and the
+ * publication exists. It holds a place under the limit from the request until it ends or is
+ * stopped. Thread: the conductor, but for `playback`.
+ */
+#pragma once
+
+#include "archive/control/call.h"
+#include "archive/replay/replayer.h"
+#include "archive/runtime/task.h"
+
+enum lgn_replay_state {
+    LGN_REPLAY_SESSION_CHECKING,   /* The replayer is checking the position. */
+    LGN_REPLAY_SESSION_PUBLISHING, /* The driver is adding the publication. */
+    LGN_REPLAY_SESSION_PLAYING,
+};
+
+struct lgn_replay_session {
+    struct lgn_requester requester;
+    struct lgn_activity *activity;
+    enum lgn_replay_state state;
+    int32_t serial, stream_id;
+    int64_t id; /* -1 until it has a publication. */
+    char *channel;
+    struct lgn_request *adding;
+    struct lgn_task task;
+    struct lgn_playback playback;
+};
+
+int lgn_on_replay(struct lgn_call *call);
+int lgn_on_stop_replay(struct lgn_call *call);
+int lgn_on_stop_all_replays(struct lgn_call *call);
+
+/* Stops the replays of one recording, or of all for -1. */
+void lgn_replays_stop(struct lgn_archive_server *server, int64_t recording_id);
+
+/* Tells a recording's followers where it has stopped. */
+void lgn_replays_set_stop(struct lgn_archive_server *server, struct lgn_activity *activity,
+                          int64_t stop_position);
+
+/* A bounded replay, unlike any other, follows its recording into an extension. */
+void lgn_replays_resume_bounded(struct lgn_archive_server *server, struct lgn_activity *activity);
+
+/* Takes the sessions that the replayer has finished with to their next state. Returns how many. */
+int lgn_replay_sessions_collect(struct lgn_archive_server *server);
+
+static inline bool lgn_replay_session_is_stopping(const struct lgn_replay_session *replay)
+{
+    return atomic_load(&replay->playback.cancelled);
+}
+
+/* It will read nothing below this. */
+static inline int64_t lgn_replay_session_position(const struct lgn_replay_session *replay)
+{
+    return lgn_acquire(&replay->playback.position);
+}

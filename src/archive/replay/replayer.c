@@ -1,0 +1,201 @@
+#include "archive/replay/replayer.h"
+
+#include <inttypes.h>
+
+#include "base/error.h"
+#include "store/reader.h"
+
+int lgn_bound_init(struct lgn_bound *bound, const struct lgn_counters *counters, int32_t id)
+{
+    if (!lgn_counters_is_allocated(counters, id))
+        return lgn_fail(-EINVAL,
+                        "counter %" PRId32 " cannot bound a replay; name one that is allocated "
+                        "in the archive's driver",
+                        id);
+    *bound = (struct lgn_bound){
+        .counters = counters,
+        .id = id,
+        .registration_id = lgn_acquire(&counters->values[id].registration_id),
+        .value = lgn_acquire(lgn_counters_value(counters, id)),
+    };
+    return 0;
+}
+
+/* A freed counter keeps its value until its slot is used again, so the last one is not missed. */
+static void refresh_bound(struct lgn_bound *bound)
+{
+    const struct lgn_counter_value *slot = &bound->counters->values[bound->id];
+    const bool allocated = lgn_counters_is_allocated(bound->counters, bound->id);
+    const int64_t value = lgn_acquire(&slot->value);
+    const bool same = lgn_acquire(&slot->registration_id) == bound->registration_id;
+    if (same && (allocated || value > bound->value))
+        bound->value = value;
+    bound->is_final = !allocated || !same;
+}
+
+struct limit {
+    int64_t position;
+    bool is_final;
+};
+
+static struct limit current_limit(struct lgn_playback *playback)
+{
+    /* In this order: an extension lifts the stop position before a bound can rise into it, and a
+     * stop position is stored before an extension moves `recorded` past it. */
+    struct lgn_bound *bound = &playback->bound;
+    if (bound->counters && !bound->is_final)
+        refresh_bound(bound);
+    const int64_t recorded = lgn_acquire(&playback->activity->recorded);
+    const int64_t stop = lgn_acquire(&playback->stop_position);
+    const struct limit data = {stop < 0 ? recorded : stop, stop >= 0};
+    return bound->value > data.position ? data : (struct limit){bound->value, bound->is_final};
+}
+
+static int finish(struct lgn_playback *playback, int result)
+{
+    playback->result = result;
+    if (result < 0 && result != -EPIPE)
+        lgn_span_copy(lgn_span_of(lgn_errmsg()), playback->error, sizeof playback->error);
+    lgn_reader_close(playback->reader);
+    playback->reader = NULL;
+    return LGN_ROSTER_FINISHED;
+}
+
+static int check_start(struct lgn_playback *playback)
+{
+    const int64_t recorded = lgn_acquire(&playback->activity->recorded);
+    const int64_t stop = lgn_acquire(&playback->stop_position);
+    const int rc = lgn_reader_check_start(playback->reader, stop < 0 ? recorded : stop);
+    return rc == 0 ? 0 : finish(playback, rc < 0 ? rc : 0);
+}
+
+static int await_subscriber(struct lgn_playback *playback, struct lgn_time now)
+{
+    playback->connected = lgn_publication_is_connected(playback->publication);
+    if (playback->connected)
+        lgn_publication_take_only_blocks(playback->publication);
+    if (playback->connected || now.ns < playback->connect_deadline_ns)
+        return playback->connected;
+    return finish(playback, lgn_fail(-ETIMEDOUT,
+                                     "nobody subscribed in time to the replay of recording %" PRId64
+                                     " on %s; check that the archive can reach that channel",
+                                     playback->recording.id,
+                                     lgn_publication_info(playback->publication)->channel));
+}
+
+static int send_block(struct lgn_replayer *replayer, struct lgn_playback *playback, int64_t limit)
+{
+    const struct lgn_publication_info *info = lgn_publication_info(playback->publication);
+    struct lgn_read read = {
+        .max_length = playback->max_read_length,
+        .limit = limit,
+        .end = playback->end,
+        .session_id = info->session_id,
+        .stream_id = info->stream_id,
+    };
+    int32_t term_remaining;
+    const int64_t at = lgn_claim_block(playback->publication, &read.destination, &term_remaining);
+    if (at < 0)
+        return at == -EAGAIN ? 0 : finish(playback, -EPIPE);
+
+    const int32_t length = lgn_reader_read(playback->reader, &read);
+    if (length < 0)
+        return finish(playback, length);
+    if (read.at_limit)
+        playback->exhausted_limit = limit;
+    if (length == 0)
+        return read.at_limit;
+    lgn_commit_block(playback->publication, read.first_length, length);
+    lgn_release(&playback->position, at + length);
+    replayer->pass_bytes += length;
+    return 1;
+}
+
+static int play(struct lgn_replayer *replayer, struct lgn_playback *playback)
+{
+    const int64_t position = atomic_load_explicit(&playback->position, memory_order_relaxed);
+    const struct limit limit = current_limit(playback);
+    const bool at_limit = limit.position <= lgn_max(position, playback->exhausted_limit);
+    if (position >= playback->end || (at_limit && limit.is_final))
+        return finish(playback, 0);
+    if (!lgn_publication_is_connected(playback->publication))
+        return finish(playback, -EPIPE);
+    return at_limit ? 0 : send_block(replayer, playback, limit.position);
+}
+
+static int step_playback(struct lgn_roster *roster, struct lgn_roster_entry *entry,
+                         struct lgn_time now)
+{
+    struct lgn_replayer *replayer = LGN_CONTAINER_OF(roster, struct lgn_replayer, roster);
+    struct lgn_playback *playback = LGN_CONTAINER_OF(entry, struct lgn_playback, entry);
+    if (LGN_UNLIKELY(atomic_load_explicit(&playback->cancelled, memory_order_relaxed)))
+        return finish(playback, -EPIPE);
+    if (LGN_UNLIKELY(!playback->reader)) {
+        const int rc = lgn_reader_open(&playback->reader, replayer->io, &playback->recording,
+                                       lgn_acquire(&playback->position));
+        if (rc < 0)
+            return finish(playback, rc);
+    }
+    if (LGN_LIKELY(playback->connected))
+        return play(replayer, playback);
+    return playback->publication ? await_subscriber(playback, now) : check_start(playback);
+}
+
+static void watch_playback(struct lgn_roster *roster, struct lgn_roster_entry *entry,
+                           struct lgn_sleeper *sleeper)
+{
+    const struct lgn_playback *playback = LGN_CONTAINER_OF(entry, struct lgn_playback, entry);
+    if (!playback->publication)
+        return;
+    lgn_publication_watch(playback->publication, sleeper);
+    if (!playback->connected)
+        lgn_sleeper_wake_by(sleeper, playback->connect_deadline_ns);
+    if (lgn_acquire(&playback->stop_position) < 0)
+        lgn_sleeper_watch(sleeper,
+                          lgn_counter_topic(roster->doorbell, playback->activity->counter_id));
+    if (playback->bound.counters) {
+        lgn_sleeper_watch(sleeper, lgn_counter_topic(roster->doorbell, playback->bound.id));
+        lgn_sleeper_keep_polling(sleeper); /* Its owner may be stock, which rings no bell. */
+    }
+}
+
+static int work(void *state, struct lgn_time now)
+{
+    struct lgn_replayer *replayer = state;
+    replayer->pass_bytes = 0;
+    int done = lgn_roster_work(&replayer->roster, now);
+    done += lgn_store_io_poll(replayer->io, now);
+    if (done > 0)
+        lgn_meters_end_pass(replayer->meters, LGN_ARCHIVE_REPLAYER, now.ns, replayer->pass_bytes);
+    return done;
+}
+
+static void watch(void *state, struct lgn_sleeper *sleeper, struct lgn_time now)
+{
+    (void)now;
+    struct lgn_replayer *replayer = state;
+    lgn_roster_watch(&replayer->roster, sleeper);
+    lgn_sleeper_watch_descriptor(sleeper, lgn_store_io_arm(replayer->io));
+    lgn_sleeper_wake_by(sleeper, lgn_store_io_due_ns(replayer->io));
+}
+
+int lgn_replayer_open(struct lgn_replayer *replayer, const struct lgn_store *store,
+                      enum lgn_store_io_mode mode, struct lgn_doorbell *doorbell,
+                      struct lgn_meters *meters)
+{
+    replayer->meters = meters;
+    replayer->roster.step = step_playback;
+    replayer->roster.watch = watch_playback;
+    lgn_roster_init(&replayer->roster, doorbell, LGN_TOPIC_REPLAYER);
+    return lgn_store_io_open(&replayer->io, store, mode);
+}
+
+void lgn_replayer_close(struct lgn_replayer *replayer)
+{
+    lgn_store_io_close(replayer->io);
+}
+
+struct lgn_agent lgn_replayer_agent(struct lgn_replayer *replayer)
+{
+    return (struct lgn_agent){"replayer", replayer, work, watch};
+}

@@ -1,0 +1,66 @@
+/* The replayer: the agent that reads frames from the store straight into publications' logs.
+ *
+ * Invariant: no frame is sent that ends beyond what is recorded, or beyond a replay's bound.
+ * Thread: the replayer's. The conductor sends it playbacks, and touches only their atomic fields.
+ */
+#pragma once
+
+#include "archive/catalog/activity.h"
+#include "archive/runtime/meters.h"
+#include "archive/runtime/roster.h"
+#include "store/io.h"
+
+/* A counter that a replay must not pass. Its value stays as it last was once the counter goes. */
+struct lgn_bound {
+    const struct lgn_counters *counters; /* NULL if there is no bound: `value` is then INT64_MAX. */
+    int32_t id;
+    int64_t registration_id, value;
+    bool is_final;
+};
+
+/* The replayer's part of a replay. It is sent twice: with no publication, to have its position
+ * checked, and then with one, to be played. */
+struct lgn_playback {
+    struct lgn_roster_entry entry;
+
+    /* Set by the conductor beforehand. */
+    struct lgn_catalog_entry recording; /* Without its strings. */
+    const struct lgn_activity *activity;
+    struct lgn_publication *publication;
+    struct lgn_bound bound;
+    int64_t end; /* No frame that starts here or later is sent. */
+    int32_t max_read_length;
+    int64_t connect_deadline_ns;
+
+    _Atomic int64_t stop_position; /* The recording's, or -1 while it is followed. */
+    _Atomic bool cancelled;
+    _Atomic int64_t position;
+
+    struct lgn_reader *reader;
+    int64_t exhausted_limit; /* Nothing more can be read until the limit passes this. */
+    bool connected;
+
+    /* 0 if it did all that it was sent for, -EPIPE if it was cancelled or its subscriber left, or
+     * another failure, which `error` describes. */
+    int result;
+    char error[512];
+};
+
+struct lgn_replayer {
+    struct lgn_roster roster;
+    struct lgn_store_io *io;
+    struct lgn_meters *meters;
+    int64_t pass_bytes;
+};
+
+/* Takes the counter's value, or fails if it is not allocated. */
+int lgn_bound_init(struct lgn_bound *bound, const struct lgn_counters *counters, int32_t id);
+
+int lgn_replayer_open(struct lgn_replayer *replayer, const struct lgn_store *store,
+                      enum lgn_store_io_mode mode, struct lgn_doorbell *doorbell,
+                      struct lgn_meters *meters);
+
+/* It has no playbacks left. A zeroed replayer is fine. */
+void lgn_replayer_close(struct lgn_replayer *replayer);
+
+struct lgn_agent lgn_replayer_agent(struct lgn_replayer *replayer);

@@ -1,0 +1,17 @@
+/* Enforces the retention rules, in rounds: survey the catalog, judge it, delete.
+ *
+ * Invariant: each verdict is checked again just before its change is submitted, so nothing goes
+ * that has come into use since the survey. A round begins only after the last one's changes.
+ * Thread: the conductor. Judging happens on a worker.
+ */
+#pragma once
+
+#include "archive/archive.h"
+
+struct lgn_retention;
+
+/* Gives NULL if the settings hold no rule. */
+int lgn_retention_open(struct lgn_retention **retention, struct lgn_archive_server *server);
+
+/* Call it once the store is idle. NULL is fine. */
+void lgn_retention_close(struct lgn_retention *retention);

@@ -1,0 +1,159 @@
+#include "archive/retention/rules.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+
+#include "base/error.h"
+#include "base/parse.h"
+
+/* Aeron Cluster's defaults for its log and its two kinds of snapshot. */
+enum { CLUSTER_LOG = 100, CLUSTER_SERVICE_SNAPSHOT = 106, CLUSTER_MODULE_SNAPSHOT = 107 };
+
+struct units {
+    const char *letters, *form;
+    int64_t factors[5];
+};
+
+static const struct units size_units = {
+    "kmgt", "a size such as 500m, 20g or 2t", {LGN_KIB, LGN_MIB, LGN_GIB, 1024 * LGN_GIB}};
+static const struct units age_units = {
+    "smhdw", "an age such as 30s, 15m, 12h, 7d or 4w", {1000, 60000, 3600000, 86400000, 604800000}};
+
+/* A bare number must be a plausible count of bytes, since a forgotten unit would delete nearly
+ * everything. */
+static int parse_amount(const char *text, const struct units *units, int64_t *amount)
+{
+    char *end = NULL;
+    errno = 0;
+    const int64_t count = isdigit((unsigned char)text[0]) ? strtoll(text, &end, 10) : 0;
+    if (count > 0 && errno == 0 && !end[0] && units == &size_units &&
+        count >= LGN_TERM_LENGTH_MIN) {
+        *amount = count;
+        return 0;
+    }
+    const char *unit = count > 0 && errno == 0 && end[0] && !end[1]
+                           ? strchr(units->letters, tolower((unsigned char)end[0]))
+                           : NULL;
+    if (!unit || __builtin_mul_overflow(count, units->factors[unit - units->letters], amount))
+        return lgn_fail(-EINVAL, "\"%s\" is not %s", text, units->form);
+    return 0;
+}
+
+static int parse_limit(struct lgn_retention_stream *stream, const char *text)
+{
+    if (strncmp(text, "bytes=", strlen("bytes=")) == 0)
+        return parse_amount(text + strlen("bytes="), &size_units, &stream->limits.bytes);
+    if (strncmp(text, "age=", strlen("age=")) == 0)
+        return parse_amount(text + strlen("age="), &age_units, &stream->limits.age_ms);
+    return lgn_fail(-EINVAL, "\"%s\" is no limit; write bytes=SIZE or age=AGE, or keep alone",
+                    text);
+}
+
+static const struct lgn_retention_stream *find_stream(const struct lgn_retention_rules *rules,
+                                                      int64_t id)
+{
+    for (int i = 0; i < rules->stream_count; i++)
+        if (rules->streams[i].id == id)
+            return &rules->streams[i];
+    return NULL;
+}
+
+/* STREAM, STREAM:keep or STREAM:LIMIT[:LIMIT]. */
+static int parse_stream(struct lgn_retention_rules *rules, char *text)
+{
+    int64_t id;
+    const char *number = strsep(&text, ":");
+    if (lgn_parse_integer(number, &id) < 0 || id < INT32_MIN || id > INT32_MAX)
+        return lgn_fail(-EINVAL, "\"%s\" is no stream id; write 1001:bytes=20g:age=7d,1002:keep",
+                        number);
+    if (find_stream(rules, id))
+        return lgn_fail(-EINVAL, "stream %s is named twice; give its limits together", number);
+    if (rules->stream_count == LGN_RETENTION_STREAMS_MAX)
+        return lgn_fail(-EINVAL, "at most %d streams can be named", LGN_RETENTION_STREAMS_MAX);
+
+    struct lgn_retention_stream *stream = &rules->streams[rules->stream_count++];
+    stream->id = (int32_t)id;
+    stream->keep = text && strcmp(text, "keep") == 0;
+    int rc = 0;
+    while (text && !stream->keep && rc == 0)
+        rc = parse_limit(stream, strsep(&text, ":"));
+    return rc;
+}
+
+static int parse_streams(struct lgn_retention_rules *rules, const char *text)
+{
+    char *copy = strdup(text), *rest = copy;
+    if (!copy)
+        return lgn_fail_no_memory();
+    int rc = 0;
+    while (rest && rc == 0) {
+        char *item = strsep(&rest, ",");
+        rc = parse_stream(rules, item + strspn(item, " "));
+    }
+    free(copy);
+    return rc;
+}
+
+int lgn_retention_rules_parse(struct lgn_retention_rules *rules,
+                              const struct lgn_archive_config *config)
+{
+    *rules = (struct lgn_retention_rules){0};
+    const struct {
+        const char *property, *text;
+        const struct units *units;
+        int64_t *amount;
+    } amounts[] = {
+        {"longeron.retain.bytes", config->retain_bytes, &size_units, &rules->limits.bytes},
+        {"longeron.retain.age", config->retain_age, &age_units, &rules->limits.age_ms},
+        {"longeron.min.free", config->min_free, &size_units, &rules->min_free},
+    };
+    for (size_t i = 0; i < LGN_COUNT_OF(amounts); i++)
+        if (lgn_is_set(amounts[i].text) &&
+            parse_amount(amounts[i].text, amounts[i].units, amounts[i].amount) < 0)
+            return lgn_fail(-EINVAL, "%s: %s", amounts[i].property, lgn_errmsg());
+    if (lgn_is_set(config->retain_streams) && parse_streams(rules, config->retain_streams) < 0)
+        return lgn_fail(-EINVAL, "longeron.retain.streams: %s", lgn_errmsg());
+    return 0;
+}
+
+bool lgn_retention_rules_are_set(const struct lgn_retention_rules *rules)
+{
+    bool set = rules->limits.bytes || rules->limits.age_ms || rules->min_free;
+    for (int i = 0; i < rules->stream_count; i++)
+        set |= rules->streams[i].limits.bytes || rules->streams[i].limits.age_ms;
+    return set;
+}
+
+static bool has_parameter(struct lgn_span channel, const char *parameter)
+{
+    const size_t length = strlen(parameter);
+    const char *found =
+        channel.length > 0 ? memmem(channel.bytes, channel.length, parameter, length) : NULL;
+    return found && (found + length == channel.bytes + channel.length || found[length] == '|');
+}
+
+/* A cluster on other stream ids still gives its channels these aliases. */
+static bool is_clusters(const struct lgn_catalog_entry *entry)
+{
+    return entry->stream_id == CLUSTER_LOG || entry->stream_id == CLUSTER_SERVICE_SNAPSHOT ||
+           entry->stream_id == CLUSTER_MODULE_SNAPSHOT ||
+           has_parameter(entry->original_channel, "alias=log") ||
+           has_parameter(entry->original_channel, "alias=snapshot");
+}
+
+bool lgn_retention_terms_of(const struct lgn_retention_rules *rules,
+                            const struct lgn_catalog_entry *entry,
+                            struct lgn_retention_terms *terms)
+{
+    const struct lgn_retention_stream *stream = find_stream(rules, entry->stream_id);
+    *terms = (struct lgn_retention_terms){.limits = rules->limits};
+    if (!stream)
+        return !is_clusters(entry);
+    if (stream->limits.bytes) {
+        terms->pool = 1 + (int)(stream - rules->streams);
+        terms->limits.bytes = stream->limits.bytes;
+    }
+    if (stream->limits.age_ms)
+        terms->limits.age_ms = stream->limits.age_ms;
+    return !stream->keep;
+}

@@ -1,0 +1,80 @@
+/* The archive's state, as its own modules see it.
+ *
+ * Thread: the conductor owns all of it but the recorder, the replayer and `status`.
+ */
+#pragma once
+
+#include "archive/archive.h"
+#include "archive/control/listener.h"
+#include "archive/control/session.h"
+#include "archive/recording/events.h"
+#include "archive/recording/recorder.h"
+#include "archive/replay/replayer.h"
+#include "archive/runtime/meters.h"
+#include "archive/runtime/scribe.h"
+#include "base/list.h"
+#include "base/worker.h"
+#include "store/store.h"
+
+struct lgn_archive_server {
+    struct lgn_archive_config config;
+    int64_t id;
+    struct lgn_client *client;
+    struct lgn_doorbell *doorbell;
+    struct lgn_store *store;
+    enum lgn_sync_mode sync;
+    struct lgn_auth *auth;
+    struct lgn_mark_file mark;
+    struct lgn_scribe scribe;
+    struct lgn_meters meters;
+    _Atomic int status;
+
+    struct lgn_time now; /* Of the conductor's current pass. */
+    struct lgn_tasks tasks;
+    int64_t heartbeat_due_ns, ping_due_ns;
+    int64_t responses_seen; /* The driver's broadcast position when images were last looked for. */
+    bool images_may_wait;
+    bool closing;
+    int close_error;
+
+    struct lgn_listener listener;
+    struct lgn_sessions sessions;
+    struct lgn_list tokens;
+    struct lgn_events events;
+    struct lgn_retention *retention; /* NULL unless a rule is set. */
+
+    struct lgn_list intakes;   /* struct lgn_intake, oldest first. */
+    struct lgn_map activities; /* struct lgn_activity, by recording id. */
+    struct lgn_map replays;    /* struct lgn_replay_session, by serial number. */
+    struct lgn_map replications;
+    int64_t intake_serial, replay_serial;
+    /* Places taken under the two limits. What is being set up holds one. */
+    int64_t recording_places, replay_places;
+
+    /* For host names, and for searches of recordings. Each is started when first needed. */
+    struct lgn_worker *lookups, *seeks;
+    int seek_count;
+
+    struct lgn_recorder recorder;
+    struct lgn_replayer replayer;
+};
+
+/* Counts an error, keeps it in the mark file, and logs it the first time that it is seen. */
+void lgn_server_report(struct lgn_archive_server *server, const char *format, ...) LGN_PRINTF(2, 3);
+
+/* Wakes the conductor, from any thread. */
+void lgn_server_wake(void *server);
+
+static inline int64_t lgn_server_after(const struct lgn_archive_server *server, int64_t delay_ns)
+{
+    return lgn_add_saturating(server->now.ns, delay_ns);
+}
+
+/* As lgn_request_poll(), but forgets the request when it ends. With none, it returns 0. */
+static inline int lgn_pending_poll(struct lgn_request **request)
+{
+    const int rc = *request ? lgn_request_poll(*request) : 0;
+    if (rc != -EINPROGRESS)
+        *request = NULL;
+    return rc;
+}

@@ -1,0 +1,189 @@
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "archive/retention/survey.h"
+#include "store/format/segment.h"
+#include "support/test.h"
+
+enum { SEGMENT = 64 * 1024, STREAM = 1001, NOW_S = 1000 };
+
+static struct lgn_retention_rules rules;
+static struct lgn_survey survey;
+static const char *directory;
+
+#define RULES(...) lgn_retention_rules_parse(&rules, &(struct lgn_archive_config){__VA_ARGS__})
+
+static int begin(void **state)
+{
+    directory = test_disk_directory();
+    return 0;
+}
+
+static int end(void **state)
+{
+    lgn_survey_free(&survey);
+    return 0;
+}
+
+static void touch(int64_t id, int64_t base, time_t seconds)
+{
+    char path[PATH_MAX];
+    assert_ok(lgn_path_join(path, directory, lgn_segment_name(id, base).text));
+    const int descriptor = open(path, O_WRONLY | O_CREAT, 0600);
+    assert_int_equal(futimens(descriptor, (struct timespec[]){{seconds, 0}, {seconds, 0}}), 0);
+    close(descriptor);
+}
+
+/* Adds a recording whose segments were last written at these seconds, up to a 0. The last is half
+ * full. It is active unless its floor is LGN_SURVEY_NO_FLOOR. */
+static void hold(int64_t id, int32_t stream_id, int64_t floor, const time_t *seconds)
+{
+    int64_t count = 0;
+    for (; seconds[count]; count++)
+        touch(id, count * SEGMENT, seconds[count]);
+    const int64_t reach = count * SEGMENT - SEGMENT / 2;
+    const bool stopped = floor == LGN_SURVEY_NO_FLOOR;
+    const struct lgn_catalog_entry entry = {.id = id,
+                                            .stream_id = stream_id,
+                                            .stop_position = stopped ? reach : LGN_STILL_ACTIVE,
+                                            .stop_timestamp = stopped ? NOW_S * 1000 : -1,
+                                            .term_length = SEGMENT,
+                                            .segment_length = SEGMENT};
+    assert_ok(
+        lgn_survey_add(&survey, &rules, &entry, reach, stopped ? floor : lgn_min(floor, reach)));
+}
+
+#define STOPPED(id, stream_id, ...)                                                                \
+    hold(id, stream_id, LGN_SURVEY_NO_FLOOR, (time_t[]){__VA_ARGS__, 0})
+#define ACTIVE(id, stream_id, ...) hold(id, stream_id, INT32_MAX, (time_t[]){__VA_ARGS__, 0})
+
+/* One character for each holding: the number of its segments that go, or * if it goes whole. */
+static void expect_verdicts(int64_t shortfall, const char *expected)
+{
+    char verdicts[16] = "";
+    assert_ok(lgn_survey_judge(&survey, directory, NOW_S * 1000, shortfall));
+    for (size_t i = 0; i < survey.count; i++) {
+        const struct lgn_holding *holding = &survey.holdings[i];
+        verdicts[i] = holding->whole ? '*' : '0' + holding->new_start / SEGMENT;
+    }
+    assert_string_equal(verdicts, expected);
+}
+
+static void the_oldest_segments_go_first_whichever_recording_has_them(void **state)
+{
+    assert_ok(RULES(.retain_bytes = "256k"));
+    ACTIVE(0, STREAM, 10, 50, 60);
+    STOPPED(1, STREAM, 20, 30);
+    STOPPED(2, STREAM, 40, 70, 80);
+    expect_verdicts(0, "1*0"); /* 6.5 segments become 4. */
+    assert_string_equal(survey.holdings[0].reason, "retain-bytes");
+}
+
+static void age_takes_only_segments_last_written_before_it(void **state)
+{
+    assert_ok(RULES(.retain_age = "10m"));
+    ACTIVE(0, STREAM, 10, 399, 400, 900);
+    ACTIVE(1, STREAM, 10, 20); /* The segment being written stays, however old. */
+    STOPPED(2, STREAM, 10, 20);
+    STOPPED(3, STREAM, 10, 900);
+    expect_verdicts(0, "21*1");
+}
+
+static void segments_migrated_to_the_end_keep_their_own_age(void **state)
+{
+    assert_ok(RULES(.retain_age = "10m"));
+    STOPPED(0, STREAM, 10, 900, 910);
+    survey.holdings[0].entry.stop_timestamp = 10000;
+    expect_verdicts(0, "1");
+}
+
+static void a_recording_with_detached_segments_never_goes_whole(void **state)
+{
+    assert_ok(RULES(.retain_age = "10m"));
+    STOPPED(0, STREAM, 10, 20, 30);
+    STOPPED(1, STREAM, 10, 20, 30);
+    survey.holdings[0].entry.start_position = survey.holdings[0].new_start = SEGMENT;
+    expect_verdicts(0, "2*");
+}
+
+static void min_free_takes_just_enough(void **state)
+{
+    assert_ok(RULES(.min_free = "1g"));
+    STOPPED(0, STREAM, 10, 30, 50);
+    STOPPED(1, STREAM, 20, 40, 60);
+    expect_verdicts(2 * SEGMENT + 1, "21");
+}
+
+static void what_a_replay_has_yet_to_read_is_passed_over(void **state)
+{
+    assert_ok(RULES(.retain_bytes = "256k"));
+    hold(0, STREAM, SEGMENT + 32, (time_t[]){10, 20, 30, 40, 0});
+    STOPPED(1, STREAM, 50, 60, 70);
+    expect_verdicts(0, "11");
+}
+
+static void a_named_stream_has_its_own_limits(void **state)
+{
+    assert_ok(RULES(.retain_bytes = "128k", .retain_age = "1m",
+                    .retain_streams = "1:bytes=256k:age=1h, 2:age=1h,3:keep"));
+    STOPPED(0, 1, 10, 20, 30, 40, 50);
+    STOPPED(1, 2, 60, 70);
+    STOPPED(2, 3, 1, 2, 3, 4, 5); /* It is not in the survey at all. */
+    STOPPED(3, STREAM, 80);
+    expect_verdicts(0, "10*");
+}
+
+static void a_clusters_recordings_are_exempt_unless_named(void **state)
+{
+    struct lgn_retention_terms terms;
+    struct lgn_catalog_entry entry = {.stream_id = 100};
+    assert_ok(RULES(.retain_bytes = "1g", .retain_streams = "106"));
+    assert_false(lgn_retention_terms_of(&rules, &entry, &terms));
+    entry.stream_id = 107;
+    assert_false(lgn_retention_terms_of(&rules, &entry, &terms));
+    entry.stream_id = 106;
+    assert_true(lgn_retention_terms_of(&rules, &entry, &terms));
+
+    entry.stream_id = STREAM;
+    entry.original_channel = lgn_span_of("aeron:udp?tags=1|alias=log");
+    assert_false(lgn_retention_terms_of(&rules, &entry, &terms));
+    entry.original_channel = lgn_span_of("aeron:ipc?alias=logins");
+    assert_true(lgn_retention_terms_of(&rules, &entry, &terms));
+}
+
+static void a_rule_that_could_be_a_slip_is_refused(void **state)
+{
+    assert_ok(RULES(.retain_streams = "1:keep"));
+    assert_false(lgn_retention_rules_are_set(&rules));
+    assert_ok(RULES(.retain_bytes = "1048576", .min_free = "2T", .retain_age = "1w"));
+    assert_int_equal(rules.min_free, 2048 * LGN_GIB);
+
+    assert_fails(RULES(.retain_bytes = "10"), -EINVAL, "longeron.retain.bytes");
+    assert_fails(RULES(.retain_bytes = "0g"), -EINVAL, "a size such as");
+    assert_fails(RULES(.retain_bytes = "99999999999t"), -EINVAL, "a size such as");
+    assert_fails(RULES(.retain_age = "86400"), -EINVAL, "an age such as");
+    assert_fails(RULES(.retain_age = "100ms"), -EINVAL, "an age such as");
+    assert_fails(RULES(.min_free = "-1g"), -EINVAL, "longeron.min.free");
+    assert_fails(RULES(.retain_streams = "ticks:keep"), -EINVAL, "no stream id");
+    assert_fails(RULES(.retain_streams = "1:keep:age=1d"), -EINVAL, "no limit");
+    assert_fails(RULES(.retain_streams = "1:age=1d,1:keep"), -EINVAL, "named twice");
+}
+
+#define survey_test(test) cmocka_unit_test_setup_teardown(test, begin, end)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        survey_test(the_oldest_segments_go_first_whichever_recording_has_them),
+        survey_test(age_takes_only_segments_last_written_before_it),
+        survey_test(segments_migrated_to_the_end_keep_their_own_age),
+        survey_test(a_recording_with_detached_segments_never_goes_whole),
+        survey_test(min_free_takes_just_enough),
+        survey_test(what_a_replay_has_yet_to_read_is_passed_over),
+        survey_test(a_named_stream_has_its_own_limits),
+        cmocka_unit_test(a_clusters_recordings_are_exempt_unless_named),
+        cmocka_unit_test(a_rule_that_could_be_a_slip_is_refused),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
