@@ -1,0 +1,100 @@
+#include "monitor/diagnosis/diagnosis.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "monitor/errors.h"
+
+enum { RECENT_ERROR_MS = 60 * 1000 };
+
+void lgn_diagnosis_add(struct lgn_diagnosis *diagnosis, const char *kind, const char *remedy,
+                       const char *format, ...)
+{
+    struct lgn_finding *finding = malloc(sizeof *finding);
+    if (!finding || lgn_list_push(&diagnosis->findings, finding) < 0) {
+        free(finding);
+        diagnosis->is_incomplete = true;
+        return;
+    }
+    finding->kind = kind;
+    lgn_format(finding->remedy, sizeof finding->remedy, "%s", remedy);
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(finding->problem, sizeof finding->problem, format, arguments);
+    va_end(arguments);
+}
+
+/* Parties that disagree on these leave no trace but an error, whose wording is each driver's. */
+static const struct {
+    const char *kind, *words[3], *problem, *remedy;
+} mismatches[] = {
+    {"mtu",
+     {"mtu"},
+     "An MTU does not fit",
+     "Give every publisher that shares the stream the same mtu, and keep it no larger than each "
+     "receiver's rcv-wnd and so-rcvbuf."},
+    {"term-length",
+     {"term-length", "term length"},
+     "A term length does not fit",
+     "Give every publisher that shares the stream the same term-length: a power of two from 64k "
+     "to 1g."},
+};
+
+/* An error often goes on to quote a channel, so the word that comes first is its subject. */
+static void explain_error(struct lgn_diagnosis *diagnosis, const struct lgn_seen_error *error)
+{
+    const int length = (int)strcspn(error->text, "\n");
+    const char *first = error->text + length;
+    size_t subject = LGN_COUNT_OF(mismatches);
+    for (size_t i = 0; i < LGN_COUNT_OF(mismatches); i++)
+        for (size_t word = 0; mismatches[i].words[word]; word++) {
+            const char *found = strcasestr(error->text, mismatches[i].words[word]);
+            const bool is_quoted = found && found > error->text && strchr("?|", found[-1]);
+            if (found && found < first && !is_quoted) {
+                first = found;
+                subject = i;
+            }
+        }
+    if (subject < LGN_COUNT_OF(mismatches))
+        lgn_diagnosis_add(diagnosis, mismatches[subject].kind, mismatches[subject].remedy,
+                          "%s. The driver said: %.*s", mismatches[subject].problem, length,
+                          error->text);
+}
+
+static void check_errors(struct lgn_diagnosis *diagnosis)
+{
+    const struct lgn_snapshot *snapshot = &diagnosis->watch->now;
+    const struct lgn_seen_error *error;
+    LGN_LIST_EACH (error, &snapshot->errors)
+        if (error->last_epoch_ms > snapshot->taken_epoch_ms - RECENT_ERROR_MS)
+            explain_error(diagnosis, error);
+}
+
+int lgn_diagnose(struct lgn_diagnosis *diagnosis)
+{
+    const struct lgn_snapshot *snapshot = &diagnosis->watch->now;
+    if (snapshot->is_running) {
+        lgn_diagnose_streams(diagnosis);
+        check_errors(diagnosis);
+    } else {
+        lgn_diagnosis_add(diagnosis, "dead-server",
+                          "Start it again with `longeron serve`, and then its clients. "
+                          "`longeron errors` shows the last errors that it logged.",
+                          "The driver in %s, process %" PRId64 ", has stopped or died.",
+                          snapshot->dir, snapshot->pid);
+    }
+    lgn_diagnose_host(diagnosis);
+    return diagnosis->is_incomplete ? lgn_fail_no_memory() : 0;
+}
+
+void lgn_diagnosis_free(struct lgn_diagnosis *diagnosis)
+{
+    struct lgn_finding *finding;
+    LGN_LIST_EACH (finding, &diagnosis->findings)
+        free(finding);
+    lgn_list_free(&diagnosis->findings);
+}

@@ -1,0 +1,122 @@
+/* Checks what the machine grants: disk, shared memory and socket buffers. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/parse.h"
+#include "base/text.h"
+#include "monitor/amount.h"
+#include "monitor/diagnosis/diagnosis.h"
+#include "wire/uri.h"
+
+/* Twice the space at which an archive refuses new recordings by default. */
+#define DISK_RESERVE (256 * LGN_MIB)
+enum { DISK_NOTICE_MINUTES = 10 };
+
+/* A tenth of a large file system is still plenty. */
+static bool is_nearly_full(struct lgn_space space)
+{
+    return space.free < space.total / 10 && space.free < 1024 * LGN_MIB;
+}
+
+static void check_space(struct lgn_diagnosis *diagnosis)
+{
+    const struct lgn_watch *watch = diagnosis->watch;
+    if (is_nearly_full(watch->memory))
+        lgn_diagnosis_add(diagnosis, "memory-full",
+                          "New streams will be refused. Enlarge it (for a container, --shm-size), "
+                          "remove what dead programs left there, or lower term-length.",
+                          "The shared memory that holds %s is nearly full: %s of %s is free.",
+                          watch->now.dir, lgn_amount_of_bytes(watch->memory.free).text,
+                          lgn_amount_of_bytes(watch->memory.total).text);
+
+    const struct lgn_space disk = watch->disk;
+    const int64_t minutes =
+        watch->recording_rate > 0 ? disk.free / watch->recording_rate / 60 : INT64_MAX;
+    if (disk.total == 0 ||
+        (disk.free >= DISK_RESERVE && !is_nearly_full(disk) && minutes >= DISK_NOTICE_MINUTES))
+        return;
+    char outlook[96] = "";
+    if (minutes < 24 * 60)
+        lgn_format(outlook, sizeof outlook, ", which lasts under %" PRId64 " min at %s a second",
+                   minutes + 1, lgn_amount_of_bytes(watch->recording_rate).text);
+    lgn_diagnosis_add(diagnosis, "disk-full",
+                      "Recordings stop when it is full. Free some space, for instance with "
+                      "`longeron purge`, or enlarge the disk.",
+                      "The disk that holds %s is filling up: %s of %s is free%s.",
+                      watch->archive_dir, lgn_amount_of_bytes(disk.free).text,
+                      lgn_amount_of_bytes(disk.total).text, outlook);
+}
+
+static int64_t kernel_limit(const char *name)
+{
+    char path[64], text[32] = "";
+    lgn_format(path, sizeof path, "/proc/sys/net/core/%s", name);
+    FILE *file = fopen(path, "re");
+    if (file && fgets(text, sizeof text, file))
+        text[strcspn(text, "\n")] = '\0';
+    if (file)
+        (void)fclose(file);
+    int64_t limit;
+    return lgn_parse_integer(text, &limit) == 0 ? limit : INT64_MAX;
+}
+
+/* The largest buffer that any socket asks for in one direction. */
+struct wish {
+    int64_t bytes;
+    const char *channel;
+};
+
+static void note_wish(struct wish *wish, int64_t bytes, const char *channel)
+{
+    if (bytes > wish->bytes)
+        *wish = (struct wish){bytes, channel};
+}
+
+static void note_parameter(struct wish *wish, const char *channel, const char *key)
+{
+    struct lgn_uri uri;
+    int64_t bytes;
+    if (strstr(channel, key) && lgn_uri_parse(&uri, lgn_span_of(channel)) == 0 &&
+        uri.media == LGN_MEDIA_UDP && lgn_uri_get_size(&uri, key, 0, INT64_MAX, &bytes) > 0)
+        note_wish(wish, bytes, channel);
+}
+
+static void check_wish(struct lgn_diagnosis *diagnosis, struct wish wish, const char *direction,
+                       const char *limit_name)
+{
+    const int64_t limit = kernel_limit(limit_name);
+    if (wish.bytes <= limit)
+        return;
+    char remedy[160];
+    lgn_format(remedy, sizeof remedy,
+               "Run `sysctl -w net.core.%s=%" PRId64 "` as root, and then open the channel again.",
+               limit_name, wish.bytes);
+    lgn_diagnosis_add(diagnosis, "socket-buffer", remedy,
+                      "The kernel caps %s buffers at %s, but %s asks for %s.", direction,
+                      lgn_amount_of_bytes(limit).text, wish.channel,
+                      lgn_amount_of_bytes(wish.bytes).text);
+}
+
+static void check_socket_buffers(struct lgn_diagnosis *diagnosis)
+{
+    const struct lgn_snapshot *snapshot = &diagnosis->watch->now;
+    struct wish receive = {0}, send = {0};
+    const struct lgn_seen_stream *stream;
+    LGN_LIST_EACH (stream, &snapshot->streams) {
+        struct wish *wish = stream->is_image ? &receive : &send;
+        note_wish(wish, stream->socket_buffer, stream->channel);
+        note_parameter(wish, stream->channel, stream->is_image ? "so-rcvbuf" : "so-sndbuf");
+    }
+    const struct lgn_seen_subscription *subscription;
+    LGN_LIST_EACH (subscription, &snapshot->idle_subscriptions)
+        note_parameter(&receive, subscription->channel, "so-rcvbuf");
+    check_wish(diagnosis, receive, "receive", "rmem_max");
+    check_wish(diagnosis, send, "send", "wmem_max");
+}
+
+void lgn_diagnose_host(struct lgn_diagnosis *diagnosis)
+{
+    check_space(diagnosis);
+    if (diagnosis->watch->now.is_running)
+        check_socket_buffers(diagnosis);
+}

@@ -1,0 +1,147 @@
+/* Finds who holds each stream up, and where packets are being lost. */
+#include <inttypes.h>
+
+#include "base/text.h"
+#include "monitor/amount.h"
+#include "monitor/diagnosis/diagnosis.h"
+#include "monitor/processes.h"
+
+enum { RECENT_LOSS_MS = 10 * 1000, SUSPECTS_MAX = 16, WHO_MAX = 400 };
+
+static bool is_known_process(const struct lgn_snapshot *snapshot, int64_t pid)
+{
+    const struct lgn_seen_client *client;
+    LGN_LIST_EACH (client, &snapshot->clients)
+        if (client->pid == pid)
+            return true;
+    return pid == snapshot->pid;
+}
+
+/* A stock client does not tell its process, but that must be one that maps the stream's log. */
+static void add_suspects(const struct lgn_snapshot *snapshot, const struct lgn_seen_stream *stream,
+                         char who[WHO_MAX])
+{
+    char path[PATH_MAX];
+    int64_t pids[SUSPECTS_MAX];
+    const size_t count = lgn_seen_log_path(snapshot, stream, path)
+                             ? lgn_processes_mapping(path, pids, SUSPECTS_MAX)
+                             : 0;
+    const char *joiner = ", in process ";
+    for (size_t i = 0; i < count; i++)
+        if (!is_known_process(snapshot, pids[i])) {
+            const size_t used = strlen(who);
+            lgn_format(who + used, WHO_MAX - used, "%s%" PRId64, joiner, pids[i]);
+            joiner = " or ";
+        }
+}
+
+static void blame_subscriber(struct lgn_diagnosis *diagnosis, const struct lgn_flow *flow)
+{
+    const struct lgn_seen_stream *stream = flow->stream;
+    const struct lgn_seen_client *client = flow->slowest->client;
+    const bool is_recorder = lgn_seen_is_recorder(&diagnosis->watch->now, stream, flow->slowest);
+    char who[WHO_MAX], pace[64] = "is not reading";
+    lgn_seen_client_text(client, who, sizeof who);
+    if (client && client->pid <= 0 && !is_recorder && diagnosis->searches_processes)
+        add_suspects(&diagnosis->watch->now, stream, who);
+    if (flow->slowest_rate > 0)
+        lgn_format(pace, sizeof pace, "reads only %s a second",
+                   lgn_amount_of_bytes(flow->slowest_rate).text);
+    lgn_diagnosis_add(
+        diagnosis, is_recorder ? "slow-recorder" : "slow-subscriber",
+        is_recorder ? "The disk is the usual cause: check its load, or use a faster one. "
+                      "--sync interval needs less of it than --sync always."
+                    : "Publishers wait for it. Make it poll faster, or stop it. If it may miss "
+                      "messages, let it subscribe with tether=false.",
+        "Stream %d on %s has a slow %s. It is %s behind and %s: %s.", stream->stream_id,
+        stream->channel, is_recorder ? "recorder" : "subscriber",
+        lgn_amount_of_bytes(stream->position - flow->slowest->position).text, pace, who);
+}
+
+static void blame_absence(struct lgn_diagnosis *diagnosis, const struct lgn_seen_stream *stream)
+{
+    char publisher[WHO_MAX], subscriber[WHO_MAX], remedy[LGN_FINDING_TEXT_MAX];
+    const struct lgn_near_miss miss = lgn_find_near_miss(&diagnosis->watch->now, stream);
+    const struct lgn_seen_subscription *near = miss.subscription;
+    if (near && near->has_stream_id)
+        lgn_format(remedy, sizeof remedy,
+                   "Correct the %s on one side: %s subscribes to stream %d on %s.", miss.difference,
+                   lgn_seen_client_text(near->client, subscriber, sizeof subscriber),
+                   near->stream_id, near->channel);
+    else if (near)
+        lgn_format(remedy, sizeof remedy, "Check the %s on both sides: something listens on %s.",
+                   miss.difference, near->channel);
+    else if (stream->sent == LGN_SEEN_NONE)
+        lgn_format(remedy, sizeof remedy, "Start a subscriber with this driver and stream id.");
+    else
+        lgn_format(remedy, sizeof remedy,
+                   "Start a subscriber, and check that UDP passes both ways between the hosts. If "
+                   "only spies or a local recording read the stream, add ssc=true to its channel.");
+    lgn_diagnosis_add(diagnosis, "no-subscriber", remedy,
+                      "Stream %d on %s has no subscriber, so %s cannot publish.", stream->stream_id,
+                      stream->channel,
+                      lgn_seen_client_text(stream->publisher, publisher, sizeof publisher));
+}
+
+/* The other end of a stream that this driver both sends and receives. */
+static const struct lgn_flow *far_end(const struct lgn_watch *watch,
+                                      const struct lgn_seen_stream *stream)
+{
+    const struct lgn_flow *flow;
+    LGN_FLOW_EACH (flow, watch)
+        if (flow->stream->is_image && flow->stream->session_id == stream->session_id &&
+            flow->stream->stream_id == stream->stream_id)
+            return flow;
+    return NULL;
+}
+
+static void blame_receiver(struct lgn_diagnosis *diagnosis, const struct lgn_flow *flow)
+{
+    const struct lgn_seen_stream *stream = flow->stream;
+    const struct lgn_flow *image = far_end(diagnosis->watch, stream);
+    if (image && image->hold == LGN_HOLD_SUBSCRIBER)
+        return;
+    lgn_diagnosis_add(diagnosis, "slow-receiver",
+                      "Run `longeron doctor` on the receiving host. If it finds nothing, the "
+                      "network is the limit, or the receiver's rcv-wnd is too small for it.",
+                      "Stream %d on %s is held up on the network: %s wait to be sent.",
+                      stream->stream_id, stream->channel,
+                      lgn_amount_of_bytes(stream->position - stream->sent).text);
+}
+
+static void check_flow(struct lgn_diagnosis *diagnosis, const struct lgn_flow *flow)
+{
+    const struct lgn_seen_stream *stream = flow->stream;
+    const enum lgn_hold hold = flow->held_ns >= diagnosis->patience_ns ? flow->hold : LGN_HOLD_NONE;
+    if (hold == LGN_HOLD_SUBSCRIBER)
+        blame_subscriber(diagnosis, flow);
+    if (hold == LGN_HOLD_NO_SUBSCRIBER)
+        blame_absence(diagnosis, stream);
+    if (hold == LGN_HOLD_RECEIVER)
+        blame_receiver(diagnosis, flow);
+    if (!stream->is_image && flow->naks > 0 && !far_end(diagnosis->watch, stream))
+        lgn_diagnosis_add(diagnosis, "loss", "Run `longeron doctor` on the receiving host.",
+                          "Stream %d on %s is losing packets: receivers have just asked for data "
+                          "again %" PRId64 " times.",
+                          stream->stream_id, stream->channel, flow->naks);
+}
+
+void lgn_diagnose_streams(struct lgn_diagnosis *diagnosis)
+{
+    const struct lgn_flow *flow;
+    LGN_FLOW_EACH (flow, diagnosis->watch)
+        check_flow(diagnosis, flow);
+
+    const struct lgn_snapshot *snapshot = &diagnosis->watch->now;
+    const struct lgn_seen_loss *loss;
+    LGN_LIST_EACH (loss, &snapshot->losses)
+        if (loss->last_epoch_ms > snapshot->taken_epoch_ms - RECENT_LOSS_MS)
+            lgn_diagnosis_add(
+                diagnosis, "loss",
+                "Lost data is sent again, which costs time. If `nstat -az UdpRcvbufErrors` rises, "
+                "raise net.core.rmem_max and so-rcvbuf, or lower rcv-wnd. Otherwise the network "
+                "between the hosts drops them.",
+                "Stream %d on %s is losing packets from %s: %" PRId64 " gaps so far, %s in all.",
+                loss->stream_id, loss->channel, loss->source, loss->gaps,
+                lgn_amount_of_bytes(loss->bytes).text);
+}

@@ -1,0 +1,239 @@
+#include "monitor/http/http.h"
+
+#include <netinet/in.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/file.h"
+#include "monitor/http/library.h"
+#include "monitor/http/metrics.h"
+#include "monitor/http/page.h"
+#include "monitor/http/state.h"
+
+#define DRIVER_TIMEOUT_NS (10 * LGN_SECOND)
+/* Rates over less than this would be noise, and many viewers should cost no more than one. */
+#define LOOK_INTERVAL_NS (500 * LGN_MS)
+enum { CONNECTIONS_MAX = 256, SILENCE_TIMEOUT_S = 10 };
+
+struct lgn_http {
+    struct lgn_mhd mhd;
+    struct MHD_Daemon *daemon;
+    int port;
+    int (*check_health)(const void *context);
+    const void *context;
+    struct lgn_watch watch;
+    struct lgn_shelf shelf;
+};
+
+static int look(struct lgn_http *http)
+{
+    const bool is_fresh =
+        http->watch.flows && lgn_monotonic_ns() - http->watch.looked_ns < LOOK_INTERVAL_NS;
+    return is_fresh ? 0 : lgn_watch_look(&http->watch);
+}
+
+static int write_page(struct lgn_http *http, FILE *body)
+{
+    (void)http;
+    (void)fputs(lgn_page_html, body);
+    return 0;
+}
+
+static int write_state(struct lgn_http *http, FILE *body)
+{
+    const int rc = look(http);
+    if (rc < 0)
+        return rc;
+    lgn_shelf_refresh(&http->shelf, http->watch.archive_dir, http->watch.looked_ns);
+    return lgn_state_write(&http->watch, &http->shelf, body);
+}
+
+static int write_metrics(struct lgn_http *http, FILE *body)
+{
+    const int rc = look(http);
+    if (rc == 0)
+        lgn_metrics_write(&http->watch, body);
+    return rc;
+}
+
+static int write_health(struct lgn_http *http, FILE *body)
+{
+    int rc = http->check_health(http->context);
+    if (rc == 0)
+        rc = look(http);
+    if (rc < 0)
+        return rc;
+    const struct lgn_snapshot *now = &http->watch.now;
+    if (!now->is_running ||
+        now->taken_epoch_ms - now->heartbeat_epoch_ms > DRIVER_TIMEOUT_NS / LGN_MS)
+        return lgn_fail(-ETIMEDOUT, "the driver in %s has stopped or hangs; restart it", now->dir);
+    (void)fputs("ok\n", body);
+    return 0;
+}
+
+static const char plain[] = "text/plain; charset=utf-8";
+
+static const struct route {
+    const char *path, *type;
+    int (*write)(struct lgn_http *http, FILE *body);
+} routes[] = {
+    {"/", "text/html; charset=utf-8", write_page},
+    {"/state.json", "application/json", write_state},
+    {"/metrics", "text/plain; version=0.0.4; charset=utf-8", write_metrics},
+    {"/healthz", plain, write_health},
+};
+
+struct reply {
+    const struct lgn_mhd *mhd;
+    struct MHD_Connection *connection;
+};
+
+static enum MHD_Result send_body(struct reply to, unsigned status, const char *type,
+                                 const char *body, size_t length)
+{
+    const char *const headers[][2] = {
+        {"Content-Type", type},
+        {"Allow", "GET, HEAD"},
+        {"Cache-Control", "no-store"},
+        {"X-Content-Type-Options", "nosniff"},
+        {"Content-Security-Policy", "default-src 'none'; script-src 'unsafe-inline'; "
+                                    "style-src 'unsafe-inline'; connect-src 'self'; img-src data:"},
+    };
+    struct MHD_Response *response =
+        to.mhd->create_response_from_buffer(length, (void *)body, MHD_RESPMEM_MUST_COPY);
+    if (!response)
+        return MHD_NO;
+    enum MHD_Result result = MHD_YES;
+    for (size_t i = 0; result == MHD_YES && i < LGN_COUNT_OF(headers); i++)
+        result = to.mhd->add_response_header(response, headers[i][0], headers[i][1]);
+    if (result == MHD_YES)
+        result = to.mhd->queue_response(to.connection, status, response);
+    to.mhd->destroy_response(response);
+    return result;
+}
+
+static enum MHD_Result send_text(struct reply to, unsigned status, const char *text)
+{
+    return send_body(to, status, plain, text, strlen(text));
+}
+
+static enum MHD_Result serve(struct lgn_http *http, struct reply to, const struct route *route)
+{
+    char *body = NULL;
+    size_t length = 0;
+    FILE *stream = open_memstream(&body, &length);
+    if (!stream)
+        return MHD_NO;
+    int rc = route->write(http, stream);
+    const bool is_whole = !ferror(stream);
+    if (fclose(stream) != 0 || !is_whole)
+        rc = lgn_fail_no_memory();
+    const enum MHD_Result result = rc < 0
+                                       ? send_text(to, MHD_HTTP_SERVICE_UNAVAILABLE, lgn_errmsg())
+                                       : send_body(to, MHD_HTTP_OK, route->type, body, length);
+    free(body);
+    return result;
+}
+
+/* NOLINTBEGIN(readability-non-const-parameter): the library fixes the signature. */
+static enum MHD_Result on_request(void *context, struct MHD_Connection *connection,
+                                  const char *path, const char *method, const char *version,
+                                  const char *upload, size_t *upload_length, void **request)
+{
+    (void)version, (void)upload, (void)upload_length, (void)request;
+    struct lgn_http *http = context;
+    const struct reply to = {&http->mhd, connection};
+    if (strcmp(method, "GET") != 0 && strcmp(method, "HEAD") != 0)
+        return send_text(to, MHD_HTTP_METHOD_NOT_ALLOWED, "This server is read-only; use GET.\n");
+    for (size_t i = 0; i < LGN_COUNT_OF(routes); i++)
+        if (strcmp(path, routes[i].path) == 0)
+            return serve(http, to, &routes[i]);
+    return send_text(to, MHD_HTTP_NOT_FOUND, "No such page; try /, /metrics or /healthz.\n");
+}
+/* NOLINTEND(readability-non-const-parameter) */
+
+/* Returns the socket. The library could open it, but would not say why that failed. */
+static int listen_on(const struct lgn_http_config *config, int *port)
+{
+    union {
+        struct sockaddr any;
+        struct sockaddr_in v4;
+        struct sockaddr_in6 v6;
+    } bound = {.v6 = {0}};
+    const bool is_v6 = config->address->sa_family == AF_INET6;
+    socklen_t length = is_v6 ? sizeof bound.v6 : sizeof bound.v4;
+    const int yes = 1;
+    const int listener =
+        socket(config->address->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (listener >= 0 && setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes) == 0 &&
+        bind(listener, config->address, length) == 0 && listen(listener, SOMAXCONN) == 0 &&
+        getsockname(listener, &bound.any, &length) == 0) {
+        *port = ntohs(is_v6 ? bound.v6.sin6_port : bound.v4.sin_port);
+        return listener;
+    }
+    const int rc = lgn_fail(lgn_errno(), "cannot serve HTTP on %s: %s; change --http",
+                            config->address_text, strerror(errno));
+    if (listener >= 0)
+        close(listener);
+    return rc;
+}
+
+static int start_daemon(struct lgn_http *http, const struct lgn_http_config *config)
+{
+    const int listener = listen_on(config, &http->port);
+    if (listener < 0)
+        return listener;
+    /* The library's thread inherits this mask, which leaves signals to the program's threads. */
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    http->daemon = http->mhd.start_daemon(
+        MHD_USE_AUTO_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL, on_request, http,
+        MHD_OPTION_LISTEN_SOCKET, listener, MHD_OPTION_CONNECTION_LIMIT, (unsigned)CONNECTIONS_MAX,
+        MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)SILENCE_TIMEOUT_S, MHD_OPTION_END);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    /* Whether a failed start has closed the socket is not defined, so it is left alone. */
+    return http->daemon ? 0
+                        : lgn_fail(-EAGAIN, "cannot start the HTTP thread; check the limits on "
+                                            "threads, open files and memory");
+}
+
+int lgn_http_start(struct lgn_http **http, const struct lgn_http_config *config)
+{
+    struct lgn_http *made = calloc(1, sizeof *made);
+    if (!made)
+        return lgn_fail_no_memory();
+    made->check_health = config->check_health;
+    made->context = config->context;
+    made->watch.dir = config->dir;
+    made->watch.driver_timeout_ns = DRIVER_TIMEOUT_NS;
+    int rc =
+        config->archive_dir ? lgn_path_absolute(made->watch.archive_dir, config->archive_dir) : 0;
+    if (rc == 0)
+        rc = lgn_mhd_load(&made->mhd);
+    if (rc == 0)
+        rc = start_daemon(made, config);
+    if (rc == 0)
+        *http = made;
+    else
+        free(made);
+    return rc;
+}
+
+int lgn_http_port(const struct lgn_http *http)
+{
+    return http->port;
+}
+
+void lgn_http_stop(struct lgn_http *http)
+{
+    if (!http)
+        return;
+    http->mhd.stop_daemon(http->daemon);
+    lgn_watch_free(&http->watch);
+    lgn_shelf_free(&http->shelf);
+    free(http);
+}

@@ -1,0 +1,193 @@
+#include "monitor/http/metrics.h"
+
+#include <inttypes.h>
+
+#include "base/text.h"
+
+/* Prometheus names every counter, and nothing else, with this ending. */
+static void begin_family(FILE *out, const char *name, const char *help)
+{
+    const char *ending = strrchr(name, '_');
+    const bool is_counter = ending && strcmp(ending, "_total") == 0;
+    (void)fprintf(out, "# HELP longeron_%s %s\n# TYPE longeron_%s %s\n", name, help, name,
+                  is_counter ? "counter" : "gauge");
+}
+
+static void write_value(FILE *out, const char *name, const char *help, int64_t value)
+{
+    begin_family(out, name, help);
+    (void)fprintf(out, "longeron_%s %" PRId64 "\n", name, value);
+}
+
+static void write_text_label(FILE *out, const char *name, const char *raw)
+{
+    char text[2048];
+    (void)fprintf(out, ",%s=\"", name);
+    for (const char *at = lgn_escape(lgn_span_of(raw), text, sizeof text); *at; at++) {
+        if (*at == '"' || *at == '\\')
+            (void)putc('\\', out);
+        (void)putc(*at, out);
+    }
+    (void)putc('"', out);
+}
+
+struct total {
+    int32_t id; /* Of a system counter, or of a type. */
+    const char *name, *help;
+};
+
+static const struct total system_totals[] = {
+    {LGN_SYS_BYTES_SENT, "sent_bytes_total", "Bytes sent over UDP."},
+    {LGN_SYS_BYTES_RECEIVED, "received_bytes_total", "Bytes received over UDP."},
+    {LGN_SYS_NAKS_SENT, "naks_sent_total", "Requests for lost data that this driver made."},
+    {LGN_SYS_NAKS_RECEIVED, "naks_received_total", "Requests for lost data that it got."},
+    {LGN_SYS_RETRANSMITTED_BYTES, "retransmitted_bytes_total", "Bytes sent again."},
+    {LGN_SYS_GAP_FILLS, "gap_fills_total", "Gaps given up on, in unreliable streams."},
+    {LGN_SYS_INVALID_PACKETS, "invalid_packets_total", "Datagrams dropped as malformed."},
+    {LGN_SYS_SHORT_SENDS, "short_sends_total", "Sends that found the socket buffer full."},
+    {LGN_SYS_SENDER_LIMITS, "sender_limits_total", "Times that flow control stopped the sender."},
+    {LGN_SYS_CLIENT_TIMEOUTS, "client_timeouts_total", "Clients released for their silence."},
+    {LGN_SYS_UNBLOCKED_PUBLICATIONS, "unblocked_publications_total",
+     "Holes padded after a publisher died in the middle of a message."},
+    {LGN_SYS_ERRORS, "driver_errors_total", "Errors in the driver, refused commands included."},
+    {LGN_SYS_BYTES_MAPPED, "mapped_bytes", "Size of the driver's files in shared memory."},
+};
+
+static const struct total archive_totals[] = {
+    {LGN_TYPE_ARCHIVE_ERRORS, "archive_errors_total", "Errors in the archive."},
+    {LGN_TYPE_ARCHIVE_CONTROL_SESSIONS, "archive_control_sessions", "Open control sessions."},
+    {LGN_TYPE_ARCHIVE_RECORDINGS, "archive_recordings", "Active recordings."},
+    {LGN_TYPE_ARCHIVE_REPLAYS, "archive_replays", "Active replays."},
+    {LGN_TYPE_RECORDER_BYTES, "archive_written_bytes_total", "Bytes recorded."},
+    {LGN_TYPE_REPLAYER_BYTES, "archive_read_bytes_total", "Bytes read for replays."},
+    {LGN_TYPE_RETENTION_FILES, "retention_files_total", "Files that retention rules deleted."},
+    {LGN_TYPE_RETENTION_BYTES, "retention_bytes_total", "Bytes that retention rules deleted."},
+};
+
+static void write_server(const struct lgn_watch *watch, FILE *out)
+{
+    const struct lgn_snapshot *now = &watch->now;
+    begin_family(out, "build_info", "The version, as a label.");
+    (void)fputs("longeron_build_info{version=\"" LGN_VERSION "\"} 1\n", out);
+    write_value(out, "start_time_seconds", "When the driver started.", now->start_epoch_ms / 1000);
+    write_value(out, "clients", "Clients of the driver.", (int64_t)now->clients.count);
+    write_value(out, "memory_free_bytes", "Free shared memory.", watch->memory.free);
+    write_value(out, "memory_size_bytes", "Size of the shared memory.", watch->memory.total);
+    for (size_t i = 0; i < LGN_COUNT_OF(system_totals); i++) {
+        const struct total *row = &system_totals[i];
+        const struct lgn_seen_counter *counter = lgn_list_at(&now->counters, (size_t)row->id);
+        if (counter && counter->is.type_id == LGN_TYPE_SYSTEM)
+            write_value(out, row->name, row->help, counter->is.value);
+    }
+    if (!*watch->archive_dir)
+        return;
+    write_value(out, "disk_free_bytes", "Free space for the archive.", watch->disk.free);
+    write_value(out, "disk_size_bytes", "Size of the archive's file system.", watch->disk.total);
+    for (size_t i = 0; i < LGN_COUNT_OF(archive_totals); i++)
+        write_value(out, archive_totals[i].name, archive_totals[i].help,
+                    lgn_snapshot_total(now, archive_totals[i].id));
+}
+
+/* Leaves the braces open. The registration id keeps apart streams that are otherwise alike. */
+static void begin_stream_sample(FILE *out, const char *name, const struct lgn_seen_stream *stream)
+{
+    (void)fprintf(out,
+                  "longeron_%s{kind=\"%s\",registration_id=\"%" PRId64
+                  "\",stream_id=\"%d\",session_id=\"%d\"",
+                  name, stream->is_image ? "image" : "publication", stream->registration_id,
+                  stream->stream_id, stream->session_id);
+    write_text_label(out, "channel", stream->channel);
+}
+
+static void end_sample(FILE *out, int64_t value)
+{
+    (void)fprintf(out, "} %" PRId64 "\n", value);
+}
+
+static int64_t position_of(const struct lgn_flow *flow)
+{
+    return flow->stream->position;
+}
+
+static int64_t lag_of(const struct lgn_flow *flow)
+{
+    return flow->lag;
+}
+
+static int64_t naks_of(const struct lgn_flow *flow)
+{
+    return flow->stream->naks;
+}
+
+static int64_t is_unheard(const struct lgn_flow *flow)
+{
+    return flow->hold == LGN_HOLD_NO_SUBSCRIBER;
+}
+
+static int64_t is_held_up(const struct lgn_flow *flow)
+{
+    return flow->hold == LGN_HOLD_SUBSCRIBER || flow->hold == LGN_HOLD_RECEIVER;
+}
+
+static const struct {
+    const char *name, *help;
+    int64_t (*read)(const struct lgn_flow *flow);
+} stream_families[] = {
+    {"stream_position_bytes_total", "Position published, or received without a gap.", position_of},
+    {"stream_lag_bytes", "How far the slowest subscriber, or the sender, is behind.", lag_of},
+    {"stream_naks_total", "Requests for lost data, received or sent.", naks_of},
+    {"stream_unsubscribed", "1 if a publication has no subscriber.", is_unheard},
+    {"stream_held_up", "1 if a subscriber or the network is half a window behind.", is_held_up},
+};
+
+static void write_streams(const struct lgn_watch *watch, FILE *out)
+{
+    const struct lgn_flow *flow;
+    for (size_t i = 0; i < LGN_COUNT_OF(stream_families); i++) {
+        begin_family(out, stream_families[i].name, stream_families[i].help);
+        LGN_FLOW_EACH (flow, watch) {
+            begin_stream_sample(out, stream_families[i].name, flow->stream);
+            end_sample(out, stream_families[i].read(flow));
+        }
+    }
+    begin_family(out, "subscriber_lag_bytes", "How far a subscriber is behind its stream.");
+    const struct lgn_seen_subscriber *subscriber;
+    LGN_FLOW_EACH (flow, watch)
+        LGN_LIST_EACH (subscriber, &flow->stream->subscribers) {
+            begin_stream_sample(out, "subscriber_lag_bytes", flow->stream);
+            (void)fprintf(out, ",subscription_id=\"%" PRId64 "\"", subscriber->subscription_id);
+            write_text_label(out, "client", subscriber->client ? subscriber->client->name : "");
+            end_sample(out, flow->stream->position - subscriber->position);
+        }
+}
+
+static void write_recording(FILE *out, const char *name, const struct lgn_seen_recording *recording,
+                            int64_t value)
+{
+    (void)fprintf(
+        out, "longeron_%s{archive_id=\"%" PRId64 "\",recording_id=\"%" PRId64 "\",stream_id=\"%d\"",
+        name, recording->archive_id, recording->id, recording->stream_id);
+    write_text_label(out, "channel", recording->channel);
+    end_sample(out, value);
+}
+
+static void write_recordings(const struct lgn_snapshot *now, FILE *out)
+{
+    static const char recorded[] = "recording_position_bytes_total";
+    static const char durable[] = "recording_durable_bytes_total";
+    const struct lgn_seen_recording *recording;
+    begin_family(out, recorded, "Position that would survive a crash of the server.");
+    LGN_LIST_EACH (recording, &now->recordings)
+        write_recording(out, recorded, recording, recording->recorded);
+    begin_family(out, durable, "Position that would survive a power cut.");
+    LGN_LIST_EACH (recording, &now->recordings)
+        if (recording->durable != LGN_SEEN_NONE)
+            write_recording(out, durable, recording, recording->durable);
+}
+
+void lgn_metrics_write(const struct lgn_watch *watch, FILE *out)
+{
+    write_server(watch, out);
+    write_streams(watch, out);
+    write_recordings(&watch->now, out);
+}

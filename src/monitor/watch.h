@@ -1,0 +1,71 @@
+/* Successive snapshots of one server, for what only time can tell: rates, and whether a stream
+ * stays held up.
+ *
+ * Invariant: `flows` describes the streams of `now`, in the same order. Thread: any one.
+ */
+#pragma once
+
+#include "base/bits.h"
+#include "monitor/snapshot.h"
+
+enum lgn_hold {
+    LGN_HOLD_NONE,
+    LGN_HOLD_NO_SUBSCRIBER,
+    LGN_HOLD_SUBSCRIBER, /* The slowest one, which may be the recorder. */
+    LGN_HOLD_RECEIVER,   /* The far side of the network allows no more. */
+};
+
+struct lgn_flow {
+    const struct lgn_seen_stream *stream;
+    const struct lgn_seen_subscriber *slowest; /* NULL if there is none. */
+    int64_t lag;                               /* Of the slowest subscriber, or of the sender. */
+    int64_t rate, slowest_rate;                /* Bytes a second, since the look before. */
+    int64_t naks;                              /* Since the look before. */
+    bool is_control; /* It carries an archive's requests or answers: dull while it flows. */
+    enum lgn_hold hold;
+    int64_t held_ns; /* For how long every look has found this hold. */
+};
+
+struct lgn_space {
+    int64_t free, total; /* Both are 0 if unknown. */
+};
+
+/* Zero it, and set the first three. */
+struct lgn_watch {
+    const char *dir;            /* NULL: the default. */
+    char archive_dir[PATH_MAX]; /* Empty if there is none, or it is unknown. */
+    int64_t driver_timeout_ns;
+
+    struct lgn_snapshot now;
+    int64_t looked_ns;
+    struct lgn_flow *flows;
+    size_t flow_count;
+    struct lgn_space memory, disk;
+    int64_t recording_rate; /* Of all recordings together. */
+};
+
+/* Takes the next snapshot. After a failure the watch is empty, and may look again. */
+int lgn_watch_look(struct lgn_watch *watch);
+void lgn_watch_free(struct lgn_watch *watch);
+
+/* Also looks for an archive in the driver's process, while no archive directory is known. */
+int lgn_watch_look_around(struct lgn_watch *watch);
+
+/* Sets `flow`, a pointer that the caller declares. */
+#define LGN_FLOW_EACH(flow, watch)                                                                 \
+    for (size_t flow##_index = 0;                                                                  \
+         flow##_index < (watch)->flow_count && ((flow) = &(watch)->flows[flow##_index]);           \
+         flow##_index++)
+
+/* Whether the client is an archive, Longeron's or stock's, by the name that it gives. */
+bool lgn_seen_is_archive(const struct lgn_seen_client *client);
+
+/* An archive also subscribes to its control streams. */
+bool lgn_seen_is_recorder(const struct lgn_snapshot *snapshot, const struct lgn_seen_stream *stream,
+                          const struct lgn_seen_subscriber *subscriber);
+
+/* Writes: client 7 "risk" (process 123). */
+const char *lgn_seen_client_text(const struct lgn_seen_client *client, char *text, size_t capacity);
+
+/* The sum of the counters of one type. */
+int64_t lgn_snapshot_total(const struct lgn_snapshot *snapshot, int32_t type_id);
