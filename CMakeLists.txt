@@ -1,0 +1,96 @@
+cmake_minimum_required(VERSION 3.18)
+project(longeron VERSION 0.1.0 LANGUAGES C)
+
+option(LONGERON_TESTS "Build the tests, examples and benchmark programs" OFF)
+option(LONGERON_CLIENT_ONLY "Build only liblongeron, which needs nothing but libc" OFF)
+option(LONGERON_WERROR "Treat warnings as errors" OFF)
+set(LONGERON_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_FLAGS_RELEASE "-O2 -g")
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+add_compile_definitions(_GNU_SOURCE)
+# Frames and records in shared memory are read through several types.
+add_compile_options(-fno-strict-aliasing -fno-semantic-interposition)
+add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wundef -Wvla
+                    -Wstrict-prototypes -Wmissing-prototypes)
+if(LONGERON_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(LONGERON_SANITIZE)
+  add_compile_options(-O1 -fsanitize=${LONGERON_SANITIZE} -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${LONGERON_SANITIZE})
+endif()
+
+function(longeron_sources variable)
+  list(TRANSFORM ARGN REPLACE "(.+)" "${PROJECT_SOURCE_DIR}/src/\\1/*.c")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${ARGN})
+  set(${variable} ${sources} PARENT_SCOPE)
+endfunction()
+
+# Each library comes shared and static: NAME_shared and NAME_static.
+add_custom_target(libraries)
+function(longeron_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "OBJECTS;NEEDS")
+  list(TRANSFORM arg_OBJECTS REPLACE "(.+)" "$<TARGET_OBJECTS:\\1>")
+  string(REPLACE "_" "-" file_name ${name})
+  add_library(${name}_shared SHARED ${arg_OBJECTS})
+  add_library(${name}_static STATIC ${arg_OBJECTS})
+  foreach(library ${name}_shared ${name}_static)
+    set_target_properties(${library} PROPERTIES OUTPUT_NAME ${file_name}
+                                                VERSION ${PROJECT_VERSION} SOVERSION 0)
+    target_include_directories(${library} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+    target_link_libraries(${library} PUBLIC Threads::Threads PRIVATE ${arg_NEEDS})
+    add_dependencies(libraries ${library})
+  endforeach()
+endfunction()
+
+find_package(Threads REQUIRED)
+longeron_sources(client_sources base wire shm client archive_client)
+add_library(client_objects OBJECT ${client_sources})
+target_include_directories(client_objects PUBLIC include src)
+longeron_library(longeron OBJECTS client_objects)
+
+if(NOT LONGERON_CLIENT_ONLY)
+  find_package(PkgConfig REQUIRED)
+  pkg_check_modules(SERVER_DEPS REQUIRED IMPORTED_TARGET liburing libisal jansson libsodium)
+  pkg_check_modules(TERMINAL REQUIRED IMPORTED_TARGET ncursesw)
+  pkg_check_modules(HTTP REQUIRED libmicrohttpd)
+
+  longeron_sources(server_sources driver store archive monitor server)
+  add_library(server_objects OBJECT ${server_sources})
+  target_include_directories(server_objects PUBLIC include src PRIVATE ${HTTP_INCLUDE_DIRS})
+  target_link_libraries(server_objects PUBLIC PkgConfig::SERVER_DEPS)
+  # Pages are embedded by the assembler, where the compiler's list of dependencies does not reach.
+  file(GLOB pages CONFIGURE_DEPENDS src/monitor/http/*.html)
+  set_source_files_properties(src/monitor/http/page.c PROPERTIES OBJECT_DEPENDS "${pages}")
+  # The server's library holds the client too, so a program links one.
+  longeron_library(longeron_server OBJECTS client_objects server_objects
+                                   NEEDS ${SERVER_DEPS_LINK_LIBRARIES} m ${CMAKE_DL_LIBS})
+
+  longeron_sources(cli_sources cli)
+  add_executable(longeron ${cli_sources})
+  target_include_directories(longeron PRIVATE src)
+  target_link_libraries(longeron PRIVATE longeron_server_static PkgConfig::SERVER_DEPS
+                                         PkgConfig::TERMINAL)
+endif()
+
+add_subdirectory(packaging)
+
+if(LONGERON_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+  add_executable(bench_client bench/client/main.c bench/client/flow.c)
+  target_include_directories(bench_client PRIVATE src)
+  target_link_libraries(bench_client PRIVATE longeron_static)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/examples/CMakeLists.txt)
+    add_subdirectory(examples)
+  endif()
+endif()

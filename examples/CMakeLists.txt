@@ -1,0 +1,5 @@
+# Outside this tree, each builds with: cc collector.c -llongeron
+foreach(example collector reader late_joiner)
+  add_executable(${example} ${example}.c)
+  target_link_libraries(${example} PRIVATE longeron_shared)
+endforeach()

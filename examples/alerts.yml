@@ -1,0 +1,57 @@
+# Example Prometheus alert rules. They assume a scrape job named "longeron".
+groups:
+  - name: longeron
+    rules:
+      - alert: LongeronDown
+        expr: up{job="longeron"} == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} does not answer."
+
+      - alert: LongeronStreamHeldUp
+        expr: longeron_stream_held_up == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "Stream {{ $labels.stream_id }} waits for a slow reader. Run longeron doctor."
+
+      - alert: LongeronStreamUnsubscribed
+        expr: longeron_stream_unsubscribed == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Stream {{ $labels.stream_id }} has no subscriber. Run longeron doctor."
+
+      - alert: LongeronPacketLoss
+        expr: rate(longeron_retransmitted_bytes_total[5m]) / rate(longeron_sent_bytes_total[5m]) > 0.01
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} sends more than 1% of its data again."
+
+      - alert: LongeronSyncStalled
+        expr: longeron_recording_durable_bytes_total < longeron_recording_position_bytes_total offset 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Recording {{ $labels.recording_id }} holds data a minute old that is not on disk."
+
+      - alert: LongeronDiskFilling
+        expr: predict_linear(longeron_disk_free_bytes[1h], 4 * 3600) < 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "The archive's disk on {{ $labels.instance }} will be full within four hours."
+
+      - alert: LongeronSharedMemoryLow
+        expr: longeron_memory_free_bytes / longeron_memory_size_bytes < 0.1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} may soon refuse new streams."
+
+      - alert: LongeronErrors
+        expr: increase(longeron_driver_errors_total[5m]) > 0 or increase(longeron_archive_errors_total[5m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has logged errors. Run longeron errors."

@@ -1,0 +1,128 @@
+#include "cli/client/history.h"
+
+#include "base/text.h"
+#include "cli/io/cursor.h"
+#include "cli/io/signals.h"
+#include "cli/io/terminal.h"
+
+enum { BATCH = 1024 };
+
+/* A crash repeats at most this much. Each save costs a sync or two. */
+#define SAVE_INTERVAL_NS (250 * LGN_MS)
+
+struct reader {
+    struct lgn_catch_up *catch_up;
+    struct lgn_cli_output *output;
+    struct lgn_cli_cursor *cursor; /* May be NULL. */
+    int64_t saved_count, save_due_ns;
+    enum lgn_catch_up_state state;
+};
+
+static int flush_and_save(struct reader *reader)
+{
+    const int rc = lgn_cli_output_flush(reader->output);
+    if (rc < 0 || !reader->cursor || reader->saved_count == reader->output->count)
+        return rc;
+    int64_t recording_id, position;
+    lgn_catch_up_cursor(reader->catch_up, &recording_id, &position);
+    reader->saved_count = reader->output->count;
+    const int saved = lgn_cli_cursor_save(reader->cursor, recording_id, position);
+    reader->save_due_ns = lgn_monotonic_ns() + SAVE_INTERVAL_NS;
+    return saved;
+}
+
+/* Explains a silence, once. */
+static void note_state(struct reader *reader)
+{
+    const enum lgn_catch_up_state state = lgn_catch_up_state(reader->catch_up);
+    if (state != reader->state && state == LGN_CATCH_UP_WAITING)
+        lgn_cli_hint("Waiting for a recording of the stream.");
+    if (state != reader->state && state == LGN_CATCH_UP_CONNECTING)
+        lgn_cli_hint("Waiting for the server.");
+    reader->state = state;
+}
+
+static int idle(struct reader *reader)
+{
+    if (lgn_cli_output_flush(reader->output) < 0 ||
+        lgn_catch_up_wait(reader->catch_up, LGN_CLI_NAP_NS) == 0)
+        return reader->output->failure;
+    note_state(reader);
+    return lgn_cli_output_check(reader->output);
+}
+
+static int print(struct reader *reader, int64_t count)
+{
+    struct lgn_cli_output *output = reader->output;
+    int rc = 0;
+    while (rc >= 0 && output->failure == 0 && output->count < count && !lgn_cli_is_interrupted()) {
+        rc = lgn_catch_up_poll(reader->catch_up, lgn_cli_output_message, output,
+                               (int)lgn_min(count - output->count, BATCH));
+        if (rc == 0)
+            rc = idle(reader);
+        if (rc >= 0 && reader->cursor && lgn_monotonic_ns() >= reader->save_due_ns)
+            rc = flush_and_save(reader);
+    }
+    char cause[LGN_ERROR_TEXT_MAX];
+    lgn_format(cause, sizeof cause, "%s", lgn_errmsg());
+    const int saved = flush_and_save(reader);
+    return rc < 0 ? lgn_fail(rc, "%s", cause) : saved;
+}
+
+/* A new cursor takes the time given, since "10m" would mean a later one at the next run. */
+static int start_at_cursor(struct lgn_cli_cursor *cursor, struct lgn_catch_up_options *options)
+{
+    if (!cursor->has_place)
+        return options->since_epoch_ms > 0
+                   ? lgn_cli_cursor_save(cursor, LGN_CURSOR_AT_TIME, options->since_epoch_ms)
+                   : 0;
+    const bool is_time = cursor->recording_id == LGN_CURSOR_AT_TIME;
+    options->since_epoch_ms = is_time ? cursor->position : 0;
+    options->recording_id = is_time ? 0 : cursor->recording_id;
+    options->position = is_time ? 0 : cursor->position;
+    return 0;
+}
+
+static int open_catch_up(struct reader *reader, struct lgn_cli_link *link,
+                         const struct lgn_cli_history *history)
+{
+    struct lgn_archive_options archive;
+    const int rc = lgn_cli_prepare_archive(link, &archive);
+    if (rc < 0)
+        return rc;
+    /* The link has shown that a server is there. The catch-up has a client of its own. */
+    lgn_disconnect(link->client);
+    link->client = NULL;
+
+    const struct lgn_client_options client = lgn_cli_client_options(link);
+    struct lgn_catch_up_options *options =
+        LGN_CATCH_UP_OPTIONS(.client = &client, .archive = &archive,
+                             .channel = history->stream.channel, .stream_id = history->stream.id,
+                             .since_epoch_ms = history->since_epoch_ms,
+                             .flags = history->replay_only || link->embedded.server
+                                          ? LGN_CATCH_UP_REPLAY_ONLY
+                                          : 0);
+    const int started = reader->cursor ? start_at_cursor(reader->cursor, options) : 0;
+    return started < 0 ? started : lgn_catch_up_open(&reader->catch_up, options);
+}
+
+int lgn_cli_print_history(struct lgn_cli_link *link, const struct lgn_cli_history *history,
+                          struct lgn_cli_output *output)
+{
+    struct lgn_uri channel;
+    struct lgn_cli_cursor cursor = {0};
+    int rc = lgn_uri_parse(&channel, lgn_span_of(history->stream.channel));
+    if (rc == 0 && history->cursor_path)
+        rc = lgn_cli_cursor_open(&cursor, history->cursor_path, &channel, history->stream.id);
+    if (rc < 0)
+        return rc;
+
+    struct reader reader = {.output = output, .cursor = history->cursor_path ? &cursor : NULL};
+    rc = open_catch_up(&reader, link, history);
+    if (rc == 0)
+        rc = print(&reader, history->count);
+    lgn_catch_up_close(reader.catch_up);
+    if (reader.cursor)
+        lgn_cli_cursor_close(&cursor);
+    return rc;
+}

@@ -1,0 +1,75 @@
+/* A command's connection to a driver, and through it to an archive, as its flags ask. */
+#pragma once
+
+#include "base/clock.h"
+#include "cli/client/login.h"
+#include "cli/client/scratch.h"
+#include "cli/command.h"
+#include "wire/uri.h"
+
+#define LGN_CLI_TIMEOUT_NS (10 * LGN_SECOND)
+
+/* clang-format off */
+#define LGN_CLI_DIR_OPTION                                                                         \
+    {"dir", "DIR", "The driver's directory. Default: $AERON_DIR, or /dev/shm/aeron-USER."}
+#define LGN_CLI_DRIVER_OPTIONS                                                                     \
+    LGN_CLI_DIR_OPTION,                                                                            \
+    {"timeout", "TIME", "How long to wait for each answer. Default: 10s."}
+#define LGN_CLI_EMBED_OPTION                                                                       \
+    {"embed", NULL, "If no driver runs here, use one inside this command. For UDP only."}
+#define LGN_CLI_ARCHIVE_OPTIONS                                                                    \
+    LGN_CLI_DRIVER_OPTIONS,                                                                        \
+    {"archive", "HOST:PORT", "A remote archive, or its control channel. Needs no driver here."},   \
+    {"control-stream", "N", "The archive's control stream id. Default: 10."},                      \
+    {"response-channel", "CHANNEL", "Where the archive answers. Default: any port that faces it."},\
+    {"login-file", "FILE", "Holds user:secret for the archive. Default: $LONGERON_LOGIN does."},   \
+    {"user", "NAME", "Log in as this user, and ask for the secret."}
+/* clang-format on */
+
+/* Zero, with `arguments` set, is a link that is not connected. */
+struct lgn_cli_link {
+    const struct lgn_cli_arguments *arguments;
+    int64_t timeout_ns;
+    struct lgn_cli_scratch_server embedded;
+    struct lgn_client *client;
+    struct lgn_archive *archive;
+    struct lgn_cli_login login;
+    char name[64], control_channel[LGN_URI_MAX + 1];
+
+    /* Set these before connecting. Each gets the link as its context. */
+    void (*on_signal)(void *link, const struct lgn_signal *signal);
+    void (*on_error)(void *link, int64_t request_id, int code, const char *text);
+};
+
+/* With --archive, --archive-dir or --embed, it embeds a driver if none runs here. */
+int lgn_cli_connect(struct lgn_cli_link *link);
+
+/* Takes in the credentials that the flags name, unless that is done. */
+int lgn_cli_read_login(struct lgn_cli_link *link);
+
+/* Does both of those, unless they are done, and gives the options that the flags ask for. */
+int lgn_cli_prepare_archive(struct lgn_cli_link *link, struct lgn_archive_options *options);
+
+/* Prepares, and then opens the link's own session. */
+int lgn_cli_connect_archive(struct lgn_cli_link *link);
+
+/* For a second client or session beside a link that has connected. They borrow its text. */
+struct lgn_client_options lgn_cli_client_options(const struct lgn_cli_link *link);
+struct lgn_archive_options lgn_cli_session_options(const struct lgn_cli_link *link,
+                                                   const struct lgn_cli_login *login);
+
+/* Opens a session on the link's driver, and gives up at Ctrl-C. */
+int lgn_cli_open_session(struct lgn_cli_link *link, const struct lgn_archive_options *options,
+                         struct lgn_archive **archive);
+
+/* Ends whatever is open, and returns `result` with its message kept. It can be connected again. */
+int lgn_cli_disconnect(struct lgn_cli_link *link, int result);
+
+/* Fails, with the reason, if the command has been interrupted or the link has broken. */
+int lgn_cli_check(struct lgn_cli_link *link);
+
+/* Fails for a channel that nobody could share with an embedded driver. */
+int lgn_cli_check_reach(const struct lgn_cli_link *link, const struct lgn_uri *channel);
+
+/* Turns the HOST:PORT that `flag` was given into a control channel. */
+int lgn_cli_control_channel(const char *flag, const char *text, char channel[LGN_URI_MAX + 1]);

@@ -1,0 +1,94 @@
+#include <stdio.h>
+
+#include "cli/client/watching.h"
+#include "cli/io/report.h"
+#include "cli/io/signals.h"
+#include "monitor/diagnosis/diagnosis.h"
+#include "shm/cnc.h"
+
+enum { LOOKS = 8 };
+
+/* Looks until `duration_ns` lies between the first look and the last, or the driver has gone. */
+static int observe(struct lgn_watch *watch, int64_t duration_ns)
+{
+    int rc = lgn_watch_look_around(watch);
+    for (int look = 0; look < LOOKS && rc == 0 && watch->now.is_running; look++) {
+        rc = lgn_cli_pause(duration_ns / LOOKS + 1);
+        if (rc == 0)
+            rc = lgn_watch_look(watch);
+    }
+    return rc;
+}
+
+static json_t *finding_to_json(const void *item)
+{
+    const struct lgn_finding *finding = item;
+    return json_pack("{ss so so}", "kind", finding->kind, "problem",
+                     lgn_cli_json_text(finding->problem), "remedy",
+                     lgn_cli_json_text(finding->remedy));
+}
+
+static void print_findings(const struct lgn_diagnosis *diagnosis)
+{
+    const struct lgn_snapshot *snapshot = &diagnosis->watch->now;
+    const struct lgn_finding *finding;
+    LGN_LIST_EACH (finding, &diagnosis->findings) {
+        lgn_cli_print("Problem: %s", finding->problem);
+        lgn_cli_print("Remedy:  %s", finding->remedy);
+        if (finding_index + 1 < diagnosis->findings.count)
+            putchar('\n');
+    }
+    if (diagnosis->findings.count == 0)
+        lgn_cli_print(
+            "Nothing is wrong with the driver in %s. Streams: %zu. Active recordings: %zu.",
+            snapshot->dir, snapshot->streams.count, snapshot->recordings.count);
+}
+
+static int run(const struct lgn_cli_arguments *arguments)
+{
+    struct lgn_watch watch;
+    struct lgn_diagnosis diagnosis = {
+        .watch = &watch, .patience_ns = 2 * LGN_SECOND, .searches_processes = true};
+    int rc = lgn_cli_watch_options(arguments, &watch, "for", &diagnosis.patience_ns);
+    if (rc < 0)
+        return rc;
+
+    char default_dir[PATH_MAX];
+    lgn_default_dir(default_dir);
+    const char *dir = watch.dir ? watch.dir : default_dir;
+    rc = observe(&watch, diagnosis.patience_ns);
+    if (rc == 0)
+        rc = lgn_diagnose(&diagnosis);
+    else if (rc == -ENOENT)
+        lgn_diagnosis_add(&diagnosis, "dead-server",
+                          "Start one with `longeron serve`, or name its directory with --dir.",
+                          "No driver runs in %s.", dir);
+    const bool has_findings = diagnosis.findings.count > 0;
+    if (rc == 0 || has_findings) {
+        if (lgn_cli_option(arguments, "json"))
+            rc = lgn_cli_print_json(lgn_cli_json_array(&diagnosis.findings, finding_to_json));
+        else
+            print_findings(&diagnosis);
+    }
+    lgn_diagnosis_free(&diagnosis);
+    lgn_watch_free(&watch);
+    return has_findings ? LGN_CLI_FAILED : rc;
+}
+
+const struct lgn_cli_command lgn_doctor_command = {
+    .name = "doctor",
+    .operands = "",
+    .summary = "Say why a stream is stuck, and what to do about it.",
+    .details = "It watches a driver, which may be stock Aeron's, and changes nothing. It exits "
+               "with 1 if something is wrong.",
+    .example = "longeron doctor",
+    .options =
+        {
+            {"for", "TIME",
+             "How long to watch. A stream counts as stuck only if it is held up "
+             "throughout. Default: 2s."},
+            LGN_CLI_JSON_OPTION,
+            LGN_CLI_WATCH_OPTIONS,
+        },
+    .run = run,
+};

@@ -1,0 +1,78 @@
+#include "monitor/errors.h"
+
+#include "cli/client/link.h"
+#include "cli/io/report.h"
+#include "cli/io/terminal.h"
+#include "monitor/snapshot.h"
+
+static json_t *to_json(const void *item)
+{
+    const struct lgn_seen_error *error = item;
+    return json_pack(
+        "{ss sI so so so}", "origin", error->origin, "count", LGN_JSON_INT(error->count),
+        "first_time", lgn_cli_json_time(error->first_epoch_ms), "last_time",
+        lgn_cli_json_time(error->last_epoch_ms), "text", lgn_cli_json_text(error->text));
+}
+
+/* Stock's errors are stack traces. Each line is indented, so none can pass for a heading. */
+static void print_error(const struct lgn_seen_error *error)
+{
+    if (error->count == 1)
+        lgn_cli_print("%s  %s, once", lgn_cli_time(error->last_epoch_ms).text, error->origin);
+    else
+        lgn_cli_print("%s  %s, %s times since %s", lgn_cli_time(error->last_epoch_ms).text,
+                      error->origin, lgn_cli_count(error->count).text,
+                      lgn_cli_time(error->first_epoch_ms).text);
+    for (const char *line = error->text; *line; line += strspn(line, "\n\t")) {
+        const size_t length = strcspn(line, "\n");
+        lgn_cli_print("    %.*s", (int)length, line);
+        line += length;
+    }
+}
+
+static int print_errors(const struct lgn_cli_arguments *arguments, const struct lgn_list *errors)
+{
+    if (lgn_cli_option(arguments, "json"))
+        return lgn_cli_print_json(lgn_cli_json_array(errors, to_json));
+    const struct lgn_seen_error *error;
+    LGN_LIST_EACH (error, errors)
+        print_error(error);
+    if (errors->count == 0)
+        lgn_cli_hint("No errors.");
+    return 0;
+}
+
+static int run(const struct lgn_cli_arguments *arguments)
+{
+    const char *archive_dir = lgn_cli_option(arguments, "archive-dir");
+    if (archive_dir && lgn_cli_option(arguments, "dir"))
+        return lgn_fail(LGN_CLI_USAGE,
+                        "give --dir for the driver's errors or --archive-dir for the "
+                        "archive's, not both");
+    struct lgn_snapshot snapshot = {0};
+    int rc = archive_dir ? lgn_errors_of_archive(&snapshot.errors, archive_dir)
+                         : lgn_snapshot_take(&snapshot, lgn_cli_option(arguments, "dir"),
+                                             LGN_CLI_TIMEOUT_NS);
+    if (rc == 0)
+        rc = print_errors(arguments, &snapshot.errors);
+    if (rc == 0 && !archive_dir && !snapshot.is_running)
+        rc = -ECONNREFUSED;
+    lgn_snapshot_free(&snapshot);
+    return rc;
+}
+
+const struct lgn_cli_command lgn_errors_command = {
+    .name = "errors",
+    .operands = "",
+    .summary = "Show the distinct errors that a driver or an archive has logged.",
+    .details = "It only reads files, which may be stock Aeron's. For a driver that has stopped or "
+               "died it shows them too, and exits with 1.",
+    .example = "longeron errors --archive-dir aeron-archive",
+    .options =
+        {
+            {"archive-dir", "DIR", "Show this archive's errors, rather than the driver's."},
+            LGN_CLI_JSON_OPTION,
+            LGN_CLI_DIR_OPTION,
+        },
+    .run = run,
+};

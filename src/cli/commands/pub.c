@@ -1,0 +1,153 @@
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "cli/client/publisher.h"
+#include "cli/io/input.h"
+#include "cli/io/signals.h"
+#include "cli/io/terminal.h"
+#include "shm/counter_types.h"
+
+/* How long a receiver that is already listening gets to join. */
+#define REMOTE_JOIN_NS (200 * LGN_MS)
+#define LOCAL_JOIN_NS (2 * LGN_SECOND)
+
+static bool is_received_here(struct lgn_client *client, const char *endpoint)
+{
+    struct lgn_counter_snapshot counter;
+    int rc;
+    for (int32_t id = 0; endpoint && (rc = lgn_read_counter(client, id, &counter)) != -ERANGE; id++)
+        if (rc == 0 && counter.type_id == LGN_TYPE_RCV_CHANNEL && strstr(counter.label, endpoint))
+            return true;
+    return false;
+}
+
+/* Once the archive's spy connects the publication, a receiver that joins misses what went before.
+ */
+static void let_receivers_join(struct lgn_cli_publisher *publisher, const struct lgn_uri *channel)
+{
+    const bool here = is_received_here(publisher->link->client, lgn_uri_get(channel, "endpoint"));
+    lgn_publication_wait(publisher->publication, here ? LOCAL_JOIN_NS : REMOTE_JOIN_NS);
+}
+
+static int start_recording(struct lgn_cli_publisher *publisher, const struct lgn_uri *channel)
+{
+    struct lgn_cli_link *link = publisher->link;
+    if (channel->media == LGN_MEDIA_UDP && !link->embedded.server)
+        let_receivers_join(publisher, channel);
+    return lgn_archive_record(link->archive, publisher->publication, NULL, &publisher->recording);
+}
+
+/* It goes on after Ctrl-C for a while, so that what was sent is kept. */
+static int finish_recording(struct lgn_cli_publisher *publisher, int64_t count)
+{
+    const int64_t id = lgn_recording_id(publisher->recording);
+    int rc;
+    do
+        rc = lgn_recording_await(publisher->recording, publisher->position, LGN_RECORDED,
+                                 LGN_SECOND);
+    while (rc == -ETIMEDOUT && !lgn_cli_is_interrupted());
+    if (rc < 0)
+        return rc == -ETIMEDOUT ? LGN_CLI_INTERRUPTED : rc;
+    rc = lgn_recording_stop(publisher->recording, NULL);
+    if (rc >= 0)
+        lgn_cli_hint("Recorded %s message%s as recording %" PRId64 ".", lgn_cli_count(count).text,
+                     lgn_cli_plural(count), id);
+    return rc < 0 ? rc : 0;
+}
+
+static int send_input(struct lgn_cli_publisher *publisher, struct lgn_cli_input *input)
+{
+    const bool shows_progress = !isatty(STDIN_FILENO);
+    for (;;) {
+        struct lgn_span message;
+        int rc = lgn_cli_input_next(input, &message);
+        if (rc == 0)
+            return 0;
+        if (rc > 0) {
+            rc = lgn_cli_publish(publisher, message.bytes, message.length, 0);
+            input->count -= rc < 0;
+        } else if (rc == -EAGAIN) {
+            if (shows_progress && input->count > 0)
+                lgn_cli_progress("%s messages sent", lgn_cli_count(input->count).text);
+            rc = lgn_cli_publisher_check(publisher);
+            if (rc == 0)
+                rc = lgn_cli_input_fill(input);
+        }
+        if (rc < 0)
+            return rc;
+    }
+}
+
+/* Whatever stops the input, the messages before it are still delivered and recorded. */
+static int publish_input(struct lgn_cli_publisher *publisher, enum lgn_cli_format format)
+{
+    struct lgn_cli_input input;
+    int sent = lgn_cli_input_open(&input, format, lgn_max_message_length(publisher->publication));
+    if (sent == 0)
+        sent = send_input(publisher, &input);
+    lgn_cli_input_close(&input);
+    char cause[LGN_ERROR_TEXT_MAX];
+    lgn_format(cause, sizeof cause, "%s", lgn_errmsg());
+
+    int rc = publisher->recording ? finish_recording(publisher, input.count) : 0;
+    /* Behind an embedded driver the archive is the receiver, and it has just confirmed the end. */
+    if (rc == 0 && !publisher->recording)
+        rc = lgn_cli_publisher_finish(publisher);
+    return sent < 0 ? lgn_fail(sent, "%s", cause) : rc;
+}
+
+static int pub(struct lgn_cli_link *link, const struct lgn_cli_stream *stream,
+               enum lgn_cli_format format)
+{
+    const bool records = lgn_cli_option(link->arguments, "record");
+    struct lgn_uri channel;
+    int rc = lgn_uri_parse(&channel, lgn_span_of(stream->channel));
+    if (rc == 0 && records && channel.media == LGN_MEDIA_UDP && !lgn_uri_get(&channel, "ssc"))
+        rc = lgn_uri_set(&channel, "ssc", "true");
+    if (rc == 0)
+        rc = records ? lgn_cli_connect_archive(link) : lgn_cli_connect(link);
+
+    struct lgn_cli_publisher publisher = {0};
+    if (rc == 0)
+        rc = lgn_cli_publisher_open(&publisher, link, &channel, stream->id,
+                                    lgn_cli_option(link->arguments, "concurrent"));
+    if (rc == 0 && records)
+        rc = start_recording(&publisher, &channel);
+    return rc < 0 ? rc : publish_input(&publisher, format);
+}
+
+static int run(const struct lgn_cli_arguments *arguments)
+{
+    struct lgn_cli_stream stream;
+    enum lgn_cli_format format;
+    if (lgn_cli_stream(arguments->operands[0], arguments->operands[1], &stream) < 0 ||
+        lgn_cli_format(arguments, LGN_FORMAT_BINARY, &format) < 0)
+        return LGN_CLI_USAGE;
+    struct lgn_cli_link link = {.arguments = arguments};
+    return lgn_cli_disconnect(&link, pub(&link, &stream, format));
+}
+
+const struct lgn_cli_command lgn_pub_command = {
+    .name = "pub",
+    .operands = "CHANNEL STREAM",
+    .min_operands = 2,
+    .max_operands = 2,
+    .summary = "Publish standard input as messages.",
+    .details = "Each line is one message, sent as soon as it is read, without its newline. Empty "
+               "lines and a last line with no newline count, and a carriage return stays in its "
+               "message. It waits for a subscriber, and for slow ones, so nothing is dropped.",
+    .example = "echo hello | longeron pub 'aeron:udp?endpoint=localhost:20121' 1001",
+    .options =
+        {
+            {"record", NULL,
+             "Record the messages, with or without a subscriber. Exit status 0 then means that all "
+             "are recorded."},
+            {"concurrent", NULL, "Share one session with other concurrent publishers."},
+            {"format", "lines|binary",
+             "lines (the default) or binary (a 32-bit little-endian length before each)."},
+            LGN_CLI_EMBED_OPTION,
+            LGN_CLI_ARCHIVE_OPTIONS,
+        },
+    .run = run,
+};

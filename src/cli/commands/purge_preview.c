@@ -1,0 +1,109 @@
+#include "cli/commands/purge_preview.h"
+
+#include "archive/retention/survey.h"
+#include "cli/io/report.h"
+#include "cli/io/terminal.h"
+
+static json_t *to_json(const void *item)
+{
+    const struct lgn_holding *holding = item;
+    return json_pack("{sI si sI sI sb ss?}", "id", LGN_JSON_INT(holding->entry.id), "stream_id",
+                     holding->entry.stream_id, "from_position",
+                     LGN_JSON_INT(holding->entry.start_position), "to_position",
+                     LGN_JSON_INT(holding->new_start), "whole", holding->whole, "rule",
+                     holding->reason);
+}
+
+static int print_table(const struct lgn_list *holdings)
+{
+    struct lgn_cli_table table = {.alignment = "rrlrrrl"};
+    LGN_CLI_ROW(&table, "ID", "STREAM", "PART", "FROM", "TO", "SIZE", "RULE");
+    int64_t total = 0;
+    const struct lgn_holding *holding;
+    LGN_LIST_EACH (holding, holdings) {
+        const struct lgn_catalog_entry *entry = &holding->entry;
+        const int64_t size = holding->new_start - entry->start_position;
+        total += size;
+        LGN_CLI_ROW(&table, lgn_cli_integer(entry->id).text, lgn_cli_integer(entry->stream_id).text,
+                    holding->whole ? "all" : "start", lgn_cli_integer(entry->start_position).text,
+                    lgn_cli_integer(holding->new_start).text, lgn_cli_bytes(size).text,
+                    holding->reason ? holding->reason : "-");
+    }
+    const int rc = lgn_cli_table_print(&table, NULL);
+    lgn_cli_say("This would delete %s. Nothing has been deleted.", lgn_cli_bytes(total).text);
+    return rc;
+}
+
+static int print(const struct lgn_cli_arguments *arguments, struct lgn_holding *holdings,
+                 size_t count)
+{
+    struct lgn_list going = {0};
+    int rc = 0;
+    for (size_t i = 0; i < count && rc == 0; i++)
+        if (holdings[i].whole || holdings[i].new_start > holdings[i].entry.start_position)
+            rc = lgn_list_push(&going, &holdings[i]);
+    if (rc == 0)
+        rc = lgn_cli_option(arguments, "json")
+                 ? lgn_cli_print_json(lgn_cli_json_array(&going, to_json))
+                 : print_table(&going);
+    lgn_list_free(&going);
+    return rc;
+}
+
+int lgn_cli_preview_deletion(const struct lgn_cli_arguments *arguments,
+                             const struct lgn_cli_deletion *deletion)
+{
+    const struct lgn_recording_info *info = &deletion->recording->info;
+    struct lgn_holding holding = {
+        .entry = {.id = info->recording_id,
+                  .stream_id = info->stream_id,
+                  .start_position = deletion->from},
+        .new_start = deletion->to,
+        .whole = !lgn_cli_option(arguments, "before"),
+    };
+    return print(arguments, &holding, 1);
+}
+
+static struct lgn_archive_config rule_options(const struct lgn_cli_arguments *arguments)
+{
+    return (struct lgn_archive_config){
+        .dir = lgn_cli_option(arguments, "archive-dir"),
+        .retain_bytes = lgn_cli_option(arguments, "retain-bytes"),
+        .retain_age = lgn_cli_option(arguments, "retain-age"),
+        .min_free = lgn_cli_option(arguments, "min-free"),
+        .retain_streams = lgn_cli_option(arguments, "retain-streams"),
+    };
+}
+
+bool lgn_cli_has_rule_options(const struct lgn_cli_arguments *arguments)
+{
+    const struct lgn_archive_config given = rule_options(arguments);
+    return given.dir || given.retain_bytes || given.retain_age || given.min_free ||
+           given.retain_streams;
+}
+
+int lgn_cli_preview_rules(const struct lgn_cli_arguments *arguments)
+{
+    struct lgn_archive_config config = rule_options(arguments), defaults;
+    struct lgn_retention_rules rules;
+    lgn_archive_config_init(&defaults);
+    if (lgn_cli_option(arguments, "before") || lgn_cli_option(arguments, "archive"))
+        return lgn_fail(LGN_CLI_USAGE, "--before and --archive go with an ID, not with rules");
+    if (lgn_retention_rules_parse(&rules, &config) < 0)
+        return LGN_CLI_USAGE;
+    if (!lgn_retention_rules_are_set(&rules))
+        return lgn_fail(LGN_CLI_USAGE, "give an ID, or a rule to try: --retain-bytes, "
+                                       "--retain-age, --min-free or --retain-streams");
+
+    const char *directory = config.dir ? config.dir : defaults.dir;
+    struct lgn_store *store = NULL;
+    struct lgn_survey survey = {0};
+    int rc = lgn_store_open_read_only(&store, directory);
+    if (rc == 0)
+        rc = lgn_survey_directory(&survey, &rules, store, directory, lgn_epoch_ns() / LGN_MS);
+    if (rc == 0)
+        rc = print(arguments, survey.holdings, survey.count);
+    lgn_survey_free(&survey);
+    lgn_store_close(store);
+    return rc;
+}

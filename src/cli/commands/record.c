@@ -1,0 +1,172 @@
+#include "cli/client/catalog.h"
+#include "cli/io/report.h"
+#include "cli/io/signals.h"
+#include "cli/io/terminal.h"
+#include "client/internal.h"
+#include "monitor/snapshot.h"
+#include "wire/archive_channel.h"
+
+#define POLL_NS (5 * LGN_MS)
+#define PATIENCE_NS (2 * LGN_SECOND)
+
+static int start(struct lgn_cli_link *link, const struct lgn_cli_stream *stream)
+{
+    const uint64_t flags = lgn_cli_option(link->arguments, "remote") ? LGN_RECORD_REMOTE : 0;
+    int64_t id;
+    const int rc = lgn_archive_start_recording(link->archive, stream->channel, stream->id,
+                                               LGN_RECORD_OPTIONS(.flags = flags), &id);
+    if (rc < 0)
+        return rc;
+    if (lgn_cli_option(link->arguments, "json"))
+        return lgn_cli_print_json(json_pack("{sI}", "subscription_id", LGN_JSON_INT(id)));
+    lgn_cli_hint("Recording stream %d on %s. Each publisher gets a recording in `longeron list`.",
+                 stream->id, stream->channel);
+    return 0;
+}
+
+/* Bytes that have been published, and are not yet recorded. */
+struct backlog {
+    int64_t behind;     /* In active recordings. */
+    int64_t unrecorded; /* In streams whose recording has yet to begin, if it ever will. */
+};
+
+static int measure_backlog(struct lgn_cli_link *link, const struct lgn_snapshot *published,
+                           int32_t stream_id, struct backlog *backlog)
+{
+    struct lgn_list recordings = {0};
+    const int rc = lgn_cli_catalog_list(&(struct lgn_cli_catalog){.archive = link->archive},
+                                        stream_id, &recordings);
+    *backlog = (struct backlog){0};
+    const struct lgn_seen_stream *stream;
+    LGN_LIST_EACH (stream, &published->streams) {
+        if (stream->stream_id != stream_id)
+            continue;
+        const int64_t position = lgn_max(stream->position, stream->tail_position);
+        const struct lgn_cli_recording *recording, *latest = NULL;
+        LGN_LIST_EACH (recording, &recordings)
+            if (recording->info.session_id == stream->session_id &&
+                recording->info.stream_id == stream_id)
+                latest = recording;
+        if (!latest)
+            backlog->unrecorded += position;
+        else if (latest->info.stop_position < 0)
+            backlog->behind += lgn_max(position - latest->end, 0);
+    }
+    lgn_cli_recordings_free(&recordings);
+    return rc;
+}
+
+/* An archive stops where it has got to, so it is first given time to take what this driver holds.
+ * A stream that it is not recording never advances, and is soon given up. */
+static int let_recorder_catch_up(struct lgn_cli_link *link, int32_t stream_id,
+                                 struct backlog *backlog)
+{
+    struct lgn_snapshot published;
+    int rc = lgn_snapshot_take(&published, lgn_client_dir(link->client), link->timeout_ns);
+    for (int64_t before = -1, moved_ns = 0; rc == 0; rc = lgn_cli_pause(POLL_NS)) {
+        rc = measure_backlog(link, &published, stream_id, backlog);
+        const int64_t left = backlog->behind + backlog->unrecorded, now_ns = lgn_monotonic_ns();
+        if (left != before)
+            moved_ns = now_ns;
+        before = left;
+        if (rc < 0 || left == 0 ||
+            now_ns - moved_ns > (backlog->behind ? link->timeout_ns : PATIENCE_NS))
+            break;
+    }
+    lgn_snapshot_free(&published);
+    return rc;
+}
+
+static bool key_of(const char *channel, int32_t stream_id, char key[LGN_SUBSCRIPTION_KEY_MAX])
+{
+    struct lgn_uri uri;
+    if (lgn_uri_parse(&uri, lgn_span_of(channel)) < 0)
+        return false;
+    lgn_recording_subscription_key(key, &uri, stream_id);
+    return true;
+}
+
+/* Returns how many of the channel's recordings are active. */
+static int count_active(struct lgn_cli_link *link, const struct lgn_cli_stream *stream)
+{
+    char wanted[LGN_SUBSCRIPTION_KEY_MAX], key[LGN_SUBSCRIPTION_KEY_MAX];
+    if (!key_of(stream->channel, stream->id, wanted))
+        return -EINVAL;
+    struct lgn_list recordings = {0};
+    int count = lgn_cli_catalog_list(&(struct lgn_cli_catalog){.archive = link->archive},
+                                     stream->id, &recordings);
+    const struct lgn_cli_recording *recording;
+    LGN_LIST_EACH (recording, &recordings) {
+        const struct lgn_recording_info *info = &recording->info;
+        if (count >= 0 && info->stop_position < 0 && key_of(info->channel, info->stream_id, key))
+            count += strcmp(key, wanted) == 0;
+    }
+    lgn_cli_recordings_free(&recordings);
+    return count;
+}
+
+/* The archive answers before the recordings have stopped, and a script's next step needs them to.
+ */
+static int stop(struct lgn_cli_link *link, const struct lgn_cli_stream *stream)
+{
+    struct backlog backlog = {0};
+    int rc = let_recorder_catch_up(link, stream->id, &backlog);
+    if (rc == 0)
+        rc = lgn_archive_stop_channel(link->archive, stream->channel, stream->id);
+    if (rc == -ESRCH)
+        return lgn_fail(rc,
+                        "stream %d on %s is not being recorded; give the channel as it was "
+                        "given to `longeron record`",
+                        stream->id, stream->channel);
+    if (rc >= 0 && backlog.behind > 0)
+        return lgn_fail(-ETIMEDOUT,
+                        "the archive has agreed to stop, but it had stalled %s behind the "
+                        "publishers, and that may be lost; check its disk",
+                        lgn_cli_bytes(backlog.behind).text);
+    const int64_t deadline_ns = lgn_monotonic_ns() + link->timeout_ns;
+    while (rc >= 0 && (rc = count_active(link, stream)) > 0) {
+        if (lgn_monotonic_ns() > deadline_ns)
+            return lgn_fail(-ETIMEDOUT, "the archive has agreed to stop, but a recording of the "
+                                        "channel is still active; see `longeron list`");
+        rc = lgn_cli_pause(POLL_NS);
+    }
+    if (rc < 0)
+        return rc;
+    if (lgn_cli_option(link->arguments, "json"))
+        return lgn_cli_print_json(json_pack("{sb}", "stopped", true));
+    lgn_cli_hint("Stopped recording stream %d on %s.", stream->id, stream->channel);
+    return 0;
+}
+
+static int run(const struct lgn_cli_arguments *arguments)
+{
+    struct lgn_cli_stream stream;
+    if (lgn_cli_stream(arguments->operands[0], arguments->operands[1], &stream) < 0)
+        return LGN_CLI_USAGE;
+    struct lgn_cli_link link = {.arguments = arguments};
+    int rc = lgn_cli_connect_archive(&link);
+    if (rc == 0)
+        rc = lgn_cli_option(arguments, "stop") ? stop(&link, &stream) : start(&link, &stream);
+    return lgn_cli_disconnect(&link, rc);
+}
+
+const struct lgn_cli_command lgn_record_command = {
+    .name = "record",
+    .operands = "CHANNEL STREAM",
+    .min_operands = 2,
+    .max_operands = 2,
+    .summary = "Have the archive record a stream, or stop.",
+    .details = "It returns at once. The archive then makes one recording of each publisher of the "
+               "stream, present or future, until --stop or its own restart. Without --remote it "
+               "records publishers on its own driver; over UDP those need a subscriber, or "
+               "ssc=true in their channel.",
+    .example = "longeron record 'aeron:udp?endpoint=localhost:20121' 1001 --remote",
+    .options =
+        {
+            {"remote", NULL, "Receive the stream from the network, as its subscriber."},
+            {"stop", NULL, "Stop recording it, and wait until its recordings have stopped."},
+            LGN_CLI_JSON_OPTION,
+            LGN_CLI_ARCHIVE_OPTIONS,
+        },
+    .run = run,
+};

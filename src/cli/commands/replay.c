@@ -1,0 +1,157 @@
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/text.h"
+#include "cli/io/signals.h"
+#include "cli/replay/files.h"
+
+enum { BATCH = 1024 };
+
+struct order {
+    int64_t id, from, last;            /* The last two are -1 unless given. */
+    struct lgn_replay_options options; /* But for those two. */
+    struct lgn_cli_stream target;      /* Of --to. */
+    enum lgn_cli_format format;
+};
+
+static int from_archive(struct lgn_archive *archive, int64_t id,
+                        const struct lgn_replay_options *options, struct lgn_cli_sink *sink)
+{
+    struct lgn_replay *replay;
+    int rc = lgn_archive_replay(archive, id, options, &replay);
+    if (rc < 0)
+        return rc;
+    sink->from = lgn_max(sink->from, lgn_replay_position(replay));
+    while (rc >= 0 && (rc = lgn_cli_sink_check(sink)) == 0) {
+        rc = lgn_replay_poll(replay, lgn_cli_sink_deliver, sink, BATCH);
+        if (rc == 0 && lgn_cli_sink_flush(sink) == 0)
+            lgn_replay_wait(replay, LGN_CLI_NAP_NS);
+    }
+    return rc == -ENODATA ? 0 : rc;
+}
+
+/* What precedes a failure is still delivered. */
+static int finish(struct lgn_cli_sink *sink, bool follows, int result)
+{
+    char cause[LGN_ERROR_TEXT_MAX];
+    lgn_format(cause, sizeof cause, "%s", lgn_errmsg());
+    const int rc = lgn_cli_sink_finish(sink);
+    if (result == LGN_CLI_INTERRUPTED && follows)
+        return rc == LGN_CLI_INTERRUPTED ? 0 : rc;
+    return result < 0 ? lgn_fail(result, "%s", cause) : rc;
+}
+
+static int replay(struct lgn_cli_link *link, struct lgn_cli_catalog *catalog,
+                  const struct lgn_cli_recording *recording, const struct order *order)
+{
+    struct lgn_replay_options options = order->options;
+    options.position = order->from < 0 ? recording->info.start_position : order->from;
+    int rc = lgn_cli_check_position(recording, options.position);
+    if (order->last == 0)
+        options.position = recording->end;
+    options.last = lgn_max(order->last, 0);
+
+    const bool follows = options.flags & LGN_REPLAY_FOLLOW;
+    struct lgn_cli_sink sink = {.session_id = recording->info.session_id,
+                                .stream_id = recording->info.stream_id,
+                                .from = options.position,
+                                .end = follows ? 0 : recording->end};
+    lgn_cli_output_init(&sink.output, order->format);
+    if (rc == 0 && order->target.channel)
+        rc = lgn_cli_sink_publish_to(&sink, link, &order->target, recording->info.term_length);
+    if (rc < 0)
+        return rc;
+    rc = catalog->store ? lgn_cli_replay_files(catalog, link, recording, &options, &sink)
+                        : from_archive(catalog->archive, order->id, &options, &sink);
+    return finish(&sink, follows, rc);
+}
+
+static int read_speed(const char *text, double *speed)
+{
+    if (!text)
+        return 0;
+    char *end;
+    *speed = strtod(text, &end);
+    if (!isfinite(*speed) || *speed <= 0 || end[*end == 'x'])
+        return lgn_fail(LGN_CLI_USAGE,
+                        "--speed is \"%s\"; give a factor above 0, such as 1, 10 or 0.5", text);
+    return 0;
+}
+
+static int read_order(const struct lgn_cli_arguments *arguments, struct order *order)
+{
+    const bool follows = lgn_cli_option(arguments, "follow");
+    *order =
+        (struct order){.from = -1,
+                       .last = -1,
+                       .options = *LGN_REPLAY_OPTIONS(.flags = follows ? LGN_REPLAY_FOLLOW : 0)};
+    struct lgn_replay_options *options = &order->options;
+    const char *to = lgn_cli_option(arguments, "to");
+    if (lgn_cli_number("the recording id", arguments->operands[0], &order->id) < 0 ||
+        lgn_cli_number("--from", lgn_cli_option(arguments, "from"), &order->from) < 0 ||
+        lgn_cli_number("--last", lgn_cli_option(arguments, "last"), &order->last) < 0 ||
+        lgn_cli_moment("--since", lgn_cli_option(arguments, "since"), &options->since_epoch_ms) <
+            0 ||
+        lgn_cli_moment("--until", lgn_cli_option(arguments, "until"), &options->until_epoch_ms) <
+            0 ||
+        read_speed(lgn_cli_option(arguments, "speed"), &options->speed) < 0 ||
+        lgn_cli_format(arguments, LGN_FORMAT_JSON, &order->format) < 0 ||
+        (to && lgn_cli_stream(to, lgn_cli_second_value(arguments, "to"), &order->target) < 0))
+        return LGN_CLI_USAGE;
+
+    if (to && lgn_cli_option(arguments, "format"))
+        return lgn_fail(LGN_CLI_USAGE, "--to prints nothing, so --format does not go with it");
+    if (options->until_epoch_ms && follows)
+        return lgn_fail(LGN_CLI_USAGE, "give --until or --follow, not both");
+    if (options->until_epoch_ms && options->until_epoch_ms < options->since_epoch_ms)
+        return lgn_fail(LGN_CLI_USAGE, "--until is earlier than --since; swap them");
+    return 0;
+}
+
+static int run(const struct lgn_cli_arguments *arguments)
+{
+    struct order order;
+    if (read_order(arguments, &order) < 0)
+        return LGN_CLI_USAGE;
+    struct lgn_cli_link link = {.arguments = arguments};
+    struct lgn_cli_catalog catalog;
+    struct lgn_cli_recording *recording = NULL;
+    int rc = lgn_cli_catalog_open(&catalog, &link);
+    if (rc == 0)
+        rc = lgn_cli_catalog_find(&catalog, order.id, &recording);
+    if (recording)
+        rc = replay(&link, &catalog, recording, &order);
+    free(recording);
+    lgn_cli_catalog_close(&catalog);
+    return lgn_cli_disconnect(&link, rc);
+}
+
+const struct lgn_cli_command lgn_replay_command = {
+    .name = "replay",
+    .operands = "ID",
+    .min_operands = 1,
+    .max_operands = 1,
+    .summary = "Print a recording's messages, or publish them again.",
+    .details =
+        "An active recording is replayed as far as it has got. At damaged data it delivers "
+        "what precedes the damage, names the place, and exits with 1. Times are those at "
+        "which messages reached the archive: 2026-01-31T09:30Z, \"2026-01-31 09:30\" or 09:30 "
+        "in local time, 10m or \"2h ago\".",
+    .example = "longeron replay 0 --since 09:30 --until 09:31 --speed 10",
+    .options =
+        {
+            {"from", "POSITION",
+             "Start here. A message's position in the json format is where the next one starts."},
+            {"since", "TIME", "Only what arrived then or later."},
+            {"until", "TIME", "Only what arrived then or earlier."},
+            {"last", "N", "Only the last N messages of the range."},
+            {"follow", NULL, "Go on as an active recording grows, until it stops."},
+            {"speed", "FACTOR",
+             "1 keeps the original pace, and 10 is ten times faster. Default: flat out."},
+            {"to", "CHANNEL STREAM", "Publish the messages there, once it has a subscriber."},
+            LGN_CLI_OUTPUT_FORMAT_OPTION,
+            LGN_CLI_ARCHIVE_DIR_OPTION,
+            LGN_CLI_ARCHIVE_OPTIONS,
+        },
+    .run = run,
+};

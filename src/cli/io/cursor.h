@@ -1,0 +1,33 @@
+/* The file in which `sub --cursor` keeps its place. It is three lines of text:
+ *
+ *     longeron-cursor 1
+ *     <recording id> <position>, each of 19 digits
+ *     <the stream and channel that it belongs to>
+ *
+ * Until a message has been read, the id may be -1, with the time to start from for a position.
+ *
+ * Invariant: the place is never ahead of the output. It changes by one write within one sector, so
+ * a crash leaves the old place or the new one. An empty file has no place yet.
+ */
+#pragma once
+
+#include "cli/command.h"
+#include "wire/archive_channel.h"
+
+enum { LGN_CURSOR_AT_TIME = -1 };
+
+struct lgn_cli_cursor {
+    const char *path;
+    int descriptor;
+    bool has_place;
+    int64_t recording_id, position;
+    char owner[LGN_SUBSCRIPTION_KEY_MAX];
+};
+
+/* Creates the file if need be, and locks it. A failure leaves nothing to close. */
+int lgn_cli_cursor_open(struct lgn_cli_cursor *cursor, const char *path,
+                        const struct lgn_uri *channel, int32_t stream_id);
+void lgn_cli_cursor_close(struct lgn_cli_cursor *cursor);
+
+/* Everything before the place must have been written to standard output. */
+int lgn_cli_cursor_save(struct lgn_cli_cursor *cursor, int64_t recording_id, int64_t position);

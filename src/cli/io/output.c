@@ -1,0 +1,159 @@
+#include "cli/io/output.h"
+
+#include <limits.h>
+#include <poll.h>
+#include <sodium.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "cli/io/report.h"
+#include "cli/io/signals.h"
+
+/* How long a stalled reader may hold up an interrupted command. */
+enum { GRACE_MS = 500 };
+
+void lgn_cli_output_init(struct lgn_cli_output *output, enum lgn_cli_format format)
+{
+    struct stat status;
+    *output = (struct lgn_cli_output){.format = format,
+                                      .is_terminal = isatty(STDOUT_FILENO),
+                                      .is_file = fstat(STDOUT_FILENO, &status) == 0 &&
+                                                 S_ISREG(status.st_mode)};
+}
+
+static int await_room(int timeout_ms)
+{
+    struct pollfd writable = {.fd = STDOUT_FILENO, .events = POLLOUT};
+    return poll(&writable, 1, timeout_ms) > 0 ? writable.revents : 0;
+}
+
+static int write_all(const char *bytes, size_t length)
+{
+    while (length > 0) {
+        size_t step = length;
+        if (lgn_cli_is_interrupted()) {
+            if (!await_room(GRACE_MS))
+                return LGN_CLI_INTERRUPTED;
+            step = length < PIPE_BUF ? length : PIPE_BUF; /* So much never blocks. */
+        }
+        const ssize_t written = write(STDOUT_FILENO, bytes, step);
+        if (written >= 0) {
+            bytes += written;
+            length -= (size_t)written;
+        } else if (errno == EAGAIN) {
+            await_room(GRACE_MS);
+        } else if (errno == EPIPE) {
+            return LGN_CLI_READER_GONE;
+        } else if (errno != EINTR) {
+            return lgn_fail(-EIO, "cannot write to standard output: %s", strerror(errno));
+        }
+    }
+    return 0;
+}
+
+int lgn_cli_output_flush(struct lgn_cli_output *output)
+{
+    if (output->failure == 0)
+        output->failure = write_all(output->bytes, output->used);
+    output->used = 0;
+    return output->failure;
+}
+
+bool lgn_cli_is_reader_gone(void)
+{
+    return await_room(0) & (POLLERR | POLLHUP);
+}
+
+int lgn_cli_output_check(struct lgn_cli_output *output)
+{
+    if (output->failure == 0 && lgn_cli_is_reader_gone())
+        output->failure = LGN_CLI_READER_GONE;
+    return output->failure;
+}
+
+static inline void put(struct lgn_cli_output *output, const void *bytes, size_t length)
+{
+    if (LGN_UNLIKELY(length > sizeof output->bytes - output->used)) {
+        if (lgn_cli_output_flush(output) < 0)
+            return;
+        if (length > sizeof output->bytes) {
+            output->failure = write_all(bytes, length);
+            return;
+        }
+    }
+    memcpy(output->bytes + output->used, bytes, length);
+    output->used += length;
+}
+
+static void put_escaped(struct lgn_cli_output *output, struct lgn_span raw)
+{
+    while (raw.length > 0) {
+        const size_t length = (size_t)lgn_max((int64_t)lgn_utf8_length(raw), 1);
+        char escaped[16] = "\t";
+        if (raw.bytes[0] != '\t')
+            lgn_escape((struct lgn_span){raw.bytes, length}, escaped, sizeof escaped);
+        put(output, escaped, strlen(escaped));
+        raw = (struct lgn_span){raw.bytes + length, raw.length - length};
+    }
+}
+
+static json_t *to_base64(struct lgn_span bytes)
+{
+    const size_t capacity = sodium_base64_encoded_len(bytes.length, sodium_base64_VARIANT_ORIGINAL);
+    char *text = malloc(capacity);
+    if (text)
+        sodium_bin2base64(text, capacity, (const unsigned char *)bytes.bytes, bytes.length,
+                          sodium_base64_VARIANT_ORIGINAL);
+    json_t *value = json_string_nocheck(text);
+    free(text);
+    return value;
+}
+
+static int put_json_text(const char *text, size_t length, void *output)
+{
+    put(output, text, length);
+    return 0;
+}
+
+static void put_json(struct lgn_cli_output *output, const struct lgn_message *message)
+{
+    const struct lgn_span payload = {message->data, message->length};
+    const bool is_text = lgn_cli_is_utf8(payload);
+    json_t *object = json_pack("{sI si si sI so}", "position", LGN_JSON_INT(message->position),
+                               "session_id", message->session_id, "stream_id", message->stream_id,
+                               "length", LGN_JSON_INT(message->length), is_text ? "text" : "base64",
+                               is_text ? json_stringn_nocheck(payload.bytes, payload.length)
+                                       : to_base64(payload));
+    const size_t flags = JSON_COMPACT | (output->is_terminal ? JSON_ENSURE_ASCII : 0);
+    if (!object || json_dump_callback(object, put_json_text, output, flags) < 0)
+        output->failure = lgn_fail_no_memory();
+    json_decref(object);
+}
+
+void lgn_cli_output_message(void *context, const struct lgn_message *message)
+{
+    struct lgn_cli_output *output = context;
+    output->count++;
+    switch (output->format) {
+    case LGN_FORMAT_LINES:
+        if (output->is_terminal)
+            put_escaped(output, (struct lgn_span){message->data, message->length});
+        else
+            put(output, message->data, message->length);
+        put(output, "\n", 1);
+        break;
+    case LGN_FORMAT_BINARY:
+        put(output, &(int32_t){(int32_t)message->length}, sizeof(int32_t));
+        put(output, message->data, message->length);
+        break;
+    case LGN_FORMAT_RAW:
+        put(output, message->data, message->length);
+        break;
+    case LGN_FORMAT_JSON:
+        put_json(output, message);
+        put(output, "\n", 1);
+        break;
+    }
+}

@@ -1,0 +1,31 @@
+/* Writes messages to standard output, in large writes.
+ *
+ * Invariant: the first failure is kept and nothing is written after it, so handlers need not check.
+ */
+#pragma once
+
+#include "cli/io/format.h"
+
+enum { LGN_CLI_OUTPUT_BUFFER = 128 * 1024 };
+
+struct lgn_cli_output {
+    enum lgn_cli_format format;
+    bool is_terminal, is_file;
+    int failure;
+    int64_t count;
+    size_t used;
+    char bytes[LGN_CLI_OUTPUT_BUFFER];
+};
+
+void lgn_cli_output_init(struct lgn_cli_output *output, enum lgn_cli_format format);
+
+/* An lgn_handler, whose context is the output. */
+void lgn_cli_output_message(void *context, const struct lgn_message *message);
+
+/* Each returns the failure that is kept, which is LGN_CLI_READER_GONE for a closed pipe. */
+int lgn_cli_output_flush(struct lgn_cli_output *output);
+
+/* For a quiet stream: notices a closed pipe without writing to it. */
+int lgn_cli_output_check(struct lgn_cli_output *output);
+
+bool lgn_cli_is_reader_gone(void);

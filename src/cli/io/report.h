@@ -1,0 +1,39 @@
+/* Reports on standard output: aligned tables for people, and JSON for programs. */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/list.h"
+#include "base/span.h"
+
+struct lgn_cli_table {
+    const char *alignment; /* An 'l' or an 'r' for each column. */
+    struct lgn_list cells;
+    bool is_incomplete;
+};
+
+/* Copies and escapes one cell for each column. The first row is the heading. */
+void lgn_cli_table_add(struct lgn_cli_table *table, const char *const *cells);
+#define LGN_CLI_ROW(table, ...) lgn_cli_table_add(table, (const char *const[]){__VA_ARGS__})
+
+/* Prints the table under `title` (may be NULL) if it has more than a heading, and frees it. */
+int lgn_cli_table_print(struct lgn_cli_table *table, const char *title);
+
+/* One line, with users' text escaped. */
+void lgn_cli_print(const char *format, ...) LGN_PRINTF(1, 2);
+
+bool lgn_cli_is_utf8(struct lgn_span bytes);
+
+/* Each is NULL only for want of memory. */
+json_t *lgn_cli_json_text(const char *text);     /* Escaped if it is not UTF-8. */
+json_t *lgn_cli_json_position(int64_t position); /* null if negative. */
+json_t *lgn_cli_json_time(int64_t epoch_ms);     /* Likewise. */
+
+/* An array of what `convert` makes of each item. */
+json_t *lgn_cli_json_array(const struct lgn_list *items, json_t *(*convert)(const void *item));
+
+/* Prints and releases the value. NULL fails, as a want of memory. */
+int lgn_cli_print_json(json_t *value);
+
+/* For json_pack()'s "I". */
+#define LGN_JSON_INT(value) ((json_int_t)(value))

@@ -1,0 +1,41 @@
+/* Talks to the person, on standard error. Users' text is escaped, so it cannot steer a terminal.
+ *
+ * Thread: the main one.
+ */
+#pragma once
+
+#include "base/bits.h"
+
+/* One line, always. */
+void lgn_cli_say(const char *format, ...) LGN_PRINTF(1, 2);
+
+/* One line, on a terminal only. */
+void lgn_cli_hint(const char *format, ...) LGN_PRINTF(1, 2);
+
+/* A line that the next one replaces: on a terminal only, and at most ten times a second. */
+bool lgn_cli_is_progress_due(void);
+void lgn_cli_progress(const char *format, ...) LGN_PRINTF(1, 2);
+void lgn_cli_progress_bar(const char *what, int64_t done, int64_t total, const char *detail);
+void lgn_cli_clear_progress(void);
+
+/* Asks, if standard input is a terminal. Returns 0 to go on. */
+int lgn_cli_confirm(const char *question);
+
+/* Reads a line without showing it. */
+int lgn_cli_ask_secret(const char *prompt, char *secret, size_t capacity);
+
+/* Short text that lasts to the end of the expression that made it. */
+struct lgn_cli_words {
+    char text[40];
+};
+
+struct lgn_cli_words lgn_cli_bytes(int64_t bytes);       /* 1.5 MiB */
+struct lgn_cli_words lgn_cli_count(int64_t count);       /* 1,500,000 */
+struct lgn_cli_words lgn_cli_time(int64_t epoch_ms);     /* 2026-01-31T09:30:00.000Z */
+struct lgn_cli_words lgn_cli_integer(int64_t value);     /* 1500000 */
+struct lgn_cli_words lgn_cli_position(int64_t position); /* The same, or a dash if negative. */
+
+static inline const char *lgn_cli_plural(int64_t count)
+{
+    return count == 1 ? "" : "s";
+}

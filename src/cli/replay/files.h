@@ -1,0 +1,11 @@
+/* Replay straight from an archive's files. */
+#pragma once
+
+#include "cli/client/catalog.h"
+#include "cli/replay/sink.h"
+
+/* Honours the position, times, count, speed and LGN_REPLAY_FOLLOW of `options` as an archive would.
+ * While it follows, it opens `catalog` again through `link`. */
+int lgn_cli_replay_files(struct lgn_cli_catalog *catalog, struct lgn_cli_link *link,
+                         const struct lgn_cli_recording *recording,
+                         const struct lgn_replay_options *options, struct lgn_cli_sink *sink);

@@ -1,0 +1,215 @@
+#include "server/settings/settings.h"
+
+#include <ctype.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "server/logging.h"
+#include "server/settings/foreign.h"
+#include "server/settings/properties.h"
+
+static void free_given(struct lgn_given_setting *given)
+{
+    free(given->name);
+    free(given->value);
+    free(given->origin);
+    free(given);
+}
+
+void lgn_settings_free(struct lgn_settings *settings)
+{
+    struct lgn_given_setting *given;
+    LGN_LIST_EACH (given, &settings->given)
+        free_given(given);
+    lgn_list_free(&settings->given);
+}
+
+static struct lgn_span trimmed(const char *text)
+{
+    while (isspace((unsigned char)*text))
+        text++;
+    struct lgn_span span = lgn_span_of(text);
+    while (span.length > 0 && isspace((unsigned char)text[span.length - 1]))
+        span.length--;
+    return span;
+}
+
+static bool is_flag(const char *name)
+{
+    return strncmp(name, "--", 2) == 0;
+}
+
+static struct lgn_given_setting *find_rival(const struct lgn_settings *settings,
+                                            const struct lgn_setting *row, const char *name)
+{
+    struct lgn_given_setting *given;
+    LGN_LIST_EACH (given, &settings->given)
+        if (row ? given->row == row : lgn_setting_names_match(given->name, name, SIZE_MAX))
+            return given;
+    return NULL;
+}
+
+int lgn_settings_add(struct lgn_settings *settings, const char *name, const char *value,
+                     enum lgn_setting_source source, const char *origin)
+{
+    const struct lgn_setting *row =
+        is_flag(name) ? lgn_setting_by_flag(name + 2) : lgn_setting_by_name(name);
+    struct lgn_given_setting *rival = find_rival(settings, row, name);
+    if (rival && rival->source > source)
+        return 0;
+
+    struct lgn_given_setting *given = malloc(sizeof *given);
+    if (!given)
+        return lgn_fail_no_memory();
+    *given = (struct lgn_given_setting){row, source, strdup(name), lgn_span_dup(trimmed(value)),
+                                        strdup(origin)};
+    if (!given->name || !given->value || !given->origin ||
+        lgn_list_push(&settings->given, given) < 0) {
+        free_given(given);
+        return lgn_fail_no_memory();
+    }
+    if (rival) {
+        lgn_list_remove(&settings->given, rival);
+        free_given(rival);
+    }
+    return 0;
+}
+
+struct file_source {
+    struct lgn_settings *settings;
+    const char *path;
+};
+
+static int add_property(void *context, const char *name, const char *value, int line)
+{
+    const struct file_source *file = context;
+    char origin[PATH_MAX + 16];
+    lgn_format(origin, sizeof origin, "%s:%d", file->path, line);
+    return lgn_settings_add(file->settings, name, value, LGN_FROM_FILE, origin);
+}
+
+int lgn_settings_add_file(struct lgn_settings *settings, const char *path)
+{
+    return lgn_properties_read(path, add_property, &(struct file_source){settings, path});
+}
+
+static bool is_variable(const char *name)
+{
+    return strncmp(name, "AERON_", 6) == 0 || strncmp(name, "LONGERON_", 9) == 0;
+}
+
+int lgn_settings_add_environment(struct lgn_settings *settings)
+{
+    for (char **entry = environ; entry && *entry; entry++) {
+        const char *equals = strchr(*entry, '=');
+        /* An empty variable is an unset one, and does not hide a file's value. */
+        if (!is_variable(*entry) || !equals || !equals[1])
+            continue;
+        char name[LGN_SETTING_NAME_MAX];
+        lgn_span_copy((struct lgn_span){*entry, (size_t)(equals - *entry)}, name, sizeof name);
+        const int rc =
+            lgn_settings_add(settings, name, equals + 1, LGN_FROM_ENVIRONMENT, "environment");
+        if (rc < 0)
+            return rc;
+    }
+    return 0;
+}
+
+const struct lgn_given_setting *lgn_settings_find(const struct lgn_settings *settings,
+                                                  const struct lgn_setting *row)
+{
+    const struct lgn_given_setting *given = find_rival(settings, row, "");
+    return given && *given->value ? given : NULL;
+}
+
+const char *lgn_settings_nearest(const char *name, char nearest[LGN_SETTING_NAME_MAX])
+{
+    size_t best = SIZE_MAX;
+    const struct lgn_setting *row;
+    for (size_t i = 0; (row = lgn_setting_at(i)); i++) {
+        char known[LGN_SETTING_NAME_MAX];
+        if (is_variable(name))
+            lgn_setting_variable(row, known);
+        else if (is_flag(name))
+            lgn_format(known, sizeof known, "--%s", row->flag);
+        else
+            lgn_format(known, sizeof known, "%s", row->property);
+        /* A flag's name, written where a property belongs, leads to that property. */
+        const size_t distance = strcmp(name, row->flag) == 0 ? 0 : lgn_edit_distance(name, known);
+        if (distance < best) {
+            best = distance;
+            memcpy(nearest, known, sizeof known);
+        }
+    }
+    return nearest;
+}
+
+static int judge_stranger(const struct lgn_given_setting *given)
+{
+    const struct lgn_foreign_setting *foreign = lgn_foreign_setting_by_name(given->name);
+    if (!foreign) {
+        char nearest[LGN_SETTING_NAME_MAX];
+        lgn_log(LGN_LOG_WARNING, "%s (%s) is not a setting; the nearest is %s", given->name,
+                given->origin, lgn_settings_nearest(given->name, nearest));
+        return 0;
+    }
+    if (!*given->value || lgn_is_one_of(given->value, foreign->honoured))
+        return 0;
+    if (foreign->treatment == LGN_FOREIGN_REFUSED)
+        return lgn_fail(-EINVAL, "%s (%s) cannot be honoured: %s. Remove it to start without it",
+                        given->name, given->origin, foreign->reason);
+    if (foreign->treatment == LGN_FOREIGN_IGNORED)
+        lgn_log(LGN_LOG_WARNING, "%s (%s) is ignored: %s", given->name, given->origin,
+                foreign->reason);
+    return 0;
+}
+
+/* Aeron's archive reads these of the driver's settings. */
+static void share_with_archive(const struct lgn_settings *settings,
+                               struct lgn_server_config *config)
+{
+    config->archive.aeron_dir = config->driver.dir;
+    config->archive.driver_timeout_ns =
+        lgn_max(0, lgn_min(config->driver.driver_timeout_ms, INT32_MAX)) * LGN_MS;
+    if (!lgn_settings_find(settings, lgn_setting_by_flag("control-mtu")))
+        config->archive.control_mtu = config->driver.mtu;
+}
+
+/* Two settings name the sync mode, and between them too a flag beats a file. */
+static void choose_sync(const struct lgn_settings *settings, struct lgn_server_config *config)
+{
+    const struct lgn_given_setting *mode = lgn_settings_find(settings, lgn_setting_by_flag("sync"));
+    const struct lgn_given_setting *level =
+        lgn_settings_find(settings, lgn_setting_by_flag("sync-level"));
+    if (!mode || !level || level->source <= mode->source)
+        return;
+    config->archive.sync = NULL;
+    lgn_log(LGN_LOG_WARNING, "%s (%s) is ignored: %s (%s) overrides it", mode->name, mode->origin,
+            level->name, level->origin);
+}
+
+int lgn_settings_resolve(const struct lgn_settings *settings, struct lgn_server_config *config)
+{
+    lgn_server_config_init(config);
+    const struct lgn_setting *row;
+    const struct lgn_given_setting *given;
+    for (size_t i = 0; (row = lgn_setting_at(i)); i++) {
+        given = lgn_settings_find(settings, row);
+        if (given && lgn_setting_parse(row, given->value, config) < 0)
+            return lgn_fail(-EINVAL, "%s (%s): %s", given->name, given->origin, lgn_errmsg());
+    }
+    if (lgn_settings_find(settings, lgn_setting_by_flag("log-level")) ||
+        lgn_settings_find(settings, lgn_setting_by_flag("log-format")))
+        lgn_logging_apply(config);
+    LGN_LIST_EACH (given, &settings->given)
+        if (!given->row && judge_stranger(given) < 0)
+            return -EINVAL;
+    share_with_archive(settings, config);
+    choose_sync(settings, config);
+    return lgn_server_config_check(config);
+}

@@ -1,0 +1,37 @@
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+
+# Every *_test.c is a program. The other sources in these folders are helpers that any may use.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS support/*.c unit/*.c sim/*.c system/*.c)
+set(tests ${sources})
+list(FILTER tests INCLUDE REGEX "_test\\.c$")
+list(FILTER sources EXCLUDE REGEX "_test\\.c$")
+
+add_library(test_support STATIC ${sources})
+target_include_directories(test_support PUBLIC . ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(test_support PUBLIC longeron_server_static PkgConfig::SERVER_DEPS
+                                          PkgConfig::CMOCKA)
+# cmocka's assertions convert every value to one integer type, and most tests ignore `state`.
+target_compile_options(test_support PUBLIC -Wno-conversion -Wno-sign-conversion
+                                           -Wno-unused-parameter)
+
+foreach(source ${tests})
+  file(RELATIVE_PATH name ${CMAKE_CURRENT_SOURCE_DIR} ${source})
+  string(REGEX REPLACE "_test\\.c$" "" name ${name})
+  string(REPLACE "/" "_" name ${name})
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE test_support)
+  add_test(NAME ${name} COMMAND ${name})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 300 ENVIRONMENT
+                       "LONGERON_BUILD_DIR=${PROJECT_BINARY_DIR}")
+endforeach()
+
+# Programs that the interop tests drive.
+file(GLOB_RECURSE peers CONFIGURE_DEPENDS interop/*_peer.c)
+foreach(source ${peers})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE test_support)
+endforeach()
+
+add_subdirectory(fuzz)
+add_subdirectory(system/faults)
