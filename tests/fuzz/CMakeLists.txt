@@ -1,0 +1,21 @@
+# Every *_fuzz.c is a libFuzzer program. Other builds compile them too, so that they cannot rot.
+file(GLOB targets CONFIGURE_DEPENDS *_fuzz.c)
+file(GLOB helpers CONFIGURE_DEPENDS *.c)
+list(REMOVE_ITEM helpers ${targets})
+
+if(NOT LONGERON_SANITIZE MATCHES "fuzzer")
+  add_library(fuzz_objects OBJECT ${targets} ${helpers})
+  target_link_libraries(fuzz_objects PRIVATE test_support)
+  return()
+endif()
+
+add_library(fuzz_support OBJECT ${helpers})
+target_link_libraries(fuzz_support PUBLIC test_support)
+add_custom_target(fuzzers)
+foreach(source ${targets})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE fuzz_support test_support)
+  target_link_options(${name} PRIVATE -fsanitize=fuzzer)
+  add_dependencies(fuzzers ${name})
+endforeach()

@@ -1,0 +1,22 @@
+"""Waiting for a condition, in place of sleeping."""
+
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+T = TypeVar("T")
+
+# Seconds. Generous, since it is only ever reached by a failing test.
+TIMEOUT = 60.0
+
+
+def wait_for(condition: Callable[[], T | None], what: str = "", timeout: float = TIMEOUT) -> T:
+    """Calls `condition` until its result is true, and returns that result."""
+    began = time.monotonic()
+    while True:
+        waited = time.monotonic() - began
+        if result := condition():
+            return result
+        if waited > timeout:
+            raise AssertionError(f"timed out after {timeout:g} s waiting for {what or condition}")
+        time.sleep(min(0.002 + waited / 8, 0.05))

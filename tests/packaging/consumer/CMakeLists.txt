@@ -1,0 +1,21 @@
+# A user's project. It takes Longeron from a git URL if given one, and else from an installation.
+cmake_minimum_required(VERSION 3.18)
+project(consumer C)
+
+if(LONGERON_URL)
+  include(FetchContent)
+  set(LONGERON_CLIENT_ONLY ON)
+  FetchContent_Declare(longeron GIT_REPOSITORY ${LONGERON_URL} GIT_TAG ${LONGERON_TAG})
+  FetchContent_MakeAvailable(longeron)
+else()
+  find_package(longeron 0.1 REQUIRED)
+  foreach(library server server_static)
+    add_executable(embed_${library} embed.c)
+    target_link_libraries(embed_${library} PRIVATE longeron::${library})
+  endforeach()
+endif()
+
+foreach(library client client_static)
+  add_executable(collector_${library} ${COLLECTOR})
+  target_link_libraries(collector_${library} PRIVATE longeron::${library})
+endforeach()

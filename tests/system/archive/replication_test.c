@@ -1,0 +1,257 @@
+#include <stdlib.h>
+
+#include "archive_client/internal.h"
+#include "base/text.h"
+#include "shm/counter_types.h"
+#include "system/archive/rig.h"
+
+/* Two archives, each with a driver of its own. */
+struct pair {
+    void *source_state, *standby_state;
+    struct rig *source, *standby;
+};
+
+static int prepare(void **state)
+{
+    struct pair *pair = *state = calloc(1, sizeof *pair);
+    assert_non_null(pair);
+    rig_prepare(&pair->source_state);
+    rig_prepare(&pair->standby_state);
+    pair->source = pair->source_state;
+    pair->standby = pair->standby_state;
+    pair->standby->server.config.segment_length = 4 * RIG_SEGMENT_LENGTH;
+    return 0;
+}
+
+static int finish(void **state)
+{
+    struct pair *pair = *state;
+    rig_finish(&pair->standby_state);
+    rig_finish(&pair->source_state);
+    free(pair);
+    return 0;
+}
+
+static struct pair *start(void **state)
+{
+    struct pair *pair = *state;
+    rig_start(&pair->source_state);
+    rig_start(&pair->standby_state);
+    return pair;
+}
+
+static int64_t replicate(struct pair *pair, int64_t id, const struct lgn_replicate_options *options)
+{
+    int64_t replication_id = -1;
+    assert_ok(lgn_archive_replicate(pair->standby->archive, pair->source->server.control_channel,
+                                    id, options, &replication_id));
+    return replication_id;
+}
+
+/* Waits for the replication's signals, and compares them with a text of their initials: Replicate,
+ * Extend, Merge, sYnc, Stop, and "." for REPLICATE_END. */
+static void expect_signals(struct rig *rig, int64_t replication_id, const char *expected)
+{
+    char seen[16];
+    size_t count = 0;
+    for (size_t next = 0; count < strlen(expected); next++) {
+        assert_eventually(lgn_archive_poll(rig->archive) >= 0 && next < rig->signal_count);
+        if (rig->signals[next].request_id == replication_id)
+            seen[count++] = "BSERMYD."[rig->signals[next].type];
+    }
+    seen[count] = '\0';
+    assert_string_equal(seen, expected);
+}
+
+static void a_stopped_recording_is_copied_with_its_descriptor(void **state)
+{
+    struct pair *pair = start(state);
+    struct rig_recording recording =
+        rig_record(pair->source, RIG_IPC "|init-term-id=7|term-id=10|term-offset=3392");
+    rig_append(&recording, 3000);
+    rig_end(pair->source, &recording);
+
+    expect_signals(pair->standby, replicate(pair, recording.id, NULL), "REY.S");
+    const struct lgn_recording_info original = rig_describe(pair->source, recording.id);
+    const struct lgn_recording_info copy = rig_describe(pair->standby, 0);
+    assert_int_equal(copy.start_position, original.start_position);
+    assert_int_equal(copy.stop_position, original.stop_position);
+    assert_int_equal(copy.start_epoch_ms, original.start_epoch_ms);
+    assert_int_equal(copy.segment_length, original.segment_length);
+    assert_int_equal(copy.session_id, original.session_id);
+    rig_expect_replay(pair->standby, 0, recording.stream_id, NULL, 0, 3000);
+    assert_eventually(rig_counter_value(pair->source, LGN_TYPE_ARCHIVE_CONTROL_SESSIONS) == 1);
+}
+
+static void a_copy_stops_where_asked_and_resumes_from_there(void **state)
+{
+    struct pair *pair = start(state);
+    struct rig_recording recording = rig_record(pair->source, RIG_IPC);
+    const int64_t half = rig_append(&recording, 1000);
+    rig_append(&recording, 1000);
+    rig_end(pair->source, &recording);
+
+    expect_signals(
+        pair->standby,
+        replicate(pair, 0, LGN_REPLICATE_OPTIONS(.stop_position = half, .session_id = 42)), "RE.S");
+    assert_int_equal(rig_signal(pair->standby, LGN_SIGNAL_STOP).position, half);
+    assert_int_equal(rig_describe(pair->standby, 0).session_id, 42);
+
+    const struct lgn_replicate_options *resume =
+        LGN_REPLICATE_OPTIONS(.flags = LGN_REPLICATE_EXTEND, .destination_id = 0);
+    expect_signals(pair->standby, replicate(pair, 0, resume), "EY.S");
+    expect_signals(pair->standby, replicate(pair, 0, resume), "Y.");
+    rig_expect_replay(pair->standby, 0, recording.stream_id, NULL, 0, 2000);
+}
+
+static void a_copy_follows_an_active_recording_until_either_stops(void **state)
+{
+    struct pair *pair = start(state);
+    struct rig *standby = pair->standby;
+    struct rig_recording recording = rig_record(pair->source, RIG_IPC);
+    const struct lgn_replicate_options *resume =
+        LGN_REPLICATE_OPTIONS(.flags = LGN_REPLICATE_EXTEND, .destination_id = 0);
+
+    int64_t replication = replicate(pair, recording.id, NULL);
+    expect_signals(standby, replication, "RE");
+    rig_append(&recording, 1000);
+    assert_eventually(rig_position(standby, 0, LGN_POSITION_ACTIVE) == recording.position);
+    assert_int_equal(lgn_archive_replicate(standby->archive, pair->source->server.control_channel,
+                                           recording.id, resume, &(int64_t){0}),
+                     -EBUSY);
+    assert_ok(lgn_archive_stop_replication(standby->archive, replication));
+    assert_int_equal(lgn_archive_stop_replication(standby->archive, replication), -ESRCH);
+    expect_signals(standby, replication, "RE.");
+    assert_eventually(rig_counter_value(pair->source, LGN_TYPE_ARCHIVE_REPLAYS) == 0);
+
+    rig_append(&recording, 1000);
+    replication = replicate(pair, recording.id, resume);
+    expect_signals(standby, replication, "E");
+    rig_end(pair->source, &recording);
+    expect_signals(standby, replication, "E.S");
+    assert_int_equal(standby->error.code, 0);
+    rig_expect_replay(standby, 0, recording.stream_id, NULL, 0, 2000);
+}
+
+static int list_arrivals(struct rig *rig, int64_t *position, struct lgn_archive_arrival *arrivals)
+{
+    struct lgn_request *request;
+    return lgn_request_finish(
+        lgn_archive_arrivals_async(rig->archive, 0, *position, arrivals, position, &request),
+        &request);
+}
+
+static void a_copy_keeps_the_arrival_times_of_its_source(void **state)
+{
+    enum { MORE_THAN_ARE_FETCHED_AHEAD = 1100 };
+    struct pair *pair = start(state);
+    struct rig_recording recording = rig_record(pair->source, RIG_IPC);
+    for (int i = 0; i < MORE_THAN_ARE_FETCHED_AHEAD; i++) {
+        rig_next_millisecond();
+        rig_append(&recording, 2);
+    }
+    rig_end(pair->source, &recording);
+    expect_signals(pair->standby, replicate(pair, recording.id, NULL), "REY.S");
+
+    int total = 0;
+    for (int64_t position = 0, copy_position = 0; position < recording.position;) {
+        struct lgn_archive_arrival original[LGN_ARCHIVE_ARRIVALS_MAX],
+            copy[LGN_ARCHIVE_ARRIVALS_MAX];
+        const int count = list_arrivals(pair->source, &position, original);
+        assert_true(count > 0);
+        assert_int_equal(list_arrivals(pair->standby, &copy_position, copy), count);
+        assert_memory_equal(copy, original, count * sizeof *copy);
+        total += count;
+    }
+    assert_true(total >= MORE_THAN_ARE_FETCHED_AHEAD);
+}
+
+static bool has_signal(struct rig *rig, enum lgn_signal_type type)
+{
+    assert_ok(lgn_archive_poll(rig->archive));
+    for (size_t i = 0; i < rig->signal_count; i++)
+        if (rig->signals[i].type == type)
+            return true;
+    return false;
+}
+
+static void a_copy_merges_with_the_live_stream_and_goes_on_without_the_source(void **state)
+{
+    struct pair *pair = start(state);
+    char channel[128], live[128];
+    const int control_port = test_free_port();
+    lgn_format(channel, sizeof channel,
+               "aeron:udp?control=127.0.0.1:%d|control-mode=dynamic|term-length=64k|ssc=true",
+               control_port);
+    lgn_format(live, sizeof live, "aeron:udp?endpoint=127.0.0.1:%d|control=127.0.0.1:%d",
+               test_free_port(), control_port);
+    struct rig_recording recording = rig_record(pair->source, channel);
+    rig_append(&recording, 2000);
+
+    const int64_t replication =
+        replicate(pair, recording.id, LGN_REPLICATE_OPTIONS(.live_destination = live));
+    assert_eventually(rig_append(&recording, 3) &&
+                      has_signal(pair->standby, LGN_SIGNAL_REPLICATE_END));
+    expect_signals(pair->standby, replication, "REM.");
+    assert_eventually(rig_counter_value(pair->source, LGN_TYPE_ARCHIVE_REPLAYS) == 0);
+
+    rig_append(&recording, 1000);
+    rig_end(pair->source, &recording);
+    assert_int_equal(rig_signal(pair->standby, LGN_SIGNAL_STOP).position, recording.position);
+    rig_expect_replay(pair->standby, 0, recording.stream_id, NULL, 0, recording.count);
+}
+
+static void a_copy_can_come_through_response_channels(void **state)
+{
+    struct pair *pair = start(state);
+    const struct rig_recording recording = rig_recorded(pair->source, 1000);
+    char responses[96];
+    lgn_format(responses, sizeof responses, "aeron:udp?control-mode=response|control=127.0.0.1:%d",
+               test_free_port());
+    const int64_t replication = replicate(
+        pair, 0, LGN_REPLICATE_OPTIONS(.channel = responses, .response_channel = responses));
+    expect_signals(pair->standby, replication, "REY.S");
+    rig_expect_replay(pair->standby, 0, recording.stream_id, NULL, 0, 1000);
+}
+
+static void expect_failure(struct rig *rig, int64_t replication, int code, const char *signals)
+{
+    const struct rig_error error = rig_error(rig);
+    assert_int_equal(error.request_id, replication);
+    assert_int_equal(error.code, code);
+    expect_signals(rig, replication, signals);
+}
+
+static void every_failure_is_reported_and_then_ends_the_replication(void **state)
+{
+    ((struct pair *)*state)->standby->server.config.message_timeout_ns = 2 * LGN_SECOND;
+    struct pair *pair = start(state);
+    expect_failure(pair->standby, replicate(pair, 9, NULL), -ENOENT, ".");
+
+    struct rig_recording recording = rig_record(pair->source, RIG_IPC);
+    rig_append(&recording, 500);
+    const int64_t replication = replicate(pair, recording.id, NULL);
+    expect_signals(pair->standby, replication, "RE");
+    assert_eventually(rig_position(pair->standby, 0, LGN_POSITION_ACTIVE) == recording.position);
+    archive_fixture_stop_archive(&pair->source->server);
+    expect_failure(pair->standby, replication, -EREMOTEIO, "RE.S");
+    rig_expect_replay(pair->standby, 0, recording.stream_id, NULL, 0, 500);
+
+    expect_failure(pair->standby, replicate(pair, recording.id, NULL), -EHOSTUNREACH, ".");
+}
+
+#define pair_test(test) cmocka_unit_test_setup_teardown(test, prepare, finish)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        pair_test(a_stopped_recording_is_copied_with_its_descriptor),
+        pair_test(a_copy_stops_where_asked_and_resumes_from_there),
+        pair_test(a_copy_follows_an_active_recording_until_either_stops),
+        pair_test(a_copy_keeps_the_arrival_times_of_its_source),
+        pair_test(a_copy_merges_with_the_live_stream_and_goes_on_without_the_source),
+        pair_test(a_copy_can_come_through_response_channels),
+        pair_test(every_failure_is_reported_and_then_ends_the_replication),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

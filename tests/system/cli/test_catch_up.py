@@ -1,0 +1,113 @@
+"""sub --from-start and --cursor."""
+
+import signal
+import time
+
+import pytest
+
+from harness import longeron, udp_channel, wait_for
+from system.cli.support import IPC, await_recorded, numbered_lines, record
+
+
+@pytest.mark.parametrize("udp", [False, True])
+@pytest.mark.parametrize("flags", [[], ["--replay-only"]])
+def test_history_then_live_then_the_next_publisher(shared, stream, udp, flags):
+    channel = udp_channel() if udp else IPC
+    writer = shared.spawn("pub", channel, stream, "--record")
+    writer.write(numbered_lines(10_000))
+    await_recorded(shared, stream, 640_000)
+    reader = shared.spawn("sub", channel, stream, "--from-start", "--count", 30_000, *flags)
+    reader.wait_for_output("^message 9999$")
+    writer.write(numbered_lines(10_000, first=10_000))
+    writer.close_input()
+    writer.wait()
+    shared.run("pub", channel, stream, "--record", input=numbered_lines(10_000, first=20_000))
+    reader.wait()
+    assert reader.output == numbered_lines(30_000).encode()
+    assert reader.stderr == ""
+
+
+def test_a_remote_archive_with_no_driver_here(processes, shared, shm, stream):
+    record(shared, stream, numbered_lines(10))
+    remote = ["--dir", shm, "--archive", shared.control_endpoint]
+    command = longeron("sub", IPC, stream, "--from-start", "--count", 10, *remote)
+    assert processes.run(command).stdout == numbered_lines(10)
+
+
+def test_a_cursor_resumes_exactly_whatever_start_is_given(shared, scratch, stream):
+    record(shared, stream, numbered_lines(10))
+    record(shared, stream, numbered_lines(10, first=10))
+    sub = ["sub", IPC, stream, "--cursor", scratch / "cursor"]
+    assert shared.run(*sub, "--count", 4).stdout == numbered_lines(4)
+    assert shared.run(*sub, "--count", 6, "--from-start").stdout == numbered_lines(6, first=4)
+    assert shared.run(*sub, "--count", 3, "--since", "now").stdout == numbered_lines(3, first=10)
+
+    reader = shared.spawn(*sub)
+    reader.wait_for_output("^message 19$")
+    assert "another reader" in shared.run(*sub, status=1).stderr
+    reader.signal(signal.SIGINT)
+    reader.wait(0)
+    record(shared, stream, "new\n")
+    assert shared.run(*sub, "--count", 1).stdout == "new\n"
+
+
+def test_after_a_crash_there_are_repeats_but_no_gap(shared, scratch, stream):
+    cursor = scratch / "cursor"
+    writer = shared.spawn("pub", IPC, stream, "--record")
+    writer.write(numbered_lines(1000))
+    crashing = shared.spawn("sub", IPC, stream, "--cursor", cursor, "--replay-only")
+    wait_for(lambda: cursor.exists() and cursor.stat().st_size, "a saved place")
+    writer.write(numbered_lines(100_000, first=1000))
+    crashing.kill()
+    writer.write("end\n")
+
+    resumed = shared.spawn("sub", IPC, stream, "--cursor", cursor)
+    resumed.wait_for_output("^end$")
+    first = 101_000 - (resumed.stdout.count("\n") - 1)
+    assert 0 < first <= crashing.stdout.count("\n")
+    assert resumed.output == (numbered_lines(101_000 - first, first) + "end\n").encode()
+
+
+def test_a_reader_outlasts_its_server(server):
+    record(server, 1, "before\n")
+    reader = server.spawn("sub", IPC, 1, "--from-start", "--count", 2)
+    reader.wait_for_output("before")
+    server.kill()
+    server.start()
+    record(server, 1, "after\n")
+    reader.wait()
+    assert reader.stdout == "before\nafter\n"
+
+
+def test_purged_data_is_never_skipped_silently(shared, scratch, stream):
+    recording = record(shared, stream, numbered_lines(40_000))
+    sub = ["sub", IPC, stream, "--cursor", scratch / "cursor", "--count", 1]
+    shared.run(*sub)
+    shared.run("purge", recording["id"], "--before", recording["stop_position"])
+    assert "purged" in shared.run(*sub, status=1).stderr
+
+
+def test_a_cursor_keeps_its_start_time_until_there_is_a_message(shared, scratch, stream):
+    record(shared, stream, "too old\n")
+    stopped_at = time.time()
+    wait_for(lambda: time.time() > stopped_at + 0.002, "the next millisecond")
+    cursor = scratch / "cursor"
+    sub = ["sub", IPC, stream, "--cursor", cursor, "--since", "now"]
+    reader = shared.spawn(*sub)
+    wait_for(lambda: cursor.exists() and cursor.read_text(), "the cursor to be written")
+    reader.stop(0)
+    record(shared, stream, "while away\n")
+    assert shared.run(*sub, "--count", 1).stdout == "while away\n"
+
+
+def test_a_file_that_is_not_this_stream_s_cursor_is_left_alone(shared, scratch, stream):
+    record(shared, stream, "x\n")
+    cursor, notes = scratch / "cursor", scratch / "notes"
+    shared.run("sub", IPC, stream, "--cursor", cursor, "--count", 1)
+    notes.write_text("precious")
+    assert (
+        "another channel or stream"
+        in shared.run("sub", IPC, 1, "--cursor", cursor, status=1).stderr
+    )
+    assert "not a cursor" in shared.run("sub", IPC, 1, "--cursor", notes, status=1).stderr
+    assert notes.read_text() == "precious"

@@ -1,0 +1,53 @@
+"""purge --dry-run, and the retention rules that it tries."""
+
+import json
+
+import pytest
+
+from harness import longeron, wait_for
+from system.cli.support import SEGMENT, numbered_lines, record
+
+COUNT = 3 * SEGMENT // 64 + 100
+
+
+def test_a_dry_run_foretells_what_the_server_deletes(processes, serve):
+    server = serve(settings={"aeron.archive.segment.file.length": SEGMENT})
+    record(server, 1001, "oldest\n")
+    record(server, 1002, numbered_lines(COUNT))
+    before = server.json("list")
+    rule = ["--retain-bytes", 2 * SEGMENT]
+
+    dry_run = longeron("purge", "--dry-run", "--archive-dir", server.archive_dir, *rule)
+    assert "Nothing has been deleted" in processes.run(dry_run).stderr
+    foretold = json.loads(processes.run([*dry_run, "--json"]).stdout)
+    assert [(row["id"], row["whole"], row["to_position"], row["rule"]) for row in foretold] == [
+        (0, True, 64, "retain-bytes"),
+        (1, False, 2 * SEGMENT, "retain-bytes"),
+    ]
+    assert server.json("purge", 1, "--dry-run")[0]["whole"]
+    assert server.json("purge", 1, "--dry-run", "--before", SEGMENT)[0]["to_position"] == SEGMENT
+    assert server.json("list") == before
+
+    server.stop()
+    server.arguments += rule
+    server.start()
+    wait_for(
+        lambda: [(r["id"], r["start_position"]) for r in server.json("list")] == [(1, 2 * SEGMENT)],
+        "the rule to take effect",
+    )
+    server.process.wait_for_output("retain-bytes deleted all of recording 0")
+
+
+@pytest.mark.parametrize(
+    ("words", "complaint"),
+    [
+        (["purge"], "give ID"),
+        (["purge", "--dry-run"], "a rule to try"),
+        (["purge", "--retain-age", "1d"], "go with --dry-run"),
+        (["purge", 0, "--dry-run", "--retain-age", "1d"], "no ID"),
+        (["purge", "--dry-run", "--retain-age", "7"], "an age such as"),
+        (["serve", "--retain-bytes", "10"], "a size such as"),
+    ],
+)
+def test_a_rule_that_is_misplaced_or_misspelt_is_wrong_usage(processes, words, complaint):
+    assert complaint in processes.run(longeron(*words), status=2).stderr

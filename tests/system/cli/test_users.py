@@ -1,0 +1,81 @@
+import pytest
+
+from harness import longeron
+from system.cli.support import IPC, Terminal
+
+SECRET = "correct horse: battery"
+
+
+def login(user):
+    return {"LONGERON_LOGIN": f"{user}:{SECRET}"}
+
+
+@pytest.fixture(scope="module")
+def users(module_processes, module_scratch):
+    path = module_scratch / "users"
+    for role in "read", "record", "admin":
+        command = longeron("add-user", role, "--role", role, "--credentials-file", path)
+        module_processes.run(command, input=f"{SECRET}\r\n")
+    return path
+
+
+@pytest.fixture(scope="module")
+def guarded(module_serve, users):
+    server = module_serve("--credentials-file", users)
+    server.run("pub", IPC, 1, "--record", input="private\n", env=login("record"))
+    return server
+
+
+def test_each_role_may_do_only_its_own_work(guarded, users):
+    assert guarded.run("replay", 0, env=login("read")).stdout == "private\n"
+    guarded.run("pub", IPC, 2, "--record", input="x\n", env=login("read"), status=1)
+    guarded.run("pub", IPC, 2, "--record", input="x\n", env=login("record"))
+    assert "admin" in guarded.run("purge", 1, env=login("record"), status=1).stderr
+    guarded.run("purge", 1, env=login("admin"))
+    everything = users.read_text() + guarded.process.stderr + guarded.run("stat", "--json").stdout
+    assert "horse" not in everything
+
+
+def test_missing_and_wrong_credentials(guarded):
+    assert "--login-file" in guarded.run("list", status=1).stderr
+    wrong = guarded.run("list", env={"LONGERON_LOGIN": "read:guess"}, status=1)
+    assert "credentials" in wrong.stderr
+    assert (
+        "guess"
+        not in wrong.stderr + guarded.run("list", "--login-file", "a:guess", status=1).stderr
+    )
+
+
+def test_a_login_file_as_an_editor_saves_it(guarded, scratch):
+    (scratch / "login").write_bytes(f"\ufeffread:{SECRET}\r\n".encode())
+    guarded.run("list", "--login-file", scratch / "login")
+
+
+def test_secrets_typed_on_a_terminal_are_not_shown(processes, guarded, users):
+    def converse(command, *answers, status=0):
+        with Terminal(processes, command, "stdin", "stderr") as terminal:
+            for prompt, answer in zip(["Secret: ", "again: "], answers, strict=False):
+                terminal.await_text(prompt)
+                terminal.type(answer)
+            terminal.process.wait(status)
+            assert "typed" not in terminal.read()
+
+    add = longeron("add-user", "ann", "--credentials-file", users)
+    converse(add, "typed", "mistyped", status=1)
+    converse(add, "typed", "typed")
+    converse(guarded.command("list", "--user", "ann"), "typed")
+    processes.run(longeron("remove-user", "ann", "--credentials-file", users))
+    converse(guarded.command("list", "--user", "ann"), "typed", status=1)
+
+
+def test_a_second_line_answers_a_challenge(serve):
+    server = serve("--authenticator", "io.aeron.samples.archive.SampleAuthenticatorSupplier")
+    server.run("list", env={"LONGERON_LOGIN": "admin:adminC\nadmin:CSadmin"})
+    server.run("list", env={"LONGERON_LOGIN": "admin:adminC\nwrong"}, status=1)
+
+
+def test_replicating_from_a_guarded_source(guarded, server):
+    replicate = ["replicate", 0, "--source", guarded.control_endpoint]
+    assert "at the source" in server.run(*replicate, status=1).stderr
+    server.run(*replicate, env={"LONGERON_SOURCE_LOGIN": f"read:{SECRET}"})
+    assert server.run("replay", 0).stdout == "private\n"

@@ -1,0 +1,65 @@
+"""Troubles to put a server in, for the tools that should notice them."""
+
+import json
+import shutil
+import signal
+
+import pytest
+
+from harness import longeron, wait_for
+
+# Markup, quotes, a backslash and a terminal escape, none of which may act as such anywhere.
+AWKWARD_ALIAS = "<b>x</b>\"'\\\x1b[31m"
+SHOWN_ALIAS = "<b>x</b>\"'\\\\x1b[31m"
+MORE_THAN_A_WINDOW = ("x" * 1000 + "\n") * 2000
+# A paused client is released after the liveness timeout, which a loaded machine could reach.
+PATIENT = {"aeron.client.liveness.timeout": "100s", "aeron.publication.unblock.timeout": "200s"}
+
+
+def needs(program):
+    return pytest.mark.skipif(not shutil.which(program), reason=f"{program} is not installed")
+
+
+def streams(server, stream_id):
+    return [s for s in server.json("stat")["streams"] if s["stream_id"] == stream_id]
+
+
+def open_stream(server, channel, stream_id, *options):
+    """Starts a publisher that holds its publication open, and publishes what it is written."""
+    publisher = server.spawn("pub", channel, stream_id, *options)
+    wait_for(lambda: streams(server, stream_id), "the publication")
+    return publisher
+
+
+def stall_a_subscriber(server, channel, stream_id, *options):
+    """Returns a subscriber that has been paused, and that a publisher now waits for."""
+    subscriber = server.spawn("sub", channel, stream_id)
+
+    def has_joined():
+        # Another subscriber is enough for `pub`, so this one can miss a message.
+        server.run("pub", channel, stream_id, input="first\n")
+        return "first" in subscriber.stdout
+
+    wait_for(has_joined, "the subscriber to join")
+    subscriber.signal(signal.SIGSTOP)
+    server.spawn("pub", channel, stream_id, *options, input=MORE_THAN_A_WINDOW)
+    return subscriber
+
+
+def diagnose(processes, *options):
+    """The findings, having checked that the exit status agrees with them."""
+    doctor = processes.run(longeron("doctor", "--json", "--for", "300ms", *options), status=None)
+    findings = json.loads(doctor.stdout)
+    assert doctor.returncode == (1 if findings else 0)
+    return findings
+
+
+def await_finding(server, kind, *options):
+    """Waits for a finding of that kind, which must be the only one, and returns its words."""
+
+    def look():
+        findings = diagnose(server.processes, "--dir", server.dir, *options)
+        return findings if any(finding["kind"] == kind for finding in findings) else None
+
+    (finding,) = wait_for(look, f"doctor to find {kind}")
+    return f"{finding['problem']} {finding['remedy']}"
