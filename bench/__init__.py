@@ -1,0 +1,1 @@
+"""Measures Longeron beside stock Aeron. docs/performance.md has the method."""
