@@ -173,7 +173,7 @@ enum lgn_promise {
  *   -ENOSPC     It stopped short because the archive's disk is full.
  *   -ENOTSUP    The archive does not say what is durable: it never syncs, or it is stock (see
  *               LGN_RECORD_SYNCED).
- *   -ERANGE     The position is below where the recording began.
+ *   -ERANGE     The message that ends there came before the recording began.
  *   -EINVAL     The position is negative, so the offer failed.
  */
 LGN_API int lgn_recording_await(struct lgn_recording *recording, int64_t position,

@@ -27,7 +27,7 @@ struct lgn_recording {
     int64_t id;                    /* -1 until it has started. */
     int64_t join_position;
     int64_t stop_position; /* -1 until it has stopped. */
-    bool recorded_is_durable;
+    bool is_extension, recorded_is_durable;
     struct progress recorded, durable;
 };
 
@@ -86,6 +86,7 @@ static bool hear_signal(struct lgn_archive_call *call, const struct lgn_archive_
                (message->signal == LGN_SIGNAL_START || message->signal == LGN_SIGNAL_EXTEND)) {
         recording->id = message->recording_id;
         recording->join_position = recording->recorded.position = message->position;
+        recording->is_extension = message->signal == LGN_SIGNAL_EXTEND;
     }
     return true;
 }
@@ -312,16 +313,26 @@ static void watch_await(struct lgn_request *request, struct lgn_sleeper *sleeper
 
 static const struct lgn_request_ops await_ops = {step_await, watch_await, destroy_waiting};
 
+/* An offer returns the position past its message, so the join position itself names the last
+ * message that was missed. */
+static bool was_missed(const struct lgn_recording *recording, int64_t position)
+{
+    if (position == recording->join_position)
+        return position > 0 && !recording->is_extension;
+    return position < recording->join_position;
+}
+
 static int choose_progress(struct lgn_recording *recording, int64_t position,
                            enum lgn_promise promise, struct progress **progress)
 {
     if (position < 0)
         return lgn_fail(-EINVAL, "%" PRId64 " is no position; check the offer's result first",
                         position);
-    if (position < recording->join_position)
+    if (was_missed(recording, position))
         return lgn_fail(-ERANGE,
                         "recording %" PRId64 " took up this publication at position %" PRId64
-                        ", after %" PRId64 "; start recording before the first offer",
+                        ", and lacks the message that ends at %" PRId64
+                        "; start recording before the first offer",
                         recording->id, recording->join_position, position);
     if (promise != LGN_RECORDED && promise != LGN_DURABLE)
         return lgn_fail(-EINVAL, "%d is no promise; use LGN_RECORDED or LGN_DURABLE", (int)promise);

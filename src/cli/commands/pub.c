@@ -39,17 +39,22 @@ static int start_recording(struct lgn_cli_publisher *publisher, const struct lgn
 }
 
 /* It goes on after Ctrl-C for a while, so that what was sent is kept. */
-static int finish_recording(struct lgn_cli_publisher *publisher, int64_t count)
+static int await_recorded(const struct lgn_cli_publisher *publisher)
 {
-    const int64_t id = lgn_recording_id(publisher->recording);
     int rc;
     do
         rc = lgn_recording_await(publisher->recording, publisher->position, LGN_RECORDED,
                                  LGN_SECOND);
     while (rc == -ETIMEDOUT && !lgn_cli_is_interrupted());
-    if (rc < 0)
-        return rc == -ETIMEDOUT ? LGN_CLI_INTERRUPTED : rc;
-    rc = lgn_recording_stop(publisher->recording, NULL);
+    return rc == -ETIMEDOUT ? LGN_CLI_INTERRUPTED : rc;
+}
+
+static int finish_recording(struct lgn_cli_publisher *publisher, int64_t count)
+{
+    const int64_t id = lgn_recording_id(publisher->recording);
+    int rc = count > 0 ? await_recorded(publisher) : 0;
+    if (rc == 0)
+        rc = lgn_recording_stop(publisher->recording, NULL);
     if (rc >= 0)
         lgn_cli_hint("Recorded %s message%s as recording %" PRId64 ".", lgn_cli_count(count).text,
                      lgn_cli_plural(count), id);

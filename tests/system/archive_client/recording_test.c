@@ -54,6 +54,27 @@ static void a_promise_is_not_given_for_what_was_never_recorded(void **state)
     assert_int_equal(stop_position, position);
 }
 
+static void a_promise_is_not_given_for_the_last_message_before_the_recording(void **state)
+{
+    struct site *site = *state;
+    const int32_t stream = site_new_stream();
+    struct lgn_subscription *live = NULL;
+    assert_ok(lgn_add_subscription(site->client, "aeron:ipc", stream, NULL, &live));
+    struct lgn_publication *publication = site_publish(site, "aeron:ipc", stream);
+    const int64_t early = site_offer(publication, 1);
+    int64_t next = 0;
+    assert_eventually(lgn_poll(live, site_check_message, &next, 1) == 1);
+
+    struct lgn_recording *recording = NULL;
+    assert_ok(lgn_archive_record(site->archive, publication, NULL, &recording));
+    assert_int_equal(site_position(site, lgn_recording_id(recording), LGN_POSITION_START), early);
+    assert_fails(lgn_recording_await(recording, early, LGN_RECORDED, TEST_TIMEOUT_NS), -ERANGE,
+                 "before the first offer");
+    assert_ok(
+        lgn_recording_await(recording, site_offer(publication, 1), LGN_RECORDED, TEST_TIMEOUT_NS));
+    lgn_subscription_close(live);
+}
+
 static void an_extension_continues_a_recording_but_not_its_old_promises(void **state)
 {
     struct site *site = *state;
@@ -80,6 +101,7 @@ static void an_extension_continues_a_recording_but_not_its_old_promises(void **s
     assert_int_equal(lgn_recording_id(after), id);
     assert_fails(lgn_recording_await(after, join - SITE_STRIDE, LGN_RECORDED, 0), -ERANGE,
                  "before the first offer");
+    assert_ok(lgn_recording_await(after, join, LGN_RECORDED, 0));
     const int64_t end = site_offer(second, 70);
     assert_ok(lgn_recording_await(after, end, LGN_RECORDED, TEST_TIMEOUT_NS));
     assert_int_equal(lgn_recording_await(before, end, LGN_RECORDED, TEST_TIMEOUT_NS), -EPIPE);
@@ -307,6 +329,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_main_job_keeps_a_udp_stream_with_no_subscriber),
         cmocka_unit_test(a_promise_is_not_given_for_what_was_never_recorded),
+        cmocka_unit_test(a_promise_is_not_given_for_the_last_message_before_the_recording),
         cmocka_unit_test(an_extension_continues_a_recording_but_not_its_old_promises),
         cmocka_unit_test(a_channel_gets_one_recording_for_each_image),
         cmocka_unit_test(a_recording_stops_by_its_subscription_or_its_id),

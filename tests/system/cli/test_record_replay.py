@@ -92,6 +92,13 @@ def test_an_empty_input_makes_an_empty_recording(processes, shared, source, stre
     assert processes.run(longeron("replay", recording["id"], *source)).stdout == ""
 
 
+def test_an_empty_input_is_recorded_from_any_position(shared, stream):
+    channel = "aeron:ipc?term-length=64k|init-term-id=0|term-id=0|term-offset=1024"
+    shared.run("pub", channel, stream, "--record", input="")
+    (recording,) = recordings(shared, stream)
+    assert recording["start_position"] == recording["stop_position"] == 1024
+
+
 def test_pub_records_udp_with_no_subscriber(shared, stream):
     shared.run("pub", udp_channel(), stream, "--record", *BINARY, input=MIXED)
     assert shared.run("replay", recordings(shared, stream)[0]["id"], *BINARY).output == MIXED
