@@ -119,16 +119,20 @@ int served_stop(struct served *served)
     return served_wait(served);
 }
 
-void served_verify(const struct served *served)
+int served_run(const char *arguments[], char *text, size_t capacity)
 {
     int output, status = 0;
-    char text[4096];
-    const pid_t pid =
-        spawn((const char *[]){"longeron", "verify", "--archive-dir", served->archive_dir, NULL},
-              &output);
+    const pid_t pid = spawn(arguments, &output);
     assert_eventually(waitpid(pid, &status, WNOHANG) == pid);
-    read_output(output, text, sizeof text);
+    read_output(output, text, capacity);
     close(output);
-    if (status != 0)
+    return status;
+}
+
+void served_verify(const struct served *served)
+{
+    char text[4096];
+    const char *arguments[] = {"longeron", "verify", "--archive-dir", served->archive_dir, NULL};
+    if (served_run(arguments, text, sizeof text) != 0)
         fail_msg("verify failed: %s", text);
 }

@@ -24,5 +24,8 @@ void served_kill(struct served *served);
 int served_wait(struct served *served);
 int served_stop(struct served *served);
 
+/* Runs any other command to its end. Returns the status as waitpid() does, and what it said. */
+int served_run(const char *arguments[], char *text, size_t capacity);
+
 /* Fails the test unless `longeron verify` accepts the directory. */
 void served_verify(const struct served *served);
