@@ -1,4 +1,5 @@
 import json
+import re
 import signal
 import subprocess
 
@@ -16,6 +17,7 @@ from system.cli.support import (
     record,
     recordings,
 )
+from system.monitor.situations import PATIENT, streams
 
 MIXED = framed(random_messages(400, 20_000))  # Several terms and segments, and many fragments.
 
@@ -166,6 +168,33 @@ def test_stop_first_lets_the_recorder_catch_up_with_what_was_published(serve):
     archive.process.signal(signal.SIGCONT)
     stopping.wait()
     assert [r["stop_position"] for r in recordings(driver, 1)] == [500_000 * 64]
+
+
+def test_stop_gives_up_on_a_stalled_recorder_and_says_what_may_be_lost(serve):
+    server = serve(settings=PATIENT | {"aeron.rcv.initial.window.length": "16k"})
+    channel = udp_channel()
+    server.run("record", channel, 1, "--remote")
+    neighbour, writer = server.spawn("sub", channel, 1), server.spawn("pub", channel, 1)
+
+    def has_joined():
+        writer.write("hello\n")  # The recorder is enough for `pub`, so `sub` can miss some.
+        return neighbour.stdout
+
+    wait_for(has_joined, "the subscriber to join")
+    await_recorded(server, 1, 64)
+    # It shares the recorder's image, so the recorder stalls a window later. The archive answers on.
+    neighbour.signal(signal.SIGSTOP)
+    stalled_at = max(s["position"] for s in streams(server, 1))
+    writer.write(numbered_lines(1000))
+    published = stalled_at + 64_000
+    wait_for(lambda: any(s["position"] >= published for s in streams(server, 1)), "the messages")
+
+    stopping = server.run("record", channel, 1, "--stop", "--timeout", "2s", status=1)
+    assert re.search(r"stalled \d.* behind the publishers, and that may be lost", stopping.stderr)
+    (recording,) = wait_for(
+        lambda: [r for r in recordings(server, 1) if r["state"] == "stopped"], "the stop"
+    )
+    assert 0 < recording["stop_position"] < published
 
 
 def test_the_table_shows_a_hostile_alias_as_text(shared, stream):
