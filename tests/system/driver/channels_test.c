@@ -186,6 +186,22 @@ static void manual_destinations_come_and_go(void **state)
         -EINVAL, "control-mode=manual");
 }
 
+static void removing_a_destination_by_a_negative_id_removes_nothing(void **state)
+{
+    const char *channel = stage_udp_channel("");
+    struct traffic_reader reader = {.subscription = stage_subscribe(*state, channel)};
+    struct lgn_publication *publication = stage_publish(*state, "aeron:udp?control-mode=manual");
+    int64_t id = 0;
+    assert_ok(lgn_publication_add_destination(publication, channel, &id));
+    traffic_run(publication, 0, 10, &reader, 1);
+
+    const int64_t strangers[] = {-1, -id, INT64_MIN};
+    for (size_t i = 0; i < LGN_COUNT_OF(strangers); i++)
+        assert_ok(lgn_publication_remove_destination(publication, NULL, strangers[i]));
+    traffic_run(publication, 10, 200, &reader, 1);
+    assert_int_equal(stage_counter_value(*state, LGN_TYPE_DESTINATIONS), 1);
+}
+
 static void dynamic_destinations_find_the_publisher(void **state)
 {
     const int port = test_free_port();
@@ -276,6 +292,7 @@ int main(void)
         stage_test(tags_reach_a_socket_and_a_session_without_an_address),
         stage_test_configured(port_zero_is_taken_from_the_configured_range),
         stage_test_dedicated(manual_destinations_come_and_go),
+        stage_test(removing_a_destination_by_a_negative_id_removes_nothing),
         stage_test_dedicated(dynamic_destinations_find_the_publisher),
         stage_test_dedicated(a_subscription_merges_its_destinations_into_one_image),
         stage_test_dedicated(a_response_reaches_only_its_requester),
