@@ -1,4 +1,5 @@
 /* Faulty peers, paused processes and other situations that have broken drivers in production. */
+#include "client/internal.h"
 #include "sim/network/peer.h"
 #include "sim/network/traffic.h"
 
@@ -195,6 +196,61 @@ static void a_slow_untethered_reader_is_let_go_and_rejoins_further_on(struct wor
     assert_int_equal(slow->received, 300);
 }
 
+/* Stalls `slow` at the start of an IPC stream that another reads on, and returns its image. */
+static struct lgn_image *leave_behind(struct reader *slow)
+{
+    reader = add_reader(sender, "aeron:ipc");
+    writer = add_writer(sender, "aeron:ipc?term-length=64k|untethered-window-limit-timeout=1s|"
+                                "untethered-linger-timeout=500ms");
+    connect_all(writer, reader, slow);
+    slow->stalled = true;
+    deliver(writer, 20, reader);
+    return lgn_next_image(slow->subscription, NULL);
+}
+
+/* The client may be in a handler when it is told to go, so the frame that it is at must last. */
+static void expect_cleaning_to_wait(struct reader *slow, struct lgn_image *image, int64_t pause_ns)
+{
+    struct world *world = slow->world;
+    int32_t remaining = 0;
+    const struct lgn_frame *frame = lgn_image_peek(image, &remaining);
+    assert_non_null(frame);
+    const int32_t length = lgn_frame_length(frame);
+    assert_true(length > 0);
+    lgn_image_retain(image);
+
+    writer->goal += 1000;
+    run_until(world, slow->images_lost == 1);
+    world_run_for(world, pause_ns - LGN_MS);
+    assert_int_equal(lgn_frame_length(frame), length);
+
+    run_until_within(world, LGN_SECOND, lgn_frame_length(frame) != length);
+    lgn_image_release(image);
+    deliver(writer, 0, reader);
+}
+
+static void cleaning_waits_while_an_untethered_reader_lingers(struct world *world)
+{
+    sender = world_add_node(world);
+    struct reader *slow = add_reader(sender, "aeron:ipc?tether=false");
+    expect_cleaning_to_wait(slow, leave_behind(slow), 500 * LGN_MS);
+}
+
+static void cleaning_waits_a_tick_for_a_reader_whose_image_is_withdrawn(struct world *world)
+{
+    world->config.timer_interval_ns = 50 * LGN_MS;
+    sender = world_add_node(world);
+    struct reader *slow = add_reader(sender, "aeron:udp?control-mode=manual");
+    struct lgn_request *request = NULL;
+    assert_ok(lgn_subscription_add_destination_async(slow->subscription, "aeron:ipc", &request));
+    world_await(world, request);
+    struct lgn_image *image = leave_behind(slow);
+
+    assert_ok(lgn_subscription_remove_destination_async(slow->subscription, "aeron:ipc", &request));
+    expect_cleaning_to_wait(slow, image, world->config.timer_interval_ns);
+    world_await(world, request);
+}
+
 static void a_paused_driver_reads_what_waits_before_it_times_anyone_out(struct world *world)
 {
     start(world);
@@ -256,6 +312,8 @@ int main(void)
         SCENARIO(nonsense_on_one_endpoint_disturbs_no_other_stream),
         SCENARIO(a_spy_keeps_a_publication_connected_when_its_last_receiver_leaves),
         SCENARIO(a_slow_untethered_reader_is_let_go_and_rejoins_further_on),
+        SCENARIO(cleaning_waits_while_an_untethered_reader_lingers),
+        SCENARIO(cleaning_waits_a_tick_for_a_reader_whose_image_is_withdrawn),
         SCENARIO(a_paused_driver_reads_what_waits_before_it_times_anyone_out),
         SCENARIO(a_slow_name_lookup_stalls_nothing_else),
         SCENARIO(a_jump_of_the_wall_clock_times_nobody_out),
