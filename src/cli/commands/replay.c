@@ -36,7 +36,7 @@ static int finish(struct lgn_cli_sink *sink, bool follows, int result)
     char cause[LGN_ERROR_TEXT_MAX];
     lgn_format(cause, sizeof cause, "%s", lgn_errmsg());
     const int rc = lgn_cli_sink_finish(sink);
-    if (result == LGN_CLI_INTERRUPTED && follows)
+    if (follows && (result == 0 || result == LGN_CLI_INTERRUPTED))
         return rc == LGN_CLI_INTERRUPTED ? 0 : rc;
     return result < 0 ? lgn_fail(result, "%s", cause) : rc;
 }

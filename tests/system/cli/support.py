@@ -4,6 +4,7 @@ import os
 import pty
 import random
 import select
+import signal
 import struct
 
 from harness import Process, Processes, Server, wait_for
@@ -44,6 +45,20 @@ def await_recorded(server: Server, stream: int, position: int) -> dict:
         return found[-1] if found and found[-1]["recorded_position"] >= position else None
 
     return wait_for(reached, f"position {position} of stream {stream}")
+
+
+def interrupt_with_a_full_pipe(
+    processes: Processes, command: list[object]
+) -> tuple[Process, bytes]:
+    """Presses Ctrl-C once the command has filled a pipe, which is read only after it has ended."""
+    reading, writing = os.pipe()
+    with open(reading, "rb") as pipe:
+        with open(writing, "wb") as inlet:
+            process = processes.start(command, stdout=inlet)
+            wait_for(lambda: not select.select([], [inlet], [], 0)[1], "a full pipe")
+        process.signal(signal.SIGINT)
+        process.wait(status=None)
+        return process, pipe.read()
 
 
 class Terminal:

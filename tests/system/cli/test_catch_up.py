@@ -6,7 +6,13 @@ import time
 import pytest
 
 from harness import longeron, udp_channel, wait_for
-from system.cli.support import IPC, await_recorded, numbered_lines, record
+from system.cli.support import (
+    IPC,
+    await_recorded,
+    interrupt_with_a_full_pipe,
+    numbered_lines,
+    record,
+)
 
 
 @pytest.mark.parametrize("udp", [False, True])
@@ -66,6 +72,22 @@ def test_after_a_crash_there_are_repeats_but_no_gap(shared, scratch, stream):
     first = 101_000 - (resumed.stdout.count("\n") - 1)
     assert 0 < first <= crashing.stdout.count("\n")
     assert resumed.output == (numbered_lines(101_000 - first, first) + "end\n").encode()
+
+
+def test_ctrl_c_with_a_stalled_reader_keeps_the_cursor_behind_what_was_not_written(
+    processes, shared, scratch, stream
+):
+    lines = numbered_lines(100_000) + "end\n"
+    record(shared, stream, lines)
+    sub = ["sub", IPC, stream, "--cursor", scratch / "cursor"]
+    stalled, written = interrupt_with_a_full_pipe(processes, shared.command(*sub))
+    assert (stalled.returncode, stalled.stderr) == (-signal.SIGINT, "")
+    assert lines.encode().startswith(written)
+
+    resumed = shared.spawn(*sub)
+    resumed.wait_for_output("^end$")
+    assert lines.encode().endswith(resumed.output)
+    assert len(written) + len(resumed.output) >= len(lines)
 
 
 def test_a_reader_outlasts_its_server(server):

@@ -12,6 +12,7 @@ from system.cli.support import (
     Terminal,
     await_recorded,
     framed,
+    interrupt_with_a_full_pipe,
     numbered_lines,
     random_messages,
     record,
@@ -86,6 +87,18 @@ def test_replay_ends_quietly_when_its_reader_does(processes, shared, source, str
     replay.popen.stdout.close()
     replay.wait(0)
     assert replay.stderr == ""
+
+
+@pytest.mark.parametrize(("flags", "status"), [([], -signal.SIGINT), (["--follow"], 0)])
+def test_ctrl_c_ends_a_replay_whose_reader_has_stalled(
+    processes, shared, source, stream, flags, status
+):
+    recording = record(shared, stream, MIXED, *BINARY)
+    command = longeron("replay", recording["id"], *BINARY, *flags, *source)
+    replay, written = interrupt_with_a_full_pipe(processes, command)
+    assert (replay.returncode, replay.stderr) == (status, "")
+    assert 0 < len(written) < len(MIXED)
+    assert MIXED.startswith(written)
 
 
 def test_an_empty_input_makes_an_empty_recording(processes, shared, source, stream):
