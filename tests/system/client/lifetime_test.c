@@ -94,6 +94,33 @@ static void more_commands_than_the_ring_holds_all_arrive(void **state)
     stop();
 }
 
+static void count_counter(void *count, int64_t registration_id, int32_t id, bool available)
+{
+    *(int *)count += available && lgn_client_cnc(client)->counters.meta[id].type_id == 1001;
+}
+
+static void one_poll_reads_every_response_that_is_waiting(void **state)
+{
+    enum { COUNT = 1000 };
+    struct lgn_client *seldom = NULL;
+    int heard = 0;
+    start_with(0);
+    assert_ok(lgn_connect(&seldom, LGN_CLIENT_OPTIONS(.dir = lgn_server_dir(server),
+                                                      .flags = LGN_CLIENT_MANUAL, .context = &heard,
+                                                      .on_counter = count_counter)));
+    for (int i = 0; i < COUNT; i++) {
+        struct lgn_counter *counter = NULL;
+        assert_ok(lgn_add_counter(client, LGN_COUNTER_OPTIONS(.type_id = 1001, .label = "news"),
+                                  &counter));
+    }
+    assert_int_equal(heard, 0);
+
+    assert_ok(lgn_client_poll(seldom));
+    assert_int_equal(heard, COUNT);
+    lgn_disconnect(seldom);
+    stop();
+}
+
 static void count_departure(void *departures, struct lgn_image *image)
 {
     ++*(int *)departures;
@@ -226,6 +253,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_cancelled_request_gives_back_what_the_driver_grants_later),
         cmocka_unit_test(more_commands_than_the_ring_holds_all_arrive),
+        cmocka_unit_test(one_poll_reads_every_response_that_is_waiting),
         cmocka_unit_test(a_retained_image_outlives_its_stream_and_its_subscription),
         cmocka_unit_test(a_busy_image_does_not_starve_another),
         cmocka_unit_test(an_image_stays_while_a_handler_runs),
