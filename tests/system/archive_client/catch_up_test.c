@@ -264,6 +264,33 @@ static void a_session_that_was_recorded_twice_is_delivered_once(void **state)
     lgn_catch_up_close(catch_up);
 }
 
+static void a_session_is_delivered_once_though_another_lies_between_its_recordings(void **state)
+{
+    const int32_t stream = site_new_stream();
+    const struct source first = record("aeron:ipc", stream);
+    add(&first, 5);
+    site_record(site, site_ipc_channel_at(1, AT(100)), stream, 3);
+
+    site->signal_count = 0;
+    assert_ok(lgn_archive_start_recording(site->archive, "aeron:ipc", stream, NULL, NULL));
+    const struct lgn_signal second = site_take_signal(site, LGN_SIGNAL_START, -1, -1);
+    assert_true(second.recording_id == first.id + 2 && second.position == AT(5));
+    /* Two recordings are known to overlap by their times, which are in milliseconds. */
+    const int64_t began_ms = lgn_epoch_ns() / LGN_MS;
+    assert_eventually(lgn_epoch_ns() / LGN_MS > began_ms + 1);
+    add(&first, 5);
+    assert_ok(lgn_recording_stop(first.recording, NULL));
+    site_offer(first.publication, 5);
+
+    struct lgn_catch_up *catch_up = OPEN(site, .channel = "aeron:ipc", .stream_id = stream);
+    int64_t next = 0;
+    int64_t next_of_other = AT(100);
+    assert_ok(read_to(catch_up, &next, AT(10)));
+    assert_ok(read_to(catch_up, &next_of_other, AT(103)));
+    assert_ok(read_to(catch_up, &next, AT(15)));
+    lgn_catch_up_close(catch_up);
+}
+
 static void expect_failure(struct lgn_catch_up *catch_up, int code, const char *words)
 {
     int64_t next = 0;
@@ -406,6 +433,7 @@ int main(void)
         cmocka_unit_test(a_channel_is_awaited_and_read_across_its_recordings),
         cmocka_unit_test(a_recording_that_was_passed_is_taken_up_again_when_it_is_extended),
         cmocka_unit_test(a_session_that_was_recorded_twice_is_delivered_once),
+        cmocka_unit_test(a_session_is_delivered_once_though_another_lies_between_its_recordings),
         cmocka_unit_test(what_cannot_be_read_is_reported_and_never_skipped),
         cmocka_unit_test(a_later_recording_that_is_purged_before_its_turn_is_reported),
         cmocka_unit_test(empty_and_very_long_messages_arrive_whole),
