@@ -408,9 +408,17 @@ LGN_API int lgn_archive_stop_replays_async(struct lgn_archive *archive, int64_t 
 /* ---- Catching up: from history into the live stream ---- */
 
 enum lgn_catch_up_flags {
-    /** Never join the live stream, and so never hold its publisher, even if this process freezes.
-     */
+    /** Never join the live stream, so that even a frozen process does not hold its publisher. */
     LGN_CATCH_UP_REPLAY_ONLY = 1,
+    /** Where unread messages have been purged, tell `on_gap` and go on, rather than fail. */
+    LGN_CATCH_UP_SKIP_PURGED = 2,
+};
+
+/** A reader's place. Keep all of it. */
+struct lgn_cursor {
+    int64_t recording_id, position;
+    /** When the recording began, which tells it from one with the same id in another archive. */
+    int64_t start_epoch_ms;
 };
 
 struct lgn_catch_up_options {
@@ -426,9 +434,16 @@ struct lgn_catch_up_options {
     int64_t stream_id;
     /** Where to begin, as from lgn_catch_up_cursor(). Default: the start of the first recording. */
     int64_t recording_id, position;
+    int64_t start_epoch_ms;     /**< With a position: the cursor's. 0 takes the id on trust. */
     int64_t since_epoch_ms;     /**< Skip history from before it. It needs a Longeron archive. */
     uint64_t flags;             /**< enum lgn_catch_up_flags. */
     const char *replay_channel; /**< As `channel` in struct lgn_replay_options. */
+    /**
+     * Says which messages are passed over: with LGN_CATCH_UP_SKIP_PURGED, or because they were
+     * purged before a start by time. It runs on the library's thread, ahead of the reader.
+     */
+    void (*on_gap)(void *context, const char *text);
+    void *context;
 };
 #define LGN_CATCH_UP_OPTIONS(...) LGN_OPTIONS(lgn_catch_up_options, __VA_ARGS__)
 
@@ -450,7 +465,7 @@ LGN_API void lgn_catch_up_close(struct lgn_catch_up *catch_up);
  *
  * @return The number of messages, at most `limit`. Or, for good, and after all that came before:
  *   -ENODATA    The one recording asked for has stopped and been read. This is the normal end.
- *   -ERANGE     What comes next has been purged, or the position is not in the recording.
+ *   -ERANGE     What comes next has been purged, or the cursor is not of this archive.
  *   -ENOENT     There is no such recording.
  *   -EREMOTEIO  The archive cannot replay what comes next. lgn_errmsg() quotes it.
  *   Or a failure of the first lgn_connect() or lgn_archive_connect(). Later ones are tried again.
@@ -462,8 +477,7 @@ LGN_API int lgn_catch_up_poll(struct lgn_catch_up *catch_up, lgn_handler *handle
 LGN_API int lgn_catch_up_wait(struct lgn_catch_up *catch_up, int64_t timeout_ns);
 
 /** Where to resume: past the last message delivered, which in a handler is the one in hand. */
-LGN_API void lgn_catch_up_cursor(const struct lgn_catch_up *catch_up, int64_t *recording_id,
-                                 int64_t *position);
+LGN_API struct lgn_cursor lgn_catch_up_cursor(const struct lgn_catch_up *catch_up);
 
 enum lgn_catch_up_state {
     LGN_CATCH_UP_CONNECTING = 1,

@@ -16,6 +16,18 @@ int lgn_archive_arrivals_async(struct lgn_archive *archive, int64_t recording_id
                                struct lgn_archive_arrival *arrivals, int64_t *next_position,
                                struct lgn_request **request);
 
+/* As lgn_archive_list_async() with no channel. A Longeron archive also lists, to `on_purged`, the
+ * purged recordings that it remembers. */
+int lgn_archive_list_with_purged_async(struct lgn_archive *archive,
+                                       const struct lgn_list_options *options,
+                                       lgn_recording_handler *on_recording,
+                                       lgn_recording_handler *on_purged, void *context,
+                                       struct lgn_request **request);
+
+/* Asks LGN_ARC_IS_TRIMMED of an archive that is Longeron. */
+int lgn_archive_is_trimmed_async(struct lgn_archive *archive, int64_t recording_id,
+                                 int64_t *is_trimmed, struct lgn_request **request);
+
 /* Gives a channel at any port of the local address that faces a UDP channel's endpoint. It looks
  * the host up, so it can block. */
 int lgn_channel_facing(char channel[LGN_URI_MAX + 1], const struct lgn_uri *peer);

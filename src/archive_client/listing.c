@@ -11,7 +11,7 @@
 struct listing {
     struct lgn_request request;
     struct lgn_archive_call call;
-    lgn_recording_handler *on_recording;
+    lgn_recording_handler *on_recording, *on_purged;
     lgn_subscription_handler *on_subscription;
     void *context;
     int32_t expected; /* Descriptors that the archive may yet send. */
@@ -41,8 +41,10 @@ static int deliver_recording(struct listing *listing, const struct lgn_archive_m
         .source = source,
     };
     const int rc = stripped_channel && source ? 0 : lgn_fail_no_memory();
-    if (rc == 0 && listing->on_recording)
-        listing->on_recording(listing->context, &info);
+    lgn_recording_handler *handler =
+        message->type == LGN_ARC_DESCRIPTOR ? listing->on_recording : listing->on_purged;
+    if (rc == 0 && handler)
+        handler(listing->context, &info);
     free(stripped_channel);
     free(source);
     return rc;
@@ -57,7 +59,7 @@ static int deliver(struct listing *listing, const struct lgn_archive_message *me
     if (listing->delivered < listing->wanted &&
         (!listing->channel_filter || strstr(channel, listing->channel_filter))) {
         listing->delivered++;
-        if (message->type == LGN_ARC_DESCRIPTOR)
+        if (message->type != LGN_ARC_SUBSCRIPTION_DESCRIPTOR)
             rc = deliver_recording(listing, message, channel);
         else if (listing->on_subscription)
             listing->on_subscription(listing->context, message->subscription_id, channel,
@@ -72,7 +74,8 @@ static bool hear_listing(struct lgn_archive_call *call, const struct lgn_archive
     struct listing *listing = LGN_CONTAINER_OF(call, struct listing, call);
     if (call->answered)
         return false;
-    if (message->type == LGN_ARC_DESCRIPTOR || message->type == LGN_ARC_SUBSCRIPTION_DESCRIPTOR) {
+    if (message->type == LGN_ARC_DESCRIPTOR || message->type == LGN_ARC_PURGED_DESCRIPTOR ||
+        message->type == LGN_ARC_SUBSCRIPTION_DESCRIPTOR) {
         const int rc = deliver(listing, message);
         if (rc < 0)
             lgn_archive_call_set_error(call, rc);
@@ -110,7 +113,7 @@ static void destroy_listing(struct lgn_request *request)
 
 static const struct lgn_request_ops listing_ops = {step_listing, watch_listing, destroy_listing};
 
-/* `handlers` has the two handlers and their context. */
+/* `handlers` has the handlers and their context. */
 static int begin_listing(struct lgn_archive *archive, struct lgn_archive_message message,
                          struct listing handlers, struct lgn_request **request)
 {
@@ -170,6 +173,24 @@ int lgn_archive_list_async(struct lgn_archive *archive, const struct lgn_list_op
     query.type = query.match_stream ? LGN_ARC_LIST_MATCHING : LGN_ARC_LIST_RECORDINGS;
     return begin_listing(archive, query,
                          (struct listing){.on_recording = handler, .context = context}, request);
+}
+
+int lgn_archive_list_with_purged_async(struct lgn_archive *archive,
+                                       const struct lgn_list_options *options,
+                                       lgn_recording_handler *on_recording,
+                                       lgn_recording_handler *on_purged, void *context,
+                                       struct lgn_request **request)
+{
+    if (!archive->is_longeron)
+        return lgn_archive_list_async(archive, options, on_recording, context, request);
+    struct lgn_archive_message query;
+    const int rc = query_of(&query, options);
+    if (rc < 0)
+        return rc;
+    query.type = LGN_ARC_LIST_WITH_PURGED;
+    const struct listing handlers = {
+        .on_recording = on_recording, .on_purged = on_purged, .context = context};
+    return begin_listing(archive, query, handlers, request);
 }
 
 int lgn_archive_describe_async(struct lgn_archive *archive, int64_t recording_id,

@@ -227,6 +227,13 @@ int lgn_archive_seek_async(struct lgn_archive *archive, int64_t recording_id,
                position, request);
 }
 
+int lgn_archive_is_trimmed_async(struct lgn_archive *archive, int64_t recording_id,
+                                 int64_t *is_trimmed, struct lgn_request **request)
+{
+    return ask(archive, MESSAGE(.type = LGN_ARC_IS_TRIMMED, .recording_id = recording_id),
+               is_trimmed, request);
+}
+
 int lgn_archive_stop_replay_async(struct lgn_archive *archive, int64_t replay_id,
                                   struct lgn_request **request)
 {

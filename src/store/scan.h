@@ -30,6 +30,9 @@ int64_t lgn_store_seek_until(const struct lgn_store *store, const struct lgn_cat
 int64_t lgn_store_seek_last(const struct lgn_store *store, const struct lgn_catalog_entry *entry,
                             int64_t limit, int64_t count);
 
+/* Returns 1 if the index shows that the recording once began before its present start, else 0. */
+int lgn_store_is_trimmed(const struct lgn_store *store, const struct lgn_catalog_entry *entry);
+
 /* What lies from `position` on arrived at `epoch_ms` or later. */
 struct lgn_arrival {
     int64_t position, epoch_ms;

@@ -27,6 +27,12 @@ const struct lgn_catalog_entry *lgn_store_at_or_before(const struct lgn_store *s
     return entry_at(store, lgn_catalog_lower_bound(&store->catalog, lgn_add_saturating(id, 1)) - 1);
 }
 
+const struct lgn_catalog_entry *lgn_store_purged_from(const struct lgn_store *store, int64_t id)
+{
+    const struct lgn_catalog_slot *slot = lgn_catalog_purged_from(&store->catalog, id);
+    return slot ? &slot->entry : NULL;
+}
+
 int64_t lgn_store_count(const struct lgn_store *store)
 {
     return (int64_t)store->catalog.slots.count;

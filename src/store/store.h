@@ -51,6 +51,9 @@ const struct lgn_catalog_entry *lgn_store_find(const struct lgn_store *store, in
 const struct lgn_catalog_entry *lgn_store_at_or_after(const struct lgn_store *store, int64_t id);
 const struct lgn_catalog_entry *lgn_store_at_or_before(const struct lgn_store *store, int64_t id);
 
+/* The last entry of the purged recording with the lowest id >= `id`, of those that it remembers. */
+const struct lgn_catalog_entry *lgn_store_purged_from(const struct lgn_store *store, int64_t id);
+
 int64_t lgn_store_count(const struct lgn_store *store);
 int64_t lgn_store_next_id(const struct lgn_store *store);
 

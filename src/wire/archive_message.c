@@ -31,6 +31,11 @@ struct layout {
 #define DATA(name) DATA_SINCE(name, 0)
 #define IDS NUMBER(control_session_id), NUMBER(correlation_id)
 #define RECORDING IDS, NUMBER(recording_id)
+#define DESCRIPTION \
+    RECORDING, NUMBER(start_epoch_ms), NUMBER(stop_epoch_ms), NUMBER(start_position), \
+    NUMBER(stop_position), NUMBER(initial_term_id), NUMBER(segment_length), NUMBER(term_length), \
+    NUMBER(mtu), NUMBER(session_id), NUMBER(stream_id), \
+    DATA(stripped_channel), DATA(channel), DATA(source)
 #define REQUEST(type, name, ...) {LGN_ARC_##type, true, name, {__VA_ARGS__}}
 #define ANSWER(type, name, ...) {LGN_ARC_##type, false, name, {__VA_ARGS__}}
 
@@ -38,11 +43,8 @@ static const struct layout layouts[] = {
     ANSWER(RESPONSE, "ControlResponse",
            IDS, NUMBER(relevant_id), ENUM(code, LGN_RESPONSE_SUBSCRIPTION_UNKNOWN + 1),
            NUMBER_SINCE(version, 4), DATA(text)),
-    ANSWER(DESCRIPTOR, "RecordingDescriptor",
-           RECORDING, NUMBER(start_epoch_ms), NUMBER(stop_epoch_ms), NUMBER(start_position),
-           NUMBER(stop_position), NUMBER(initial_term_id), NUMBER(segment_length),
-           NUMBER(term_length), NUMBER(mtu), NUMBER(session_id), NUMBER(stream_id),
-           DATA(stripped_channel), DATA(channel), DATA(source)),
+    ANSWER(DESCRIPTOR, "RecordingDescriptor", DESCRIPTION),
+    ANSWER(PURGED_DESCRIPTOR, "PurgedRecordingDescriptor", DESCRIPTION),
     ANSWER(SUBSCRIPTION_DESCRIPTOR, "RecordingSubscriptionDescriptor",
            IDS, NUMBER(subscription_id), NUMBER(stream_id), DATA(channel)),
     ANSWER(SIGNAL, "RecordingSignalEvent",
@@ -101,6 +103,9 @@ static const struct layout layouts[] = {
     REQUEST(SEEK_UNTIL, "SeekUntilRequest", RECORDING, NUMBER(epoch_ms)),
     REQUEST(SEEK_LAST, "SeekLastRequest", RECORDING, NUMBER(position), NUMBER(length)),
     REQUEST(LIST_ARRIVALS, "ListArrivalsRequest", RECORDING, NUMBER(position), NUMBER(count)),
+    REQUEST(LIST_WITH_PURGED, "ListWithPurgedRequest",
+            RECORDING, NUMBER(count), BOOL(match_stream), NUMBER(stream_id)),
+    REQUEST(IS_TRIMMED, "IsTrimmedRequest", RECORDING),
 
     REQUEST(REPLAY, "ReplayRequest",
             RECORDING, NUMBER(position), NUMBER(length), NUMBER(stream_id),

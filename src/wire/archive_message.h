@@ -107,6 +107,12 @@ enum lgn_archive_template {
      * one that covers the position asked for. `position` is that of the next one, or if there is
      * none, how far the recording has got. */
     LGN_ARC_ARRIVALS = 0x4C07,
+    /* recording_id (the first), count, match_stream, stream_id. As LGN_ARC_LIST_RECORDINGS, with an
+     * LGN_ARC_PURGED_DESCRIPTOR in the place of each purged recording that is remembered. */
+    LGN_ARC_LIST_WITH_PURGED = 0x4C08,
+    LGN_ARC_PURGED_DESCRIPTOR = 0x4C09, /* As LGN_ARC_DESCRIPTOR. */
+    /* recording_id. OK(1) if its first segments are known to be purged or detached, else OK(0). */
+    LGN_ARC_IS_TRIMMED = 0x4C0A,
 };
 
 enum { LGN_ARCHIVE_EXTENSIONS = 1, LGN_ARCHIVE_ARRIVALS_MAX = 256 };

@@ -16,7 +16,7 @@ struct lgn_listing {
     struct lgn_requester requester;
     int64_t next; /* The least recording id, or subscription serial, still to look at. */
     int32_t remaining;
-    bool match_stream;
+    bool match_stream, with_purged;
     int32_t stream_id;
     size_t text_length;
     char text[];
@@ -41,10 +41,10 @@ static bool send_descriptor(struct lgn_control_session *session,
 }
 
 static bool send_entry(struct lgn_control_session *session, const struct lgn_requester *requester,
-                       const struct lgn_catalog_entry *entry)
+                       const struct lgn_catalog_entry *entry, bool is_purged)
 {
     struct lgn_archive_message descriptor = {
-        .type = LGN_ARC_DESCRIPTOR,
+        .type = is_purged ? LGN_ARC_PURGED_DESCRIPTOR : LGN_ARC_DESCRIPTOR,
         .recording_id = entry->id,
         .start_epoch_ms = entry->start_timestamp,
         .stop_epoch_ms = entry->stop_timestamp,
@@ -71,8 +71,12 @@ static bool matches(const struct lgn_listing *listing, int32_t stream_id, struct
 
 static bool advance_recordings(struct lgn_control_session *session, struct lgn_listing *listing)
 {
-    const struct lgn_catalog_entry *entry =
-        lgn_store_at_or_after(session->server->store, listing->next);
+    const struct lgn_store *store = session->server->store;
+    const struct lgn_catalog_entry *entry = lgn_store_at_or_after(store, listing->next);
+    const struct lgn_catalog_entry *purged =
+        listing->with_purged ? lgn_store_purged_from(store, listing->next) : NULL;
+    if (purged && (!entry || purged->id < entry->id))
+        entry = purged;
     if (!entry || listing->remaining <= 0) {
         lgn_reply_code(&listing->requester, LGN_RESPONSE_RECORDING_UNKNOWN, listing->next);
         return false;
@@ -80,7 +84,8 @@ static bool advance_recordings(struct lgn_control_session *session, struct lgn_l
     listing->next = entry->id + 1;
     if (!matches(listing, entry->stream_id, entry->original_channel))
         return true;
-    return send_entry(session, &listing->requester, entry) && --listing->remaining > 0;
+    return send_entry(session, &listing->requester, entry, entry == purged) &&
+           --listing->remaining > 0;
 }
 
 static bool advance_subscriptions(struct lgn_control_session *session, struct lgn_listing *listing)
@@ -147,6 +152,7 @@ int lgn_on_list(struct lgn_call *call)
         .next = of_subscriptions ? serial_at(call->server, request->index) : request->recording_id,
         .remaining = request->count,
         .match_stream = request->match_stream || request->type == LGN_ARC_LIST_MATCHING,
+        .with_purged = request->type == LGN_ARC_LIST_WITH_PURGED,
         .stream_id = request->stream_id,
         .text_length = request->channel.length,
     };
@@ -165,6 +171,6 @@ int lgn_on_list_recording(struct lgn_call *call)
     const struct lgn_catalog_entry *entry = lgn_store_find(call->server->store, id);
     if (!entry)
         return lgn_reply_code(&call->requester, LGN_RESPONSE_RECORDING_UNKNOWN, id);
-    send_entry(call->session, &call->requester, entry);
+    send_entry(call->session, &call->requester, entry, false);
     return 0;
 }

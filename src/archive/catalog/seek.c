@@ -37,6 +37,8 @@ static int64_t search(struct seek *seek)
         return lgn_store_seek_until(store, &seek->entry, seek->limit, seek->epoch_ms);
     case LGN_ARC_SEEK_LAST:
         return lgn_store_seek_last(store, &seek->entry, seek->position, seek->count);
+    case LGN_ARC_IS_TRIMMED:
+        return lgn_store_is_trimmed(store, &seek->entry);
     default:
         return lgn_store_arrivals(store, &seek->entry, seek->limit, &seek->position, seek->arrivals,
                                   (int)lgn_min(seek->count, LGN_ARCHIVE_ARRIVALS_MAX));

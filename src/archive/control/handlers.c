@@ -48,11 +48,13 @@ static const struct {
     {LGN_ARC_LIST_RECORDING, lgn_on_list_recording},
     {LGN_ARC_LIST_RECORDINGS, lgn_on_list},
     {LGN_ARC_LIST_MATCHING, lgn_on_list},
+    {LGN_ARC_LIST_WITH_PURGED, lgn_on_list},
     {LGN_ARC_LIST_SUBSCRIPTIONS, lgn_on_list},
     {LGN_ARC_SEEK_SINCE, lgn_on_seek},
     {LGN_ARC_SEEK_UNTIL, lgn_on_seek},
     {LGN_ARC_SEEK_LAST, lgn_on_seek},
     {LGN_ARC_LIST_ARRIVALS, lgn_on_seek},
+    {LGN_ARC_IS_TRIMMED, lgn_on_seek},
 
     {LGN_ARC_OLD_START_RECORDING, lgn_on_start_recording},
     {LGN_ARC_START_RECORDING, lgn_on_start_recording},

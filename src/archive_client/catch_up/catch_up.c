@@ -157,7 +157,8 @@ static int take_options(struct lgn_catch_up *catch_up, const struct lgn_catch_up
     struct lgn_catch_up_options *given = &catch_up->options;
     int rc = lgn_options_copy(given, sizeof *given, options);
     if (rc == 0)
-        rc = lgn_options_check_flags(given->flags, LGN_CATCH_UP_REPLAY_ONLY);
+        rc = lgn_options_check_flags(given->flags,
+                                     LGN_CATCH_UP_REPLAY_ONLY | LGN_CATCH_UP_SKIP_PURGED);
     if (rc < 0)
         return rc;
     if (given->recording_id < 0 || given->position < 0 || given->since_epoch_ms < 0 ||
@@ -213,8 +214,8 @@ int lgn_catch_up_open(struct lgn_catch_up **catch_up, const struct lgn_catch_up_
     int rc = take_options(opened, options);
     opened->state = LGN_CATCH_UP_CONNECTING;
     opened->unlisted_id = opened->options.recording_id;
-    opened->handoff.cursor =
-        (struct lgn_cursor){opened->options.recording_id, opened->options.position};
+    opened->handoff.cursor = (struct lgn_cursor){
+        opened->options.recording_id, opened->options.position, opened->options.start_epoch_ms};
     if (rc >= 0)
         rc = lgn_handoff_init(&opened->handoff);
     if (rc >= 0)
@@ -246,11 +247,9 @@ int lgn_catch_up_wait(struct lgn_catch_up *catch_up, int64_t timeout_ns)
     return lgn_handoff_wait(&catch_up->handoff, timeout_ns);
 }
 
-void lgn_catch_up_cursor(const struct lgn_catch_up *catch_up, int64_t *recording_id,
-                         int64_t *position)
+struct lgn_cursor lgn_catch_up_cursor(const struct lgn_catch_up *catch_up)
 {
-    *recording_id = catch_up->handoff.cursor.recording_id;
-    *position = catch_up->handoff.cursor.position;
+    return catch_up->handoff.cursor;
 }
 
 enum lgn_catch_up_state lgn_catch_up_state(const struct lgn_catch_up *catch_up)

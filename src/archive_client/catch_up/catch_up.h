@@ -18,7 +18,14 @@ struct lgn_chapter {
     int64_t id, start_position, start_epoch_ms;
     int32_t session_id, initial_term_id;
     int64_t left_at, stop_epoch_ms; /* Once it has been passed: where, and when it had stopped. */
+    bool was_purged;                /* Already then. */
+    bool wants_beginning;           /* The reader must be told of what had been purged by then. */
+    bool is_owed;                   /* It began before that purge, so to be told is to fail. */
 };
+
+struct lgn_chapter lgn_chapter_of(const struct lgn_recording_info *info);
+int lgn_chapters_add(struct lgn_list *chapters, struct lgn_chapter chapter);
+void lgn_chapters_remove(struct lgn_list *chapters, size_t index);
 
 struct lgn_catch_up {
     struct lgn_handoff handoff;
@@ -44,7 +51,7 @@ struct lgn_catch_up {
     int64_t finished_at;           /* The stop position that was last read up to, or -1. */
     struct lgn_recording_info now; /* Its latest description. The strings are not kept. */
     struct lgn_uri recorded_channel;
-    bool was_recorded_locally;
+    bool was_recorded_locally, is_purged;
     int64_t join_at_ns, rejoin_delay_ns; /* When to try the live stream next. */
 
     /* The channel's later recordings. Noting them early shows if one is purged before its turn. */
@@ -66,6 +73,15 @@ int lgn_catch_up_locate(struct lgn_catch_up *catch_up);
 
 /* Looks for the channel's new recordings now and then, without blocking. */
 int lgn_catch_up_survey(struct lgn_catch_up *catch_up, int64_t now_ns);
+
+/* Looks for them now, and waits for the answer. */
+int lgn_catch_up_survey_now(struct lgn_catch_up *catch_up);
+
+/* A session has one listing at a time, so this comes before any other. */
+int lgn_catch_up_finish_survey(struct lgn_catch_up *catch_up);
+
+bool lgn_catch_up_is_of_channel(const struct lgn_catch_up *catch_up,
+                                const struct lgn_recording_info *info);
 
 /* Hands off the chapter's messages. Returns 0 when it is time to locate again. */
 int lgn_catch_up_follow(struct lgn_catch_up *catch_up);

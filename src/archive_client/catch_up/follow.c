@@ -48,7 +48,9 @@ static enum lgn_action stage_message(void *context, const struct lgn_message *me
     struct lgn_message original = *message; /* A replay travels under ids of its own. */
     original.session_id = catch_up->now.session_id;
     original.stream_id = catch_up->now.stream_id;
-    following->failure = lgn_handoff_stage(&catch_up->handoff, catch_up->chapter.id, &original);
+    const struct lgn_cursor after = {catch_up->chapter.id, message->position,
+                                     catch_up->chapter.start_epoch_ms};
+    following->failure = lgn_handoff_stage(&catch_up->handoff, after, &original);
     if (following->failure < 0)
         return LGN_ABORT;
     following->staged_position = message->position;

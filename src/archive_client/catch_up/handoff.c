@@ -11,7 +11,7 @@ enum { INLINE_MAX = 64 * 1024 };
 
 struct record {
     struct lgn_message message;
-    int64_t recording_id;
+    struct lgn_cursor after;
 };
 
 /* A record that begins in the ring may run on past its end, so none is ever split. */
@@ -101,7 +101,7 @@ bool lgn_handoff_has_room(struct lgn_handoff *handoff)
     return handoff->staged - handoff->consumed_seen <= LGN_HANDOFF_CAPACITY - RECORD_MAX;
 }
 
-int lgn_handoff_stage(struct lgn_handoff *handoff, int64_t recording_id,
+int lgn_handoff_stage(struct lgn_handoff *handoff, struct lgn_cursor after,
                       const struct lgn_message *message)
 {
     struct record *record = record_at(handoff, handoff->staged);
@@ -109,7 +109,7 @@ int lgn_handoff_stage(struct lgn_handoff *handoff, int64_t recording_id,
     if (!copy)
         return lgn_fail_no_memory();
     memcpy(copy, message->data, message->length);
-    *record = (struct record){*message, recording_id};
+    *record = (struct record){*message, after};
     record->message.data = copy;
     handoff->staged += extent_of(record);
     return 0;
@@ -149,7 +149,7 @@ int lgn_handoff_poll(struct lgn_handoff *handoff, lgn_handler *handler, void *co
     int count = 0;
     for (; count < limit && offset < published; count++) {
         struct record *record = record_at(handoff, offset);
-        handoff->cursor = (struct lgn_cursor){record->recording_id, record->message.position};
+        handoff->cursor = record->after;
         handler(context, &record->message);
         offset += release(record);
     }

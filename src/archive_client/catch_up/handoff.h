@@ -10,12 +10,9 @@
 #include <stdatomic.h>
 
 #include "base/error.h"
+#include <longeron/archive.h>
 
 enum { LGN_HANDOFF_CAPACITY = 1024 * 1024 };
-
-struct lgn_cursor {
-    int64_t recording_id, position;
-};
 
 struct lgn_handoff {
     uint8_t *bytes;
@@ -45,7 +42,7 @@ void lgn_handoff_free(struct lgn_handoff *handoff);
 bool lgn_handoff_has_room(struct lgn_handoff *handoff);
 
 /* Copies a message, for which there is room. Fails only for want of memory. */
-int lgn_handoff_stage(struct lgn_handoff *handoff, int64_t recording_id,
+int lgn_handoff_stage(struct lgn_handoff *handoff, struct lgn_cursor after,
                       const struct lgn_message *message);
 
 /* Each settles all that is staged. */

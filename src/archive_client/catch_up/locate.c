@@ -1,113 +1,15 @@
 /* Decides which recording to read next, and from where.
  *
- * Invariant: a recording is left only once it has been read to its stop, and bytes that have gone
- * since we first saw it are reported, never stepped over.
+ * Invariant: a recording is left only once it has been read to its stop, and bytes that have been
+ * purged are reported, never stepped over.
  */
 #include <inttypes.h>
-#include <stdlib.h>
 
 #include "archive_client/catch_up/catch_up.h"
+#include "archive_client/internal.h"
+#include "base/text.h"
 
-#define SURVEY_INTERVAL_NS (250 * LGN_MS)
-
-static struct lgn_chapter chapter_of(const struct lgn_recording_info *info)
-{
-    return (struct lgn_chapter){.id = info->recording_id,
-                                .start_position = info->start_position,
-                                .start_epoch_ms = info->start_epoch_ms,
-                                .session_id = info->session_id,
-                                .initial_term_id = info->initial_term_id};
-}
-
-static int keep(struct lgn_list *chapters, struct lgn_chapter chapter)
-{
-    struct lgn_chapter *kept = malloc(sizeof *kept);
-    if (!kept || lgn_list_push(chapters, kept) < 0) {
-        free(kept);
-        return lgn_fail_no_memory();
-    }
-    *kept = chapter;
-    return 0;
-}
-
-static void forget(struct lgn_list *chapters, size_t index)
-{
-    free(chapters->items[index]);
-    lgn_list_remove_at(chapters, index);
-}
-
-static bool same_value(const struct lgn_uri *a, const struct lgn_uri *b, const char *key)
-{
-    return lgn_span_equals(lgn_span_of(lgn_uri_get(a, key)), lgn_span_of(lgn_uri_get(b, key)));
-}
-
-static bool is_of_channel(const struct lgn_catch_up *catch_up,
-                          const struct lgn_recording_info *info)
-{
-    const struct lgn_uri *wanted = &catch_up->channel;
-    struct lgn_uri recorded;
-    int64_t session_id = info->session_id;
-    if (info->stream_id != catch_up->options.stream_id ||
-        lgn_uri_parse(&recorded, lgn_span_of(info->stripped_channel)) < 0 ||
-        lgn_uri_get_integer(wanted, "session-id", INT32_MIN, INT32_MAX, &session_id) < 0)
-        return false;
-    /* A multi-destination stream is named by its control address; each receiver has an endpoint. */
-    return session_id == info->session_id && recorded.media == wanted->media &&
-           (wanted->media == LGN_MEDIA_IPC ||
-            same_value(wanted, &recorded, lgn_uri_get(wanted, "control") ? "control" : "endpoint"));
-}
-
-static void note_recording(void *context, const struct lgn_recording_info *info)
-{
-    struct lgn_catch_up *catch_up = context;
-    const bool is_too_old =
-        info->stop_epoch_ms >= 0 && info->stop_epoch_ms < catch_up->options.since_epoch_ms;
-    struct lgn_chapter chapter = chapter_of(info);
-    if (is_too_old)
-        chapter.left_at = info->stop_position;
-    if (!catch_up->survey_failed && is_of_channel(catch_up, info))
-        catch_up->survey_failed =
-            keep(is_too_old ? &catch_up->passed : &catch_up->upcoming, chapter) < 0;
-    if (!catch_up->survey_failed)
-        catch_up->unlisted_id = info->recording_id + 1;
-}
-
-static int begin_survey(struct lgn_catch_up *catch_up)
-{
-    /* After the first, seeing every stream's recordings saves the archive searching them again. */
-    const int32_t stream_id = catch_up->has_surveyed ? 0 : (int32_t)catch_up->options.stream_id;
-    catch_up->survey_failed = false;
-    return lgn_archive_list_async(
-        catch_up->archive, LGN_LIST_OPTIONS(.from = catch_up->unlisted_id, .stream_id = stream_id),
-        note_recording, catch_up, &catch_up->survey);
-}
-
-static int conclude_survey(struct lgn_catch_up *catch_up, int rc)
-{
-    catch_up->has_surveyed = true;
-    catch_up->survey_at_ns = lgn_monotonic_ns() + SURVEY_INTERVAL_NS;
-    if (catch_up->survey_failed)
-        return lgn_fail_no_memory();
-    return rc < 0 ? rc : 0;
-}
-
-int lgn_catch_up_survey(struct lgn_catch_up *catch_up, int64_t now_ns)
-{
-    if (!catch_up->survey)
-        return catch_up->options.channel && now_ns >= catch_up->survey_at_ns
-                   ? begin_survey(catch_up)
-                   : 0;
-    const int rc = lgn_request_poll_in_place(&catch_up->survey);
-    return rc == -EINPROGRESS ? 0 : conclude_survey(catch_up, rc);
-}
-
-/* A session has one listing at a time, so this also comes before each description. */
-static int finish_survey(struct lgn_catch_up *catch_up)
-{
-    return catch_up->survey
-               ? conclude_survey(catch_up, lgn_catch_up_finish(catch_up, 0, &catch_up->survey))
-               : 0;
-}
+enum { GAP_TEXT_MAX = 160 };
 
 static void take_description(void *context, const struct lgn_recording_info *info)
 {
@@ -117,18 +19,43 @@ static void take_description(void *context, const struct lgn_recording_info *inf
     catch_up->was_recorded_locally = strcmp(info->source, "aeron:ipc") == 0;
     if (lgn_uri_parse(&catch_up->recorded_channel, lgn_span_of(info->stripped_channel)) < 0)
         lgn_uri_parse(&catch_up->recorded_channel, lgn_span_of("aeron:udp")); /* Leads nowhere. */
-    if (!catch_up->has_chapter && catch_up->options.channel && !is_of_channel(catch_up, info))
+    if (!catch_up->has_chapter && catch_up->options.channel &&
+        !lgn_catch_up_is_of_channel(catch_up, info))
         catch_up->now.recording_id = -1;
 }
 
 static int describe(struct lgn_catch_up *catch_up, int64_t recording_id)
 {
     struct lgn_request *request = NULL;
-    int rc = finish_survey(catch_up);
+    int rc = lgn_catch_up_finish_survey(catch_up);
     if (rc == 0)
         rc = lgn_archive_describe_async(catch_up->archive, recording_id, take_description, catch_up,
                                         &request);
     return lgn_catch_up_finish(catch_up, rc, &request);
+}
+
+static void take_purged(void *context, const struct lgn_recording_info *info)
+{
+    struct lgn_catch_up *catch_up = context;
+    catch_up->is_purged = info->recording_id == catch_up->now.recording_id;
+    if (catch_up->is_purged)
+        take_description(catch_up, info);
+}
+
+/* Also describes a purged recording, and sets `is_purged`, if the archive remembers it. */
+static int describe_even_if_purged(struct lgn_catch_up *catch_up, int64_t recording_id)
+{
+    catch_up->is_purged = false;
+    int rc = describe(catch_up, recording_id);
+    if (rc != -ENOENT)
+        return rc;
+    struct lgn_request *request = NULL;
+    catch_up->now.recording_id = recording_id;
+    rc = lgn_archive_list_with_purged_async(catch_up->archive,
+                                            LGN_LIST_OPTIONS(.from = recording_id, .count = 1),
+                                            NULL, take_purged, catch_up, &request);
+    rc = lgn_catch_up_finish(catch_up, rc, &request);
+    return rc < 0 ? rc : catch_up->is_purged ? 0 : -ENOENT;
 }
 
 static int ask_recorded(struct lgn_catch_up *catch_up, int64_t recording_id, int64_t *recorded)
@@ -150,11 +77,11 @@ static void open_chapter(struct lgn_catch_up *catch_up, struct lgn_chapter chapt
     catch_up->finished_at = -1;
 }
 
-static int fail_purged(int64_t recording_id)
+static int fail_foreign(int64_t recording_id)
 {
     return lgn_fail(-ERANGE,
-                    "recording %" PRId64 " has been purged or replaced, and with it what was to be "
-                    "read next; begin again from the start",
+                    "the recording %" PRId64 " that was being read is not in this archive; use the "
+                    "archive that the cursor came from, or begin again with no cursor",
                     recording_id);
 }
 
@@ -163,13 +90,22 @@ static int open_named(struct lgn_catch_up *catch_up)
 {
     const struct lgn_catch_up_options *options = &catch_up->options;
     int64_t recorded = INT64_MAX;
-    int rc = describe(catch_up, options->recording_id);
-    if (rc == -ENOENT && options->channel)
-        return fail_purged(options->recording_id);
+    int rc = options->channel ? describe_even_if_purged(catch_up, options->recording_id)
+                              : describe(catch_up, options->recording_id);
+    if (rc == -ENOENT && options->channel && catch_up->archive->is_longeron)
+        return fail_foreign(options->recording_id);
+    if (rc == -ENOENT && options->channel) { /* Stock forgets what it purges. */
+        catch_up->now = (struct lgn_recording_info){.recording_id = options->recording_id,
+                                                    .start_epoch_ms = options->start_epoch_ms};
+        rc = 0;
+    }
     if (rc == 0 && catch_up->now.recording_id < 0)
         return lgn_fail(-ERANGE,
                         "recording %" PRId64 " is not of this channel and stream; check the cursor",
                         options->recording_id);
+    if (rc == 0 && options->start_epoch_ms &&
+        options->start_epoch_ms != catch_up->now.start_epoch_ms)
+        return fail_foreign(options->recording_id);
     /* A channel's cursor can be past the end, where a power cut took what was not yet durable. */
     if (rc == 0 && !options->channel)
         rc = ask_recorded(catch_up, catch_up->now.recording_id, &recorded);
@@ -180,7 +116,9 @@ static int open_named(struct lgn_catch_up *catch_up)
                         "recording %" PRId64 " ends at position %" PRId64 ", before %" PRId64
                         "; check the position",
                         options->recording_id, recorded, options->position);
-    open_chapter(catch_up, chapter_of(&catch_up->now),
+    struct lgn_chapter chapter = lgn_chapter_of(&catch_up->now);
+    chapter.wants_beginning = options->position == 0 && options->since_epoch_ms > 0;
+    open_chapter(catch_up, chapter,
                  options->position ? options->position : catch_up->now.start_position);
     catch_up->unlisted_id = options->recording_id + 1;
     return 0;
@@ -204,12 +142,12 @@ static int open_upcoming(struct lgn_catch_up *catch_up)
     struct lgn_chapter last = catch_up->chapter;
     last.left_at = lgn_max(catch_up->position, catch_up->finished_at);
     last.stop_epoch_ms = catch_up->now.stop_epoch_ms;
-    const int rc = catch_up->has_chapter ? keep(&catch_up->passed, last) : 0;
+    const int rc = catch_up->has_chapter ? lgn_chapters_add(&catch_up->passed, last) : 0;
     if (rc < 0)
         return rc;
     const struct lgn_chapter *next = catch_up->upcoming.items[0];
     open_chapter(catch_up, *next, first_unread(catch_up, next));
-    forget(&catch_up->upcoming, 0);
+    lgn_chapters_remove(&catch_up->upcoming, 0);
     return 0;
 }
 
@@ -225,10 +163,10 @@ static int revisit(struct lgn_catch_up *catch_up)
     if (rc == 0 && recorded <= chapter->left_at)
         return 0;
     if (rc == 0)
-        rc = keep(&catch_up->upcoming, *chapter);
+        rc = lgn_chapters_add(&catch_up->upcoming, *chapter);
     if (rc < 0 && rc != -ENOENT)
         return rc;
-    forget(passed, index);
+    lgn_chapters_remove(passed, index);
     return 0;
 }
 
@@ -253,32 +191,103 @@ static int skip_to_time(struct lgn_catch_up *catch_up)
     return rc;
 }
 
+/* Returns 0 if the reader may go on past the gap, having told it. */
+static int report_gap(struct lgn_catch_up *catch_up, bool is_owed, const char *gap)
+{
+    const struct lgn_catch_up_options *options = &catch_up->options;
+    if (is_owed && !(options->flags & LGN_CATCH_UP_SKIP_PURGED))
+        return lgn_fail(-ERANGE,
+                        "%s; to go on past the gap, give sub --skip-purged or the library "
+                        "LGN_CATCH_UP_SKIP_PURGED",
+                        gap);
+    if (options->on_gap)
+        options->on_gap(options->context, gap);
+    catch_up->chapter.wants_beginning = false;
+    return 0;
+}
+
+static int skip_to(struct lgn_catch_up *catch_up, int64_t position)
+{
+    const struct lgn_chapter *chapter = &catch_up->chapter;
+    char gap[GAP_TEXT_MAX];
+    lgn_format(gap, sizeof gap,
+               "positions %" PRId64 " to %" PRId64 " of recording %" PRId64 " have been purged",
+               catch_up->position, position, chapter->id);
+    const int rc = report_gap(catch_up, chapter->is_owed || !chapter->was_purged, gap);
+    if (rc == 0)
+        catch_up->position = position;
+    return rc;
+}
+
+/* The recording has gone without trace, so there is no telling how far it went. */
+static int skip_forgotten(struct lgn_catch_up *catch_up)
+{
+    char gap[GAP_TEXT_MAX];
+    lgn_format(gap, sizeof gap,
+               "recording %" PRId64
+               " has been purged, with whatever it held after position %" PRId64,
+               catch_up->chapter.id, catch_up->position);
+    const int rc = catch_up->finished_at >= 0 ? 0 : report_gap(catch_up, true, gap);
+    if (rc == 0)
+        catch_up->finished_at = lgn_max(catch_up->finished_at, catch_up->position);
+    return rc;
+}
+
+/* Reports a start that had moved before the recording was first seen. It moves by whole segments.
+ */
+static int check_beginning(struct lgn_catch_up *catch_up)
+{
+    const struct lgn_recording_info *now = &catch_up->now;
+    if (!catch_up->chapter.wants_beginning || !catch_up->archive->is_longeron ||
+        catch_up->position != now->start_position || now->start_position == 0 ||
+        now->start_position % now->term_length != 0)
+        return 0;
+    /* A purged recording has no index to ask. Unless it is empty, its gap is reported anyway. */
+    int64_t is_trimmed = now->stop_position == now->start_position;
+    struct lgn_request *request = NULL;
+    int rc = 0;
+    if (!catch_up->is_purged)
+        rc = lgn_catch_up_finish(catch_up,
+                                 lgn_archive_is_trimmed_async(catch_up->archive, now->recording_id,
+                                                              &is_trimmed, &request),
+                                 &request);
+    if (rc < 0 || !is_trimmed)
+        return rc;
+    char gap[GAP_TEXT_MAX];
+    lgn_format(gap, sizeof gap, "recording %" PRId64 " has been purged up to position %" PRId64,
+               now->recording_id, now->start_position);
+    return report_gap(catch_up, catch_up->chapter.is_owed, gap);
+}
+
 /* Returns 1 if the chapter has more to read, 0 if it has not, or a failure. */
 static int examine_chapter(struct lgn_catch_up *catch_up)
 {
     const struct lgn_recording_info *now = &catch_up->now;
-    int rc = describe(catch_up, catch_up->chapter.id);
-    if (rc == -ENOENT)
-        return catch_up->finished_at >= 0 ? 0 : fail_purged(catch_up->chapter.id);
+    int rc = describe_even_if_purged(catch_up, catch_up->chapter.id);
     if (rc < 0)
-        return rc;
+        return rc == -ENOENT ? skip_forgotten(catch_up) : rc;
     if (now->start_epoch_ms != catch_up->chapter.start_epoch_ms ||
         now->initial_term_id != catch_up->chapter.initial_term_id)
-        return fail_purged(catch_up->chapter.id);
-    if (catch_up->position == catch_up->chapter.start_position && (rc = skip_to_time(catch_up)) < 0)
+        return fail_foreign(catch_up->chapter.id);
+    const bool is_unread = catch_up->position == catch_up->chapter.start_position;
+    if (is_unread && !catch_up->is_purged)
+        rc = skip_to_time(catch_up);
+    if (is_unread && rc == 0)
+        rc = check_beginning(catch_up);
+    const int64_t first_kept = catch_up->is_purged ? now->stop_position : now->start_position;
+    if (rc == 0 && lgn_max(catch_up->position, catch_up->finished_at) < first_kept)
+        rc = skip_to(catch_up, first_kept);
+    if (rc < 0)
         return rc;
 
-    if (now->stop_position >= 0 &&
-        now->stop_position <= lgn_max(catch_up->position, catch_up->finished_at)) {
+    const bool is_read = now->stop_position >= 0 &&
+                         now->stop_position <= lgn_max(catch_up->position, catch_up->finished_at);
+    if (is_read) {
         catch_up->finished_at = now->stop_position;
         return 0;
     }
+    catch_up->position = lgn_max(catch_up->position, now->start_position);
     catch_up->finished_at = -1;
-    if (catch_up->position < now->start_position)
-        return lgn_fail(-ERANGE,
-                        "positions %" PRId64 " to %" PRId64 " of recording %" PRId64
-                        " have been purged; begin again from the start",
-                        catch_up->position, now->start_position, now->recording_id);
     /* A remote archive can trail the live stream that we have just left. */
     int64_t recorded = 0;
     rc = ask_recorded(catch_up, catch_up->now.recording_id, &recorded);
@@ -304,9 +313,7 @@ static int move_on(struct lgn_catch_up *catch_up)
                         catch_up->chapter.id);
     if (catch_up->upcoming.count > 0)
         return open_upcoming(catch_up);
-    int rc = begin_survey(catch_up);
-    if (rc == 0)
-        rc = finish_survey(catch_up);
+    int rc = lgn_catch_up_survey_now(catch_up);
     if (rc == 0 && catch_up->passed.count > 0)
         rc = revisit(catch_up);
     return rc < 0 || catch_up->upcoming.count > 0 ? rc : pause_for_news(catch_up);
@@ -324,40 +331,4 @@ int lgn_catch_up_locate(struct lgn_catch_up *catch_up)
             rc = move_on(catch_up);
     }
     return rc;
-}
-
-/* Whether any number of subscribers can take the stream without taking it from another. */
-static bool is_open_to_all(const struct lgn_uri *uri)
-{
-    const char *endpoint = lgn_uri_get(uri, "endpoint");
-    if (lgn_uri_get(uri, "control"))
-        return !lgn_uri_has_value(uri, "control-mode", "manual");
-    if (!endpoint)
-        return false;
-    char *end = NULL;
-    const long first_byte = strtol(endpoint, &end, 10);
-    return (*end == '.' && first_byte >= 224 && first_byte <= 239) ||
-           strncasecmp(endpoint, "[ff", 3) == 0;
-}
-
-bool lgn_catch_up_live_channel(const struct lgn_catch_up *catch_up, char channel[LGN_URI_MAX + 1])
-{
-    const bool is_near = lgn_archive_shares_driver(catch_up->archive);
-    struct lgn_uri uri = catch_up->recorded_channel;
-    if (catch_up->options.flags & LGN_CATCH_UP_REPLAY_ONLY ||
-        (!is_near && uri.media == LGN_MEDIA_IPC))
-        return false;
-    if (is_near) { /* Read what the recorder reads. */
-        uri.spy = catch_up->was_recorded_locally && uri.media == LGN_MEDIA_UDP;
-    } else if (catch_up->options.channel) {
-        uri = catch_up->channel;
-    } else if (!is_open_to_all(&uri)) {
-        return false;
-    } else if (lgn_uri_get(&uri, "control")) {
-        lgn_uri_remove(&uri, "endpoint");
-    }
-    lgn_uri_remove(&uri, "tags");     /* A spy that matches by tag ignores the session id. */
-    lgn_uri_remove(&uri, "reliable"); /* Gaps must be repaired, never padded over. */
-    return lgn_uri_set_integer(&uri, "session-id", catch_up->now.session_id) >= 0 &&
-           lgn_uri_set(&uri, "tether", "false") >= 0 && lgn_uri_format(&uri, channel) >= 0;
 }

@@ -13,22 +13,51 @@ enum { BATCH = 1024 };
 struct reader {
     struct lgn_catch_up *catch_up;
     struct lgn_cli_output *output;
-    struct lgn_cli_cursor *cursor; /* May be NULL. */
-    int64_t saved_count, save_due_ns;
+    struct lgn_cli_cursor *cursor;       /* May be NULL. */
+    struct lgn_cursor buffered, written; /* The places after the last such messages. */
+    bool is_unsaved;
+    int64_t save_due_ns;
     enum lgn_catch_up_state state;
 };
 
-static int flush_and_save(struct reader *reader)
+static int flush(struct reader *reader)
 {
     const int rc = lgn_cli_output_flush(reader->output);
-    if (rc < 0 || !reader->cursor || reader->saved_count == reader->output->count)
+    if (rc == 0 && memcmp(&reader->written, &reader->buffered, sizeof reader->written) != 0) {
+        reader->written = reader->buffered;
+        reader->is_unsaved = true;
+    }
+    return rc;
+}
+
+/* A pipe gets whole messages, so that a stop leaves a known place however slowly it is read. */
+static void print_keeping_place(void *context, const struct lgn_message *message)
+{
+    struct reader *reader = context;
+    if (!reader->output->is_file && !lgn_cli_output_stays_atomic(reader->output, message))
+        flush(reader);
+    if (lgn_cli_is_interrupted())
+        return;
+    lgn_cli_output_message(reader->output, message);
+    reader->buffered = lgn_catch_up_cursor(reader->catch_up);
+}
+
+/* Nothing is saved for a pipe that has closed, since what it held may never have been read. */
+static int flush_and_save(struct reader *reader)
+{
+    const int rc = flush(reader);
+    if (!reader->is_unsaved || (rc < 0 && rc != LGN_CLI_INTERRUPTED))
         return rc;
-    int64_t recording_id, position;
-    lgn_catch_up_cursor(reader->catch_up, &recording_id, &position);
-    reader->saved_count = reader->output->count;
-    const int saved = lgn_cli_cursor_save(reader->cursor, recording_id, position);
+    reader->is_unsaved = false;
+    const int saved = lgn_cli_cursor_save(reader->cursor, reader->written);
     reader->save_due_ns = lgn_monotonic_ns() + SAVE_INTERVAL_NS;
-    return saved;
+    return saved < 0 ? saved : rc;
+}
+
+static void say_gap(void *context, const char *text)
+{
+    (void)context;
+    lgn_cli_say("Going on past a gap: %s.", text);
 }
 
 /* Explains a silence, once. */
@@ -44,8 +73,7 @@ static void note_state(struct reader *reader)
 
 static int idle(struct reader *reader)
 {
-    if (lgn_cli_output_flush(reader->output) < 0 ||
-        lgn_catch_up_wait(reader->catch_up, LGN_CLI_NAP_NS) == 0)
+    if (flush(reader) < 0 || lgn_catch_up_wait(reader->catch_up, LGN_CLI_NAP_NS) == 0)
         return reader->output->failure;
     note_state(reader);
     return lgn_cli_output_check(reader->output);
@@ -56,8 +84,10 @@ static int print(struct reader *reader, int64_t count)
     struct lgn_cli_output *output = reader->output;
     int rc = 0;
     while (rc >= 0 && output->failure == 0 && output->count < count && !lgn_cli_is_interrupted()) {
-        rc = lgn_catch_up_poll(reader->catch_up, lgn_cli_output_message, output,
-                               (int)lgn_min(count - output->count, BATCH));
+        const int limit = (int)lgn_min(count - output->count, BATCH);
+        rc = reader->cursor
+                 ? lgn_catch_up_poll(reader->catch_up, print_keeping_place, reader, limit)
+                 : lgn_catch_up_poll(reader->catch_up, lgn_cli_output_message, output, limit);
         if (rc == 0)
             rc = idle(reader);
         if (rc >= 0 && reader->cursor && lgn_monotonic_ns() >= reader->save_due_ns)
@@ -74,12 +104,14 @@ static int start_at_cursor(struct lgn_cli_cursor *cursor, struct lgn_catch_up_op
 {
     if (!cursor->has_place)
         return options->since_epoch_ms > 0
-                   ? lgn_cli_cursor_save(cursor, LGN_CURSOR_AT_TIME, options->since_epoch_ms)
+                   ? lgn_cli_cursor_save(cursor, (struct lgn_cursor){LGN_CURSOR_AT_TIME,
+                                                                     options->since_epoch_ms, 0})
                    : 0;
-    const bool is_time = cursor->recording_id == LGN_CURSOR_AT_TIME;
-    options->since_epoch_ms = is_time ? cursor->position : 0;
-    options->recording_id = is_time ? 0 : cursor->recording_id;
-    options->position = is_time ? 0 : cursor->position;
+    const bool is_time = cursor->place.recording_id == LGN_CURSOR_AT_TIME;
+    options->since_epoch_ms = is_time ? cursor->place.position : 0;
+    options->recording_id = is_time ? 0 : cursor->place.recording_id;
+    options->position = is_time ? 0 : cursor->place.position;
+    options->start_epoch_ms = cursor->place.start_epoch_ms;
     return 0;
 }
 
@@ -98,10 +130,11 @@ static int open_catch_up(struct reader *reader, struct lgn_cli_link *link,
     struct lgn_catch_up_options *options =
         LGN_CATCH_UP_OPTIONS(.client = &client, .archive = &archive,
                              .channel = history->stream.channel, .stream_id = history->stream.id,
-                             .since_epoch_ms = history->since_epoch_ms,
-                             .flags = history->replay_only || link->embedded.server
-                                          ? LGN_CATCH_UP_REPLAY_ONLY
-                                          : 0);
+                             .since_epoch_ms = history->since_epoch_ms, .on_gap = say_gap);
+    if (history->replay_only || link->embedded.server)
+        options->flags |= LGN_CATCH_UP_REPLAY_ONLY;
+    if (history->skips_purged)
+        options->flags |= LGN_CATCH_UP_SKIP_PURGED;
     const int started = reader->cursor ? start_at_cursor(reader->cursor, options) : 0;
     return started < 0 ? started : lgn_catch_up_open(&reader->catch_up, options);
 }

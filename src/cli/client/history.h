@@ -8,7 +8,7 @@ struct lgn_cli_history {
     struct lgn_cli_stream stream;
     int64_t since_epoch_ms;  /* 0: from the start. */
     const char *cursor_path; /* May be NULL. A place in it beats the time. */
-    bool replay_only;
+    bool replay_only, skips_purged;
     int64_t count;
 };
 

@@ -79,11 +79,12 @@ static int read_start(const struct lgn_cli_arguments *arguments, struct lgn_cli_
     const bool from_start = lgn_cli_option(arguments, "from-start");
     history->cursor_path = lgn_cli_option(arguments, "cursor");
     history->replay_only = lgn_cli_option(arguments, "replay-only");
+    history->skips_purged = lgn_cli_option(arguments, "skip-purged");
     if (since && from_start)
         return lgn_fail(LGN_CLI_USAGE, "give --from-start or --since, not both");
     if (since || from_start || history->cursor_path)
         return lgn_cli_moment("--since", since, &history->since_epoch_ms) < 0 ? LGN_CLI_USAGE : 1;
-    if (history->replay_only || lgn_cli_option(arguments, "archive"))
+    if (history->replay_only || history->skips_purged || lgn_cli_option(arguments, "archive"))
         return lgn_fail(LGN_CLI_USAGE, "the live stream needs no archive; to read from one, add "
                                        "--from-start, --since or --cursor");
     return 0;
@@ -119,8 +120,8 @@ const struct lgn_cli_command lgn_sub_command = {
     .details = "It prints whole messages from every publisher of the stream, until Ctrl-C or the "
                "count. A slow reader of its output slows the publishers, and loses nothing. With "
                "--from-start, --since or --cursor it prints the stream's recordings in turn and "
-               "then joins "
-               "the live stream, falls back to the archive when it lags, and outlasts a restart of "
+               "then joins the live stream, falls back to the archive when it lags, and outlasts a "
+               "restart of "
                "the server.",
     .example = "longeron sub 'aeron:udp?endpoint=localhost:20121' 1001 --count 10",
     .options =
@@ -131,6 +132,7 @@ const struct lgn_cli_command lgn_sub_command = {
              "Begin with what was recorded from then on: 09:30, 10m or 2026-01-31T09:30Z."},
             {"cursor", "FILE", "Keep the place in this file, and resume from it if it has one."},
             {"replay-only", NULL, "Stay on the archive, and never join the live stream."},
+            {"skip-purged", NULL, "Where unread messages have been purged, say so and go on."},
             LGN_CLI_OUTPUT_FORMAT_OPTION,
             LGN_CLI_EMBED_OPTION,
             LGN_CLI_ARCHIVE_OPTIONS,

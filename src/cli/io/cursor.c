@@ -9,12 +9,13 @@
 #include "base/text.h"
 
 #define HEADING "longeron-cursor 1\n"
-enum { TEXT_MAX = LGN_SUBSCRIPTION_KEY_MAX + 128, PLACE_END = sizeof HEADING - 1 + 40 };
+enum { TEXT_MAX = LGN_SUBSCRIPTION_KEY_MAX + 128, PLACE_END = sizeof HEADING - 1 + 60 };
 
 static const char *compose(const struct lgn_cli_cursor *cursor, char text[TEXT_MAX])
 {
-    lgn_format(text, TEXT_MAX, HEADING "%019" PRId64 " %019" PRId64 "\n%s\n", cursor->recording_id,
-               cursor->position, cursor->owner);
+    lgn_format(text, TEXT_MAX, HEADING "%019" PRId64 " %019" PRId64 " %019" PRId64 "\n%s\n",
+               cursor->place.recording_id, cursor->place.position, cursor->place.start_epoch_ms,
+               cursor->owner);
     return text;
 }
 
@@ -35,8 +36,10 @@ static int load(struct lgn_cli_cursor *cursor)
         return length < 0 ? fail_file(cursor, "read") : 0;
 
     char *rest;
-    cursor->recording_id = lgn_max(strtoll(text + strlen(HEADING), &rest, 10), LGN_CURSOR_AT_TIME);
-    cursor->position = lgn_max(strtoll(rest, NULL, 10), 0);
+    cursor->place.recording_id =
+        lgn_max(strtoll(text + strlen(HEADING), &rest, 10), LGN_CURSOR_AT_TIME);
+    cursor->place.position = lgn_max(strtoll(rest, &rest, 10), 0);
+    cursor->place.start_epoch_ms = lgn_max(strtoll(rest, NULL, 10), 0);
     cursor->has_place = true;
     if (strncmp(text, compose(cursor, expected), PLACE_END) != 0)
         return lgn_fail(-EBADMSG, "%s is not a cursor of this version; name a new file",
@@ -67,13 +70,12 @@ void lgn_cli_cursor_close(struct lgn_cli_cursor *cursor)
     close(cursor->descriptor);
 }
 
-int lgn_cli_cursor_save(struct lgn_cli_cursor *cursor, int64_t recording_id, int64_t position)
+int lgn_cli_cursor_save(struct lgn_cli_cursor *cursor, struct lgn_cursor place)
 {
     /* If the output is a file, a power cut must not take back what the cursor has passed. */
     if (fdatasync(STDOUT_FILENO) < 0 && errno != EINVAL && errno != EROFS)
         return lgn_fail(-EIO, "cannot sync standard output: %s", strerror(errno));
-    cursor->recording_id = recording_id;
-    cursor->position = position;
+    cursor->place = place;
     char text[TEXT_MAX];
     const size_t length = strlen(compose(cursor, text));
     errno = ENOSPC; /* What a short write means. */

@@ -1,7 +1,7 @@
 /* The file in which `sub --cursor` keeps its place. It is three lines of text:
  *
  *     longeron-cursor 1
- *     <recording id> <position>, each of 19 digits
+ *     <recording id> <position> <when the recording began, in epoch ms>, each of 19 digits
  *     <the stream and channel that it belongs to>
  *
  * Until a message has been read, the id may be -1, with the time to start from for a position.
@@ -10,6 +10,8 @@
  * a crash leaves the old place or the new one. An empty file has no place yet.
  */
 #pragma once
+
+#include <longeron/archive.h>
 
 #include "cli/command.h"
 #include "wire/archive_channel.h"
@@ -20,7 +22,7 @@ struct lgn_cli_cursor {
     const char *path;
     int descriptor;
     bool has_place;
-    int64_t recording_id, position;
+    struct lgn_cursor place;
     char owner[LGN_SUBSCRIPTION_KEY_MAX];
 };
 
@@ -30,4 +32,4 @@ int lgn_cli_cursor_open(struct lgn_cli_cursor *cursor, const char *path,
 void lgn_cli_cursor_close(struct lgn_cli_cursor *cursor);
 
 /* Everything before the place must have been written to standard output. */
-int lgn_cli_cursor_save(struct lgn_cli_cursor *cursor, int64_t recording_id, int64_t position);
+int lgn_cli_cursor_save(struct lgn_cli_cursor *cursor, struct lgn_cursor place);

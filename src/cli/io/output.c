@@ -132,6 +132,14 @@ static void put_json(struct lgn_cli_output *output, const struct lgn_message *me
     json_decref(object);
 }
 
+bool lgn_cli_output_stays_atomic(const struct lgn_cli_output *output,
+                                 const struct lgn_message *message)
+{
+    enum { LONGEST_ESCAPE = 6, LONGEST_FRAMING = 128 };
+    const size_t growth = output->format == LGN_FORMAT_JSON ? LONGEST_ESCAPE : 1;
+    return output->used + growth * message->length + LONGEST_FRAMING <= PIPE_BUF;
+}
+
 void lgn_cli_output_message(void *context, const struct lgn_message *message)
 {
     struct lgn_cli_output *output = context;

@@ -22,6 +22,10 @@ void lgn_cli_output_init(struct lgn_cli_output *output, enum lgn_cli_format form
 /* An lgn_handler, whose context is the output. */
 void lgn_cli_output_message(void *context, const struct lgn_message *message);
 
+/* Whether a pipe is sure to take what is buffered and this message all at once, or not at all. */
+bool lgn_cli_output_stays_atomic(const struct lgn_cli_output *output,
+                                 const struct lgn_message *message);
+
 /* Each returns the failure that is kept, which is LGN_CLI_READER_GONE for a closed pipe. */
 int lgn_cli_output_flush(struct lgn_cli_output *output);
 

@@ -190,6 +190,54 @@ static int check_nothing_follows(const struct lgn_catalog *catalog, const uint8_
     return 0;
 }
 
+static size_t lower_bound(const struct lgn_list *slots, int64_t id)
+{
+    size_t low = 0;
+    for (size_t high = slots->count; low < high;) {
+        const size_t middle = low + (high - low) / 2;
+        const struct lgn_catalog_slot *slot = slots->items[middle];
+        if (slot->entry.id < id)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static void free_first(struct lgn_list *slots, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        free(slots->items[i]);
+    for (size_t i = count; i < slots->count; i++)
+        slots->items[i - count] = slots->items[i];
+    slots->count -= count;
+}
+
+/* Takes the slot, which is forgotten if there is no memory to list it. */
+static bool remember_purged(struct lgn_list *purged, struct lgn_catalog_slot *slot)
+{
+    if (purged->count == LGN_CATALOG_PURGED_MAX)
+        free_first(purged, LGN_CATALOG_PURGED_MAX / 2);
+    const size_t index = lower_bound(purged, slot->entry.id);
+    if (lgn_list_push(purged, slot) < 0) {
+        free(slot);
+        return false;
+    }
+    for (size_t i = purged->count - 1; i > index; i--)
+        purged->items[i] = purged->items[i - 1];
+    purged->items[index] = slot;
+    return true;
+}
+
+/* Nothing depends on a deleted entry, so one that makes no sense is passed over. */
+static int add_purged(struct lgn_catalog *catalog, const struct lgn_catalog_entry *entry)
+{
+    if (entry->id <= catalog->last_id || lgn_entry_check(entry) < 0)
+        return 0;
+    struct lgn_catalog_slot *slot = lgn_catalog_slot_new(entry, 0, 0);
+    return slot && remember_purged(&catalog->purged, slot) ? 0 : lgn_fail_no_memory();
+}
+
 static int add_parsed(struct lgn_catalog *catalog, const struct lgn_catalog_entry *entry,
                       int64_t offset, int32_t size)
 {
@@ -221,6 +269,8 @@ int64_t lgn_catalog_parse(struct lgn_catalog *catalog, const uint8_t *bytes, int
         }
         if (state == LGN_ENTRY_VALID)
             rc = add_parsed(catalog, &entry, offset, size);
+        else if (state == LGN_ENTRY_DELETED)
+            rc = add_purged(catalog, &entry);
         if (entry.id <= LGN_STORED_MAX)
             catalog->last_id = lgn_max(catalog->last_id, entry.id);
         offset += size;
@@ -235,24 +285,15 @@ int64_t lgn_catalog_parse(struct lgn_catalog *catalog, const uint8_t *bytes, int
 
 void lgn_catalog_free(struct lgn_catalog *catalog)
 {
-    struct lgn_catalog_slot *slot = NULL;
-    LGN_LIST_EACH (slot, &catalog->slots)
-        free(slot);
+    free_first(&catalog->slots, catalog->slots.count);
+    free_first(&catalog->purged, catalog->purged.count);
     lgn_list_free(&catalog->slots);
+    lgn_list_free(&catalog->purged);
 }
 
 size_t lgn_catalog_lower_bound(const struct lgn_catalog *catalog, int64_t id)
 {
-    size_t low = 0;
-    for (size_t high = catalog->slots.count; low < high;) {
-        const size_t middle = low + (high - low) / 2;
-        const struct lgn_catalog_slot *slot = catalog->slots.items[middle];
-        if (slot->entry.id < id)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return lower_bound(&catalog->slots, id);
 }
 
 struct lgn_catalog_slot *lgn_catalog_find(const struct lgn_catalog *catalog, int64_t id)
@@ -260,6 +301,11 @@ struct lgn_catalog_slot *lgn_catalog_find(const struct lgn_catalog *catalog, int
     struct lgn_catalog_slot *slot =
         lgn_list_at(&catalog->slots, lgn_catalog_lower_bound(catalog, id));
     return slot && slot->entry.id == id ? slot : NULL;
+}
+
+struct lgn_catalog_slot *lgn_catalog_purged_from(const struct lgn_catalog *catalog, int64_t id)
+{
+    return lgn_list_at(&catalog->purged, lower_bound(&catalog->purged, id));
 }
 
 void lgn_catalog_put(struct lgn_catalog *catalog, struct lgn_catalog_slot *slot)
@@ -276,6 +322,6 @@ void lgn_catalog_put(struct lgn_catalog *catalog, struct lgn_catalog_slot *slot)
 void lgn_catalog_drop(struct lgn_catalog *catalog, int64_t id)
 {
     const size_t index = lgn_catalog_lower_bound(catalog, id);
-    free(catalog->slots.items[index]);
+    remember_purged(&catalog->purged, catalog->slots.items[index]);
     lgn_list_remove_at(&catalog->slots, index);
 }

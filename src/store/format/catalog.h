@@ -63,8 +63,12 @@ struct lgn_catalog_slot {
 struct lgn_catalog_slot *lgn_catalog_slot_new(const struct lgn_catalog_entry *entry, int64_t offset,
                                               int32_t size);
 
+/* When this many purged entries are in memory, the older half is forgotten. */
+enum { LGN_CATALOG_PURGED_MAX = 65536 };
+
 struct lgn_catalog {
-    struct lgn_list slots; /* By id. */
+    struct lgn_list slots;  /* By id. */
+    struct lgn_list purged; /* Likewise. They tell a reader what it has missed. */
     int64_t next_id;
     int64_t last_id; /* Of any entry, valid or not, when the file was read; or -1. */
     int32_t alignment;
@@ -78,7 +82,10 @@ void lgn_catalog_free(struct lgn_catalog *catalog);
 /* The index of the first slot with an id >= `id`. */
 size_t lgn_catalog_lower_bound(const struct lgn_catalog *catalog, int64_t id);
 struct lgn_catalog_slot *lgn_catalog_find(const struct lgn_catalog *catalog, int64_t id);
+struct lgn_catalog_slot *lgn_catalog_purged_from(const struct lgn_catalog *catalog, int64_t id);
 
 /* Replaces the slot of the same id, or appends one with the highest, into room already reserved. */
 void lgn_catalog_put(struct lgn_catalog *catalog, struct lgn_catalog_slot *slot);
+
+/* Moves a slot to the purged ones. */
 void lgn_catalog_drop(struct lgn_catalog *catalog, int64_t id);

@@ -215,6 +215,21 @@ int64_t lgn_store_seek_until(const struct lgn_store *store, const struct lgn_cat
                                        clamp(rc > 0 ? block.position : limit, entry, limit), limit);
 }
 
+int lgn_store_is_trimmed(const struct lgn_store *store, const struct lgn_catalog_entry *entry)
+{
+    struct lgn_index index;
+    int rc = lgn_index_open(&index, store->config.disk, entry, 0);
+    if (rc < 0)
+        return rc;
+    /* Purging gives up the first blocks, and detaching leaves them before the start. */
+    struct lgn_block first = {0};
+    rc = lgn_index_get(&index, index.state.first, &first);
+    const bool is_trimmed =
+        index.state.first > 0 || (rc > 0 && first.position < entry->start_position);
+    lgn_index_close(&index);
+    return rc < 0 ? rc : is_trimmed;
+}
+
 struct listing {
     struct lgn_arrival *arrivals;
     int count, capacity;

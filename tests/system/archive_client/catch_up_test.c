@@ -68,6 +68,21 @@ static struct lgn_catch_up *open_at(const struct site *where, struct lgn_catch_u
 }
 #define OPEN(where, ...) open_at(where, (struct lgn_catch_up_options){__VA_ARGS__})
 
+static atomic_int gaps;
+
+static void count_gap(void *context, const char *text)
+{
+    gaps += strstr(text, "purged") != NULL;
+}
+
+static struct lgn_catch_up *resume(int32_t stream, struct lgn_cursor cursor, uint64_t flags)
+{
+    gaps = 0;
+    return OPEN(site, .channel = "aeron:ipc", .stream_id = stream,
+                .recording_id = cursor.recording_id, .position = cursor.position,
+                .start_epoch_ms = cursor.start_epoch_ms, .flags = flags, .on_gap = count_gap);
+}
+
 /* Checks messages until `*next` reaches `until`. Returns 0 or why there are no more. */
 static int read_to(struct lgn_catch_up *catch_up, int64_t *next, int64_t until)
 {
@@ -196,18 +211,15 @@ static void a_channel_is_awaited_and_read_across_its_recordings(void **state)
     const int64_t second = site_record(site, site_ipc_channel_at(1, AT(5)), stream, 5);
 
     int64_t next = 0;
-    int64_t id = -1;
-    int64_t position = -1;
     assert_ok(read_to(catch_up, &next, AT(5)));
-    lgn_catch_up_cursor(catch_up, &id, &position);
-    assert_true(id == first && position == AT(5));
+    struct lgn_cursor cursor = lgn_catch_up_cursor(catch_up);
+    assert_true(cursor.recording_id == first && cursor.position == AT(5));
     assert_ok(read_to(catch_up, &next, AT(7)));
-    lgn_catch_up_cursor(catch_up, &id, &position);
-    assert_true(id == second && position == AT(7));
+    cursor = lgn_catch_up_cursor(catch_up);
+    assert_true(cursor.recording_id == second && cursor.position == AT(7));
     lgn_catch_up_close(catch_up);
 
-    catch_up = OPEN(site, .channel = "aeron:ipc", .stream_id = stream, .recording_id = id,
-                    .position = position);
+    catch_up = resume(stream, cursor, 0);
     site_record(site, site_ipc_channel_at(2, AT(10)), stream, 5);
     assert_ok(read_to(catch_up, &next, AT(15)));
     assert_becomes(catch_up, LGN_CATCH_UP_WAITING);
@@ -340,6 +352,113 @@ static void a_later_recording_that_is_purged_before_its_turn_is_reported(void **
     lgn_catch_up_close(catch_up);
 }
 
+static struct lgn_cursor cursor_after(int32_t stream, int count)
+{
+    struct lgn_catch_up *catch_up = OPEN(site, .channel = "aeron:ipc", .stream_id = stream);
+    int64_t next = 0;
+    assert_ok(read_to(catch_up, &next, AT(count)));
+    const struct lgn_cursor cursor = lgn_catch_up_cursor(catch_up);
+    lgn_catch_up_close(catch_up);
+    return cursor;
+}
+
+static void expect_messages(struct lgn_catch_up *catch_up, int64_t from, int64_t to, int gap_count)
+{
+    assert_ok(read_to(catch_up, &from, to));
+    assert_int_equal(gaps, gap_count);
+    lgn_catch_up_close(catch_up);
+}
+
+static void a_reader_may_choose_to_be_told_of_a_gap_and_go_on(void **state)
+{
+    const int32_t stream = site_new_stream();
+    const int64_t id = site_record(site, "aeron:ipc", stream, 300);
+    site_record(site, site_ipc_channel_at(1, AT(1000)), stream, 5);
+    const struct lgn_cursor cursor = cursor_after(stream, 1);
+
+    assert_ok(lgn_archive_purge_segments(site->archive, id, SITE_SEGMENT));
+    expect_messages(resume(stream, cursor, LGN_CATCH_UP_SKIP_PURGED), SITE_SEGMENT, AT(300), 1);
+    assert_ok(lgn_archive_purge(site->archive, id));
+    expect_messages(resume(stream, cursor, LGN_CATCH_UP_SKIP_PURGED), AT(1000), AT(1005), 1);
+}
+
+static void a_cursor_of_another_archive_is_refused(void **state)
+{
+    const int32_t stream = site_new_stream();
+    site_record(site, "aeron:ipc", stream, 5);
+    struct lgn_cursor cursor = cursor_after(stream, 1);
+    cursor.start_epoch_ms--;
+    expect_failure(resume(stream, cursor, LGN_CATCH_UP_SKIP_PURGED), -ERANGE,
+                   "not in this archive");
+}
+
+static void purging_a_recording_that_was_read_to_its_end_is_no_gap(void **state)
+{
+    if (site_is_stock())
+        skip(); /* Stock forgets what it purges. */
+    const int32_t stream = site_new_stream();
+    const int64_t id = site_record(site, "aeron:ipc", stream, 5);
+    site_record(site, site_ipc_channel_at(1, AT(5)), stream, 5);
+    const struct lgn_cursor at_the_end = cursor_after(stream, 5);
+    const struct lgn_cursor short_of_it = cursor_after(stream, 4);
+    assert_ok(lgn_archive_purge(site->archive, id));
+
+    expect_messages(resume(stream, at_the_end, 0), AT(5), AT(10), 0);
+    expect_failure(resume(stream, short_of_it, 0), -ERANGE, "positions 4096 to 5120");
+}
+
+static void later_recordings_that_were_purged_while_the_reader_was_away_are_reported(void **state)
+{
+    if (site_is_stock())
+        skip();
+    const int32_t stream = site_new_stream();
+    site_record(site, "aeron:ipc", stream, 5);
+    const struct lgn_cursor cursor = cursor_after(stream, 5);
+    const int64_t second = site_record(site, "aeron:ipc", stream, 300);
+    site_record(site, site_ipc_channel_at(1, SITE_SEGMENT), stream, 5);
+
+    assert_ok(lgn_archive_purge_segments(site->archive, second, SITE_SEGMENT));
+    expect_failure(resume(stream, cursor, 0), -ERANGE, "purged up to position 131072");
+    assert_ok(lgn_archive_purge(site->archive, second));
+    site_end_server(site, SIGTERM);
+    site_restart(site);
+    expect_failure(resume(stream, cursor, 0), -ERANGE, "positions 131072 to 307200");
+    /* The third only began at a segment's base, and has lost nothing. */
+    expect_messages(resume(stream, cursor, LGN_CATCH_UP_SKIP_PURGED), SITE_SEGMENT,
+                    SITE_SEGMENT + AT(5), 1);
+}
+
+static void purging_up_to_where_the_reader_stands_is_no_gap(void **state)
+{
+    const int32_t stream = site_new_stream();
+    site_record(site, "aeron:ipc", stream, 5);
+    struct lgn_catch_up *catch_up = resume(stream, cursor_after(stream, 5), 0);
+    const struct source source = record("aeron:ipc", stream);
+    int64_t next = 0;
+    assert_ok(read_to(catch_up, &next, add(&source, SITE_SEGMENT / SITE_STRIDE)));
+    assert_becomes(catch_up, LGN_CATCH_UP_LIVE);
+    assert_eventually(lgn_archive_purge_segments(site->archive, source.id, SITE_SEGMENT) >= 0);
+    assert_ok(lgn_recording_stop(source.recording, NULL));
+
+    site_record(site, site_ipc_channel_at(1, AT(1000)), stream, 5);
+    expect_messages(catch_up, AT(1000), AT(1005), 0);
+}
+
+static void what_was_purged_earlier_is_told_to_a_start_by_time_alone(void **state)
+{
+    if (site_is_stock())
+        skip();
+    const int32_t stream = site_new_stream();
+    assert_ok(lgn_archive_purge(site->archive, site_record(site, "aeron:ipc", stream, 5)));
+    const int64_t id = site_record(site, "aeron:ipc", stream, 300);
+    assert_ok(lgn_archive_purge_segments(site->archive, id, SITE_SEGMENT));
+
+    expect_messages(resume(stream, (struct lgn_cursor){0}, 0), SITE_SEGMENT, AT(300), 0);
+    expect_messages(OPEN(site, .channel = "aeron:ipc", .stream_id = stream, .since_epoch_ms = 1,
+                         .on_gap = count_gap),
+                    SITE_SEGMENT, AT(300), 2);
+}
+
 static void check_long_message(void *count, const struct lgn_message *message)
 {
     const int number = (*(int *)count)++;
@@ -436,6 +555,12 @@ int main(void)
         cmocka_unit_test(a_session_is_delivered_once_though_another_lies_between_its_recordings),
         cmocka_unit_test(what_cannot_be_read_is_reported_and_never_skipped),
         cmocka_unit_test(a_later_recording_that_is_purged_before_its_turn_is_reported),
+        cmocka_unit_test(a_reader_may_choose_to_be_told_of_a_gap_and_go_on),
+        cmocka_unit_test(a_cursor_of_another_archive_is_refused),
+        cmocka_unit_test(purging_a_recording_that_was_read_to_its_end_is_no_gap),
+        cmocka_unit_test(later_recordings_that_were_purged_while_the_reader_was_away_are_reported),
+        cmocka_unit_test(purging_up_to_where_the_reader_stands_is_no_gap),
+        cmocka_unit_test(what_was_purged_earlier_is_told_to_a_start_by_time_alone),
         cmocka_unit_test(empty_and_very_long_messages_arrive_whole),
         cmocka_unit_test(readers_come_stall_and_go_under_a_publisher_at_full_speed),
         cmocka_unit_test(a_reader_goes_on_by_itself_after_the_server_restarts),

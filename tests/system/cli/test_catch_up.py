@@ -1,5 +1,6 @@
 """sub --from-start and --cursor."""
 
+import shutil
 import signal
 import time
 
@@ -74,20 +75,16 @@ def test_after_a_crash_there_are_repeats_but_no_gap(shared, scratch, stream):
     assert resumed.output == (numbered_lines(101_000 - first, first) + "end\n").encode()
 
 
-def test_ctrl_c_with_a_stalled_reader_keeps_the_cursor_behind_what_was_not_written(
-    processes, shared, scratch, stream
-):
+def test_ctrl_c_with_a_stalled_reader_still_resumes_exactly(processes, shared, scratch, stream):
     lines = numbered_lines(100_000) + "end\n"
     record(shared, stream, lines)
     sub = ["sub", IPC, stream, "--cursor", scratch / "cursor"]
     stalled, written = interrupt_with_a_full_pipe(processes, shared.command(*sub))
     assert (stalled.returncode, stalled.stderr) == (-signal.SIGINT, "")
-    assert lines.encode().startswith(written)
 
     resumed = shared.spawn(*sub)
     resumed.wait_for_output("^end$")
-    assert lines.encode().endswith(resumed.output)
-    assert len(written) + len(resumed.output) >= len(lines)
+    assert written + resumed.output == lines.encode()
 
 
 def test_a_reader_outlasts_its_server(server):
@@ -106,7 +103,24 @@ def test_purged_data_is_never_skipped_silently(shared, scratch, stream):
     sub = ["sub", IPC, stream, "--cursor", scratch / "cursor", "--count", 1]
     shared.run(*sub)
     shared.run("purge", recording["id"], "--before", recording["stop_position"])
-    assert "purged" in shared.run(*sub, status=1).stderr
+    assert "--skip-purged" in shared.run(*sub, status=1).stderr
+    skipping = shared.run(*sub, "--skip-purged")
+    assert "Going on past a gap: positions 64 to" in skipping.stderr
+    number = int(skipping.stdout.split()[1])
+    assert number > 1
+    resumed = shared.run(*sub)
+    assert (resumed.stdout, resumed.stderr) == (numbered_lines(1, first=number + 1), "")
+
+
+def test_a_cursor_of_another_archive_is_refused(server, scratch):
+    sub = ["sub", IPC, 1, "--cursor", scratch / "cursor", "--count", 1]
+    record(server, 1, numbered_lines(10))
+    server.run(*sub)
+    server.stop()
+    shutil.rmtree(server.archive_dir)
+    server.start()
+    record(server, 1, numbered_lines(10))
+    assert "not in this archive" in server.run(*sub, status=1).stderr
 
 
 def test_a_cursor_keeps_its_start_time_until_there_is_a_message(shared, scratch, stream):

@@ -1,0 +1,131 @@
+/* Keeps the list of the channel's recordings that are yet to be read.
+ *
+ * Invariant: every recording of the channel below `unlisted_id` has been noted once, purged or not.
+ */
+#include <stdlib.h>
+
+#include "archive_client/catch_up/catch_up.h"
+#include "archive_client/internal.h"
+
+#define SURVEY_INTERVAL_NS (250 * LGN_MS)
+
+struct lgn_chapter lgn_chapter_of(const struct lgn_recording_info *info)
+{
+    return (struct lgn_chapter){.id = info->recording_id,
+                                .start_position = info->start_position,
+                                .start_epoch_ms = info->start_epoch_ms,
+                                .session_id = info->session_id,
+                                .initial_term_id = info->initial_term_id};
+}
+
+int lgn_chapters_add(struct lgn_list *chapters, struct lgn_chapter chapter)
+{
+    struct lgn_chapter *kept = malloc(sizeof *kept);
+    if (!kept || lgn_list_push(chapters, kept) < 0) {
+        free(kept);
+        return lgn_fail_no_memory();
+    }
+    *kept = chapter;
+    return 0;
+}
+
+void lgn_chapters_remove(struct lgn_list *chapters, size_t index)
+{
+    free(chapters->items[index]);
+    lgn_list_remove_at(chapters, index);
+}
+
+static bool same_value(const struct lgn_uri *a, const struct lgn_uri *b, const char *key)
+{
+    return lgn_span_equals(lgn_span_of(lgn_uri_get(a, key)), lgn_span_of(lgn_uri_get(b, key)));
+}
+
+bool lgn_catch_up_is_of_channel(const struct lgn_catch_up *catch_up,
+                                const struct lgn_recording_info *info)
+{
+    const struct lgn_uri *wanted = &catch_up->channel;
+    struct lgn_uri recorded;
+    int64_t session_id = info->session_id;
+    if (info->stream_id != catch_up->options.stream_id ||
+        lgn_uri_parse(&recorded, lgn_span_of(info->stripped_channel)) < 0 ||
+        lgn_uri_get_integer(wanted, "session-id", INT32_MIN, INT32_MAX, &session_id) < 0)
+        return false;
+    /* A multi-destination stream is named by its control address; each receiver has an endpoint. */
+    return session_id == info->session_id && recorded.media == wanted->media &&
+           (wanted->media == LGN_MEDIA_IPC ||
+            same_value(wanted, &recorded, lgn_uri_get(wanted, "control") ? "control" : "endpoint"));
+}
+
+/* A purged recording that the reader wanted takes its turn, at which the gap is reported. */
+static void note(struct lgn_catch_up *catch_up, const struct lgn_recording_info *info,
+                 bool is_purged)
+{
+    const bool is_too_old =
+        info->stop_epoch_ms >= 0 && info->stop_epoch_ms < catch_up->options.since_epoch_ms;
+    struct lgn_chapter chapter = lgn_chapter_of(info);
+    chapter.was_purged = is_purged;
+    /* A reader with no cursor takes the archive as it first finds it, and is owed all the rest. */
+    chapter.is_owed = catch_up->has_surveyed || catch_up->options.position > 0;
+    chapter.wants_beginning =
+        !is_too_old && (chapter.is_owed || catch_up->options.since_epoch_ms > 0);
+    if (is_too_old)
+        chapter.left_at = info->stop_position;
+    if (!catch_up->survey_failed && (!is_purged || chapter.wants_beginning) &&
+        lgn_catch_up_is_of_channel(catch_up, info))
+        catch_up->survey_failed =
+            lgn_chapters_add(is_too_old ? &catch_up->passed : &catch_up->upcoming, chapter) < 0;
+    if (!catch_up->survey_failed)
+        catch_up->unlisted_id = info->recording_id + 1;
+}
+
+static void note_recording(void *catch_up, const struct lgn_recording_info *info)
+{
+    note(catch_up, info, false);
+}
+
+static void note_purged(void *catch_up, const struct lgn_recording_info *info)
+{
+    note(catch_up, info, true);
+}
+
+static int begin_survey(struct lgn_catch_up *catch_up)
+{
+    /* After the first, seeing every stream's recordings saves the archive searching them again. */
+    const int32_t stream_id = catch_up->has_surveyed ? 0 : (int32_t)catch_up->options.stream_id;
+    catch_up->survey_failed = false;
+    return lgn_archive_list_with_purged_async(
+        catch_up->archive, LGN_LIST_OPTIONS(.from = catch_up->unlisted_id, .stream_id = stream_id),
+        note_recording, note_purged, catch_up, &catch_up->survey);
+}
+
+static int conclude_survey(struct lgn_catch_up *catch_up, int rc)
+{
+    catch_up->has_surveyed = catch_up->has_surveyed || (rc >= 0 && !catch_up->survey_failed);
+    catch_up->survey_at_ns = lgn_monotonic_ns() + SURVEY_INTERVAL_NS;
+    if (catch_up->survey_failed)
+        return lgn_fail_no_memory();
+    return rc < 0 ? rc : 0;
+}
+
+int lgn_catch_up_survey(struct lgn_catch_up *catch_up, int64_t now_ns)
+{
+    if (!catch_up->survey)
+        return catch_up->options.channel && now_ns >= catch_up->survey_at_ns
+                   ? begin_survey(catch_up)
+                   : 0;
+    const int rc = lgn_request_poll_in_place(&catch_up->survey);
+    return rc == -EINPROGRESS ? 0 : conclude_survey(catch_up, rc);
+}
+
+int lgn_catch_up_finish_survey(struct lgn_catch_up *catch_up)
+{
+    return catch_up->survey
+               ? conclude_survey(catch_up, lgn_catch_up_finish(catch_up, 0, &catch_up->survey))
+               : 0;
+}
+
+int lgn_catch_up_survey_now(struct lgn_catch_up *catch_up)
+{
+    const int rc = catch_up->survey ? 0 : begin_survey(catch_up);
+    return rc < 0 ? rc : lgn_catch_up_finish_survey(catch_up);
+}
