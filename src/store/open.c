@@ -279,6 +279,8 @@ int lgn_store_load(struct lgn_store *store, struct lgn_time now)
     if (rc >= 0 && (rc = lgn_store_read_catalog(store)) == -ENOENT && segments.count == 0)
         rc = create_catalog(store);
     if (rc >= 0)
+        rc = lgn_store_check_entries(store);
+    if (rc >= 0)
         rc = recover(store, &segments, now);
     if (rc >= 0 && store->config.sync == LGN_SYNC_ALWAYS)
         open_journal(store);

@@ -38,6 +38,9 @@ int lgn_store_load(struct lgn_store *store, struct lgn_time now);
  * Active recordings stay active: lgn_store_find_end() in store/scan.h tells how far they reach. */
 int lgn_store_open_read_only(struct lgn_store **store, const char *directory);
 
+/* Fails with -EBADMSG if an index shows its recording's entry to be damaged. Loading does this. */
+int lgn_store_check_entries(const struct lgn_store *store);
+
 /* Finishes every submitted change, calling its `done`, and unlocks. Close each lgn_store_io first.
  * NULL is fine. */
 void lgn_store_close(struct lgn_store *store);

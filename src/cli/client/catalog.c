@@ -14,7 +14,11 @@ int lgn_cli_catalog_open(struct lgn_cli_catalog *catalog, struct lgn_cli_link *l
         return lgn_fail(LGN_CLI_USAGE, "give --archive or --archive-dir, not both");
     if (dir) {
         catalog->has_server = lgn_mark_file_is_alive(dir, lgn_epoch_ns() / LGN_MS);
-        return lgn_store_open_read_only(&catalog->store, dir);
+        int rc = lgn_store_open_read_only(&catalog->store, dir);
+        /* A server has made this check, and may be halfway through writing an entry. */
+        if (rc == 0 && !catalog->has_server && (rc = lgn_store_check_entries(catalog->store)) < 0)
+            lgn_cli_catalog_close(catalog);
+        return rc;
     }
     const int rc = lgn_cli_connect_archive(link);
     catalog->archive = link->archive;

@@ -1,4 +1,4 @@
-/* What a recording's files say of its catalog entry, when that is lost or in doubt. */
+/* What a recording's files say of its catalog entry, when that is lost. */
 #include "store/check/checker.h"
 #include "store/read/source.h"
 #include "store/read/tail.h"
@@ -105,64 +105,4 @@ int lgn_infer_entry(struct lgn_checker *checker, int64_t id, struct lgn_catalog_
             rc = infer_geometry(checker->disk, files[i].base, entry);
     }
     return rc <= 0 ? rc : infer_end(checker, entry);
-}
-
-static bool differ_in_identity(const struct lgn_catalog_entry *a, const struct lgn_catalog_entry *b)
-{
-    return a->start_timestamp != b->start_timestamp || a->initial_term_id != b->initial_term_id ||
-           a->segment_length != b->segment_length || a->term_length != b->term_length ||
-           a->mtu != b->mtu || a->stream_id != b->stream_id ||
-           (b->source_identity.length > 0 &&
-            !lgn_span_equals(a->source_identity, b->source_identity));
-}
-
-/* An extension sets the request's ids and a new stop time, and the session id if it differs. */
-static bool is_half_extended(const struct lgn_catalog_entry *a, const struct lgn_catalog_entry *b)
-{
-    const bool has_new_time = a->stop_timestamp != b->stop_timestamp;
-    const bool has_new_request = a->correlation_id != b->correlation_id;
-    const bool has_new_session =
-        a->session_id != b->session_id || a->control_session_id != b->control_session_id;
-    return !lgn_entry_is_active(b) && (has_new_time || has_new_request || has_new_session) &&
-           !(has_new_time && has_new_request);
-}
-
-/* Detaching moves the start to a segment's base; attaching, to a frame with none before it. */
-static int has_impossible_start(struct lgn_disk *disk, const struct lgn_catalog_entry *entry,
-                                const struct lgn_catalog_entry *copy)
-{
-    const int64_t start = entry->start_position;
-    const int64_t base = lgn_segment_base(copy, start);
-    if (start >= copy->start_position)
-        return start != copy->start_position && start != base;
-    const int64_t first = lgn_segment_find_frame(disk, copy, base, base + copy->term_length);
-    return first < 0 ? (int)first : first != start;
-}
-
-static int data_ends_at_stop_of(struct lgn_checker *checker, const struct lgn_catalog_entry *copy)
-{
-    struct lgn_catalog_entry active = *copy;
-    active.stop_position = active.stop_timestamp = LGN_STILL_ACTIVE;
-    struct lgn_tail tail;
-    const int rc = lgn_tail_find(&tail, checker->disk, &active, &checker->segments);
-    return rc < 0 ? rc : tail.end == copy->stop_position;
-}
-
-int lgn_entry_is_disproved(struct lgn_checker *checker, const struct lgn_catalog_entry *entry)
-{
-    uint8_t buffer[LGN_INDEX_BLOCKS_OFFSET];
-    struct lgn_catalog_entry copy;
-    int rc = lgn_index_read_entry(checker->disk, entry->id, &copy, buffer);
-    if (rc < 0)
-        return rc;
-    /* Replication overwrites an empty recording's entry with any other. */
-    if (rc == 0 || copy.stop_position == copy.start_position)
-        return entry->stop_position > entry->start_position &&
-               lgn_segment_list_highest(&checker->segments, entry->id) < 0;
-    if (differ_in_identity(entry, &copy) || is_half_extended(entry, &copy))
-        return 1;
-    rc = has_impossible_start(checker->disk, entry, &copy);
-    if (rc == 0 && entry->stop_position != copy.stop_position && !lgn_entry_is_active(entry))
-        rc = data_ends_at_stop_of(checker, &copy);
-    return rc;
 }

@@ -239,16 +239,18 @@ static int add_purged(struct lgn_catalog *catalog, const struct lgn_catalog_entr
 }
 
 static int add_parsed(struct lgn_catalog *catalog, const struct lgn_catalog_entry *entry,
-                      int64_t offset, int32_t size)
+                      const uint8_t *bytes, int64_t offset, int32_t size)
 {
     const struct lgn_catalog_slot *last = lgn_list_at(&catalog->slots, catalog->slots.count - 1);
     if (last && entry->id <= last->entry.id)
         return lgn_fail(-EBADMSG, "the entry at offset %" PRId64 " is out of order", offset);
     struct lgn_catalog_slot *slot = lgn_catalog_slot_new(entry, offset, size);
-    if (slot && lgn_list_push(&catalog->slots, slot) >= 0)
-        return 0;
-    free(slot);
-    return lgn_fail_no_memory();
+    if (!slot || lgn_list_push(&catalog->slots, slot) < 0) {
+        free(slot);
+        return lgn_fail_no_memory();
+    }
+    slot->had_stale_checksum = lgn_entry_checksum_kind(bytes + offset) < 0;
+    return 0;
 }
 
 int64_t lgn_catalog_parse(struct lgn_catalog *catalog, const uint8_t *bytes, int64_t length)
@@ -268,7 +270,7 @@ int64_t lgn_catalog_parse(struct lgn_catalog *catalog, const uint8_t *bytes, int
             break;
         }
         if (state == LGN_ENTRY_VALID)
-            rc = add_parsed(catalog, &entry, offset, size);
+            rc = add_parsed(catalog, &entry, bytes, offset, size);
         else if (state == LGN_ENTRY_DELETED)
             rc = add_purged(catalog, &entry);
         if (entry.id <= LGN_STORED_MAX)

@@ -52,6 +52,7 @@ struct lgn_unsettled {
 
 struct lgn_catalog_slot {
     struct lgn_catalog_entry entry;
+    bool had_stale_checksum; /* When the file was read. */
     /* The rest belongs to the running batch, if there is one. */
     int64_t offset;
     int32_t size;

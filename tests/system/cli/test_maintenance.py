@@ -1,6 +1,7 @@
 """truncate, purge and verify."""
 
 import json
+import struct
 import subprocess
 
 import pytest
@@ -135,6 +136,19 @@ def test_repair_rebuilds_a_lost_catalog(stopped, on_files):
     on_files("verify", status=1)
     assert "repaired: " in on_files("verify", "--repair").stdout
     on_files("verify")
+    assert on_files("replay", 0).output == numbered_lines(COUNT).encode()
+
+
+def test_a_damaged_stop_position_is_never_taken_for_the_end(stopped, on_files):
+    stop_position_at = 112
+    catalog = stopped.archive_dir / "archive.catalog"
+    content = bytearray(catalog.read_bytes())
+    assert struct.unpack_from("<q", content, stop_position_at) == (COUNT * 64,)
+    struct.pack_into("<q", content, stop_position_at, 640)
+    catalog.write_bytes(content)
+
+    assert "verify --repair" in on_files("replay", 0, status=1).stderr
+    on_files("verify", "--repair")
     assert on_files("replay", 0).output == numbered_lines(COUNT).encode()
 
 

@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "store/format/catalog.h"
 #include "store/scan.h"
 #include "unit/store/stand.h"
 
@@ -106,6 +107,16 @@ static void any_changed_byte_of_an_entry_is_put_right(void **state)
                    byte == 0 ? 6 : byte % 8 * (byte != 4));
         assert_repairs(*state, CATALOG);
     }
+}
+
+static void an_entry_that_its_index_disproves_does_not_load(void **state)
+{
+    struct archive *archive = *state;
+    const int64_t at = FIRST_ENTRY + sizeof(struct lgn_entry_header) +
+                       offsetof(struct lgn_catalog_entry, stop_position);
+    stand_overwrite(*state, CATALOG, at, &archive->entries[0].start_position, sizeof(int64_t));
+    assert_fails(stand_try_open(*state), -EBADMSG, "recording 0 has changed");
+    assert_repairs(*state, CATALOG);
 }
 
 static void with_neither_catalog_nor_index_the_segments_are_enough(void **state)
@@ -275,6 +286,7 @@ int main(void)
         repair_test(a_cut_catalog_is_rebuilt_and_the_old_one_kept),
         repair_test(a_hole_in_the_catalog_is_not_taken_for_its_end),
         repair_test(any_changed_byte_of_an_entry_is_put_right),
+        repair_test(an_entry_that_its_index_disproves_does_not_load),
         repair_test(with_neither_catalog_nor_index_the_segments_are_enough),
         repair_test(a_damaged_index_hinders_no_replay_and_is_rebuilt),
         repair_test(rebuilding_an_index_does_not_pass_off_a_damaged_payload_as_good),
