@@ -20,7 +20,7 @@ static const struct units age_units = {
     "smhdw", "an age such as 30s, 15m, 12h, 7d or 4w", {1000, 60000, 3600000, 86400000, 604800000}};
 
 /* A bare number must be a plausible count of bytes, since a forgotten unit would delete nearly
- * everything. */
+ * everything. So would months that were taken for minutes. */
 static int parse_amount(const char *text, const struct units *units, int64_t *amount)
 {
     char *end = NULL;
@@ -31,6 +31,11 @@ static int parse_amount(const char *text, const struct units *units, int64_t *am
         *amount = count;
         return 0;
     }
+    if (count > 0 && units == &age_units && strcmp(end, "M") == 0)
+        return lgn_fail(-EINVAL,
+                        "\"%s\" could be months or minutes; write 30d for a month, or 1m for a "
+                        "minute",
+                        text);
     const char *unit = count > 0 && errno == 0 && end[0] && !end[1]
                            ? strchr(units->letters, tolower((unsigned char)end[0]))
                            : NULL;

@@ -47,6 +47,9 @@ def test_a_dry_run_foretells_what_the_server_deletes(processes, serve):
         (["purge", 0, "--dry-run", "--retain-age", "1d"], "no ID"),
         (["purge", "--dry-run", "--retain-age", "7"], "an age such as"),
         (["serve", "--retain-bytes", "10"], "a size such as"),
+        (["serve", "--print-config", "--retain-age", "1M"], "30d for a month, or 1m for a minute"),
+        (["serve", "--print-config", "--retain-streams", "7:age=6M"], "months or minutes"),
+        (["purge", "--dry-run", "--retain-bytes", "500M", "--retain-age", "1M"], '"1M" could be'),
     ],
 )
 def test_a_rule_that_is_misplaced_or_misspelt_is_wrong_usage(processes, words, complaint):
