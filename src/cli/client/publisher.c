@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "cli/client/control_streams.h"
 #include "cli/io/signals.h"
 #include "cli/io/terminal.h"
 #include "client/internal.h"
@@ -13,6 +14,8 @@ int lgn_cli_publisher_open(struct lgn_cli_publisher *publisher, struct lgn_cli_l
     *publisher = (struct lgn_cli_publisher){.link = link};
     char text[LGN_URI_MAX + 1];
     int rc = lgn_cli_check_reach(link, channel);
+    if (rc == 0)
+        rc = lgn_cli_check_not_control(link, channel, stream_id);
     if (rc == 0)
         rc = lgn_uri_format(channel, text);
     if (rc < 0)

@@ -43,6 +43,34 @@ def test_a_channel_that_the_driver_refuses(survivor, command, channel, cause):
     assert cause in survivor.run(command, channel, 1, status=1).stderr
 
 
+@pytest.mark.parametrize(("control", "cargo"), [(10, "requests"), (20, "answers")])
+def test_the_control_streams_of_the_archive_take_no_messages(survivor, kept, control, cargo):
+    for words in (
+        ["pub", IPC, control],
+        ["pub", IPC, control, "--record"],
+        ["replay", kept["id"], "--to", IPC, control],
+    ):
+        refusal = survivor.run(*words, input="lost\n", status=1).stderr
+        assert f"stream {control} on aeron:ipc carries the archive's {cargo}" in refusal
+
+
+def test_only_the_control_streams_in_use_are_refused(serve):
+    def deliver(server, channel, stream):
+        reader = server.spawn("sub", channel, stream, "--count", 1)
+        server.run("pub", channel, stream, input="kept\n")
+        reader.wait()
+        assert reader.stdout == "kept\n"
+
+    moved = serve(settings={"aeron.archive.local.control.stream.id": 77})
+    moved.run("record", IPC, 10, "--control-stream", 77)
+    assert "requests" in moved.run("pub", IPC, 77, input="lost\n", status=1).stderr
+    moved.run("pub", IPC, 10, input="recorded\n")
+    deliver(moved, udp_channel(), 77)
+    driver = serve("--only", "driver")
+    for stream in 10, 20:
+        deliver(driver, IPC, stream)
+
+
 def test_a_port_in_use(survivor):
     port = free_port()
     with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as holder:
