@@ -96,6 +96,33 @@ static bool is_control(const struct lgn_snapshot *now, const struct lgn_seen_str
     return false;
 }
 
+/* Of an archive's publications, only a replay starts at a given position. */
+static bool is_replay_publication(const struct lgn_seen_stream *stream)
+{
+    return lgn_seen_is_archive(stream->publisher) && strstr(stream->channel, "init-term-id=");
+}
+
+/* An image does not say what it carries, but its publication or its reader may. */
+static bool is_replay(const struct lgn_snapshot *now, const struct lgn_flow *flow)
+{
+    const struct lgn_seen_stream *stream = flow->stream, *source;
+    if (!stream->is_image)
+        return is_replay_publication(stream);
+    LGN_LIST_EACH (source, &now->streams)
+        if (source->session_id == stream->session_id && source->stream_id == stream->stream_id &&
+            is_replay_publication(source))
+            return true;
+    const struct lgn_seen_client *reader = flow->slowest ? flow->slowest->client : NULL;
+    return reader && strcmp(reader->name, "longeron replay") == 0;
+}
+
+/* A replay is always as far ahead as it may be, and its only reader keeps nobody waiting. */
+static bool is_paced_by_its_reader(const struct lgn_snapshot *now, const struct lgn_flow *flow)
+{
+    return flow->stream->subscribers.count <= 1 && is_replay(now, flow) &&
+           !(flow->slowest && lgn_seen_is_recorder(now, flow->stream, flow->slowest));
+}
+
 static struct lgn_flow flow_of(const struct lgn_snapshot *now, const struct lgn_seen_stream *stream)
 {
     struct lgn_flow flow = {.stream = stream, .is_control = is_control(now, stream)};
@@ -108,6 +135,8 @@ static struct lgn_flow flow_of(const struct lgn_snapshot *now, const struct lgn_
     if (stream->sent != LGN_SEEN_NONE)
         flow.lag = lgn_max(flow.lag, stream->position - stream->sent);
     flow.hold = find_hold(&flow);
+    if (flow.hold != LGN_HOLD_NONE && is_paced_by_its_reader(now, &flow))
+        flow.hold = LGN_HOLD_NONE;
     return flow;
 }
 

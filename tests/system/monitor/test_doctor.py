@@ -59,6 +59,21 @@ def test_the_slow_subscriber_is_named_and_not_the_quick_one(server, media):
     wait_for(lambda: not diagnose(server.processes, "--dir", server.dir), "a clean bill")
 
 
+@pytest.mark.parametrize("route", ["ipc", "udp", "another driver"])
+def test_a_replay_that_its_reader_holds_back_is_no_trouble(serve, route):
+    server = serve()
+    server.run("pub", "aeron:ipc", 7, "--record", input=MORE_THAN_A_WINDOW)
+    near = serve("--only", "driver") if route == "another driver" else server
+    flags = [] if route == "ipc" else ["--archive", server.control_endpoint]
+    replay = near.spawn("replay", 0, *flags, stdout=subprocess.PIPE)
+    with replay.popen.stdout as pipe:
+        first = pipe.readline()
+        for driver in server, near:
+            assert diagnose(server.processes, "--dir", driver.dir, "--for", "1s") == []
+        assert first + pipe.read() == MORE_THAN_A_WINDOW.encode()
+    replay.wait()
+
+
 def test_a_stalled_recorder_is_told_from_a_subscriber(serve):
     driver = serve("--only", "driver", settings=PATIENT)
     archive = serve("--only", "archive", dir=driver.dir)
