@@ -61,6 +61,52 @@ int lgn_parse_duration(const char *text, int64_t *ns)
     return parse_amount(text, units, "a duration such as 500ns, 20us, 100ms or 5s", ns);
 }
 
+/* Takes the digits after a decimal point, as billionths. */
+static int64_t take_fraction(const char **at)
+{
+    int64_t billionths = 0;
+    if (**at != '.' || !isdigit((unsigned char)(*at)[1]))
+        return 0;
+    (*at)++;
+    for (int64_t place = LGN_SECOND / 10; isdigit((unsigned char)**at); place /= 10)
+        billionths += place * (*(*at)++ - '0');
+    return billionths;
+}
+
+int lgn_parse_flag_duration(const char *text, int64_t *ns)
+{
+    static const struct unit units[] = {
+        {"ns", 1},         {"us", LGN_US},         {"ms", LGN_MS},
+        {"s", LGN_SECOND}, {"m", 60 * LGN_SECOND}, {"h", 3600 * LGN_SECOND}};
+    const char *suffix = text + strspn(text, "0123456789");
+    errno = 0;
+    const int64_t whole = suffix > text ? strtoll(text, NULL, 10) : 0;
+    const int64_t billionths = take_fraction(&suffix);
+    if (suffix > text && !*suffix && (whole > 0 || billionths > 0))
+        return lgn_fail(-EINVAL, "\"%s\" has no unit; write it with a unit, as in %ss or %sms",
+                        text, text, text);
+    if (suffix > text && strcmp(suffix, "M") == 0)
+        return lgn_fail(-EINVAL, "\"%s\" is ambiguous; write m for minutes, or ms", text);
+
+    for (size_t i = 0; suffix > text && i < LGN_COUNT_OF(units); i++) {
+        if (*suffix && strcasecmp(suffix, units[i].suffix) != 0)
+            continue;
+        const int64_t factor = units[i].factor;
+        const int64_t part = factor < LGN_SECOND ? billionths * factor / LGN_SECOND
+                                                 : billionths * (factor / LGN_SECOND);
+        int64_t scaled = 0;
+        if (errno == ERANGE || __builtin_mul_overflow(whole, factor, &scaled) ||
+            __builtin_add_overflow(scaled, part, &scaled))
+            return lgn_fail(-ERANGE, "\"%s\" does not fit in 64 bits; use a smaller value", text);
+        *ns = scaled;
+        return 0;
+    }
+    return lgn_fail(-EINVAL,
+                    "\"%s\" is not a duration; write a number and ns, us, ms, s, m or h, such as "
+                    "500ms, 1.5s or 2m",
+                    text);
+}
+
 int lgn_parse_bool(const char *text, bool *value)
 {
     static const char *const spellings[] = {"false", "true", "off", "on", "0", "1"};

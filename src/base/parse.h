@@ -10,3 +10,6 @@ int lgn_parse_integer(const char *text, int64_t *value); /* Signed decimal. */
 int lgn_parse_size(const char *text, int64_t *bytes);    /* 64k, 16m, 1g. */
 int lgn_parse_duration(const char *text, int64_t *ns);   /* 5s, 100ms, 1us; bare is ns. */
 int lgn_parse_bool(const char *text, bool *value);       /* true, on, 1; false, off, 0. */
+
+/* As people type one on a command line: 0.5s, 2m, 1h. Only 0 may go without a unit. */
+int lgn_parse_flag_duration(const char *text, int64_t *ns);

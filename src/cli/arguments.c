@@ -215,6 +215,23 @@ int lgn_cli_moment(const char *what, const char *text, int64_t *epoch_ms)
     return 0;
 }
 
+int lgn_cli_duration(const struct lgn_cli_arguments *arguments, const char *name, const char *least,
+                     const char *most, int64_t *ns)
+{
+    const char *text = lgn_cli_option(arguments, name);
+    int64_t least_ns = 0, most_ns = INT64_MAX;
+    if (!text)
+        return 0;
+    if (lgn_parse_flag_duration(text, ns) < 0 || lgn_parse_flag_duration(least, &least_ns) < 0 ||
+        (most && lgn_parse_flag_duration(most, &most_ns) < 0))
+        return lgn_fail(LGN_CLI_USAGE, "--%s: %s", name, lgn_errmsg());
+    if (*ns < least_ns)
+        return lgn_fail(LGN_CLI_USAGE, "--%s is \"%s\"; give at least %s", name, text, least);
+    if (*ns > most_ns)
+        return lgn_fail(LGN_CLI_USAGE, "--%s is \"%s\"; give at most %s", name, text, most);
+    return 0;
+}
+
 int lgn_cli_stream_id(const char *text, int32_t *stream_id)
 {
     int64_t value;

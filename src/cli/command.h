@@ -67,6 +67,10 @@ int lgn_cli_number(const char *what, const char *text, int64_t *value);    /* 0 
 int lgn_cli_moment(const char *what, const char *text, int64_t *epoch_ms); /* 1 or more. */
 int lgn_cli_stream_id(const char *text, int32_t *stream_id);
 
+/* Likewise, for the option `name`. The bounds are durations too, and `most` may be NULL. */
+int lgn_cli_duration(const struct lgn_cli_arguments *arguments, const char *name, const char *least,
+                     const char *most, int64_t *ns);
+
 struct lgn_cli_stream {
     const char *channel;
     int32_t id;

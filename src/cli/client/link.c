@@ -2,7 +2,6 @@
 
 #include <unistd.h>
 
-#include "base/parse.h"
 #include "base/text.h"
 #include "cli/io/signals.h"
 #include "client/internal.h"
@@ -11,12 +10,9 @@
 
 static int read_timeout(struct lgn_cli_link *link)
 {
-    const char *text = lgn_cli_option(link->arguments, "timeout");
     link->timeout_ns = LGN_CLI_TIMEOUT_NS;
-    if (text && (lgn_parse_duration(text, &link->timeout_ns) < 0 || link->timeout_ns < LGN_MS))
-        return lgn_fail(LGN_CLI_USAGE,
-                        "--timeout is \"%s\"; give at least 1ms, with a unit, such as 500ms or 30s",
-                        text);
+    if (lgn_cli_duration(link->arguments, "timeout", "1ms", NULL, &link->timeout_ns) < 0)
+        return LGN_CLI_USAGE;
     link->timeout_ns = lgn_min(link->timeout_ns, INT64_MAX / 4);
     return 0;
 }

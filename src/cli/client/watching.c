@@ -1,18 +1,14 @@
 #include "cli/client/watching.h"
 
 #include "base/file.h"
-#include "base/parse.h"
 
 int lgn_cli_watch_options(const struct lgn_cli_arguments *arguments, struct lgn_watch *watch,
                           const char *duration_option, int64_t *duration_ns)
 {
     *watch = (struct lgn_watch){.dir = lgn_cli_option(arguments, "dir"),
                                 .driver_timeout_ns = LGN_CLI_TIMEOUT_NS};
-    const char *duration = lgn_cli_option(arguments, duration_option);
-    if (duration && (lgn_parse_duration(duration, duration_ns) < 0 || *duration_ns < 50 * LGN_MS ||
-                     *duration_ns > 3600 * LGN_SECOND))
-        return lgn_fail(LGN_CLI_USAGE, "--%s is \"%s\"; give a duration from 50ms to 3600s",
-                        duration_option, duration);
+    if (lgn_cli_duration(arguments, duration_option, "50ms", "1h", duration_ns) < 0)
+        return LGN_CLI_USAGE;
     const char *archive_dir = lgn_cli_option(arguments, "archive-dir");
     if (!archive_dir)
         return 0;

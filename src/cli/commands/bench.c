@@ -5,7 +5,6 @@
 #include <stdlib.h>
 
 #include "base/file.h"
-#include "base/parse.h"
 #include "base/text.h"
 #include "base/thread.h"
 #include "cli/io/report.h"
@@ -135,10 +134,9 @@ static int print_works(const double *results, const double *limit_results)
 
 static int take_options(struct lgn_bench *bench, const struct lgn_cli_arguments *arguments)
 {
-    const char *duration = lgn_cli_option(arguments, "time"), *temporary = getenv("TMPDIR");
-    if (duration && (lgn_parse_duration(duration, &bench->duration_ns) < 0 ||
-                     bench->duration_ns < LGN_MS || bench->duration_ns > 10 * LGN_SECOND))
-        return lgn_fail(LGN_CLI_USAGE, "--time takes a duration from 1ms to 10s, such as 500ms");
+    if (lgn_cli_duration(arguments, "time", "1ms", "10s", &bench->duration_ns) < 0)
+        return LGN_CLI_USAGE;
+    const char *temporary = getenv("TMPDIR");
     bench->disk = lgn_cli_option(arguments, "disk");
     if (!bench->disk)
         bench->disk = temporary && *temporary ? temporary : "/tmp";

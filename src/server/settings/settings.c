@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/log.h"
+#include "base/parse.h"
 #include "base/text.h"
 #include "server/logging.h"
 #include "server/settings/foreign.h"
@@ -193,6 +194,15 @@ static void choose_sync(const struct lgn_settings *settings, struct lgn_server_c
             level->name, level->origin);
 }
 
+/* Properties and variables are Aeron's, and keep its spelling, in which 5 is five nanoseconds. */
+static int parse_given(const struct lgn_given_setting *given, struct lgn_server_config *config)
+{
+    const struct lgn_setting *row = given->row;
+    if (row->kind == LGN_SETTING_DURATION && is_flag(given->name))
+        return lgn_parse_flag_duration(given->value, (void *)((char *)config + row->offset));
+    return lgn_setting_parse(row, given->value, config);
+}
+
 int lgn_settings_resolve(const struct lgn_settings *settings, struct lgn_server_config *config)
 {
     lgn_server_config_init(config);
@@ -200,7 +210,7 @@ int lgn_settings_resolve(const struct lgn_settings *settings, struct lgn_server_
     const struct lgn_given_setting *given;
     for (size_t i = 0; (row = lgn_setting_at(i)); i++) {
         given = lgn_settings_find(settings, row);
-        if (given && lgn_setting_parse(row, given->value, config) < 0)
+        if (given && parse_given(given, config) < 0)
             return lgn_fail(-EINVAL, "%s (%s): %s", given->name, given->origin, lgn_errmsg());
     }
     if (lgn_settings_find(settings, lgn_setting_by_flag("log-level")) ||

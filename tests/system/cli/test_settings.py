@@ -154,3 +154,22 @@ def test_the_manual_lists_the_current_settings(processes):
     if os.environ.get("LONGERON_UPDATE_DOCS"):
         MANUAL.write_text(current)
     assert MANUAL.read_text() == current, "run this test with LONGERON_UPDATE_DOCS=1"
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [("2m", "120s"), ("0.5s", "500ms"), ("1.5H", "5400s"), (".25ms", "250us"), ("0", "0")],
+)
+def test_a_duration_in_a_flag(configure, typed, meant):
+    rows, _ = configure("--conductor-cycle-threshold", typed)
+    assert rows["conductor-cycle-threshold"][0] == meant
+
+
+def test_a_bare_duration_is_nanoseconds_under_the_names_of_aeron(configure, properties):
+    assignment = "aeron.archive.connect.timeout=5000000000"
+    for rows, _ in (
+        configure(properties(assignment)),
+        configure(f"-D{assignment}"),
+        configure(env={"AERON_ARCHIVE_CONNECT_TIMEOUT": 5000000000}),
+    ):
+        assert rows["connect-timeout"][0] == "5s"

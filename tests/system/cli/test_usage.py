@@ -53,6 +53,12 @@ def test_version(processes):
         (["list", "extra"], 'unexpected argument "extra"'),
         (["list", "--archive", "localhost"], "--archive: "),
         (["list", "--timeout", "5"], "with a unit"),
+        (["list", "--timeout", "1M"], "write m for minutes"),
+        (["list", "--timeout", "0.1ms"], "give at least 1ms"),
+        (["list", "--timeout", "1.s"], "is not a duration"),
+        (["list", "--timeout", "9999999h"], "64 bits"),
+        (["doctor", "--for", "61m"], "give at most 1h"),
+        (["serve", "--print-config", "--connect-timeout", "5"], "as in 5s or 5ms"),
         (["pub", "aeron:ipc"], "give CHANNEL STREAM"),
         (["pub", "aeron:ipc", "ticks"], 'the stream id is "ticks"'),
         (["pub", "aeron:ipc", 2**31], "32 bits"),
@@ -75,6 +81,13 @@ def test_wrong_usage_exits_with_2(processes, shm, words, message):
     result = processes.run(longeron(*words), status=2, env={"AERON_DIR": shm})
     assert message in result.stderr
     assert "--help" in result.stderr
+
+
+@pytest.mark.parametrize("duration", ["1m", "0.5s"])
+@pytest.mark.parametrize("words", [["list", "--timeout"], ["doctor", "--for"]])
+def test_a_duration_may_be_in_minutes_or_have_a_fraction(processes, shm, words, duration):
+    result = processes.run(longeron(*words, duration, "--dir", shm), status=1)
+    assert f" in {shm}" in result.stdout + result.stderr
 
 
 def test_a_typed_escape_sequence_is_shown_as_text(processes):
