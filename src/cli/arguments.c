@@ -1,4 +1,5 @@
 #include <ctype.h>
+#include <stdlib.h>
 
 #include "base/clock.h"
 #include "base/parse.h"
@@ -25,6 +26,16 @@ const char *lgn_cli_second_value(const struct lgn_cli_arguments *arguments, cons
 {
     const int index = option_index(arguments->command, name);
     return index < 0 ? NULL : arguments->values[index][1];
+}
+
+const char *lgn_cli_archive_dir(const struct lgn_cli_arguments *arguments)
+{
+    const char *dir = lgn_cli_option(arguments, "archive-dir");
+    if (!dir)
+        dir = getenv("AERON_ARCHIVE_DIR");
+    struct lgn_archive_config defaults;
+    lgn_archive_config_init(&defaults);
+    return dir && *dir ? dir : defaults.dir;
 }
 
 bool lgn_cli_is_closer(const char *typed, const char *known, size_t *best)

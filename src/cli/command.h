@@ -62,6 +62,9 @@ int lgn_cli_parse(struct lgn_cli_arguments *arguments, const struct lgn_cli_comm
 const char *lgn_cli_option(const struct lgn_cli_arguments *arguments, const char *name);
 const char *lgn_cli_second_value(const struct lgn_cli_arguments *arguments, const char *name);
 
+/* --archive-dir, or else where `serve` would keep its archive. */
+const char *lgn_cli_archive_dir(const struct lgn_cli_arguments *arguments);
+
 /* Each fails with LGN_CLI_USAGE, naming the value as `what`. NULL text leaves `*value` alone. */
 int lgn_cli_number(const char *what, const char *text, int64_t *value);    /* 0 or more. */
 int lgn_cli_moment(const char *what, const char *text, int64_t *epoch_ms); /* 1 or more. */

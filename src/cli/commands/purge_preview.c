@@ -84,9 +84,8 @@ bool lgn_cli_has_rule_options(const struct lgn_cli_arguments *arguments)
 
 int lgn_cli_preview_rules(const struct lgn_cli_arguments *arguments)
 {
-    struct lgn_archive_config config = rule_options(arguments), defaults;
+    const struct lgn_archive_config config = rule_options(arguments);
     struct lgn_retention_rules rules;
-    lgn_archive_config_init(&defaults);
     if (lgn_cli_option(arguments, "before") || lgn_cli_option(arguments, "archive"))
         return lgn_fail(LGN_CLI_USAGE, "--before and --archive go with an ID, not with rules");
     if (lgn_retention_rules_parse(&rules, &config) < 0)
@@ -95,7 +94,7 @@ int lgn_cli_preview_rules(const struct lgn_cli_arguments *arguments)
         return lgn_fail(LGN_CLI_USAGE, "give an ID, or a rule to try: --retain-bytes, "
                                        "--retain-age, --min-free or --retain-streams");
 
-    const char *directory = config.dir ? config.dir : defaults.dir;
+    const char *directory = lgn_cli_archive_dir(arguments);
     struct lgn_store *store = NULL;
     struct lgn_survey survey = {0};
     int rc = lgn_store_open_read_only(&store, directory);

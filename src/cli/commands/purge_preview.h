@@ -8,7 +8,8 @@
         {"retain-age", "AGE", "Likewise."}, {"min-free", "SIZE", "Likewise."},                     \
         {"retain-streams", "LIST", "Likewise."},                                                   \
     {                                                                                              \
-        "archive-dir", "DIR", "The files to try them on. Default: aeron-archive."                  \
+        "archive-dir", "DIR",                                                                      \
+            "The files to try them on. Default: $AERON_ARCHIVE_DIR, or aeron-archive."             \
     }
 
 /* Whether any of those was given. */

@@ -1,7 +1,7 @@
 #include "store/verify.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
+#include <stdio.h>
 
 #include "archive/mark_file.h"
 #include "base/text.h"
@@ -87,21 +87,11 @@ static int report(const struct verifier *verifier, const struct lgn_verify_total
                     verifier->repairs ? "" : "--repair mends all but lost messages, and ");
 }
 
-static const char *directory_of(const struct lgn_cli_arguments *arguments)
-{
-    const char *dir = lgn_cli_option(arguments, "archive-dir");
-    if (!dir)
-        dir = getenv("AERON_ARCHIVE_DIR");
-    struct lgn_archive_config defaults;
-    lgn_archive_config_init(&defaults);
-    return dir && *dir ? dir : defaults.dir;
-}
-
 static int run(const struct lgn_cli_arguments *arguments)
 {
     struct verifier verifier = {.repairs = lgn_cli_option(arguments, "repair"),
                                 .began_ns = lgn_monotonic_ns()};
-    struct lgn_verify_options options = {.directory = directory_of(arguments),
+    struct lgn_verify_options options = {.directory = lgn_cli_archive_dir(arguments),
                                          .id = -1,
                                          .repair = verifier.repairs,
                                          .found = on_finding,

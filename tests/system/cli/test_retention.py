@@ -38,6 +38,15 @@ def test_a_dry_run_foretells_what_the_server_deletes(processes, serve):
     server.process.wait_for_output("retain-bytes deleted all of recording 0")
 
 
+def test_a_dry_run_finds_the_archive_as_the_server_does(processes, server, scratch):
+    record(server, 1001, numbered_lines(COUNT))
+    dry_run = longeron("purge", "--dry-run", "--retain-bytes", "1m", "--json")
+    by_variable = processes.run(dry_run, env={"AERON_ARCHIVE_DIR": server.archive_dir})
+    assert [row["id"] for row in json.loads(by_variable.stdout)] == [0]
+    by_flag = [*dry_run, "--archive-dir", server.archive_dir]
+    assert processes.run(by_flag, env={"AERON_ARCHIVE_DIR": scratch}).stdout == by_variable.stdout
+
+
 @pytest.mark.parametrize(
     ("words", "complaint"),
     [
