@@ -35,7 +35,14 @@ static int start_recording(struct lgn_cli_publisher *publisher, const struct lgn
     struct lgn_cli_link *link = publisher->link;
     if (channel->media == LGN_MEDIA_UDP && !link->embedded.server)
         let_receivers_join(publisher, channel);
-    return lgn_archive_record(link->archive, publisher->publication, NULL, &publisher->recording);
+    const int rc =
+        lgn_archive_record(link->archive, publisher->publication, NULL, &publisher->recording);
+    /* Joining that recording would not do: it stops when the publisher that began it ends. */
+    if (rc == -EEXIST && lgn_cli_option(link->arguments, "concurrent"))
+        return lgn_fail(rc, "another publisher of this shared session is recording it, so nothing "
+                            "was sent; drop --concurrent to get a recording of your own, or run "
+                            "`longeron record` once and drop --record from every publisher");
+    return rc;
 }
 
 /* It goes on after Ctrl-C for a while, so that what was sent is kept. */
