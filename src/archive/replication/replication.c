@@ -50,16 +50,19 @@ static int end(struct lgn_copy *copy)
 
 /* ---- Running ---- */
 
+/* The source's word of a failed replay overtakes the good data that it had sent before. */
+static bool is_replay_arriving(const struct lgn_copy *copy)
+{
+    return copy->replay_id != -1 && !copy->route.live[0];
+}
+
 static int run_stage(struct lgn_copy *copy)
 {
-    /* The intake has told the requester of its own failure. */
-    if (copy->stop_wanted || (copy->intake && copy->intake->failed))
-        return LGN_COPY_OVER;
     const int heard = copy->source ? lgn_archive_poll(copy->source) : 0;
     if (heard < 0)
         return heard;
-    if (copy->failure < 0)
-        return lgn_fail(copy->failure, "%s", copy->failure_text);
+    if (copy->failure < 0 && !is_replay_arriving(copy))
+        return copy->failure;
     const int fetched = lgn_times_step(copy);
     const int rc = copy->stage(copy);
     if (rc == 0 && copy->server->now.ns >= copy->deadline_ns)
@@ -73,7 +76,12 @@ static int step(struct lgn_task *task)
     struct lgn_copy *copy = LGN_CONTAINER_OF(task, struct lgn_copy, task);
     if (copy->lent)
         return 0;
-    const int rc = run_stage(copy);
+    /* The intake has told the requester of its own failure. */
+    if (copy->stop_wanted || (copy->intake && copy->intake->failed))
+        return end(copy);
+    int rc = run_stage(copy);
+    if (copy->failure < 0 && (rc < 0 || rc == LGN_COPY_OVER))
+        rc = lgn_fail(copy->failure, "%s", copy->failure_text);
     if (rc < 0) {
         lgn_set_errmsg("cannot replicate recording %" PRId64 " from %s: %s", copy->source_id,
                        copy->route.control, lgn_errmsg());

@@ -40,7 +40,8 @@ static void on_error(void *link, int64_t request_id, int code, const char *text)
     struct replicator *replicator = LGN_CONTAINER_OF(link, struct replicator, link);
     if (replicator->failure == 0)
         lgn_format(replicator->cause, sizeof replicator->cause, "%s", text);
-    replicator->failure = code;
+    /* The protocol has no code for damage, which no retry gets past. */
+    replicator->failure = strstr(replicator->cause, " is damaged at position ") ? -EILSEQ : code;
 }
 
 static int at_source(int rc)

@@ -48,6 +48,20 @@ def test_an_unknown_recording_at_the_source(primary, standby, flags):
     assert "at the source: recording 5 is unknown" in result.stderr
 
 
+@pytest.mark.parametrize("flags", [[], ["--follow"]])
+@pytest.mark.parametrize("intact", [0, 10, 9000])
+def test_damage_at_the_source_ends_the_copy_there(primary, standby, intact, flags):
+    record(primary, 1, numbered_lines(10_000))
+    with open(primary.archive_dir / "0-0.rec", "r+b") as segment:
+        segment.seek(intact * 64 + 32)
+        segment.write(b"M")
+    source = ["--source", primary.control_endpoint]
+    complaint = standby.run("replicate", 0, *source, *flags, status=1, timeout=10).stderr
+    assert f"is damaged at position {intact * 64}," in complaint
+    assert "Trying again" not in complaint
+    assert standby.run("replay", 0).stdout == numbered_lines(intact)
+
+
 def test_follow_resumes_after_either_side_is_killed(primary, standby):
     writer = primary.spawn("pub", IPC, 1, "--record")
     writer.write(numbered_lines(10))
