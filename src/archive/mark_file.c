@@ -87,12 +87,20 @@ static int check_directory(const char *directory, int64_t now_ms)
 
     const int major = header.version >> 16;
     if (header.version != 0 && major != FILE_VERSION >> 16)
-        return lgn_fail(-EPROTO, "%s has format version %d, not 3; use a release that knows it",
+        return lgn_fail(-EPROTO,
+                        "%s is damaged, or from a release with another format (version %d, not "
+                        "3); it holds no recordings, so if no archive is running there, remove it "
+                        "and start again",
                         path, major);
     if (header.activity_ms == INT64_MAX)
         return lgn_fail(-EBUSY,
                         "an Aeron archive is starting in %s; if it died while starting, remove %s",
                         directory, path);
+    if (header.activity_ms > now_ms + LIVENESS_MS && !is_signed(&header))
+        return lgn_fail(-EBUSY,
+                        "%s has a heartbeat from the future, so it is damaged or the clock has "
+                        "gone back; if no archive is running there, remove it and start again",
+                        path);
     if (header.activity_ms > now_ms - LIVENESS_MS && !is_signed(&header))
         return lgn_fail(-EBUSY,
                         "%s is in use by an Aeron archive (pid %" PRId64 "); stop it, or wait "

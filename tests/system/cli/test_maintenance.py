@@ -159,3 +159,17 @@ def test_a_running_archive_can_be_verified_but_not_repaired(processes, shared, s
         terminal.process.wait()
         terminal.await_text("Verifying [")
     assert str(shared.archive_dir) in processes.run([*verify, "--repair"], status=1).stderr
+
+
+@pytest.mark.parametrize("offset", [0, 16], ids=["version", "heartbeat"])
+def test_a_damaged_mark_file_names_a_remedy_that_works(processes, stopped, offset):
+    mark = stopped.archive_dir / "archive-mark.dat"
+    with open(mark, "r+b") as file:
+        file.seek(offset)
+        file.write(b"M" * 24)
+    complaint = processes.run(stopped.serve_command(), status=1).stderr
+    assert str(mark) in complaint
+    assert "is damaged" in complaint
+    assert "remove it and start again" in complaint
+    mark.unlink()
+    assert stopped.start().run("replay", 1).stdout == "untouched\n"
