@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "cli/client/ledger.h"
 #include "cli/client/publisher.h"
 #include "cli/io/input.h"
 #include "cli/io/signals.h"
@@ -68,7 +69,19 @@ static int finish_recording(struct lgn_cli_publisher *publisher, int64_t count)
     return rc < 0 ? rc : 0;
 }
 
-static int send_input(struct lgn_cli_publisher *publisher, struct lgn_cli_input *input)
+static int send_message(struct lgn_cli_publisher *publisher, struct lgn_cli_ledger *ledger,
+                        struct lgn_span message)
+{
+    int rc = ledger->recording ? lgn_cli_ledger_reserve(ledger) : 0;
+    if (rc == 0)
+        rc = lgn_cli_publish(publisher, message.bytes, message.length, 0);
+    if (rc == 0 && ledger->recording)
+        lgn_cli_ledger_add(ledger, publisher->position);
+    return rc;
+}
+
+static int send_input(struct lgn_cli_publisher *publisher, struct lgn_cli_ledger *ledger,
+                      struct lgn_cli_input *input)
 {
     const bool shows_progress = !isatty(STDIN_FILENO);
     for (;;) {
@@ -77,7 +90,7 @@ static int send_input(struct lgn_cli_publisher *publisher, struct lgn_cli_input 
         if (rc == 0)
             return 0;
         if (rc > 0) {
-            rc = lgn_cli_publish(publisher, message.bytes, message.length, 0);
+            rc = send_message(publisher, ledger, message);
             input->count -= rc < 0;
         } else if (rc == -EAGAIN) {
             if (shows_progress && input->count > 0)
@@ -91,13 +104,34 @@ static int send_input(struct lgn_cli_publisher *publisher, struct lgn_cli_input 
     }
 }
 
+/* Adds to a failure's message where in the input to go on from. */
+static int fail_midway(int failure, struct lgn_cli_ledger *ledger, enum lgn_cli_format format)
+{
+    char cause[LGN_ERROR_TEXT_MAX * 3 / 4], doubt[128] = "";
+    lgn_format(cause, sizeof cause, "%s", lgn_errmsg());
+    const char *unit = format == LGN_FORMAT_LINES ? "line" : "message";
+    const int64_t id = lgn_recording_id(ledger->recording);
+    if (!lgn_cli_ledger_settle(ledger))
+        lgn_format(doubt, sizeof doubt,
+                   " It may hold later ones too: see `longeron replay %" PRId64 " --last 1`.", id);
+    lgn_set_errmsg("Recording %" PRId64 " holds %" PRId64 " %s%s of this input; send again from "
+                   "%s %" PRId64 ".%s",
+                   id, ledger->confirmed, unit, lgn_cli_plural(ledger->confirmed), unit,
+                   ledger->confirmed + 1, doubt);
+    if (failure != LGN_CLI_INTERRUPTED)
+        return lgn_fail(failure, "%s. %s", cause, lgn_errmsg());
+    lgn_cli_say("%s", lgn_errmsg());
+    return failure;
+}
+
 /* Whatever stops the input, the messages before it are still delivered and recorded. */
 static int publish_input(struct lgn_cli_publisher *publisher, enum lgn_cli_format format)
 {
     struct lgn_cli_input input;
+    struct lgn_cli_ledger ledger = {.recording = publisher->recording};
     int sent = lgn_cli_input_open(&input, format, lgn_max_message_length(publisher->publication));
     if (sent == 0)
-        sent = send_input(publisher, &input);
+        sent = send_input(publisher, &ledger, &input);
     lgn_cli_input_close(&input);
     char cause[LGN_ERROR_TEXT_MAX];
     lgn_format(cause, sizeof cause, "%s", lgn_errmsg());
@@ -106,7 +140,12 @@ static int publish_input(struct lgn_cli_publisher *publisher, enum lgn_cli_forma
     /* Behind an embedded driver the archive is the receiver, and it has just confirmed the end. */
     if (rc == 0 && !publisher->recording)
         rc = lgn_cli_publisher_finish(publisher);
-    return sent < 0 ? lgn_fail(sent, "%s", cause) : rc;
+    if (sent < 0)
+        rc = lgn_fail(sent, "%s", cause);
+    if (rc < 0 && publisher->recording)
+        rc = fail_midway(rc, &ledger, format);
+    lgn_cli_ledger_free(&ledger);
+    return rc;
 }
 
 static int pub(struct lgn_cli_link *link, const struct lgn_cli_stream *stream,
