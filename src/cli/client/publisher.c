@@ -20,6 +20,9 @@ int lgn_cli_publisher_open(struct lgn_cli_publisher *publisher, struct lgn_cli_l
         rc = lgn_uri_format(channel, text);
     if (rc < 0)
         return rc;
+    bool spies_connect = true;
+    publisher->ignores_spies =
+        lgn_uri_get_bool(channel, "ssc", &spies_connect) > 0 && !spies_connect;
     if (concurrent)
         return lgn_add_publication(link->client, text, stream_id, &publisher->publication);
     return lgn_add_exclusive_publication(link->client, text, stream_id, &publisher->publication);
@@ -33,6 +36,18 @@ int lgn_cli_publisher_check(struct lgn_cli_publisher *publisher)
     const int64_t next = lgn_publication_position(publisher->publication) + LGN_FRAME_HEADER;
     rc = lgn_recording_await(publisher->recording, next, LGN_RECORDED, 0);
     return rc == -ETIMEDOUT ? 0 : rc;
+}
+
+/* A script that records expects no wait, so that is told off a terminal too. */
+static void explain_wait(const struct lgn_cli_publisher *publisher)
+{
+    const struct lgn_publication_info *info = lgn_publication_info(publisher->publication);
+    if (publisher->recording && publisher->ignores_spies)
+        lgn_cli_say("Waiting for a subscriber to stream %d on %s, since with ssc=false a recording "
+                    "on this driver does not count as one. Remove ssc to record without one.",
+                    info->stream_id, info->channel);
+    else
+        lgn_cli_hint("Waiting for a subscriber to stream %d on %s", info->stream_id, info->channel);
 }
 
 static int wait_a_while(struct lgn_cli_publisher *publisher)
@@ -49,8 +64,7 @@ static int wait_a_while(struct lgn_cli_publisher *publisher)
         return lgn_fail(rc, "the publication has ended; see `longeron errors`");
 
     if (!lgn_publication_is_connected(publisher->publication) && !publisher->is_waiting_alone) {
-        const struct lgn_publication_info *info = lgn_publication_info(publisher->publication);
-        lgn_cli_hint("Waiting for a subscriber to stream %d on %s", info->stream_id, info->channel);
+        explain_wait(publisher);
         publisher->is_waiting_alone = true;
     }
     return 0;

@@ -8,6 +8,7 @@ struct lgn_cli_publisher {
     struct lgn_publication *publication;
     struct lgn_recording *recording; /* If set, waiting fails once it has stopped. */
     int64_t position;                /* Past the last message sent. 0 before the first. */
+    bool ignores_spies;              /* Its channel has ssc=false. */
     bool is_waiting_alone;
 };
 

@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from harness import wait_for
+from harness import udp_channel, wait_for
 from system.cli.support import BINARY, IPC, await_recorded, framed, numbered_lines
 
 
@@ -58,3 +58,12 @@ def test_binary_input_is_counted_in_messages(shared, stream):
     cut = framed([b"a", b"b", b"cut short"])[:-1]
     result = shared.run("pub", IPC, stream, "--record", *BINARY, input=cut, status=1)
     assert "holds 2 messages of this input; send again from message 3." in result.stderr
+
+
+def test_with_ssc_false_it_says_why_it_waits_for_a_subscriber(shared, stream):
+    channel = udp_channel()
+    writer = shared.spawn("pub", f"{channel}|ssc=false", stream, "--record", input="late\n")
+    writer.wait_for_output("Waiting for a subscriber .* with ssc=false .* Remove ssc", timeout=10)
+    assert shared.run("sub", channel, stream, "--count", 1).stdout == "late\n"
+    writer.wait()
+    assert shared.run("replay", await_recorded(shared, stream, 64)["id"]).stdout == "late\n"
