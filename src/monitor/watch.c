@@ -208,11 +208,22 @@ int lgn_watch_look(struct lgn_watch *watch)
     return rc;
 }
 
+bool lgn_seen_archive_dir(const struct lgn_snapshot *snapshot, char dir[PATH_MAX])
+{
+    if (!snapshot->is_running)
+        return false;
+    bool found = lgn_process_archive_dir(snapshot->pid, dir);
+    const struct lgn_seen_client *client;
+    LGN_LIST_EACH (client, &snapshot->clients)
+        if (!found && lgn_seen_is_archive(client) && client->pid > 0)
+            found = lgn_process_archive_dir(client->pid, dir);
+    return found;
+}
+
 int lgn_watch_look_around(struct lgn_watch *watch)
 {
     const int rc = lgn_watch_look(watch);
-    if (rc == 0 && watch->now.is_running && !*watch->archive_dir &&
-        lgn_process_archive_dir(watch->now.pid, watch->archive_dir))
+    if (rc == 0 && !*watch->archive_dir && lgn_seen_archive_dir(&watch->now, watch->archive_dir))
         watch->disk = space_of(watch->archive_dir);
     return rc;
 }

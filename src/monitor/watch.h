@@ -48,7 +48,7 @@ struct lgn_watch {
 int lgn_watch_look(struct lgn_watch *watch);
 void lgn_watch_free(struct lgn_watch *watch);
 
-/* Also looks for an archive in the driver's process, while no archive directory is known. */
+/* Also looks for the driver's archive, while no archive directory is known. */
 int lgn_watch_look_around(struct lgn_watch *watch);
 
 /* Sets `flow`, a pointer that the caller declares. */
@@ -59,6 +59,9 @@ int lgn_watch_look_around(struct lgn_watch *watch);
 
 /* Whether the client is an archive, Longeron's or stock's, by the name that it gives. */
 bool lgn_seen_is_archive(const struct lgn_seen_client *client);
+
+/* Finds the directory of an archive that runs in the driver's process, or that tells its own. */
+bool lgn_seen_archive_dir(const struct lgn_snapshot *snapshot, char dir[PATH_MAX]);
 
 /* An archive also subscribes to its control streams. */
 bool lgn_seen_is_recorder(const struct lgn_snapshot *snapshot, const struct lgn_seen_stream *stream,

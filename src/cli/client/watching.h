@@ -7,7 +7,7 @@
 /* clang-format off */
 #define LGN_CLI_WATCH_OPTIONS                                                                      \
     LGN_CLI_DIR_OPTION,                                                                            \
-    {"archive-dir", "DIR", "Whose disk to check. Default: that of an archive in the driver's process."}
+    {"archive-dir", "DIR", "Whose disk and errors to check. Default: those of the driver's archive."}
 /* clang-format on */
 
 /* Sets the watch up, and reads the duration in the option named, if it was given. */

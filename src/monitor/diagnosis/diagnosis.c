@@ -74,12 +74,34 @@ static void check_errors(struct lgn_diagnosis *diagnosis)
             explain_error(diagnosis, error);
 }
 
+/* One finding, since one cause often leaves many errors that differ only in an id. */
+static void check_archive_errors(struct lgn_diagnosis *diagnosis)
+{
+    const struct lgn_watch *watch = diagnosis->watch;
+    struct lgn_list errors = {0};
+    if (*watch->archive_dir && lgn_errors_of_archive(&errors, watch->archive_dir) == -ENOMEM)
+        diagnosis->is_incomplete = true;
+    struct lgn_seen_error *error, *latest = NULL;
+    LGN_LIST_EACH (error, &errors)
+        if (!latest || error->last_epoch_ms >= latest->last_epoch_ms)
+            latest = error;
+    if (latest && latest->last_epoch_ms > watch->now.taken_epoch_ms - RECENT_ERROR_MS)
+        lgn_diagnosis_add(diagnosis, "archive-error",
+                          "Do what the error says. `longeron errors` shows any others.",
+                          "The archive in %s has logged an error in the last minute: %.*s",
+                          watch->archive_dir, (int)strcspn(latest->text, "\n"), latest->text);
+    LGN_LIST_EACH (error, &errors)
+        free(error);
+    lgn_list_free(&errors);
+}
+
 int lgn_diagnose(struct lgn_diagnosis *diagnosis)
 {
     const struct lgn_snapshot *snapshot = &diagnosis->watch->now;
     if (snapshot->is_running) {
         lgn_diagnose_streams(diagnosis);
         check_errors(diagnosis);
+        check_archive_errors(diagnosis);
     } else {
         lgn_diagnosis_add(diagnosis, "dead-server",
                           "Start it again with `longeron serve`, and then its clients. "

@@ -210,6 +210,27 @@ def test_filling_shared_memory(processes, shm, scratch, small_mount):
     assert f"The shared memory that holds {scratch}/aeron is nearly full: 1.0 MiB" in report
 
 
+@pytest.mark.parametrize("apart", [False, True], ids=["one process", "two"])
+def test_the_errors_of_the_archive_are_found_through_its_driver(serve, apart):
+    driver = serve("--only", "driver") if apart else serve()
+    archive = serve("--only", "archive", dir=driver.dir) if apart else driver
+    driver.run("pub", "aeron:ipc", 7, "--record", input="intact\n")
+    with open(archive.archive_dir / "0-0.rec", "r+b") as segment:
+        segment.seek(32)
+        segment.write(b"M")
+    driver.run("replay", 0, status=1)
+    archive.process.wait_for_output("is damaged")
+
+    (error,) = driver.json("errors")
+    assert error["origin"] == "archive"
+    assert "recording 0 is damaged" in error["text"]
+    assert error["text"] in await_finding(driver, "archive-error")
+
+    for server in archive, driver:
+        server.kill()
+    assert "1 error; give --archive-dir" in driver.run("errors", status=1).stderr
+
+
 def test_a_dead_server(server):
     server.kill()
     assert f"process {server.process.pid}, has stopped or died" in await_finding(
