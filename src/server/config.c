@@ -1,6 +1,7 @@
 #include "server/config.h"
 
 #include "base/error.h"
+#include "driver/net/address.h"
 
 void lgn_server_config_init(struct lgn_server_config *config)
 {
@@ -49,6 +50,9 @@ int lgn_server_config_loss(const struct lgn_server_config *config, struct lgn_lo
 
 int lgn_server_config_check(const struct lgn_server_config *config)
 {
+    struct lgn_host_port http;
+    if (config->http && lgn_host_port_parse(&http, config->http) < 0)
+        return lgn_fail(-EINVAL, "--http: %s", lgn_errmsg());
     struct lgn_loss_config loss;
     if (lgn_server_has_driver(config) &&
         (lgn_driver_config_check(&config->driver) < 0 || lgn_server_config_loss(config, &loss) < 0))

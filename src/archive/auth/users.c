@@ -49,7 +49,7 @@ const char *lgn_role_name(enum lgn_role role)
     return role_names[role];
 }
 
-static int check_name(const char *name)
+int lgn_users_check_name(const char *name)
 {
     const size_t length = strlen(name);
     if (length == 0 || length > LGN_USER_NAME_MAX || strspn(name, NAME_CHARACTERS) != length)
@@ -104,7 +104,7 @@ static int parse_line(struct lgn_list *entries, char *line)
     if (!line)
         return lgn_fail(-EINVAL, "expected a name, a role and a hash");
     enum lgn_role role = LGN_ROLE_NONE;
-    if (check_name(name) < 0 || lgn_role_parse(role_name, &role) < 0)
+    if (lgn_users_check_name(name) < 0 || lgn_role_parse(role_name, &role) < 0)
         return -EINVAL;
     if (find_user(entries, name))
         return lgn_fail(-EINVAL, "the user appears twice");
@@ -276,7 +276,7 @@ static int hash_secret(char hash[crypto_pwhash_STRBYTES], struct lgn_span secret
 
 int lgn_users_add(const char *path, const char *name, enum lgn_role role, struct lgn_span secret)
 {
-    if (check_name(name) < 0)
+    if (lgn_users_check_name(name) < 0)
         return -EINVAL;
     if (role < LGN_ROLE_READ || role > LGN_ROLE_ADMIN)
         return lgn_fail(-EINVAL, "a user needs a role: read, record or admin");
@@ -293,7 +293,7 @@ int lgn_users_add(const char *path, const char *name, enum lgn_role role, struct
 
 int lgn_users_remove(const char *path, const char *name)
 {
-    if (check_name(name) < 0)
+    if (lgn_users_check_name(name) < 0)
         return -EINVAL;
     struct entry user = {.role = LGN_ROLE_NONE};
     lgn_span_copy(lgn_span_of(name), user.name, sizeof user.name);

@@ -11,6 +11,9 @@
 int lgn_role_parse(const char *text, enum lgn_role *role);
 const char *lgn_role_name(enum lgn_role role);
 
+/* Fails with -EINVAL, and says what a name may hold. */
+int lgn_users_check_name(const char *name);
+
 /* Adds a user or replaces one, creating the file (mode 0600) if need be. A running server uses the
  * change from its next login. Returns 0 if the user is new and 1 if replaced. */
 int lgn_users_add(const char *path, const char *name, enum lgn_role role, struct lgn_span secret);

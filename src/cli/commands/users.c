@@ -49,7 +49,8 @@ static int add(const struct lgn_cli_arguments *arguments)
     const char *name = arguments->operands[0], *role_name = lgn_cli_option(arguments, "role"),
                *path;
     enum lgn_role role = LGN_ROLE_READ;
-    if (find_file(arguments, &path) < 0 || (role_name && lgn_role_parse(role_name, &role) < 0))
+    if (lgn_users_check_name(name) < 0 || find_file(arguments, &path) < 0 ||
+        (role_name && lgn_role_parse(role_name, &role) < 0))
         return LGN_CLI_USAGE;
     char secret[SECRET_CAPACITY];
     int rc = read_secret(secret);
@@ -66,9 +67,9 @@ static int add(const struct lgn_cli_arguments *arguments)
 static int remove_user(const struct lgn_cli_arguments *arguments)
 {
     const char *path;
-    int rc = find_file(arguments, &path);
-    if (rc == 0)
-        rc = lgn_users_remove(path, arguments->operands[0]);
+    if (lgn_users_check_name(arguments->operands[0]) < 0 || find_file(arguments, &path) < 0)
+        return LGN_CLI_USAGE;
+    const int rc = lgn_users_remove(path, arguments->operands[0]);
     if (rc == 0)
         lgn_cli_say("Removed user %s from %s.", arguments->operands[0], path);
     return rc;

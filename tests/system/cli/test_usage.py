@@ -75,6 +75,8 @@ def test_version(processes):
         (["purge", 0, "--before", "soon"], "is not a time"),
         (["replicate", 0], "give --source"),
         (["add-user", "ann"], "give --credentials-file"),
+        (["add-user", "ann lee", "--credentials-file", "users"], "a user name must be"),
+        (["remove-user", "ann:", "--credentials-file", "users"], "a user name must be"),
     ],
 )
 def test_wrong_usage_exits_with_2(processes, shm, words, message):

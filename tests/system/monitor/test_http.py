@@ -150,6 +150,7 @@ def test_clients_that_neither_finish_nor_read_disturb_nothing(server):
 
 
 def test_a_bad_or_busy_address_stops_the_start(processes, shm, server):
-    for address, cause in ("8080", "--http"), (f"127.0.0.1:{port_of(server)}", "in use"):
+    busy = f"127.0.0.1:{port_of(server)}"
+    for address, cause, status in ("8080", "--http", 2), (busy, "in use", 1):
         second = Server(processes, shm, "--http", address)
-        assert cause in processes.run(second.serve_command(), status=1).stderr
+        assert cause in processes.run(second.serve_command(), status).stderr
