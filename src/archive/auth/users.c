@@ -220,7 +220,9 @@ static int apply(struct lgn_list *entries, const struct entry *user, const char 
     struct entry *old = find_user(entries, user->name);
     if (user->role == LGN_ROLE_NONE) {
         if (!old)
-            return lgn_fail(-ESRCH, "%s has no user %s; list its users", path, user->name);
+            return lgn_fail(
+                -ESRCH, "%s has no user %s; check the name: each user's line there begins with it",
+                path, user->name);
         lgn_list_remove(entries, old);
         free(old);
         return 0;

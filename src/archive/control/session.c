@@ -175,8 +175,12 @@ static int when_checking(struct lgn_control_session *session)
     case LGN_LOGIN_REJECTED:
         break;
     }
-    lgn_server_report(session->server, "rejected a control session's credentials");
-    session->refusal = "authentication rejected; check the user and secret";
+    lgn_server_report(session->server, "rejected a control session%s",
+                      session->has_credentials ? "'s credentials" : " that gave no credentials");
+    session->refusal =
+        session->has_credentials
+            ? "authentication rejected; check the user and secret"
+            : "authentication rejected; this archive needs a login, and none was given";
     session->refusal_code = LGN_ARC_ERROR_AUTHENTICATION_REJECTED;
     return enter(session, LGN_SESSION_REFUSED);
 }
@@ -341,6 +345,7 @@ static int judge(struct lgn_control_session *session, const struct lgn_archive_m
         session->refusal = "this archive needs credentials; connect with AuthConnectRequest";
         session->refusal_code = LGN_ARC_ERROR_AUTHENTICATION_REJECTED;
     } else {
+        session->has_credentials = request->credentials.length > 0;
         return lgn_login_begin(server->auth, request->credentials, &session->login);
     }
     lgn_server_report(server, "refused a control session: %s", session->refusal);

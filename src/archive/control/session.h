@@ -32,6 +32,7 @@ struct lgn_control_session {
 
     /* The answer to the connect request. */
     int64_t connect_id;
+    bool has_credentials;
     const char *refusal;
     int64_t refusal_code;
     int64_t deadline_ns, repeat_ns;

@@ -52,13 +52,16 @@ static int at_source(int rc)
 static int connect_both(struct replicator *replicator)
 {
     struct lgn_cli_link *link = &replicator->link;
-    const int rc = lgn_cli_connect_archive(link);
+    int rc = lgn_cli_connect_archive(link);
     if (rc < 0)
         return rc;
     struct lgn_archive_options options = lgn_cli_session_options(link, &replicator->source_login);
     options.control_channel = replicator->source_channel;
     options.control_stream_id = replicator->source_stream_id;
-    return at_source(lgn_cli_open_session(link, &options, &replicator->source));
+    rc = lgn_cli_open_session(link, &options, &replicator->source);
+    if (rc == -EACCES && !*replicator->source_login.text)
+        lgn_set_errmsg("the archive wants credentials; give --source-login-file");
+    return at_source(rc);
 }
 
 static int disconnect_both(struct replicator *replicator, int result)
@@ -190,7 +193,14 @@ static int bring_up_to(struct replicator *replicator, const struct lgn_cli_recor
                               &source_end);
     if (rc < 0)
         return at_source(rc);
-    if (replicator->copy_end > source_end || replicator->copy_end < original->info.start_position)
+    if (replicator->copy_end < original->info.start_position)
+        return lgn_fail(-EILSEQ,
+                        "the source has purged positions %" PRId64 " to %" PRId64 ", which the "
+                        "copy, recording %" PRId64
+                        ", lacks, so it cannot go on; save what you need "
+                        "of the copy with `longeron replay`, then purge it and replicate again",
+                        replicator->copy_end, original->info.start_position, replicator->copy_id);
+    if (replicator->copy_end > source_end)
         return lgn_fail(
             -EILSEQ,
             "the copy, recording %" PRId64 ", ends at %" PRId64 ", but the source holds "

@@ -70,6 +70,9 @@ static int remove_user(const struct lgn_cli_arguments *arguments)
     if (lgn_users_check_name(arguments->operands[0]) < 0 || find_file(arguments, &path) < 0)
         return LGN_CLI_USAGE;
     const int rc = lgn_users_remove(path, arguments->operands[0]);
+    if (rc == -ENOENT)
+        return lgn_fail(
+            rc, "there is no credentials file %s; name the one that the server is given", path);
     if (rc == 0)
         lgn_cli_say("Removed user %s from %s.", arguments->operands[0], path);
     return rc;

@@ -13,6 +13,7 @@
 struct verifier {
     json_t *findings; /* With --json. */
     bool ran_out_of_memory, repairs;
+    bool has_lost_data, has_other_damage; /* Among what is not repaired. */
     int64_t began_ns;
 };
 
@@ -32,6 +33,8 @@ static json_t *to_json(const struct lgn_finding *finding)
 static void on_finding(void *context, const struct lgn_finding *finding)
 {
     struct verifier *verifier = context;
+    verifier->has_lost_data |= !finding->repaired && finding->kind == LGN_FINDING_DATA;
+    verifier->has_other_damage |= !finding->repaired && finding->kind != LGN_FINDING_DATA;
     if (verifier->findings) {
         verifier->ran_out_of_memory |=
             json_array_append_new(verifier->findings, to_json(finding)) < 0;
@@ -66,6 +69,18 @@ static void on_progress(void *context, const struct lgn_verify_totals *totals)
     lgn_cli_progress_bar("Verifying", totals->bytes, totals->total_bytes, detail);
 }
 
+static int fail_damaged(const struct verifier *verifier)
+{
+    const char *mending = verifier->repairs
+                              ? "; restore what is not repaired from a replica or backup"
+                              : "; stop the server and run `longeron verify --repair`";
+    const char *reading = "; no repair brings back the messages in a bad range, but `replay "
+                          "--from` reads on after it";
+    return lgn_fail(-EBADMSG, "the archive is damaged%s%s",
+                    verifier->has_other_damage ? mending : "",
+                    verifier->has_lost_data ? reading : "");
+}
+
 static int report(const struct verifier *verifier, const struct lgn_verify_totals *totals)
 {
     const int64_t left = totals->findings - totals->repaired;
@@ -80,11 +95,7 @@ static int report(const struct verifier *verifier, const struct lgn_verify_total
                       lgn_cli_count(totals->recordings).text, lgn_cli_plural(totals->recordings),
                       lgn_cli_bytes(totals->bytes).text, totals->findings,
                       lgn_cli_plural(totals->findings), totals->repaired);
-    if (rc < 0 || left == 0)
-        return rc;
-    return lgn_fail(-EBADMSG,
-                    "the archive is damaged; %s`replay --from` reads on after a bad range",
-                    verifier->repairs ? "" : "--repair mends all but lost messages, and ");
+    return rc < 0 || left == 0 ? rc : fail_damaged(verifier);
 }
 
 static int run(const struct lgn_cli_arguments *arguments)

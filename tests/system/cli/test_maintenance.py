@@ -95,6 +95,9 @@ def test_verify_names_a_changed_byte_and_replay_stops_there(stopped, on_files):
         f"damaged: recording 0, positions {SEGMENT + 640} to "
         in on_files("verify", status=1).stdout
     )
+    remedy = on_files("verify", status=1).stderr
+    assert "replay --from" in remedy
+    assert "--repair" not in remedy
     on_files("verify", 1)
     report = json.loads(on_files("verify", "--json", status=1).stdout)
     (finding,) = report["findings"]
@@ -133,7 +136,9 @@ def test_a_slow_reader_still_gets_all_that_precedes_damage(serve):
 
 def test_repair_rebuilds_a_lost_catalog(stopped, on_files):
     (stopped.archive_dir / "archive.catalog").unlink()
-    on_files("verify", status=1)
+    remedy = on_files("verify", status=1).stderr
+    assert "verify --repair" in remedy
+    assert "replay --from" not in remedy
     assert "repaired: " in on_files("verify", "--repair").stdout
     on_files("verify")
     assert on_files("replay", 0).output == numbered_lines(COUNT).encode()

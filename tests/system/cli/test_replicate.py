@@ -3,7 +3,7 @@ import signal
 import pytest
 
 from harness import wait_for
-from system.cli.support import IPC, await_recorded, numbered_lines, record, recordings
+from system.cli.support import IPC, SEGMENT, await_recorded, numbered_lines, record, recordings
 
 IMPATIENT = {"aeron.image.liveness.timeout": "1s", "aeron.archive.message.timeout": "2s"}
 
@@ -30,6 +30,20 @@ def test_a_stopped_recording_is_copied_once(primary, standby):
     primary.run("truncate", 0, 64)
     diverged = standby.run("replicate", 0, "--source", primary.control_endpoint, status=1)
     assert "truncate or purge the copy" in diverged.stderr
+
+
+def test_a_source_that_has_purged_what_the_copy_lacks(primary, standby):
+    record(primary, 1, numbered_lines(40_000))
+    replicate = ["replicate", 0, "--source", primary.control_endpoint]
+    standby.run(*replicate)
+    standby.run("truncate", 0, 640)
+    primary.run("purge", 0, "--before", SEGMENT)
+    complaint = standby.run(*replicate, status=1).stderr
+    assert f"the source has purged positions 640 to {SEGMENT}" in complaint
+    assert "truncate" not in complaint
+
+    standby.run("purge", 0)
+    assert standby.json(*replicate)["recorded_position"] == 40_000 * 64
 
 
 def test_an_active_recording_is_copied_as_far_as_it_has_got(primary, standby):

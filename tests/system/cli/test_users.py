@@ -46,6 +46,20 @@ def test_missing_and_wrong_credentials(guarded):
     )
 
 
+def test_a_reader_with_no_login_is_told_that_it_needs_one(guarded):
+    refusal = guarded.run("sub", IPC, 1, "--from-start", status=1).stderr
+    assert "needs a login, and none was given" in refusal
+
+
+def test_removing_a_user_who_is_not_there(processes, users, scratch):
+    def remove(path):
+        command = longeron("remove-user", "bob", "--credentials-file", path)
+        return processes.run(command, status=1).stderr
+
+    assert "has no user bob; check the name" in remove(users)
+    assert "name the one that the server is given" in remove(scratch / "missing")
+
+
 def test_a_login_file_as_an_editor_saves_it(guarded, scratch):
     (scratch / "login").write_bytes(f"\ufeffread:{SECRET}\r\n".encode())
     guarded.run("list", "--login-file", scratch / "login")
@@ -76,6 +90,7 @@ def test_a_second_line_answers_a_challenge(serve):
 
 def test_replicating_from_a_guarded_source(guarded, server):
     replicate = ["replicate", 0, "--source", guarded.control_endpoint]
-    assert "at the source" in server.run(*replicate, status=1).stderr
+    refusal = server.run(*replicate, status=1).stderr
+    assert "at the source: the archive wants credentials; give --source-login-file" in refusal
     server.run(*replicate, env={"LONGERON_SOURCE_LOGIN": f"read:{SECRET}"})
     assert server.run("replay", 0).stdout == "private\n"
