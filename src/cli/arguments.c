@@ -5,6 +5,8 @@
 #include "base/parse.h"
 #include "base/text.h"
 #include "cli/command.h"
+#include "cli/io/terminal.h"
+#include "driver/channel/keys.h"
 #include "monitor/calendar.h"
 #include "wire/uri.h"
 
@@ -207,6 +209,24 @@ int lgn_cli_parse(struct lgn_cli_arguments *arguments, const struct lgn_cli_comm
     if (rc == 0 && count < command->min_operands)
         return lgn_fail(LGN_CLI_USAGE, "give %s, as in: %s", command->operands, command->example);
     return rc;
+}
+
+static void warn_if_mistyped_channel(const struct lgn_cli_command *command, const char *word)
+{
+    struct lgn_uri uri;
+    if (!word || lgn_uri_parse(&uri, lgn_span_of(word)) < 0)
+        return;
+    for (size_t i = 0; i < uri.count; i++)
+        if (lgn_channel_check_key(lgn_uri_key(&uri, i)) < 0)
+            lgn_cli_say("longeron %s: warning: %s", command->name, lgn_errmsg());
+}
+
+void lgn_cli_warn_of_unknown_parameters(const struct lgn_cli_arguments *arguments)
+{
+    for (int i = 0; i < LGN_CLI_OPERANDS_MAX; i++)
+        warn_if_mistyped_channel(arguments->command, arguments->operands[i]);
+    for (int i = 0; i < LGN_CLI_OPTIONS_MAX; i++)
+        warn_if_mistyped_channel(arguments->command, arguments->values[i][0]);
 }
 
 int lgn_cli_number(const char *what, const char *text, int64_t *value)

@@ -58,6 +58,9 @@ struct lgn_cli_arguments {
 int lgn_cli_parse(struct lgn_cli_arguments *arguments, const struct lgn_cli_command *command,
                   char **words);
 
+/* In any argument that is a channel. The driver warns too, but once, and in its own log. */
+void lgn_cli_warn_of_unknown_parameters(const struct lgn_cli_arguments *arguments);
+
 /* An option's value; "" if it takes none; NULL if it was not given, or is not this command's. */
 const char *lgn_cli_option(const struct lgn_cli_arguments *arguments, const char *name);
 const char *lgn_cli_second_value(const struct lgn_cli_arguments *arguments, const char *name);

@@ -45,10 +45,12 @@ static int run(const struct lgn_cli_command *command, char **words, bool driver_
     int rc = lgn_cli_parse(&arguments, command, words);
     if (rc == 0 && driver_only)
         rc = lgn_settings_add(&arguments.settings, "--only", "driver", LGN_FROM_FLAG, "aeronmd");
-    if (rc == 0 && arguments.wants_help)
+    if (rc == 0 && arguments.wants_help) {
         lgn_cli_print_help(command, arguments.wants_all_help);
-    else if (rc == 0)
+    } else if (rc == 0) {
+        lgn_cli_warn_of_unknown_parameters(&arguments);
         rc = command->run(&arguments);
+    }
     lgn_settings_free(&arguments.settings);
     return rc;
 }

@@ -2,68 +2,13 @@
 
 #include "base/parse.h"
 #include "base/text.h"
-
-static const char *const known_keys[] = {
-    "alias",
-    "cc",
-    "channel-rcv-ts-offset",
-    "channel-snd-ts-offset",
-    "control",
-    "control-mode",
-    "endpoint",
-    "eos",
-    "fc",
-    "group",
-    "gtag",
-    "init-term-id",
-    "interface",
-    "linger",
-    "max-resend",
-    "media-rcv-ts-offset",
-    "mtu",
-    "nak-delay",
-    "pub-wnd",
-    "rcv-wnd",
-    "rejoin",
-    "reliable",
-    "response-correlation-id",
-    "response-endpoint",
-    "session-id",
-    "so-rcvbuf",
-    "so-sndbuf",
-    "sparse",
-    "ssc",
-    "stream-id",
-    "tags",
-    "term-id",
-    "term-length",
-    "term-offset",
-    "tether",
-    "ttl",
-    "untethered-linger-timeout",
-    "untethered-resting-timeout",
-    "untethered-window-limit-timeout",
-};
+#include "driver/channel/keys.h"
 
 /* Applications pass their own keys through URIs, so an unknown one cannot be refused. */
 static void warn_if_unknown(struct lgn_driver *driver, const char *key)
 {
-    const char *nearest = NULL;
-    size_t least = SIZE_MAX;
-    for (size_t i = 0; i < LGN_COUNT_OF(known_keys); i++)
-        if (strcmp(key, known_keys[i]) == 0)
-            return;
-    for (size_t i = 0; i < LGN_COUNT_OF(known_keys); i++) {
-        const size_t distance = lgn_edit_distance(key, known_keys[i]);
-        if (distance < least) {
-            least = distance;
-            nearest = known_keys[i];
-        }
-    }
-    lgn_driver_warn_once(driver,
-                         "the channel parameter \"%s\" is unknown and ignored; the nearest "
-                         "known one is \"%s\"",
-                         key, nearest);
+    if (lgn_channel_check_key(key) < 0)
+        lgn_driver_warn_once(driver, "%s", lgn_errmsg());
 }
 
 static int parse_mode(struct lgn_channel *channel)

@@ -71,6 +71,20 @@ def test_only_the_control_streams_in_use_are_refused(serve):
         deliver(driver, IPC, stream)
 
 
+def test_a_mistyped_channel_parameter_is_ignored_with_a_warning(survivor, kept, stream):
+    mistyped = f"{IPC}?alias=known|term-lenght=1m"
+    warning = '"term-lenght" is unknown and ignored; the nearest known one is "term-length"'
+    reader = survivor.spawn("sub", mistyped, stream, "--count", 1001)
+    writers = [
+        survivor.run("pub", mistyped, stream, input="first\n"),
+        survivor.run("replay", kept["id"], "--to", mistyped, stream),
+    ]
+    reader.wait()
+    for command in reader, *writers:
+        (line,) = command.stderr.splitlines()
+        assert warning in line
+
+
 def test_a_port_in_use(survivor):
     port = free_port()
     with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as holder:
