@@ -4,6 +4,8 @@
 #include "archive_client/session.h"
 #include "base/text.h"
 
+#define QUOTING "the archive says: "
+
 static const struct {
     int code;
     const char *cause, *remedy;
@@ -65,7 +67,8 @@ int lgn_archive_fail_not_durable(const struct lgn_archive *archive)
                   "at sync level 1 or 2 and record with LGN_RECORD_SYNCED");
 }
 
-int lgn_archive_refusal(const struct lgn_archive_message *response, int64_t recording_id)
+int lgn_archive_refusal(const struct lgn_archive *archive,
+                        const struct lgn_archive_message *response, int64_t recording_id)
 {
     if (response->code == LGN_RESPONSE_RECORDING_UNKNOWN)
         return lgn_archive_fail_unknown_recording(recording_id);
@@ -74,7 +77,10 @@ int lgn_archive_refusal(const struct lgn_archive_message *response, int64_t reco
     lgn_escape(response->text, said, sizeof said);
     const int64_t error = response->relevant_id;
     if (error <= LGN_ARC_ERROR_GENERIC || error >= (int64_t)LGN_COUNT_OF(refusals))
-        return lgn_fail(-EREMOTEIO, "the archive says: %s", said);
+        return lgn_fail(-EREMOTEIO, "%s%s", strstr(said, QUOTING) ? "" : QUOTING, said);
+    /* Longeron gives a remedy of its own after a semicolon, and it is the more exact. */
+    if (archive->is_longeron && strstr(said, "; "))
+        return lgn_fail(refusals[error].code, "%s: %s", refusals[error].cause, said);
     return lgn_fail(refusals[error].code, "%s; %s (it says: %s)", refusals[error].cause,
                     refusals[error].remedy, said);
 }

@@ -149,7 +149,7 @@ static void take_response(struct lgn_archive *archive, struct lgn_archive_call *
     if (response->code != LGN_RESPONSE_ERROR && !is_awaited)
         return; /* The end of a listing that was given up. */
 
-    const int code = lgn_archive_refusal(response, call ? call->recording_id : -1);
+    const int code = lgn_archive_refusal(archive, response, call ? call->recording_id : -1);
     if (call)
         lgn_archive_call_set_error(call, code);
     if (!is_awaited && response->correlation_id != -1 && archive->options.on_error)

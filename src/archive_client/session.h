@@ -84,7 +84,8 @@ void lgn_archive_on_image_gone(void *archive, struct lgn_image *image);
 bool lgn_archive_shares_driver(const struct lgn_archive *archive);
 
 /* Turns a refusal into an errno value and a text. `recording_id` is the request's. */
-int lgn_archive_refusal(const struct lgn_archive_message *response, int64_t recording_id);
+int lgn_archive_refusal(const struct lgn_archive *archive,
+                        const struct lgn_archive_message *response, int64_t recording_id);
 int lgn_archive_fail_unknown_recording(int64_t recording_id);
 int lgn_archive_fail_not_durable(const struct lgn_archive *archive);
 int lgn_archive_fail_no_index(void);

@@ -10,7 +10,8 @@ const struct lgn_catalog_entry *lgn_call_entry(struct lgn_call *call, int64_t re
     const struct lgn_catalog_entry *entry = lgn_store_find(call->server->store, recording_id);
     if (!entry)
         (void)lgn_refuse(call, LGN_ARC_ERROR_UNKNOWN_RECORDING,
-                         "unknown recording %" PRId64 "; list the recordings to see their ids",
+                         "unknown recording %" PRId64
+                         " in this archive; list its recordings to see their ids",
                          recording_id);
     return entry;
 }

@@ -171,6 +171,8 @@ static void the_archives_limits_are_reported(void **state)
     site = site_connect(site_start("aeron.archive.low.storage.space.threshold=1000000g"), NULL);
     assert_fails(lgn_archive_start_recording(site->archive, "aeron:ipc", 1, NULL, NULL), -ENOSPC,
                  "disk is full");
+    if (!site_is_stock()) /* It has one remedy. */
+        assert_ptr_equal(strchr(lgn_errmsg(), ';'), strrchr(lgn_errmsg(), ';'));
     site_stop(site);
 }
 
