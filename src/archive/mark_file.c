@@ -98,9 +98,10 @@ static int check_directory(const char *directory, int64_t now_ms)
                         directory, path);
     if (header.activity_ms > now_ms + LIVENESS_MS && !is_signed(&header))
         return lgn_fail(-EBUSY,
-                        "%s has a heartbeat from the future, so it is damaged or the clock has "
+                        "%s has a heartbeat from the future (pid %" PRId64
+                        "), so it is damaged or the clock has "
                         "gone back; if no archive is running there, remove it and start again",
-                        path);
+                        path, header.pid);
     if (header.activity_ms > now_ms - LIVENESS_MS && !is_signed(&header))
         return lgn_fail(-EBUSY,
                         "%s is in use by an Aeron archive (pid %" PRId64 "); stop it, or wait "
