@@ -352,6 +352,17 @@ static void a_later_recording_that_is_purged_before_its_turn_is_reported(void **
     lgn_catch_up_close(catch_up);
 }
 
+/* The replay of a reader that has just been closed can hold its recording a moment longer. */
+static void purge(int64_t id)
+{
+    assert_eventually(lgn_archive_purge(site->archive, id) >= 0);
+}
+
+static void purge_first_segment(int64_t id)
+{
+    assert_eventually(lgn_archive_purge_segments(site->archive, id, SITE_SEGMENT) >= 0);
+}
+
 static struct lgn_cursor cursor_after(int32_t stream, int count)
 {
     struct lgn_catch_up *catch_up = OPEN(site, .channel = "aeron:ipc", .stream_id = stream);
@@ -376,9 +387,9 @@ static void a_reader_may_choose_to_be_told_of_a_gap_and_go_on(void **state)
     site_record(site, site_ipc_channel_at(1, AT(1000)), stream, 5);
     const struct lgn_cursor cursor = cursor_after(stream, 1);
 
-    assert_ok(lgn_archive_purge_segments(site->archive, id, SITE_SEGMENT));
+    purge_first_segment(id);
     expect_messages(resume(stream, cursor, LGN_CATCH_UP_SKIP_PURGED), SITE_SEGMENT, AT(300), 1);
-    assert_ok(lgn_archive_purge(site->archive, id));
+    purge(id);
     expect_messages(resume(stream, cursor, LGN_CATCH_UP_SKIP_PURGED), AT(1000), AT(1005), 1);
 }
 
@@ -401,7 +412,7 @@ static void purging_a_recording_that_was_read_to_its_end_is_no_gap(void **state)
     site_record(site, site_ipc_channel_at(1, AT(5)), stream, 5);
     const struct lgn_cursor at_the_end = cursor_after(stream, 5);
     const struct lgn_cursor short_of_it = cursor_after(stream, 4);
-    assert_ok(lgn_archive_purge(site->archive, id));
+    purge(id);
 
     expect_messages(resume(stream, at_the_end, 0), AT(5), AT(10), 0);
     expect_failure(resume(stream, short_of_it, 0), -ERANGE, "positions 4096 to 5120");
@@ -417,9 +428,9 @@ static void later_recordings_that_were_purged_while_the_reader_was_away_are_repo
     const int64_t second = site_record(site, "aeron:ipc", stream, 300);
     site_record(site, site_ipc_channel_at(1, SITE_SEGMENT), stream, 5);
 
-    assert_ok(lgn_archive_purge_segments(site->archive, second, SITE_SEGMENT));
+    purge_first_segment(second);
     expect_failure(resume(stream, cursor, 0), -ERANGE, "purged up to position 131072");
-    assert_ok(lgn_archive_purge(site->archive, second));
+    purge(second);
     site_end_server(site, SIGTERM);
     site_restart(site);
     expect_failure(resume(stream, cursor, 0), -ERANGE, "positions 131072 to 307200");
@@ -437,7 +448,7 @@ static void purging_up_to_where_the_reader_stands_is_no_gap(void **state)
     int64_t next = 0;
     assert_ok(read_to(catch_up, &next, add(&source, SITE_SEGMENT / SITE_STRIDE)));
     assert_becomes(catch_up, LGN_CATCH_UP_LIVE);
-    assert_eventually(lgn_archive_purge_segments(site->archive, source.id, SITE_SEGMENT) >= 0);
+    purge_first_segment(source.id);
     assert_ok(lgn_recording_stop(source.recording, NULL));
 
     site_record(site, site_ipc_channel_at(1, AT(1000)), stream, 5);
@@ -451,7 +462,7 @@ static void what_was_purged_earlier_is_told_to_a_start_by_time_alone(void **stat
     const int32_t stream = site_new_stream();
     assert_ok(lgn_archive_purge(site->archive, site_record(site, "aeron:ipc", stream, 5)));
     const int64_t id = site_record(site, "aeron:ipc", stream, 300);
-    assert_ok(lgn_archive_purge_segments(site->archive, id, SITE_SEGMENT));
+    purge_first_segment(id);
 
     expect_messages(resume(stream, (struct lgn_cursor){0}, 0), SITE_SEGMENT, AT(300), 0);
     expect_messages(OPEN(site, .channel = "aeron:ipc", .stream_id = stream, .since_epoch_ms = 1,
