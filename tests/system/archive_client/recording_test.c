@@ -64,6 +64,8 @@ static void a_promise_is_not_given_for_the_last_message_before_the_recording(voi
     const int64_t early = site_offer(publication, 1);
     int64_t next = 0;
     assert_eventually(lgn_poll(live, site_check_message, &next, 1) == 1);
+    /* A stock driver joins at where it last saw the reader. An answer shows it has run since. */
+    site_publish(site, "aeron:ipc", site_new_stream());
 
     struct lgn_recording *recording = NULL;
     assert_ok(lgn_archive_record(site->archive, publication, NULL, &recording));
