@@ -6,29 +6,32 @@
 
 enum { FIRST_CAPACITY = 4096 };
 
-static int check_recorded(const struct lgn_cli_ledger *ledger, size_t index)
+/* Until the recording stops, a failed sync or a power cut can take back what is not durable. */
+static bool is_kept(const struct lgn_cli_ledger *ledger, size_t index)
 {
-    return lgn_recording_await(ledger->recording, ledger->positions[index], LGN_RECORDED, 0);
+    const int64_t position = ledger->positions[index];
+    const int rc = ledger->has_stopped
+                       ? -ENOTSUP
+                       : lgn_recording_await(ledger->recording, position, LGN_DURABLE, 0);
+    return (rc == -ENOTSUP ? lgn_recording_await(ledger->recording, position, LGN_RECORDED, 0)
+                           : rc) == 0;
 }
 
-bool lgn_cli_ledger_settle(struct lgn_cli_ledger *ledger)
+void lgn_cli_ledger_settle(struct lgn_cli_ledger *ledger)
 {
-    size_t recorded = 0;
-    for (size_t doubtful = ledger->count; recorded < doubtful;) {
-        const size_t middle = recorded + (doubtful - recorded) / 2;
-        if (check_recorded(ledger, middle) == 0)
-            recorded = middle + 1;
+    size_t kept = 0;
+    for (size_t doubtful = ledger->count; kept < doubtful;) {
+        const size_t middle = kept + (doubtful - kept) / 2;
+        if (is_kept(ledger, middle))
+            kept = middle + 1;
         else
             doubtful = middle;
     }
-    ledger->confirmed += (int64_t)recorded;
-    ledger->count -= recorded;
-    if (ledger->count == 0)
-        return true;
-    memmove(ledger->positions, ledger->positions + recorded,
-            ledger->count * sizeof *ledger->positions);
-    const int next = check_recorded(ledger, 0);
-    return next == -EPIPE || next == -ENOSPC; /* The recording has stopped short of it. */
+    ledger->confirmed += (int64_t)kept;
+    ledger->count -= kept;
+    if (ledger->count > 0)
+        memmove(ledger->positions, ledger->positions + kept,
+                ledger->count * sizeof *ledger->positions);
 }
 
 int lgn_cli_ledger_reserve(struct lgn_cli_ledger *ledger)

@@ -12,6 +12,7 @@
 /* Zero, with `recording` set, is empty. */
 struct lgn_cli_ledger {
     struct lgn_recording *recording;
+    bool has_stopped; /* The recording has, so its end is known. */
     int64_t confirmed;
     int64_t *positions; /* Where each later message ends. */
     size_t count, capacity;
@@ -25,7 +26,7 @@ static inline void lgn_cli_ledger_add(struct lgn_cli_ledger *ledger, int64_t pos
     ledger->positions[ledger->count++] = position;
 }
 
-/* Brings `confirmed` up to date. Returns false if more of the messages may yet prove recorded. */
-bool lgn_cli_ledger_settle(struct lgn_cli_ledger *ledger);
+/* Brings `confirmed` up to date. */
+void lgn_cli_ledger_settle(struct lgn_cli_ledger *ledger);
 
 void lgn_cli_ledger_free(struct lgn_cli_ledger *ledger);

@@ -63,6 +63,8 @@ static int finish_recording(struct lgn_cli_publisher *publisher, int64_t count)
     int rc = count > 0 ? await_recorded(publisher) : 0;
     if (rc == 0)
         rc = lgn_recording_stop(publisher->recording, NULL);
+    if (rc == 0 && count > 0) /* If the last sync failed, the recording has stopped short. */
+        rc = await_recorded(publisher);
     if (rc >= 0)
         lgn_cli_hint("Recorded %s message%s as recording %" PRId64 ".", lgn_cli_count(count).text,
                      lgn_cli_plural(count), id);
@@ -111,7 +113,8 @@ static int fail_midway(int failure, struct lgn_cli_ledger *ledger, enum lgn_cli_
     lgn_format(cause, sizeof cause, "%s", lgn_errmsg());
     const char *unit = format == LGN_FORMAT_LINES ? "line" : "message";
     const int64_t id = lgn_recording_id(ledger->recording);
-    if (!lgn_cli_ledger_settle(ledger))
+    lgn_cli_ledger_settle(ledger);
+    if (!ledger->has_stopped && ledger->count > 0)
         lgn_format(doubt, sizeof doubt,
                    " It may hold later ones too: see `longeron replay %" PRId64 " --last 1`.", id);
     lgn_set_errmsg("Recording %" PRId64 " holds %" PRId64 " %s%s of this input; send again from "
@@ -137,6 +140,7 @@ static int publish_input(struct lgn_cli_publisher *publisher, enum lgn_cli_forma
     lgn_format(cause, sizeof cause, "%s", lgn_errmsg());
 
     int rc = publisher->recording ? finish_recording(publisher, input.count) : 0;
+    ledger.has_stopped = rc == 0 || rc == -EPIPE || rc == -ENOSPC;
     /* Behind an embedded driver the archive is the receiver, and it has just confirmed the end. */
     if (rc == 0 && !publisher->recording)
         rc = lgn_cli_publisher_finish(publisher);

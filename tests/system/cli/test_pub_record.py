@@ -39,18 +39,22 @@ def test_a_recording_that_is_stopped_midway_names_the_line_to_resend(shared, str
     )
 
 
-def test_after_a_crash_the_line_to_resend_leaves_no_gap(serve):
+@pytest.mark.parametrize(("sync_interval", "kept"), [("10ms", 10), ("1h", 0)])
+def test_after_a_crash_the_line_to_resend_follows_what_is_durable(serve, sync_interval, kept):
     driver = serve("--only", "driver")
-    archive = serve("--only", "archive", dir=driver.dir)
+    archive = serve("--only", "archive", "--sync-interval", sync_interval, dir=driver.dir)
     writer = driver.spawn("pub", IPC, 1, "--record")
     writer.write(numbered_lines(10))
     await_recorded(driver, 1, 640)
+    wait_for(
+        lambda: driver.json("stat")["recordings"][0]["durable_position"] == kept * 64, "a sync"
+    )
     archive.kill()
     writer.write(numbered_lines(5, first=10))
     wait_for(lambda: any(s["position"] == 960 for s in driver.json("stat")["streams"]), "15 lines")
     driver.kill()
     writer.wait(1)
-    assert "holds 10 lines of this input; send again from line 11." in writer.stderr
+    assert f"holds {kept} lines of this input; send again from line {kept + 1}." in writer.stderr
     assert "later ones too: see `longeron replay 0 --last 1`" in writer.stderr
 
 
