@@ -18,9 +18,9 @@ static bool differ_in_identity(const struct lgn_catalog_entry *a, const struct l
 static bool is_half_extended(const struct lgn_catalog_entry *a, const struct lgn_catalog_entry *b)
 {
     const bool has_new_time = a->stop_timestamp != b->stop_timestamp;
-    const bool has_new_request = a->correlation_id != b->correlation_id;
-    const bool has_new_session =
-        a->session_id != b->session_id || a->control_session_id != b->control_session_id;
+    const bool has_new_request =
+        a->correlation_id != b->correlation_id || a->control_session_id != b->control_session_id;
+    const bool has_new_session = a->session_id != b->session_id;
     return !lgn_entry_is_active(b) && (has_new_time || has_new_request || has_new_session) &&
            !(has_new_time && has_new_request);
 }
