@@ -417,7 +417,10 @@ enum lgn_catch_up_flags {
 /** A reader's place. Keep all of it. */
 struct lgn_cursor {
     int64_t recording_id, position;
-    /** When the recording began, which tells it from one with the same id in another archive. */
+    /**
+     * When the recording began, which tells it from one with the same id in another archive. Until
+     * the first message the position is 0, and this is when the reader began.
+     */
     int64_t start_epoch_ms;
 };
 
@@ -434,7 +437,7 @@ struct lgn_catch_up_options {
     int64_t stream_id;
     /** Where to begin, as from lgn_catch_up_cursor(). Default: the start of the first recording. */
     int64_t recording_id, position;
-    int64_t start_epoch_ms;     /**< With a position: the cursor's. 0 takes the id on trust. */
+    int64_t start_epoch_ms;     /**< The cursor's. 0 takes the id on trust. */
     int64_t since_epoch_ms;     /**< Skip history from before it. It needs a Longeron archive. */
     uint64_t flags;             /**< enum lgn_catch_up_flags. */
     const char *replay_channel; /**< As `channel` in struct lgn_replay_options. */

@@ -30,7 +30,7 @@ int64_t lgn_store_seek_until(const struct lgn_store *store, const struct lgn_cat
 int64_t lgn_store_seek_last(const struct lgn_store *store, const struct lgn_catalog_entry *entry,
                             int64_t limit, int64_t count);
 
-/* Returns 1 if the index shows that the recording once began before its present start, else 0. */
+/* Returns an enum lgn_trimming: whether the recording once began before its present start. */
 int lgn_store_is_trimmed(const struct lgn_store *store, const struct lgn_catalog_entry *entry);
 
 /* What lies from `position` on arrived at `epoch_ms` or later. */

@@ -111,9 +111,12 @@ enum lgn_archive_template {
      * LGN_ARC_PURGED_DESCRIPTOR in the place of each purged recording that is remembered. */
     LGN_ARC_LIST_WITH_PURGED = 0x4C08,
     LGN_ARC_PURGED_DESCRIPTOR = 0x4C09, /* As LGN_ARC_DESCRIPTOR. */
-    /* recording_id. OK(1) if its first segments are known to be purged or detached, else OK(0). */
+    /* recording_id. OK(enum lgn_trimming): whether its first segments are purged or detached. */
     LGN_ARC_IS_TRIMMED = 0x4C0A,
 };
+
+/* Only the index that was written along with a recording can tell. */
+enum lgn_trimming { LGN_NOT_TRIMMED, LGN_TRIMMED, LGN_MAYBE_TRIMMED };
 
 enum { LGN_ARCHIVE_EXTENSIONS = 1, LGN_ARCHIVE_ARRIVALS_MAX = 256 };
 

@@ -216,6 +216,8 @@ int lgn_catch_up_open(struct lgn_catch_up **catch_up, const struct lgn_catch_up_
     opened->unlisted_id = opened->options.recording_id;
     opened->handoff.cursor = (struct lgn_cursor){
         opened->options.recording_id, opened->options.position, opened->options.start_epoch_ms};
+    if (opened->options.position == 0 && opened->options.start_epoch_ms == 0)
+        opened->handoff.cursor.start_epoch_ms = lgn_epoch_ns() / LGN_MS;
     if (rc >= 0)
         rc = lgn_handoff_init(&opened->handoff);
     if (rc >= 0)

@@ -34,28 +34,56 @@ static int describe(struct lgn_catch_up *catch_up, int64_t recording_id)
     return lgn_catch_up_finish(catch_up, rc, &request);
 }
 
-static void take_purged(void *context, const struct lgn_recording_info *info)
+static int fail_foreign(int64_t recording_id)
 {
-    struct lgn_catch_up *catch_up = context;
-    catch_up->is_purged = info->recording_id == catch_up->now.recording_id;
-    if (catch_up->is_purged)
-        take_description(catch_up, info);
+    return lgn_fail(-ERANGE,
+                    "the recording %" PRId64 " that was being read is not in this archive; use the "
+                    "archive that the cursor came from, or begin again with no cursor",
+                    recording_id);
 }
 
-/* Also describes a purged recording, and sets `is_purged`, if the archive remembers it. */
+struct search {
+    struct lgn_catch_up *catch_up;
+    int64_t recording_id;
+    bool takes_description;
+    int64_t stop_position; /* -1 unless it is found. */
+};
+
+static void take_purged(void *context, const struct lgn_recording_info *info)
+{
+    struct search *search = context;
+    if (info->recording_id != search->recording_id)
+        return;
+    search->stop_position = info->stop_position;
+    if (search->takes_description)
+        take_description(search->catch_up, info);
+}
+
+/* Returns 1 if the archive has had that recording or a later one, and 0 if it has not. */
+static int search_purged(struct search *search)
+{
+    struct lgn_request *request = NULL;
+    search->stop_position = -1;
+    const int rc = lgn_archive_list_with_purged_async(
+        search->catch_up->archive, LGN_LIST_OPTIONS(.from = search->recording_id, .count = 1), NULL,
+        take_purged, search, &request);
+    return lgn_catch_up_finish(search->catch_up, rc, &request);
+}
+
+/* Also describes a purged recording, and sets `is_purged`, if the archive remembers it. Fails with
+ * -ENOENT if it has forgotten it. */
 static int describe_even_if_purged(struct lgn_catch_up *catch_up, int64_t recording_id)
 {
     catch_up->is_purged = false;
     int rc = describe(catch_up, recording_id);
     if (rc != -ENOENT)
         return rc;
-    struct lgn_request *request = NULL;
-    catch_up->now.recording_id = recording_id;
-    rc = lgn_archive_list_with_purged_async(catch_up->archive,
-                                            LGN_LIST_OPTIONS(.from = recording_id, .count = 1),
-                                            NULL, take_purged, catch_up, &request);
-    rc = lgn_catch_up_finish(catch_up, rc, &request);
-    return rc < 0 ? rc : catch_up->is_purged ? 0 : -ENOENT;
+    struct search search = {catch_up, recording_id, .takes_description = true};
+    rc = search_purged(&search);
+    catch_up->is_purged = search.stop_position >= 0;
+    if (rc < 0 || catch_up->is_purged)
+        return (int)lgn_min(rc, 0);
+    return rc == 0 && catch_up->archive->is_longeron ? fail_foreign(recording_id) : -ENOENT;
 }
 
 static int ask_recorded(struct lgn_catch_up *catch_up, int64_t recording_id, int64_t *recorded)
@@ -77,14 +105,6 @@ static void open_chapter(struct lgn_catch_up *catch_up, struct lgn_chapter chapt
     catch_up->finished_at = -1;
 }
 
-static int fail_foreign(int64_t recording_id)
-{
-    return lgn_fail(-ERANGE,
-                    "the recording %" PRId64 " that was being read is not in this archive; use the "
-                    "archive that the cursor came from, or begin again with no cursor",
-                    recording_id);
-}
-
 /* Takes the recording that the options name. */
 static int open_named(struct lgn_catch_up *catch_up)
 {
@@ -92,9 +112,7 @@ static int open_named(struct lgn_catch_up *catch_up)
     int64_t recorded = INT64_MAX;
     int rc = options->channel ? describe_even_if_purged(catch_up, options->recording_id)
                               : describe(catch_up, options->recording_id);
-    if (rc == -ENOENT && options->channel && catch_up->archive->is_longeron)
-        return fail_foreign(options->recording_id);
-    if (rc == -ENOENT && options->channel) { /* Stock forgets what it purges. */
+    if (rc == -ENOENT && options->channel) { /* Its turn will report the gap. */
         catch_up->now = (struct lgn_recording_info){.recording_id = options->recording_id,
                                                     .start_epoch_ms = options->start_epoch_ms};
         rc = 0;
@@ -103,7 +121,7 @@ static int open_named(struct lgn_catch_up *catch_up)
         return lgn_fail(-ERANGE,
                         "recording %" PRId64 " is not of this channel and stream; check the cursor",
                         options->recording_id);
-    if (rc == 0 && options->start_epoch_ms &&
+    if (rc == 0 && options->position && options->start_epoch_ms &&
         options->start_epoch_ms != catch_up->now.start_epoch_ms)
         return fail_foreign(options->recording_id);
     /* A channel's cursor can be past the end, where a power cut took what was not yet durable. */
@@ -162,9 +180,14 @@ static int revisit(struct lgn_catch_up *catch_up)
     int rc = ask_recorded(catch_up, chapter->id, &recorded);
     if (rc == 0 && recorded <= chapter->left_at)
         return 0;
-    if (rc == 0)
+    if (rc == -ENOENT) { /* It may have grown before it was purged. */
+        struct search search = {.catch_up = catch_up, .recording_id = chapter->id};
+        rc = search_purged(&search);
+        recorded = search.stop_position;
+    }
+    if (rc >= 0 && recorded > chapter->left_at)
         rc = lgn_chapters_add(&catch_up->upcoming, *chapter);
-    if (rc < 0 && rc != -ENOENT)
+    if (rc < 0)
         return rc;
     lgn_chapters_remove(passed, index);
     return 0;
@@ -243,19 +266,21 @@ static int check_beginning(struct lgn_catch_up *catch_up)
         now->start_position % now->term_length != 0)
         return 0;
     /* A purged recording has no index to ask. Unless it is empty, its gap is reported anyway. */
-    int64_t is_trimmed = now->stop_position == now->start_position;
+    int64_t trimming =
+        now->stop_position == now->start_position ? LGN_MAYBE_TRIMMED : LGN_NOT_TRIMMED;
     struct lgn_request *request = NULL;
     int rc = 0;
     if (!catch_up->is_purged)
-        rc = lgn_catch_up_finish(catch_up,
-                                 lgn_archive_is_trimmed_async(catch_up->archive, now->recording_id,
-                                                              &is_trimmed, &request),
-                                 &request);
-    if (rc < 0 || !is_trimmed)
+        rc = lgn_catch_up_finish(
+            catch_up,
+            lgn_archive_is_trimmed_async(catch_up->archive, now->recording_id, &trimming, &request),
+            &request);
+    if (rc < 0 || trimming == LGN_NOT_TRIMMED)
         return rc;
     char gap[GAP_TEXT_MAX];
-    lgn_format(gap, sizeof gap, "recording %" PRId64 " has been purged up to position %" PRId64,
-               now->recording_id, now->start_position);
+    lgn_format(gap, sizeof gap, "recording %" PRId64 " %s been purged up to position %" PRId64,
+               now->recording_id, trimming == LGN_TRIMMED ? "has" : "may have",
+               now->start_position);
     return report_gap(catch_up, catch_up->chapter.is_owed, gap);
 }
 

@@ -56,6 +56,14 @@ bool lgn_catch_up_is_of_channel(const struct lgn_catch_up *catch_up,
             same_value(wanted, &recorded, lgn_uri_get(wanted, "control") ? "control" : "endpoint"));
 }
 
+/* A reader takes the archive as its first run finds it, and is owed all the rest. */
+static bool is_owed(const struct lgn_catch_up *catch_up, const struct lgn_recording_info *info)
+{
+    const int64_t first_run_ms = catch_up->options.start_epoch_ms;
+    return catch_up->has_surveyed || catch_up->options.position > 0 ||
+           (first_run_ms > 0 && (info->stop_epoch_ms < 0 || info->stop_epoch_ms >= first_run_ms));
+}
+
 /* A purged recording that the reader wanted takes its turn, at which the gap is reported. */
 static void note(struct lgn_catch_up *catch_up, const struct lgn_recording_info *info,
                  bool is_purged)
@@ -64,8 +72,7 @@ static void note(struct lgn_catch_up *catch_up, const struct lgn_recording_info 
         info->stop_epoch_ms >= 0 && info->stop_epoch_ms < catch_up->options.since_epoch_ms;
     struct lgn_chapter chapter = lgn_chapter_of(info);
     chapter.was_purged = is_purged;
-    /* A reader with no cursor takes the archive as it first finds it, and is owed all the rest. */
-    chapter.is_owed = catch_up->has_surveyed || catch_up->options.position > 0;
+    chapter.is_owed = is_owed(catch_up, info);
     chapter.wants_beginning =
         !is_too_old && (chapter.is_owed || catch_up->options.since_epoch_ms > 0);
     if (is_too_old)

@@ -4,7 +4,8 @@
  *     <recording id> <position> <when the recording began, in epoch ms>, each of 19 digits
  *     <the stream and channel that it belongs to>
  *
- * Until a message has been read, the id may be -1, with the time to start from for a position.
+ * Until a message has been read, the line has -1, the time to start from or 0, and the time of the
+ * first run.
  *
  * Invariant: the place is never ahead of the output. It changes by one write within one sector, so
  * a crash leaves the old place or the new one. An empty file has no place yet.

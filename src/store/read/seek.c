@@ -4,6 +4,7 @@
 #include "store/read/source.h"
 #include "store/scan.h"
 #include "store/store_internal.h"
+#include "wire/archive_message.h"
 
 /* ---- Messages ---- */
 
@@ -226,8 +227,12 @@ int lgn_store_is_trimmed(const struct lgn_store *store, const struct lgn_catalog
     rc = lgn_index_get(&index, index.state.first, &first);
     const bool is_trimmed =
         index.state.first > 0 || (rc > 0 && first.position < entry->start_position);
+    const bool saw_the_start =
+        rc > 0 ? !(first.flags & LGN_BLOCK_UNTIMED) : index.state.count == LGN_INDEX_GROWING;
     lgn_index_close(&index);
-    return rc < 0 ? rc : is_trimmed;
+    if (rc < 0)
+        return rc;
+    return is_trimmed ? LGN_TRIMMED : saw_the_start ? LGN_NOT_TRIMMED : LGN_MAYBE_TRIMMED;
 }
 
 struct listing {

@@ -401,6 +401,9 @@ static void a_cursor_of_another_archive_is_refused(void **state)
     cursor.start_epoch_ms--;
     expect_failure(resume(stream, cursor, LGN_CATCH_UP_SKIP_PURGED), -ERANGE,
                    "not in this archive");
+    cursor.recording_id = 9999;
+    expect_failure(resume(stream, cursor, 0), -ERANGE,
+                   site_is_stock() ? "purged" : "not in this archive");
 }
 
 static void purging_a_recording_that_was_read_to_its_end_is_no_gap(void **state)
@@ -453,6 +456,29 @@ static void purging_up_to_where_the_reader_stands_is_no_gap(void **state)
 
     site_record(site, site_ipc_channel_at(1, AT(1000)), stream, 5);
     expect_messages(catch_up, AT(1000), AT(1005), 0);
+}
+
+static void a_passed_recording_that_grows_and_is_purged_is_reported(void **state)
+{
+    if (site_is_stock())
+        skip();
+    const int32_t stream = site_new_stream();
+    const int64_t id = site_record(site, site_ipc_channel_at(1, 0), stream, 5);
+    const struct source later = record(site_ipc_channel_at(2, AT(5)), stream);
+    struct lgn_catch_up *catch_up = OPEN(site, .channel = "aeron:ipc", .stream_id = stream);
+    int64_t next = 0;
+    assert_ok(read_to(catch_up, &next, add(&later, 5)));
+
+    struct source grown = {.publication =
+                               site_publish(site, site_ipc_channel_at(1, AT(5)), stream)};
+    assert_ok(lgn_archive_record(site->archive, grown.publication,
+                                 LGN_RECORD_OPTIONS(.flags = LGN_RECORD_EXTEND, .recording_id = id),
+                                 &grown.recording));
+    add(&grown, 3);
+    assert_ok(lgn_recording_stop(grown.recording, NULL));
+    purge(id);
+    assert_ok(lgn_recording_stop(later.recording, NULL));
+    expect_failure(catch_up, -ERANGE, "positions 5120 to 8192");
 }
 
 static void what_was_purged_earlier_is_told_to_a_start_by_time_alone(void **state)
@@ -571,6 +597,7 @@ int main(void)
         cmocka_unit_test(purging_a_recording_that_was_read_to_its_end_is_no_gap),
         cmocka_unit_test(later_recordings_that_were_purged_while_the_reader_was_away_are_reported),
         cmocka_unit_test(purging_up_to_where_the_reader_stands_is_no_gap),
+        cmocka_unit_test(a_passed_recording_that_grows_and_is_purged_is_reported),
         cmocka_unit_test(what_was_purged_earlier_is_told_to_a_start_by_time_alone),
         cmocka_unit_test(empty_and_very_long_messages_arrive_whole),
         cmocka_unit_test(readers_come_stall_and_go_under_a_publisher_at_full_speed),

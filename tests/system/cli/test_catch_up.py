@@ -63,7 +63,7 @@ def test_after_a_crash_there_are_repeats_but_no_gap(shared, scratch, stream):
     writer = shared.spawn("pub", IPC, stream, "--record")
     writer.write(numbered_lines(1000))
     crashing = shared.spawn("sub", IPC, stream, "--cursor", cursor, "--replay-only")
-    wait_for(lambda: cursor.exists() and cursor.stat().st_size, "a saved place")
+    wait_for(lambda: cursor.exists() and "\n0000" in cursor.read_text(), "a saved place")
     writer.write(numbered_lines(100_000, first=1000))
     crashing.kill()
     writer.write("end\n")
@@ -110,6 +110,31 @@ def test_purged_data_is_never_skipped_silently(shared, scratch, stream):
     assert number > 1
     resumed = shared.run(*sub)
     assert (resumed.stdout, resumed.stderr) == (numbered_lines(1, first=number + 1), "")
+
+
+@pytest.mark.parametrize("start", [[], ["--since", "1m"]])
+def test_a_cursor_is_owed_what_came_before_its_first_message(shared, scratch, stream, start):
+    cursor = scratch / "cursor"
+    sub = ["sub", IPC, stream, "--cursor", cursor, *start]
+    reader = shared.spawn(*sub)
+    wait_for(lambda: cursor.exists() and cursor.read_text(), "the cursor to be written")
+    reader.stop(0)
+    lost = record(shared, stream, "lost\n")
+    record(shared, stream, "kept\n")
+    shared.run("purge", lost["id"])
+    assert "have been purged" in shared.run(*sub, "--count", 1, status=1).stderr
+
+
+def test_a_lost_index_does_not_hide_a_purged_beginning(server, scratch):
+    sub = ["sub", IPC, 1, "--cursor", scratch / "cursor", "--count", 1]
+    record(server, 1, "read\n")
+    server.run(*sub)
+    second = record(server, 1, numbered_lines(40_000))
+    server.run("purge", 1, "--before", second["stop_position"])
+    server.stop()
+    (server.archive_dir / "longeron" / "1.index").unlink()
+    server.start()
+    assert "recording 1 may have been purged" in server.run(*sub, status=1).stderr
 
 
 def test_a_cursor_of_another_archive_is_refused(server, scratch):
