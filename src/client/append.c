@@ -14,6 +14,8 @@
 enum {
     TERM_ROTATED = -EINTR, /* Internal: nothing was reserved, so try again. */
     ROTATIONS_MAX = 8,     /* More in one call means that the metadata is damaged. */
+    SHORT_MESSAGE = 96,
+    PREFETCH_DISTANCE = 3072,
 };
 
 struct slot {
@@ -179,8 +181,11 @@ HOT int64_t claim_frame(struct lgn_publication *publication, size_t payload_leng
     const int32_t length = (int32_t)payload_length + LGN_FRAME_HEADER;
     struct slot slot = {0};
     const int64_t position = reserve(publication, lgn_frame_extent(length), &slot);
-    if (LGN_LIKELY(position >= 0))
+    if (LGN_LIKELY(position >= 0)) {
+        /* The driver cleaned these lines on another core. Past the log's end this does nothing. */
+        __builtin_prefetch((const char *)slot.frame + PREFETCH_DISTANCE, 1);
         begin_frame(publication, slot, length, LGN_FRAME_WHOLE);
+    }
     *frame = slot.frame;
     return position;
 }
@@ -192,6 +197,22 @@ HOT void commit_frame(const struct lgn_publication *publication, struct lgn_fram
     ring(publication);
 }
 
+/* A short message has usually just been written, field by field. A wide load of it would wait for
+ * those stores, and so for all earlier ones to the log. */
+HOT void copy_message(uint8_t *to, const uint8_t *from, size_t length)
+{
+    const size_t word = sizeof(int64_t);
+    if (length < word || length > SHORT_MESSAGE) {
+        memcpy(to, from, length);
+        return;
+    }
+    for (size_t at = 0; at < length - word; at += word) {
+        memcpy(to + at, from + at, word);
+        __asm__(""); /* Keeps this from being turned into a call. */
+    }
+    memcpy(to + length - word, from + length - word, word);
+}
+
 int64_t lgn_offer(struct lgn_publication *publication, const void *message, size_t length)
 {
     if (LGN_UNLIKELY(length == 0 || length > publication->max_payload))
@@ -200,7 +221,7 @@ int64_t lgn_offer(struct lgn_publication *publication, const void *message, size
     struct lgn_frame *frame = NULL;
     const int64_t position = claim_frame(publication, length, &frame);
     if (LGN_LIKELY(position >= 0)) {
-        memcpy(frame + 1, message, length);
+        copy_message((uint8_t *)(frame + 1), message, length);
         commit_frame(publication, frame, length);
     }
     return position;
