@@ -8,6 +8,10 @@
 
 #include "store/io.h"
 
+/* In the message of a read that met damage. The archive protocol has no code for that, so these
+ * words are how a remote client knows it. */
+#define LGN_DAMAGE_WORDS " is damaged at position "
+
 struct lgn_reader;
 
 /* Copies what it needs of `entry` (not the strings, which may dangle), and does not block. */

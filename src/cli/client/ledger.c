@@ -10,11 +10,12 @@ enum { FIRST_CAPACITY = 4096 };
 static bool is_kept(const struct lgn_cli_ledger *ledger, size_t index)
 {
     const int64_t position = ledger->positions[index];
-    const int rc = ledger->has_stopped
-                       ? -ENOTSUP
-                       : lgn_recording_await(ledger->recording, position, LGN_DURABLE, 0);
-    return (rc == -ENOTSUP ? lgn_recording_await(ledger->recording, position, LGN_RECORDED, 0)
-                           : rc) == 0;
+    if (!ledger->has_stopped) {
+        const int rc = lgn_recording_await(ledger->recording, position, LGN_DURABLE, 0);
+        if (rc != -ENOTSUP)
+            return rc == 0;
+    }
+    return lgn_recording_await(ledger->recording, position, LGN_RECORDED, 0) == 0;
 }
 
 void lgn_cli_ledger_settle(struct lgn_cli_ledger *ledger)

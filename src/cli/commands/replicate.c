@@ -7,6 +7,7 @@
 #include "cli/io/report.h"
 #include "cli/io/signals.h"
 #include "cli/io/terminal.h"
+#include "store/reader.h"
 
 #define RETRY_NS (250 * LGN_MS)
 
@@ -40,8 +41,8 @@ static void on_error(void *link, int64_t request_id, int code, const char *text)
     struct replicator *replicator = LGN_CONTAINER_OF(link, struct replicator, link);
     if (replicator->failure == 0)
         lgn_format(replicator->cause, sizeof replicator->cause, "%s", text);
-    /* The protocol has no code for damage, which no retry gets past. */
-    replicator->failure = strstr(replicator->cause, " is damaged at position ") ? -EILSEQ : code;
+    /* No retry gets past damage. */
+    replicator->failure = strstr(replicator->cause, LGN_DAMAGE_WORDS) ? -EILSEQ : code;
 }
 
 static int at_source(int rc)

@@ -53,7 +53,7 @@ static int fail_damaged(struct lgn_source *source, const char *damage, int64_t e
     source->damage = damage;
     source->damage_end = end;
     return lgn_fail(-EBADMSG,
-                    "recording %" PRId64 " is damaged at position %" PRId64
+                    "recording %" PRId64 LGN_DAMAGE_WORDS "%" PRId64
                     ", in %s/%s: %s; longeron verify shows where it can be replayed from",
                     source->entry.id, source->position, source->disk->path,
                     lgn_segment_name(source->entry.id, base).text, damage);
