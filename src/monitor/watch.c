@@ -82,17 +82,32 @@ static enum lgn_hold find_hold(const struct lgn_flow *flow)
     return is_sent && stream->sent <= threshold ? LGN_HOLD_RECEIVER : LGN_HOLD_NONE;
 }
 
+/* A control session's label names the session id of its requests. */
+static bool carries_requests(const struct lgn_seen_stream *stream,
+                             const struct lgn_counter_snapshot *session)
+{
+    static const char name[] = " sessionId=";
+    const char *found = strstr(session->label, name);
+    return found && strtoll(found + strlen(name), NULL, 10) == stream->session_id;
+}
+
+/* That the archive alone reads a stream is not enough: its recording may be starting. */
 static bool is_control(const struct lgn_snapshot *now, const struct lgn_seen_stream *stream)
 {
     const struct lgn_seen_subscriber *reader = lgn_list_at(&stream->subscribers, 0);
-    if (stream->subscribers.count == 1 && lgn_seen_is_archive(reader->client))
-        return !lgn_seen_is_recorder(now, stream, reader);
+    const bool is_to_archive = stream->subscribers.count == 1 &&
+                               lgn_seen_is_archive(reader->client) &&
+                               !lgn_seen_is_recorder(now, stream, reader);
+    if (is_to_archive && stream->has_ended)
+        return true; /* It lingers after its session. */
+    if (!is_to_archive && !lgn_seen_is_archive(stream->publisher))
+        return false;
     const struct lgn_seen_counter *counter;
-    if (lgn_seen_is_archive(stream->publisher))
-        LGN_LIST_EACH (counter, &now->counters)
-            if (counter->is.type_id == LGN_TYPE_CONTROL_SESSION &&
-                counter->is.reference_id == stream->registration_id)
-                return true;
+    LGN_LIST_EACH (counter, &now->counters)
+        if (counter->is.type_id == LGN_TYPE_CONTROL_SESSION &&
+            (is_to_archive ? carries_requests(stream, &counter->is)
+                           : counter->is.reference_id == stream->registration_id))
+            return true;
     return false;
 }
 

@@ -11,6 +11,7 @@ from harness import longeron, wait_for
 # Markup, quotes, a backslash and a terminal escape, none of which may act as such anywhere.
 AWKWARD_ALIAS = "<b>x</b>\"'\\\x1b[31m"
 SHOWN_ALIAS = "<b>x</b>\"'\\\\x1b[31m"
+REC_POS = 100
 MORE_THAN_A_WINDOW = ("x" * 1000 + "\n") * 2000
 # A paused client is released after the liveness timeout, which a loaded machine could reach.
 PATIENT = {"aeron.client.liveness.timeout": "100s", "aeron.publication.unblock.timeout": "200s"}
@@ -28,6 +29,14 @@ def open_stream(server, channel, stream_id, *options):
     """Starts a publisher that holds its publication open, and publishes what it is written."""
     publisher = server.spawn("pub", channel, stream_id, *options)
     wait_for(lambda: streams(server, stream_id), "the publication")
+    return publisher
+
+
+def open_recorded_stream(server, channel, stream_id):
+    """As `open_stream`. Its recording starts later, once the disk has synced the catalog."""
+    before = len(server.counters(REC_POS))
+    publisher = open_stream(server, channel, stream_id, "--record")
+    wait_for(lambda: len(server.counters(REC_POS)) > before, "the recording")
     return publisher
 
 

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import signal
 import subprocess
 
 import pytest
@@ -9,8 +10,10 @@ import pytest
 from harness import wait_for
 from system.monitor.situations import (
     AWKWARD_ALIAS,
+    PATIENT,
     SHOWN_ALIAS,
     needs,
+    open_recorded_stream,
     open_stream,
     stall_a_subscriber,
 )
@@ -68,9 +71,26 @@ def test_the_bottleneck_is_marked(processes, scratch, server):
 
 
 @needs("tmux")
+def test_a_stream_is_shown_before_its_recording_starts(processes, scratch, serve):
+    driver = serve("--only", "driver", settings=PATIENT)
+    archive = serve("--only", "archive", dir=driver.dir)
+    open_recorded_stream(driver, "aeron:ipc", 6)
+    driver.run("record", "aeron:ipc", 7)
+    wait_for(lambda: len(driver.json("stat")["streams"]) == 3, "only pub's streams to be left")
+    archive.process.signal(signal.SIGSTOP)
+    open_stream(driver, "aeron:ipc", 7)
+    terminal = Terminal(processes, scratch, driver.command("top", "--interval", "200ms"))
+    try:
+        terminal.shows(r"^pub +7 (.*\n)+RECORDING")
+    finally:
+        archive.process.signal(signal.SIGCONT)
+    assert re.findall(r"^pub +(\d+) ", terminal.screen, re.M) == ["6", "7"], "no control streams"
+
+
+@needs("tmux")
 def test_a_small_terminal_scrolls_and_a_restart_is_outlasted(processes, scratch, server):
     for stream_id in range(101, 109):
-        open_stream(server, "aeron:ipc", stream_id, "--record")
+        open_recorded_stream(server, "aeron:ipc", stream_id)
     command = server.command("top", "--interval", "200ms")
     terminal = Terminal(processes, scratch, command, columns=40, rows=10)
     terminal.shows("^KIND")
