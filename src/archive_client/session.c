@@ -208,8 +208,11 @@ void lgn_archive_on_image_gone(void *archive, struct lgn_image *image)
         session->is_lost = true;
 }
 
-static int fail_lost(const struct lgn_archive *archive)
+/* A client that has lost its driver says so a moment before its images go. */
+static int check_session(const struct lgn_archive *archive)
 {
+    if (!archive->is_lost)
+        return lgn_client_status(archive->client);
     return lgn_fail(-ECONNRESET,
                     "the session with the archive at %s has ended: the archive stopped, or the "
                     "session went unpolled for too long; connect again",
@@ -220,7 +223,7 @@ int lgn_archive_poll(struct lgn_archive *archive)
 {
     send_waiting(archive);
     const int count = lgn_poll_controlled(archive->responses, take_message, archive, POLL_LIMIT);
-    return count == 0 && archive->is_lost ? fail_lost(archive) : count;
+    return count == 0 ? check_session(archive) : count;
 }
 
 int lgn_archive_drain(struct lgn_archive *archive)
@@ -233,8 +236,8 @@ int lgn_archive_drain(struct lgn_archive *archive)
 
 int lgn_archive_wait(struct lgn_archive *archive, int64_t timeout_ns)
 {
-    return archive->is_lost ? fail_lost(archive)
-                            : lgn_subscription_wait(archive->responses, timeout_ns);
+    const int rc = check_session(archive);
+    return rc < 0 ? rc : lgn_subscription_wait(archive->responses, timeout_ns);
 }
 
 int64_t lgn_archive_id(const struct lgn_archive *archive)
