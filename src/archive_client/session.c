@@ -141,7 +141,7 @@ static void take_response(struct lgn_archive *archive, struct lgn_archive_call *
     const bool is_awaited = call && !call->answered;
     if (response->code == LGN_RESPONSE_OK) {
         if (is_awaited) {
-            call->answered = true;
+            call->answered = call->is_granted = true;
             call->value = response->relevant_id;
         }
         return;

@@ -46,7 +46,7 @@ struct lgn_archive_call {
     void *unsent;
     size_t unsent_length;
 
-    bool answered;
+    bool answered, is_granted;
     int64_t value; /* Of the OK. */
     int error;     /* The first one, which may come after the OK. */
     char *error_text;

@@ -20,6 +20,8 @@ struct opening {
     bool has_times;
     struct lgn_archive_call query;
     struct lgn_inbox inbox;
+    struct lgn_request *round_trip;
+    int32_t unused_session_id;
 };
 
 static void take_image(void *context, struct lgn_image *image)
@@ -31,22 +33,45 @@ static void take_image(void *context, struct lgn_image *image)
     replay->image = image;
 }
 
+static int check_image(struct opening *opening)
+{
+    const struct lgn_replay *replay = opening->replay;
+    opening->stage = NULL;
+    if (lgn_image_info(replay->image)->join_position == replay->start_position)
+        return 0;
+    return lgn_fail(-EPIPE,
+                    "the replay on %s began without us; use a channel that nobody else "
+                    "subscribes to",
+                    opening->channel);
+}
+
+static int await_round_trip(struct opening *opening)
+{
+    struct lgn_replay *replay = opening->replay;
+    if (lgn_request_poll_in_place(&opening->round_trip) == -EINPROGRESS)
+        return -EINPROGRESS;
+    lgn_next_image(replay->subscription, NULL);
+    return replay->image ? check_image(opening) : lgn_archive_call_error(&replay->order.call);
+}
+
+/* The archive's word of a failure can overtake the driver's word of the image, which holds all
+ * that came before the failure. The driver's answer to any command comes after that word. */
+static int look_once_more(struct opening *opening)
+{
+    opening->stage = await_round_trip;
+    return lgn_next_session_id_async(opening->replay->archive->client, opening->options.stream_id,
+                                     &opening->unused_session_id, &opening->round_trip);
+}
+
 static int await_image(struct opening *opening)
 {
     struct lgn_replay *replay = opening->replay;
     const int rc = lgn_archive_drain(replay->archive);
     lgn_next_image(replay->subscription, NULL);
-    if (replay->image) {
-        opening->stage = NULL;
-        if (lgn_image_info(replay->image)->join_position == replay->start_position)
-            return 0;
-        return lgn_fail(-EPIPE,
-                        "the replay on %s began without us; use a channel that nobody else "
-                        "subscribes to",
-                        opening->channel);
-    }
+    if (replay->image)
+        return check_image(opening);
     if (replay->order.call.error < 0)
-        return lgn_archive_call_error(&replay->order.call);
+        return look_once_more(opening);
     if (rc < 0)
         return rc;
     if (lgn_monotonic_ns() < opening->deadline_ns)
@@ -59,7 +84,7 @@ static int await_agreement(struct opening *opening)
 {
     struct lgn_replay *replay = opening->replay;
     const int rc = lgn_replay_order_step(&replay->order);
-    if (rc < 0)
+    if (rc < 0 && !replay->order.call.is_granted)
         return rc;
     opening->deadline_ns =
         lgn_add_saturating(lgn_monotonic_ns(), replay->archive->options.timeout_ns);
@@ -222,6 +247,7 @@ static void destroy_opening(struct lgn_request *request)
 {
     struct opening *opening = LGN_CONTAINER_OF(request, struct opening, request);
     lgn_archive_call_end(&opening->query);
+    lgn_request_cancel(opening->round_trip);
     lgn_inbox_close(&opening->inbox);
     lgn_replay_close(opening->replay);
     free(opening);

@@ -225,9 +225,9 @@ static void a_replay_ends_when_it_is_stopped_or_its_subscriber_leaves(void **sta
     assert_int_equal(rig_counter_value(rig, LGN_TYPE_ARCHIVE_ERRORS), 0);
 }
 
-static void a_replay_delivers_what_precedes_damage_and_then_fails(void **state)
+/* Message 50 of 101 fails its checksum. */
+static struct rig_recording record_and_damage(struct rig *rig)
 {
-    struct rig *rig = rig_start(state);
     struct rig_recording recording = rig_record(rig, RIG_IPC);
     const int64_t damaged = rig_append(&recording, 50);
     assert_ok(lgn_offer(recording.publication, "intact", 6));
@@ -239,7 +239,13 @@ static void a_replay_delivers_what_precedes_damage_and_then_fails(void **state)
     const int descriptor = open(path, O_WRONLY);
     assert_int_equal(pwrite(descriptor, "broken", 6, damaged + LGN_FRAME_HEADER), 6);
     close(descriptor);
+    return recording;
+}
 
+static void a_replay_delivers_what_precedes_damage_and_then_fails(void **state)
+{
+    struct rig *rig = rig_start(state);
+    const struct rig_recording recording = record_and_damage(rig);
     struct rig_reader reader = {.stream_id = recording.stream_id};
     struct lgn_replay *replay = start_replay(rig, recording.id, NULL);
 
@@ -249,6 +255,30 @@ static void a_replay_delivers_what_precedes_damage_and_then_fails(void **state)
     assert_int_equal(test_driver_counter(rig->server.driver, LGN_SYS_PUBLICATIONS_REVOKED), 0);
     assert_fails(rig_read_to_end(replay, &reader), -EREMOTEIO, "0-0.rec");
     assert_int_equal(reader.next, 50);
+}
+
+/* Nothing polls the manual client, so the archive's word of the damage comes before the image. */
+static void what_precedes_damage_is_delivered_even_if_the_error_comes_first(void **state)
+{
+    struct rig *rig = rig_start(state);
+    const struct rig_recording recording = record_and_damage(rig);
+    struct lgn_client *client = NULL;
+    struct lgn_archive *archive = NULL;
+    assert_ok(lgn_connect(
+        &client, LGN_CLIENT_OPTIONS(.dir = lgn_client_dir(rig->client), .flags = LGN_CLIENT_MANUAL)));
+    assert_ok(lgn_archive_connect(client, NULL, &archive));
+
+    struct lgn_replay *replay = NULL;
+    struct lgn_request *request = NULL;
+    int rc = 0;
+    assert_ok(lgn_archive_replay_async(archive, recording.id, NULL, &replay, &request));
+    assert_eventually((lgn_archive_poll(archive), rc = lgn_request_poll(request)) != -EINPROGRESS);
+    assert_ok(rc);
+    struct rig_reader reader = {.stream_id = recording.stream_id};
+    assert_fails(rig_read_to_end(replay, &reader), -EREMOTEIO, "0-0.rec");
+    assert_int_equal(reader.next, 50);
+    lgn_archive_close(archive);
+    lgn_disconnect(client);
 }
 
 static void a_token_brings_a_replay_to_a_response_channel(void **state)
@@ -303,6 +333,7 @@ int main(void)
         rig_test(a_replay_that_nobody_subscribes_to_fails_after_its_ok),
         rig_test(a_replay_ends_when_it_is_stopped_or_its_subscriber_leaves),
         rig_test(a_replay_delivers_what_precedes_damage_and_then_fails),
+        rig_test(what_precedes_damage_is_delivered_even_if_the_error_comes_first),
         rig_test(a_token_brings_a_replay_to_a_response_channel),
         rig_test(a_token_for_another_recording_is_dropped),
     };
