@@ -88,9 +88,9 @@ static void durable_trails_recorded_by_the_interval(void **state)
     stand.now.ns += LGN_MS;
     assert_eventually((stand_poll(&stand), progress->durable == end));
 
-    /* After its checkpoint, an idle writer needs no timer. */
-    stand.now.ns += 2 * LGN_SECOND;
-    assert_eventually((stand_poll(&stand), lgn_store_io_due_ns(stand.io) == INT64_MAX));
+    /* After its checkpoint, whose delay may start only now, an idle writer needs no timer. */
+    assert_eventually((stand.now.ns += LGN_SECOND, stand_poll(&stand),
+                       lgn_store_io_due_ns(stand.io) == INT64_MAX));
     stand_stop(&stand, writer);
     stand_close(&stand);
 }
