@@ -264,8 +264,8 @@ static void what_precedes_damage_is_delivered_even_if_the_error_comes_first(void
     const struct rig_recording recording = record_and_damage(rig);
     struct lgn_client *client = NULL;
     struct lgn_archive *archive = NULL;
-    assert_ok(lgn_connect(
-        &client, LGN_CLIENT_OPTIONS(.dir = lgn_client_dir(rig->client), .flags = LGN_CLIENT_MANUAL)));
+    assert_ok(lgn_connect(&client, LGN_CLIENT_OPTIONS(.dir = lgn_client_dir(rig->client),
+                                                      .flags = LGN_CLIENT_MANUAL)));
     assert_ok(lgn_archive_connect(client, NULL, &archive));
 
     struct lgn_replay *replay = NULL;
