@@ -71,10 +71,20 @@ static int run_stage(struct lgn_copy *copy)
     return rc == 0 ? heard + fetched : rc;
 }
 
+static bool is_recording_being_set_up(const struct lgn_copy *copy)
+{
+    const struct lgn_recording_session *recording =
+        copy->intake ? lgn_list_at(&copy->intake->recordings, 0) : NULL;
+    return recording && recording->state < LGN_RECORDING_RUNNING;
+}
+
 static int step(struct lgn_task *task)
 {
     struct lgn_copy *copy = LGN_CONTAINER_OF(task, struct lgn_copy, task);
     if (copy->lent)
+        return 0;
+    /* EXTEND comes first: after REPLICATE_END, a copy that looks stopped must stay so. */
+    if (copy->stop_wanted && is_recording_being_set_up(copy))
         return 0;
     /* The intake has told the requester of its own failure. */
     if (copy->stop_wanted || (copy->intake && copy->intake->failed))

@@ -133,6 +133,21 @@ static void a_copy_follows_an_active_recording_until_either_stops(void **state)
     rig_expect_replay(standby, 0, recording.stream_id, NULL, 0, 2000);
 }
 
+static void a_copy_stopped_while_it_is_set_up_signals_in_the_usual_order(void **state)
+{
+    enum { TRIES = 10 };
+    struct pair *pair = start(state);
+    struct rig *standby = pair->standby;
+    const struct rig_recording recording = rig_record(pair->source, RIG_IPC);
+    for (int i = 0; i < TRIES; i++) {
+        const int64_t replication = replicate(pair, recording.id, NULL);
+        assert_eventually(rig_counter_value(standby, LGN_TYPE_ARCHIVE_RECORDINGS) == 1);
+        assert_ok(lgn_archive_stop_replication(standby->archive, replication));
+        expect_signals(standby, replication, "RE.S");
+        assert_eventually(rig_counter_value(standby, LGN_TYPE_ARCHIVE_RECORDINGS) == 0);
+    }
+}
+
 static int list_arrivals(struct rig *rig, int64_t *position, struct lgn_archive_arrival *arrivals)
 {
     struct lgn_request *request;
@@ -248,6 +263,7 @@ int main(void)
         pair_test(a_stopped_recording_is_copied_with_its_descriptor),
         pair_test(a_copy_stops_where_asked_and_resumes_from_there),
         pair_test(a_copy_follows_an_active_recording_until_either_stops),
+        pair_test(a_copy_stopped_while_it_is_set_up_signals_in_the_usual_order),
         pair_test(a_copy_keeps_the_arrival_times_of_its_source),
         pair_test(a_copy_merges_with_the_live_stream_and_goes_on_without_the_source),
         pair_test(a_copy_can_come_through_response_channels),
