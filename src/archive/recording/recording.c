@@ -67,6 +67,8 @@ static void on_stopped(void *context, const struct lgn_change *change, int64_t r
 static void end(struct lgn_recording_session *recording)
 {
     struct lgn_archive_server *server = recording->server;
+    if (recording->state == LGN_RECORDING_COUNTING)
+        lgn_chain_unlink(&recording->turn);
     recording->state = LGN_RECORDING_ENDING;
     lgn_task_rest(&server->tasks, &recording->task);
     lgn_request_cancel(recording->adding_position);
@@ -179,6 +181,7 @@ static void start(struct lgn_recording_session *recording)
 
     atomic_store(&activity->counter_id, lgn_counter_id(recording->feed.position_counter));
     lgn_replays_resume_bounded(server, activity);
+    lgn_chain_unlink(&recording->turn);
     recording->state = LGN_RECORDING_RUNNING;
     recording->announced = true;
     send_signal(recording, activity->recording_id, extends ? LGN_SIGNAL_EXTEND : LGN_SIGNAL_START,
@@ -213,6 +216,9 @@ static int when_counting(struct lgn_recording_session *recording)
         rc = poll_counter(recording, &recording->adding_position, &feed->position_counter);
     if (rc < 0)
         return rc == -EINPROGRESS ? 0 : abandon(recording);
+    /* Answers can come in the middle of a pass, but clients expect signals in the order of ids. */
+    if (recording->server->starting.next != &recording->turn)
+        return 0;
     start(recording);
     return 1;
 }
@@ -307,6 +313,7 @@ static void on_catalogued(void *context, const struct lgn_change *change, int64_
     }
     lgn_release(&recording->activity->recorded, recording->join_position);
     recording->state = LGN_RECORDING_COUNTING;
+    lgn_chain_append(&recording->server->starting, &recording->turn);
     lgn_task_wake(&recording->server->tasks, &recording->task);
     if (add_counters(recording) < 0)
         abandon(recording);

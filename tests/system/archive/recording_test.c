@@ -317,6 +317,21 @@ static void events_tell_of_start_progress_and_stop(void **state)
     assert_int_equal(event.position, recording.position);
 }
 
+static void recordings_that_begin_together_start_in_order(void **state)
+{
+    enum { IMAGES = 50, TRIES = 4 };
+    struct rig *rig = rig_start(state);
+    const int32_t stream = rig_new_stream();
+    for (int i = 0; i < IMAGES; i++)
+        rig_publication(rig, RIG_IPC, stream);
+    for (int64_t id = 0; id < (int64_t)TRIES * IMAGES;) {
+        assert_ok(lgn_archive_start_recording(rig->archive, RIG_IPC, stream, NULL, NULL));
+        for (int i = 0; i < IMAGES; i++)
+            assert_int_equal(rig_signal(rig, LGN_SIGNAL_START).recording_id, id++);
+        assert_ok(lgn_archive_stop_channel(rig->archive, RIG_IPC, stream));
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -337,6 +352,7 @@ int main(void)
         rig_test(a_stream_that_does_not_continue_a_recording_cannot_extend_it),
         rig_test(a_nearly_full_disk_refuses_new_recordings),
         rig_test(events_tell_of_start_progress_and_stop),
+        rig_test(recordings_that_begin_together_start_in_order),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
