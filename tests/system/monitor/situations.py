@@ -47,6 +47,8 @@ def stall_a_subscriber(server, channel, stream_id, *options):
     def has_joined():
         # Another subscriber is enough for `pub`, so this one can miss a message.
         server.run("pub", channel, stream_id, input="first\n")
+        # A subscriber that is paused too soon would hold this stream open as well.
+        wait_for(lambda: not streams(server, stream_id), "the end of the first stream")
         return "first" in subscriber.stdout
 
     wait_for(has_joined, "the subscriber to join")
