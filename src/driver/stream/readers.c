@@ -111,11 +111,10 @@ static int add(struct lgn_stream *stream, struct lgn_sub *sub)
     reader->sub = sub;
     (void)lgn_list_push(&stream->readers, reader);
     (void)lgn_list_push(&sub->readers, reader);
-    announce(reader);
     return 0;
 }
 
-void lgn_readers_link(struct lgn_stream *stream, struct lgn_sub *sub)
+static void admit(struct lgn_stream *stream, struct lgn_sub *sub)
 {
     if (sub->stream_id != stream->spec.stream_id || !stream->ops->admits(stream, sub))
         return;
@@ -130,11 +129,27 @@ void lgn_readers_link(struct lgn_stream *stream, struct lgn_sub *sub)
                             sub->channel, lgn_errmsg());
 }
 
+static void announce_from(struct lgn_stream *stream, size_t first)
+{
+    for (size_t i = first; i < stream->readers.count; i++)
+        announce(lgn_list_at(&stream->readers, i));
+}
+
+void lgn_readers_link(struct lgn_stream *stream, struct lgn_sub *sub)
+{
+    const size_t first = stream->readers.count;
+    admit(stream, sub);
+    announce_from(stream, first);
+}
+
+/* All take their places before any is told, since the join position moves once one reads. */
 void lgn_readers_link_all(struct lgn_stream *stream)
 {
+    const size_t first = stream->readers.count;
     struct lgn_sub *sub = NULL;
     LGN_LIST_EACH (sub, &stream->driver->subs)
-        lgn_readers_link(stream, sub);
+        admit(stream, sub);
+    announce_from(stream, first);
 }
 
 static void discard(struct reader *reader, bool tell)

@@ -32,6 +32,29 @@ static void ipc_carries_a_stream_to_its_end(void **state)
     carries_a_stream_to_its_end(*state, "aeron:ipc");
 }
 
+static void every_earlier_subscriber_gets_the_first_message(void **state)
+{
+    enum { SUBSCRIBERS = 1000, TRIES = 5 };
+    struct lgn_driver_config config = test_driver_config();
+    config.counter_values_length = LGN_MIB;
+    struct stage *stage = stage_start(state, &config);
+    const struct stage others = {.client = test_driver_connect(stage->driver)};
+    static struct traffic_reader readers[SUBSCRIBERS];
+    for (int i = 0; i < SUBSCRIBERS; i++)
+        readers[i].subscription = stage_subscribe(i == 0 ? stage : &others, "aeron:ipc");
+
+    /* The first one reads as soon as it can, while the driver may still be telling the rest. */
+    for (int64_t first = 0; first < 2 * (int64_t)TRIES; first += 2) {
+        struct lgn_publication *publication = stage_publish_exclusive(stage, "aeron:ipc");
+        traffic_run(publication, first, first + 1, readers, 1);
+        traffic_run(publication, first + 1, first + 2, readers, SUBSCRIBERS);
+        lgn_publication_close(publication);
+        assert_eventually(stage_image_count(readers[SUBSCRIBERS - 1].subscription) == 0 &&
+                          stage_image_count(readers[0].subscription) == 0);
+    }
+    lgn_disconnect(others.client);
+}
+
 static void udp_carries_a_stream_to_its_end(void **state)
 {
     carries_a_stream_to_its_end(*state, stage_udp_channel(""));
@@ -293,6 +316,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         stage_test(ipc_carries_a_stream_to_its_end),
+        stage_test_configured(every_earlier_subscriber_gets_the_first_message),
         stage_test(udp_carries_a_stream_to_its_end),
         stage_test_dedicated(udp_carries_a_stream_to_its_end),
         stage_test_configured(udp_loses_nothing_on_a_lossy_network),
