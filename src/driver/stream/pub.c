@@ -56,6 +56,11 @@ static bool admits(const struct lgn_stream *stream, const struct lgn_sub *sub)
             join_position(stream) < pub->end_position);
 }
 
+static void on_reader_joining(struct lgn_stream *stream)
+{
+    lgn_pub_refresh_connected(lgn_pub_of(stream));
+}
+
 static void on_readers_changed(struct lgn_stream *stream)
 {
     struct lgn_pub *pub = lgn_pub_of(stream);
@@ -71,7 +76,8 @@ static void destroy(struct lgn_stream *stream)
     free(lgn_pub_of(stream));
 }
 
-const struct lgn_stream_ops lgn_pub_ops = {admits, join_position, on_readers_changed, destroy};
+const struct lgn_stream_ops lgn_pub_ops = {admits, join_position, on_reader_joining,
+                                           on_readers_changed, destroy};
 
 struct lgn_pub *lgn_pub_find(const struct lgn_driver *driver, int64_t id)
 {

@@ -71,6 +71,10 @@ int lgn_pub_start_pacing(struct lgn_pub *pub);
 
 /* Brings the connected flag and the limit up to date, however small the change. */
 void lgn_pub_refresh(struct lgn_pub *pub);
+
+/* The same for the flag alone. */
+void lgn_pub_refresh_connected(struct lgn_pub *pub);
+
 void lgn_pub_set_limit(struct lgn_pub *pub, int64_t limit);
 
 static inline int64_t lgn_pub_sent_position(const struct lgn_pub *pub)

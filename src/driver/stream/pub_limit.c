@@ -152,6 +152,11 @@ void lgn_pub_refresh(struct lgn_pub *pub)
     pace(pub, 1);
 }
 
+void lgn_pub_refresh_connected(struct lgn_pub *pub)
+{
+    update_connected(pub, lgn_readers_span(&pub->stream).count);
+}
+
 static int step(struct lgn_turn *turn)
 {
     struct lgn_pub *pub = LGN_CONTAINER_OF(turn, struct lgn_pub, stream.turn);

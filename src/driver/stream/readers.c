@@ -64,7 +64,8 @@ static void announce(struct reader *reader)
     enter(reader, READER_ACTIVE);
     reader->join_position = position_of(reader);
     reader->announced_ns = reader->since_ns;
-    stream->ops->on_readers_changed(stream);
+    if (stream->ops->on_reader_joining)
+        stream->ops->on_reader_joining(stream);
     lgn_driver_respond(stream->driver,
                        &(struct lgn_response){.type = LGN_ON_AVAILABLE_IMAGE,
                                               .correlation_id = stream->spec.correlation_id,
@@ -129,10 +130,14 @@ static void admit(struct lgn_stream *stream, struct lgn_sub *sub)
                             sub->channel, lgn_errmsg());
 }
 
+/* The publisher gets room only once all are told, so a recorder knows of whatever it has sent. */
 static void announce_from(struct lgn_stream *stream, size_t first)
 {
+    if (first == stream->readers.count)
+        return;
     for (size_t i = first; i < stream->readers.count; i++)
         announce(lgn_list_at(&stream->readers, i));
+    stream->ops->on_readers_changed(stream);
 }
 
 void lgn_readers_link(struct lgn_stream *stream, struct lgn_sub *sub)
@@ -211,6 +216,7 @@ static void check_tether(struct reader *reader, int64_t lag_position)
             break;
         lgn_release(reader->position.value, stream->ops->join_position(stream));
         announce(reader);
+        stream->ops->on_readers_changed(stream);
         break;
     }
 }

@@ -79,7 +79,7 @@ static void destroy(struct lgn_stream *stream)
     free(image_of(stream));
 }
 
-static const struct lgn_stream_ops ops = {admits, join_position, on_readers_changed, destroy};
+static const struct lgn_stream_ops ops = {admits, join_position, NULL, on_readers_changed, destroy};
 
 /* ---- Telling the receiver what has been consumed ---- */
 

@@ -19,6 +19,8 @@ struct lgn_stream_ops {
     /* Whether the subscription matches, and the stream can take a new reader now. */
     bool (*admits)(const struct lgn_stream *stream, const struct lgn_sub *sub);
     int64_t (*join_position)(const struct lgn_stream *stream);
+    /* Before a reader is told of the image, which on_readers_changed follows. May be NULL. */
+    void (*on_reader_joining)(struct lgn_stream *stream);
     void (*on_readers_changed)(struct lgn_stream *stream);
     void (*destroy)(struct lgn_stream *stream);
 };

@@ -1,4 +1,5 @@
 /* A stream's life over IPC, over UDP and through a spy. */
+#include "client/internal.h"
 #include "driver/net/lossy.h"
 #include "shm/loss_report.h"
 #include "system/driver/traffic.h"
@@ -51,6 +52,29 @@ static void every_earlier_subscriber_gets_the_first_message(void **state)
         lgn_publication_close(publication);
         assert_eventually(stage_image_count(readers[SUBSCRIBERS - 1].subscription) == 0 &&
                           stage_image_count(readers[0].subscription) == 0);
+    }
+    lgn_disconnect(others.client);
+}
+
+static void no_message_is_accepted_before_every_subscriber_is_told(void **state)
+{
+    enum { SUBSCRIBERS = 1000, TRIES = 5 };
+    struct lgn_driver_config config = test_driver_config();
+    config.counter_values_length = LGN_MIB;
+    struct stage *stage = stage_start(state, &config);
+    const struct lgn_broadcast *responses = &lgn_client_cnc(stage->client)->responses;
+    const struct stage others = {.client = test_driver_connect(stage->driver)};
+    struct lgn_subscription *last = NULL;
+    for (int i = 0; i < SUBSCRIBERS; i++)
+        last = stage_subscribe(&others, "aeron:ipc");
+
+    for (int i = 1; i <= TRIES; i++) {
+        struct lgn_publication *publication = stage_publish_exclusive(stage, "aeron:ipc");
+        while (lgn_offer(publication, "first", 5) < 0)
+            assert_ok(lgn_publication_wait(publication, TEST_TIMEOUT_NS));
+        const int64_t told = lgn_acquire(&responses->trailer->tail);
+        assert_eventually(stage_image_count(last) == i);
+        assert_int_equal(lgn_acquire(&responses->trailer->tail), told);
     }
     lgn_disconnect(others.client);
 }
@@ -317,6 +341,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         stage_test(ipc_carries_a_stream_to_its_end),
         stage_test_configured(every_earlier_subscriber_gets_the_first_message),
+        stage_test_configured(no_message_is_accepted_before_every_subscriber_is_told),
         stage_test(udp_carries_a_stream_to_its_end),
         stage_test_dedicated(udp_carries_a_stream_to_its_end),
         stage_test_configured(udp_loses_nothing_on_a_lossy_network),
