@@ -35,6 +35,8 @@ static void let_go_of_image(struct lgn_recording_session *recording)
 static void destroy(struct lgn_recording_session *recording)
 {
     struct lgn_archive_server *server = recording->server;
+    /* First, so that whoever sees its counters go finds the count right. */
+    lgn_meters_change(&server->meters, LGN_METER_RECORDINGS, -1);
     let_go_of_image(recording);
     lgn_task_rest(&server->tasks, &recording->task);
     lgn_counter_close(recording->feed.durable_counter);
@@ -45,7 +47,6 @@ static void destroy(struct lgn_recording_session *recording)
         lgn_activity_release(server, recording->activity);
     }
     server->recording_places--;
-    lgn_meters_change(&server->meters, LGN_METER_RECORDINGS, -1);
     free(recording);
 }
 
