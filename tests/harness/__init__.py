@@ -3,7 +3,7 @@
 from harness.ports import free_port, udp_channel
 from harness.process import Process, Processes
 from harness.server import BUILD_DIR, LONGERON, REPOSITORY, Server, longeron
-from harness.waiting import TIMEOUT, wait_for
+from harness.waiting import TIMEOUT, is_ready, wait_for
 
 __all__ = [
     "BUILD_DIR",
@@ -14,6 +14,7 @@ __all__ = [
     "Processes",
     "Server",
     "free_port",
+    "is_ready",
     "longeron",
     "udp_channel",
     "wait_for",

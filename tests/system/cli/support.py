@@ -7,7 +7,7 @@ import select
 import signal
 import struct
 
-from harness import Process, Processes, Server, wait_for
+from harness import Process, Processes, Server, is_ready, wait_for
 
 IPC = "aeron:ipc"
 BINARY = ("--format", "binary")
@@ -55,7 +55,7 @@ def interrupt_with_a_full_pipe(
     with open(reading, "rb") as pipe:
         with open(writing, "wb") as inlet:
             process = processes.start(command, stdout=inlet)
-            wait_for(lambda: not select.select([], [inlet], [], 0)[1], "a full pipe")
+            wait_for(lambda: not is_ready(inlet, select.POLLOUT), "a full pipe")
         process.signal(signal.SIGINT)
         process.wait(status=None)
         return process, pipe.read()
@@ -73,7 +73,7 @@ class Terminal:
         self.device = device  # Held open, so that reading never fails.
 
     def read(self) -> str:
-        while select.select([self.keyboard], [], [], 0)[0]:
+        while is_ready(self.keyboard, select.POLLIN):
             self.screen += os.read(self.keyboard, 65536).decode(errors="replace")
         return self.screen
 

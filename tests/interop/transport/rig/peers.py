@@ -12,7 +12,7 @@ from collections import Counter
 from pathlib import Path
 from types import SimpleNamespace
 
-from harness import BUILD_DIR, TIMEOUT, stock, wait_for
+from harness import BUILD_DIR, TIMEOUT, is_ready, stock, wait_for
 
 SOURCES = Path(__file__).parents[1] / "peer"
 LONGEST_MESSAGE = 4000  # Three fragments at the default MTU.
@@ -35,7 +35,7 @@ class Peer:
     def ask(self, *words):
         self.process.write(" ".join(map(str, words)) + "\n")
         replies = self.process.popen.stdout
-        if not select.select([replies], [], [], TIMEOUT)[0]:
+        if not is_ready(replies, select.POLLIN, TIMEOUT):
             self.process.kill()  # Its late reply would answer the next command.
         line = replies.readline()
         assert line, f"no reply to {words}:\n{self.process}"
