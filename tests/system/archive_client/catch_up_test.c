@@ -262,10 +262,11 @@ static void a_session_that_was_recorded_twice_is_delivered_once(void **state)
     site->signal_count = 0;
     assert_ok(lgn_archive_start_recording(site->archive, "aeron:ipc", stream, NULL, &subscription));
     const struct source source = record("aeron:ipc", stream);
-    const int64_t other =
-        source.id +
-        (site_take_signal(site, LGN_SIGNAL_START, -1, -1).subscription_id == subscription ? -1 : 1);
-    assert_eventually(site_position(site, other, LGN_POSITION_RECORDED) == 0);
+    struct lgn_signal start; /* Either recording may start first. */
+    do
+        start = site_take_signal(site, LGN_SIGNAL_START, -1, -1);
+    while (start.subscription_id != subscription);
+    const int64_t other = start.recording_id;
     const int64_t end = add(&source, 5);
     assert_eventually(site_position(site, other, LGN_POSITION_RECORDED) == end);
     assert_ok(lgn_archive_stop_recording(site->archive, lgn_min(other, source.id)));
