@@ -106,7 +106,10 @@ static int run(const struct lgn_cli_arguments *arguments)
     lgn_cli_output_init(&output, format);
     int rc = has_past ? lgn_cli_print_history(&link, &wanted, &output)
                       : print_live(&link, &wanted.stream, &output, wanted.count);
-    if (rc == 0 && wanted.count != INT64_MAX && output.count < wanted.count)
+    const bool is_endless = wanted.count == INT64_MAX;
+    if (is_endless && rc == LGN_CLI_INTERRUPTED)
+        rc = 0;
+    else if (!is_endless && rc == 0 && output.count < wanted.count)
         rc = LGN_CLI_INTERRUPTED;
     return lgn_cli_disconnect(&link, rc);
 }

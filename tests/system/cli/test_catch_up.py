@@ -80,7 +80,7 @@ def test_ctrl_c_with_a_stalled_reader_still_resumes_exactly(processes, shared, s
     record(shared, stream, lines)
     sub = ["sub", IPC, stream, "--cursor", scratch / "cursor"]
     stalled, written = interrupt_with_a_full_pipe(processes, shared.command(*sub))
-    assert (stalled.returncode, stalled.stderr) == (-signal.SIGINT, "")
+    assert (stalled.returncode, stalled.stderr) == (0, "")
 
     resumed = shared.spawn(*sub)
     resumed.wait_for_output("^end$")

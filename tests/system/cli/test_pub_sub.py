@@ -95,13 +95,14 @@ def test_sub_ends_quietly_when_its_reader_does(shared, stream, lines):
     assert reader.stderr == ""
 
 
-def test_ctrl_c_ends_a_sub_whose_reader_has_stalled(shared, stream):
-    reader = shared.spawn("sub", IPC, stream, stdout=subprocess.PIPE)
+@pytest.mark.parametrize(("flags", "status"), [([], 0), (["--count", 2], -signal.SIGINT)])
+def test_ctrl_c_ends_a_sub_whose_reader_has_stalled(shared, stream, flags, status):
+    reader = shared.spawn("sub", IPC, stream, *flags, stdout=subprocess.PIPE)
     more_than_a_pipe_holds = "x" * 400_000
     writer = shared.spawn("pub", "aeron:ipc?term-length=4m", stream, input=more_than_a_pipe_holds)
     assert reader.popen.stdout.read(1)
     reader.signal(signal.SIGINT)
-    reader.wait(-signal.SIGINT)
+    reader.wait(status)
     reader.popen.stdout.close()
     writer.kill()
 
