@@ -106,7 +106,10 @@ class Process:
         return self.popen.returncode
 
     def signal(self, number: int) -> None:
+        """After SIGSTOP it waits for the stop, since threads run on until one takes the signal."""
         self.popen.send_signal(number)
+        if number == signal.SIGSTOP and self.running:
+            os.waitid(os.P_PID, self.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
 
     def stop(self, status: int | None = None, timeout: float = TIMEOUT) -> int:
         """SIGTERM, then as `wait`."""
