@@ -146,7 +146,7 @@ static int add_channels(struct lgn_archive_server *server)
     if (rc < 0 || (rc = await(server, request)) < 0)
         return lgn_fail(rc, "cannot listen on aeron.archive.local.control.channel: %s",
                         lgn_errmsg());
-    if (config->control_enabled &&
+    if (lgn_archive_udp_channel(config) &&
         ((rc = lgn_listener_add(server, LGN_CONTROL_NETWORK, &request)) < 0 ||
          (rc = await(server, request)) < 0))
         return lgn_fail(rc, "cannot listen on aeron.archive.control.channel: %s", lgn_errmsg());

@@ -24,7 +24,6 @@ void lgn_archive_config_init(struct lgn_archive_config *config)
         .io_uring = true,
 
         .control_enabled = true,
-        .control_channel = "aeron:udp?endpoint=localhost:8010",
         .control_stream_id = 10,
         .local_control_channel = "aeron:ipc?term-length=64k",
         .local_control_stream_id = 10,
@@ -149,8 +148,7 @@ static int check_channels(const struct lgn_archive_config *c)
         const char *prefix; /* That it must have. */
         bool required;
     } channels[] = {
-        {"control.channel", c->control_enabled ? c->control_channel : NULL, "aeron:udp",
-         c->control_enabled},
+        {"control.channel", lgn_archive_udp_channel(c), "aeron:udp", false},
         {"local.control.channel", c->local_control_channel, "aeron:ipc", true},
         {"recording.events.channel", c->events_channel, "aeron:", c->events_enabled},
         {"replication.channel", c->replication_channel, "aeron:", false},

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 struct lgn_archive_config {
@@ -36,7 +37,7 @@ struct lgn_archive_config {
     /* Control. */
     bool control_enabled;              /* control.channel.enabled */
     bool control_sparse;               /* control.term.buffer.sparse */
-    const char *control_channel;       /* control.channel */
+    const char *control_channel;       /* control.channel. Unset: no requests over UDP. */
     int64_t control_stream_id;         /* control.stream.id */
     const char *local_control_channel; /* local.control.channel */
     int64_t local_control_stream_id;   /* local.control.stream.id */
@@ -90,4 +91,11 @@ int lgn_archive_config_check(const struct lgn_archive_config *config);
 static inline bool lgn_is_set(const char *setting)
 {
     return setting && setting[0] != '\0';
+}
+
+/* Where the archive listens over UDP, or NULL if it does not. */
+static inline const char *lgn_archive_udp_channel(const struct lgn_archive_config *config)
+{
+    return config->control_enabled && lgn_is_set(config->control_channel) ? config->control_channel
+                                                                          : NULL;
 }

@@ -143,11 +143,15 @@ static int fail_timed_out(const struct connecting *connecting)
                         "the media driver did not open the channels to the archive within %g s; "
                         "check that it is not stalled",
                         seconds);
-    if (archive->session_id == -1 && !lgn_publication_is_connected(archive->requests))
-        return lgn_fail(-ECONNREFUSED,
-                        "no archive listens on %s, stream %d; start one with `longeron serve`, or "
-                        "check its address",
-                        archive->control_channel, archive->options.control_stream_id);
+    if (archive->session_id == -1 && !lgn_publication_is_connected(archive->requests)) {
+        const bool is_udp = strncmp(archive->control_channel, "aeron:udp", 9) == 0;
+        return lgn_fail(-ECONNREFUSED, "no archive listens on %s, stream %d; %s",
+                        archive->control_channel, archive->options.control_stream_id,
+                        is_udp ? "check the address, and that its server was started with "
+                                 "--control-channel (aeron.archive.control.channel), without "
+                                 "which it takes no requests over UDP"
+                               : "start one with `longeron serve`, or check its address");
+    }
     return lgn_fail(-ETIMEDOUT,
                     "the archive at %s did not answer within %g s; check that it runs and can "
                     "send to %s",

@@ -272,9 +272,9 @@ static void describe_archive(const struct lgn_server *server, char *text, size_t
     if (lgn_path_absolute(dir, config->dir) < 0)
         lgn_format(dir, sizeof dir, "%s", config->dir);
     const char *by_level = config->file_sync_level > 0 ? "always" : "interval";
+    const char *udp = lgn_archive_udp_channel(config);
     lgn_format(text, capacity, ", archive in %s (sync %s), control on %s", dir,
-               config->sync ? config->sync : by_level,
-               config->control_enabled ? config->control_channel : config->local_control_channel);
+               config->sync ? config->sync : by_level, udp ? udp : config->local_control_channel);
 }
 
 void lgn_server_announce(const struct lgn_server *server)

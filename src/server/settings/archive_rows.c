@@ -58,10 +58,10 @@ static const struct lgn_setting retention[] = {
 
 static const struct lgn_setting control[] = {
     ROW("control-channel", "aeron.archive.control.channel", TEXT, archive.control_channel,
-        "Where the archive listens for requests over UDP.", .placeholder = "CHANNEL",
-        .common = true),
+        "Listen for requests over UDP too, such as on aeron:udp?endpoint=HOST:8010.",
+        .placeholder = "CHANNEL", .common = true),
     ROW("control-enabled", "aeron.archive.control.channel.enabled", BOOL, archive.control_enabled,
-        "Listen there. The local control channel is always on."),
+        "Listen there, if it is set. The local control channel is always on."),
     ROW("control-stream", "aeron.archive.control.stream.id", NUMBER, archive.control_stream_id,
         "Its stream id."),
     ROW("local-control-channel", "aeron.archive.local.control.channel", TEXT,

@@ -139,6 +139,29 @@ def test_an_unknown_authenticator_stops_the_start(processes, shm):
     assert "com.example.Kerberos" in result.stderr
 
 
+def internet_sockets(pid):
+    """The lines of the kernel's TCP and UDP tables that the process holds."""
+    held = {os.readlink(link) for link in Path(f"/proc/{pid}/fd").iterdir()}
+    tables = [Path(f"/proc/{pid}/net/{name}") for name in ("udp", "udp6", "tcp", "tcp6")]
+    lines = [line for table in tables if table.exists() for line in table.read_text().splitlines()]
+    return [line for line in lines if f"socket:[{line.split()[9]}]" in held]
+
+
+def test_no_port_is_open_unless_a_control_channel_is_set(serve):
+    listening, default = serve(), serve(settings={"aeron.archive.control.channel": None})
+    assert len(internet_sockets(listening.process.pid)) == 1
+    assert internet_sockets(default.process.pid) == []
+    assert "control on aeron:ipc" in default.process.stderr
+    assert default.json("list") == []
+
+
+@pytest.mark.parametrize("command", [["list", "--archive"], ["replicate", 0, "--source"]])
+def test_asking_a_server_that_does_not_listen_names_the_setting(serve, command):
+    server = serve(settings={"aeron.archive.control.channel": None})
+    result = server.run(*command, server.control_endpoint, "--timeout", "1s", status=1)
+    assert "--control-channel (aeron.archive.control.channel)" in result.stderr
+
+
 def test_listening_beyond_loopback_without_authentication_warns(serve):
     isolated = ["unshare", "--user", "--map-root-user", "--net"]
     if os.system(" ".join([*isolated, "true"])) != 0:
