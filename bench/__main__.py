@@ -63,6 +63,11 @@ def _share(row: Row, ours: Sequence[Figures], limits: Figures) -> str:
     return f"{_median(ours, 'MB/s') / limits[row.limit]:.0%}"
 
 
+def _times_better(ours: Sequence[Figures], theirs: Sequence[Figures], name: str) -> float:
+    ratio = _median(ours, name) / _median(theirs, name)
+    return ratio if name in HIGHER_IS_BETTER else 1 / ratio
+
+
 def _compare(row: Row, rounds: int, disk: Path, limits: Figures) -> dict[str, float]:
     """The first round tries each of stock's tunings, and the later ones use the best."""
     ours = [_measure(row, LONGERON, disk)]
@@ -76,12 +81,24 @@ def _compare(row: Row, rounds: int, disk: Path, limits: Figures) -> dict[str, fl
 
     ratios = {}
     for name in row.figures:
-        ratio = _median(ours, name) / _median(theirs, name)
-        ratios[f"{row.name}, {name}"] = better = ratio if name in HIGHER_IS_BETTER else 1 / ratio
+        ratios[f"{row.name}, {name}"] = better = _times_better(ours, theirs, name)
         share = _share(row, ours, limits) if name == row.figures[0] else ""
         figures = _spread(ours, name), _spread(theirs, name)
         _print_cells(row.name, name, *figures, best, f"{better:.2f}×", share)
     return ratios
+
+
+def _compare_builds(row: Row, rounds: int, disk: Path, other: Path) -> None:
+    """Each build goes first in every other round, so that neither gains by its place."""
+    turns: list[tuple[Path, list[Figures]]] = [(BUILD_DIR, []), (other, [])]
+    (_, ours), (_, theirs) = turns
+    for _ in range(rounds):
+        for build, runs in turns:
+            runs.append(_shown(f"{row.name}, {build}", measure(row, LONGERON, disk, build)))
+        turns.reverse()
+    for name in row.figures:
+        better = _times_better(ours, theirs, name)
+        _print_cells(row.name, name, _spread(ours, name), _spread(theirs, name), f"{better:.2f}×")
 
 
 def _study(study: Study, rounds: int, disk: Path) -> None:
@@ -102,6 +119,11 @@ def _run_rows(rows: Sequence[Row], options: argparse.Namespace) -> None:
             for _ in range(options.rounds):
                 _measure(row, LONGERON, options.disk)
         return
+    if options.against:
+        _print_heading("Row", "Unit", "This build", "The other", "Times better")
+        for row in rows:
+            _compare_builds(row, options.rounds, options.disk, options.against.resolve())
+        return
     limits = _shown("the machine", _limits(options.disk)) if any(r.limit for r in rows) else {}
     _print_heading("Row", "Unit", "Longeron", "Stock", "Stock's tuning", "Times better", "Of limit")
     ratios: dict[str, float] = {}
@@ -118,6 +140,7 @@ def main() -> None:
     parser.add_argument("--disk", type=Path, default=BUILD_DIR, help="where recordings go")
     parser.add_argument("--chart", type=Path, help="draw the rows' ratios in this SVG file")
     parser.add_argument("--alone", action="store_true", help="leave stock out, for profiling")
+    parser.add_argument("--against", type=Path, help="another build directory, in stock's place")
     options = parser.parse_args()
 
     def is_wanted(name: str) -> bool:

@@ -14,7 +14,7 @@ from bench.rig import (
     memory_mb,
 )
 from bench.rows import CPU, MEMORY, START, TUNINGS, Row
-from harness import Process, stock, udp_channel
+from harness import BUILD_DIR, Process, stock, udp_channel
 
 LONGERON = "longeron"  # Beside the names of stock's tunings.
 
@@ -75,8 +75,8 @@ def _between_hosts(rig: Rig, row: Row, contender: str) -> Figures:
     return figures_of(rig.processes.start(command))
 
 
-def measure(row: Row, contender: str, disk: Path) -> Figures:
-    with fresh_rig(disk) as rig:
+def measure(row: Row, contender: str, disk: Path, build: Path = BUILD_DIR) -> Figures:
+    with fresh_rig(disk, build) as rig:
         if row.far_end:
             return _between_hosts(rig, row, contender)
         server = rig.serve(contender == LONGERON, _settings(row, contender))

@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from harness import BUILD_DIR, TIMEOUT, Process, Processes, longeron, stock, udp_channel
+from harness import BUILD_DIR, TIMEOUT, Process, Processes, stock, udp_channel
 
 Settings = Mapping[str, object]
 Figures = dict[str, float]
@@ -19,8 +19,9 @@ _CLIENT_TIMEOUT = 300
 
 
 class Rig:
-    def __init__(self, processes: Processes, memory: Path):
+    def __init__(self, processes: Processes, memory: Path, build: Path):
         self.processes = processes
+        self.build = build
         self.aeron = memory / "aeron"
         self.far_aeron = memory / "far"
         self.archive = processes.directory / "archive"
@@ -36,7 +37,7 @@ class Rig:
             **settings,
         }
         command: Sequence[object] = (
-            longeron("serve", *stock.define(properties))
+            [self.build / "longeron", "serve", *stock.define(properties)]
             if is_ours
             else stock.java(stock.ARCHIVING_MEDIA_DRIVER, properties=properties, jvm=())
         )
@@ -54,14 +55,14 @@ class Rig:
     def serve_far(self, is_ours: bool, settings: Settings, prefix: Sequence[object]) -> None:
         properties = {"aeron.dir": self.far_aeron, **settings}
         command: Sequence[object] = (
-            longeron("serve", "--only", "driver", *stock.define(properties))
+            [self.build / "longeron", "serve", "--only", "driver", *stock.define(properties)]
             if is_ours
             else stock.java(stock.MEDIA_DRIVER, properties=properties, jvm=())
         )
         stock.wait_for_driver(self.processes.start([*prefix, *command]), self.far_aeron)
 
     def our_client(self, workload: str, channel: str, amount: int = 0) -> list[object]:
-        program = BUILD_DIR / "bench_client"
+        program = self.build / "bench_client"
         places = f"AERON_DIR={self.aeron}", f"AERON_ARCHIVE_DIR={self.archive}"
         return ["env", *places, program, workload, channel, amount]
 
@@ -88,14 +89,14 @@ def can_make_hosts() -> bool:
 
 
 @contextlib.contextmanager
-def fresh_rig(disk: Path) -> Iterator[Rig]:
+def fresh_rig(disk: Path, build: Path = BUILD_DIR) -> Iterator[Rig]:
     os.sync()  # An earlier run's writing back must not be charged to this one.
     with (
         tempfile.TemporaryDirectory(dir="/dev/shm", prefix="longeron-bench-") as memory,
         tempfile.TemporaryDirectory(dir=disk, prefix="longeron-bench-") as scratch,
         Processes(Path(scratch)) as processes,
     ):
-        yield Rig(processes, Path(memory))
+        yield Rig(processes, Path(memory), build)
 
 
 def figures_of(client: Process) -> Figures:
