@@ -246,6 +246,22 @@ int lgn_cli_moment(const char *what, const char *text, int64_t *epoch_ms)
     return 0;
 }
 
+int lgn_cli_time_range(const struct lgn_cli_arguments *arguments, int64_t *since_epoch_ms,
+                       int64_t *until_epoch_ms)
+{
+    const char *since = lgn_cli_option(arguments, "since");
+    const char *until = lgn_cli_option(arguments, "until");
+    const int rc = lgn_cli_moment("--since", since, since_epoch_ms);
+    if (rc < 0 || !until)
+        return rc;
+    if (lgn_parse_end_time(until, since, lgn_epoch_ns() / LGN_MS, until_epoch_ms) < 0)
+        return lgn_fail(LGN_CLI_USAGE, "--until: %s", lgn_errmsg());
+    *until_epoch_ms = lgn_max(*until_epoch_ms, 1);
+    if (since && *until_epoch_ms < *since_epoch_ms)
+        return lgn_fail(LGN_CLI_USAGE, "--until is earlier than --since; swap them");
+    return 0;
+}
+
 int lgn_cli_duration(const struct lgn_cli_arguments *arguments, const char *name, const char *least,
                      const char *most, int64_t *ns)
 {

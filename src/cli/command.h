@@ -71,6 +71,9 @@ const char *lgn_cli_archive_dir(const struct lgn_cli_arguments *arguments);
 /* Each fails with LGN_CLI_USAGE, naming the value as `what`. NULL text leaves `*value` alone. */
 int lgn_cli_number(const char *what, const char *text, int64_t *value);    /* 0 or more. */
 int lgn_cli_moment(const char *what, const char *text, int64_t *epoch_ms); /* 1 or more. */
+/* --since and --until, likewise. */
+int lgn_cli_time_range(const struct lgn_cli_arguments *arguments, int64_t *since_epoch_ms,
+                       int64_t *until_epoch_ms);
 int lgn_cli_stream_id(const char *text, int32_t *stream_id);
 
 /* Likewise, for the option `name`. The bounds are durations too, and `most` may be NULL. */

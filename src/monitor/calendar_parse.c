@@ -120,7 +120,7 @@ static bool read_age(const char *at, int64_t *age_ms)
 struct moment {
     struct tm fields;
     int64_t fraction_ms;
-    bool has_zone;
+    bool has_day, has_zone;
     int zone_seconds;
 };
 
@@ -184,6 +184,13 @@ static void take_zone(const char **at, struct moment *moment)
     *at = next;
 }
 
+static void copy_day(struct moment *moment, const struct tm *day)
+{
+    moment->fields.tm_year = day->tm_year;
+    moment->fields.tm_mon = day->tm_mon;
+    moment->fields.tm_mday = day->tm_mday;
+}
+
 /* Today is the date in the zone that was typed, if one was. */
 static void set_day(struct moment *moment, int64_t now_epoch_ms, int days_ago)
 {
@@ -193,9 +200,7 @@ static void set_day(struct moment *moment, int64_t now_epoch_ms, int days_ago)
     (moment->has_zone ? gmtime_r : localtime_r)(&now, &day);
     day.tm_mday -= days_ago;
     timegm(&day);
-    moment->fields.tm_year = day.tm_year;
-    moment->fields.tm_mon = day.tm_mon;
-    moment->fields.tm_mday = day.tm_mday;
+    copy_day(moment, &day);
 }
 
 static bool read_moment(const char *at, int64_t now_epoch_ms, struct moment *moment)
@@ -203,8 +208,8 @@ static bool read_moment(const char *at, int64_t now_epoch_ms, struct moment *mom
     *moment = (struct moment){0};
     const bool has_date = take_date(&at, &moment->fields);
     const bool is_yesterday = !has_date && take_word(&at, "yesterday");
-    const bool has_day = has_date || is_yesterday || take_word(&at, "today");
-    const bool needs_clock = !has_day || (has_date && take_char(&at, "Tt"));
+    moment->has_day = has_date || is_yesterday || take_word(&at, "today");
+    const bool needs_clock = !moment->has_day || (has_date && take_char(&at, "Tt"));
     skip_spaces(&at);
     if (!take_clock(&at, has_date, moment) && needs_clock)
         return false;
@@ -265,6 +270,19 @@ static int fail_unreadable(const char *text)
                     text);
 }
 
+static int resolve(const char *text, const struct moment *moment, int64_t *epoch_ms)
+{
+    struct tm normal = moment->fields;
+    time_t seconds = timegm(&normal);
+    if (!is_same(&normal, &moment->fields))
+        return lgn_fail(-EINVAL, "\"%s\" is not on the calendar or the clock; check its numbers",
+                        text);
+    if (!moment->has_zone && from_local(text, &moment->fields, &seconds) < 0)
+        return -EINVAL;
+    *epoch_ms = (seconds - moment->zone_seconds) * SECOND_MS + moment->fraction_ms;
+    return 0;
+}
+
 int lgn_parse_time(const char *text, int64_t now_epoch_ms, int64_t *epoch_ms)
 {
     skip_spaces(&text);
@@ -275,16 +293,30 @@ int lgn_parse_time(const char *text, int64_t now_epoch_ms, int64_t *epoch_ms)
         return 0;
     }
     struct moment moment;
-    if (!read_moment(text, now_epoch_ms, &moment))
-        return fail_unreadable(text);
+    return read_moment(text, now_epoch_ms, &moment) ? resolve(text, &moment, epoch_ms)
+                                                    : fail_unreadable(text);
+}
 
-    struct tm normal = moment.fields;
-    time_t seconds = timegm(&normal);
-    if (!is_same(&normal, &moment.fields))
-        return lgn_fail(-EINVAL, "\"%s\" is not on the calendar or the clock; check its numbers",
-                        text);
-    if (!moment.has_zone && from_local(text, &moment.fields, &seconds) < 0)
+int lgn_parse_end_time(const char *text, const char *start, int64_t now_epoch_ms, int64_t *epoch_ms)
+{
+    skip_spaces(&text);
+    struct moment end, begin;
+    if (!start || !read_moment(text, now_epoch_ms, &end) || end.has_day)
+        return lgn_parse_time(text, now_epoch_ms, epoch_ms);
+    skip_spaces(&start);
+    int64_t start_ms = 0;
+    if (lgn_parse_time(start, now_epoch_ms, &start_ms) < 0)
         return -EINVAL;
-    *epoch_ms = (seconds - moment.zone_seconds) * SECOND_MS + moment.fraction_ms;
-    return 0;
+    /* The day as it was typed, whatever its zone. An age names none, so it is where that falls. */
+    if (read_moment(start, now_epoch_ms, &begin))
+        copy_day(&end, &begin.fields);
+    else
+        set_day(&end, lgn_max(start_ms, 0), 0);
+    const int rc = resolve(text, &end, epoch_ms);
+    if (rc < 0 || *epoch_ms >= start_ms)
+        return rc;
+    return lgn_fail(-EINVAL,
+                    "\"%s\" is taken on the day of \"%s\", and is earlier than that; to end on "
+                    "a later day, name it, as in \"today %s\"",
+                    text, start, text);
 }

@@ -90,10 +90,7 @@ static int read_order(const struct lgn_cli_arguments *arguments, struct order *o
     if (lgn_cli_number("the recording id", arguments->operands[0], &order->id) < 0 ||
         lgn_cli_number("--from", lgn_cli_option(arguments, "from"), &order->from) < 0 ||
         lgn_cli_number("--last", lgn_cli_option(arguments, "last"), &order->last) < 0 ||
-        lgn_cli_moment("--since", lgn_cli_option(arguments, "since"), &options->since_epoch_ms) <
-            0 ||
-        lgn_cli_moment("--until", lgn_cli_option(arguments, "until"), &options->until_epoch_ms) <
-            0 ||
+        lgn_cli_time_range(arguments, &options->since_epoch_ms, &options->until_epoch_ms) < 0 ||
         read_speed(lgn_cli_option(arguments, "speed"), &options->speed) < 0 ||
         lgn_cli_format(arguments, LGN_FORMAT_JSON, &order->format) < 0 ||
         (to && lgn_cli_stream(to, lgn_cli_second_value(arguments, "to"), &order->target) < 0))
@@ -103,8 +100,6 @@ static int read_order(const struct lgn_cli_arguments *arguments, struct order *o
         return lgn_fail(LGN_CLI_USAGE, "--to prints nothing, so --format does not go with it");
     if (options->until_epoch_ms && follows)
         return lgn_fail(LGN_CLI_USAGE, "give --until or --follow, not both");
-    if (options->until_epoch_ms && options->until_epoch_ms < options->since_epoch_ms)
-        return lgn_fail(LGN_CLI_USAGE, "--until is earlier than --since; swap them");
     return 0;
 }
 
@@ -143,7 +138,8 @@ const struct lgn_cli_command lgn_replay_command = {
             {"from", "POSITION",
              "Start here. A message's position in the json format is where the next one starts."},
             {"since", "TIME", "Only what arrived then or later."},
-            {"until", "TIME", "Only what arrived then or earlier."},
+            {"until", "TIME",
+             "Only what arrived then or earlier. A bare time of day is on the day of --since."},
             {"last", "N", "Only the last N messages of the range."},
             {"follow", NULL, "Go on as an active recording grows, until it stops."},
             {"speed", "FACTOR",

@@ -69,6 +69,13 @@ def test_ranges_of_time_and_count(processes, source, bursts):
     assert replay("--from", 25 * 64, "--since", second) == numbered_lines(5, first=25)
 
 
+def test_a_bare_until_is_on_the_day_of_since(processes, source, bursts):
+    replay = longeron("replay", bursts.id, *source, "--since")
+    assert processes.run([*replay, "2020-01-31 09:30", "--until", "23:59:59.999"]).stdout == ""
+    refused = processes.run([*replay, "yesterday 22:00", "--until", "02:00"], status=2)
+    assert '"today 02:00"' in refused.stderr
+
+
 def test_last_counts_whole_messages(processes, shared, source, stream):
     messages = random_messages(300, 20_000)
     recording = record(shared, stream, framed(messages), *BINARY)

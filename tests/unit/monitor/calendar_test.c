@@ -64,6 +64,35 @@ static void a_bare_time_is_today_s(void **state)
     assert_means("Yesterday 9:30Z", "2026-06-30T09:30:00.000Z");
 }
 
+static void assert_ends(const char *start, const char *text, const char *expected)
+{
+    int64_t epoch_ms;
+    char shown[LGN_TIME_TEXT_MAX];
+    assert_ok(lgn_parse_end_time(text, start, NOW_MS, &epoch_ms));
+    assert_string_equal(lgn_format_time(epoch_ms, shown), expected);
+}
+
+static void a_bare_time_ends_a_range_on_the_day_that_it_began(void **state)
+{
+    assert_ends("yesterday 09:30", "16:00", "2026-06-29T20:00:00.000Z");
+    assert_ends(" 2026-01-31", " 4pm", "2026-01-31T21:00:00.000Z");
+    assert_ends("2026-03-08 01:00", "16:00", "2026-03-08T20:00:00.000Z"); /* The clocks change. */
+    assert_ends("2026-01-31T02:00Z", "16:00", "2026-01-31T21:00:00.000Z");
+    assert_ends("2026-01-31 09:30", "16:00Z", "2026-01-31T16:00:00.000Z");
+    assert_ends("2d ago", "23:00", "2026-06-29T03:00:00.000Z");
+    assert_ends("2d ago", "23:00Z", "2026-06-29T23:00:00.000Z");
+
+    assert_ends(NULL, "16:00", "2026-06-30T20:00:00.000Z");
+    assert_ends("yesterday 09:30", "today 16:00", "2026-06-30T20:00:00.000Z");
+    assert_ends("yesterday 09:30", "10m", "2026-07-01T01:50:00.000Z");
+
+    int64_t epoch_ms;
+    assert_fails(lgn_parse_end_time("02:00", "yesterday 22:00", NOW_MS, &epoch_ms), -EINVAL,
+                 "\"today 02:00\"");
+    assert_fails(lgn_parse_end_time("01:30", "2026-11-01", NOW_MS, &epoch_ms), -EINVAL,
+                 "came twice");
+}
+
 static void an_age_counts_back_from_now(void **state)
 {
     assert_means("now", "2026-07-01T02:00:00.000Z");
@@ -96,6 +125,7 @@ int main(void)
         cmocka_unit_test(iso_8601_in_its_many_forms),
         cmocka_unit_test(no_zone_means_local_time_with_that_day_s_offset),
         cmocka_unit_test(a_bare_time_is_today_s),
+        cmocka_unit_test(a_bare_time_ends_a_range_on_the_day_that_it_began),
         cmocka_unit_test(an_age_counts_back_from_now),
         cmocka_unit_test(what_is_doubtful_is_refused_with_the_reason),
     };
