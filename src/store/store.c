@@ -148,6 +148,21 @@ static int64_t result_of(const struct lgn_change_request *request)
                                                                                         : -EIO;
 }
 
+void lgn_store_watch(struct lgn_store *store, void (*changed)(void *context, int64_t id),
+                     void *context)
+{
+    store->watcher = changed;
+    store->watcher_context = context;
+}
+
+static void tell_watcher(const struct lgn_store *store, const struct lgn_change *change)
+{
+    if (store->watcher && change->id >= 0)
+        store->watcher(store->watcher_context, change->id);
+    if (store->watcher && change->kind == LGN_CHANGE_MIGRATE)
+        store->watcher(store->watcher_context, change->destination_id);
+}
+
 static void on_batch_done(struct lgn_disk_op *op)
 {
     struct lgn_store *store = op->context;
@@ -158,6 +173,7 @@ static void on_batch_done(struct lgn_disk_op *op)
     store->is_running = false;
     while (request) {
         struct lgn_change_request *next = request->next;
+        tell_watcher(store, &request->change);
         if (request->change.done)
             request->change.done(request->change.context, &request->change, result_of(request));
         lgn_change_request_free(request);

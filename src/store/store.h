@@ -125,6 +125,11 @@ int lgn_store_submit(struct lgn_store *store, const struct lgn_change *change);
  * could lose its files, so it should wait. */
 bool lgn_store_is_changing(const struct lgn_store *store, int64_t id);
 
+/* Has lgn_store_poll() name each recording that a finished change concerned, whatever its result,
+ * once the catalog shows it and before the change's `done`. There is one watcher; NULL is none. */
+void lgn_store_watch(struct lgn_store *store, void (*changed)(void *context, int64_t id),
+                     void *context);
+
 /* Starts and finishes changes. Returns the amount of work done. */
 int lgn_store_poll(struct lgn_store *store);
 
