@@ -8,6 +8,12 @@
 /* The stop position; for an active recording, the end of its last intact frame at this moment. */
 int64_t lgn_store_find_end(const struct lgn_store *store, const struct lgn_catalog_entry *entry);
 
+/* Gives the id of the run that wrote the byte before `position`, which is at most the recording's
+ * end. While the id stays the same, so does that byte. It is 0 if no run is known: at the
+ * recording's first position, in what stock recorded, or without an index. */
+int lgn_store_run_at(const struct lgn_store *store, const struct lgn_catalog_entry *entry,
+                     int64_t position, uint64_t *run);
+
 /* Gets each verified data frame, with the entry's session id, and the position at which it starts.
  * Any result but 0 ends the scan. */
 typedef int lgn_scan_handler(void *context, const struct lgn_frame *frame, int64_t position);

@@ -5,7 +5,7 @@
 #include "store/format/segment.h"
 
 #define MAGIC "LGNINTNT"
-enum { VERSION = 1, RESERVED = 64 * 1024 };
+enum { VERSION = 2, RESERVED = 64 * 1024 };
 
 /* Its CRC covers the steps too. */
 struct header {
@@ -33,7 +33,7 @@ static int64_t read_file(struct lgn_disk *disk, int which, uint8_t **bytes)
         !lgn_record_is_intact(*bytes, (size_t)header.length) || header.sequence < 0 ||
         header.sequence > LGN_STORED_MAX || (header.sequence & 1) != which)
         return 0;
-    if (header.version != VERSION && header.length > (int64_t)sizeof header)
+    if ((header.version < 1 || header.version > VERSION) && header.length > (int64_t)sizeof header)
         return lgn_fail(-EPROTONOSUPPORT,
                         "%s/%s holds unfinished work of a later Longeron; start and stop that "
                         "release first",
@@ -53,13 +53,33 @@ static bool is_sane(const struct lgn_step *step)
            record->index.first >= -LGN_INDEX_SLOT_MAX && record->index.first <= LGN_INDEX_SLOT_MAX;
 }
 
+enum {
+    RECORD_HEAD = offsetof(struct lgn_step_record, last_block),
+    RECORD_V1 = RECORD_HEAD + sizeof(struct lgn_block_v1),
+};
+
+/* Version 1 differs in its block, and in the index that it writes. */
+static struct lgn_step_record decode_record(const uint8_t *bytes, bool is_version_1)
+{
+    struct lgn_step_record record;
+    memcpy(&record, bytes, is_version_1 ? RECORD_HEAD : sizeof record);
+    if (is_version_1) {
+        struct lgn_block_v1 old;
+        memcpy(&old, bytes + RECORD_HEAD, sizeof old);
+        record.last_block = lgn_block_from_v1(&old, 0);
+        record.actions |= LGN_STEP_INDEX_V1;
+    }
+    return record;
+}
+
 static int decode_steps(const uint8_t *bytes, struct lgn_list *steps)
 {
     const int64_t length = lgn_get_i64(bytes + offsetof(struct header, length));
-    struct lgn_step_record record;
-    for (int64_t at = sizeof(struct header); at + (int64_t)sizeof record <= length;) {
-        memcpy(&record, bytes + at, sizeof record);
-        at += (int64_t)sizeof record;
+    const bool is_version_1 = lgn_get_i32(bytes + offsetof(struct header, version)) == 1;
+    const int64_t record_size = is_version_1 ? RECORD_V1 : sizeof(struct lgn_step_record);
+    for (int64_t at = sizeof(struct header); at + record_size <= length;) {
+        const struct lgn_step_record record = decode_record(bytes + at, is_version_1);
+        at += record_size;
         if (record.size <= 0 || record.size > length - at)
             break;
         struct lgn_step *step = malloc(sizeof *step + (size_t)record.size);

@@ -60,7 +60,7 @@ void lgn_plan_keep_index(struct lgn_step *step, const struct lgn_index *index)
 {
     if (!lgn_index_is_usable(index))
         return;
-    step->record.actions |= LGN_STEP_WRITE_INDEX;
+    step->record.actions |= LGN_STEP_WRITE_INDEX | (index->is_version_1 ? LGN_STEP_INDEX_V1 : 0);
     if (index->state.count == LGN_INDEX_GROWING)
         step->record.actions |= LGN_STEP_HAS_WRITER;
     step->record.index = index->state;
@@ -92,23 +92,27 @@ static int shorten_block(struct lgn_step *step, const struct lgn_index *index, i
 /* An index cannot end below slot zero, so what a cut there keeps moves to unused slots. */
 static int move_to_end(struct lgn_step *step, struct lgn_index *index, int64_t slot)
 {
-    const struct lgn_index_copying kept = {index->state.first, slot, index->state.count, 0,
-                                           LGN_STORED_MAX};
+    const struct lgn_index_copying kept = {index->state.first, slot, index->state.count, 0};
     step->record.index.first = kept.slot;
     step->record.index.count = kept.slot + kept.to - kept.from;
     return lgn_index_copy(index, index, kept);
 }
 
 /* Seals what the writer had not. With no room for that, the frames still have their checksums. */
-static int seal_tail(struct lgn_step *step, struct lgn_index *index, int64_t seal_from)
+static int seal_tail(struct lgn_step *step, struct lgn_index *index, int64_t seal_from,
+                     uint64_t run_id)
 {
     int64_t *count = &step->record.index.count;
     struct lgn_block last = {0};
-    int rc = lgn_index_get(index, *count - 1, &last);
+    int64_t slot = *count - 1;
+    int rc = lgn_index_previous_valid(index, &slot, &last);
     if (rc < 0)
         return rc;
     const int64_t from = rc > 0 ? lgn_max(lgn_block_end(&last), seal_from) : seal_from;
-    rc = lgn_reseal_range(index, count, from, step->record.position, rc > 0 ? last.time_ms : 0);
+    if (rc == 0)
+        last = (struct lgn_block){0};
+    last.run_id = run_id;
+    rc = lgn_reseal_range(index, count, from, step->record.position, &last);
     return rc == -ENOSPC ? 0 : rc;
 }
 
@@ -120,11 +124,10 @@ static int stop_growing(const struct lgn_planning *planning, struct lgn_index *i
     if (count < 0)
         return (int)count;
     index->state = (struct lgn_index_state){.first = index->state.first, .count = count};
-    const int rc = planning->syncs.disabled
-                       ? 0
-                       : lgn_file_copy(&index->file, lgn_index_slot_offset(index->checkpoint.count),
-                                       lgn_index_slot_offset(count), &index->file,
-                                       lgn_index_slot_offset(index->checkpoint.count));
+    const int64_t from = lgn_index_slot_offset(index, index->checkpoint.count);
+    const int64_t to = lgn_index_slot_offset(index, count);
+    const int rc =
+        planning->syncs.disabled ? 0 : lgn_file_copy(&index->file, from, to, &index->file, from);
     return rc == -ENOSPC ? 0 : rc;
 }
 
@@ -132,6 +135,7 @@ int lgn_plan_end_index(struct lgn_planning *planning, struct lgn_change_request 
                        struct lgn_step *step, struct lgn_index *index, int64_t seal_from)
 {
     const bool was_growing = index->state.count == LGN_INDEX_GROWING;
+    const uint64_t run_id = index->state.run_id;
     int rc = was_growing ? stop_growing(planning, index) : 0;
     lgn_plan_keep_index(step, index);
     int64_t slot = 0;
@@ -143,7 +147,7 @@ int lgn_plan_end_index(struct lgn_planning *planning, struct lgn_change_request 
     if (rc >= 0)
         rc = shorten_block(step, index, slot);
     if (rc >= 0 && was_growing && !(step->record.actions & LGN_STEP_REPLACE_BLOCK))
-        rc = seal_tail(step, index, seal_from);
+        rc = seal_tail(step, index, seal_from, run_id);
     if (rc >= 0 && (was_growing || slot < 0))
         lgn_plan_sync_index(planning, request, index);
     lgn_index_close(index);

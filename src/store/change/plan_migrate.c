@@ -1,10 +1,11 @@
 /* Plans the move of one recording's segments, and their blocks, to either end of another. */
 #include <inttypes.h>
 
-#include "store/change/batch.h"
+#include "store/change/upgrade.h"
 
 struct migration {
     const struct lgn_catalog_entry *source, *target;
+    const struct lgn_catalog_slot *target_slot;
     bool is_in_front;
     int64_t join;
 };
@@ -58,24 +59,38 @@ static int check_files(struct lgn_disk *disk, const struct migration *migration,
     return 0;
 }
 
+/* The two clocks need not agree, so the join counts as a step: this is how many to add to the
+ * blocks from `after_slot` on, for them to follow those before `before_slot`. */
+static int steps_at_join(const struct lgn_index *before, int64_t before_slot,
+                         const struct lgn_index *after, int64_t after_slot, int64_t *steps)
+{
+    struct lgn_block last;
+    struct lgn_block first = {0}; /* A writer with no block yet counts from zero. */
+    before_slot--;
+    const int64_t count = lgn_index_count(after);
+    int rc = count < 0 ? (int)count : lgn_index_next_valid(after, &after_slot, count, &first);
+    const int64_t first_steps = rc > 0 ? first.time.steps : 0;
+    if (rc >= 0 && (rc = lgn_index_previous_valid(before, &before_slot, &last)) > 0)
+        *steps = (int64_t)last.time.steps + 1 - first_steps;
+    return rc;
+}
+
 static int move_blocks(const struct migration *migration, const struct lgn_index *source,
                        struct lgn_index *target, struct lgn_index_state *state)
 {
-    struct lgn_index_copying copy = {.to = source->state.count, .latest_ms = LGN_STORED_MAX};
+    struct lgn_index_copying copy = {.to = source->state.count};
     int rc = lgn_index_seek(source, migration->source->start_position, &copy.from);
     if (rc < 0 || (rc = lgn_index_seek(target, migration->join, &copy.slot)) < 0)
         return rc;
-    struct lgn_block neighbour;
-    if ((rc = lgn_index_get(target, copy.slot - !migration->is_in_front, &neighbour)) < 0)
-        return rc;
     if (migration->is_in_front) {
-        copy.latest_ms = rc > 0 ? neighbour.time_ms : copy.latest_ms;
+        rc = steps_at_join(source, copy.to, target, copy.slot, &copy.steps);
+        copy.steps = -copy.steps;
         state->first = copy.slot -= copy.to - copy.from;
     } else {
-        copy.earliest_ms = rc > 0 ? neighbour.time_ms + (neighbour.flags & LGN_BLOCK_UNTIMED) : 0;
+        rc = steps_at_join(target, copy.slot, source, copy.from, &copy.steps);
         state->count = copy.slot + copy.to - copy.from;
     }
-    return lgn_index_copy(source, target, copy);
+    return rc < 0 ? rc : lgn_index_copy(source, target, copy);
 }
 
 static int plan_indexes(struct lgn_planning *planning, struct lgn_change_request *request,
@@ -85,7 +100,7 @@ static int plan_indexes(struct lgn_planning *planning, struct lgn_change_request
     struct lgn_index target = {0};
     int rc = lgn_index_open(&source, planning->disk, migration->source, 0);
     if (rc >= 0)
-        rc = lgn_index_open(&target, planning->disk, migration->target, LGN_DISK_WRITABLE);
+        rc = lgn_index_open_upgraded(&target, planning, migration->target_slot, LGN_DISK_WRITABLE);
     if (rc >= 0) {
         lgn_plan_keep_index(request->steps[0], &target);
         lgn_plan_keep_index(request->steps[1], &source);
@@ -105,7 +120,8 @@ int lgn_plan_migrate(struct lgn_planning *planning, struct lgn_change_request *r
 {
     const struct lgn_catalog_slot *target_slot =
         lgn_catalog_find(planning->changer->catalog, request->change.destination_id);
-    struct migration migration = {.source = &slot->entry, .target = &target_slot->entry};
+    struct migration migration = {
+        .source = &slot->entry, .target = &target_slot->entry, .target_slot = target_slot};
     int rc = check_fit(&migration);
     if (rc < 0)
         return rc;

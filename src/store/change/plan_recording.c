@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/log.h"
-#include "store/change/batch.h"
+#include "store/change/upgrade.h"
 #include "store/write/internal.h"
 
 /* Takes the index's space now, while a full disk can still refuse the change cleanly. */
@@ -23,12 +23,13 @@ static int reserve_index(struct lgn_planning *planning, struct lgn_step *step)
 }
 
 static int plan_run(struct lgn_planning *planning, struct lgn_change_request *request,
-                    struct lgn_step *step, int64_t position, int64_t time_ms)
+                    struct lgn_step *step, int64_t position, const struct lgn_block *last)
 {
     struct lgn_changer *changer = planning->changer;
     const int rc = reserve_index(planning, step);
     if (rc < 0)
         return rc;
+    changer->next_run_id += changer->next_run_id == 0; /* That means no known run. */
     struct lgn_index_state *state = &step->record.index;
     *state = (struct lgn_index_state){.first = state->first,
                                       .count = LGN_INDEX_GROWING,
@@ -37,7 +38,7 @@ static int plan_run(struct lgn_planning *planning, struct lgn_change_request *re
                                       .run_id = changer->next_run_id++,
                                       .run_boot_id = planning->disk->boot_id,
                                       .run_checksum = (int32_t)changer->config.checksum};
-    struct lgn_writer *writer = lgn_writer_new(&changer->config, &step->entry, state, time_ms);
+    struct lgn_writer *writer = lgn_writer_new(&changer->config, &step->entry, state, last);
     request->change.writer = writer;
     request->change.position = position;
     if (!writer || !(writer->stop_request = malloc(sizeof(struct lgn_change_request))))
@@ -65,7 +66,8 @@ int lgn_plan_begin(struct lgn_planning *planning, struct lgn_change_request *req
     entry.stop_position = entry.stop_timestamp = LGN_STILL_ACTIVE;
     struct lgn_step *step = NULL;
     const int rc = plan_new_entry(planning, request, &entry, &step);
-    return rc < 0 ? rc : plan_run(planning, request, step, entry.start_position, 0);
+    return rc < 0 ? rc
+                  : plan_run(planning, request, step, entry.start_position, &(struct lgn_block){0});
 }
 
 int lgn_plan_create(struct lgn_planning *planning, struct lgn_change_request *request,
@@ -127,19 +129,20 @@ int lgn_plan_extend(struct lgn_planning *planning, struct lgn_change_request *re
     struct lgn_index index;
     int rc = check_extension(change, &slot->entry);
     if (rc < 0 || (rc = lgn_plan_step(planning, request, slot, &entry, &step)) < 0 ||
-        (rc = lgn_index_open(&index, planning->disk, &slot->entry, 0)) < 0)
+        (rc = lgn_index_open_upgraded(&index, planning, slot, 0)) < 0)
         return rc;
     lgn_plan_keep_index(step, &index);
     struct lgn_block last;
-    rc = lgn_index_get(&index, index.state.count - 1, &last);
+    int64_t last_slot = index.state.count - 1;
+    if ((rc = lgn_index_previous_valid(&index, &last_slot, &last)) <= 0)
+        last = (struct lgn_block){0};
     lgn_index_close(&index);
-    const int64_t time_ms = rc > 0 ? last.time_ms + (last.flags & LGN_BLOCK_UNTIMED) : 0;
 
     /* Stock can leave old frames there, which recovery would later take for new ones. */
     step->record.position = change->position;
     if (rc >= 0)
         rc = plan_clean_cut(planning, step);
-    return rc < 0 ? rc : plan_run(planning, request, step, change->position, time_ms);
+    return rc < 0 ? rc : plan_run(planning, request, step, change->position, &last);
 }
 
 /* What recovery found may be only in the page cache, and there it looks clean if a sync of it has

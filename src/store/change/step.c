@@ -93,21 +93,21 @@ static int write_index(struct work *work, struct lgn_step *step)
     const struct lgn_step_record *record = &step->record;
     const struct lgn_index_state *state = &record->index;
     const int64_t count = state->count == LGN_INDEX_GROWING ? state->run_slot : state->count;
-    struct lgn_file file;
-    int rc = lgn_file_open(&file, work->disk, lgn_index_name(step->entry.id).text, LGN_DISK_CREATE);
+    struct lgn_index index = {.is_version_1 = record->actions & LGN_STEP_INDEX_V1};
+    struct lgn_file *file = &index.file;
+    int rc = lgn_file_open(file, work->disk, lgn_index_name(step->entry.id).text, LGN_DISK_CREATE);
     if (rc >= 0 && !(record->actions & LGN_STEP_HAS_WRITER))
-        rc = lgn_file_resize(&file, lgn_index_slot_offset(count));
+        rc = lgn_file_resize(file, lgn_index_slot_offset(&index, count));
     if (rc >= 0 && record->actions & LGN_STEP_REPLACE_BLOCK && count > 0)
-        rc = lgn_file_write(&file, &record->last_block, sizeof record->last_block,
-                            lgn_index_slot_offset(count - 1));
+        rc = lgn_index_put(&index, count - 1, &record->last_block, 1);
     if (rc >= 0)
-        rc = lgn_index_write_summary(&file, state, step->image, record->size);
+        rc = lgn_index_write_summary(&index, state, step->image, record->size);
     if (rc >= 0 && record->actions & LGN_STEP_DELETE)
-        lgn_file_punch(&file, LGN_INDEX_BLOCKS_OFFSET,
-                       lgn_index_slot_offset(state->first) - LGN_INDEX_BLOCKS_OFFSET);
+        lgn_file_punch(file, LGN_INDEX_BLOCKS_OFFSET,
+                       lgn_index_slot_offset(&index, state->first) - LGN_INDEX_BLOCKS_OFFSET);
     if (rc >= 0)
-        lgn_sync_set_add(&work->syncs, &file, LGN_FOR_INDEX_SUMMARY, &step->outcome);
-    lgn_file_close(&file);
+        lgn_sync_set_add(&work->syncs, file, LGN_FOR_INDEX_SUMMARY, &step->outcome);
+    lgn_index_close(&index);
     return rc;
 }
 
@@ -133,6 +133,7 @@ static int apply_to_files(struct work *work, struct lgn_step *step)
         lgn_outcome_note(&step->trouble, lgn_disk_remove(work->disk, lgn_index_name(id).text));
         lgn_outcome_note(&step->trouble,
                          lgn_disk_remove(work->disk, lgn_index_earlier_name(id).text));
+        lgn_outcome_note(&step->trouble, lgn_disk_remove(work->disk, lgn_index_new_name(id).text));
     }
     return rc;
 }

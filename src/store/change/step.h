@@ -16,6 +16,7 @@ enum lgn_step_action {
     LGN_STEP_REPLACE_BLOCK = 16, /* The index's last, with `last_block`. */
     LGN_STEP_REMOVE_INDEX = 32,
     LGN_STEP_HAS_WRITER = 64,
+    LGN_STEP_INDEX_V1 = 128, /* The index is of version 1, and stays so. */
 };
 
 /* The three fields of an entry that share a sector, and so are never torn from each other. */
@@ -40,7 +41,7 @@ struct lgn_step_record {
     struct lgn_index_state index;
     struct lgn_block last_block;
 };
-static_assert(sizeof(struct lgn_step_record) == 176, "intent layout");
+static_assert(sizeof(struct lgn_step_record) == 200, "intent layout");
 
 struct lgn_step {
     struct lgn_step_record record;

@@ -181,7 +181,7 @@ static int survey_blocks(const struct lgn_index *index, struct survey *survey,
 {
     const struct lgn_catalog_entry *entry = &index->entry;
     int64_t position = entry->start_position;
-    int64_t time_ms = 0;
+    struct lgn_block before = {0};
     struct lgn_block blocks[LGN_SOURCE_BLOCKS];
     int64_t slot = index->state.first;
     int rc = 0;
@@ -194,18 +194,21 @@ static int survey_blocks(const struct lgn_index *index, struct survey *survey,
             if (!is_valid || block->position < position ||
                 lgn_block_end(block) > entry->stop_position)
                 continue;
+            if (before.run_id != block->run_id)
+                before.run_id = 0; /* Either run may have written what lies between. */
             if (rebuilt && (rc = lgn_reseal_range(rebuilt, &rebuilt->state.count, position,
-                                                  block->position, time_ms)) >= 0)
+                                                  block->position, &before)) >= 0)
                 rc = lgn_index_put(rebuilt, rebuilt->state.count++, block, 1);
             survey->sealed += block->length;
             position = lgn_block_end(block);
-            time_ms = block->time_ms;
+            before = *block;
         }
     }
     survey->damaged_slots += lgn_max(index->state.count - slot, 0);
+    before.run_id = 0;
     if (rc >= 0 && rebuilt)
         rc = lgn_reseal_range(rebuilt, &rebuilt->state.count, position, entry->stop_position,
-                              time_ms);
+                              &before);
     return rc;
 }
 
@@ -220,7 +223,7 @@ static int write_rebuilt(struct lgn_checker *checker, const struct lgn_catalog_s
     if (rc >= 0 && (rc = lgn_file_resize(&rebuilt.file, 0)) >= 0)
         rc = survey_blocks(index, &(struct survey){0}, &rebuilt);
     if (rc >= 0)
-        rc = lgn_index_write_summary(&rebuilt.file, &rebuilt.state, step->image, slot->size);
+        rc = lgn_index_write_summary(&rebuilt, &rebuilt.state, step->image, slot->size);
     if (rc >= 0)
         rc = lgn_file_sync(&rebuilt.file, LGN_FOR_SEALED_BLOCKS);
     lgn_index_close(&rebuilt);
@@ -232,7 +235,7 @@ static int rebuild_index(struct lgn_checker *checker, const struct lgn_catalog_s
                          const struct lgn_index *index)
 {
     const struct lgn_disk_name name = lgn_index_name(slot->entry.id);
-    const struct lgn_disk_name new_name = lgn_disk_name("%s.new", name.text);
+    const struct lgn_disk_name new_name = lgn_index_new_name(slot->entry.id);
     int64_t rc = write_rebuilt(checker, slot, index, new_name.text);
     if (rc >= 0)
         rc = lgn_set_aside_copy(checker->disk, name.text, 0, true);

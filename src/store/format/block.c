@@ -3,24 +3,21 @@
 bool lgn_block_is_valid(const struct lgn_block *block, const struct lgn_catalog_entry *entry)
 {
     return lgn_record_is_intact(block, sizeof *block) && block->position >= 0 &&
-           block->position <= LGN_STORED_MAX && block->time_ms >= 0 &&
-           block->time_ms <= LGN_STORED_MAX && block->length > 0 &&
+           block->position <= LGN_STORED_MAX && block->time.time_ns >= 0 && block->length > 0 &&
            (block->position | block->length) % LGN_FRAME_HEADER == 0 &&
            block->length <= lgn_frame_place_of(entry, block->position).term_remaining &&
            block->checksum <= LGN_CHECKSUM_NONE;
 }
 
 struct lgn_block lgn_block_seal(const struct lgn_block_sums *sums, int64_t position,
-                                enum lgn_checksum checksum, int64_t time_ms, int flags)
+                                const struct lgn_block *like)
 {
-    struct lgn_block block = {.length = sums->length,
-                              .position = position,
-                              .time_ms = time_ms,
-                              .weighted_sum = sums->weighted_sum,
-                              .sum = (uint32_t)sums->sum,
-                              .messages = (uint16_t)sums->messages,
-                              .checksum = (uint8_t)checksum,
-                              .flags = (uint8_t)flags};
+    struct lgn_block block = *like;
+    block.length = sums->length;
+    block.position = position;
+    block.weighted_sum = sums->weighted_sum;
+    block.sum = (uint32_t)sums->sum;
+    block.messages = (uint16_t)sums->messages;
     lgn_record_stamp(&block, sizeof block);
     return block;
 }

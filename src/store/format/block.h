@@ -17,22 +17,44 @@ enum {
 };
 
 enum lgn_block_flags {
-    LGN_BLOCK_UNTIMED = 1, /* It arrived at `time_ms` or at any later time. */
-    LGN_BLOCK_DAMAGED = 2, /* It was already damaged when it was sealed. */
+    LGN_BLOCK_UNTIMED = 1,      /* It bears the time of the block before, and arrived later. */
+    LGN_BLOCK_DAMAGED = 2,      /* It was already damaged when it was sealed. */
+    LGN_BLOCK_UNCHECKED = 4,    /* Its headers were summed as they were found on disk. */
+    LGN_BLOCK_MILLISECONDS = 8, /* Its time was rounded down to one. */
+    LGN_BLOCK_PASS_TIMES = 16,  /* Reserved: each of the recorder's passes has its own time. */
+};
+
+/* When a block arrived. Zero is no time at all. */
+struct lgn_block_time {
+    int64_t time_ns;  /* Since the epoch, as the clock read. */
+    int64_t shift_ns; /* The sum of the clock's steps so far. */
+    /* How many there have been. It never falls over the slots, and while it stays the same the time
+     * does not either. Blocks that were migrated in front may count from below zero. */
+    int32_t steps;
+    uint32_t wait_us; /* How long before `time_ns` its frames may have come. It saturates. */
 };
 
 struct lgn_block {
     uint32_t crc;
     int32_t length;
     int64_t position;
-    int64_t time_ms;
     uint64_t weighted_sum; /* Each header's CRC-32C, times the count of headers from it on. */
     uint32_t sum;          /* Of the same, modulo 2^32. */
     uint16_t messages;     /* Data frames that begin one. */
     uint8_t checksum;      /* enum lgn_checksum. */
     uint8_t flags;
+    uint64_t run_id; /* Of the run that wrote its frames; 0 if unknown. */
+    struct lgn_block_time time;
 };
-static_assert(sizeof(struct lgn_block) == 40, "index block layout");
+static_assert(sizeof(struct lgn_block) == 64, "index block layout: none straddles a sector");
+
+/* Whether the times of two blocks allow the second to follow the first in an index. */
+static inline bool lgn_block_times_are_ordered(const struct lgn_block_time *first,
+                                               const struct lgn_block_time *second)
+{
+    return first->steps != second->steps ? first->steps < second->steps
+                                         : first->time_ns <= second->time_ns;
+}
 
 static inline int64_t lgn_block_end(const struct lgn_block *block)
 {
@@ -58,8 +80,9 @@ static inline void lgn_block_add(struct lgn_block_sums *sums, const struct lgn_f
     sums->messages += header->type != LGN_FRAME_PAD && header->flags & LGN_FRAME_BEGIN;
 }
 
+/* The checksum kind, flags, run and time are those of `like`. */
 struct lgn_block lgn_block_seal(const struct lgn_block_sums *sums, int64_t position,
-                                enum lgn_checksum checksum, int64_t time_ms, int flags);
+                                const struct lgn_block *like);
 
 /* What the headers from some position to the end of its term must say. */
 struct lgn_frame_place {

@@ -8,7 +8,7 @@
 
 #define MAGIC "LGNINDEX"
 
-enum { BLOCK = sizeof(struct lgn_block), TORN_READ_TRIES = 3, PROBE = 16 };
+enum { TORN_READ_TRIES = 3, PROBE = 16, PART = 256 };
 
 struct summary {
     uint32_t crc;
@@ -36,6 +36,11 @@ struct lgn_disk_name lgn_index_earlier_name(int64_t id)
     return lgn_disk_name(LGN_OWN_DIRECTORY "/%" PRId64 ".earlier", id);
 }
 
+struct lgn_disk_name lgn_index_new_name(int64_t id)
+{
+    return lgn_disk_name(LGN_OWN_DIRECTORY "/%" PRId64 ".index.new", id);
+}
+
 static bool is_sane(const struct lgn_index_state *state)
 {
     const bool is_growing = state->count == LGN_INDEX_GROWING;
@@ -47,6 +52,29 @@ static bool is_sane(const struct lgn_index_state *state)
            state->run_checksum <= LGN_CHECKSUM_NONE;
 }
 
+/* A later summary may have any layout. But a flipped bit can raise the version too, and then the
+ * CRC is right for one that we know. */
+static bool is_of_later_version(const uint8_t *bytes)
+{
+    struct summary summary;
+    memcpy(&summary, bytes, sizeof summary);
+    if (memcmp(summary.magic, MAGIC, 8) != 0 || summary.version <= LGN_INDEX_VERSION)
+        return false;
+    for (summary.version = 1; summary.version <= LGN_INDEX_VERSION; summary.version++)
+        if (lgn_record_is_intact(&summary, sizeof summary))
+            return false;
+    return true;
+}
+
+static int fail_later_version(const struct lgn_disk *disk, int64_t id)
+{
+    return lgn_fail(
+        -EPROTONOSUPPORT,
+        "%s/%s was written by a later Longeron; use that release, or move the file away "
+        "and do without its arrival times",
+        disk->path, lgn_index_name(id).text);
+}
+
 static enum lgn_index_standing decode_summary(const uint8_t *bytes, struct lgn_index_state *state,
                                               struct lgn_catalog_entry *copy)
 {
@@ -54,8 +82,8 @@ static enum lgn_index_standing decode_summary(const uint8_t *bytes, struct lgn_i
     memcpy(&summary, bytes, sizeof summary);
     if (!lgn_record_is_intact(&summary, sizeof summary) || memcmp(summary.magic, MAGIC, 8) != 0)
         return LGN_INDEX_DAMAGED;
-    if (summary.version != LGN_INDEX_VERSION)
-        return LGN_INDEX_UNRELATED;
+    if (summary.version < 1 || summary.version > LGN_INDEX_VERSION)
+        return LGN_INDEX_DAMAGED;
     *state = summary.state;
     *copy = (struct lgn_catalog_entry){0};
     memcpy(copy, summary.entry, LGN_ENTRY_FIXED);
@@ -101,10 +129,13 @@ static int read_summary(struct lgn_index *index)
             return (int)count;
         index->standing = decode_summary(head, &state, &index->copy);
     }
+    if (is_of_later_version(head))
+        return fail_later_version(index->file.disk, index->entry.id);
     if (index->standing == LGN_INDEX_CURRENT)
         index->standing = compare(&index->copy, &index->entry);
     if (lgn_index_is_usable(index)) {
         index->state = state;
+        index->is_version_1 = lgn_get_i32(head + offsetof(struct summary, version)) == 1;
         take_checkpoint(index, head + LGN_INDEX_CHECKPOINT_OFFSET);
     }
     return 0;
@@ -188,13 +219,34 @@ int64_t lgn_index_count(const struct lgn_index *index)
     const int64_t length = lgn_file_length(&index->file);
     if (length < 0)
         return length;
-    return lgn_max((length - LGN_INDEX_BLOCKS_OFFSET) / BLOCK, lgn_max(index->state.first, 0));
+    return lgn_max((length - LGN_INDEX_BLOCKS_OFFSET) / lgn_index_block_size(index),
+                   lgn_max(index->state.first, 0));
 }
 
 /* The earlier file is laid out backwards, so that migrating in front appends to it. */
-static int64_t earlier_offset(int64_t slot, int count)
+static int64_t offset_of(const struct lgn_index *index, int64_t slot, int count)
 {
-    return -(slot + count) * BLOCK;
+    return slot < 0 ? -(slot + count) * lgn_index_block_size(index)
+                    : lgn_index_slot_offset(index, slot);
+}
+
+/* In place, so from the last to the first. */
+static void widen(const struct lgn_index *index, struct lgn_block *blocks, int count)
+{
+    const uint64_t run_id = lgn_block_v1_run_id(&index->entry);
+    while (count-- > 0) {
+        struct lgn_block_v1 old;
+        memcpy(&old, (const char *)blocks + (size_t)count * sizeof old, sizeof old);
+        blocks[count] = lgn_block_from_v1(&old, run_id);
+    }
+}
+
+static void narrow(struct lgn_block *blocks, int count)
+{
+    for (int i = 0; i < count; i++) {
+        const struct lgn_block_v1 old = lgn_block_to_v1(&blocks[i]);
+        memcpy((char *)blocks + (size_t)i * sizeof old, &old, sizeof old);
+    }
 }
 
 static void reverse(struct lgn_block *blocks, int count)
@@ -214,26 +266,29 @@ int lgn_index_read(const struct lgn_index *index, int64_t slot, struct lgn_block
     const int wanted = is_growing ? capacity : (int)lgn_min(capacity, end - slot);
     if (wanted <= 0)
         return 0;
+    const int64_t size = lgn_index_block_size(index);
     const struct lgn_file *file = slot < 0 ? &index->earlier : &index->file;
     const struct lgn_disk_op op = {.verb = LGN_DISK_READ,
                                    .handle = file->handle,
                                    .flags = flags,
                                    .bytes = blocks,
-                                   .offset = slot < 0 ? earlier_offset(slot, wanted)
-                                                      : lgn_index_slot_offset(slot),
-                                   .length = (int64_t)wanted * BLOCK};
+                                   .offset = offset_of(index, slot, wanted),
+                                   .length = wanted * size};
     const int64_t count = file->disk->execute(file->disk, &op);
     if (count == -EAGAIN)
         return -EAGAIN;
     if (count < 0)
         return lgn_disk_fail(file->disk, count, "read", file->name.text);
-    if (count < op.length && flags & LGN_DISK_NO_WAIT && (!is_growing || (count && count < BLOCK)))
+    if (count < op.length && flags & LGN_DISK_NO_WAIT && (!is_growing || (count && count < size)))
         return -EAGAIN;
-    if (slot >= 0)
-        return (int)(count / BLOCK);
-    memset((char *)blocks + count, 0, (size_t)(op.length - count));
-    reverse(blocks, wanted);
-    return wanted;
+    if (slot < 0)
+        memset((char *)blocks + count, 0, (size_t)(op.length - count));
+    const int given = slot < 0 ? wanted : (int)(count / size);
+    if (index->is_version_1)
+        widen(index, blocks, given);
+    if (slot < 0)
+        reverse(blocks, given);
+    return given;
 }
 
 int lgn_index_get(const struct lgn_index *index, int64_t slot, struct lgn_block *block)
@@ -242,9 +297,8 @@ int lgn_index_get(const struct lgn_index *index, int64_t slot, struct lgn_block 
     return count <= 0 ? count : lgn_block_is_valid(block, &index->entry);
 }
 
-/* Moves `*slot` to the first valid block below `end`. Returns 0 if there is none. */
-static int next_valid(const struct lgn_index *index, int64_t *slot, int64_t end,
-                      struct lgn_block *block)
+int lgn_index_next_valid(const struct lgn_index *index, int64_t *slot, int64_t end,
+                         struct lgn_block *block)
 {
     while (*slot < end) {
         struct lgn_block blocks[PROBE];
@@ -256,6 +310,25 @@ static int next_valid(const struct lgn_index *index, int64_t *slot, int64_t end,
             if (lgn_block_is_valid(block, &index->entry))
                 return 1;
         }
+    }
+    return 0;
+}
+
+int lgn_index_previous_valid(const struct lgn_index *index, int64_t *slot, struct lgn_block *block)
+{
+    const int64_t length = lgn_file_is_open(&index->file) ? lgn_file_length(&index->file) : 0;
+    const int64_t earlier =
+        lgn_file_is_open(&index->earlier) ? lgn_file_length(&index->earlier) : 0;
+    if (length < 0 || earlier < 0)
+        return (int)lgn_min(length, earlier);
+    /* A summary can name far more slots than the files hold. */
+    const int64_t size = lgn_index_block_size(index);
+    const int64_t first = lgn_max(index->state.first, -earlier / size);
+    *slot = lgn_min(*slot, lgn_max(length - LGN_INDEX_BLOCKS_OFFSET, 0) / size - 1);
+    for (; *slot >= first; --*slot) {
+        const int rc = lgn_index_get(index, *slot, block);
+        if (rc != 0)
+            return rc;
     }
     return 0;
 }
@@ -272,7 +345,7 @@ int lgn_index_search(const struct lgn_index *index,
         const int64_t middle = low + (high - low) / 2;
         int64_t probe = middle;
         struct lgn_block block;
-        int rc = next_valid(index, &probe, high, &block);
+        int rc = lgn_index_next_valid(index, &probe, high, &block);
         if (rc > 0)
             rc = is_before(&block, context);
         if (rc < 0)
@@ -298,20 +371,21 @@ int lgn_index_seek(const struct lgn_index *index, int64_t position, int64_t *slo
 
 int lgn_index_put(struct lgn_index *index, int64_t slot, const struct lgn_block *blocks, int count)
 {
-    if (slot >= 0)
-        return lgn_file_write(&index->file, blocks, (int64_t)count * BLOCK,
-                              lgn_index_slot_offset(slot));
     int rc = 0;
-    if (!lgn_file_is_open(&index->earlier))
+    if (slot < 0 && !lgn_file_is_open(&index->earlier))
         rc = lgn_file_open(&index->earlier, index->file.disk,
                            lgn_index_earlier_name(index->entry.id).text, LGN_DISK_CREATE);
-    for (int done = 0; rc >= 0 && done < count; done += PROBE) {
-        struct lgn_block part[PROBE];
-        const int size = (int)lgn_min(PROBE, count - done);
-        memcpy(part, blocks + done, (size_t)size * BLOCK);
-        reverse(part, size);
-        rc = lgn_file_write(&index->earlier, part, (int64_t)size * BLOCK,
-                            earlier_offset(slot + done, size));
+    for (int done = 0; rc >= 0 && done < count; done += PART) {
+        struct lgn_block part[PART];
+        const int size = (int)lgn_min(PART, count - done);
+        memcpy(part, blocks + done, (size_t)size * sizeof *part);
+        if (slot < 0)
+            reverse(part, size);
+        if (index->is_version_1)
+            narrow(part, size);
+        rc =
+            lgn_file_write(slot < 0 ? &index->earlier : &index->file, part,
+                           size * lgn_index_block_size(index), offset_of(index, slot + done, size));
     }
     return rc;
 }
@@ -319,7 +393,7 @@ int lgn_index_put(struct lgn_index *index, int64_t slot, const struct lgn_block 
 int lgn_index_copy(const struct lgn_index *source, struct lgn_index *target,
                    struct lgn_index_copying copy)
 {
-    struct lgn_block blocks[64];
+    struct lgn_block blocks[PART];
     while (copy.from < copy.to) {
         int64_t wanted = lgn_min(LGN_COUNT_OF(blocks), copy.to - copy.from);
         if (copy.slot < 0)
@@ -328,10 +402,9 @@ int lgn_index_copy(const struct lgn_index *source, struct lgn_index *target,
         if (count <= 0)
             return count;
         for (int i = 0; i < count; i++) {
-            if (!lgn_block_is_valid(&blocks[i], &source->entry))
+            if (copy.steps == 0 || !lgn_block_is_valid(&blocks[i], &source->entry))
                 continue;
-            blocks[i].time_ms =
-                lgn_min(lgn_max(blocks[i].time_ms, copy.earliest_ms), copy.latest_ms);
+            blocks[i].time.steps = (int32_t)(blocks[i].time.steps + copy.steps);
             lgn_record_stamp(&blocks[i], sizeof blocks[i]);
         }
         const int rc = lgn_index_put(target, copy.slot, blocks, count);
@@ -343,7 +416,7 @@ int lgn_index_copy(const struct lgn_index *source, struct lgn_index *target,
     return 0;
 }
 
-int lgn_index_write_summary(const struct lgn_file *file, const struct lgn_index_state *state,
+int lgn_index_write_summary(const struct lgn_index *index, const struct lgn_index_state *state,
                             const uint8_t *image, int32_t size)
 {
     struct {
@@ -355,7 +428,9 @@ int lgn_index_write_summary(const struct lgn_file *file, const struct lgn_index_
     const size_t length = sizeof whole.header + (size_t)whole.header.size;
     lgn_record_stamp(&whole, length);
 
-    struct summary summary = {.version = LGN_INDEX_VERSION, .state = *state};
+    const struct lgn_file *file = &index->file;
+    struct summary summary = {.version = index->is_version_1 ? 1 : LGN_INDEX_VERSION,
+                              .state = *state};
     memcpy(summary.magic, MAGIC, sizeof summary.magic);
     memcpy(summary.entry, image + sizeof(struct lgn_entry_header), LGN_ENTRY_FIXED);
     lgn_record_stamp(&summary, sizeof summary);
@@ -374,6 +449,8 @@ int lgn_index_read_entry(struct lgn_disk *disk, int64_t id, struct lgn_catalog_e
     lgn_file_close(&file);
     if (count < 0)
         return count == -ENOENT ? 0 : (int)count;
+    if (is_of_later_version(buffer))
+        return fail_later_version(disk, id);
     struct lgn_index_state state;
     if (decode_summary(buffer, &state, entry) != LGN_INDEX_CURRENT || entry->id != id)
         return 0;

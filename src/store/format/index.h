@@ -1,7 +1,7 @@
 /* A recording's index: a copy of its catalog entry, and its sealed blocks in numbered slots.
  * docs/storage.md has the layout.
  *
- * Invariant: over slots [first, count), positions rise and times do not fall. A slot may be
+ * Invariant: over slots [first, count), positions rise and times are ordered. A slot may be
  * damaged; its range is then merely unsealed.
  * Thread: any, blocking. While a recording is active its writer owns the checkpoint and the slots
  * from `run_slot` on, and the running batch of changes owns the rest.
@@ -9,10 +9,10 @@
 #pragma once
 
 #include "store/disk/file.h"
-#include "store/format/block.h"
+#include "store/format/block_v1.h"
 
 enum {
-    LGN_INDEX_VERSION = 1,
+    LGN_INDEX_VERSION = 2,
     LGN_INDEX_CHECKPOINT_OFFSET = 512,
     LGN_INDEX_ENTRY_OFFSET = 1024,
     LGN_INDEX_BLOCKS_OFFSET = 16384,
@@ -27,7 +27,8 @@ struct lgn_index_state {
     int64_t first, count; /* Slots below zero hold blocks that were migrated in front. */
     int64_t run_position, run_slot;
     uint64_t run_id, run_boot_id;
-    int32_t run_checksum, unused;
+    int32_t run_checksum;
+    uint32_t run_directory_id; /* The disk's, which a copy of the directory lacks; 0 if unknown. */
 };
 static_assert(sizeof(struct lgn_index_state) == 56, "index layout");
 
@@ -41,7 +42,7 @@ struct lgn_index_checkpoint {
 enum lgn_index_standing {
     LGN_INDEX_ABSENT,
     LGN_INDEX_DAMAGED,
-    LGN_INDEX_UNRELATED, /* It is of another recording that had this id, or of a later version. */
+    LGN_INDEX_UNRELATED, /* It is of another recording that had this id. */
     LGN_INDEX_OUTDATED,  /* The recording has been stopped, cut or extended without it. */
     LGN_INDEX_CURRENT,
 };
@@ -49,6 +50,7 @@ enum lgn_index_standing {
 struct lgn_index {
     struct lgn_file file, earlier; /* The second has the slots below zero. */
     enum lgn_index_standing standing;
+    bool is_version_1;
     struct lgn_index_state state; /* Zero unless the index is usable. */
     struct lgn_index_checkpoint checkpoint;
     struct lgn_catalog_entry entry; /* The catalog's, without strings. */
@@ -60,16 +62,25 @@ static inline bool lgn_index_is_usable(const struct lgn_index *index)
     return index->standing >= LGN_INDEX_OUTDATED;
 }
 
-static inline int64_t lgn_index_slot_offset(int64_t slot)
+static inline int64_t lgn_index_block_size(const struct lgn_index *index)
 {
-    return LGN_INDEX_BLOCKS_OFFSET + slot * (int64_t)sizeof(struct lgn_block);
+    return index->is_version_1 ? sizeof(struct lgn_block_v1) : sizeof(struct lgn_block);
+}
+
+static inline int64_t lgn_index_slot_offset(const struct lgn_index *index, int64_t slot)
+{
+    return LGN_INDEX_BLOCKS_OFFSET + slot * lgn_index_block_size(index);
 }
 
 struct lgn_disk_name lgn_index_name(int64_t id);
 struct lgn_disk_name lgn_index_earlier_name(int64_t id);
 
+/* Where an index is written that is then renamed over the old one. */
+struct lgn_disk_name lgn_index_new_name(int64_t id);
+
 /* Opens and judges the index of `entry`, with lgn_disk_flags. That it is absent or of no use is no
- * failure. Of an outdated index, only the blocks that still match the segments are kept. */
+ * failure. Of an outdated index, only the blocks that still match the segments are kept. Fails
+ * with -EPROTONOSUPPORT if a later release wrote it. */
 int lgn_index_open(struct lgn_index *index, struct lgn_disk *disk,
                    const struct lgn_catalog_entry *entry, int flags);
 void lgn_index_close(struct lgn_index *index);
@@ -85,6 +96,12 @@ int lgn_index_read(const struct lgn_index *index, int64_t slot, struct lgn_block
 /* Returns 1 if the slot is in use and holds a valid block, else 0. */
 int lgn_index_get(const struct lgn_index *index, int64_t slot, struct lgn_block *block);
 
+/* Moves `*slot` up to the first valid block below `end`, or down to the last from `first` on.
+ * Returns 1, or 0 if there is none. */
+int lgn_index_next_valid(const struct lgn_index *index, int64_t *slot, int64_t end,
+                         struct lgn_block *block);
+int lgn_index_previous_valid(const struct lgn_index *index, int64_t *slot, struct lgn_block *block);
+
 /* Finds the slot after the last valid block that `is_before` holds for; it must hold for a prefix.
  * A failure of `is_before` ends the search. */
 int lgn_index_search(const struct lgn_index *index,
@@ -97,17 +114,16 @@ int lgn_index_seek(const struct lgn_index *index, int64_t position, int64_t *slo
 /* Writes consecutive slots, which are all below zero or all not. */
 int lgn_index_put(struct lgn_index *index, int64_t slot, const struct lgn_block *blocks, int count);
 
-/* Copies the blocks in slots [from, to) to the target from `slot` on, with their times held to
- * [earliest_ms, latest_ms] so that the target's stay in order. */
+/* Copies the blocks in slots [from, to) to the target from `slot` on, and adds `steps` to their
+ * counts of clock steps so that the target's times stay ordered. */
 struct lgn_index_copying {
-    int64_t from, to, slot;
-    int64_t earliest_ms, latest_ms;
+    int64_t from, to, slot, steps;
 };
 int lgn_index_copy(const struct lgn_index *source, struct lgn_index *target,
                    struct lgn_index_copying copy);
 
 /* Writes the state, and the copy of the entry, whose image is as in the catalog. */
-int lgn_index_write_summary(const struct lgn_file *file, const struct lgn_index_state *state,
+int lgn_index_write_summary(const struct lgn_index *index, const struct lgn_index_state *state,
                             const uint8_t *image, int32_t size);
 
 /* Reads the copy of the entry, whatever the catalog says. Its strings point into `buffer`, and are

@@ -5,11 +5,10 @@
 struct resealing {
     struct lgn_index *index;
     int64_t *count;
-    int64_t time_ms;
+    struct lgn_block like;
 
     struct lgn_block_sums sums;
     int64_t position; /* Of the open block. */
-    enum lgn_checksum checksum;
     struct lgn_block blocks[LGN_SOURCE_BLOCKS];
     int held;
 };
@@ -29,8 +28,7 @@ static int seal(struct resealing *resealing)
     if (resealing->sums.length == 0)
         return 0;
     resealing->blocks[resealing->held++] =
-        lgn_block_seal(&resealing->sums, resealing->position, resealing->checksum,
-                       resealing->time_ms, LGN_BLOCK_UNTIMED);
+        lgn_block_seal(&resealing->sums, resealing->position, &resealing->like);
     resealing->sums = (struct lgn_block_sums){0};
     return resealing->held == LGN_SOURCE_BLOCKS ? flush(resealing) : 0;
 }
@@ -41,14 +39,14 @@ static int add_frame(void *context, const struct lgn_frame *frame, int64_t posit
     const int32_t extent = lgn_frame_extent(frame->length);
     const bool is_padding = frame->type == LGN_FRAME_PAD;
     const enum lgn_checksum checksum =
-        is_padding ? resealing->checksum
-                   : lgn_frame_checksum_kind(frame, extent, resealing->checksum);
-    const int rc = checksum != resealing->checksum ? seal(resealing) : 0;
+        is_padding ? resealing->like.checksum
+                   : lgn_frame_checksum_kind(frame, extent, resealing->like.checksum);
+    const int rc = checksum != resealing->like.checksum ? seal(resealing) : 0;
     if (rc < 0)
         return rc;
     if (resealing->sums.length == 0)
         resealing->position = position;
-    resealing->checksum = checksum;
+    resealing->like.checksum = (uint8_t)checksum;
     lgn_block_add(&resealing->sums, frame, extent);
     const bool ends_term = (position + extent) % resealing->index->entry.term_length == 0;
     return is_padding || ends_term || resealing->sums.length >= LGN_BLOCK_TARGET ? seal(resealing)
@@ -65,9 +63,14 @@ static void open_as_stored(struct lgn_source *source, const struct lgn_index *in
 }
 
 int lgn_reseal_range(struct lgn_index *index, int64_t *count, int64_t from, int64_t to,
-                     int64_t time_ms)
+                     const struct lgn_block *before)
 {
-    struct resealing resealing = {.index = index, .count = count, .time_ms = time_ms};
+    struct resealing resealing = {.index = index,
+                                  .count = count,
+                                  .like = {.flags = LGN_BLOCK_UNTIMED | LGN_BLOCK_UNCHECKED |
+                                                    (before->flags & LGN_BLOCK_MILLISECONDS),
+                                           .run_id = before->run_id,
+                                           .time = before->time}};
     struct lgn_source source;
     open_as_stored(&source, index, from);
     int rc = 0;
@@ -100,9 +103,12 @@ int lgn_reseal_prefix(const struct lgn_index *index, const struct lgn_block *blo
     if (rc < 0 && rc != -EBADMSG)
         return rc;
     const int32_t length = (int32_t)(position - block->position);
-    const int damaged = sums.length == length ? 0 : LGN_BLOCK_DAMAGED;
+    struct lgn_block like = *block;
+    if (sums.length == length)
+        like.flags &= (uint8_t)~LGN_BLOCK_DAMAGED;
+    else
+        like.flags |= LGN_BLOCK_DAMAGED;
     sums.length = length;
-    *prefix = lgn_block_seal(&sums, block->position, block->checksum, block->time_ms,
-                             (block->flags & LGN_BLOCK_UNTIMED) | damaged);
+    *prefix = lgn_block_seal(&sums, block->position, &like);
     return 0;
 }

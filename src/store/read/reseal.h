@@ -4,9 +4,9 @@
 #include "store/format/index.h"
 
 /* Appends untimed blocks for the intact frames in [from, to), from slot `*count` on, and advances
- * it. `time_ms` is that of the block before. Damaged ranges stay unsealed. */
+ * it. They take the time and the run of `before`. Damaged ranges stay unsealed. */
 int lgn_reseal_range(struct lgn_index *index, int64_t *count, int64_t from, int64_t to,
-                     int64_t time_ms);
+                     const struct lgn_block *before);
 
 /* Makes the block that holds the frames of `block` before `position`. */
 int lgn_reseal_prefix(const struct lgn_index *index, const struct lgn_block *block,

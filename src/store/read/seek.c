@@ -146,7 +146,8 @@ static int64_t time_order(int64_t time_ms, bool is_untimed)
 
 static int is_ordered_before(const struct lgn_block *block, const void *order)
 {
-    return time_order(block->time_ms, block->flags & LGN_BLOCK_UNTIMED) < *(const int64_t *)order;
+    return time_order(block->time.time_ns / LGN_MS, block->flags & LGN_BLOCK_UNTIMED) <
+           *(const int64_t *)order;
 }
 
 /* The last block ordered before `order`. Returns 0 if there is none. */
@@ -166,7 +167,7 @@ static int open_timed(struct lgn_index *index, const struct lgn_store *store,
     struct lgn_block last;
     int64_t slot = 0;
     rc = last_before(index, INT64_MAX, &last, &slot);
-    if (rc == 0 || (rc > 0 && last.time_ms == 0))
+    if (rc == 0 || (rc > 0 && last.time.time_ns == 0))
         return lgn_fail(-ENODATA,
                         "recording %" PRId64 " has no arrival times, since Longeron did not record "
                         "it or its index was lost; seek by position instead",
@@ -190,7 +191,7 @@ int64_t lgn_store_seek_since(const struct lgn_store *store, const struct lgn_cat
         rc = last_before(&index, time_order(epoch_ms, false), &block, &slot);
     /* Untimed blocks may have come at any later time, so go back to before them. */
     if (rc > 0 && block.flags & LGN_BLOCK_UNTIMED)
-        rc = last_before(&index, time_order(block.time_ms, true), &block, &slot);
+        rc = last_before(&index, time_order(block.time.time_ns / LGN_MS, true), &block, &slot);
     lgn_index_close(&index);
     return rc < 0
                ? rc
@@ -244,14 +245,15 @@ struct listing {
 /* Returns false once the listing is complete. */
 static bool list_block(struct listing *listing, const struct lgn_block *block)
 {
-    const bool is_new =
-        listing->count == 0 || listing->arrivals[listing->count - 1].epoch_ms != block->time_ms;
+    const bool is_new = listing->count == 0 || listing->arrivals[listing->count - 1].epoch_ms !=
+                                                   block->time.time_ns / LGN_MS;
     if (block->position >= listing->limit || (is_new && listing->count == listing->capacity)) {
         listing->next = lgn_min(block->position, listing->limit);
         return false;
     }
     if (is_new)
-        listing->arrivals[listing->count++] = (struct lgn_arrival){block->position, block->time_ms};
+        listing->arrivals[listing->count++] =
+            (struct lgn_arrival){block->position, block->time.time_ns / LGN_MS};
     listing->next = lgn_min(lgn_block_end(block), listing->limit);
     return true;
 }
@@ -272,7 +274,7 @@ int lgn_store_arrivals(const struct lgn_store *store, const struct lgn_catalog_e
             listing.next = limit;
         wants_more = rc > 0;
         for (int i = 0; wants_more && i < rc; i++)
-            if (lgn_block_is_valid(&blocks[i], entry) && blocks[i].time_ms > 0)
+            if (lgn_block_is_valid(&blocks[i], entry) && blocks[i].time.time_ns > 0)
                 wants_more = list_block(&listing, &blocks[i]);
     }
     lgn_index_close(&index);

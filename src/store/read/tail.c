@@ -6,8 +6,8 @@
  */
 static bool follows(const struct lgn_block *block, const struct lgn_block *last)
 {
-    return last->length == 0 ||
-           (block->position == lgn_block_end(last) && block->time_ms >= last->time_ms);
+    return last->length == 0 || (block->position == lgn_block_end(last) &&
+                                 lgn_block_times_are_ordered(&last->time, &block->time));
 }
 
 int64_t lgn_tail_slot(const struct lgn_index *index)

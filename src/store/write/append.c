@@ -152,9 +152,9 @@ int32_t lgn_writer_append(struct lgn_writer *writer, const struct lgn_frame *fra
         !(writer->buffer = lgn_store_io_take_buffer(writer->io, &writer->buffer_round)))
         return 0;
     /* The index's times never fall, even if the clock is set back. */
-    if (lgn_epoch_ms(now) > writer->sealing.time_ms) {
+    if (lgn_epoch_ms(now) > writer->sealing.time.time_ns / LGN_MS) {
         lgn_writer_seal(writer, writer->progress.accepted);
-        writer->sealing.time_ms = lgn_epoch_ms(now);
+        writer->sealing.time.time_ns = now.epoch_ns;
     }
 
     const struct chunk chunk = fill(writer, frames, limit);

@@ -30,7 +30,7 @@ enum { LGN_WRITER_BLOCKS = 64 };
 struct lgn_writer_sealing {
     struct lgn_file file;
     struct lgn_block_sums open_block; /* It ends at the accepted position. */
-    int64_t time_ms;
+    struct lgn_block_time time;
     struct lgn_block blocks[LGN_WRITER_BLOCKS];
     int count;
     int64_t slot; /* Of blocks[0]; all below it are written. */
@@ -79,10 +79,10 @@ struct lgn_writer {
     void *stop_request; /* Memory for the store, so that stopping cannot fail for want of it. */
 };
 
-/* For the store. `time_ms` is the least arrival time that keeps the index in order. */
+/* For the store. `last` is the index's last block, or zero. */
 struct lgn_writer *lgn_writer_new(const struct lgn_store_config *config,
                                   const struct lgn_catalog_entry *entry,
-                                  const struct lgn_index_state *run, int64_t time_ms);
+                                  const struct lgn_index_state *run, const struct lgn_block *last);
 int64_t lgn_writer_stop_position(const struct lgn_writer *writer);
 void lgn_writer_free(struct lgn_writer *writer);
 

@@ -19,9 +19,11 @@ void lgn_writer_seal(struct lgn_writer *writer, int64_t position)
     struct lgn_writer_sealing *sealing = &writer->sealing;
     if (sealing->open_block.length == 0)
         return;
+    const struct lgn_block like = {.checksum = (uint8_t)writer->config.checksum,
+                                   .run_id = writer->run_id,
+                                   .time = sealing->time};
     sealing->blocks[sealing->count++] =
-        lgn_block_seal(&sealing->open_block, position - sealing->open_block.length,
-                       writer->config.checksum, sealing->time_ms, 0);
+        lgn_block_seal(&sealing->open_block, position - sealing->open_block.length, &like);
     sealing->open_block = (struct lgn_block_sums){0};
 }
 
@@ -70,7 +72,8 @@ int64_t lgn_writer_step_sealing(struct lgn_writer *writer, int64_t now_ns)
     const struct lgn_disk_op op = {.verb = LGN_DISK_WRITE,
                                    .handle = sealing->file.handle,
                                    .bytes = sealing->blocks,
-                                   .offset = lgn_index_slot_offset(sealing->slot),
+                                   .offset = LGN_INDEX_BLOCKS_OFFSET +
+                                             sealing->slot * (int64_t)sizeof *sealing->blocks,
                                    .length = count * (int64_t)sizeof *sealing->blocks};
     lgn_writer_submit(writer, &sealing->write, &op, on_written);
     return now_ns; /* To look again, in case it has finished already. */

@@ -25,7 +25,7 @@ static int64_t step(struct lgn_store_task *task, int64_t now_ns)
 
 struct lgn_writer *lgn_writer_new(const struct lgn_store_config *config,
                                   const struct lgn_catalog_entry *entry,
-                                  const struct lgn_index_state *run, int64_t time_ms)
+                                  const struct lgn_index_state *run, const struct lgn_block *last)
 {
     struct lgn_writer *writer = malloc(sizeof *writer);
     if (!writer)
@@ -38,11 +38,13 @@ struct lgn_writer *lgn_writer_new(const struct lgn_store_config *config,
         .run_id = run->run_id,
         .task.run = step,
         .segments.allocated = position,
-        .sealing = {.time_ms = time_ms, .slot = run->run_slot, .due_ns = INT64_MAX},
+        .sealing = {.time = last->time, .slot = run->run_slot, .due_ns = INT64_MAX},
         .syncing = {.synced = position,
                     .due_ns = INT64_MAX,
                     .checkpoint = {.position = position, .count = run->run_slot},
                     .checkpoint_due_ns = INT64_MAX}};
+    if (last->flags & LGN_BLOCK_UNTIMED)
+        writer->sealing.time.time_ns += LGN_MS;
     memcpy(&writer->entry, entry, LGN_ENTRY_FIXED);
     return writer;
 }

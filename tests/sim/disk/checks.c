@@ -129,14 +129,15 @@ static bool check_index(const struct world *world, const struct lgn_catalog_entr
     struct lgn_index index;
     int64_t slot = 0;
     int64_t position = entry->start_position;
-    int64_t time_ms = 0;
+    struct lgn_block_time time = {.steps = INT32_MIN};
     lgn_index_open(&index, &world->fake->disk, entry, 0);
     lgn_index_seek(&index, position, &slot);
-    for (struct lgn_block block; lgn_index_get(&index, slot, &block) > 0 &&
-                                 block.position == position && block.time_ms >= time_ms;
+    for (struct lgn_block block;
+         lgn_index_get(&index, slot, &block) > 0 && block.position == position &&
+         lgn_block_times_are_ordered(&time, &block.time);
          slot++) {
         position = lgn_block_end(&block);
-        time_ms = block.time_ms;
+        time = block.time;
     }
     lgn_index_close(&index);
     return (index.standing == LGN_INDEX_CURRENT &&

@@ -140,7 +140,7 @@ static void a_damaged_index_hinders_no_replay_and_is_rebuilt(void **state)
 {
     struct archive *archive = *state;
     struct stand *stand = &archive->stand;
-    const int64_t offsets[] = {16384 + 40 + 9, 20};
+    const int64_t offsets[] = {16384 + 64 + 9, 20};
     for (size_t i = 0; i < LGN_COUNT_OF(offsets); i++) {
         stand_flip(stand, "longeron/0.index", offsets[i], 0);
         stand_open(stand);

@@ -1,0 +1,24 @@
+/* The blocks of a version 1 index. They are read where they lie, until the index has to grow.
+ * Pure: no I/O. */
+#pragma once
+
+#include "store/format/block.h"
+
+struct lgn_block_v1 {
+    uint32_t crc;
+    int32_t length;
+    int64_t position, time_ms;
+    uint64_t weighted_sum;
+    uint32_t sum;
+    uint16_t messages;
+    uint8_t checksum, flags;
+};
+static_assert(sizeof(struct lgn_block_v1) == 40, "version 1 block layout");
+
+/* Version 1 names no runs, so all that it holds of a recording counts as this one. */
+uint64_t lgn_block_v1_run_id(const struct lgn_catalog_entry *entry);
+
+/* A damaged block gives one that is not valid. */
+struct lgn_block lgn_block_from_v1(const struct lgn_block_v1 *old, uint64_t run_id);
+
+struct lgn_block_v1 lgn_block_to_v1(const struct lgn_block *block);
