@@ -6,24 +6,9 @@
 #include "store/format/index.h"
 #include "store/io_internal.h"
 #include "store/write/journal.h"
+#include "store/write/segments.h"
+#include "store/write/syncing.h"
 #include "store/writer.h"
-
-/* An operation, and whether the disk has it. */
-struct lgn_writer_op {
-    struct lgn_disk_op op;
-    struct lgn_writer *writer;
-    void (*done)(struct lgn_writer *writer, const struct lgn_disk_op *op);
-    bool is_busy;
-};
-
-/* segments.c: the file being written, and the space ahead of it. */
-struct lgn_writer_segments {
-    struct lgn_file current, next;
-    int64_t base, next_base;
-    int64_t allocated; /* A position. */
-    struct lgn_writer_op open, allocate;
-    struct lgn_outcome opened;
-};
 
 /* sealing.c: blocks on their way to the index. */
 enum { LGN_WRITER_BLOCKS = 64 };
@@ -36,21 +21,6 @@ struct lgn_writer_sealing {
     int64_t slot; /* Of blocks[0]; all below it are written. */
     int64_t due_ns;
     struct lgn_writer_op write;
-};
-
-/* syncing.c: rounds of syncs, and the checkpoints that tell recovery of them. */
-struct lgn_writer_syncing {
-    int64_t synced, target; /* Positions, in the segments themselves. */
-    int64_t from_base, to_base;
-    bool has_new_name, is_syncing, has_failed;
-    int64_t due_ns;
-    struct lgn_writer_op current, earlier;
-    struct lgn_outcome earlier_outcome;
-
-    struct lgn_index_checkpoint checkpoint;
-    struct lgn_writer_op checkpointing;
-    bool is_index_synced;
-    int64_t checkpoint_due_ns;
 };
 
 struct lgn_writer {
