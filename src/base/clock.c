@@ -1,5 +1,6 @@
 #include "base/clock.h"
 
+#include <sys/timex.h>
 #include <time.h>
 
 static int64_t read_ns(clockid_t id)
@@ -25,6 +26,29 @@ void lgn_sleep_ns(int64_t duration_ns)
     nanosleep(&duration, NULL);
 }
 
+/* A thread that is held up between the two readings would see a step that never happened. */
+static struct lgn_time read_with_wall_clock(clockid_t id, int64_t before_ns)
+{
+    for (int tries = 0;; tries++) {
+        const int64_t epoch_ns = lgn_epoch_ns();
+        const int64_t after_ns = read_ns(id);
+        if (after_ns - before_ns < LGN_MS / 4 || tries == 3)
+            return (struct lgn_time){after_ns, epoch_ns};
+        before_ns = after_ns;
+    }
+}
+
+struct lgn_time lgn_time_since_boot(void)
+{
+    return read_with_wall_clock(CLOCK_BOOTTIME, read_ns(CLOCK_BOOTTIME));
+}
+
+bool lgn_clock_is_synchronised(void)
+{
+    const int state = adjtimex(&(struct timex){0});
+    return state >= 0 && state != TIME_ERROR;
+}
+
 static struct lgn_time read_system_clock(struct lgn_clock *clock)
 {
     (void)clock;
@@ -32,7 +56,7 @@ static struct lgn_time read_system_clock(struct lgn_clock *clock)
     static _Thread_local struct lgn_time anchor;
     const int64_t now_ns = lgn_monotonic_ns();
     if (anchor.ns == 0 || now_ns - anchor.ns >= LGN_MS)
-        anchor = (struct lgn_time){now_ns, lgn_epoch_ns()};
+        return anchor = read_with_wall_clock(CLOCK_MONOTONIC, now_ns);
     return (struct lgn_time){now_ns, anchor.epoch_ns + (now_ns - anchor.ns)};
 }
 

@@ -1,6 +1,7 @@
 /* Time. State machines are told it; only the loops that run them read a clock. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <time.h>
 
@@ -23,6 +24,12 @@ struct lgn_clock *lgn_system_clock(void);
 int64_t lgn_monotonic_ns(void);
 int64_t lgn_epoch_ns(void);
 void lgn_sleep_ns(int64_t duration_ns);
+
+/* Its `ns` counts from the host's boot, and unlike the monotonic clock goes on during a suspend. */
+struct lgn_time lgn_time_since_boot(void);
+
+/* Whether the kernel says that a time service keeps the wall clock right. */
+bool lgn_clock_is_synchronised(void);
 
 static inline int64_t lgn_epoch_ms(struct lgn_time time)
 {
