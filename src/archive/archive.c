@@ -12,6 +12,7 @@
 #include "archive/replay/replay.h"
 #include "archive/replication/replication.h"
 #include "archive/retention/retention.h"
+#include "archive/runtime/clock_watch.h"
 #include "archive/server.h"
 #include "base/log.h"
 #include "base/random.h"
@@ -194,6 +195,7 @@ static void warn_if_open_to_all(const struct lgn_archive_server *server)
 static void release(struct lgn_archive_server *server)
 {
     lgn_retention_close(server->retention);
+    lgn_clock_watch_close(server->clock_watch);
     lgn_worker_stop(server->seeks);
     lgn_sessions_close(server);
     lgn_tokens_close(server);
@@ -231,6 +233,7 @@ int lgn_archive_server_open(struct lgn_archive_server **result,
     if ((rc = open_auth(server)) < 0 || (rc = lock_directory(server)) < 0 ||
         (rc = join_driver(server)) < 0 || (rc = add_channels(server)) < 0 ||
         (rc = open_files(server)) < 0 ||
+        (rc = lgn_clock_watch_open(&server->clock_watch, server)) < 0 ||
         (rc = lgn_retention_open(&server->retention, server)) < 0) {
         char cause[LGN_ERROR_TEXT_MAX];
         lgn_span_copy(lgn_span_of(lgn_errmsg()), cause, sizeof cause);

@@ -42,6 +42,7 @@ struct lgn_archive_server {
     struct lgn_list tokens;
     struct lgn_events events;
     struct lgn_retention *retention; /* NULL unless a rule is set. */
+    struct lgn_clock_watch *clock_watch;
 
     struct lgn_list intakes;   /* struct lgn_intake, oldest first. */
     struct lgn_map activities; /* struct lgn_activity, by recording id. */
