@@ -7,6 +7,7 @@
 
 #include "archive/conductor.h"
 #include "archive/config_values.h"
+#include "archive/control/settling.h"
 #include "archive/control/token.h"
 #include "archive/recording/intake.h"
 #include "archive/replay/replay.h"
@@ -197,6 +198,7 @@ static void release(struct lgn_archive_server *server)
     lgn_retention_close(server->retention);
     lgn_clock_watch_close(server->clock_watch);
     lgn_worker_stop(server->seeks);
+    lgn_settling_close(server);
     lgn_sessions_close(server);
     lgn_tokens_close(server);
     lgn_worker_stop(server->lookups);
@@ -268,7 +270,7 @@ int lgn_archive_server_close(struct lgn_archive_server *server)
     if (!server)
         return 0;
     server->closing = true;
-    run_agents(server); /* An image that has just appeared is recorded too. */
+    server->now = read_clock();
     lgn_replications_stop(server);
     lgn_replays_stop(server, -1);
     lgn_intakes_drain(server);

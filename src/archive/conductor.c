@@ -22,6 +22,12 @@ void lgn_server_report(struct lgn_archive_server *server, const char *format, ..
     lgn_scribe_error(&server->scribe, text, lgn_epoch_ms(server->now));
 }
 
+/* The protocol has no empty command, and this one changes nothing that matters. */
+int lgn_server_round_trip(struct lgn_archive_server *server, struct lgn_request **request)
+{
+    return lgn_next_session_id_async(server->client, 0, &server->unused_session_id, request);
+}
+
 void lgn_server_wake(void *server)
 {
     struct lgn_doorbell *doorbell = ((struct lgn_archive_server *)server)->doorbell;

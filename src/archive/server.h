@@ -34,6 +34,7 @@ struct lgn_archive_server {
     int64_t heartbeat_due_ns, ping_due_ns;
     int64_t responses_seen; /* The driver's broadcast position when images were last looked for. */
     bool images_may_wait;
+    int32_t unused_session_id; /* What a round trip to the driver brings back. */
     bool closing;
     int close_error;
 
@@ -63,6 +64,10 @@ struct lgn_archive_server {
 
 /* Counts an error, keeps it in the mark file, and logs it the first time that it is seen. */
 void lgn_server_report(struct lgn_archive_server *server, const char *format, ...) LGN_PRINTF(2, 3);
+
+/* Begins a request that ends once the driver has acted on every command given to it so far, by any
+ * client, and has announced the images that follow from them. */
+int lgn_server_round_trip(struct lgn_archive_server *server, struct lgn_request **request);
 
 /* Wakes the conductor, from any thread. */
 void lgn_server_wake(void *server);

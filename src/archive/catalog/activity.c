@@ -4,6 +4,7 @@
 
 #include "archive/recording/recording.h"
 #include "archive/replay/replay.h"
+#include "archive/replication/copy.h"
 #include "archive/server.h"
 
 struct lgn_activity *lgn_activity_find(const struct lgn_archive_server *server,
@@ -52,18 +53,29 @@ int64_t lgn_activity_reach(const struct lgn_archive_server *server,
                                            : entry->start_position;
 }
 
+bool lgn_activity_is_ending(const struct lgn_archive_server *server, int64_t recording_id)
+{
+    const struct lgn_recording_session *recording = lgn_activity_recording(server, recording_id);
+    if (recording && lgn_recording_session_is_stopping(recording))
+        return true;
+    const struct lgn_copy *copy;
+    LGN_MAP_EACH (copy, &server->replications)
+        if (copy->stop_wanted && copy->destination_id == recording_id)
+            return true;
+    return false;
+}
+
 bool lgn_activity_is_settling(const struct lgn_archive_server *server, int64_t recording_id)
 {
-    if (lgn_store_is_changing(server->store, recording_id))
+    if (lgn_store_is_changing(server->store, recording_id) ||
+        lgn_activity_is_ending(server, recording_id))
         return true;
     const struct lgn_activity *activity = lgn_activity_find(server, recording_id);
     if (!activity)
         return false;
-    if (activity->recording && lgn_recording_session_is_stopping(activity->recording))
-        return true;
     const struct lgn_replay_session *replay;
     LGN_LIST_EACH (replay, &activity->replays)
-        if (lgn_replay_session_is_stopping(replay))
+        if (lgn_replay_session_is_over(replay))
             return true;
     return false;
 }

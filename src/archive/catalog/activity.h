@@ -39,6 +39,9 @@ struct lgn_recording_session *lgn_activity_recording(const struct lgn_archive_se
 int64_t lgn_activity_reach(const struct lgn_archive_server *server,
                            const struct lgn_catalog_entry *entry);
 
-/* Whether a change, or a user who has been told to stop, is still at work on the recording. A
+/* Whether the recording's writing is coming to an end, so that its stop position is on its way. */
+bool lgn_activity_is_ending(const struct lgn_archive_server *server, int64_t recording_id);
+
+/* Whether a change, or a user who is on the way out, is still at work on the recording. A
  * request that they would get in the way of does better to wait than to fail. */
 bool lgn_activity_is_settling(const struct lgn_archive_server *server, int64_t recording_id);

@@ -91,16 +91,18 @@ static int submit(struct lgn_call *call, struct lgn_change *change)
     return rc;
 }
 
-static int check_replays(struct lgn_call *call, const struct lgn_change *change)
+static int check_users(struct lgn_call *call, const struct lgn_change *change)
 {
     const struct lgn_activity *activity = lgn_activity_find(call->server, change->id);
-    if (!activity || activity->replays.count == 0)
+    if (!activity)
         return 0;
-    if (takes_the_end(change->kind) || change->kind == LGN_CHANGE_MIGRATE)
-        return lgn_refuse(
-            call,
-            takes_the_end(change->kind) ? LGN_ARC_ERROR_ACTIVE_RECORDING : LGN_ARC_ERROR_GENERIC,
-            "recording %" PRId64 " is being replayed; stop its replays first", change->id);
+    if (takes_the_end(change->kind) || change->kind == LGN_CHANGE_MIGRATE) {
+        if (takes_the_end(change->kind))
+            call->error = LGN_ARC_ERROR_ACTIVE_RECORDING;
+        return lgn_fail(-EBUSY, "recording %" PRId64 " is %s first", change->id,
+                        activity->recording ? "active; stop it"
+                                            : "being replayed; stop its replays");
+    }
     const struct lgn_replay_session *replay;
     LGN_LIST_EACH (replay, &activity->replays) {
         const int64_t position = lgn_replay_session_position(replay);
@@ -131,7 +133,7 @@ int lgn_on_maintenance(struct lgn_call *call)
     if (!entry || (migrates && !lgn_call_entry(call, change.destination_id)))
         return -ENOENT;
     change.recorded = lgn_activity_reach(call->server, entry);
-    const int rc = check_replays(call, &change);
+    const int rc = check_users(call, &change);
     return rc < 0 ? rc : submit(call, &change);
 }
 

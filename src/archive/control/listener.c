@@ -1,6 +1,7 @@
 #include "archive/control/listener.h"
 
 #include "archive/control/handlers.h"
+#include "archive/control/settling.h"
 #include "archive/control/token.h"
 #include "archive/server.h"
 #include "wire/uri.h"
@@ -46,7 +47,7 @@ static struct lgn_call call_of(const struct origin *origin, struct lgn_control_s
 
 static enum lgn_action run_handler(struct lgn_call *call)
 {
-    const int rc = lgn_handler_for(call->request->type)(call);
+    const int rc = lgn_settling_run(call, lgn_handler_for(call->request->type));
     if (rc < 0)
         lgn_reply_error(&call->requester, call->error);
     return rc == LGN_CALL_LATER ? LGN_ABORT : LGN_CONTINUE;
@@ -115,8 +116,12 @@ static enum lgn_action on_message(void *context, const struct lgn_message *messa
             lgn_server_report(origin->server, "dropped a connect request: %s", lgn_errmsg());
         return LGN_CONTINUE;
     }
-    return lgn_token_is_presented(&request) ? take_token_request(origin, &request)
-                                            : take_session_request(origin, &request);
+    const enum lgn_action action = lgn_token_is_presented(&request)
+                                       ? take_token_request(origin, &request)
+                                       : take_session_request(origin, &request);
+    if (action != LGN_ABORT)
+        lgn_settling_forget(origin->server, origin->image->correlation_id);
+    return action;
 }
 
 int lgn_listener_poll(struct lgn_archive_server *server)
@@ -139,10 +144,13 @@ void lgn_listener_watch(struct lgn_archive_server *server, struct lgn_sleeper *s
     for (int i = 0; i < LGN_CONTROL_CHANNELS; i++)
         if (server->listener.subscriptions[i])
             lgn_subscription_watch(server->listener.subscriptions[i], sleeper);
+    if (server->listener.held.count > 0)
+        lgn_sleeper_keep_polling(sleeper);
 }
 
 static void on_image_unavailable(void *context, struct lgn_image *image)
 {
+    lgn_settling_forget(context, lgn_image_info(image)->correlation_id);
     lgn_sessions_end_image(context, lgn_image_info(image)->correlation_id);
 }
 

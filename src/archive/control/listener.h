@@ -6,12 +6,14 @@
 #pragma once
 
 #include "archive/archive.h"
+#include "base/map.h"
 #include "client/internal.h"
 
 enum lgn_control_channel { LGN_CONTROL_LOCAL, LGN_CONTROL_NETWORK, LGN_CONTROL_CHANNELS };
 
 struct lgn_listener {
     struct lgn_subscription *subscriptions[LGN_CONTROL_CHANNELS]; /* NULL if disabled. */
+    struct lgn_map held; /* What control/settling.c knows of each waiting request, by its image. */
 };
 
 /* Starts subscribing. The subscription is freed with the client. */

@@ -25,6 +25,8 @@ struct lgn_control_session *lgn_session_find(struct lgn_archive_server *server, 
 void lgn_session_end(struct lgn_control_session *session)
 {
     session->state = LGN_SESSION_ENDED;
+    session->server->sessions.places -= session->has_place;
+    session->has_place = false;
     lgn_task_wake(&session->server->tasks, &session->task);
 }
 
@@ -143,6 +145,24 @@ static void poll_counter(struct lgn_control_session *session)
                 lgn_publication_info(session->publication)->registration_id);
 }
 
+static void refuse(struct lgn_control_session *session, int64_t code, const char *reason)
+{
+    session->refusal = reason;
+    session->refusal_code = code;
+    lgn_server_report(session->server, "refused a control session: %s", reason);
+}
+
+/* Not on the connect request, which can overtake the closing of its client's last session. */
+static void take_place(struct lgn_control_session *session)
+{
+    struct lgn_archive_server *server = session->server;
+    session->has_place = server->sessions.places < server->config.max_sessions;
+    server->sessions.places += session->has_place;
+    if (!session->has_place)
+        refuse(session, LGN_ARC_ERROR_GENERIC,
+               "too many control sessions; close some, or raise longeron.max.control.sessions");
+}
+
 static int when_opening(struct lgn_control_session *session)
 {
     struct lgn_archive_server *server = session->server;
@@ -155,6 +175,8 @@ static int when_opening(struct lgn_control_session *session)
     poll_counter(session);
     if (session->adding_counter || !lgn_publication_is_connected(session->publication))
         return 0;
+    if (!session->refusal)
+        take_place(session);
     return enter(session, session->refusal ? LGN_SESSION_REFUSED : LGN_SESSION_CHECKING);
 }
 
@@ -335,20 +357,15 @@ static int judge(struct lgn_control_session *session, const struct lgn_archive_m
 {
     struct lgn_archive_server *server = session->server;
     if (request->version >> 16 != LGN_ARCHIVE_PROTOCOL >> 16) {
-        session->refusal = "this archive speaks control protocol 1; use a client that does";
-        session->refusal_code = session->id; /* As stock sends it. */
-    } else if ((int64_t)server->sessions.by_id.count >= server->config.max_sessions) {
-        session->refusal = "too many control sessions; close some, or raise "
-                           "longeron.max.control.sessions";
-        session->refusal_code = LGN_ARC_ERROR_GENERIC;
+        refuse(session, session->id, /* Not a code, but it is what stock sends. */
+               "this archive speaks control protocol 1; use a client that does");
     } else if (request->type == LGN_ARC_OLD_CONNECT && lgn_auth_is_enabled(server->auth)) {
-        session->refusal = "this archive needs credentials; connect with AuthConnectRequest";
-        session->refusal_code = LGN_ARC_ERROR_AUTHENTICATION_REJECTED;
+        refuse(session, LGN_ARC_ERROR_AUTHENTICATION_REJECTED,
+               "this archive needs credentials; connect with AuthConnectRequest");
     } else {
         session->has_credentials = request->credentials.length > 0;
         return lgn_login_begin(server->auth, request->credentials, &session->login);
     }
-    lgn_server_report(server, "refused a control session: %s", session->refusal);
     return 0;
 }
 

@@ -32,7 +32,7 @@ struct lgn_control_session {
 
     /* The answer to the connect request. */
     int64_t connect_id;
-    bool has_credentials;
+    bool has_credentials, has_place;
     const char *refusal;
     int64_t refusal_code;
     int64_t deadline_ns, repeat_ns;
@@ -47,6 +47,7 @@ struct lgn_control_session {
 
 struct lgn_sessions {
     struct lgn_map by_id;
+    int64_t places;  /* Taken under the limit: by sessions that were let in and have not ended. */
     int64_t next_id; /* Replications draw on it too. */
 };
 

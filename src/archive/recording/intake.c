@@ -21,6 +21,7 @@ static void destroy(struct lgn_intake *intake)
     lgn_list_remove(&server->intakes, intake);
     lgn_list_free(&intake->recordings);
     lgn_list_free(&intake->strays);
+    lgn_list_free(&intake->queued);
     lgn_timeline_free(intake->timeline);
     free(intake->key);
     free(intake->original_channel);
@@ -33,27 +34,45 @@ void lgn_intake_review(struct lgn_intake *intake)
     lgn_task_wake(&intake->requester.server->tasks, &intake->task);
 }
 
-static void end_with(struct lgn_intake *intake, enum lgn_recording_order order)
+/* An offer succeeds only after the driver has announced its image, which may be since this pass
+ * began. */
+static void take_latest_images(struct lgn_intake *intake)
+{
+    if (!intake->subscription || intake->adding || intake->stopped)
+        return;
+    struct lgn_archive_server *server = intake->requester.server;
+    server->images_may_wait |= lgn_client_poll(server->client) > 0;
+    lgn_next_image(intake->subscription, NULL);
+}
+
+static void end_with(struct lgn_intake *intake, void (*end)(struct lgn_recording_session *))
 {
     intake->keyed = false;
     intake->stopped = true;
     struct lgn_recording_session *recording;
     LGN_LIST_EACH (recording, &intake->recordings)
-        lgn_recording_session_order(recording, order);
+        end(recording);
     lgn_intake_review(intake);
+}
+
+void lgn_intake_finish(struct lgn_intake *intake)
+{
+    take_latest_images(intake);
+    end_with(intake, lgn_recording_session_stop);
 }
 
 void lgn_intake_stop(struct lgn_intake *intake)
 {
-    /* While the archive closes, one recording's end must not cut short its siblings' drain. */
-    end_with(intake, intake->requester.server->closing ? LGN_ORDER_DRAIN : LGN_ORDER_STOP);
+    end_with(intake, lgn_recording_session_cut);
 }
 
+/* A replication ends its own. */
 void lgn_intakes_drain(struct lgn_archive_server *server)
 {
     struct lgn_intake *intake;
     LGN_LIST_EACH (intake, &server->intakes)
-        end_with(intake, LGN_ORDER_DRAIN);
+        if (!intake->held)
+            lgn_intake_finish(intake);
 }
 
 void lgn_intake_fail(struct lgn_intake *intake, enum lgn_archive_error error)
@@ -61,7 +80,7 @@ void lgn_intake_fail(struct lgn_intake *intake, enum lgn_archive_error error)
     intake->failed = true;
     lgn_reply_fault(&intake->requester, error);
     if (intake->auto_stop)
-        lgn_intake_stop(intake);
+        end_with(intake, lgn_recording_session_stop);
 }
 
 /* ---- Images ---- */
@@ -114,38 +133,69 @@ static bool is_wanted(const struct lgn_intake *intake, const struct lgn_image *i
            wanted == session_id;
 }
 
+static bool is_extension_blocked(const struct lgn_intake *intake)
+{
+    const struct lgn_recording_session *writer =
+        lgn_activity_recording(intake->requester.server, intake->extended_id);
+    return writer && lgn_recording_session_is_stopping(writer);
+}
+
 static void on_image(void *context, struct lgn_image *image)
 {
     struct lgn_intake *intake = context;
     if (intake->stopped)
         return;
-    if (is_wanted(intake, image))
-        lgn_recording_session_begin(intake, image);
-    else
+    if (!is_wanted(intake, image)) {
         keep_stray(intake, image);
+    } else if (is_extension_blocked(intake) && lgn_list_push(&intake->queued, image) == 0) {
+        lgn_image_retain(image);
+        lgn_intake_review(intake);
+    } else {
+        lgn_recording_session_begin(intake, image);
+    }
+}
+
+static int begin_queued(struct lgn_intake *intake)
+{
+    struct lgn_image *image = lgn_list_at(&intake->queued, 0);
+    if (!image || is_extension_blocked(intake))
+        return 0;
+    lgn_list_remove_at(&intake->queued, 0);
+    lgn_recording_session_begin(intake, image);
+    lgn_image_release(image);
+    if (intake->stopped)
+        end_with(intake, lgn_recording_session_stop);
+    return 1;
 }
 
 void lgn_intakes_take_images(struct lgn_archive_server *server)
 {
     struct lgn_intake *intake;
     LGN_LIST_EACH (intake, &server->intakes)
-        if (intake->subscription)
+        if (intake->subscription && !intake->adding)
             lgn_next_image(intake->subscription, NULL);
 }
 
+/* The driver confirms a subscription before it joins it to the streams that are running. After a
+ * round trip it has, so all that is offered after the OK is recorded. */
 static int when_adding(struct lgn_intake *intake)
 {
-    const int rc = lgn_pending_poll(&intake->adding);
+    struct lgn_archive_server *server = intake->requester.server;
+    int rc = lgn_pending_poll(&intake->adding);
     if (rc == -EINPROGRESS)
         return 0;
-    intake->requester.server->recording_places--;
+    if (rc == 0 && intake->subscription_id == -1) {
+        intake->subscription_id = lgn_subscription_id(intake->subscription);
+        if ((rc = lgn_server_round_trip(server, &intake->adding)) == 0)
+            return 1;
+    }
+    server->recording_places--;
     if (rc < 0) {
         intake->failed = true;
         lgn_reply_error(&intake->requester, LGN_ARC_ERROR_GENERIC);
         lgn_intake_stop(intake);
         return 1;
     }
-    intake->subscription_id = lgn_subscription_id(intake->subscription);
     lgn_reply_ok(&intake->requester, intake->subscription_id);
     lgn_next_image(intake->subscription, NULL);
     return 1;
@@ -165,12 +215,13 @@ static int step(struct lgn_task *task)
     struct lgn_intake *intake = LGN_CONTAINER_OF(task, struct lgn_intake, task);
     if (intake->adding)
         return when_adding(intake);
-    const bool is_in_use = intake->keyed || is_being_read(intake);
-    const int skimmed = skim_strays(intake, !is_in_use);
-    if (intake->strays.count == 0)
+    int work = begin_queued(intake);
+    const bool is_in_use = intake->keyed || intake->queued.count > 0 || is_being_read(intake);
+    work += skim_strays(intake, !is_in_use);
+    if (intake->strays.count == 0 && intake->queued.count == 0)
         lgn_task_rest(&intake->requester.server->tasks, task);
     if (is_in_use)
-        return skimmed;
+        return work;
 
     intake->stopped = true;
     if (!intake->held) {
@@ -221,9 +272,23 @@ const struct lgn_intake *lgn_intake_listed_from(const struct lgn_archive_server 
     return NULL;
 }
 
+static int64_t count_stopping(const struct lgn_archive_server *server)
+{
+    int64_t count = 0;
+    const struct lgn_intake *intake;
+    LGN_LIST_EACH (intake, &server->intakes) {
+        count += intake->adding && intake->stopped;
+        const struct lgn_recording_session *recording;
+        LGN_LIST_EACH (recording, &intake->recordings)
+            count += lgn_recording_session_is_stopping(recording);
+    }
+    return count;
+}
+
 static int check_limit(const struct lgn_archive_server *server, enum lgn_archive_error *error)
 {
-    if (server->recording_places < server->config.max_recordings)
+    const int64_t excess = server->recording_places - server->config.max_recordings;
+    if (excess < 0 || excess < count_stopping(server))
         return 0;
     *error = LGN_ARC_ERROR_MAX_RECORDINGS;
     return lgn_fail(-EMFILE,
@@ -384,7 +449,7 @@ int lgn_on_stop_channel(struct lgn_call *call)
                           LGN_SPAN_ARGS(request->channel));
     if (intake->adding)
         return LGN_CALL_LATER; /* The request that started it is answered first. */
-    lgn_intake_stop(intake);
+    lgn_intake_finish(intake);
     return lgn_reply_ok(&call->requester, 0);
 }
 
@@ -394,7 +459,9 @@ int lgn_on_stop_subscription(struct lgn_call *call)
     struct lgn_intake *intake;
     LGN_LIST_EACH (intake, &call->server->intakes) {
         if (intake->keyed && intake->subscription && intake->subscription_id == id) {
-            lgn_intake_stop(intake);
+            if (intake->adding)
+                return LGN_CALL_LATER;
+            lgn_intake_finish(intake);
             return lgn_reply_ok(&call->requester, 0);
         }
     }
@@ -413,10 +480,11 @@ int lgn_on_stop_recording(struct lgn_call *call)
 
     struct lgn_intake *intake = recording->intake;
     const bool was_keyed = intake->keyed;
+    take_latest_images(intake);
     intake->keyed = false;
-    lgn_recording_session_order(recording, LGN_ORDER_STOP);
+    lgn_recording_session_stop(recording);
     if (intake->auto_stop)
-        lgn_intake_stop(intake);
+        lgn_intake_finish(intake);
     lgn_intake_review(intake);
     return lgn_reply_ok(&call->requester, was_keyed);
 }

@@ -28,7 +28,7 @@ struct lgn_intake {
     char *key, *original_channel, *subscribed_channel;
     const char *stripped_channel;
 
-    struct lgn_request *adding;
+    struct lgn_request *adding; /* The subscription, and then a round trip to the driver. */
     struct lgn_subscription *subscription; /* NULL while it is being added, and once closed. */
     int64_t subscription_id;
 
@@ -39,6 +39,7 @@ struct lgn_intake {
     struct lgn_timeline *timeline; /* If a replication has given it one. */
     struct lgn_list recordings;
     struct lgn_list strays; /* Images that nobody wants recorded. */
+    struct lgn_list queued; /* Images that are to extend a recording which has yet to stop. */
     int64_t stop_position;  /* Of the latest recording to end, or -1. */
     bool broke_off;         /* Its stream had no orderly end. */
     struct lgn_task task;
@@ -54,7 +55,10 @@ int lgn_on_stop_recording(struct lgn_call *call);
 int lgn_intake_open(struct lgn_intake **intake, const struct lgn_intake_spec *spec,
                     enum lgn_archive_error *error);
 
-/* Frees its key, and tells its recordings to stop. */
+/* Frees its key, and ends its recordings once they have what has been offered so far. */
+void lgn_intake_finish(struct lgn_intake *intake);
+
+/* Frees its key, and ends its recordings where they stand. */
 void lgn_intake_stop(struct lgn_intake *intake);
 
 /* Sends lgn_errmsg() to the requester. */

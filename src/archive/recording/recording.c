@@ -6,6 +6,7 @@
 #include "archive/replay/replay.h"
 #include "archive/server.h"
 #include "base/text.h"
+#include "client/image.h"
 #include "shm/counter_types.h"
 #include "store/writer.h"
 #include "wire/archive_counter.h"
@@ -76,7 +77,7 @@ static void end(struct lgn_recording_session *recording)
     lgn_request_cancel(recording->adding_durable);
     let_go_of_image(recording);
     if (recording->intake->auto_stop)
-        lgn_intake_stop(recording->intake);
+        lgn_intake_finish(recording->intake);
     (void)lgn_store_submit(server->store, &(struct lgn_change){
                                               .kind = LGN_CHANGE_STOP,
                                               .writer = recording->feed.writer,
@@ -119,40 +120,52 @@ int lgn_recording_sessions_collect(struct lgn_archive_server *server)
 
 /* ---- Running ---- */
 
-/* How far the unread image has been written, within its current term. */
-static int64_t published_position(const struct lgn_image *image)
+/* An order can only be made more urgent. */
+static void give_order(struct lgn_recording_session *recording, enum lgn_recording_order order)
 {
-    int32_t term_remaining;
-    const struct lgn_frame *frames = lgn_image_peek(image, &term_remaining);
-    int64_t offset = 0;
-    for (int32_t length; frames && offset < term_remaining &&
-                         (length = lgn_frame_length(frames + offset / LGN_FRAME_HEADER)) > 0;)
-        offset += lgn_align_up(length, LGN_FRAME_HEADER);
-    return lgn_image_position(image) + offset;
+    if (order <= atomic_load(&recording->feed.order))
+        return;
+    atomic_store(&recording->feed.order, order);
+    if (recording->state == LGN_RECORDING_RUNNING)
+        lgn_roster_ring(&recording->server->recorder.roster);
 }
 
-void lgn_recording_session_order(struct lgn_recording_session *recording,
-                                 enum lgn_recording_order order)
+static void note_stop(struct lgn_recording_session *recording)
 {
-    /* Setting up waits for the disk. What was published meanwhile is not lost for that. */
-    if (order == LGN_ORDER_STOP && recording->state < LGN_RECORDING_RUNNING) {
-        order = LGN_ORDER_DRAIN;
-        if (recording->feed.drain_limit == INT64_MAX)
-            recording->feed.drain_limit = published_position(recording->image);
-    }
-    if (order > atomic_load(&recording->feed.order))
-        atomic_store(&recording->feed.order, order);
-    if (recording->state == LGN_RECORDING_RUNNING) {
-        lgn_roster_ring(&recording->server->recorder.roster);
+    recording->told_to_stop = true;
+    recording->stopping_ns = lgn_min(recording->stopping_ns, recording->server->now.ns);
+    if (recording->state == LGN_RECORDING_RUNNING)
         lgn_task_wake(&recording->server->tasks, &recording->task);
-    }
+}
+
+void lgn_recording_session_stop(struct lgn_recording_session *recording)
+{
+    if (recording->told_to_stop || !recording->image)
+        return;
+    note_stop(recording);
+    lgn_stop_begin(&recording->stop, recording->image, lgn_acquire(&recording->feed.accepted));
+    recording->feed.drain_limit = recording->stop.limit;
+}
+
+void lgn_recording_session_cut(struct lgn_recording_session *recording)
+{
+    note_stop(recording);
+    give_order(recording, LGN_ORDER_STOP);
 }
 
 bool lgn_recording_session_is_stopping(const struct lgn_recording_session *recording)
 {
-    return recording->state == LGN_RECORDING_ENDING ||
-           atomic_load(&recording->feed.order) != LGN_ORDER_RUN ||
-           atomic_load(&recording->feed.image_done);
+    const struct lgn_image *image = recording->image;
+    return !image || recording->told_to_stop || atomic_load(&recording->feed.image_done) ||
+           lgn_image_is_closed(image) ||
+           lgn_acquire(&image->log.meta->end_of_stream_position) != INT64_MAX;
+}
+
+int64_t lgn_recording_session_stopping_since(struct lgn_recording_session *recording)
+{
+    if (recording->stopping_ns == INT64_MAX && lgn_recording_session_is_stopping(recording))
+        recording->stopping_ns = recording->server->now.ns;
+    return recording->stopping_ns;
 }
 
 int64_t lgn_recording_session_durable(const struct lgn_recording_session *recording)
@@ -165,8 +178,15 @@ int64_t lgn_recording_session_durable(const struct lgn_recording_session *record
 /* After an order to stop, the publisher is set free without waiting for the last sync. */
 static int when_running(struct lgn_recording_session *recording)
 {
-    if (!atomic_load(&recording->feed.image_done))
-        return 0;
+    struct lgn_feed *feed = &recording->feed;
+    if (!atomic_load(&feed->image_done)) {
+        if (atomic_load(&feed->order) != LGN_ORDER_RUN ||
+            !lgn_stop_is_due(&recording->stop, recording->image, lgn_acquire(&feed->accepted),
+                             recording->server->now.ns))
+            return 0;
+        give_order(recording, LGN_ORDER_DRAIN);
+        return 1;
+    }
     let_go_of_image(recording);
     lgn_task_rest(&recording->server->tasks, &recording->task);
     return 1;
@@ -189,7 +209,7 @@ static void start(struct lgn_recording_session *recording)
                 recording->join_position);
     lgn_events_started(server, recording);
 
-    if (atomic_load(&recording->feed.order) == LGN_ORDER_RUN)
+    if (!recording->told_to_stop)
         lgn_task_rest(&server->tasks, &recording->task);
     recording->feed.image = recording->image;
     recording->feed.timeline = recording->intake->timeline;
@@ -374,6 +394,7 @@ void lgn_recording_session_begin(struct lgn_intake *intake, struct lgn_image *im
     recording->join_position = recording->event_position = lgn_image_info(image)->join_position;
     recording->feed.accepted = recording->join_position;
     recording->feed.drain_limit = INT64_MAX;
+    recording->stopping_ns = INT64_MAX;
     recording->task.step = step;
     server->recording_places++;
     lgn_meters_change(&server->meters, LGN_METER_RECORDINGS, 1);

@@ -9,6 +9,7 @@
 #include "archive/catalog/activity.h"
 #include "archive/recording/intake.h"
 #include "archive/recording/recorder.h"
+#include "archive/recording/stop.h"
 
 enum lgn_recording_state {
     LGN_RECORDING_CATALOGUING, /* The store is making the entry active. */
@@ -24,6 +25,9 @@ struct lgn_recording_session {
     struct lgn_image *image;       /* NULL once nothing will read it again. */
     enum lgn_recording_state state;
     bool announced; /* START or EXTEND has been sent. */
+    bool told_to_stop;
+    struct lgn_stop stop; /* From then on. */
+    int64_t stopping_ns;  /* When it was first seen to be stopping, or INT64_MAX. */
     int64_t join_position;
     int64_t event_position; /* The last that a recording event has told of. */
     struct lgn_request *adding_position, *adding_durable;
@@ -35,11 +39,18 @@ struct lgn_recording_session {
 /* Starts to record an image, or tells the intake's requester why not. */
 void lgn_recording_session_begin(struct lgn_intake *intake, struct lgn_image *image);
 
-/* An order can only be made more urgent. */
-void lgn_recording_session_order(struct lgn_recording_session *recording,
-                                 enum lgn_recording_order order);
+/* Ends it once it has what has been offered so far. */
+void lgn_recording_session_stop(struct lgn_recording_session *recording);
 
+/* Ends it where it stands. */
+void lgn_recording_session_cut(struct lgn_recording_session *recording);
+
+/* Whether it has been told to stop, or its stream has ended, or it has failed. */
 bool lgn_recording_session_is_stopping(const struct lgn_recording_session *recording);
+
+/* When that was first seen, or INT64_MAX while it is not so. */
+int64_t lgn_recording_session_stopping_since(struct lgn_recording_session *recording);
+
 int64_t lgn_recording_session_durable(const struct lgn_recording_session *recording);
 
 /* Ends the sessions that the recorder has finished with. Returns how many. */

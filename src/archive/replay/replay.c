@@ -5,7 +5,12 @@
 
 #include "archive/catalog/query.h"
 #include "archive/replay/plan.h"
+#include "archive/replay/publications.h"
 #include "archive/server.h"
+
+/* More than a publication lingers by default, and less than a client waits for its answer. */
+#define CLASH_PATIENCE_NS (8 * LGN_SECOND)
+#define CLASH_LOOK_NS (10 * LGN_MS)
 
 /* ---- Ending ---- */
 
@@ -44,6 +49,21 @@ static void cancel(struct lgn_replay_session *replay)
     if (!atomic_exchange(&replay->playback.cancelled, true))
         server->replay_places--;
     lgn_roster_ring(&server->replayer.roster);
+}
+
+bool lgn_replay_session_is_over(const struct lgn_replay_session *replay)
+{
+    const struct lgn_playback *playback = &replay->playback;
+    if (lgn_replay_session_is_stopping(replay))
+        return true;
+    if (!atomic_load(&playback->connected))
+        return false;
+    const int64_t stop = lgn_acquire(&playback->stop_position);
+    const int64_t end = stop < 0 ? playback->end : lgn_min(playback->end, stop);
+    /* At the stop position, a bounded replay may yet follow an extension. */
+    return lgn_replay_session_position(replay) >=
+               (playback->bound.counters ? playback->end : end) ||
+           !lgn_publication_is_connected(playback->publication);
 }
 
 void lgn_replays_stop(struct lgn_archive_server *server, int64_t recording_id)
@@ -95,43 +115,111 @@ void lgn_replays_resume_bounded(struct lgn_archive_server *server, struct lgn_ac
 
 /* ---- States ---- */
 
-static int when_publishing(struct lgn_task *task)
+static int publish(struct lgn_replay_session *replay)
 {
-    struct lgn_replay_session *replay = LGN_CONTAINER_OF(task, struct lgn_replay_session, task);
+    struct lgn_archive_server *server = replay->requester.server;
+    if (lgn_add_exclusive_publication_async(server->client, replay->channel, replay->stream_id,
+                                            &replay->playback.publication, &replay->adding) < 0)
+        return refuse(replay, LGN_ARC_ERROR_GENERIC);
+    replay->state = LGN_REPLAY_SESSION_PUBLISHING;
+    lgn_task_wake(&server->tasks, &replay->task);
+    return 1;
+}
+
+static int refuse_stopped(struct lgn_replay_session *replay)
+{
+    lgn_set_errmsg("the replay of recording %" PRId64 " was stopped before it began",
+                   replay->playback.recording.id);
+    return refuse(replay, LGN_ARC_ERROR_GENERIC);
+}
+
+/* The publications of replays that are over, and that have the session id which this one wants. */
+static int count_remains(const struct lgn_replay_session *replay)
+{
+    const struct lgn_archive_server *server = replay->requester.server;
+    struct lgn_uri uri;
+    int64_t session_id;
+    if (lgn_uri_parse(&uri, lgn_span_of(replay->channel)) < 0 ||
+        lgn_uri_get_integer(&uri, "session-id", INT32_MIN, INT32_MAX, &session_id) <= 0)
+        return 0;
+    int count = 0;
+    struct lgn_driver_publication found = {.counter_id = LGN_NO_COUNTER};
+    while (lgn_driver_publication_next(server, &found))
+        count += found.is_archives && found.session_id == session_id &&
+                 found.stream_id == replay->stream_id;
+    const struct lgn_replay_session *other;
+    LGN_MAP_EACH (other, &server->replays)
+        count -= other->state == LGN_REPLAY_SESSION_PLAYING && (int32_t)other->id == session_id &&
+                 other->stream_id == replay->stream_id && !lgn_replay_session_is_over(other);
+    return count;
+}
+
+/* The drivers give a clash of session ids no code of its own. The remains may have just gone, so
+ * the first clash is always worth another try. */
+static int on_publication_refused(struct lgn_replay_session *replay)
+{
+    const struct lgn_archive_server *server = replay->requester.server;
+    char cause[LGN_ERROR_TEXT_MAX];
+    lgn_span_copy(lgn_span_of(lgn_errmsg()), cause, sizeof cause);
+    const bool is_first = replay->give_up_ns == 0;
+    if (is_first)
+        replay->give_up_ns = lgn_server_after(server, CLASH_PATIENCE_NS);
+    if (strstr(cause, "clashing") && server->now.ns < replay->give_up_ns &&
+        ((replay->remains = count_remains(replay)) > 0 || is_first)) {
+        replay->state = LGN_REPLAY_SESSION_WAITING;
+        return 1;
+    }
+    lgn_set_errmsg("%s", cause);
+    return refuse(replay, LGN_ARC_ERROR_GENERIC);
+}
+
+static int when_waiting(struct lgn_replay_session *replay)
+{
+    const struct lgn_archive_server *server = replay->requester.server;
+    if (lgn_replay_session_is_stopping(replay))
+        return refuse_stopped(replay);
+    if (server->now.ns < replay->look_ns)
+        return 0;
+    replay->look_ns = lgn_server_after(server, CLASH_LOOK_NS);
+    const bool is_taken = count_remains(replay) >= lgn_max(replay->remains, 1);
+    return is_taken && server->now.ns < replay->give_up_ns ? 0 : publish(replay);
+}
+
+static int when_publishing(struct lgn_replay_session *replay)
+{
     struct lgn_archive_server *server = replay->requester.server;
     struct lgn_playback *playback = &replay->playback;
     const int rc = lgn_pending_poll(&replay->adding);
     if (rc < 0)
-        return rc == -EINPROGRESS ? 0 : refuse(replay, LGN_ARC_ERROR_GENERIC);
+        return rc == -EINPROGRESS ? 0 : on_publication_refused(replay);
 
     const int32_t session_id = lgn_publication_info(playback->publication)->session_id;
     replay->id = lgn_map_key(replay->serial, session_id);
     replay->state = LGN_REPLAY_SESSION_PLAYING;
     playback->connect_deadline_ns = lgn_server_after(server, server->config.connect_timeout_ns);
     lgn_reply_ok(&replay->requester, replay->id);
-    lgn_task_rest(&server->tasks, task);
+    lgn_task_rest(&server->tasks, &replay->task);
     lgn_roster_send(&server->replayer.roster, &playback->entry);
     return 1;
 }
 
+static int step(struct lgn_task *task)
+{
+    struct lgn_replay_session *replay = LGN_CONTAINER_OF(task, struct lgn_replay_session, task);
+    return replay->state == LGN_REPLAY_SESSION_WAITING ? when_waiting(replay)
+                                                       : when_publishing(replay);
+}
+
 static void on_checked(struct lgn_replay_session *replay)
 {
-    struct lgn_archive_server *server = replay->requester.server;
-    struct lgn_playback *playback = &replay->playback;
+    const struct lgn_playback *playback = &replay->playback;
     if (playback->result == -EPIPE) {
-        lgn_set_errmsg("the replay of recording %" PRId64 " was stopped before it began",
-                       playback->recording.id);
-        refuse(replay, LGN_ARC_ERROR_GENERIC);
+        refuse_stopped(replay);
     } else if (playback->result == -ERANGE) {
         lgn_set_errmsg("%s", playback->error);
         refuse(replay, LGN_ARC_ERROR_INVALID_POSITION);
-    } else if (lgn_add_exclusive_publication_async(server->client, replay->channel,
-                                                   replay->stream_id, &playback->publication,
-                                                   &replay->adding) < 0) {
-        refuse(replay, LGN_ARC_ERROR_GENERIC);
     } else {
-        replay->state = LGN_REPLAY_SESSION_PUBLISHING;
-        lgn_task_wake(&server->tasks, &replay->task);
+        publish(replay);
     }
 }
 
@@ -199,7 +287,7 @@ static int begin(struct lgn_call *call, const struct lgn_catalog_entry *entry,
         .serial = next_serial(server),
         .stream_id = call->request->stream_id,
         .id = -1,
-        .task = {.step = when_publishing},
+        .task = {.step = step},
         .playback = {.bound = *bound,
                      .end = range.end,
                      .max_read_length = (int32_t)lgn_min(asked > 0 ? asked : INT32_MAX,
@@ -216,6 +304,17 @@ static int begin(struct lgn_call *call, const struct lgn_catalog_entry *entry,
     return 0;
 }
 
+static bool is_at_limit(const struct lgn_archive_server *server)
+{
+    if (server->replay_places < server->config.max_replays)
+        return false;
+    int64_t running = 0;
+    const struct lgn_replay_session *replay;
+    LGN_MAP_EACH (replay, &server->replays)
+        running += !lgn_replay_session_is_over(replay);
+    return running >= server->config.max_replays;
+}
+
 int lgn_on_replay(struct lgn_call *call)
 {
     struct lgn_archive_server *server = call->server;
@@ -230,7 +329,7 @@ int lgn_on_replay(struct lgn_call *call)
                      : 0;
     if (rc < 0)
         return rc;
-    if (server->replay_places >= server->config.max_replays)
+    if (is_at_limit(server))
         return lgn_refuse(call, LGN_ARC_ERROR_MAX_REPLAYS,
                           "the archive is at its limit of %" PRId64 " replays; stop some, or raise "
                           "aeron.archive.max.concurrent.replays",

@@ -14,6 +14,7 @@
 enum lgn_replay_state {
     LGN_REPLAY_SESSION_CHECKING,   /* The replayer is checking the position. */
     LGN_REPLAY_SESSION_PUBLISHING, /* The driver is adding the publication. */
+    LGN_REPLAY_SESSION_WAITING,    /* An earlier replay's publication still has its session id. */
     LGN_REPLAY_SESSION_PLAYING,
 };
 
@@ -25,6 +26,8 @@ struct lgn_replay_session {
     int64_t id; /* -1 until it has a publication. */
     char *channel;
     struct lgn_request *adding;
+    int remains; /* How many closed publications had its session id at the last try. */
+    int64_t look_ns, give_up_ns; /* For those to go. Both are 0 before the first clash. */
     struct lgn_task task;
     struct lgn_playback playback;
 };
@@ -50,6 +53,10 @@ static inline bool lgn_replay_session_is_stopping(const struct lgn_replay_sessio
 {
     return atomic_load(&replay->playback.cancelled);
 }
+
+/* Whether it has been stopped, has sent everything or has lost its subscriber. Its client may know
+ * that before the replayer has given it back. */
+bool lgn_replay_session_is_over(const struct lgn_replay_session *replay);
 
 /* It will read nothing below this. */
 static inline int64_t lgn_replay_session_position(const struct lgn_replay_session *replay)

@@ -71,9 +71,10 @@ static int check_start(struct lgn_playback *playback)
 
 static int await_subscriber(struct lgn_playback *playback, struct lgn_time now)
 {
-    playback->connected = lgn_publication_is_connected(playback->publication);
-    if (playback->connected)
+    if (lgn_publication_is_connected(playback->publication)) {
+        playback->connected = true;
         lgn_publication_take_only_blocks(playback->publication);
+    }
     if (playback->connected || now.ns < playback->connect_deadline_ns)
         return playback->connected;
     return finish(playback, lgn_fail(-ETIMEDOUT,
@@ -105,8 +106,9 @@ static int send_block(struct lgn_replayer *replayer, struct lgn_playback *playba
         playback->exhausted_limit = limit;
     if (length == 0)
         return read.at_limit;
-    lgn_commit_block(playback->publication, read.first_length, length);
+    /* First, so that the conductor knows of the end by the time that a subscriber can. */
     lgn_release(&playback->position, at + length);
+    lgn_commit_block(playback->publication, read.first_length, length);
     replayer->pass_bytes += length;
     return 1;
 }

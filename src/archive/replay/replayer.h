@@ -35,10 +35,10 @@ struct lgn_playback {
     _Atomic int64_t stop_position; /* The recording's, or -1 while it is followed. */
     _Atomic bool cancelled;
     _Atomic int64_t position;
+    _Atomic bool connected; /* It has had a subscriber. */
 
     struct lgn_reader *reader;
     int64_t exhausted_limit; /* Nothing more can be read until the limit passes this. */
-    bool connected;
 
     /* 0 if it did all that it was sent for, -EPIPE if it was cancelled or its subscriber left, or
      * another failure, which `error` describes. */
