@@ -28,6 +28,18 @@ int lgn_archive_list_with_purged_async(struct lgn_archive *archive,
 int lgn_archive_is_trimmed_async(struct lgn_archive *archive, int64_t recording_id,
                                  int64_t *is_trimmed, struct lgn_request **request);
 
+/* Whether the archive keeps runs. It then also checks a copy before it continues it. */
+bool lgn_archive_knows_runs(const struct lgn_archive *archive);
+
+/* Asks LGN_ARC_LIST_RUNS. An archive that keeps no runs is not asked, and has one unknown run. */
+int lgn_archive_runs_async(struct lgn_archive *archive, int64_t recording_id, int64_t position,
+                           uint64_t wanted, struct lgn_archive_runs *runs,
+                           struct lgn_request **request);
+
+/* Asks LGN_ARC_LAST_FORGOTTEN of an archive that keeps runs. */
+int lgn_archive_last_forgotten_async(struct lgn_archive *archive, int32_t stream_id,
+                                     int64_t *recording_id, struct lgn_request **request);
+
 /* Gives a channel at any port of the local address that faces a UDP channel's endpoint. It looks
  * the host up, so it can block. */
 int lgn_channel_facing(char channel[LGN_URI_MAX + 1], const struct lgn_uri *peer);

@@ -234,6 +234,13 @@ int lgn_archive_is_trimmed_async(struct lgn_archive *archive, int64_t recording_
                is_trimmed, request);
 }
 
+int lgn_archive_last_forgotten_async(struct lgn_archive *archive, int32_t stream_id,
+                                     int64_t *recording_id, struct lgn_request **request)
+{
+    return ask(archive, MESSAGE(.type = LGN_ARC_LAST_FORGOTTEN, .stream_id = stream_id),
+               recording_id, request);
+}
+
 int lgn_archive_stop_replay_async(struct lgn_archive *archive, int64_t replay_id,
                                   struct lgn_request **request)
 {

@@ -189,12 +189,14 @@ static enum lgn_action take_message(void *context, const struct lgn_message *byt
 
     const bool was_awaited = call && !call->answered;
     const bool is_taken = call && call->hear && call->hear(call, &message);
-    if (message.type == LGN_ARC_SIGNAL)
+    if (message.type == LGN_ARC_SIGNAL) {
         report_signal(archive, &message);
-    else if (message.type == LGN_ARC_HELLO)
+    } else if (message.type == LGN_ARC_HELLO) {
         archive->is_longeron = true;
-    else if (message.type == LGN_ARC_RESPONSE && !is_taken)
+        archive->extensions = message.version;
+    } else if (message.type == LGN_ARC_RESPONSE && !is_taken) {
         take_response(archive, call, &message);
+    }
 
     /* Stopping at an answer gives the caller its new id before any signal that carries it. */
     return was_awaited && call->answered ? LGN_BREAK : LGN_CONTINUE;

@@ -24,7 +24,7 @@ struct lgn_archive {
     struct lgn_subscription *responses;
     int32_t response_session_id; /* Of the image that has answered, once `session_id` is known. */
     int64_t session_id, archive_id;
-    int32_t protocol;
+    int32_t protocol, extensions; /* The second is the version of Longeron's, or 0. */
     bool is_longeron, is_lost;
 
     struct lgn_map calls;   /* By correlation id. */

@@ -8,9 +8,10 @@ static int fail_too_new(void)
                             "; upgrade the library or leave the option zero");
 }
 
-int lgn_options_check_flags(uint64_t flags, uint64_t highest)
+int lgn_options_check_flags(uint64_t flags, uint64_t known)
 {
-    return flags < 2 * highest ? 0 : fail_too_new();
+    /* The highest bit of `flags` is at most that of `known`. */
+    return (flags & ~known) <= known ? 0 : fail_too_new();
 }
 
 int lgn_options_copy(void *options, size_t size, const void *given)

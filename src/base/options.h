@@ -8,5 +8,6 @@
  * extended with zeros; a longer one is refused with -E2BIG if its unknown bytes are not zero. */
 int lgn_options_copy(void *options, size_t size, const void *given);
 
-/* Refuses with -E2BIG any flag above the highest that the library knows. */
-int lgn_options_check_flags(uint64_t flags, uint64_t highest);
+/* Refuses with -E2BIG any flag above the highest in `known`, which may be that flag alone or a
+ * mask of them all. */
+int lgn_options_check_flags(uint64_t flags, uint64_t known);

@@ -95,7 +95,8 @@ enum lgn_archive_template {
     LGN_ARC_HELLO = 0x4C01,
     /* recording_id. OK(the durable position), or OK(-1) from an archive that never syncs. */
     LGN_ARC_DURABLE_POSITION = 0x4C02,
-    /* recording_id, epoch_ms. OK(position), or OK(-1) if the recording has no arrival times. */
+    /* recording_id, epoch_ms, other_epoch_ms (the range's other end, if above 0). OK(position), or
+     * OK(-1) if the recording has no arrival times. */
     LGN_ARC_SEEK_SINCE = 0x4C03,
     LGN_ARC_SEEK_UNTIL = 0x4C04,
     /* recording_id, position (-1: the end), length. OK(where the last `length` whole messages
@@ -113,12 +114,46 @@ enum lgn_archive_template {
     LGN_ARC_PURGED_DESCRIPTOR = 0x4C09, /* As LGN_ARC_DESCRIPTOR. */
     /* recording_id. OK(enum lgn_trimming): whether its first segments are purged or detached. */
     LGN_ARC_IS_TRIMMED = 0x4C0A,
+
+    /* From LGN_ARCHIVE_EXTENSIONS_WITH_RUNS on. */
+    /* recording_id, position, run_id (one to look for, or 0). Answered by one LGN_ARC_RUNS. */
+    LGN_ARC_LIST_RUNS = 0x4C0B,
+    LGN_ARC_RUNS = 0x4C0C, /* position (`reach`) and runs (`items`) of struct lgn_archive_runs. */
+    /* stream_id. OK(the highest id of a purged recording that it may have had and that is no longer
+     * remembered), or OK(-1). */
+    LGN_ARC_LAST_FORGOTTEN = 0x4C0D,
 };
 
 /* Only the index that was written along with a recording can tell. */
 enum lgn_trimming { LGN_NOT_TRIMMED, LGN_TRIMMED, LGN_MAYBE_TRIMMED };
 
-enum { LGN_ARCHIVE_EXTENSIONS = 1, LGN_ARCHIVE_ARRIVALS_MAX = 256 };
+enum { LGN_ARCHIVE_EXTENSIONS = 2, LGN_ARCHIVE_EXTENSIONS_WITH_RUNS = 2 };
+enum { LGN_ARCHIVE_ARRIVALS_MAX = 256, LGN_ARCHIVE_RUNS_MAX = 16, LGN_SHORT_RUN_BITS = 26 };
+
+/* A run lasts from a recording's start or extension to its stop. Two recordings, or one at two
+ * times, that have the same run at a position have the same messages up to there. */
+struct lgn_archive_run {
+    uint64_t id; /* 0 if it is not known. */
+    int64_t end; /* INT64_MAX while it lasts. */
+};
+
+struct lgn_archive_runs {
+    int64_t reach; /* The end of the run that was looked for, or -1 if the recording lacks it. */
+    /* From the run that wrote the byte before the position asked for, or the nearest to that. */
+    size_t count;
+    struct lgn_archive_run items[LGN_ARCHIVE_RUNS_MAX];
+};
+
+/* What stands for a known run's id where there is no room for all of it. It is not 0. */
+static inline uint64_t lgn_run_short_id(uint64_t id)
+{
+    return id % ((1U << LGN_SHORT_RUN_BITS) - 1) + 1;
+}
+
+static inline bool lgn_run_is(uint64_t id, uint64_t whole_or_short)
+{
+    return id != 0 && (id == whole_or_short || lgn_run_short_id(id) == whole_or_short);
+}
 
 /* What lies from `position` on arrived at `epoch_ms` or later. It is unaligned on the wire. */
 struct lgn_archive_arrival {
@@ -161,7 +196,7 @@ struct lgn_archive_message {
     int64_t control_session_id, correlation_id, relevant_id;
     int64_t recording_id, destination_id, subscription_id, replay_id, replication_id;
     int64_t position, length, start_position, stop_position, start_epoch_ms, stop_epoch_ms;
-    int64_t replay_token, channel_tag, subscription_tag, epoch_ms;
+    int64_t replay_token, channel_tag, subscription_tag, epoch_ms, other_epoch_ms, run_id;
 
     int32_t stream_id, session_id, initial_term_id, segment_length, term_length, mtu;
     int32_t index, count, limit_counter_id, file_io_max_length;
@@ -173,7 +208,7 @@ struct lgn_archive_message {
 
     /* These point into the decoded bytes, and may hold any byte, NUL included. */
     struct lgn_span channel, stripped_channel, source, text, credentials, client_info;
-    struct lgn_span live_destination, replication_channel, response_channel, arrivals;
+    struct lgn_span live_destination, replication_channel, response_channel, arrivals, runs;
 };
 
 /* Returns 0, or, with a text:

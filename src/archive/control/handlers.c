@@ -3,6 +3,7 @@
 #include "archive/catalog/listing.h"
 #include "archive/catalog/maintenance.h"
 #include "archive/catalog/query.h"
+#include "archive/catalog/runs.h"
 #include "archive/catalog/seek.h"
 #include "archive/control/token.h"
 #include "archive/recording/intake.h"
@@ -55,6 +56,7 @@ static const struct {
     {LGN_ARC_SEEK_LAST, lgn_on_seek},
     {LGN_ARC_LIST_ARRIVALS, lgn_on_seek},
     {LGN_ARC_IS_TRIMMED, lgn_on_seek},
+    {LGN_ARC_LIST_RUNS, lgn_on_list_runs},
 
     {LGN_ARC_OLD_START_RECORDING, lgn_on_start_recording},
     {LGN_ARC_START_RECORDING, lgn_on_start_recording},

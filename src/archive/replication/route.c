@@ -15,6 +15,17 @@ static int take_channel(char channel[LGN_URI_MAX + 1], struct lgn_span given)
     return rc;
 }
 
+/* Clients pass on their own control channel, whose session id a second publication cannot have. */
+static int take_control_channel(char channel[LGN_URI_MAX + 1], struct lgn_span given)
+{
+    struct lgn_uri uri;
+    const int rc = lgn_uri_parse(&uri, given);
+    if (rc < 0)
+        return rc;
+    lgn_uri_remove(&uri, "session-id");
+    return lgn_uri_format(&uri, channel);
+}
+
 /* Leaves the channel empty if neither names one. */
 static int choose(char channel[LGN_URI_MAX + 1], struct lgn_span requested, const char *configured)
 {
@@ -48,7 +59,7 @@ int lgn_route_init(struct lgn_route *route, const struct lgn_archive_message *re
 
     char replay[LGN_URI_MAX + 1];
     int rc;
-    if ((rc = take_channel(route->control, request->channel)) < 0 ||
+    if ((rc = take_control_channel(route->control, request->channel)) < 0 ||
         (rc = choose(route->live, request->live_destination, NULL)) < 0 ||
         (rc = choose(route->response, request->response_channel,
                      config->control_response_channel)) < 0 ||
