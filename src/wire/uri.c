@@ -91,12 +91,26 @@ static const char *parse(struct lgn_uri *uri, struct lgn_span rest)
                             : "put ? between udp or ipc and the parameters";
 }
 
+/* Here, since channels are often rebuilt from a few of their parameters before a driver sees them.
+ */
+static const char *check_encryption(const struct lgn_uri *uri)
+{
+    const char *text = lgn_uri_get(uri, "ats");
+    bool is_wanted = false;
+    if (uri->media == LGN_MEDIA_UDP && text && (lgn_parse_bool(text, &is_wanted) < 0 || is_wanted))
+        return "ats asks for encryption, and Longeron would send plain text; remove it, and "
+               "protect the network instead";
+    return NULL;
+}
+
 int lgn_uri_parse(struct lgn_uri *uri, struct lgn_span channel)
 {
     uri->media = LGN_MEDIA_UDP;
     uri->spy = false;
     uri->count = uri->used = 0;
     const char *problem = parse(uri, channel);
+    if (!problem)
+        problem = check_encryption(uri);
     if (!problem)
         return 0;
     char shown[256];

@@ -19,7 +19,8 @@ struct lgn_uri {
     char text[LGN_URI_MAX + 1];
 };
 
-/* Fails with -EINVAL and a message that quotes the channel. A repeated key takes its last value. */
+/* Fails with -EINVAL and a message that quotes the channel. A repeated key takes its last value.
+ * A UDP channel that asks for encryption, with ats=true, is refused. */
 int lgn_uri_parse(struct lgn_uri *uri, struct lgn_span channel);
 
 /* The key and value of parameter `index`, which is below `count`. */

@@ -5,6 +5,7 @@
 
 static const char *const known_keys[] = {
     "alias",
+    "ats",
     "cc",
     "channel-rcv-ts-offset",
     "channel-snd-ts-offset",

@@ -31,6 +31,7 @@ static void a_bad_publication_is_refused_by_name_and_leaves_nothing(void **state
         {"aeron:udp?control-mode=manual|mtu=8k|so-sndbuf=4k", "so-sndbuf"},
         {"aeron:udp?control-mode=response|control=127.0.0.1:0", "response-correlation-id"},
         {"aeron-spy:aeron:udp?control-mode=manual", "spy"},
+        {"aeron:udp?control-mode=manual|ats=true", "plain text"},
         {"aeron:ipc?term-length=100k", "term-length"},
         {"aeron:ipc?mtu=100", "mtu"},
         {"aeron:ipc?mtu=16k", "term-length"},
@@ -57,6 +58,11 @@ static void a_bad_subscription_is_refused_by_name(void **state)
 {
     assert_refused(*state, false, "aeron:udp?control=127.0.0.1:0", "port 0");
     assert_refused(*state, false, "aeron:ipc?session-id=tag:1", "session-id");
+    assert_refused(*state, false, stage_udp_channel("|ats=true"), "plain text");
+    stage_subscribe(*state, stage_udp_channel("|ats=false"));
+    struct lgn_subscription *manual = stage_subscribe(*state, "aeron:udp?control-mode=manual");
+    assert_fails(lgn_subscription_add_destination(manual, stage_udp_channel("|ats=true")), -EINVAL,
+                 "plain text");
     assert_refused(*state, false, stage_udp_channel("|cc=vegas"), "vegas");
     assert_refused(*state, false, stage_udp_channel("|rcv-wnd=32k|so-rcvbuf=16k"), "so-rcvbuf");
 
