@@ -4,30 +4,45 @@
 
 #include "base/error.h"
 
+/* Every search passes over these, so they are few. */
+enum { REVOKED_KEPT = 512 };
+
 int lgn_counter_allocator_init(struct lgn_counter_allocator *allocator,
                                const struct lgn_counters *counters, int64_t rest_ns)
 {
     *allocator = (struct lgn_counter_allocator){.counters = *counters, .rest_ns = rest_ns};
-    allocator->resting = calloc((size_t)counters->capacity, sizeof *allocator->resting);
-    return allocator->resting ? 0 : lgn_fail_no_memory();
+    const size_t capacity = (size_t)counters->capacity;
+    allocator->released.slots = calloc(capacity, sizeof *allocator->released.slots);
+    allocator->revoked.slots = calloc(capacity, sizeof *allocator->revoked.slots);
+    return allocator->released.slots && allocator->revoked.slots ? 0 : lgn_fail_no_memory();
 }
 
 void lgn_counter_allocator_free(struct lgn_counter_allocator *allocator)
 {
-    free(allocator->resting);
-    allocator->resting = NULL;
+    free(allocator->released.slots);
+    free(allocator->revoked.slots);
+    allocator->released.slots = allocator->revoked.slots = NULL;
+}
+
+static int32_t take_rested(struct lgn_resting_counters *resting, int32_t capacity, int64_t now_ns)
+{
+    const struct lgn_resting_counter *oldest = &resting->slots[resting->first];
+    if (resting->count == 0 || now_ns < oldest->until_ns)
+        return LGN_NO_COUNTER;
+    resting->first = (resting->first + 1) % capacity;
+    resting->count--;
+    return oldest->id;
 }
 
 /* Rested slots come first, which keeps everybody's searches short. */
 static int32_t take_slot(struct lgn_counter_allocator *allocator, int64_t now_ns)
 {
-    const struct lgn_resting_counter *oldest = &allocator->resting[allocator->resting_first];
-    if (allocator->resting_count > 0 && now_ns >= oldest->until_ns) {
-        allocator->resting_first = (allocator->resting_first + 1) % allocator->counters.capacity;
-        allocator->resting_count--;
-        return oldest->id;
-    }
-    return allocator->used < allocator->counters.capacity ? allocator->used++ : LGN_NO_COUNTER;
+    const int32_t capacity = allocator->counters.capacity;
+    int32_t id = take_rested(&allocator->released, capacity, now_ns);
+    if (id == LGN_NO_COUNTER &&
+        (allocator->revoked.count > REVOKED_KEPT || allocator->used == capacity))
+        id = take_rested(&allocator->revoked, capacity, now_ns);
+    return id == LGN_NO_COUNTER && allocator->used < capacity ? allocator->used++ : id;
 }
 
 /* Returns the bytes copied. */
@@ -65,17 +80,28 @@ int32_t lgn_counter_allocate(struct lgn_counter_allocator *allocator,
     return id;
 }
 
-void lgn_counter_reclaim(struct lgn_counter_allocator *allocator, int32_t id, struct lgn_time now)
+static void lay_to_rest(struct lgn_counter_allocator *allocator,
+                        struct lgn_resting_counters *resting, int32_t id, struct lgn_time now)
 {
     if (id < 0)
         return;
     /* The key stays until reuse, so a reader that has just seen the counter still reads it whole.
      */
     struct lgn_counter_meta *meta = &allocator->counters.meta[id];
-    atomic_store_explicit(&meta->state, LGN_COUNTER_RECLAIMED, memory_order_release);
     meta->reuse_epoch_ms = lgn_epoch_ms(now) + allocator->rest_ns / LGN_MS;
+    /* Pairs with any reader's acquire: a reclaimed counter has its reuse time. */
+    atomic_store_explicit(&meta->state, LGN_COUNTER_RECLAIMED, memory_order_release);
 
-    const int32_t last =
-        (allocator->resting_first + allocator->resting_count++) % allocator->counters.capacity;
-    allocator->resting[last] = (struct lgn_resting_counter){id, now.ns + allocator->rest_ns};
+    const int32_t last = (resting->first + resting->count++) % allocator->counters.capacity;
+    resting->slots[last] = (struct lgn_resting_counter){id, now.ns + allocator->rest_ns};
+}
+
+void lgn_counter_reclaim(struct lgn_counter_allocator *allocator, int32_t id, struct lgn_time now)
+{
+    lay_to_rest(allocator, &allocator->released, id, now);
+}
+
+void lgn_counter_revoke(struct lgn_counter_allocator *allocator, int32_t id, struct lgn_time now)
+{
+    lay_to_rest(allocator, &allocator->revoked, id, now);
 }

@@ -14,15 +14,20 @@ struct lgn_counter_spec {
     struct lgn_span key, label; /* Cut to fit. */
 };
 
+/* A ring of freed slots, oldest first. */
+struct lgn_resting_counters {
+    struct lgn_resting_counter {
+        int32_t id;
+        int64_t until_ns;
+    } * slots;
+    int32_t first, count;
+};
+
 struct lgn_counter_allocator {
     struct lgn_counters counters;
     int64_t rest_ns;
     int32_t used; /* Slots ever handed out. */
-    struct lgn_resting_counter {
-        int32_t id;
-        int64_t until_ns;
-    } * resting; /* A ring, oldest first. */
-    int32_t resting_first, resting_count;
+    struct lgn_resting_counters released, revoked;
 };
 
 int lgn_counter_allocator_init(struct lgn_counter_allocator *allocator,
@@ -35,3 +40,7 @@ int32_t lgn_counter_allocate(struct lgn_counter_allocator *allocator,
 
 /* A negative id is fine. */
 void lgn_counter_reclaim(struct lgn_counter_allocator *allocator, int32_t id, struct lgn_time now);
+
+/* The same, for a counter that its client did not give up. That client may be paused, and use the
+ * slot once more when it wakes, so the most recent such slots are the last to be reused. */
+void lgn_counter_revoke(struct lgn_counter_allocator *allocator, int32_t id, struct lgn_time now);

@@ -76,6 +76,13 @@ void lgn_gauge_free(struct lgn_driver *driver, struct lgn_gauge *gauge)
     *gauge = (struct lgn_gauge){0};
 }
 
+void lgn_gauge_revoke(struct lgn_driver *driver, struct lgn_gauge *gauge)
+{
+    if (gauge->value)
+        lgn_counter_revoke(&driver->allocator, gauge->id, driver->conductor.now);
+    *gauge = (struct lgn_gauge){0};
+}
+
 static void meter_cycles(struct lgn_driver *driver, struct lgn_station *station,
                          enum lgn_system_counter longest, enum lgn_system_counter slow,
                          int64_t threshold_ns)

@@ -50,3 +50,6 @@ int lgn_gauge_add_socket(struct lgn_driver *driver, struct lgn_gauge *gauge, con
                          const struct lgn_address *bound);
 
 void lgn_gauge_free(struct lgn_driver *driver, struct lgn_gauge *gauge);
+
+/* Frees a counter that a client may still be using; see lgn_counter_revoke(). */
+void lgn_gauge_revoke(struct lgn_driver *driver, struct lgn_gauge *gauge);
