@@ -11,6 +11,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/fork.h"
 #include "base/text.h"
 
 /* A killed owner keeps its lock until the kernel has torn its mappings down. */
@@ -95,7 +96,7 @@ int lgn_remove_tree(const char *path)
 
 int lgn_lock_directory(const char *path)
 {
-    const int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    const int fd = LGN_CLOSE_ON_FORK(open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
     if (fd < 0)
         return fail_on("open the directory", path);
 
@@ -112,7 +113,7 @@ int lgn_lock_directory(const char *path)
                           path);
     }
     if (rc < 0)
-        close(fd);
+        lgn_close_marked(fd);
     return rc < 0 ? rc : fd;
 }
 
@@ -123,6 +124,23 @@ int64_t lgn_free_space(const char *path)
         return fail_on("measure the free space of", path);
     const bool is_unlimited = status.f_blocks == 0; /* ramfs, or tmpfs with size=0. */
     return is_unlimited ? INT64_MAX : (int64_t)(status.f_bavail * status.f_frsize);
+}
+
+int lgn_file_identify(struct lgn_file_identity *identity, const char *path)
+{
+    struct stat status;
+    if (stat(path, &status) != 0)
+        return fail_on("examine", path);
+    *identity = (struct lgn_file_identity){status.st_dev, status.st_ino};
+    return 0;
+}
+
+bool lgn_file_has_gone(const struct lgn_file_identity *identity, const char *path)
+{
+    struct stat status;
+    if (stat(path, &status) != 0)
+        return errno == ENOENT || errno == ENOTDIR;
+    return status.st_dev != identity->device || status.st_ino != identity->inode;
 }
 
 static int map(struct lgn_mapping *mapping, int fd, const char *path, size_t length, int flags)

@@ -17,11 +17,21 @@ int lgn_make_directories(const char *path);
 int lgn_remove_tree(const char *path);
 
 /* Takes the kernel's exclusive lock on a directory, which lasts until the returned descriptor is
- * closed or the process dies. Returns -EBUSY if another holds it. */
+ * given to lgn_close_marked() or the process dies. Returns -EBUSY if another holds it. */
 int lgn_lock_directory(const char *path);
 
 /* Bytes that an ordinary user may still store on the file system of `path`, or a failure. */
 int64_t lgn_free_space(const char *path);
+
+/* Tells a file from one that has taken its name. It must be held open, or its number is reused. */
+struct lgn_file_identity {
+    uint64_t device, inode;
+};
+
+int lgn_file_identify(struct lgn_file_identity *identity, const char *path);
+
+/* True only if `path` is known to lead to nothing, or to another file. */
+bool lgn_file_has_gone(const struct lgn_file_identity *identity, const char *path);
 
 struct lgn_mapping {
     uint8_t *bytes;

@@ -226,6 +226,14 @@ int lgn_client_poll(struct lgn_client *client)
     return rc < 0 ? rc : work;
 }
 
+int lgn_client_check_driver(struct lgn_client *client)
+{
+    pthread_mutex_lock(&client->mutex);
+    const int rc = lgn_cnc_check_driver(&client->cnc, client->dir, client->options.timeout_ns);
+    pthread_mutex_unlock(&client->mutex);
+    return rc;
+}
+
 void lgn_client_watch(struct lgn_client *client, struct lgn_sleeper *sleeper)
 {
     lgn_sleeper_watch(sleeper, lgn_named_topic(&client->doorbell, LGN_TOPIC_RESPONSES));

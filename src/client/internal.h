@@ -32,6 +32,9 @@ struct lgn_doorbell *lgn_client_doorbell(struct lgn_client *client);
 const char *lgn_client_dir(const struct lgn_client *client);
 int64_t lgn_client_timeout_ns(const struct lgn_client *client);
 
+/* As lgn_cnc_check_driver(), now rather than at the client's next keep-alive. */
+int lgn_client_check_driver(struct lgn_client *client);
+
 /* Asks the driver for a session id that is free on a stream; with an older driver it is random. */
 int lgn_next_session_id_async(struct lgn_client *client, int32_t stream_id, int32_t *session_id,
                               struct lgn_request **request);

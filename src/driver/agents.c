@@ -3,6 +3,7 @@
 #include "driver/channel/names.h"
 #include "driver/control/clients.h"
 #include "driver/control/tasks.h"
+#include "driver/core/space.h"
 #include "driver/stream/pub.h"
 #include "driver/stream/remote_image.h"
 #include "shm/sleeper.h"
@@ -38,6 +39,7 @@ static void tick(struct lgn_driver *driver)
     lgn_remote_images_tick(driver);
     lgn_tasks_tick(driver, elapsed_ns);
     lgn_names_tick(driver);
+    lgn_space_tick(driver);
 }
 
 static int collect_chores(struct lgn_driver *driver)

@@ -75,6 +75,7 @@ void lgn_driver_close(struct lgn_driver *driver)
     lgn_map_free(&driver->warned);
     lgn_counter_allocator_free(&driver->allocator);
     lgn_directory_leave(driver);
+    free(driver->space_watch);
     free(driver);
 }
 

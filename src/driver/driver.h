@@ -27,11 +27,15 @@ const struct lgn_agent *lgn_driver_agent(struct lgn_driver *driver, enum lgn_dri
 struct lgn_doorbell *lgn_driver_doorbell(struct lgn_driver *driver);
 struct lgn_cnc *lgn_driver_cnc(struct lgn_driver *driver);
 
-/* The settings in force: `dir` is absolute, and the lengths that were left open are chosen. */
+/* The settings at the start: `dir` is absolute, and the lengths that were left open are chosen. */
 const struct lgn_driver_config *lgn_driver_settings(const struct lgn_driver *driver);
 
 /* Whether a default length was lowered because the directory's file system is small. */
 bool lgn_driver_is_short_of_space(const struct lgn_driver *driver);
+
+/* Fails with -ENOENT once the directory, or what clients need in it, has been deleted or replaced.
+ * The owner should then stop the driver. Any thread but the agents' may call it. */
+int lgn_driver_check_directory(const struct lgn_driver *driver);
 
 /* `handler` runs in the conductor's duty cycle when a client asks the driver to stop and
  * `allow_terminate` is set. The driver carries on until its owner stops it. Call this before the

@@ -3,13 +3,18 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <pwd.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/fork.h"
 #include "base/text.h"
 #include "shm/doorbell.h"
+
+/* A stock driver's heart beats once a second. */
+#define STOCK_BEAT_NS (1500 * LGN_MS)
 
 enum { META_PER_VALUE = sizeof(struct lgn_counter_meta) / sizeof(struct lgn_counter_value) };
 
@@ -64,7 +69,7 @@ static int locate_sections(struct lgn_cnc *cnc)
 static int open_lock(struct lgn_cnc *cnc, const char *path, bool take)
 {
     struct flock lock = {.l_type = F_WRLCK};
-    cnc->lock_fd = open(path, (take ? O_RDWR : O_RDONLY) | O_CLOEXEC);
+    cnc->lock_fd = LGN_CLOSE_ON_FORK(open(path, (take ? O_RDWR : O_RDONLY) | O_CLOEXEC));
     cnc->is_longeron = cnc->lock_fd >= 0;
     if (cnc->lock_fd < 0 || (take && fcntl(cnc->lock_fd, F_OFD_SETLK, &lock) != 0))
         return lgn_fail(lgn_errno(), "cannot use the lock on %s: %s; check the limit on open files",
@@ -180,24 +185,59 @@ int lgn_cnc_open(struct lgn_cnc *cnc, const char *dir, int mapping_flags)
 void lgn_cnc_close(struct lgn_cnc *cnc)
 {
     if (cnc->is_longeron)
-        close(cnc->lock_fd);
+        lgn_close_marked(cnc->lock_fd);
     lgn_mapping_close(&cnc->mapping);
     *cnc = (struct lgn_cnc){0};
 }
 
-int lgn_cnc_check_driver(const struct lgn_cnc *cnc, const char *dir, int64_t timeout_ns)
+static int64_t heartbeat_of(const struct lgn_cnc *cnc)
+{
+    return lgn_acquire(&cnc->commands.trailer->heartbeat_ms);
+}
+
+/* A heartbeat far from our own time is a dead driver's, or one of the two clocks has stepped. */
+static void take_first_look(struct lgn_cnc *cnc, int64_t timeout_ns)
+{
+    const int64_t now_ns = lgn_monotonic_ns();
+    cnc->seen_heartbeat_ms = heartbeat_of(cnc);
+    cnc->heartbeat_moved_ns = now_ns;
+    const int64_t age_ms = lgn_epoch_ns() / LGN_MS - lgn_max(cnc->seen_heartbeat_ms, 0);
+    if (llabs(age_ms) <= timeout_ns / LGN_MS || cnc->seen_heartbeat_ms == -1)
+        return;
+    cnc->heartbeat_moved_ns = now_ns - timeout_ns - 1; /* Dead, unless it moves. */
+    const pid_t pid = (pid_t)cnc->header->pid;
+    const bool has_process = pid > 0 && (kill(pid, 0) == 0 || errno != ESRCH);
+    while (has_process && heartbeat_of(cnc) == cnc->seen_heartbeat_ms &&
+           lgn_monotonic_ns() - now_ns < STOCK_BEAT_NS)
+        lgn_sleep_ns(10 * LGN_MS);
+}
+
+static int64_t silence_ns(struct lgn_cnc *cnc, int64_t timeout_ns)
+{
+    if (cnc->heartbeat_moved_ns == 0)
+        take_first_look(cnc, timeout_ns);
+    const int64_t now_ns = lgn_monotonic_ns(); /* First, in case this thread is paused here. */
+    const int64_t heartbeat_ms = heartbeat_of(cnc);
+    if (heartbeat_ms != cnc->seen_heartbeat_ms)
+        cnc->heartbeat_moved_ns = now_ns;
+    cnc->seen_heartbeat_ms = heartbeat_ms;
+    return now_ns - cnc->heartbeat_moved_ns;
+}
+
+int lgn_cnc_check_driver(struct lgn_cnc *cnc, const char *dir, int64_t timeout_ns)
 {
     const bool is_dead = cnc->is_longeron && !is_locked(cnc);
-    const int64_t heartbeat_ms = lgn_acquire(&cnc->commands.trailer->heartbeat_ms);
-    const int64_t age_ms = lgn_epoch_ns() / LGN_MS - lgn_max(heartbeat_ms, 0);
+    const int64_t silent_ns = cnc->is_longeron ? 0 : silence_ns(cnc, timeout_ns);
+    const int64_t heartbeat_ms = heartbeat_of(cnc);
     char fate[64];
     if (heartbeat_ms == -1)
         lgn_format(fate, sizeof fate, "has stopped");
     else if (is_dead)
         lgn_format(fate, sizeof fate, "has died");
-    else if (!cnc->is_longeron && age_ms > timeout_ns / LGN_MS)
-        lgn_format(fate, sizeof fate, "has died or hangs, with no heartbeat for %" PRId64 " ms",
-                   age_ms);
+    else if (silent_ns > timeout_ns)
+        lgn_format(fate, sizeof fate,
+                   "has died or hangs, with no heartbeat for over %" PRId64 " ms",
+                   timeout_ns / LGN_MS);
     else
         return 0;
     return lgn_fail(-ECONNREFUSED,

@@ -33,6 +33,8 @@ struct lgn_cnc {
     /* A Longeron driver holds a kernel lock on the file, so its death shows at once. */
     bool is_longeron;
     int lock_fd;
+    /* A stock driver's heartbeat as last seen, and when it last moved. 0 before the first look. */
+    int64_t seen_heartbeat_ms, heartbeat_moved_ns;
 };
 
 struct lgn_cnc_spec {
@@ -57,5 +59,6 @@ int lgn_cnc_open(struct lgn_cnc *cnc, const char *dir, int mapping_flags);
 void lgn_cnc_close(struct lgn_cnc *cnc);
 
 /* Returns 0 if a driver is serving this file, and otherwise -ECONNREFUSED with the reason. A
- * Longeron driver is judged by its kernel lock, and a stock one by the age of its heartbeat. */
-int lgn_cnc_check_driver(const struct lgn_cnc *cnc, const char *dir, int64_t timeout_ns);
+ * Longeron driver is judged by its kernel lock, and a stock one by whether its heartbeat moves, so
+ * no step of the wall clock matters. The first call may wait for one beat. */
+int lgn_cnc_check_driver(struct lgn_cnc *cnc, const char *dir, int64_t timeout_ns);

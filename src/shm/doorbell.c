@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/fork.h"
 #include "base/text.h"
 #include "shm/atomic.h"
 
@@ -45,6 +46,11 @@ int lgn_doorbell_create(struct lgn_doorbell *doorbell, const char *dir)
 {
     lgn_doorbell_remove(dir);
     char path[PATH_MAX];
+    /* All now, so that whoever may use the driver's files may ring any bell, whoever claims it. */
+    for (int bell = 0; bell < LGN_DESCRIPTOR_BELLS; bell++)
+        if (fifo_path(path, dir, bell) && mkfifo(path, 0666) != 0)
+            return lgn_fail(lgn_errno(), "cannot create %s: %s; check the directory", path,
+                            strerror(errno));
     int rc = lgn_path_join(path, dir, LGN_DOORBELL_FILE);
     if (rc == 0)
         rc = lgn_mapping_create(&doorbell->mapping, path, sizeof *doorbell->file, 0);
@@ -161,10 +167,10 @@ static int claim_shared(const struct lgn_doorbell *doorbell, int bell)
     fifo_path(path, doorbell->dir, bell);
     if (mkfifo(path, 0666) != 0 && errno != EEXIST)
         return -1;
-    const int fd = open_descriptor(doorbell, bell);
+    const int fd = LGN_CLOSE_ON_FORK(open_descriptor(doorbell, bell));
     if (fd < 0 || flock(fd, LOCK_EX | LOCK_NB) == 0)
         return fd;
-    close(fd);
+    lgn_close_marked(fd);
     errno = EWOULDBLOCK;
     return -1;
 }
@@ -198,7 +204,7 @@ int lgn_doorbell_claim(struct lgn_doorbell *doorbell, int *descriptor)
 void lgn_doorbell_unclaim(struct lgn_doorbell *doorbell, int bell, int descriptor)
 {
     if (doorbell->shared)
-        close(descriptor);
+        lgn_close_marked(descriptor);
     else
         atomic_fetch_and(&doorbell->claimed, ~(1U << bell));
 }

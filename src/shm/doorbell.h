@@ -71,8 +71,8 @@ struct lgn_doorbell {
     char dir[PATH_MAX];
 };
 
-/* For the driver: creates the file in `dir`, in place of any older one. Each descriptor bell's
- * FIFO, longeron-bell-<number>, is made when it is claimed. */
+/* For the driver: creates the file in `dir`, in place of any older one, and each descriptor
+ * bell's FIFO, longeron-bell-<number>. */
 int lgn_doorbell_create(struct lgn_doorbell *doorbell, const char *dir);
 
 /* For clients: opens the driver's doorbell, or makes a private one if `dir` is NULL or has none. */

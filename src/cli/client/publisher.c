@@ -122,7 +122,7 @@ int lgn_cli_publisher_finish(struct lgn_cli_publisher *publisher)
     const bool owes = link->embedded.server && sent != LGN_NO_COUNTER && publisher->position > 0;
 
     /* The client hears of a dead driver only after a while, and its log takes offers meanwhile. */
-    int rc = lgn_cnc_check_driver(cnc, lgn_client_dir(link->client), LGN_CLI_TIMEOUT_NS);
+    int rc = lgn_client_check_driver(link->client);
     if (rc == 0 && owes)
         rc = await_sent(publisher, lgn_counters_value(&cnc->counters, sent));
     lgn_publication_close(publisher->publication);

@@ -129,13 +129,14 @@ static int parse_identity(struct lgn_pub_params *params, const struct lgn_channe
     return parse_session(params, uri);
 }
 
-int lgn_pub_params_parse(struct lgn_pub_params *params, const struct lgn_driver_config *config,
+int lgn_pub_params_parse(struct lgn_pub_params *params, const struct lgn_driver *driver,
                          const struct lgn_channel *channel, int32_t stream_id)
 {
+    const struct lgn_driver_config *config = &driver->config;
     const bool ipc = lgn_channel_is_ipc(channel);
     const struct lgn_uri *uri = &channel->uri;
     *params = (struct lgn_pub_params){
-        .term_length = (int32_t)(ipc ? config->ipc_term_length : config->term_length),
+        .term_length = (int32_t)(ipc ? driver->limits.ipc_term_length : driver->limits.term_length),
         .mtu = (int32_t)(ipc ? config->ipc_mtu : config->mtu),
         .entity_tag = LGN_NO_TAG,
         .response_id = LGN_NO_RESPONSE,

@@ -28,7 +28,7 @@ struct lgn_pub_params {
     struct lgn_tether_timeouts tether;
 };
 
-int lgn_pub_params_parse(struct lgn_pub_params *params, const struct lgn_driver_config *config,
+int lgn_pub_params_parse(struct lgn_pub_params *params, const struct lgn_driver *driver,
                          const struct lgn_channel *channel, int32_t stream_id);
 
 /* Checks what depends on the term length and the MTU, once they are settled. */

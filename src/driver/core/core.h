@@ -33,11 +33,17 @@ struct lgn_port_range {
     uint16_t low, high, next; /* All 0 leaves the choice to the system. */
 };
 
+/* The settings whose defaults follow the room in the directory. */
+struct lgn_space_limits {
+    int64_t term_length, ipc_term_length, image_bytes;
+};
+
 struct lgn_driver {
     struct lgn_driver_config config;
     char dir[PATH_MAX];
     int dir_lock;
     bool short_of_space;
+    struct lgn_file_identity cnc_identity;
     struct lgn_cnc cnc;
     struct lgn_doorbell doorbell;
     struct lgn_mapping loss_file;
@@ -59,6 +65,8 @@ struct lgn_driver {
     struct lgn_port_range sender_ports, receiver_ports;
     int stock_clients, queued_tasks, open_chores, closing_sockets;
     int64_t image_bytes;
+    struct lgn_space_limits limits;
+    struct lgn_space_watch *space_watch;
     int32_t next_session_id;
     uint32_t next_receiver_number;
     int64_t tick_ns, ticked_ns, next_tick_ns, next_name_check_ns, next_stand_in_ns;

@@ -2,19 +2,15 @@
 
 #include <dirent.h>
 #include <fnmatch.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/fork.h"
 #include "base/log.h"
-#include "wire/frame.h"
+#include "driver/core/space.h"
 
 #define PREVIOUS_ERRORS_FILE "longeron-previous-errors.log"
-
-enum {
-    /* A default log may take this fraction of the free space, and the counters far less. */
-    LOG_SHARE = 8,
-    COUNTER_VALUES_SHARE = 128,
-};
 
 static bool has_file(const char *dir, const char *name, struct stat *status)
 {
@@ -43,14 +39,13 @@ static int check_predecessor(const struct lgn_driver *driver, struct lgn_time no
     if (!has_file(driver->dir, LGN_CNC_FILE, &status))
         return 0;
 
-    int64_t alive_ms = (int64_t)status.st_mtime * 1000; /* All there is of one that is starting. */
+    /* Its time is all there is of one that is starting. */
+    const int64_t timeout_ms = driver->config.driver_timeout_ms;
+    bool alive = !was_longeron && llabs(lgn_epoch_ms(now) - status.st_mtime * 1000) < timeout_ms;
     struct lgn_cnc old;
-    const bool readable = lgn_cnc_open(&old, driver->dir, LGN_MAPPING_READ_ONLY) == 0;
-    if (readable)
-        alive_ms = lgn_acquire(&old.commands.trailer->heartbeat_ms);
-    const bool alive =
-        !was_longeron && alive_ms > lgn_epoch_ms(now) - driver->config.driver_timeout_ms;
-    if (readable) {
+    if (lgn_cnc_open(&old, driver->dir, LGN_MAPPING_READ_ONLY) == 0) {
+        const int64_t timeout_ns = lgn_min(timeout_ms, INT64_MAX / LGN_MS) * LGN_MS;
+        alive = !was_longeron && lgn_cnc_check_driver(&old, driver->dir, timeout_ns) == 0;
         if (!alive)
             save_errors(&old, driver->dir);
         lgn_cnc_close(&old);
@@ -88,44 +83,8 @@ static void remove_driver_files(const char *dir)
     }
     remove_matching(dir, LGN_CNC_FILE);
     remove_matching(dir, LGN_LOSS_REPORT_FILE);
+    remove_matching(dir, LGN_RESERVE_FILE);
     lgn_doorbell_remove(dir);
-}
-
-/* The largest power of two from `least` to `most` that is within `budget`. */
-static int64_t fit(int64_t budget, int64_t least, int64_t most)
-{
-    int64_t length = most;
-    while (length > least && length > budget)
-        length /= 2;
-    return length;
-}
-
-static void choose_length(struct lgn_driver *driver, int64_t *length, int64_t budget, int64_t least,
-                          int64_t usual)
-{
-    if (*length != 0)
-        return;
-    *length = fit(budget, least, usual);
-    driver->short_of_space |= *length < usual;
-}
-
-static int choose_lengths(struct lgn_driver *driver)
-{
-    const int64_t space = lgn_free_space(driver->dir);
-    if (space < 0)
-        return (int)space;
-    struct lgn_driver_config *config = &driver->config;
-    const int64_t term_budget = space / LOG_SHARE / 3;
-    /* A term must hold eight frames of the longest length. */
-    choose_length(driver, &config->term_length, lgn_max(term_budget, 16 * config->mtu),
-                  LGN_TERM_LENGTH_MIN, 16 * LGN_MIB);
-    choose_length(driver, &config->ipc_term_length, lgn_max(term_budget, 16 * config->ipc_mtu),
-                  LGN_TERM_LENGTH_MIN, 64 * LGN_MIB);
-    choose_length(driver, &config->counter_values_length, space / COUNTER_VALUES_SHARE,
-                  64 * LGN_KIB, 4 * LGN_MIB);
-    if (config->max_image_bytes == 0)
-        config->max_image_bytes = space / 4 * 3;
-    return 0;
 }
 
 static int create_files(struct lgn_driver *driver, struct lgn_time now)
@@ -154,7 +113,10 @@ static int create_files(struct lgn_driver *driver, struct lgn_time now)
     if (rc < 0)
         return rc;
     driver->losses = (struct lgn_loss_report){driver->loss_file.bytes, driver->loss_file.length, 0};
-    return lgn_cnc_create(&driver->cnc, driver->dir, &spec);
+    rc = lgn_cnc_create(&driver->cnc, driver->dir, &spec);
+    if (rc == 0)
+        rc = lgn_path_join(path, driver->dir, LGN_CNC_FILE);
+    return rc < 0 ? rc : lgn_file_identify(&driver->cnc_identity, path);
 }
 
 static int find_directory(struct lgn_driver *driver)
@@ -180,14 +142,43 @@ int lgn_directory_take(struct lgn_driver *driver, struct lgn_time now)
         return lock;
     rc = check_predecessor(driver, now);
     if (rc < 0) {
-        close(lock);
+        lgn_close_marked(lock);
         return rc;
     }
 
     driver->dir_lock = lock;
     remove_driver_files(driver->dir);
-    rc = choose_lengths(driver);
-    return rc < 0 ? rc : create_files(driver, now);
+    rc = lgn_space_plan(driver);
+    if (rc == 0)
+        rc = create_files(driver, now);
+    if (rc == 0)
+        lgn_space_reserve(driver->dir);
+    return rc;
+}
+
+static bool has_lost_cnc(const struct lgn_driver *driver)
+{
+    char path[PATH_MAX];
+    return lgn_path_join(path, driver->dir, LGN_CNC_FILE) == 0 &&
+           lgn_file_has_gone(&driver->cnc_identity, path);
+}
+
+int lgn_driver_check_directory(const struct lgn_driver *driver)
+{
+    static const char *const needed[] = {LGN_DOORBELL_FILE, LGN_PUBLICATIONS_FOLDER,
+                                         LGN_IMAGES_FOLDER};
+    const char *lost = has_lost_cnc(driver) ? LGN_CNC_FILE : NULL;
+    struct stat status;
+    for (size_t i = 0; !lost && i < LGN_COUNT_OF(needed); i++)
+        if (!has_file(driver->dir, needed[i], &status) && errno == ENOENT)
+            lost = needed[i];
+    if (!lost)
+        return 0;
+    return lgn_fail(
+        -ENOENT,
+        "%s/%s was deleted or replaced, so the driver can take no more clients; start "
+        "it again, and keep cleaners such as systemd's RemoveIPC away from its directory",
+        driver->dir, lost);
 }
 
 void lgn_directory_leave(struct lgn_driver *driver)
@@ -200,16 +191,18 @@ void lgn_directory_leave(struct lgn_driver *driver)
         lgn_doorbell_ring(&driver->doorbell,
                           lgn_named_topic(&driver->doorbell, LGN_TOPIC_RESPONSES));
     }
+    /* Whatever has these names now may be a successor's. */
+    const bool is_ours = !served || !has_lost_cnc(driver);
     if (driver->cnc.header)
         lgn_cnc_close(&driver->cnc);
     lgn_mapping_close(&driver->loss_file);
     lgn_doorbell_close(&driver->doorbell);
 
-    if (!served || driver->config.delete_dir_on_shutdown)
+    if (is_ours && (!served || driver->config.delete_dir_on_shutdown))
         remove_driver_files(driver->dir);
-    if (driver->config.delete_dir_on_shutdown) {
+    if (is_ours && driver->config.delete_dir_on_shutdown) {
         remove_matching(driver->dir, PREVIOUS_ERRORS_FILE);
         rmdir(driver->dir);
     }
-    close(driver->dir_lock);
+    lgn_close_marked(driver->dir_lock);
 }

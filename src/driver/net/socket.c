@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/fork.h"
 #include "driver/net/kernel.h"
 
 static bool is_set(const struct lgn_address *address)
@@ -116,7 +117,7 @@ static int connect_socket(struct lgn_socket *base, const struct lgn_address *pee
 
 static void close_socket(struct lgn_socket *base)
 {
-    close(lgn_kernel_socket_of(base)->fd);
+    lgn_close_marked(lgn_kernel_socket_of(base)->fd);
     free(base);
 }
 
@@ -149,14 +150,15 @@ int lgn_kernel_open_socket(const struct lgn_socket_spec *spec, bool offload,
 {
     static const struct lgn_socket_ops ops = {lgn_kernel_send, connect_socket, close_socket};
 
-    const int fd = socket(spec->bind.any.sa_family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    const int fd = LGN_CLOSE_ON_FORK(
+        socket(spec->bind.any.sa_family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
     if (fd < 0)
         return fail_on("open a socket for", &spec->bind,
                        errno == EAFNOSUPPORT ? "use an address family that this host has"
                                              : "raise the limit on open files");
     struct lgn_kernel_socket *made = malloc(sizeof *made);
     if (!made) {
-        close(fd);
+        lgn_close_marked(fd);
         return lgn_fail_no_memory();
     }
     *made = (struct lgn_kernel_socket){.base.ops = &ops, .fd = fd};

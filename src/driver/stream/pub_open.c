@@ -238,8 +238,7 @@ static int begin(struct wish *wish, struct lgn_pub **pub)
         return lgn_fail(-EINVAL, "only a subscription can spy; drop the aeron-spy: prefix");
     const struct lgn_gauge_owner owner = {command->correlation_id, command->client_id,
                                           .channel = channel->text};
-    int rc =
-        lgn_pub_params_parse(&wish->params, &wish->driver->config, channel, command->stream_id);
+    int rc = lgn_pub_params_parse(&wish->params, wish->driver, channel, command->stream_id);
     if (rc == 0)
         rc = follow_tags(wish);
     if (rc == 0 && !lgn_channel_is_ipc(channel))

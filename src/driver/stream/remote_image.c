@@ -243,12 +243,12 @@ static int check_limits(const struct lgn_remote_image *image, int64_t bytes)
                         "the driver has its limit of %" PRId64 " images; raise "
                         "longeron.max.images",
                         config->max_images);
-    if (driver->image_bytes + bytes > config->max_image_bytes)
+    if (driver->image_bytes + bytes > driver->limits.image_bytes)
         return lgn_fail(-ENOSPC,
                         "its log of %" PRId64 " bytes would take the images past their "
                         "limit of %" PRId64 "; lower the sender's term-length, or raise "
                         "longeron.max.image.bytes",
-                        bytes, config->max_image_bytes);
+                        bytes, driver->limits.image_bytes);
     return 0;
 }
 

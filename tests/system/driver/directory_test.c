@@ -3,6 +3,7 @@
 #include <sched.h>
 #include <stdio.h>
 #include <sys/mount.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -143,6 +144,128 @@ static void a_small_file_system_gets_small_defaults_and_fails_only_what_does_not
     assert_int_equal(umount2(config.dir, MNT_DETACH), 0);
 }
 
+static struct lgn_driver *open_or_fail(const struct lgn_driver_config *config)
+{
+    struct lgn_driver *driver = NULL;
+    assert_ok(open_driver(&driver, config));
+    return driver;
+}
+
+static void fill(const char *dir)
+{
+    const int fd = open(stage_text("%s/filler", dir), O_CREAT | O_WRONLY | O_APPEND, 0600);
+    static const char page[4096];
+    while (write(fd, page, sizeof page) > 0)
+        continue;
+    assert_int_equal(errno, ENOSPC);
+    close(fd);
+}
+
+static bool gets_term_length(const struct stage *stage, int32_t length)
+{
+    struct lgn_publication *publication = stage_publish_exclusive(stage, "aeron:ipc");
+    const bool does = lgn_publication_info(publication)->term_length == length;
+    lgn_publication_close(publication);
+    assert_eventually(stage_log_file_count(stage) == 0);
+    return does;
+}
+
+static void a_driver_restarts_on_full_memory_and_recovers_when_room_returns(void **state)
+{
+    if (!can_mount)
+        skip();
+    struct lgn_driver_config config = test_driver_config();
+    config.ipc_term_length = config.counter_values_length = 0;
+    assert_int_equal(mount("tmpfs", config.dir, "tmpfs", 0, "size=64m"), 0);
+    struct lgn_cnc held_by_clients[3];
+    for (size_t i = 0; i < LGN_COUNT_OF(held_by_clients); i++) {
+        struct lgn_driver *driver = open_or_fail(&config);
+        assert_ok(lgn_cnc_open(&held_by_clients[i], config.dir, 0));
+        lgn_driver_close(driver);
+        fill(config.dir);
+    }
+    struct stage *stage = stage_start(state, &config);
+
+    assert_ok(unlink(stage_text("%s/filler", config.dir)));
+    assert_eventually(gets_term_length(stage, 2 * LGN_MIB));
+    struct stat reserve;
+    assert_ok(stat(stage_text("%s/longeron-reserve.dat", config.dir), &reserve));
+    assert_true(reserve.st_size >= 4 * LGN_MIB);
+    for (size_t i = 0; i < LGN_COUNT_OF(held_by_clients); i++)
+        lgn_cnc_close(&held_by_clients[i]);
+    stage_tear_down(state);
+    assert_int_equal(umount2(config.dir, MNT_DETACH), 0);
+}
+
+static void a_driver_notices_that_its_directory_was_replaced_and_spares_its_successor(void **state)
+{
+    struct lgn_driver_config config = test_driver_config();
+    config.delete_dir_on_shutdown = true;
+    struct lgn_driver *first = open_or_fail(&config);
+    assert_ok(lgn_driver_check_directory(first));
+    assert_ok(rmdir(stage_text("%s/images", config.dir)));
+    assert_fails(lgn_driver_check_directory(first), -ENOENT, "images was deleted");
+
+    assert_ok(lgn_remove_tree(config.dir));
+    struct stage *stage = stage_start(state, &config);
+    assert_fails(lgn_driver_check_directory(first), -ENOENT, "cnc.dat was deleted or replaced");
+    lgn_driver_close(first);
+    lgn_disconnect(test_driver_connect(stage->driver));
+    stage_publish(stage, "aeron:ipc");
+}
+
+/* Runs a driver with a bound port, forks a child that lasts until `lifeline` closes, and dies. */
+static void serve_fork_and_die(const struct lgn_driver_config *config, const char *channel,
+                               const int lifeline[2])
+{
+    struct stage stage = {.driver = test_driver_start(config)};
+    stage.client = test_driver_connect(stage.driver);
+    stage_subscribe(&stage, channel);
+    char byte;
+    int started[2];
+    if (pipe(started) == 0 && fork() == 0) {
+        close(lifeline[1]);
+        _exit(write(started[1], "", 1) != 1 || read(lifeline[0], &byte, 1) != 0);
+    }
+    _exit(read(started[0], &byte, 1) != 1);
+}
+
+static void a_forked_child_keeps_no_lock_and_no_port(void **state)
+{
+    const struct lgn_driver_config config = test_driver_config();
+    const char *channel = stage_udp_channel("");
+    int lifeline[2], status = 1;
+    assert_ok(pipe(lifeline));
+    const pid_t server = fork();
+    if (server == 0)
+        serve_fork_and_die(&config, channel, lifeline);
+    assert_int_equal(waitpid(server, &status, 0), server);
+    assert_int_equal(status, 0);
+
+    struct lgn_client *client = NULL;
+    assert_fails(lgn_connect(&client, LGN_CLIENT_OPTIONS(.dir = config.dir)), -ECONNREFUSED,
+                 "died");
+    stage_subscribe(stage_start(state, &config), channel);
+    close(lifeline[0]);
+    close(lifeline[1]);
+}
+
+static void every_bell_has_the_drivers_permissions_whoever_claims_it(void **state)
+{
+    const struct lgn_driver_config config = test_driver_config();
+    const mode_t usual = umask(007);
+    struct lgn_driver *driver = open_or_fail(&config);
+    umask(077);
+    int descriptor;
+    const int bell = lgn_doorbell_claim(lgn_driver_doorbell(driver), &descriptor);
+    umask(usual);
+    struct stat status;
+    assert_ok(fstat(descriptor, &status));
+    assert_int_equal(status.st_mode & 0777, 0660);
+    lgn_doorbell_unclaim(lgn_driver_doorbell(driver), bell, descriptor);
+    lgn_driver_close(driver);
+}
+
 static bool write_setting(const char *path, const char *text)
 {
     FILE *file = fopen(path, "w");
@@ -172,6 +295,11 @@ int main(void)
         stage_test_configured(a_stock_drivers_directory_is_refused_while_its_heartbeat_is_fresh),
         stage_test_configured(a_stopping_driver_removes_its_logs_and_tells_its_clients),
         cmocka_unit_test(a_bad_setting_is_named),
+        cmocka_unit_test(every_bell_has_the_drivers_permissions_whoever_claims_it),
+        stage_test_configured(a_forked_child_keeps_no_lock_and_no_port),
+        stage_test_configured(
+            a_driver_notices_that_its_directory_was_replaced_and_spares_its_successor),
+        stage_test_configured(a_driver_restarts_on_full_memory_and_recovers_when_room_returns),
         stage_test_configured(
             a_small_file_system_gets_small_defaults_and_fails_only_what_does_not_fit),
     };

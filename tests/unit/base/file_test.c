@@ -2,14 +2,18 @@
 
 #include <unistd.h>
 
+#include "base/fork.h"
+
 static void a_locked_directory_is_refused_until_its_owner_lets_go(void **state)
 {
     const char *directory = test_disk_directory();
     const int owner = lgn_lock_directory(directory);
     assert_ok(owner);
     assert_fails(lgn_lock_directory(directory), -EBUSY, directory);
-    close(owner);
-    assert_int_equal(close(lgn_lock_directory(directory)), 0);
+    lgn_close_marked(owner);
+    const int successor = lgn_lock_directory(directory);
+    assert_ok(successor);
+    lgn_close_marked(successor);
 }
 
 static void a_file_too_large_for_its_file_system_names_its_size_and_leaves_nothing(void **state)

@@ -1,5 +1,10 @@
 #include "support/test.h"
 
+#include <signal.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/thread.h"
 #include "shm/cnc.h"
 #include "shm/counter_allocator.h"
 #include "shm/doorbell.h"
@@ -48,12 +53,50 @@ static void a_stock_driver_is_judged_by_its_heartbeat(void **state)
     assert_ok(lgn_cnc_open(&opened, dir, 0));
     lgn_cnc_close(&cnc);
 
+    /* A beat counts, whichever way the driver's clock has stepped, and silence counts too. */
+    const int64_t timeout_ns = 20 * LGN_MS, year_ms = INT64_C(365) * 24 * 3600 * 1000;
     assert_ok(lgn_cnc_check_driver(&opened, dir, TEST_TIMEOUT_NS));
-    opened.commands.trailer->heartbeat_ms -= 2 * TEST_TIMEOUT_NS / LGN_MS;
-    assert_fails(lgn_cnc_check_driver(&opened, dir, TEST_TIMEOUT_NS), -ECONNREFUSED, "heartbeat");
+    opened.commands.trailer->heartbeat_ms -= year_ms;
+    assert_ok(lgn_cnc_check_driver(&opened, dir, timeout_ns));
+    opened.commands.trailer->heartbeat_ms += 2 * year_ms;
+    assert_ok(lgn_cnc_check_driver(&opened, dir, timeout_ns));
+    assert_eventually(lgn_cnc_check_driver(&opened, dir, timeout_ns) == -ECONNREFUSED);
+    assert_mentions(lgn_errmsg(), "heartbeat");
     opened.commands.trailer->heartbeat_ms = -1;
     assert_fails(lgn_cnc_check_driver(&opened, dir, TEST_TIMEOUT_NS), -ECONNREFUSED, "stopped");
     lgn_cnc_close(&opened);
+}
+
+static atomic_bool is_over;
+
+static void *beat_in_the_past(void *cnc)
+{
+    for (int64_t time_ms = 1000; !is_over; time_ms++, lgn_sleep_ns(LGN_MS))
+        ((struct lgn_cnc *)cnc)->commands.trailer->heartbeat_ms = time_ms;
+    return NULL;
+}
+
+static void a_stock_driver_that_is_met_after_a_clock_step_is_judged_rightly(void **state)
+{
+    struct lgn_cnc cnc, opened;
+    create(&cnc);
+    lgn_cnc_publish(&cnc);
+    cnc.commands.trailer->heartbeat_ms += 3600 * 1000;
+    assert_ok(lgn_cnc_open(&opened, dir, 0));
+    assert_fails(lgn_cnc_check_driver(&opened, dir, LGN_SECOND), -ECONNREFUSED, "heartbeat");
+    lgn_cnc_close(&opened);
+
+    pthread_t heart;
+    is_over = false;
+    cnc.commands.trailer->heartbeat_ms = 1;
+    assert_ok(lgn_thread_start(&heart, "heart", beat_in_the_past, &cnc));
+    assert_ok(lgn_cnc_open(&opened, dir, 0));
+    const int rc = lgn_cnc_check_driver(&opened, dir, LGN_SECOND);
+    is_over = true;
+    pthread_join(heart, NULL);
+    assert_ok(rc);
+    lgn_cnc_close(&opened);
+    lgn_cnc_close(&cnc);
 }
 
 static void our_driver_is_alive_exactly_while_it_holds_its_lock(void **state)
@@ -103,6 +146,56 @@ static void a_freed_counter_rests_and_comes_back_reset(void **state)
     lgn_cnc_close(&cnc);
 }
 
+static void a_counter_taken_from_a_client_is_the_last_to_be_reused(void **state)
+{
+    struct lgn_cnc cnc;
+    struct lgn_counter_allocator allocator;
+    const struct lgn_counter_spec spec = {0};
+    const struct lgn_time later = {.ns = 1000};
+    create(&cnc);
+    assert_ok(lgn_counter_allocator_init(&allocator, &cnc.counters, 100));
+    assert_int_equal(lgn_counter_allocate(&allocator, &spec, (struct lgn_time){0}), 0);
+    lgn_counter_revoke(&allocator, 0, (struct lgn_time){0});
+    for (int id = 1; id <= COUNTERS; id++)
+        assert_int_equal(lgn_counter_allocate(&allocator, &spec, later), id % COUNTERS);
+    lgn_counter_allocator_free(&allocator);
+    lgn_cnc_close(&cnc);
+}
+
+static struct lgn_counter_meta *trapped;
+static volatile int32_t state_at_trap;
+
+static void on_trap(int signal)
+{
+    state_at_trap = trapped->state;
+    mprotect(&trapped->reuse_epoch_ms, (size_t)getpagesize(), PROT_READ | PROT_WRITE);
+}
+
+/* The slot straddles two pages, so that the store of its reuse time can be caught in the act. */
+static void a_counter_has_its_reuse_time_before_it_shows_as_reclaimed(void **state)
+{
+    const size_t page = (size_t)getpagesize();
+    uint8_t *pages =
+        mmap(NULL, 2 * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    trapped = (void *)(pages + page - offsetof(struct lgn_counter_meta, reuse_epoch_ms));
+    struct lgn_counter_value value;
+    struct lgn_counter_allocator allocator;
+    const struct lgn_time now = {0};
+    assert_ok(
+        lgn_counter_allocator_init(&allocator, &(struct lgn_counters){trapped, &value, 1}, 1));
+    assert_int_equal(lgn_counter_allocate(&allocator, &(struct lgn_counter_spec){0}, now), 0);
+
+    struct sigaction before;
+    assert_ok(sigaction(SIGSEGV, &(struct sigaction){.sa_handler = on_trap}, &before));
+    assert_ok(mprotect(pages + page, page, PROT_READ));
+    lgn_counter_reclaim(&allocator, 0, now);
+    assert_ok(sigaction(SIGSEGV, &before, NULL));
+    assert_int_equal(state_at_trap, LGN_COUNTER_ALLOCATED);
+    assert_int_equal(trapped->state, LGN_COUNTER_RECLAIMED);
+    lgn_counter_allocator_free(&allocator);
+    munmap(pages, 2 * page);
+}
+
 static void a_full_error_log_still_counts_the_errors_that_it_knows(void **state)
 {
     struct lgn_cnc cnc;
@@ -146,7 +239,10 @@ int main(void)
         cmocka_unit_test(a_file_opens_only_when_it_is_ready_and_sound),
         cmocka_unit_test(a_stock_driver_is_judged_by_its_heartbeat),
         cmocka_unit_test(our_driver_is_alive_exactly_while_it_holds_its_lock),
+        cmocka_unit_test(a_stock_driver_that_is_met_after_a_clock_step_is_judged_rightly),
         cmocka_unit_test(a_freed_counter_rests_and_comes_back_reset),
+        cmocka_unit_test(a_counter_taken_from_a_client_is_the_last_to_be_reused),
+        cmocka_unit_test(a_counter_has_its_reuse_time_before_it_shows_as_reclaimed),
         cmocka_unit_test(a_full_error_log_still_counts_the_errors_that_it_knows),
         cmocka_unit_test(an_image_s_losses_add_up_in_one_entry),
     };

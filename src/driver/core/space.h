@@ -1,0 +1,21 @@
+/* Fits the driver to the room in its directory's file system.
+ *
+ * Invariant: a shortage leaves no mark once it has passed, but on the buffers of cnc.dat, which
+ * cannot grow. Until then the driver keeps back enough room to start again.
+ * Thread: whichever opens the driver, and then the conductor.
+ */
+#pragma once
+
+#include "driver/core/core.h"
+
+/* Clients that still map a dead driver's files keep their memory. Nobody maps this one. */
+#define LGN_RESERVE_FILE "longeron-reserve.dat"
+
+/* Chooses the lengths that the settings left open, and shortens buffers that would not fit. */
+int lgn_space_plan(struct lgn_driver *driver);
+
+/* Keeps back as much of the reserve as there is room for. Slow. */
+void lgn_space_reserve(const char *dir);
+
+/* Refills the reserve and raises lowered defaults, as room returns. */
+void lgn_space_tick(struct lgn_driver *driver);
