@@ -88,9 +88,9 @@ static void shorten_buffers(struct lgn_driver *driver, int64_t space)
             space, driver->dir);
     shorten(&config->command_ring_length, SHORT_BUFFER + sizeof(struct lgn_ring_trailer));
     shorten(&config->broadcast_length, 2 * SHORT_BUFFER + sizeof(struct lgn_broadcast_trailer));
-    /* Counters limit the streams, so they get up to half of the room, with their metadata. */
+    /* Counters limit the streams, so they get up to a third of the room, with their metadata. */
     const int64_t given = driver->space_watch->given_counter_values_length;
-    config->counter_values_length = fit(space / 2 / 5, 64 * LGN_KIB, 4 * LGN_MIB);
+    config->counter_values_length = fit(space / 3 / 5, 64 * LGN_KIB, 4 * LGN_MIB);
     shorten(&config->counter_values_length, given != 0 ? given : INT64_MAX);
     shorten(&config->error_log_length, SHORT_BUFFER / 2);
     shorten(&config->loss_report_length, SHORT_BUFFER / 2);
