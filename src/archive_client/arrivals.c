@@ -1,7 +1,5 @@
-/* Fetches a recording's arrival times, which only Longeron keeps.
- *
- * Thread: the one that holds the archive handle.
- */
+#include "archive_client/arrivals.h"
+
 #include <stdlib.h>
 
 #include "archive_client/session.h"
@@ -9,7 +7,7 @@
 struct fetching {
     struct lgn_request request;
     struct lgn_archive_call call;
-    struct lgn_archive_arrival arrivals[LGN_ARCHIVE_ARRIVALS_MAX], *result;
+    struct lgn_arrival arrivals[LGN_ARRIVALS_MAX], *result;
     int64_t *next_position;
     size_t count;
 };
@@ -20,14 +18,16 @@ static bool hear_arrivals(struct lgn_archive_call *call, const struct lgn_archiv
     if (message->type != LGN_ARC_ARRIVALS || call->answered)
         return false;
     const struct lgn_span bytes = message->arrivals;
-    if (bytes.length > sizeof fetching->arrivals || bytes.length % sizeof *fetching->arrivals) {
+    const size_t size = lgn_arrival_size(message->length);
+    if (bytes.length / size > LGN_ARRIVALS_MAX || bytes.length % size) {
         lgn_archive_call_set_error(
             call,
             lgn_fail(-EBADMSG, "the archive sent malformed arrival times; check its version"));
         return true;
     }
-    memcpy(fetching->arrivals, bytes.bytes, bytes.length);
-    fetching->count = bytes.length / sizeof *fetching->arrivals;
+    fetching->count = bytes.length / size;
+    for (size_t i = 0; i < fetching->count; i++)
+        memcpy(&fetching->arrivals[i], bytes.bytes + i * size, size);
     call->value = message->position;
     call->answered = true;
     return true;
@@ -58,9 +58,9 @@ static void destroy_fetch(struct lgn_request *request)
 
 static const struct lgn_request_ops fetch_ops = {step_fetch, watch_fetch, destroy_fetch};
 
-int lgn_archive_arrivals_async(struct lgn_archive *archive, int64_t recording_id, int64_t position,
-                               struct lgn_archive_arrival *arrivals, int64_t *next_position,
-                               struct lgn_request **request)
+int lgn_archive_list_arrivals_async(struct lgn_archive *archive, int64_t recording_id,
+                                    int64_t position, struct lgn_arrival *arrivals,
+                                    int64_t *next_position, struct lgn_request **request)
 {
     if (!archive->is_longeron)
         return lgn_archive_fail_no_index();
@@ -74,7 +74,8 @@ int lgn_archive_arrivals_async(struct lgn_archive *archive, int64_t recording_id
     const struct lgn_archive_message message = {.type = LGN_ARC_LIST_ARRIVALS,
                                                 .recording_id = recording_id,
                                                 .position = position,
-                                                .count = LGN_ARCHIVE_ARRIVALS_MAX};
+                                                .count = LGN_ARRIVALS_MAX,
+                                                .length = sizeof *arrivals};
     const int rc = lgn_archive_call_begin(&fetching->call, archive, message);
     if (rc < 0) {
         free(fetching);

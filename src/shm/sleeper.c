@@ -15,6 +15,11 @@
 /* Longer than any store takes to leave its core. See lgn_doorbell_ring. */
 #define SETTLE_NS (2 * LGN_US)
 
+/* A sleep that overruns by more was held up, perhaps along with whoever would have rung. */
+#define OVERRUN_NS (5 * LGN_MS)
+
+static _Thread_local struct lgn_quiet last_quiet;
+
 static _Atomic uint32_t *word_of(const struct lgn_sleeper *sleeper)
 {
     return &sleeper->doorbell->file->bells[sleeper->bell].word;
@@ -70,19 +75,38 @@ static void stop_watching(struct lgn_sleeper *sleeper, enum lgn_sleeper_state ne
     sleeper->state = next;
 }
 
-static void sleep_for(struct lgn_sleeper *sleeper, int64_t duration_ns)
+/* A ring bears its time. One that is not of this sleep is stale, or by another clock. */
+static void note_quiet(const struct lgn_sleeper *sleeper, int64_t from_ns, const int64_t *rings,
+                       ssize_t count)
 {
-    const struct timespec timeout = lgn_timespec(duration_ns);
+    const int64_t now_ns = lgn_monotonic_ns();
+    int64_t until_ns = now_ns;
+    for (ssize_t i = 0; i < count; i++)
+        if (rings[i] >= sleeper->watch_ns)
+            until_ns = lgn_min(until_ns, rings[i]);
+    if (until_ns <= sleeper->wake_at_ns + OVERRUN_NS)
+        last_quiet = (struct lgn_quiet){from_ns, lgn_min(until_ns, sleeper->wake_at_ns)};
+}
+
+struct lgn_quiet lgn_sleeper_last_quiet(void)
+{
+    return last_quiet;
+}
+
+static void sleep_from(struct lgn_sleeper *sleeper, int64_t now_ns)
+{
+    const struct timespec timeout = lgn_timespec(sleeper->wake_at_ns - now_ns);
     if (!sleeper->owns_bell) {
         syscall(SYS_futex, word_of(sleeper), FUTEX_WAIT, sleeper->bell_word, &timeout, NULL, 0);
         return;
     }
     const struct pollfd *bell = &sleeper->descriptors[0];
+    int64_t rings[16];
+    ssize_t length = 0;
     if (ppoll(sleeper->descriptors, (nfds_t)sleeper->descriptor_count, &timeout, NULL) > 0 &&
-        bell->revents) {
-        uint64_t rings[16];
-        (void)!read(bell->fd, rings, sizeof rings);
-    }
+        bell->revents)
+        length = read(bell->fd, rings, sizeof rings);
+    note_quiet(sleeper, now_ns, rings, length / (ssize_t)sizeof *rings);
 }
 
 static void when_watching(struct lgn_sleeper *sleeper, int64_t now_ns)
@@ -96,7 +120,7 @@ static void when_watching(struct lgn_sleeper *sleeper, int64_t now_ns)
         return;
     }
     if (sleeper->wake_at_ns > now_ns)
-        sleep_for(sleeper, sleeper->wake_at_ns - now_ns);
+        sleep_from(sleeper, now_ns);
     stop_watching(sleeper, LGN_SLEEPER_SPINNING);
 }
 

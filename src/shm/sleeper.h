@@ -52,5 +52,13 @@ void lgn_sleeper_wake_by(struct lgn_sleeper *sleeper, int64_t due_ns);
  * polling backs off. */
 void lgn_sleeper_keep_polling(struct lgn_sleeper *sleeper);
 
+/* A stretch of monotonic time in which nothing that was watched rang. */
+struct lgn_quiet {
+    int64_t from_ns, until_ns;
+};
+
+/* That of the calling thread's last sleep on descriptors, from the pass before it. */
+struct lgn_quiet lgn_sleeper_last_quiet(void);
+
 /* Ends the current or coming sleep. Any thread may call it, to stop the sleeper's thread, say. */
 void lgn_sleeper_interrupt(const struct lgn_sleeper *sleeper);

@@ -3,7 +3,9 @@
  */
 #pragma once
 
+#include "store/clock/history.h"
 #include "store/store.h"
+#include "wire/arrival.h"
 
 /* The stop position; for an active recording, the end of its last intact frame at this moment. */
 int64_t lgn_store_find_end(const struct lgn_store *store, const struct lgn_catalog_entry *entry);
@@ -24,9 +26,14 @@ typedef int lgn_scan_handler(void *context, const struct lgn_frame *frame, int64
 int lgn_store_scan(const struct lgn_store *store, const struct lgn_catalog_entry *entry,
                    int64_t *position, int64_t limit, lgn_scan_handler *handler, void *context);
 
-/* Each returns a position within the recording, which reaches to `limit`, or -ENODATA if it has no
- * arrival times. Nothing that arrived at or after `epoch_ms` lies before the first's result, and
- * nothing that arrived at or before it lies beyond the second's. Neither splits a message. */
+/* Gives the stretch of a recording, which reaches to `limit`, outside which nothing can have
+ * arrived within `range`, by the clock as it read or as a step corrected it. It splits no message.
+ * If there is none, `*from` is `limit` and `*to` the start. Fails with -ENODATA if there are no
+ * times. */
+int lgn_store_seek_range(const struct lgn_store *store, const struct lgn_catalog_entry *entry,
+                         int64_t limit, struct lgn_time_range range, int64_t *from, int64_t *to);
+
+/* Each returns one end of that, for a range that has no other. */
 int64_t lgn_store_seek_since(const struct lgn_store *store, const struct lgn_catalog_entry *entry,
                              int64_t limit, int64_t epoch_ms);
 int64_t lgn_store_seek_until(const struct lgn_store *store, const struct lgn_catalog_entry *entry,
@@ -38,11 +45,6 @@ int64_t lgn_store_seek_last(const struct lgn_store *store, const struct lgn_cata
 
 /* Returns an enum lgn_trimming: whether the recording once began before its present start. */
 int lgn_store_is_trimmed(const struct lgn_store *store, const struct lgn_catalog_entry *entry);
-
-/* What lies from `position` on arrived at `epoch_ms` or later. */
-struct lgn_arrival {
-    int64_t position, epoch_ms;
-};
 
 /* Gives the arrivals below `limit`, one for each change of time, from the one that covers
  * `*position`, and returns how many. `*position` becomes that of the next, or else how far times

@@ -10,38 +10,54 @@
 /* With a second thread, one long search does not hold up all the others. */
 enum { SEEK_THREADS = 2, SEEKS_MAX = 256 };
 
-static_assert(sizeof(struct lgn_arrival) == sizeof(struct lgn_archive_arrival) &&
-                  offsetof(struct lgn_arrival, epoch_ms) ==
-                      offsetof(struct lgn_archive_arrival, epoch_ms),
-              "the store's arrivals go on the wire as they are");
-
 struct seek {
     struct lgn_job job;
     struct lgn_requester requester;
     enum lgn_archive_template type;
     struct lgn_catalog_entry entry; /* Without its strings. */
-    int64_t limit, epoch_ms, count, position;
+    int64_t limit, count, position;
+    struct lgn_time_range range;
+    size_t arrival_size;
 
     int64_t result;
     char error[LGN_ERROR_TEXT_MAX];
     struct lgn_arrival arrivals[LGN_ARCHIVE_ARRIVALS_MAX];
 };
 
+static int64_t search_by_time(const struct seek *seek)
+{
+    int64_t from = 0, to = 0;
+    const int rc = lgn_store_seek_range(seek->requester.server->store, &seek->entry, seek->limit,
+                                        seek->range, &from, &to);
+    return rc < 0 ? rc : seek->type == LGN_ARC_SEEK_SINCE ? from : to;
+}
+
+/* Leaves them as they go on the wire. */
+static int list_arrivals(struct seek *seek)
+{
+    const size_t size = seek->arrival_size;
+    const size_t room = LGN_ARRIVALS_MAX * sizeof *seek->arrivals / size;
+    const int count = lgn_store_arrivals(seek->requester.server->store, &seek->entry, seek->limit,
+                                         &seek->position, seek->arrivals,
+                                         (int)lgn_min(seek->count, (int64_t)room));
+    for (int i = 0; i < count; i++)
+        memmove((char *)seek->arrivals + (size_t)i * size, &seek->arrivals[i], size);
+    return count;
+}
+
 static int64_t search(struct seek *seek)
 {
     const struct lgn_store *store = seek->requester.server->store;
     switch (seek->type) {
     case LGN_ARC_SEEK_SINCE:
-        return lgn_store_seek_since(store, &seek->entry, seek->limit, seek->epoch_ms);
     case LGN_ARC_SEEK_UNTIL:
-        return lgn_store_seek_until(store, &seek->entry, seek->limit, seek->epoch_ms);
+        return search_by_time(seek);
     case LGN_ARC_SEEK_LAST:
         return lgn_store_seek_last(store, &seek->entry, seek->position, seek->count);
     case LGN_ARC_IS_TRIMMED:
         return lgn_store_is_trimmed(store, &seek->entry);
     default:
-        return lgn_store_arrivals(store, &seek->entry, seek->limit, &seek->position, seek->arrivals,
-                                  (int)lgn_min(seek->count, LGN_ARCHIVE_ARRIVALS_MAX));
+        return list_arrivals(seek);
     }
 }
 
@@ -63,10 +79,11 @@ static void answer(const struct seek *seek)
         lgn_reply_error(requester, seek->result == -ERANGE ? LGN_ARC_ERROR_INVALID_POSITION
                                                            : LGN_ARC_ERROR_GENERIC);
     } else if (seek->type == LGN_ARC_LIST_ARRIVALS) {
-        const size_t length = (size_t)seek->result * sizeof *seek->arrivals;
+        const size_t length = (size_t)seek->result * seek->arrival_size;
         lgn_reply(requester, &(struct lgn_archive_message){
                                  .type = LGN_ARC_ARRIVALS,
                                  .position = seek->position,
+                                 .length = (int64_t)seek->arrival_size,
                                  .arrivals = {(const char *)seek->arrivals, length}});
     } else {
         lgn_reply_ok(requester, seek->result);
@@ -103,6 +120,14 @@ static int check_range(struct lgn_call *call, struct seek *seek)
     return 0;
 }
 
+static struct lgn_time_range range_of(const struct lgn_archive_message *request)
+{
+    const int64_t other_ms = request->other_epoch_ms;
+    if (request->type == LGN_ARC_SEEK_UNTIL)
+        return (struct lgn_time_range){lgn_max(other_ms, 0), request->epoch_ms};
+    return (struct lgn_time_range){request->epoch_ms, other_ms > 0 ? other_ms : INT64_MAX};
+}
+
 int lgn_on_seek(struct lgn_call *call)
 {
     struct lgn_archive_server *server = call->server;
@@ -121,7 +146,8 @@ int lgn_on_seek(struct lgn_call *call)
         .requester = call->requester,
         .type = request->type,
         .limit = lgn_activity_reach(server, entry),
-        .epoch_ms = request->epoch_ms,
+        .range = range_of(request),
+        .arrival_size = lgn_arrival_size(request->length),
     };
     memcpy(&seek->entry, entry, LGN_ENTRY_FIXED);
     int rc = check_range(call, seek);

@@ -2,11 +2,23 @@
 
 #include "store/writer.h"
 
+/* A stall shows only as a sleep that overruns, and a message may then have waited since the last
+ * look. So the recorder looks this often. Many feeds make a look cost more. */
+static int64_t look_interval_ns(const struct lgn_recorder *recorder)
+{
+    return 10 * LGN_MS + recorder->feed_count * 25 * LGN_US;
+}
+
 static void start(struct lgn_recorder *recorder, struct lgn_feed *feed)
 {
     lgn_writer_start(feed->writer, recorder->io);
     feed->progress = lgn_writer_progress(feed->writer);
     feed->shown_recorded = feed->shown_durable = feed->progress->accepted;
+    feed->stamper = lgn_writer_stamper(feed->writer);
+    feed->stamper->clock = lgn_system_clock();
+    feed->stamper->empty_ns = feed->appeared_ns ? feed->appeared_ns : lgn_monotonic_ns();
+    feed->is_remote = strcmp(lgn_image_info(feed->image)->source, "aeron:ipc") != 0;
+    recorder->feed_count++;
 }
 
 static void wake_conductor(const struct lgn_recorder *recorder)
@@ -20,6 +32,7 @@ static int stop_reading(struct lgn_recorder *recorder, struct lgn_feed *feed)
     feed->broke_off = lgn_image_is_revoked(feed->image) ||
                       (lgn_image_is_closed(feed->image) && !lgn_image_is_at_end(feed->image));
     feed->image = NULL;
+    recorder->feed_count--;
     atomic_store(&feed->image_done, true);
     wake_conductor(recorder);
     lgn_writer_finish(feed->writer);
@@ -42,7 +55,7 @@ static int32_t append_run(struct lgn_feed *feed, const struct lgn_frame *frames,
     const int64_t position = feed->progress->accepted;
     int64_t run = feed->drain_limit - position;
     if (feed->timeline)
-        run = lgn_min(run, lgn_timeline_at(feed->timeline, position, &now));
+        run = lgn_min(run, lgn_timeline_at(feed->timeline, position, feed->stamper));
     const int64_t first = lgn_align_up(lgn_frame_length(frames), LGN_FRAME_HEADER);
     const int32_t limit = (int32_t)lgn_min(lgn_max(run, first), term_remaining);
     return run == 0 ? 0 : lgn_writer_append(feed->writer, frames, limit, now);
@@ -58,9 +71,13 @@ static int take_frames(struct lgn_recorder *recorder, struct lgn_feed *feed, str
         return stop_reading(recorder, feed);
 
     if (lgn_frame_length(frames) <= 0) {
+        lgn_stamper_note_empty(feed->stamper, now.ns);
         const bool over = order == LGN_ORDER_DRAIN || lgn_image_is_at_end(feed->image);
         return over ? stop_reading(recorder, feed) : 0;
     }
+    const struct lgn_quiet quiet = lgn_sleeper_last_quiet();
+    if (feed->stamper->empty_ns >= quiet.from_ns && feed->stamper->empty_ns < quiet.until_ns)
+        lgn_stamper_note_empty(feed->stamper, quiet.until_ns);
     const int32_t taken = append_run(feed, frames, term_remaining, now);
     if (taken == 0)
         return feed->progress->error < 0;
@@ -103,8 +120,10 @@ static int step_feed(struct lgn_roster *roster, struct lgn_roster_entry *entry, 
 static void watch_feed(struct lgn_roster *roster, struct lgn_roster_entry *entry,
                        struct lgn_sleeper *sleeper)
 {
-    (void)roster;
+    const struct lgn_recorder *recorder = LGN_CONTAINER_OF(roster, struct lgn_recorder, roster);
     const struct lgn_feed *feed = LGN_CONTAINER_OF(entry, struct lgn_feed, entry);
+    if (feed->is_remote)
+        feed->stamper->stall_ns = 3 * look_interval_ns(recorder);
     if (feed->image)
         lgn_image_watch(feed->image, sleeper);
 }
@@ -128,8 +147,9 @@ static int work(void *state, struct lgn_time now)
 
 static void watch(void *state, struct lgn_sleeper *sleeper, struct lgn_time now)
 {
-    (void)now;
     struct lgn_recorder *recorder = state;
+    if (recorder->feed_count > 0)
+        lgn_sleeper_wake_by(sleeper, now.ns + look_interval_ns(recorder));
     lgn_roster_watch(&recorder->roster, sleeper);
     lgn_sleeper_watch_descriptor(sleeper, lgn_store_io_arm(recorder->io));
     lgn_sleeper_wake_by(sleeper, lgn_store_io_due_ns(recorder->io));

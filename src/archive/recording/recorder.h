@@ -28,13 +28,16 @@ struct lgn_feed {
     _Atomic int64_t *recorded;
     int64_t drain_limit;           /* Where a drain ends. INT64_MAX leaves that to the recorder. */
     struct lgn_timeline *timeline; /* NULL, but for a replication. */
+    int64_t appeared_ns;           /* When the conductor found the image. */
 
     _Atomic enum lgn_recording_order order;
     _Atomic bool image_done;
     _Atomic int64_t accepted; /* The image's position. */
 
     const struct lgn_writer_progress *progress; /* NULL until the first step. */
+    struct lgn_stamper *stamper;
     int64_t shown_recorded, shown_durable;
+    bool is_remote;
     bool broke_off; /* The stream ended, but not in an orderly way. */
 };
 
@@ -42,6 +45,7 @@ struct lgn_recorder {
     struct lgn_roster roster;
     struct lgn_store_io *io;
     struct lgn_meters *meters;
+    int64_t feed_count;
     int64_t pass_bytes, total_bytes;
     /* If it is set, a power of two: the conductor is woken each time that much has been taken. */
     int64_t ring_stride;

@@ -2,7 +2,9 @@
 
 #include <stdlib.h>
 
-enum { CAPACITY = 4 * LGN_ARCHIVE_ARRIVALS_MAX, NONE = -1 };
+#define MS_MAX (INT64_MAX / LGN_MS)
+
+enum { CAPACITY = 8 * LGN_ARRIVALS_MAX, NONE = -1 };
 
 struct lgn_timeline *lgn_timeline_new(int64_t position)
 {
@@ -26,18 +28,19 @@ void lgn_timeline_free(struct lgn_timeline *timeline)
 
 bool lgn_timeline_has_room(const struct lgn_timeline *timeline)
 {
-    return lgn_queue_room(&timeline->arrivals) >= LGN_ARCHIVE_ARRIVALS_MAX;
+    return lgn_queue_room(&timeline->arrivals) >= LGN_ARRIVALS_MAX;
 }
 
-void lgn_timeline_add(struct lgn_timeline *timeline, const struct lgn_archive_arrival *arrivals,
-                      int count, int64_t known)
+void lgn_timeline_add(struct lgn_timeline *timeline, const struct lgn_arrival *arrivals, int count,
+                      int64_t known)
 {
     /* A source's answer is checked here: whatever it says, the recorder must get past it. */
     int64_t last = NONE;
     for (int i = 0; i < count; i++) {
-        const struct lgn_archive_arrival *arrival = &arrivals[i];
+        const struct lgn_arrival *arrival = &arrivals[i];
         if (arrival->position > last && arrival->position < known && arrival->epoch_ms > 0 &&
-            arrival->epoch_ms < INT64_MAX / LGN_MS) {
+            arrival->epoch_ms < MS_MAX && arrival->shift_ms > -MS_MAX &&
+            arrival->shift_ms < MS_MAX && arrival->wait_ms >= 0) {
             lgn_queue_push(&timeline->arrivals, arrival);
             last = arrival->position;
         }
@@ -45,7 +48,7 @@ void lgn_timeline_add(struct lgn_timeline *timeline, const struct lgn_archive_ar
     const bool advanced = known > atomic_load(&timeline->known);
     if (advanced && last != NONE)
         atomic_store(&timeline->known, known);
-    atomic_store(&timeline->more, advanced && last != NONE && count == LGN_ARCHIVE_ARRIVALS_MAX);
+    atomic_store(&timeline->more, advanced && last != NONE && count == LGN_ARRIVALS_MAX);
 }
 
 void lgn_timeline_end(struct lgn_timeline *timeline)
@@ -53,23 +56,29 @@ void lgn_timeline_end(struct lgn_timeline *timeline)
     atomic_store(&timeline->more, false);
 }
 
-int64_t lgn_timeline_at(struct lgn_timeline *timeline, int64_t position, struct lgn_time *arrival)
+int64_t lgn_timeline_at(struct lgn_timeline *timeline, int64_t position,
+                        struct lgn_stamper *stamper)
 {
     /* The reverse of the order in which they are stored, so each load is covered by the next. */
     const bool more = atomic_load(&timeline->more);
     const int64_t known = atomic_load(&timeline->known);
-    struct lgn_archive_arrival *next = &timeline->next;
+    struct lgn_arrival *next = &timeline->next;
     while ((next->position != NONE || lgn_queue_pop(&timeline->arrivals, next)) &&
            next->position <= position) {
         timeline->current = *next;
         next->position = NONE;
     }
+    stamper->is_copying = position < known;
     if (position >= known)
         return more ? 0 : INT64_MAX;
 
     /* What precedes the source's first time is no later than it, and must not push the rest on. */
-    const struct lgn_archive_arrival *timed =
+    const struct lgn_arrival *timed =
         timeline->current.position != NONE ? &timeline->current : next;
-    arrival->epoch_ns = timed->epoch_ms * LGN_MS;
+    stamper->copied = (struct lgn_block_time){.time_ns = timed->epoch_ms * LGN_MS,
+                                              .shift_ns = timed->shift_ms * LGN_MS,
+                                              .wait_us = timed->wait_ms < UINT32_MAX / 1000
+                                                             ? (uint32_t)timed->wait_ms * 1000
+                                                             : UINT32_MAX};
     return (next->position != NONE ? lgn_min(next->position, known) : known) - position;
 }

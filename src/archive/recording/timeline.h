@@ -6,9 +6,9 @@
  */
 #pragma once
 
-#include "base/clock.h"
 #include "base/queue.h"
-#include "wire/archive_message.h"
+#include "store/stamper.h"
+#include "wire/arrival.h"
 
 struct lgn_timeline {
     struct lgn_queue arrivals;
@@ -16,7 +16,7 @@ struct lgn_timeline {
     _Atomic bool more;     /* The source may have times from there on. */
 
     /* The recorder's. A position of -1 means none. */
-    struct lgn_archive_arrival current, next;
+    struct lgn_arrival current, next;
 };
 
 /* It begins by waiting for the times from `position` on. NULL for want of memory. */
@@ -29,12 +29,13 @@ void lgn_timeline_free(struct lgn_timeline *timeline);
 bool lgn_timeline_has_room(const struct lgn_timeline *timeline);
 
 /* For the conductor: adds one answer, which reaches to `known`. */
-void lgn_timeline_add(struct lgn_timeline *timeline, const struct lgn_archive_arrival *arrivals,
-                      int count, int64_t known);
+void lgn_timeline_add(struct lgn_timeline *timeline, const struct lgn_arrival *arrivals, int count,
+                      int64_t known);
 
 /* For the conductor: nothing more will be added. */
 void lgn_timeline_end(struct lgn_timeline *timeline);
 
-/* For the recorder: sets the wall clock in `*arrival` if the time at `position` is known. Returns
+/* For the recorder: tells the stamper the time at `position`, or that none is known. Returns
  * how many bytes from there share it, or 0 to wait. */
-int64_t lgn_timeline_at(struct lgn_timeline *timeline, int64_t position, struct lgn_time *arrival);
+int64_t lgn_timeline_at(struct lgn_timeline *timeline, int64_t position,
+                        struct lgn_stamper *stamper);

@@ -11,8 +11,8 @@ static int ask(struct lgn_copy *copy, int64_t position)
 {
     struct lgn_times *times = &copy->times;
     times->ask_at_ns = lgn_server_after(copy->server, RECHECK_NS);
-    if (lgn_archive_arrivals_async(copy->source, copy->source_id, position, times->arrivals,
-                                   &times->known, &times->request) < 0)
+    if (lgn_archive_list_arrivals_async(copy->source, copy->source_id, position, times->arrivals,
+                                        &times->known, &times->request) < 0)
         lgn_times_end(copy);
     return 1;
 }

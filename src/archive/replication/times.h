@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "archive_client/internal.h"
+#include "archive_client/arrivals.h"
 
 struct lgn_copy;
 
@@ -16,7 +16,7 @@ struct lgn_times {
     int64_t ask_at_ns, reached;
 
     int64_t known;
-    struct lgn_archive_arrival arrivals[LGN_ARCHIVE_ARRIVALS_MAX];
+    struct lgn_arrival arrivals[LGN_ARRIVALS_MAX];
 };
 
 /* Call it once the copy has its intake. */

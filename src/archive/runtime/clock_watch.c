@@ -10,6 +10,10 @@
 /* A step is placed between two readings. */
 #define READING_INTERVAL_NS (100 * LGN_MS)
 
+/* The conductor never sleeps for this long, and is soon awake when it is rung. */
+#define STALL_NS (400 * LGN_MS)
+#define WAKING_NS (10 * LGN_MS)
+
 /* A power cut takes this much from every age. */
 #define SAVE_INTERVAL_NS (60 * LGN_SECOND)
 
@@ -76,6 +80,20 @@ const struct lgn_clock_history *lgn_clock_watch_history(struct lgn_clock_watch *
 {
     take_news(watch, lgn_clock_history_advance(&watch->history, lgn_clock_read(watch->disk)), "");
     return &watch->history;
+}
+
+int64_t lgn_clock_watch_last_look(const struct lgn_clock_watch *watch)
+{
+    const int64_t now_ns = watch->server->now.ns;
+    return now_ns - watch->read_at.ns > STALL_NS ? watch->read_at.ns : now_ns - WAKING_NS;
+}
+
+void lgn_clock_watch_begin_run(struct lgn_clock_watch *watch, struct lgn_stamper *stamper)
+{
+    if (stamper->earlier_run_ns)
+        stamper->first_step_ns =
+            LGN_MS * lgn_clock_history_steps_since(lgn_clock_watch_history(watch),
+                                                   stamper->earlier_run_ns / LGN_MS);
 }
 
 static void save(struct lgn_job *job)

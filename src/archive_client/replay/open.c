@@ -17,6 +17,7 @@ struct opening {
     struct lgn_replay_options options;
     char channel[LGN_URI_MAX + 1];
     int64_t recording_start, recording_stop, recorded, deadline_ns;
+    int64_t until_epoch_ms; /* Once it has been struck off. */
     bool has_times;
     struct lgn_archive_call query;
     struct lgn_inbox inbox;
@@ -132,11 +133,13 @@ static int narrow(struct opening *opening)
     struct lgn_archive_message seek = {.recording_id = replay->recording_id};
     if (options->until_epoch_ms) {
         seek.type = LGN_ARC_SEEK_UNTIL;
-        seek.epoch_ms = options->until_epoch_ms;
+        seek.epoch_ms = opening->until_epoch_ms = options->until_epoch_ms;
+        seek.other_epoch_ms = options->since_epoch_ms;
         options->until_epoch_ms = 0;
     } else if (options->since_epoch_ms || (options->speed > 0 && !opening->has_times)) {
         seek.type = LGN_ARC_SEEK_SINCE; /* Since 0 only shows that there are times to go by. */
         seek.epoch_ms = options->since_epoch_ms;
+        seek.other_epoch_ms = opening->until_epoch_ms;
         options->since_epoch_ms = 0;
     } else if (options->last) {
         seek.type = LGN_ARC_SEEK_LAST;

@@ -19,8 +19,8 @@ void lgn_pace_free(struct lgn_pace *pace)
 
 static int64_t next_due_ns(const struct lgn_pace *pace)
 {
-    const double gap_ms =
-        (double)pace->arrivals[pace->next].epoch_ms - (double)pace->origin_epoch_ms;
+    struct lgn_arrival_clock clock = pace->clock;
+    const double gap_ms = lgn_arrival_clock_move(&clock, &pace->arrivals[pace->next]);
     const double delay_ns = gap_ms * LGN_MS / pace->speed;
     if (delay_ns >= 0x1p62)
         return INT64_MAX;
@@ -29,10 +29,10 @@ static int64_t next_due_ns(const struct lgn_pace *pace)
 
 static int fetch(struct lgn_pace *pace, int64_t position)
 {
-    int rc = pace->fetch
-                 ? 0
-                 : lgn_archive_arrivals_async(pace->archive, pace->recording_id, position,
-                                              pace->arrivals, &pace->next_position, &pace->fetch);
+    int rc = pace->fetch ? 0
+                         : lgn_archive_list_arrivals_async(pace->archive, pace->recording_id,
+                                                           position, pace->arrivals,
+                                                           &pace->next_position, &pace->fetch);
     if (rc == 0)
         rc = lgn_request_poll_in_place(&pace->fetch);
     if (rc < 0)
@@ -49,10 +49,10 @@ int lgn_pace_step(struct lgn_pace *pace, int64_t position, int64_t now_ns)
     const int rc = pace->next == pace->count && position >= pace->limit ? fetch(pace, position) : 0;
     if (!pace->has_origin && pace->next < pace->count) {
         pace->has_origin = true;
-        pace->origin_epoch_ms = pace->arrivals[pace->next].epoch_ms;
         pace->origin_ns = now_ns;
     }
     while (pace->next < pace->count && next_due_ns(pace) <= now_ns) {
+        lgn_arrival_clock_move(&pace->clock, &pace->arrivals[pace->next]);
         const bool is_last = ++pace->next == pace->count;
         pace->limit = lgn_max(pace->limit,
                               is_last ? pace->next_position : pace->arrivals[pace->next].position);

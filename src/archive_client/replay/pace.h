@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "archive_client/arrivals.h"
 #include "archive_client/session.h"
 
 struct lgn_pace {
@@ -14,9 +15,10 @@ struct lgn_pace {
     int64_t limit; /* Fragments that begin below it are due. */
 
     bool has_origin;
-    int64_t origin_epoch_ms, origin_ns;
+    int64_t origin_ns;
+    struct lgn_arrival_clock clock; /* At the last arrival that was due. */
     struct lgn_request *fetch;
-    struct lgn_archive_arrival arrivals[LGN_ARCHIVE_ARRIVALS_MAX];
+    struct lgn_arrival arrivals[LGN_ARRIVALS_MAX];
     int count, next;       /* Of `arrivals`. */
     int64_t next_position; /* Where the last of them ends. */
 };

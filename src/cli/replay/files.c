@@ -12,7 +12,8 @@ enum { FRAMES_PER_CHECK = 4096, ARRIVALS = 256 };
 struct pacer {
     double speed;
     int64_t limit; /* Frames that begin below it are due. */
-    int64_t origin_epoch_ms, origin_ns;
+    int64_t origin_ns;
+    struct lgn_arrival_clock clock;
     struct lgn_arrival arrivals[ARRIVALS];
     int count, next;
     int64_t next_position; /* Where the last of them ends. */
@@ -28,15 +29,12 @@ struct reading {
     struct pacer pacer;
 };
 
-static int wait_for_arrival(struct reading *reading, int64_t epoch_ms)
+static int wait_for_arrival(struct reading *reading, const struct lgn_arrival *arrival)
 {
     struct pacer *pacer = &reading->pacer;
-    if (pacer->origin_ns == 0) {
+    if (pacer->origin_ns == 0)
         pacer->origin_ns = lgn_monotonic_ns();
-        pacer->origin_epoch_ms = epoch_ms;
-    }
-    const double due_ns =
-        ((double)epoch_ms - (double)pacer->origin_epoch_ms) * LGN_MS / pacer->speed;
+    const double due_ns = lgn_arrival_clock_move(&pacer->clock, arrival) * LGN_MS / pacer->speed;
     for (;;) {
         const double left_ns = due_ns - (double)(lgn_monotonic_ns() - pacer->origin_ns);
         if (left_ns <= 0)
@@ -64,7 +62,7 @@ static int wait_until_due(struct reading *reading, int64_t position)
                 return pacer->count < 0 ? pacer->count : 0;
             }
         }
-        const int rc = wait_for_arrival(reading, pacer->arrivals[pacer->next++].epoch_ms);
+        const int rc = wait_for_arrival(reading, &pacer->arrivals[pacer->next++]);
         if (rc < 0)
             return rc;
         pacer->limit = pacer->next < pacer->count ? pacer->arrivals[pacer->next].position
@@ -100,15 +98,18 @@ static int narrow(struct reading *reading, const struct lgn_replay_options *opti
     const struct lgn_store *store = reading->store;
     const struct lgn_catalog_entry *entry = reading->entry;
     int64_t since = 0, last = 0, end = reading->end;
+    const struct lgn_time_range range = {
+        options->since_epoch_ms, options->until_epoch_ms ? options->until_epoch_ms : INT64_MAX};
     /* Pacing needs times too, and a seek says whether there are any. */
-    if (options->since_epoch_ms || options->speed > 0)
-        since = lgn_store_seek_since(store, entry, end, options->since_epoch_ms);
-    if (since >= 0 && options->until_epoch_ms)
-        end = lgn_store_seek_until(store, entry, end, options->until_epoch_ms);
-    if (since >= 0 && end >= 0 && options->last)
-        last = lgn_store_seek_last(store, entry, end, options->last);
-    if (since < 0 || end < 0 || last < 0)
-        return (int)lgn_min(since, lgn_min(end, last));
+    if (options->since_epoch_ms || options->until_epoch_ms || options->speed > 0) {
+        int64_t until = 0;
+        const int rc = lgn_store_seek_range(store, entry, end, range, &since, &until);
+        if (rc < 0)
+            return rc;
+        end = options->until_epoch_ms ? until : end;
+    }
+    if (options->last && (last = lgn_store_seek_last(store, entry, end, options->last)) < 0)
+        return (int)last;
     reading->position = reading->sink->from = lgn_max(reading->position, lgn_max(since, last));
     reading->end = end;
     reading->sink->end = lgn_min(reading->sink->end, end);

@@ -1,12 +1,10 @@
-/* Finds positions by arrival time and by count of messages, through the index. Blocking. */
-#include <inttypes.h>
+/* Finds positions by count of messages, and the bounds of a message, through the index. */
+#include "store/read/seek.h"
 
 #include "store/read/source.h"
 #include "store/scan.h"
 #include "store/store_internal.h"
 #include "wire/archive_message.h"
-
-/* ---- Messages ---- */
 
 struct counting {
     int64_t seen, wanted; /* The walk ends at the message with this index. */
@@ -105,20 +103,20 @@ static int follow_message(const struct lgn_store *store, const struct lgn_catalo
     return rc == -EBADMSG ? 0 : rc;
 }
 
-static int64_t past_last_fragment(const struct lgn_store *store,
-                                  const struct lgn_catalog_entry *entry, int64_t position,
-                                  int64_t limit)
+int64_t lgn_seek_past_last_fragment(const struct lgn_store *store,
+                                    const struct lgn_catalog_entry *entry, int64_t position,
+                                    int64_t limit)
 {
     struct fragments fragments = {.end = position};
     const int rc = follow_message(store, entry, limit, &fragments);
     return rc < 0 ? rc : fragments.end;
 }
 
-static int64_t to_first_fragment(const struct lgn_store *store,
-                                 const struct lgn_catalog_entry *entry, int64_t position,
-                                 int64_t limit)
+int64_t lgn_seek_first_fragment(const struct lgn_store *store,
+                                const struct lgn_catalog_entry *entry, int64_t position,
+                                int64_t limit)
 {
-    const int64_t past = past_last_fragment(store, entry, position, limit);
+    const int64_t past = lgn_seek_past_last_fragment(store, entry, position, limit);
     if (past <= position)
         return past;
     const int64_t first = messages_back(store, entry, position, 1);
@@ -134,87 +132,6 @@ int64_t lgn_store_seek_last(const struct lgn_store *store, const struct lgn_cata
     const int64_t rc = last.end < 0 ? last.end : follow_message(store, entry, limit, &last);
     return rc < 0 ? rc
                   : messages_back(store, entry, limit, lgn_add_saturating(count, !last.is_whole));
-}
-
-/* ---- Times ---- */
-
-/* Blocks are ordered by this. Untimed ones bear the time of the last block that had one. */
-static int64_t time_order(int64_t time_ms, bool is_untimed)
-{
-    return 2 * lgn_max(lgn_min(time_ms, LGN_STORED_MAX), 0) + is_untimed;
-}
-
-static int is_ordered_before(const struct lgn_block *block, const void *order)
-{
-    return time_order(block->time.time_ns / LGN_MS, block->flags & LGN_BLOCK_UNTIMED) <
-           *(const int64_t *)order;
-}
-
-/* The last block ordered before `order`. Returns 0 if there is none. */
-static int last_before(const struct lgn_index *index, int64_t order, struct lgn_block *block,
-                       int64_t *next_slot)
-{
-    const int rc = lgn_index_search(index, is_ordered_before, &order, next_slot);
-    return rc < 0 ? rc : lgn_index_get(index, *next_slot - 1, block);
-}
-
-static int open_timed(struct lgn_index *index, const struct lgn_store *store,
-                      const struct lgn_catalog_entry *entry, int64_t limit)
-{
-    int rc = lgn_index_open(index, store->config.disk, entry, 0);
-    if (rc < 0 || limit <= entry->start_position || index->state.count == LGN_INDEX_GROWING)
-        return rc;
-    struct lgn_block last;
-    int64_t slot = 0;
-    rc = last_before(index, INT64_MAX, &last, &slot);
-    if (rc == 0 || (rc > 0 && last.time.time_ns == 0))
-        return lgn_fail(-ENODATA,
-                        "recording %" PRId64 " has no arrival times, since Longeron did not record "
-                        "it or its index was lost; seek by position instead",
-                        entry->id);
-    return rc;
-}
-
-static int64_t clamp(int64_t position, const struct lgn_catalog_entry *entry, int64_t limit)
-{
-    return lgn_min(lgn_max(position, entry->start_position), limit);
-}
-
-int64_t lgn_store_seek_since(const struct lgn_store *store, const struct lgn_catalog_entry *entry,
-                             int64_t limit, int64_t epoch_ms)
-{
-    struct lgn_index index;
-    struct lgn_block block = {0};
-    int64_t slot = 0;
-    int rc = open_timed(&index, store, entry, limit);
-    if (rc >= 0)
-        rc = last_before(&index, time_order(epoch_ms, false), &block, &slot);
-    /* Untimed blocks may have come at any later time, so go back to before them. */
-    if (rc > 0 && block.flags & LGN_BLOCK_UNTIMED)
-        rc = last_before(&index, time_order(block.time.time_ns / LGN_MS, true), &block, &slot);
-    lgn_index_close(&index);
-    return rc < 0
-               ? rc
-               : to_first_fragment(store, entry,
-                                   clamp(rc > 0 ? lgn_block_end(&block) : 0, entry, limit), limit);
-}
-
-int64_t lgn_store_seek_until(const struct lgn_store *store, const struct lgn_catalog_entry *entry,
-                             int64_t limit, int64_t epoch_ms)
-{
-    struct lgn_index index;
-    struct lgn_block block = {0};
-    int64_t slot = 0;
-    int rc = open_timed(&index, store, entry, limit);
-    if (rc >= 0)
-        rc = last_before(&index, time_order(epoch_ms, true) + 1, &block, &slot);
-    const int64_t count = rc < 0 ? rc : lgn_index_count(&index);
-    for (rc = (int)lgn_min(count, 0); rc == 0 && slot < count; slot++)
-        rc = lgn_index_get(&index, slot, &block);
-    lgn_index_close(&index);
-    return rc < 0 ? rc
-                  : past_last_fragment(store, entry,
-                                       clamp(rc > 0 ? block.position : limit, entry, limit), limit);
 }
 
 int lgn_store_is_trimmed(const struct lgn_store *store, const struct lgn_catalog_entry *entry)
@@ -234,50 +151,4 @@ int lgn_store_is_trimmed(const struct lgn_store *store, const struct lgn_catalog
     if (rc < 0)
         return rc;
     return is_trimmed ? LGN_TRIMMED : saw_the_start ? LGN_NOT_TRIMMED : LGN_MAYBE_TRIMMED;
-}
-
-struct listing {
-    struct lgn_arrival *arrivals;
-    int count, capacity;
-    int64_t limit, next;
-};
-
-/* Returns false once the listing is complete. */
-static bool list_block(struct listing *listing, const struct lgn_block *block)
-{
-    const bool is_new = listing->count == 0 || listing->arrivals[listing->count - 1].epoch_ms !=
-                                                   block->time.time_ns / LGN_MS;
-    if (block->position >= listing->limit || (is_new && listing->count == listing->capacity)) {
-        listing->next = lgn_min(block->position, listing->limit);
-        return false;
-    }
-    if (is_new)
-        listing->arrivals[listing->count++] =
-            (struct lgn_arrival){block->position, block->time.time_ns / LGN_MS};
-    listing->next = lgn_min(lgn_block_end(block), listing->limit);
-    return true;
-}
-
-int lgn_store_arrivals(const struct lgn_store *store, const struct lgn_catalog_entry *entry,
-                       int64_t limit, int64_t *position, struct lgn_arrival *arrivals, int capacity)
-{
-    struct listing listing = {arrivals, 0, capacity, limit, *position};
-    struct lgn_index index;
-    struct lgn_block blocks[LGN_SOURCE_BLOCKS];
-    int64_t slot = 0;
-    int rc = lgn_index_open(&index, store->config.disk, entry, 0);
-    if (rc >= 0)
-        rc = lgn_index_seek(&index, *position, &slot);
-    for (bool wants_more = true; rc >= 0 && wants_more; slot += rc) {
-        rc = lgn_index_read(&index, slot, blocks, LGN_SOURCE_BLOCKS, 0);
-        if (rc == 0 && index.state.count != LGN_INDEX_GROWING)
-            listing.next = limit;
-        wants_more = rc > 0;
-        for (int i = 0; wants_more && i < rc; i++)
-            if (lgn_block_is_valid(&blocks[i], entry) && blocks[i].time.time_ns > 0)
-                wants_more = list_block(&listing, &blocks[i]);
-    }
-    lgn_index_close(&index);
-    *position = listing.next;
-    return rc < 0 ? rc : listing.count;
 }

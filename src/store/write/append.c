@@ -12,6 +12,7 @@ enum { PREFETCH_DISTANCE = 2048 };
 struct chunk {
     int32_t stored; /* Bytes in the buffer: all but the body of a final padding frame. */
     int32_t length;
+    bool is_all;       /* No frame follows yet. */
     bool is_malformed; /* The frame that follows is. */
 };
 
@@ -55,8 +56,10 @@ static struct chunk fill(struct lgn_writer *writer, const struct lgn_frame *fram
     while (chunk.length < limit && chunk.stored < LGN_WRITE_CHUNK) {
         const struct lgn_frame *frame = frames + chunk.length / LGN_FRAME_HEADER;
         const int32_t length = lgn_frame_length(frame);
-        if (length <= 0)
+        if (length <= 0) {
+            chunk.is_all = true;
             break;
+        }
         /* The publisher can still write to its log, so only the copy is trusted. */
         struct lgn_frame *copy = buffer + chunk.stored / LGN_FRAME_HEADER;
         *copy = *frame;
@@ -137,6 +140,17 @@ static void write_chunk(struct lgn_writer *writer, struct chunk chunk)
     write_at_start(writer, chunk.stored);
 }
 
+/* Gives the current time to the blocks from `first` on, and ends the open one at `position`. */
+static void restamp(struct lgn_writer *writer, int first, int64_t position)
+{
+    struct lgn_writer_sealing *sealing = &writer->sealing;
+    for (int i = first; i < sealing->count; i++) {
+        sealing->blocks[i].time = sealing->time;
+        lgn_record_stamp(&sealing->blocks[i], sizeof sealing->blocks[i]);
+    }
+    lgn_writer_seal(writer, position);
+}
+
 static bool can_take(const struct lgn_writer *writer)
 {
     const struct lgn_writer_progress *progress = &writer->progress;
@@ -151,14 +165,21 @@ int32_t lgn_writer_append(struct lgn_writer *writer, const struct lgn_frame *fra
     if (limit < LGN_FRAME_HEADER || lgn_frame_length(frames) <= 0 || !can_take(writer) ||
         !(writer->buffer = lgn_store_io_take_buffer(writer->io, &writer->buffer_round)))
         return 0;
-    /* The index's times never fall, even if the clock is set back. */
-    if (lgn_epoch_ms(now) > writer->sealing.time.time_ns / LGN_MS) {
+    struct lgn_block_time time = writer->sealing.time;
+    if (lgn_stamper_advance(&writer->stamper, &time, now)) {
         lgn_writer_seal(writer, writer->progress.accepted);
-        writer->sealing.time.time_ns = now.epoch_ns;
+        writer->sealing.time = time;
     }
 
+    const int sealed = writer->sealing.count;
     const struct chunk chunk = fill(writer, frames, limit);
     if (chunk.length > 0) {
+        const int64_t end = writer->progress.accepted + chunk.length;
+        if (lgn_stamper_catch_up(&writer->stamper, &writer->sealing.time, now))
+            restamp(writer, sealed, end);
+        if (chunk.is_all && writer->stamper.empty_ns)
+            lgn_stamper_note_empty(&writer->stamper, now.ns);
+        lgn_stamper_note_taken(&writer->stamper, end, writer->entry.term_length, now.ns);
         write_chunk(writer, chunk);
         return chunk.length;
     }

@@ -25,6 +25,7 @@ struct lgn_writer_sealing {
 
 struct lgn_writer {
     struct lgn_writer_progress progress;
+    struct lgn_stamper stamper;
     int64_t written;                /* In the page cache. */
     struct lgn_catalog_entry entry; /* Without strings. */
     struct lgn_store_config config;

@@ -33,6 +33,7 @@ struct lgn_writer *lgn_writer_new(const struct lgn_store_config *config,
     const int64_t position = run->run_position;
     *writer = (struct lgn_writer){
         .progress = {.accepted = position, .recorded = position, .durable = position},
+        .stamper.earlier_run_ns = last->time.time_ns,
         .written = position,
         .config = *config,
         .run_id = run->run_id,
@@ -124,6 +125,11 @@ void lgn_writer_finish(struct lgn_writer *writer)
 const struct lgn_writer_progress *lgn_writer_progress(const struct lgn_writer *writer)
 {
     return &writer->progress;
+}
+
+struct lgn_stamper *lgn_writer_stamper(struct lgn_writer *writer)
+{
+    return &writer->stamper;
 }
 
 const char *lgn_writer_error(const struct lgn_writer *writer)

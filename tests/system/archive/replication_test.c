@@ -1,6 +1,6 @@
 #include <stdlib.h>
 
-#include "archive_client/internal.h"
+#include "archive_client/arrivals.h"
 #include "base/text.h"
 #include "shm/counter_types.h"
 #include "system/archive/rig.h"
@@ -148,11 +148,11 @@ static void a_copy_stopped_while_it_is_set_up_signals_in_the_usual_order(void **
     }
 }
 
-static int list_arrivals(struct rig *rig, int64_t *position, struct lgn_archive_arrival *arrivals)
+static int list_arrivals(struct rig *rig, int64_t *position, struct lgn_arrival *arrivals)
 {
     struct lgn_request *request;
     return lgn_request_finish(
-        lgn_archive_arrivals_async(rig->archive, 0, *position, arrivals, position, &request),
+        lgn_archive_list_arrivals_async(rig->archive, 0, *position, arrivals, position, &request),
         &request);
 }
 
@@ -170,8 +170,7 @@ static void a_copy_keeps_the_arrival_times_of_its_source(void **state)
 
     int total = 0;
     for (int64_t position = 0, copy_position = 0; position < recording.position;) {
-        struct lgn_archive_arrival original[LGN_ARCHIVE_ARRIVALS_MAX],
-            copy[LGN_ARCHIVE_ARRIVALS_MAX];
+        struct lgn_arrival original[LGN_ARRIVALS_MAX], copy[LGN_ARRIVALS_MAX];
         const int count = list_arrivals(pair->source, &position, original);
         assert_true(count > 0);
         assert_int_equal(list_arrivals(pair->standby, &copy_position, copy), count);

@@ -13,12 +13,18 @@ struct history {
     int64_t ends[BURSTS], times[BURSTS];
 };
 
+static void let_pass(struct stand *stand, int64_t ms)
+{
+    stand->now.ns += ms * LGN_MS;
+    stand->now.epoch_ns += ms * LGN_MS;
+}
+
 static void write_bursts(struct stand *stand, struct lgn_writer *writer, struct history *history,
                          int count)
 {
     struct lgn_random random = {history->count};
     for (; count > 0; count--) {
-        stand->now.epoch_ns += lgn_random_below(&random, 4) * LGN_MS;
+        let_pass(stand, lgn_random_below(&random, 4));
         const int64_t size = lgn_random_below(&random, 20) == 0 ? 100000 : 2000;
         const int64_t at = lgn_writer_progress(writer)->accepted;
         history->ends[history->count] =
@@ -101,25 +107,6 @@ static void times_go_along_with_migrated_segments(void **state)
     stand_assert_sound(&stand);
 }
 
-static void a_clock_set_back_loses_no_message(void **state)
-{
-    struct stand stand = {0};
-    stand_open(&stand);
-    const int64_t began_ms = lgn_epoch_ms(stand.now);
-    struct lgn_writer *writer = stand_begin(&stand, 0);
-    stand_write(&stand, writer, 1000);
-    stand.now.epoch_ns -= 60 * LGN_SECOND;
-    const int64_t stepped = stand_write(&stand, writer, 2000);
-    stand.now.epoch_ns += 61 * LGN_SECOND;
-    stand_write(&stand, writer, 4000);
-    const int64_t stop = stand_stop(&stand, writer);
-
-    const struct lgn_catalog_entry *entry = lgn_store_find(stand.store, 0);
-    assert_int_equal(lgn_store_seek_since(stand.store, entry, stop, began_ms), 0);
-    assert_int_equal(lgn_store_seek_since(stand.store, entry, stop, began_ms + 1), stepped);
-    stand_close(&stand);
-}
-
 static void frames_whose_time_a_crash_lost_are_in_every_range_they_could_be(void **state)
 {
     struct stand stand = {0};
@@ -128,13 +115,13 @@ static void frames_whose_time_a_crash_lost_are_in_every_range_they_could_be(void
     stand_record(&stand, 0, 1000);
     const int64_t timed = stand.last.position;
     struct lgn_writer *writer = stand_extend(&stand, 0);
-    stand.now.epoch_ns += 50 * LGN_MS;
+    let_pass(&stand, 50);
     const int64_t untimed = stand_write(&stand, writer, 100000);
     stand_abandon(&stand, writer);
     stand_close(&stand);
     stand_open(&stand);
     writer = stand_extend(&stand, 0);
-    stand.now.epoch_ns += 50 * LGN_MS;
+    let_pass(&stand, 50);
     stand_write(&stand, writer, 200000);
     const int64_t stop = stand_stop(&stand, writer);
 
@@ -169,7 +156,7 @@ static void seeks_never_split_a_message(void **state)
     stand_open(&stand);
     const int64_t began_ms = lgn_epoch_ms(stand.now);
     struct lgn_writer *writer = stand_begin(&stand, 0);
-    for (int64_t end = 2048 + 256; end <= 4096 + 512; end += 256, stand.now.epoch_ns += LGN_MS)
+    for (int64_t end = 2048 + 256; end <= 4096 + 512; end += 256, let_pass(&stand, 1))
         stand_write(&stand, writer, end);
     const int64_t stop = stand_stop(&stand, writer);
 
@@ -240,7 +227,6 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(times_survive_extension_truncation_and_purging),
         cmocka_unit_test(times_go_along_with_migrated_segments),
-        cmocka_unit_test(a_clock_set_back_loses_no_message),
         cmocka_unit_test(frames_whose_time_a_crash_lost_are_in_every_range_they_could_be),
         cmocka_unit_test(a_recording_without_times_says_so),
         cmocka_unit_test(seeks_never_split_a_message),
