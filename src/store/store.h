@@ -100,6 +100,7 @@ struct lgn_change {
     int64_t position, recorded, timestamp;
     struct lgn_catalog_entry entry;
     struct lgn_writer *writer;
+    uint64_t run_id; /* For the EXTEND of a copy: its source's run, which its blocks bear; or 0. */
 
     /* Called from lgn_store_poll(), with the catalog already changed. `result` is the count of
      * files (or 0), or a failure with lgn_errmsg() set:

@@ -26,6 +26,7 @@ struct lgn_finding {
 struct lgn_verify_totals {
     int64_t recordings;
     int64_t bytes, total_bytes; /* Checked so far, and to check. */
+    int64_t unchecked_bytes;    /* Whose headers were not summed as they were recorded. */
     int64_t findings, repaired; /* The directory is sound if these are equal. */
 };
 

@@ -87,14 +87,19 @@ static int report(const struct verifier *verifier, const struct lgn_verify_total
     int rc = verifier->ran_out_of_memory ? lgn_fail_no_memory() : 0;
     if (rc == 0 && verifier->findings)
         rc = lgn_cli_print_json(json_pack(
-            "{sb sI sI sO}", "sound", left == 0, "recordings", LGN_JSON_INT(totals->recordings),
-            "bytes", LGN_JSON_INT(totals->bytes), "findings", verifier->findings));
+            "{sb sI sI sI sO}", "sound", left == 0, "recordings", LGN_JSON_INT(totals->recordings),
+            "bytes", LGN_JSON_INT(totals->bytes), "unchecked_bytes",
+            LGN_JSON_INT(totals->unchecked_bytes), "findings", verifier->findings));
     else if (rc == 0)
         lgn_cli_print("Checked %s recording%s, %s: %" PRId64 " damaged place%s, %" PRId64
                       " repaired.",
                       lgn_cli_count(totals->recordings).text, lgn_cli_plural(totals->recordings),
                       lgn_cli_bytes(totals->bytes).text, totals->findings,
                       lgn_cli_plural(totals->findings), totals->repaired);
+    if (rc == 0 && !verifier->findings && totals->unchecked_bytes > 0)
+        lgn_cli_print("The headers of %s are checked only in part: stock Aeron recorded them, or "
+                      "their index was lost.",
+                      lgn_cli_bytes(totals->unchecked_bytes).text);
     return rc < 0 || left == 0 ? rc : fail_damaged(verifier);
 }
 
