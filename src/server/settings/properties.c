@@ -8,7 +8,7 @@
 #include "base/text.h"
 
 enum { FILE_MAX = 1024 * 1024, REPLACEMENT_CHARACTER = 0xFFFD };
-static const char blanks[] = " \t\f";
+static const char blanks[] = " \t\f", utf8_mark[] = "\xEF\xBB\xBF";
 
 static char *put_utf8(char *out, uint32_t code)
 {
@@ -49,7 +49,7 @@ static char *decode(struct lgn_span bytes, char *out)
             out = put_utf16(out, (uint32_t)(in[i + big_endian] | in[i + !big_endian] << 8), &high);
         return out;
     }
-    for (size_t i = starts_with(bytes, "\xEF\xBB\xBF") ? 3 : 0; i < bytes.length;) {
+    for (size_t i = 0; i < bytes.length;) {
         const size_t length = lgn_utf8_length((struct lgn_span){bytes.bytes + i, bytes.length - i});
         out = length ? mempcpy(out, in + i, length) : put_utf8(out, in[i]);
         i += length ? length : 1;
@@ -72,6 +72,9 @@ static void skip_line_end(struct reader *reader)
 static void skip_to_entry(struct reader *reader)
 {
     for (;;) {
+        /* Files that were joined each bring their own byte order mark. */
+        while (strncmp(reader->next, utf8_mark, strlen(utf8_mark)) == 0)
+            reader->next += strlen(utf8_mark);
         reader->next += strspn(reader->next, blanks);
         if (*reader->next == '#' || *reader->next == '!')
             reader->next += strcspn(reader->next, "\r\n");

@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <limits.h>
 #include <stdlib.h>
+#include <strings.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -150,13 +151,44 @@ const char *lgn_settings_nearest(const char *name, char nearest[LGN_SETTING_NAME
     return nearest;
 }
 
+/* Whether an unknown name was meant for one of Longeron's own settings. Other variables begin with
+ * LONGERON_ too, such as those that Kubernetes makes for a service, so there it must be close. */
+static bool is_misspelt(const struct lgn_given_setting *given)
+{
+    static const char prefix[] = "longeron.";
+    const size_t prefix_length = strlen(prefix);
+    const bool in_environment = given->source == LGN_FROM_ENVIRONMENT;
+    /* Quotes, a stray -D and invisible characters come with copying and pasting. */
+    const char *name = given->name + (strncmp(given->name, "-D", 2) == 0 ? 2 : 0);
+    while (*name && ((unsigned char)*name >= 0x80 || !isalnum((unsigned char)*name)))
+        name++;
+    if (!in_environment && strncasecmp(name, prefix, prefix_length - 1) == 0)
+        return true;
+
+    const struct lgn_setting *row;
+    for (size_t i = 0; (row = lgn_setting_at(i)); i++) {
+        if (strncmp(row->property, prefix, prefix_length) != 0)
+            continue;
+        char variable[LGN_SETTING_NAME_MAX];
+        const char *known = in_environment ? lgn_setting_variable(row, variable) : row->property;
+        const int64_t swap = strlen(name) == strlen(known) ? 2 : 1;
+        const int64_t slips = lgn_max(swap, (int64_t)(strlen(known) - prefix_length) / 4);
+        if ((int64_t)lgn_edit_distance(name, known) <= (in_environment ? slips : 2))
+            return true;
+    }
+    return false;
+}
+
 static int judge_stranger(const struct lgn_given_setting *given)
 {
     const struct lgn_foreign_setting *foreign = lgn_foreign_setting_by_name(given->name);
     if (!foreign) {
         char nearest[LGN_SETTING_NAME_MAX];
-        lgn_log(LGN_LOG_WARNING, "%s (%s) is not a setting; the nearest is %s", given->name,
-                given->origin, lgn_settings_nearest(given->name, nearest));
+        lgn_set_errmsg("%s (%s) is not a setting; the nearest is %s", given->name, given->origin,
+                       lgn_settings_nearest(given->name, nearest));
+        if (is_misspelt(given))
+            return -EINVAL;
+        lgn_log(LGN_LOG_WARNING, "%s", lgn_errmsg());
         return 0;
     }
     if (!*given->value || lgn_is_one_of(given->value, foreign->honoured))

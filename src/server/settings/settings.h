@@ -36,7 +36,8 @@ const struct lgn_given_setting *lgn_settings_find(const struct lgn_settings *set
                                                   const struct lgn_setting *row);
 
 /* Fills and checks `config`, which borrows text from `settings`. Sets the log level, and warns of
- * each name that has no effect. Fails with -EINVAL, saying where the value at fault came from. */
+ * each name that has no effect. Fails with -EINVAL on a wrong value or a misspelt longeron.* name,
+ * saying where it came from. */
 int lgn_settings_resolve(const struct lgn_settings *settings, struct lgn_server_config *config);
 
 /* The known name that is most like `name`, in the same style: flag, property or variable. */

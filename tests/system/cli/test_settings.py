@@ -101,11 +101,58 @@ def test_a_tuned_stock_file_is_taken_without_a_word(configure, properties):
 
 def test_unknown_and_ignored_names_are_warned_about(configure, properties):
     file = properties("# Tuning\naeron.term.bufer.length=1m\nsync=always\naeron.event.log=all\n")
-    _, warnings = configure(file, env={"LONGERON_SINC": "always"})
+    _, warnings = configure(file, env={"AERON_MTU_LENTH": "2k"})
     assert f"({file}:2) is not a setting; the nearest is aeron.term.buffer.length" in warnings
     assert f"sync ({file}:3) is not a setting; the nearest is longeron.sync" in warnings
-    assert "LONGERON_SINC (environment) is not a setting; the nearest is LONGERON_SYNC" in warnings
+    assert "LENTH (environment) is not a setting; the nearest is AERON_MTU_LENGTH" in warnings
     assert f"aeron.event.log ({file}:4) is ignored" in warnings
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        b"longeron.credential.file=users",
+        b"\xef\xbb\xbflongeron.credential.file = users\r\n",
+        "longeron.credential.file: users\r\n".encode("utf-16"),
+        b"aeron.mtu.length=2k\n\xef\xbb\xbflongeron.credential.file=users",
+        b"\xc2\xa0longeron.credentials.file=users",
+        b"longeron.credentials.file\xe2\x80\x8b=users",
+        b"-Dlongeron.credentials.file=users",
+        b'"longeron.credentials.file"="users"',
+        b"Longeron.credentials-file=users",
+        b"longreon.credentials.file=users",
+    ],
+)
+def test_a_misspelt_setting_of_longeron_in_a_file_stops_the_start(processes, scratch, text):
+    (scratch / "saved.properties").write_bytes(text)
+    result = processes.run(longeron("serve", "--print-config", scratch / "saved.properties"), 2)
+    assert "saved.properties:" in result.stderr
+    assert "the nearest is longeron.credentials.file" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("words", "env", "nearest"),
+    [
+        (["-Dlongeron.retention.age=1h"], {}, "longeron.retain.age"),
+        ([], {"LONGERON_CREDENTIAL_FILE": "users"}, "LONGERON_CREDENTIALS_FILE"),
+        ([], {"LONGERON_SNYC": "always"}, "LONGERON_SYNC"),
+    ],
+)
+def test_so_does_one_in_a_flag_or_a_variable(processes, words, env, nearest):
+    result = processes.run(longeron("serve", "--print-config", *words), 2, env=env)
+    assert f"the nearest is {nearest}" in result.stderr
+
+
+def test_the_variables_of_other_programs_do_not(configure):
+    names = "SERVICE_HOST PORT PORT_8010_UDP HTTP_PORT HOME HOST ARCHIVE_DIR VERSION".split()
+    _, warnings = configure(env={f"LONGERON_{name}": "1" for name in names})
+    assert warnings.count("is not a setting") == len(names)
+
+
+def test_files_joined_with_their_byte_order_marks_are_read_whole(configure, properties):
+    file = properties("\ufeffaeron.mtu.length=2k\n\ufeff# Ours\n\ufefflongeron.sync=always\n")
+    config, warnings = configure(file)
+    assert (config["mtu"][0], config["sync"][0], warnings) == ("2k", "always", "")
 
 
 @pytest.mark.parametrize(
