@@ -14,6 +14,7 @@
 #include "archive/replication/replication.h"
 #include "archive/retention/retention.h"
 #include "archive/runtime/clock_watch.h"
+#include "archive/runtime/keepalive.h"
 #include "archive/server.h"
 #include "base/log.h"
 #include "base/random.h"
@@ -27,18 +28,11 @@ static struct lgn_time read_clock(void)
     return clock->now(clock);
 }
 
-static void let_others_run(const struct lgn_archive_server *server)
-{
-    if (server->config.run_driver)
-        server->config.run_driver(server->config.run_driver_context);
-    lgn_sleep_ns(WAIT_NS);
-}
-
-static int await(const struct lgn_archive_server *server, struct lgn_request *request)
+static int await(struct lgn_request *request)
 {
     int rc;
     while ((rc = lgn_request_poll(request)) == -EINPROGRESS)
-        let_others_run(server);
+        lgn_sleep_ns(WAIT_NS);
     return rc;
 }
 
@@ -109,7 +103,7 @@ static int add_meters(struct lgn_archive_server *server)
             lgn_meters_add(&server->meters, i, server->client, &key, &server->config, &requests[i]);
     for (unsigned i = 0; i < LGN_METERS; i++) {
         if (rc == 0)
-            rc = await(server, requests[i]);
+            rc = await(requests[i]);
         else
             lgn_request_cancel(requests[i]);
     }
@@ -121,7 +115,7 @@ static void on_client_error(void *context, int code, const char *text)
 {
     (void)code;
     struct lgn_archive_server *server = context;
-    if (server->scribe.worker)
+    if (server->is_open)
         lgn_server_report(server, "%s", text);
 }
 
@@ -145,37 +139,58 @@ static int add_channels(struct lgn_archive_server *server)
     const struct lgn_archive_config *config = &server->config;
     struct lgn_request *request;
     int rc = lgn_listener_add(server, LGN_CONTROL_LOCAL, &request);
-    if (rc < 0 || (rc = await(server, request)) < 0)
+    if (rc < 0 || (rc = await(request)) < 0)
         return lgn_fail(rc, "cannot listen on aeron.archive.local.control.channel: %s",
                         lgn_errmsg());
     if (lgn_archive_udp_channel(config) &&
         ((rc = lgn_listener_add(server, LGN_CONTROL_NETWORK, &request)) < 0 ||
-         (rc = await(server, request)) < 0))
+         (rc = await(request)) < 0))
         return lgn_fail(rc, "cannot listen on aeron.archive.control.channel: %s", lgn_errmsg());
     if (config->events_enabled &&
-        ((rc = lgn_events_add(server, &request)) < 0 || (rc = await(server, request)) < 0))
+        ((rc = lgn_events_add(server, &request)) < 0 || (rc = await(request)) < 0))
         return lgn_fail(rc, "cannot publish on aeron.archive.recording.events.channel: %s",
                         lgn_errmsg());
     return 0;
 }
 
-static int open_files(struct lgn_archive_server *server)
+static int open_files(struct lgn_archive_server *server, struct lgn_keepalive *keepalive)
 {
     const struct lgn_archive_config *config = &server->config;
     const bool dedicated =
         !lgn_is_set(config->threading_mode) || strcasecmp(config->threading_mode, "DEDICATED") == 0;
     const enum lgn_store_io_mode mode = dedicated ? LGN_IO_DEDICATED : LGN_IO_SHARED;
     int rc = config->delete_dir_on_start ? empty_directory(config->dir) : 0;
+    server->now = read_clock();
     if (rc < 0 ||
         (rc = lgn_mark_file_claim(&server->mark, config, lgn_client_dir(server->client), server->id,
                                   lgn_epoch_ms(server->now))) < 0 ||
-        (rc = lgn_scribe_start(&server->scribe, &server->mark)) < 0 ||
-        (rc = lgn_store_load(server->store, server->now)) < 0 ||
+        (rc = lgn_scribe_start(&server->scribe, &server->mark)) < 0)
+        return rc;
+    atomic_store(&keepalive->has_scribe, true);
+    if ((rc = lgn_store_load(server->store, server->now)) < 0 ||
         (rc = lgn_recorder_open(&server->recorder, server->store, mode, server->doorbell,
                                 &server->meters)) < 0)
         return rc;
     return lgn_replayer_open(&server->replayer, server->store, mode, server->doorbell,
                              &server->meters);
+}
+
+/* All of this takes as long as the disk does, which may be longer than a driver lets a client be
+ * silent. */
+static int open_directory(struct lgn_archive_server *server)
+{
+    struct lgn_keepalive keepalive;
+    int rc = lgn_keepalive_start(&keepalive, server);
+    if (rc < 0)
+        return rc;
+    rc = open_files(server, &keepalive);
+    server->now = read_clock();
+    if (rc == 0)
+        rc = lgn_clock_watch_open(&server->clock_watch, server);
+    if (rc == 0)
+        rc = lgn_retention_open(&server->retention, server);
+    lgn_keepalive_stop(&keepalive);
+    return rc < 0 ? rc : lgn_client_status(server->client);
 }
 
 static void warn_if_open_to_all(const struct lgn_archive_server *server)
@@ -234,14 +249,13 @@ int lgn_archive_server_open(struct lgn_archive_server **result,
     /* Whatever can refuse the start comes before the first change to the directory. */
     if ((rc = open_auth(server)) < 0 || (rc = lock_directory(server)) < 0 ||
         (rc = join_driver(server)) < 0 || (rc = add_channels(server)) < 0 ||
-        (rc = open_files(server)) < 0 ||
-        (rc = lgn_clock_watch_open(&server->clock_watch, server)) < 0 ||
-        (rc = lgn_retention_open(&server->retention, server)) < 0) {
+        (rc = open_directory(server)) < 0) {
         char cause[LGN_ERROR_TEXT_MAX];
         lgn_span_copy(lgn_span_of(lgn_errmsg()), cause, sizeof cause);
         release(server);
         return lgn_fail(rc, "%s", cause);
     }
+    server->is_open = true;
     warn_if_open_to_all(server);
     *result = server;
     return 0;
@@ -276,7 +290,7 @@ int lgn_archive_server_close(struct lgn_archive_server *server)
     lgn_intakes_drain(server);
     while (!has_wound_down(server))
         if (run_agents(server) == 0)
-            let_others_run(server);
+            lgn_sleep_ns(WAIT_NS);
 
     const int rc = server->close_error;
     release(server);

@@ -75,11 +75,6 @@ struct lgn_archive_config {
     /* threading.mode. DEDICATED says that the recorder and replayer have their threads to
      * themselves, so they may wait for the page cache. With any other mode they never do. */
     const char *threading_mode;
-
-    /* For a driver whose agents run on the thread that opens and closes the archive: called again
-     * and again while either waits for the driver. NULL if the driver runs elsewhere. */
-    void (*run_driver)(void *context);
-    void *run_driver_context;
 };
 
 /* The one source of defaults. */

@@ -35,7 +35,7 @@ struct lgn_archive_server {
     int64_t responses_seen; /* The driver's broadcast position when images were last looked for. */
     bool images_may_wait;
     int32_t unused_session_id; /* What a round trip to the driver brings back. */
-    bool closing;
+    bool is_open, closing;
     int close_error;
 
     struct lgn_listener listener;
