@@ -1,10 +1,12 @@
 #include "base/log.h"
 
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <time.h>
 
 #include "base/clock.h"
+#include "base/log_writer.h"
 #include "base/text.h"
 
 enum { EVENT_MAX = 2048 };
@@ -16,10 +18,11 @@ static void write_to_standard_error(void *context, enum lgn_log_level level, con
     const int64_t now_ns = lgn_epoch_ns();
     const time_t seconds = now_ns / LGN_SECOND;
     struct tm calendar;
-    char date[32], escaped[2 * EVENT_MAX];
+    char date[32], escaped[2 * EVENT_MAX], line[sizeof escaped + 64];
     (void)strftime(date, sizeof date, "%Y-%m-%dT%H:%M:%S", gmtime_r(&seconds, &calendar));
-    (void)fprintf(stderr, "%s.%03dZ %s: %s\n", date, (int)(now_ns / LGN_MS % 1000), names[level],
-                  lgn_escape(lgn_span_of(text), escaped, sizeof escaped));
+    lgn_format(line, sizeof line, "%s.%03dZ %s: %s", date, (int)(now_ns / LGN_MS % 1000),
+               names[level], lgn_escape(lgn_span_of(text), escaped, sizeof escaped));
+    lgn_log_write_line(line);
 }
 
 static struct {
@@ -45,4 +48,11 @@ void lgn_log(enum lgn_log_level level, const char *format, ...)
     (void)vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
     settings.sink(settings.context, level, text);
+}
+
+void lgn_log_dropped(int64_t count)
+{
+    /* Whatever was dropped had passed the threshold. */
+    lgn_log(settings.threshold == LGN_LOG_ERROR ? LGN_LOG_ERROR : LGN_LOG_WARNING,
+            "dropped %" PRId64 " log lines here, since standard error was not being read", count);
 }

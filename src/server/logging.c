@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/log_writer.h"
 #include "base/text.h"
 #include "monitor/calendar.h"
 
@@ -24,7 +25,7 @@ static void write_json(void *context, enum lgn_log_level level, const char *text
                               lgn_escape(lgn_span_of(text), escaped, sizeof escaped));
     char *line = json_dumps(event, JSON_COMPACT);
     if (line)
-        (void)fprintf(stderr, "%s\n", line);
+        lgn_log_write_line(line);
     free(line);
     json_decref(event);
 }

@@ -11,6 +11,7 @@
 #include "archive/archive.h"
 #include "base/error.h"
 #include "base/log.h"
+#include "base/log_writer.h"
 #include "base/options.h"
 #include "base/text.h"
 #include "base/thread.h"
@@ -33,6 +34,7 @@ struct lgn_server {
     struct lgn_archive_server *archive;
     struct lgn_crew driver_crew, archive_crew;
     struct lgn_http *http;
+    bool has_log_writer;
     atomic_bool asked_to_stop;
 };
 
@@ -138,6 +140,9 @@ static int start(struct lgn_server *server)
     lgn_default_dir(default_dir);
     int rc = lgn_path_absolute(server->dir, config->driver.dir ? config->driver.dir : default_dir);
     config->driver.dir = config->archive.aeron_dir = server->dir;
+    if (rc == 0)
+        rc = lgn_log_writer_start();
+    server->has_log_writer = rc == 0;
     if (rc == 0 && lgn_server_has_driver(config))
         rc = start_driver(server);
     if (rc == 0 && lgn_server_has_archive(config))
@@ -227,6 +232,8 @@ int lgn_server_stop(struct lgn_server *server)
         lgn_log(LGN_LOG_INFO, "loss injection dropped %" PRId64 " datagrams",
                 lgn_lossy_network_dropped(server->lossy_network));
     lgn_lossy_network_close(server->lossy_network);
+    if (server->has_log_writer)
+        lgn_log_writer_stop();
     lgn_settings_free(&server->settings);
     free(server);
     return rc < 0 ? lgn_fail(rc, "%s", cause) : 0;

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "base/log_writer.h"
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/io/report.h"
@@ -130,6 +131,20 @@ static int resolve(struct lgn_settings *settings, const struct lgn_cli_arguments
     return rc == -EINVAL ? LGN_CLI_USAGE : rc;
 }
 
+/* Through the log, so that a stalled reader of standard error cannot keep the process alive. */
+static int report_failure(void)
+{
+    char escaped[4 * LGN_ERROR_TEXT_MAX], line[sizeof escaped + 32];
+    if (lgn_logging_is_json()) { /* Whatever collects a JSON log expects nothing else in it. */
+        lgn_log(LGN_LOG_ERROR, "%s", lgn_errmsg());
+    } else {
+        lgn_format(line, sizeof line, "longeron serve: %s",
+                   lgn_escape(lgn_span_of(lgn_errmsg()), escaped, sizeof escaped));
+        lgn_log_write_line(line);
+    }
+    return LGN_CLI_FAILED;
+}
+
 static int run(const struct lgn_cli_arguments *arguments)
 {
     const bool only_print = lgn_cli_option(arguments, "print-config");
@@ -137,18 +152,19 @@ static int run(const struct lgn_cli_arguments *arguments)
     if (as_json && !only_print)
         return lgn_fail(LGN_CLI_USAGE, "--json goes with --print-config");
 
+    int rc = lgn_log_writer_start();
+    if (rc < 0)
+        return rc;
     struct lgn_settings settings = {0};
     struct lgn_server_config config;
-    int rc = resolve(&settings, arguments, &config);
+    rc = resolve(&settings, arguments, &config);
     if (rc == 0 && (only_print || config.print_config))
         rc = as_json ? print_config_json(&settings, &config) : print_config(&settings, &config);
     if (rc == 0 && !only_print)
         rc = serve(&config);
-    /* Whatever collects a JSON log expects nothing else in it. */
-    if (rc < 0 && rc != LGN_CLI_USAGE && lgn_logging_is_json()) {
-        lgn_log(LGN_LOG_ERROR, "%s", lgn_errmsg());
-        rc = LGN_CLI_FAILED;
-    }
+    if (rc < 0 && rc != LGN_CLI_USAGE)
+        rc = report_failure();
+    lgn_log_writer_stop();
     lgn_settings_free(&settings);
     return rc;
 }

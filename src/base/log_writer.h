@@ -1,0 +1,16 @@
+/* Writes the log's lines to standard error, on a thread of its own while a server runs.
+ *
+ * Invariant: while the thread runs, no caller waits for the log's reader. Lines keep their order,
+ * and each is written or counted as dropped.
+ * Thread: any.
+ */
+#pragma once
+
+/* Starts nest. Each that succeeds needs its stop. */
+int lgn_log_writer_start(void);
+
+/* Waits until what is queued has been written, or gives up on a reader that has stalled. */
+void lgn_log_writer_stop(void);
+
+/* Adds the newline. With no thread, the caller writes it. */
+void lgn_log_write_line(const char *line);
