@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "archive/replay/replay.h"
+#include "archive/runtime/clock_watch.h"
 #include "archive/server.h"
 #include "base/text.h"
 #include "client/image.h"
@@ -328,6 +329,7 @@ static void on_catalogued(void *context, const struct lgn_change *change, int64_
         return;
     }
     recording->feed.writer = change->writer;
+    lgn_clock_watch_begin_run(recording->server->clock_watch, lgn_writer_stamper(change->writer));
     if (!recording->activity && join_activity(recording, change->id) < 0) {
         abandon(recording);
         return;
@@ -393,6 +395,7 @@ void lgn_recording_session_begin(struct lgn_intake *intake, struct lgn_image *im
     recording->image = image;
     recording->join_position = recording->event_position = lgn_image_info(image)->join_position;
     recording->feed.accepted = recording->join_position;
+    recording->feed.appeared_ns = lgn_clock_watch_last_look(server->clock_watch);
     recording->feed.drain_limit = INT64_MAX;
     recording->stopping_ns = INT64_MAX;
     recording->task.step = step;
