@@ -1,4 +1,4 @@
-/* Enforces the retention rules, in rounds: survey the catalog, judge it, delete.
+/* Enforces the retention rules, in rounds: survey the oldest recordings, judge them, delete.
  *
  * Invariant: each verdict is checked again just before its change is submitted, so nothing goes
  * that has come into use since the survey. A round begins only after the last one's changes.

@@ -6,9 +6,6 @@
 #include "base/error.h"
 #include "base/parse.h"
 
-/* Aeron Cluster's defaults for its log and its two kinds of snapshot. */
-enum { CLUSTER_LOG = 100, CLUSTER_SERVICE_SNAPSHOT = 106, CLUSTER_MODULE_SNAPSHOT = 107 };
-
 struct units {
     const char *letters, *form;
     int64_t factors[5];
@@ -129,36 +126,37 @@ bool lgn_retention_rules_are_set(const struct lgn_retention_rules *rules)
     return set;
 }
 
-static bool has_parameter(struct lgn_span channel, const char *parameter)
+struct lgn_retention_terms lgn_retention_terms_by(const struct lgn_retention_rules *rules, int rule)
 {
-    const size_t length = strlen(parameter);
-    const char *found =
-        channel.length > 0 ? memmem(channel.bytes, channel.length, parameter, length) : NULL;
-    return found && (found + length == channel.bytes + channel.length || found[length] == '|');
-}
-
-/* A cluster on other stream ids still gives its channels these aliases. */
-static bool is_clusters(const struct lgn_catalog_entry *entry)
-{
-    return entry->stream_id == CLUSTER_LOG || entry->stream_id == CLUSTER_SERVICE_SNAPSHOT ||
-           entry->stream_id == CLUSTER_MODULE_SNAPSHOT ||
-           has_parameter(entry->original_channel, "alias=log") ||
-           has_parameter(entry->original_channel, "alias=snapshot");
-}
-
-bool lgn_retention_terms_of(const struct lgn_retention_rules *rules,
-                            const struct lgn_catalog_entry *entry,
-                            struct lgn_retention_terms *terms)
-{
-    const struct lgn_retention_stream *stream = find_stream(rules, entry->stream_id);
-    *terms = (struct lgn_retention_terms){.limits = rules->limits};
-    if (!stream)
-        return !is_clusters(entry);
-    if (stream->limits.bytes) {
-        terms->pool = 1 + (int)(stream - rules->streams);
-        terms->limits.bytes = stream->limits.bytes;
+    struct lgn_retention_terms terms = {.rule = rule, .limits = rules->limits};
+    const struct lgn_retention_limits *own = rule > 0 ? &rules->streams[rule - 1].limits : NULL;
+    if (own && own->bytes) {
+        terms.pool = rule;
+        terms.limits.bytes = own->bytes;
     }
-    if (stream->limits.age_ms)
-        terms->limits.age_ms = stream->limits.age_ms;
-    return !stream->keep;
+    if (own && own->age_ms)
+        terms.limits.age_ms = own->age_ms;
+    return terms;
+}
+
+enum lgn_retention_standing lgn_retention_terms_of(const struct lgn_retention_rules *rules,
+                                                   int32_t stream_id, bool is_clusters,
+                                                   struct lgn_retention_terms *terms)
+{
+    const struct lgn_retention_stream *stream = find_stream(rules, stream_id);
+    *terms = lgn_retention_terms_by(rules, stream ? 1 + (int)(stream - rules->streams) : 0);
+    if (stream)
+        return stream->keep ? LGN_RETENTION_KEPT : LGN_RETENTION_APPLIES;
+    return is_clusters ? LGN_RETENTION_CLUSTERS : LGN_RETENTION_APPLIES;
+}
+
+const char *lgn_retention_reason(const struct lgn_retention_limits *limits, int64_t written_ms,
+                                 int64_t now_ms, bool takes_room, int64_t pool_bytes,
+                                 int64_t shortfall)
+{
+    if (limits->age_ms && written_ms < now_ms - limits->age_ms)
+        return "retain-age";
+    if (takes_room && limits->bytes && pool_bytes > limits->bytes)
+        return "retain-bytes";
+    return takes_room && shortfall > 0 ? "min-free" : NULL;
 }

@@ -28,6 +28,7 @@ struct lgn_retention_rules {
 enum { LGN_RETENTION_POOLS = LGN_RETENTION_STREAMS_MAX + 1 };
 
 struct lgn_retention_terms {
+    int rule; /* 0 for the archive's, and n + 1 for stream n's. */
     int pool;
     struct lgn_retention_limits limits;
 };
@@ -39,7 +40,16 @@ int lgn_retention_rules_parse(struct lgn_retention_rules *rules,
 /* Whether any rule could delete something. */
 bool lgn_retention_rules_are_set(const struct lgn_retention_rules *rules);
 
-/* False if the recording is exempt: it is then neither deleted nor counted. */
-bool lgn_retention_terms_of(const struct lgn_retention_rules *rules,
-                            const struct lgn_catalog_entry *entry,
-                            struct lgn_retention_terms *terms);
+/* An exempt recording is neither deleted nor counted. */
+enum lgn_retention_standing { LGN_RETENTION_APPLIES, LGN_RETENTION_KEPT, LGN_RETENTION_CLUSTERS };
+
+enum lgn_retention_standing lgn_retention_terms_of(const struct lgn_retention_rules *rules,
+                                                   int32_t stream_id, bool is_clusters,
+                                                   struct lgn_retention_terms *terms);
+struct lgn_retention_terms lgn_retention_terms_by(const struct lgn_retention_rules *rules,
+                                                  int rule);
+
+/* The flag of the rule that wants a segment, or NULL. The times are steady ones. */
+const char *lgn_retention_reason(const struct lgn_retention_limits *limits, int64_t written_ms,
+                                 int64_t now_ms, bool takes_room, int64_t pool_bytes,
+                                 int64_t shortfall);

@@ -1,32 +1,26 @@
 #include "archive/retention/survey.h"
 
 #include <stdlib.h>
-#include <sys/stat.h>
 
+#include "archive/retention/cluster.h"
+#include "archive/retention/dating.h"
 #include "base/error.h"
 #include "base/file.h"
+#include "store/clock/history_file.h"
 #include "store/format/segment.h"
 #include "store/scan.h"
 
 struct judging {
-    const char *directory;
-    int64_t now_ms, shortfall;
-    int64_t pool_bytes[LGN_RETENTION_POOLS];
+    struct lgn_survey_scope *scope;
+    struct lgn_disk *disk;
     struct lgn_holding **heap; /* Those that may have more to give, the oldest on top. */
     size_t count;
     struct lgn_segment_list files; /* Made when a recording is first about to go whole. */
 };
 
-int lgn_survey_add(struct lgn_survey *survey, const struct lgn_retention_rules *rules,
-                   const struct lgn_catalog_entry *entry, int64_t end, int64_t floor)
+int lgn_survey_add(struct lgn_survey *survey, const struct lgn_catalog_entry *entry,
+                   const struct lgn_holding *holding)
 {
-    struct lgn_holding holding = {.end = end,
-                                  .floor = floor,
-                                  .new_start = entry->start_position,
-                                  .written_ms = entry->start_timestamp};
-    if (!lgn_retention_terms_of(rules, entry, &holding.terms))
-        return 0;
-    memcpy(&holding.entry, entry, LGN_ENTRY_FIXED);
     if (survey->count == survey->capacity) {
         const size_t capacity = 2 * survey->capacity + 16;
         struct lgn_holding *holdings = realloc(survey->holdings, capacity * sizeof *holdings);
@@ -35,7 +29,10 @@ int lgn_survey_add(struct lgn_survey *survey, const struct lgn_retention_rules *
         survey->holdings = holdings;
         survey->capacity = capacity;
     }
-    survey->holdings[survey->count++] = holding;
+    struct lgn_holding *added = &survey->holdings[survey->count++];
+    *added = *holding;
+    added->new_start = entry->start_position;
+    memcpy(&added->entry, entry, LGN_ENTRY_FIXED);
     return 0;
 }
 
@@ -72,122 +69,141 @@ static int64_t next_segment_end(const struct lgn_holding *holding)
 /* The rule that wants the holding's next segment, as far as its time is known, or NULL. */
 static const char *reason_for(const struct judging *judging, const struct lgn_holding *holding)
 {
-    const struct lgn_retention_limits *limits = &holding->terms.limits;
+    const struct lgn_survey_scope *scope = judging->scope;
     if (holding->whole || next_segment_end(holding) > holding->floor)
         return NULL;
-    if (limits->age_ms && holding->written_ms < judging->now_ms - limits->age_ms)
-        return "retain-age";
-    if (holding->new_start == holding->end)
-        return NULL; /* An empty recording takes no room. */
-    if (limits->bytes && judging->pool_bytes[holding->terms.pool] > limits->bytes)
-        return "retain-bytes";
-    return judging->shortfall > 0 ? "min-free" : NULL;
+    const bool may_give_room =
+        holding->new_start < holding->end && holding->written_ms <= scope->horizon_ms;
+    return lgn_retention_reason(&holding->terms.limits, holding->written_ms,
+                                lgn_clock_history_now(&scope->history), may_give_room,
+                                scope->pool_bytes[holding->terms.pool], scope->shortfall);
 }
 
-/* No data in a segment is younger than its file. A migration can make it younger than the
- * recording's stop, so that stands in only where there is no file. */
-static void date(const struct judging *judging, struct lgn_holding *holding)
+static int date(const struct judging *judging, struct lgn_holding *holding)
 {
-    const struct lgn_catalog_entry *entry = &holding->entry;
-    const struct lgn_disk_name name =
-        lgn_segment_name(entry->id, lgn_segment_base(entry, holding->new_start));
-    int64_t written_ms = lgn_entry_is_active(entry) ? judging->now_ms : entry->stop_timestamp;
-    char path[PATH_MAX];
-    struct stat file;
-    if (lgn_path_join(path, judging->directory, name.text) == 0) {
-        if (stat(path, &file) == 0)
-            written_ms = file.st_mtim.tv_sec * 1000 + file.st_mtim.tv_nsec / LGN_MS;
-        else if (errno == ENOENT && lgn_entry_is_active(entry))
-            written_ms = 0; /* A lost file must not keep those after it for ever. */
-    }
-    holding->written_ms = lgn_max(holding->written_ms, written_ms);
-    holding->dated = true;
-}
-
-/* A directory that cannot be listed may have some. */
-static bool has_detached_segments(struct judging *judging, const struct lgn_catalog_entry *entry)
-{
-    if (!judging->files.is_made) {
-        struct lgn_disk *disk;
-        if (lgn_real_disk_open(&disk, judging->directory, 0) < 0)
-            return true;
-        const int rc = lgn_segment_list_make(&judging->files, disk);
-        lgn_real_disk_close(disk);
-        if (rc < 0)
-            return true;
-    }
-    const struct lgn_segment_file *lowest;
-    return lgn_segment_list_find(&judging->files, entry->id, &lowest) > 0 &&
-           lowest->base < lgn_segment_base(entry, entry->start_position);
+    int64_t written_ms = 0;
+    const int rc = lgn_segment_date(judging->disk, &judging->scope->history, &holding->entry,
+                                    lgn_segment_base(&holding->entry, holding->new_start),
+                                    lgn_min(next_segment_end(holding), holding->end), &written_ms);
+    holding->dated = rc == 0;
+    if (rc == 0)
+        holding->written_ms = lgn_max(holding->written_ms, written_ms);
+    return rc;
 }
 
 /* Purging a recording deletes its detached files too, so one that has any keeps its last segment.
  */
-static bool must_stay(struct judging *judging, const struct lgn_holding *holding)
+static int must_stay(struct judging *judging, const struct lgn_holding *holding)
 {
-    return holding->floor == LGN_SURVEY_NO_FLOOR && next_segment_end(holding) >= holding->end &&
-           has_detached_segments(judging, &holding->entry);
+    const struct lgn_catalog_entry *entry = &holding->entry;
+    const int64_t first_base = lgn_segment_base(entry, entry->start_position);
+    if (holding->floor != LGN_SURVEY_NO_FLOOR || next_segment_end(holding) < holding->end ||
+        first_base == 0)
+        return 0;
+    const int rc = lgn_segment_list_make(&judging->files, judging->disk);
+    const struct lgn_segment_file *lowest = NULL;
+    return rc < 0 ? rc
+                  : lgn_segment_list_find(&judging->files, entry->id, &lowest) > 0 &&
+                        lowest->base < first_base;
 }
 
 static void take_segment(struct judging *judging, struct lgn_holding *holding, const char *reason)
 {
     const int64_t new_start = lgn_min(next_segment_end(holding), holding->end);
-    judging->pool_bytes[holding->terms.pool] -= new_start - holding->new_start;
-    judging->shortfall -= new_start - holding->new_start;
+    judging->scope->pool_bytes[holding->terms.pool] -= new_start - holding->new_start;
+    judging->scope->shortfall -= new_start - holding->new_start;
     holding->reason = reason;
     holding->new_start = new_start;
     holding->whole = new_start == holding->end && holding->floor == LGN_SURVEY_NO_FLOOR;
     holding->dated = false;
 }
 
-int lgn_survey_judge(struct lgn_survey *survey, const char *directory, int64_t now_ms,
-                     int64_t shortfall)
+/* A segment's time is read only once it could be the oldest that a rule wants. */
+static int judge_oldest(struct judging *judging)
 {
-    struct judging judging = {.directory = directory, .now_ms = now_ms, .shortfall = shortfall};
-    judging.heap = malloc((survey->count + 1) * sizeof *judging.heap);
+    struct lgn_holding *oldest = judging->heap[0];
+    const char *reason = reason_for(judging, oldest);
+    int rc = 0;
+    if (!reason) {
+        judging->heap[0] = judging->heap[--judging->count];
+    } else if (!oldest->dated) {
+        rc = date(judging, oldest);
+    } else if ((rc = must_stay(judging, oldest)) > 0) {
+        oldest->floor = oldest->new_start;
+        oldest->has_detached = true;
+    } else if (rc == 0) {
+        take_segment(judging, oldest, reason);
+    }
+    sift_down(judging, 0);
+    return rc;
+}
+
+int lgn_survey_judge(struct lgn_survey *survey, struct lgn_survey_scope *scope)
+{
+    struct judging judging = {.scope = scope};
+    judging.heap = (struct lgn_holding **)malloc((survey->count + 1) * sizeof *judging.heap);
     if (!judging.heap)
         return lgn_fail_no_memory();
-    for (size_t i = 0; i < survey->count; i++) {
-        const struct lgn_holding *holding = &survey->holdings[i];
-        judging.pool_bytes[holding->terms.pool] += holding->end - holding->new_start;
-    }
     for (size_t i = 0; i < survey->count; i++)
         if (reason_for(&judging, &survey->holdings[i]))
             judging.heap[judging.count++] = &survey->holdings[i];
     for (size_t i = judging.count / 2; i > 0; i--)
         sift_down(&judging, i - 1);
 
-    /* A file's time is read only once its segment could be the oldest that a rule wants. */
-    while (judging.count > 0) {
-        struct lgn_holding *oldest = judging.heap[0];
-        const char *reason = reason_for(&judging, oldest);
-        if (!reason)
-            judging.heap[0] = judging.heap[--judging.count];
-        else if (!oldest->dated)
-            date(&judging, oldest);
-        else if (must_stay(&judging, oldest))
-            oldest->floor = oldest->end;
-        else
-            take_segment(&judging, oldest, reason);
-        sift_down(&judging, 0);
-    }
+    int rc = judging.count > 0 ? lgn_real_disk_open(&judging.disk, scope->directory, 0) : 0;
+    while (rc >= 0 && judging.count > 0)
+        rc = judge_oldest(&judging);
     lgn_segment_list_free(&judging.files);
+    lgn_real_disk_close(judging.disk);
     free((void *)judging.heap);
-    return 0;
+    return (int)lgn_min(rc, 0);
+}
+
+/* ---- A dry run ---- */
+
+static int read_history(struct lgn_survey_scope *scope)
+{
+    struct lgn_disk *disk = NULL;
+    int64_t rc = lgn_real_disk_open(&disk, scope->directory, 0);
+    if (rc >= 0 && ((rc = lgn_clock_history_load(&scope->history, disk)) >= 0 || rc == -EBADMSG)) {
+        lgn_clock_history_resume(&scope->history, lgn_clock_read(disk));
+        rc = 0;
+    }
+    lgn_real_disk_close(disk);
+    return (int)rc;
+}
+
+static bool has_cluster_log(const struct lgn_store *store)
+{
+    const struct lgn_catalog_entry *entry = lgn_store_at_or_after(store, 0);
+    while (entry && lgn_cluster_part_of(entry) != LGN_CLUSTER_LOG)
+        entry = lgn_store_at_or_after(store, entry->id + 1);
+    return entry != NULL;
 }
 
 int lgn_survey_directory(struct lgn_survey *survey, const struct lgn_retention_rules *rules,
-                         const struct lgn_store *store, const char *directory, int64_t now_ms)
+                         const struct lgn_store *store, const char *directory)
 {
-    int rc = 0;
+    struct lgn_survey_scope scope = {.directory = directory, .horizon_ms = INT64_MAX};
+    const bool has_cluster = has_cluster_log(store);
+    int rc = read_history(&scope);
     for (const struct lgn_catalog_entry *entry = lgn_store_at_or_after(store, 0); entry && rc == 0;
          entry = lgn_store_at_or_after(store, entry->id + 1)) {
-        const int64_t end = lgn_store_find_end(store, entry);
-        rc = end < 0 ? (int)end
-                     : lgn_survey_add(survey, rules, entry, end,
-                                      lgn_entry_is_active(entry) ? end : LGN_SURVEY_NO_FLOOR);
+        struct lgn_holding holding = {
+            .written_ms = lgn_clock_history_date(&scope.history, entry->start_timestamp)};
+        if (lgn_retention_terms_of(rules, entry->stream_id,
+                                   lgn_cluster_owns(lgn_cluster_part_of(entry), has_cluster),
+                                   &holding.terms) != LGN_RETENTION_APPLIES)
+            continue;
+        if ((holding.end = lgn_store_find_end(store, entry)) < 0)
+            return (int)holding.end;
+        holding.floor = lgn_entry_is_active(entry) ? holding.end : LGN_SURVEY_NO_FLOOR;
+        scope.pool_bytes[holding.terms.pool] += holding.end - entry->start_position;
+        rc = lgn_survey_add(survey, entry, &holding);
     }
     const int64_t space = rc < 0 ? rc : lgn_free_space(directory);
-    return space < 0 ? (int)space
-                     : lgn_survey_judge(survey, directory, now_ms, rules->min_free - space);
+    if (space < 0)
+        return (int)space;
+    scope.shortfall = rules->min_free - space;
+    return lgn_survey_judge(survey, &scope);
 }

@@ -1,12 +1,13 @@
-/* Works out what retention rules would delete from a snapshot of the catalog. It deletes nothing.
+/* Works out what retention rules would delete from some recordings. It deletes nothing.
  *
  * Invariant: segments are chosen in the order in which they were last written, each recording's
  * from its start, and only while some rule still asks for more.
- * Thread: any. Judging blocks, since it reads the files' times.
+ * Thread: any. Judging blocks, since it reads the segments' times.
  */
 #pragma once
 
 #include "archive/retention/rules.h"
+#include "store/clock/history.h"
 #include "store/store.h"
 
 /* The floor of a stopped recording that nobody is using, which may therefore go whole. */
@@ -22,29 +23,40 @@ struct lgn_holding {
     const char *reason;
     int64_t new_start; /* `end` if it goes whole. */
     bool whole;
+    bool has_detached; /* It would have gone whole, but for its detached segments. */
 
-    /* When the segment at `new_start` was last written; no later than that, until it is `dated`. */
+    /* When the segment at `new_start` was last written, in steady time; no later than that, until
+     * it is `dated`. */
     int64_t written_ms;
     bool dated;
 };
 
 /* Zero is an empty survey. */
 struct lgn_survey {
-    struct lgn_holding *holdings; /* By rising id. */
+    struct lgn_holding *holdings;
     size_t count, capacity;
 };
 
-/* Leaves out a recording that is exempt. */
-int lgn_survey_add(struct lgn_survey *survey, const struct lgn_retention_rules *rules,
-                   const struct lgn_catalog_entry *entry, int64_t end, int64_t floor);
+/* Takes the holding's terms, end, floor and `written_ms` as they are. */
+int lgn_survey_add(struct lgn_survey *survey, const struct lgn_catalog_entry *entry,
+                   const struct lgn_holding *holding);
 
-/* Gives each holding its verdict. `shortfall` is how many more bytes must be free on the disk. */
-int lgn_survey_judge(struct lgn_survey *survey, const char *directory, int64_t now_ms,
-                     int64_t shortfall);
+/* What a judgement needs to know of the whole archive. */
+struct lgn_survey_scope {
+    const char *directory;
+    struct lgn_clock_history history;
+    int64_t shortfall; /* How many more bytes must be free on the disk. */
+    int64_t pool_bytes[LGN_RETENTION_POOLS];
+    /* A recording that is not in the survey may be this old, so nothing younger goes for room. */
+    int64_t horizon_ms;
+};
+
+/* Gives each holding its verdict. After a failure, those that were given still hold. */
+int lgn_survey_judge(struct lgn_survey *survey, struct lgn_survey_scope *scope);
 
 void lgn_survey_free(struct lgn_survey *survey);
 
 /* For a dry run: surveys and judges a store that is open on `directory`, as a server would if
- * nothing were being replayed. Free the survey whatever the result. */
+ * nothing were being replayed. The holdings are by rising id. Free them whatever the result. */
 int lgn_survey_directory(struct lgn_survey *survey, const struct lgn_retention_rules *rules,
-                         const struct lgn_store *store, const char *directory, int64_t now_ms);
+                         const struct lgn_store *store, const char *directory);

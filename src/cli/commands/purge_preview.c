@@ -99,7 +99,7 @@ int lgn_cli_preview_rules(const struct lgn_cli_arguments *arguments)
     struct lgn_survey survey = {0};
     int rc = lgn_store_open_read_only(&store, directory);
     if (rc == 0)
-        rc = lgn_survey_directory(&survey, &rules, store, directory, lgn_epoch_ns() / LGN_MS);
+        rc = lgn_survey_directory(&survey, &rules, store, directory);
     if (rc == 0)
         rc = print(arguments, survey.holdings, survey.count);
     lgn_survey_free(&survey);

@@ -35,7 +35,9 @@ def test_a_dry_run_foretells_what_the_server_deletes(processes, serve):
         lambda: [(r["id"], r["start_position"]) for r in server.json("list")] == [(1, 2 * SEGMENT)],
         "the rule to take effect",
     )
-    server.process.wait_for_output("retain-bytes deleted all of recording 0")
+    server.process.wait_for_output(
+        r"purge of recording 0, positions 0 to 64: .* asked by retention \(--retain-bytes\)"
+    )
 
 
 def test_a_dry_run_finds_the_archive_as_the_server_does(processes, server, scratch):

@@ -2,7 +2,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "archive/retention/candidates.h"
+#include "archive/retention/cluster.h"
 #include "archive/retention/survey.h"
+#include "base/random.h"
 #include "store/format/segment.h"
 #include "support/test.h"
 
@@ -10,6 +13,7 @@ enum { SEGMENT = 64 * 1024, STREAM = 1001, NOW_S = 1000 };
 
 static struct lgn_retention_rules rules;
 static struct lgn_survey survey;
+static struct lgn_survey_scope scope;
 static const char *directory;
 
 #define RULES(...) lgn_retention_rules_parse(&rules, &(struct lgn_archive_config){__VA_ARGS__})
@@ -17,6 +21,8 @@ static const char *directory;
 static int begin(void **state)
 {
     directory = test_disk_directory();
+    scope = (struct lgn_survey_scope){.directory = directory, .horizon_ms = INT64_MAX};
+    lgn_clock_history_append(&scope.history, (struct lgn_clock_span){.to_ms = NOW_S * 1000});
     return 0;
 }
 
@@ -50,8 +56,11 @@ static void hold(int64_t id, int32_t stream_id, int64_t floor, const time_t *sec
                                             .stop_timestamp = stopped ? NOW_S * 1000 : -1,
                                             .term_length = SEGMENT,
                                             .segment_length = SEGMENT};
-    assert_ok(
-        lgn_survey_add(&survey, &rules, &entry, reach, stopped ? floor : lgn_min(floor, reach)));
+    struct lgn_holding holding = {.end = reach, .floor = stopped ? floor : lgn_min(floor, reach)};
+    if (lgn_retention_terms_of(&rules, stream_id, false, &holding.terms) != LGN_RETENTION_APPLIES)
+        return;
+    scope.pool_bytes[holding.terms.pool] += reach;
+    assert_ok(lgn_survey_add(&survey, &entry, &holding));
 }
 
 #define STOPPED(id, stream_id, ...)                                                                \
@@ -62,7 +71,8 @@ static void hold(int64_t id, int32_t stream_id, int64_t floor, const time_t *sec
 static void expect_verdicts(int64_t shortfall, const char *expected)
 {
     char verdicts[16] = "";
-    assert_ok(lgn_survey_judge(&survey, directory, NOW_S * 1000, shortfall));
+    scope.shortfall = shortfall;
+    assert_ok(lgn_survey_judge(&survey, &scope));
     for (size_t i = 0; i < survey.count; i++) {
         const struct lgn_holding *holding = &survey.holdings[i];
         verdicts[i] = holding->whole ? '*' : '0' + holding->new_start / SEGMENT;
@@ -134,22 +144,96 @@ static void a_named_stream_has_its_own_limits(void **state)
     expect_verdicts(0, "10*");
 }
 
+static void nothing_goes_for_room_that_is_younger_than_what_was_not_surveyed(void **state)
+{
+    assert_ok(RULES(.retain_bytes = "64k"));
+    STOPPED(0, STREAM, 10, 30, 50, 70);
+    scope.horizon_ms = 40000;
+    expect_verdicts(0, "2");
+}
+
+static void a_file_time_that_cannot_be_right_gives_way_to_the_stop_time(void **state)
+{
+    assert_ok(RULES(.retain_age = "10m"));
+    STOPPED(0, STREAM, 2000000000);
+    survey.holdings[0].entry.stop_timestamp = 10000;
+    STOPPED(1, STREAM, 10);
+    survey.holdings[1].entry.start_timestamp = 900000;
+    expect_verdicts(0, "*0");
+}
+
+static enum lgn_cluster_part part_of(int32_t stream_id, const char *channel)
+{
+    return lgn_cluster_part_of(&(struct lgn_catalog_entry){
+        .stream_id = stream_id, .original_channel = lgn_span_of(channel)});
+}
+
+static void a_clusters_recordings_are_known_by_their_channels(void **state)
+{
+    const char *logs[] = {
+        "aeron:udp?tags=7|session-id=-5|alias=log",
+        "aeron:udp?tags=6,7|control-mode=manual|session-id=-5|alias=log-cm|group=true|rejoin=false",
+        "aeron:udp?tags=6,7|cc=cubic|session-id=-5|alias=backup"};
+    for (size_t i = 0; i < LGN_COUNT_OF(logs); i++) {
+        assert_int_equal(part_of(100, logs[i]), LGN_CLUSTER_LOG);
+        assert_int_equal(part_of(STREAM, logs[i]), LGN_CLUSTER_LOG);
+    }
+    assert_int_equal(part_of(106, "aeron:ipc?session-id=5|alias=snapshot"), LGN_CLUSTER_SNAPSHOT);
+    assert_int_equal(part_of(107, "aeron:ipc?session-id=5"), LGN_CLUSTER_MAYBE_SNAPSHOT);
+    assert_int_equal(part_of(STREAM, "aeron:ipc?session-id=5|alias=snapshot"),
+                     LGN_CLUSTER_MAYBE_SNAPSHOT);
+
+    assert_int_equal(part_of(100, "aeron:ipc?session-id=5|alias=log"), LGN_CLUSTER_NONE);
+    assert_int_equal(part_of(100, "aeron:udp?endpoint=a:1|tags=7|session-id=5"), LGN_CLUSTER_NONE);
+    assert_int_equal(part_of(106, "aeron:ipc"), LGN_CLUSTER_NONE);
+    assert_int_equal(part_of(STREAM, "aeron:udp?control-mode=manual|tags=7|session-id=5"),
+                     LGN_CLUSTER_NONE);
+}
+
 static void a_clusters_recordings_are_exempt_unless_named(void **state)
 {
     struct lgn_retention_terms terms;
-    struct lgn_catalog_entry entry = {.stream_id = 100};
     assert_ok(RULES(.retain_bytes = "1g", .retain_streams = "106"));
-    assert_false(lgn_retention_terms_of(&rules, &entry, &terms));
-    entry.stream_id = 107;
-    assert_false(lgn_retention_terms_of(&rules, &entry, &terms));
-    entry.stream_id = 106;
-    assert_true(lgn_retention_terms_of(&rules, &entry, &terms));
+    assert_int_equal(lgn_retention_terms_of(&rules, 100, true, &terms), LGN_RETENTION_CLUSTERS);
+    assert_int_equal(lgn_retention_terms_of(&rules, 100, false, &terms), LGN_RETENTION_APPLIES);
+    assert_int_equal(lgn_retention_terms_of(&rules, 106, true, &terms), LGN_RETENTION_APPLIES);
+}
 
-    entry.stream_id = STREAM;
-    entry.original_channel = lgn_span_of("aeron:udp?tags=1|alias=log");
-    assert_false(lgn_retention_terms_of(&rules, &entry, &terms));
-    entry.original_channel = lgn_span_of("aeron:ipc?alias=logins");
-    assert_true(lgn_retention_terms_of(&rules, &entry, &terms));
+static void the_oldest_candidate_and_the_total_follow_every_change(void **state)
+{
+    enum { IDS = 400, GONE = -1 };
+    assert_ok(RULES(.min_free = "1g", .retain_streams = "1:age=1w"));
+    struct lgn_candidates candidates = {0};
+    struct lgn_random random = {1};
+    int64_t bytes[IDS], written_ms[IDS], count = 0;
+    for (int turn = 0; turn < 3000; turn++) {
+        const int64_t id =
+            count < IDS && turn % 3 == 0 ? count++ : lgn_random_below(&random, count);
+        struct lgn_candidate *candidate = lgn_candidates_find(&candidates, id);
+        if (candidate && lgn_random_below(&random, 3) == 0) {
+            lgn_candidates_remove(&candidates, candidate);
+            bytes[id] = GONE;
+        } else if (candidate || (turn % 3 == 0 && turn / 3 == id)) {
+            const struct lgn_retention_terms terms = lgn_retention_terms_by(&rules, turn % 2);
+            bytes[id] = lgn_random_below(&random, 4);
+            written_ms[id] = lgn_random_below(&random, 100);
+            assert_ok(lgn_candidates_put(&candidates, id, &terms, bytes[id], written_ms[id]));
+        } else {
+            assert_int_equal(bytes[id], GONE);
+        }
+
+        int64_t oldest = -1, total = 0;
+        for (int64_t each = 0; each < count; each++) {
+            total += lgn_max(bytes[each], 0);
+            if (bytes[each] > 0 && (oldest < 0 || written_ms[each] < written_ms[oldest]))
+                oldest = each;
+        }
+        candidate = lgn_candidates_oldest(&candidates, &rules, 100, 1);
+        assert_int_equal(candidate ? candidate->id : -1, oldest);
+        assert_int_equal(candidates.pool_bytes[0], total);
+        assert_null(lgn_candidates_oldest(&candidates, &rules, 100, 0));
+    }
+    lgn_candidates_free(&candidates);
 }
 
 static void a_rule_that_could_be_a_slip_is_refused(void **state)
@@ -182,6 +266,10 @@ int main(void)
         survey_test(min_free_takes_just_enough),
         survey_test(what_a_replay_has_yet_to_read_is_passed_over),
         survey_test(a_named_stream_has_its_own_limits),
+        survey_test(nothing_goes_for_room_that_is_younger_than_what_was_not_surveyed),
+        survey_test(a_file_time_that_cannot_be_right_gives_way_to_the_stop_time),
+        cmocka_unit_test(the_oldest_candidate_and_the_total_follow_every_change),
+        cmocka_unit_test(a_clusters_recordings_are_known_by_their_channels),
         cmocka_unit_test(a_clusters_recordings_are_exempt_unless_named),
         cmocka_unit_test(a_rule_that_could_be_a_slip_is_refused),
     };
