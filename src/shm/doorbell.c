@@ -9,6 +9,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/fork.h"
 #include "base/text.h"
@@ -142,13 +143,18 @@ void lgn_doorbell_wake_bell(struct lgn_doorbell *doorbell, int bell)
 {
     _Atomic uint32_t *word = &doorbell->file->bells[bell].word;
     uint32_t seen = atomic_load(word);
-    if (seen % 2 == 0 || !atomic_compare_exchange_strong(word, &seen, seen + 1))
-        return; /* Nobody sleeps there, or another writer is waking them. */
+    if (seen % 2 == 0)
+        return; /* Nobody sleeps there. */
+    /* Read first, so that a writer who loses the race below came later. See lgn_sleeper_last_quiet.
+     */
+    const int64_t now_ns = lgn_monotonic_ns();
+    if (!atomic_compare_exchange_strong(word, &seen, seen + 1))
+        return; /* Another writer is waking them. */
 
     /* A wake-up that fails is made good when the sleep reaches its bound. */
     const int saved_errno = errno;
     if (bell < LGN_DESCRIPTOR_BELLS)
-        eventfd_write(descriptor_of(doorbell, bell), 1);
+        eventfd_write(descriptor_of(doorbell, bell), (eventfd_t)now_ns);
     else
         syscall(SYS_futex, word, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
     errno = saved_errno;
