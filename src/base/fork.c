@@ -67,12 +67,8 @@ int lgn_fork_mark(int descriptor)
     return longer ? descriptor : -1;
 }
 
-void lgn_close_marked(int descriptor)
+static void unmark(int descriptor)
 {
-    if (descriptor < 0)
-        return;
-    const int code = errno;
-    lgn_fork_hold();
     pthread_mutex_lock(&marking);
     for (size_t i = 0; i < count; i++)
         if (marked[i] == descriptor)
@@ -82,6 +78,22 @@ void lgn_close_marked(int descriptor)
         marked = NULL;
     }
     pthread_mutex_unlock(&marking);
+}
+
+void lgn_fork_unmark(int descriptor)
+{
+    lgn_fork_hold();
+    unmark(descriptor);
+    pthread_rwlock_unlock(&gate);
+}
+
+void lgn_close_marked(int descriptor)
+{
+    if (descriptor < 0)
+        return;
+    const int code = errno;
+    lgn_fork_hold();
+    unmark(descriptor);
     close(descriptor);
     pthread_rwlock_unlock(&gate);
     errno = code;

@@ -9,8 +9,11 @@
  * descriptor, since a child's copy of the mapping would keep its locks. */
 #define LGN_CLOSE_ON_FORK(call) (lgn_fork_hold(), lgn_fork_mark(call))
 
-/* The only way to close such a descriptor. A negative one is fine. Keeps errno. */
+/* Closes such a descriptor, as close() must not. A negative one is fine. Keeps errno. */
 void lgn_close_marked(int descriptor);
+
+/* For one that a library is about to close. */
+void lgn_fork_unmark(int descriptor);
 
 /* The halves of the macro. No fork happens between them. */
 void lgn_fork_hold(void);

@@ -1,6 +1,8 @@
 #include "monitor/errors.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/error.h"
 #include "base/file.h"
@@ -24,33 +26,43 @@ int lgn_errors_copy(struct lgn_list *errors, const struct lgn_error_log *log, co
     return 0;
 }
 
-static int find_mark_file(char path[PATH_MAX], const char *archive_dir)
+/* These files are not mapped, since a failing disk would then kill the reader. Returns how many
+ * bytes there are from `offset` on, and those to free(). */
+static int64_t read_from(const char *directory, const char *name, int64_t offset, char **bytes)
 {
-    char linked_dir[PATH_MAX];
-    struct lgn_mapping link;
-    if (lgn_path_join(path, archive_dir, "archive-mark.lnk") == 0 &&
-        lgn_mapping_open(&link, path, LGN_MAPPING_READ_ONLY) == 0) {
-        lgn_span_copy((struct lgn_span){(char *)link.bytes, link.length}, linked_dir, PATH_MAX);
-        lgn_mapping_close(&link);
-        archive_dir = linked_dir;
+    char path[PATH_MAX];
+    const int rc = lgn_path_join(path, directory, name);
+    if (rc < 0)
+        return rc;
+    const int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+    int64_t length = descriptor < 0 ? -1 : lseek(descriptor, 0, SEEK_END);
+    if (length >= 0) {
+        length = lgn_min(lgn_max(length - offset, 0), INT32_MAX);
+        *bytes = malloc((size_t)length + 1);
+        length = *bytes ? pread(descriptor, *bytes, (size_t)length, offset) : -1;
     }
-    return lgn_path_join(path, archive_dir, "archive-mark.dat");
+    if (length < 0)
+        length = lgn_fail(lgn_errno(), "cannot read %s: %s; check the path", path, strerror(errno));
+    if (descriptor >= 0)
+        close(descriptor);
+    return length;
 }
 
 int lgn_errors_of_archive(struct lgn_list *errors, const char *archive_dir)
 {
-    char path[PATH_MAX];
-    struct lgn_mapping mark = {0};
-    int rc = find_mark_file(path, archive_dir);
-    if (rc == 0)
-        rc = lgn_mapping_open(&mark, path, LGN_MAPPING_READ_ONLY);
-    if (rc < 0)
-        return rc;
-    if (mark.length > MARK_HEADER_LENGTH) {
+    char *link = NULL, *bytes = NULL;
+    const int64_t link_length = read_from(archive_dir, "archive-mark.lnk", 0, &link);
+    if (link && link_length > 0) {
+        link[link_length] = '\0';
+        archive_dir = link;
+    }
+    int64_t rc = read_from(archive_dir, "archive-mark.dat", MARK_HEADER_LENGTH, &bytes);
+    if (rc > 0) {
         struct lgn_error_log log;
-        lgn_error_log_init(&log, mark.bytes + MARK_HEADER_LENGTH, mark.length - MARK_HEADER_LENGTH);
+        lgn_error_log_init(&log, bytes, (size_t)rc);
         rc = lgn_errors_copy(errors, &log, "archive");
     }
-    lgn_mapping_close(&mark);
-    return rc;
+    free(link);
+    free(bytes);
+    return (int)rc;
 }

@@ -58,8 +58,12 @@ void lgn_store_io_write(struct lgn_store_io *io, struct lgn_disk_op *op)
         lgn_store_io_submit(io, op);
         return;
     }
-    io->in_flight++;
     op->result = io->disk->execute(io->disk, op);
+    if (LGN_UNLIKELY(lgn_is_shortage(op->result))) {
+        lgn_store_io_submit(io, op); /* A disk thread waits it out. */
+        return;
+    }
+    io->in_flight++;
     op->done(op);
 }
 
@@ -73,6 +77,20 @@ void lgn_store_io_schedule(struct lgn_store_io *io, struct lgn_store_task *task,
     }
     task->due_ns = lgn_min(task->due_ns, due_ns);
     io->due_ns = lgn_min(io->due_ns, due_ns);
+}
+
+static int64_t end_pause(struct lgn_store_task *task, int64_t now_ns)
+{
+    (void)now_ns;
+    LGN_CONTAINER_OF(task, struct lgn_store_io, pause)->pauses++;
+    return INT64_MAX;
+}
+
+int64_t lgn_store_io_pause(struct lgn_store_io *io)
+{
+    io->pause.run = end_pause;
+    lgn_store_io_schedule(io, &io->pause, io->polled_ns + LGN_SECOND / LGN_PAUSES_PER_SECOND);
+    return io->pauses + 1;
 }
 
 void lgn_store_io_wake_tasks(struct lgn_store_io *io)
@@ -111,6 +129,7 @@ static int advance_round(struct lgn_store_io *io)
 
 int lgn_store_io_poll(struct lgn_store_io *io, struct lgn_time now)
 {
+    io->polled_ns = now.ns;
     int work = io->in_flight > 0 ? io->queue->complete(io->queue) : 0;
     if (io->due_ns <= now.ns)
         work += run_due_tasks(io, now.ns);

@@ -25,6 +25,10 @@ struct lgn_store_io {
     struct lgn_store_task *tasks;
     int64_t due_ns;
 
+    /* Readers that met a shortage try again once this has counted one more. */
+    struct lgn_store_task pause;
+    int64_t pauses, polled_ns;
+
     /* For use within one call. Their pages cost nothing until they are touched. */
     uint8_t *scratch;
     struct lgn_frame *trial;
@@ -44,6 +48,11 @@ void lgn_store_io_write(struct lgn_store_io *io, struct lgn_disk_op *op);
 
 /* Has the task run at the first poll at or after `due_ns`, unless it is due sooner. */
 void lgn_store_io_schedule(struct lgn_store_io *io, struct lgn_store_task *task, int64_t due_ns);
+
+enum { LGN_PAUSES_PER_SECOND = 20 };
+
+/* Returns the value that `pauses` will have in a moment. */
+int64_t lgn_store_io_pause(struct lgn_store_io *io);
 
 /* Makes every waiting task due. Not from within one. */
 void lgn_store_io_wake_tasks(struct lgn_store_io *io);

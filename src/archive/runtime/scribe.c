@@ -4,8 +4,8 @@
 
 #include "base/log.h"
 
-/* A flood of errors leaves room for news of deletions, and both leave room for heartbeats. */
-enum { ERROR_BACKLOG_MAX = 1024, NEWS_BACKLOG_MAX = 65536, BACKLOG_MAX = NEWS_BACKLOG_MAX + 16 };
+/* A flood of errors leaves room for news of deletions. */
+enum { ERROR_BACKLOG_MAX = 1024, NEWS_BACKLOG_MAX = 65536 };
 
 struct note {
     struct lgn_job job;
@@ -14,16 +14,10 @@ struct note {
     char text[];
 };
 
-static void write_beat(struct lgn_job *job)
-{
-    const struct note *note = LGN_CONTAINER_OF(job, struct note, job);
-    lgn_mark_file_beat(note->scribe->mark, note->epoch_ms);
-}
-
 static void write_error(struct lgn_job *job)
 {
     const struct note *note = LGN_CONTAINER_OF(job, struct note, job);
-    if (lgn_error_log_record(&note->scribe->mark->errors, note->text, note->epoch_ms))
+    if (lgn_mark_file_record(note->scribe->mark, note->text, note->epoch_ms))
         lgn_log(LGN_LOG_WARNING, "archive: %s", note->text);
 }
 
@@ -69,7 +63,7 @@ void lgn_scribe_stop(struct lgn_scribe *scribe)
 
 void lgn_scribe_beat(struct lgn_scribe *scribe, int64_t now_ms)
 {
-    submit(scribe, write_beat, BACKLOG_MAX, "", now_ms);
+    (void)scribe, (void)now_ms;
 }
 
 void lgn_scribe_news(struct lgn_scribe *scribe, const char *text)

@@ -1,5 +1,4 @@
-/* Makes the conductor's writes to the mark file and the server's log, on a thread of its own.
- * Even a store through a mapping waits for a disk that has stalled.
+/* Makes the conductor's entries in the error log and the server's log, on a thread of its own.
  *
  * Invariant: its backlog is bounded. A text that does not fit is not written.
  * Thread: the conductor.

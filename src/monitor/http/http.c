@@ -3,11 +3,13 @@
 #include <netinet/in.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/file.h"
+#include "base/fork.h"
 #include "monitor/http/library.h"
 #include "monitor/http/metrics.h"
 #include "monitor/http/page.h"
@@ -16,12 +18,12 @@
 #define DRIVER_TIMEOUT_NS (10 * LGN_SECOND)
 /* Rates over less than this would be noise, and many viewers should cost no more than one. */
 #define LOOK_INTERVAL_NS (500 * LGN_MS)
-enum { CONNECTIONS_MAX = 256, SILENCE_TIMEOUT_S = 10 };
+enum { CONNECTIONS_MAX = 256, DESCRIPTORS_PER_CONNECTION = 8, SILENCE_TIMEOUT_S = 10 };
 
 struct lgn_http {
     struct lgn_mhd mhd;
     struct MHD_Daemon *daemon;
-    int port;
+    int listener, port;
     int (*check_health)(const void *context);
     const void *context;
     struct lgn_watch watch;
@@ -166,8 +168,8 @@ static int listen_on(const struct lgn_http_config *config, int *port)
     const bool is_v6 = config->address->sa_family == AF_INET6;
     socklen_t length = is_v6 ? sizeof bound.v6 : sizeof bound.v4;
     const int yes = 1;
-    const int listener =
-        socket(config->address->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    const int listener = LGN_CLOSE_ON_FORK(
+        socket(config->address->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
     if (listener >= 0 && setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes) == 0 &&
         bind(listener, config->address, length) == 0 && listen(listener, SOMAXCONN) == 0 &&
         getsockname(listener, &bound.any, &length) == 0) {
@@ -176,14 +178,22 @@ static int listen_on(const struct lgn_http_config *config, int *port)
     }
     const int rc = lgn_fail(lgn_errno(), "cannot serve HTTP on %s: %s; change --http",
                             config->address_text, strerror(errno));
-    if (listener >= 0)
-        close(listener);
+    lgn_close_marked(listener);
     return rc;
+}
+
+/* Visitors beyond this wait in the kernel, so they cannot take the recorder's descriptors. */
+static unsigned connection_limit(void)
+{
+    struct rlimit files = {0};
+    getrlimit(RLIMIT_NOFILE, &files);
+    const rlim_t share = files.rlim_cur / DESCRIPTORS_PER_CONNECTION;
+    return share > CONNECTIONS_MAX ? CONNECTIONS_MAX : (unsigned)share + 1;
 }
 
 static int start_daemon(struct lgn_http *http, const struct lgn_http_config *config)
 {
-    const int listener = listen_on(config, &http->port);
+    const int listener = http->listener = listen_on(config, &http->port);
     if (listener < 0)
         return listener;
     /* The library's thread inherits this mask, which leaves signals to the program's threads. */
@@ -192,10 +202,12 @@ static int start_daemon(struct lgn_http *http, const struct lgn_http_config *con
     pthread_sigmask(SIG_SETMASK, &all, &before);
     http->daemon = http->mhd.start_daemon(
         MHD_USE_AUTO_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL, on_request, http,
-        MHD_OPTION_LISTEN_SOCKET, listener, MHD_OPTION_CONNECTION_LIMIT, (unsigned)CONNECTIONS_MAX,
+        MHD_OPTION_LISTEN_SOCKET, listener, MHD_OPTION_CONNECTION_LIMIT, connection_limit(),
         MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)SILENCE_TIMEOUT_S, MHD_OPTION_END);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     /* Whether a failed start has closed the socket is not defined, so it is left alone. */
+    if (!http->daemon)
+        lgn_fork_unmark(listener);
     return http->daemon ? 0
                         : lgn_fail(-EAGAIN, "cannot start the HTTP thread; check the limits on "
                                             "threads, open files and memory");
@@ -232,6 +244,7 @@ void lgn_http_stop(struct lgn_http *http)
 {
     if (!http)
         return;
+    lgn_fork_unmark(http->listener); /* The library closes it. */
     http->mhd.stop_daemon(http->daemon);
     lgn_watch_free(&http->watch);
     lgn_shelf_free(&http->shelf);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/log.h"
+#include "store/change/room.h"
 #include "store/write/internal.h"
 
 static lgn_planner *const planners[] = {
@@ -35,6 +36,40 @@ void lgn_change_request_free(struct lgn_change_request *request)
 int lgn_fail_active(int64_t id)
 {
     return lgn_fail(-EBUSY, "recording %" PRId64 " is active; stop it first", id);
+}
+
+/* ---- What writers must know of changes to their recordings ---- */
+
+static void introduce_writers(struct lgn_changer *changer, struct lgn_change_request *requests)
+{
+    for (struct lgn_change_request *request = requests; request; request = request->next) {
+        const struct lgn_change *change = &request->change;
+        if (change->kind == LGN_CHANGE_STOP)
+            free(lgn_map_remove(&changer->kept_from, change->id));
+        if (!change->writer || request->outcome.error)
+            continue;
+        _Atomic int64_t *kept_from = calloc(1, sizeof *kept_from);
+        if (kept_from && lgn_map_put(&changer->kept_from, change->id, (void *)kept_from) == 0)
+            change->writer->segments.kept_from = kept_from;
+        else
+            free((void *)kept_from);
+    }
+}
+
+void lgn_changer_warn_writer(const struct lgn_changer *changer, const struct lgn_change *change)
+{
+    _Atomic int64_t *kept_from = lgn_map_get(&changer->kept_from, change->id);
+    if (kept_from &&
+        (change->kind == LGN_CHANGE_DETACH || change->kind == LGN_CHANGE_PURGE_SEGMENTS))
+        *kept_from = lgn_max(*kept_from, change->position);
+}
+
+void lgn_changer_close(struct lgn_changer *changer)
+{
+    void *kept_from = NULL;
+    LGN_MAP_EACH (kept_from, &changer->kept_from)
+        free(kept_from);
+    lgn_map_free(&changer->kept_from);
 }
 
 /* ---- Planning ---- */
@@ -80,6 +115,8 @@ static int plan(struct lgn_planning *planning, struct lgn_change_request *reques
     if (rc < 0)
         return rc;
     rc = planners[change->kind](planning, request, slot);
+    if (rc >= 0)
+        lgn_changer_warn_writer(planning->changer, change);
     return rc == -ENOENT ? -EIO : rc; /* Only an unknown recording is -ENOENT. */
 }
 
@@ -157,6 +194,7 @@ static int commit(struct lgn_changer *changer, const struct lgn_list *steps, boo
     int rc = lgn_list_reserve(&changer->unfinished, steps->count);
     if (rc >= 0 && has_intent && (rc = sync_new_names(changer)) >= 0)
         rc = lgn_intent_write(&changer->intent, steps);
+    changer->has_met_full_disk |= rc == -ENOSPC;
     if (rc < 0)
         return rc;
     if (planning)
@@ -168,8 +206,10 @@ static int commit(struct lgn_changer *changer, const struct lgn_list *steps, boo
         changer->next_id = lgn_max(changer->next_id, step->entry.id + 1);
     }
     apply(changer, steps);
+    lgn_guard_remember(changer);
     retire(changer, steps, has_intent);
     LGN_LIST_EACH (step, steps) {
+        changer->has_met_full_disk |= step->outcome.error == -ENOSPC;
         step->is_redone = true;
         if (step_index < carried && !step->outcome.error)
             free(step);
@@ -232,14 +272,18 @@ static void note_steps(struct lgn_change_request *request)
 static void plan_all(struct lgn_planning *planning, struct lgn_change_request *requests,
                      const struct lgn_outcome *intent)
 {
+    const struct lgn_outcome *shortage = NULL; /* It has been waited for once, which will do. */
     for (struct lgn_change_request *request = requests; request; request = request->next) {
-        if (request->outcome.error)
+        if (request->outcome.error ||
+            (shortage && lgn_outcome_note(&request->outcome, lgn_outcome_raise(shortage))))
             continue;
         const bool can_go =
             !intent->error || (intent->error == -ENOSPC &&
                                can_do_without_intent(planning->changer, request->change.kind));
         lgn_outcome_note(&request->outcome,
                          can_go ? plan(planning, request) : lgn_outcome_raise(intent));
+        if (lgn_is_shortage(request->outcome.error))
+            shortage = &request->outcome;
     }
     lgn_sync_set_flush(&planning->syncs);
     lgn_segment_list_free(&planning->segments);
@@ -273,6 +317,19 @@ static void transact(struct lgn_changer *changer, struct lgn_change_request *req
     for (struct lgn_change_request *request = requests; request; request = request->next)
         if (!lgn_outcome_note(&request->outcome, lgn_outcome_raise(&shared)))
             note_steps(request);
+    lgn_guard_remember(changer); /* Planning writes to the catalog too. */
+    for (const struct lgn_change_request *request = requests; request; request = request->next)
+        changer->has_met_full_disk |= request->outcome.error == -ENOSPC;
+}
+
+static void refuse_if_guarded(const struct lgn_changer *changer,
+                              struct lgn_change_request *requests)
+{
+    for (struct lgn_change_request *request = requests; request; request = request->next) {
+        if (request->change.kind != LGN_CHANGE_STOP || changer->guard.catalog.error)
+            lgn_outcome_note(&request->outcome, lgn_outcome_raise(&changer->guard.place));
+        lgn_outcome_note(&request->outcome, lgn_outcome_raise(&changer->guard.catalog));
+    }
 }
 
 /* ---- Settling: the stops that memory has and the disk lacks ---- */
@@ -320,13 +377,15 @@ static struct lgn_change_request *choose_unsettled(struct lgn_changer *changer,
 
 static void settle(struct lgn_changer *changer, struct lgn_change_request *list)
 {
-    if (list)
+    refuse_if_guarded(changer, list);
+    if (list && !changer->guard.catalog.error)
         transact(changer, list);
     while (list) {
         struct lgn_change_request *request = list;
         list = request->next;
         struct lgn_catalog_slot *slot = lgn_catalog_find(changer->catalog, request->change.id);
         slot->unsettled.is_so = slot->unsettled.has_failed = !request->is_decided;
+        changer->has_failed_stops |= !request->is_decided;
         if (request->outcome.error)
             lgn_log(LGN_LOG_WARNING,
                     "the stop of recording %" PRId64 " has not reached the disk: %s",
@@ -344,16 +403,70 @@ static bool is_all_settled(const struct lgn_changer *changer)
     return changer->unfinished.count == 0;
 }
 
+/* ---- Deleting on a disk too full to write that down ---- */
+
+static void forget_plan(struct lgn_change_request *request)
+{
+    for (int i = 0; i < request->step_count; i++) {
+        free(request->steps[i]);
+        free(request->slots[i]);
+        request->steps[i] = NULL;
+        request->slots[i] = NULL;
+    }
+    request->step_count = 0;
+    request->result = request->outcome.error = 0;
+}
+
+static void finish_after_making_room(struct lgn_changer *changer,
+                                     struct lgn_change_request *request)
+{
+    const int64_t deleted = lgn_make_room(changer, &request->change);
+    if (deleted <= 0)
+        return;
+    struct lgn_change_request *next = request->next;
+    request->next = NULL;
+    lgn_batch_retry(changer);
+    if (!request->is_decided) {
+        forget_plan(request);
+        settle(changer, choose_unsettled(changer, request));
+        transact(changer, request);
+    } else if (!is_unfinished(changer, request->change.id)) {
+        request->outcome.error = 0;
+    }
+    request->next = next;
+    request->result = request->change.deleted = deleted;
+    if (request->outcome.error && !request->is_decided) {
+        request->outcome.error = 0;
+        lgn_outcome_note(&request->outcome,
+                         lgn_fail(-ENOSPC,
+                                  "the segments are deleted, but the catalog still lists "
+                                  "them; ask again. %s",
+                                  request->outcome.message));
+    }
+}
+
 void lgn_batch_run(struct lgn_changer *changer, struct lgn_change_request *requests)
 {
-    if (changer->unfinished.count > 0)
+    lgn_guard_inspect(changer);
+    const bool can_write = !changer->guard.catalog.error;
+    changer->has_met_full_disk = false;
+    if (can_write && changer->unfinished.count > 0)
         lgn_batch_retry(changer); /* A failure shows in the requests that it holds up. */
     const bool was_settling = changer->settle_from_id >= 0;
     settle(changer, choose_unsettled(changer, requests));
     if (was_settling && changer->settle_from_id < 0 && is_all_settled(changer))
         lgn_journal_enable(changer->journal);
-    if (requests)
+    refuse_if_guarded(changer, requests);
+    if (can_write && requests)
         transact(changer, requests);
-    if (changer->unfinished.count == 0)
+    for (struct lgn_change_request *request = requests; request; request = request->next) {
+        if (request->outcome.error && changer->has_met_full_disk && !changer->guard.place.error)
+            finish_after_making_room(changer, request);
+        changer->has_failed_stops |=
+            request->outcome.error &&
+            (request->change.writer || request->change.kind == LGN_CHANGE_STOP);
+    }
+    introduce_writers(changer, requests);
+    if (can_write && changer->unfinished.count == 0)
         lgn_batch_retry(changer); /* A refused change may have reached the intent. */
 }

@@ -5,6 +5,8 @@
  */
 #pragma once
 
+#include "base/map.h"
+#include "store/change/guard.h"
 #include "store/change/intent.h"
 #include "store/disk/sync_set.h"
 #include "store/format/journal.h"
@@ -29,6 +31,14 @@ struct lgn_change_request {
     struct lgn_outcome partial; /* A failure that does not stop the steps. */
 };
 
+/* upkeep.c's, on the store's thread. */
+struct lgn_upkeep {
+    struct lgn_outcome found;
+    bool has_free_space;
+    int64_t free_space;
+    int looks_left, looks_between; /* Until, and after, the next try. */
+};
+
 /* What outlives a batch. */
 struct lgn_changer {
     struct lgn_store_config config;
@@ -40,6 +50,11 @@ struct lgn_changer {
     struct lgn_list unfinished;            /* Steps that were decided, but failed. */
     bool has_new_names, has_new_own_names; /* Not yet synced, in each of the two directories. */
     int64_t settle_from_id;                /* Where unsettled recordings may remain, or -1. */
+    bool has_failed_stops;                 /* Some remain below that too. */
+    bool has_met_full_disk;                /* In this batch. */
+    struct lgn_map kept_from;              /* For each writer, by id, as in write/segments.h. */
+    struct lgn_guard guard;
+    struct lgn_upkeep upkeep;
 };
 
 /* What the planners of one commit share. */
@@ -61,6 +76,13 @@ void lgn_batch_run(struct lgn_changer *changer, struct lgn_change_request *reque
 int lgn_batch_retry(struct lgn_changer *changer);
 
 void lgn_change_request_free(struct lgn_change_request *request);
+
+/* Call before a valid change takes effect, so that a writer does not miss the segments it detaches.
+ */
+void lgn_changer_warn_writer(const struct lgn_changer *changer, const struct lgn_change *change);
+
+/* Frees what batches have gathered. No writer may be left. */
+void lgn_changer_close(struct lgn_changer *changer);
 
 /* ---- For planners ---- */
 

@@ -14,7 +14,7 @@ static void remove_quietly(struct lgn_disk *disk, const char *name)
 int lgn_catalog_replace(struct lgn_disk *disk, const void *bytes, int64_t length, bool syncs)
 {
     struct lgn_file file;
-    int rc = lgn_file_open(&file, disk, NEW_CATALOG_NAME, LGN_DISK_CREATE);
+    int rc = lgn_file_open(&file, disk, NEW_CATALOG_NAME, LGN_DISK_CREATE | LGN_DISK_IN_PLACE);
     if (rc >= 0)
         rc = lgn_file_write(&file, bytes, length, 0);
     if (rc >= 0)

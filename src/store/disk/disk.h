@@ -5,18 +5,22 @@
  */
 #pragma once
 
+#include <errno.h>
+
 #include "base/worker.h"
 
 #include "base/bits.h"
 
 enum lgn_disk_verb {
-    LGN_DISK_LOCK,      /* Until the disk is closed. -EBUSY if another process has it. */
+    LGN_DISK_LOCK,      /* Until the disk is closed. -EBUSY, with a message, if another has it. */
     LGN_DISK_MAKE_DIR,  /* name. It may exist. */
     LGN_DISK_LIST,      /* name, visit, context. */
     LGN_DISK_RENAME,    /* name, new_name. It replaces. */
     LGN_DISK_REMOVE,    /* name. */
     LGN_DISK_OPEN,      /* name, flags -> handle. */
     LGN_DISK_CLOSE,     /* All from here on take a handle. */
+    LGN_DISK_IDENTIFY,  /* -> a positive number that no other open file has. */
+    LGN_DISK_CHECK,     /* pin. Does nothing but check that. */
     LGN_DISK_LENGTH,    /* -> length. */
     LGN_DISK_RESIZE,    /* length. */
     LGN_DISK_READ,      /* bytes, offset, length, flags, first_word -> count, short at the end. */
@@ -35,6 +39,17 @@ enum lgn_disk_flags {
     LGN_DISK_DIRECT = 8,    /* Open past the page cache, if possible. I/O must be page-aligned. */
     LGN_DISK_NO_WAIT = 16,  /* Read only what is cached: a short count or -EAGAIN otherwise. */
     LGN_DISK_SYNCED = 32,   /* A write that is durable once done; a call that waits for syncs. */
+    LGN_DISK_IN_PLACE = 64, /* A new file is not to be copied on write, if that can be asked. */
+};
+
+/* The archive directory's own handle, for SYNC and CHECK. It is always open, and always pinned. */
+enum { LGN_DISK_ROOT = -1 };
+
+/* A WRITE, SYNC or CHECK with a pin is done, and then fails with -ESTALE unless the operation's
+ * name still leads to this file, and the file is at least this long. */
+struct lgn_disk_pin {
+    int64_t identity; /* 0 for no pin. */
+    int64_t least_length;
 };
 
 /* Why a sync is needed. The simulator leaves out each in turn, to show that it is. */
@@ -65,6 +80,7 @@ struct lgn_disk_op {
     int flags, handle;
     enum lgn_sync_purpose purpose;
     const char *name, *new_name; /* Relative to the archive directory. */
+    struct lgn_disk_pin pin;
     void *bytes;
     int32_t *first_word; /* If set, it gets the first four bytes read, in place of `bytes`. */
     int64_t offset, length;
@@ -93,18 +109,50 @@ struct lgn_disk_queue {
 };
 
 struct lgn_disk {
-    /* Blocks. Returns a negated errno value on failure, and sets no message. */
+    /* Blocks. Returns a negated errno value on failure, and sets no message. Once the directory
+     * has passed to another owner, all but CLOSE fail with -ENOLCK. */
     int64_t (*execute)(struct lgn_disk *disk, const struct lgn_disk_op *op);
     int (*open_queue)(struct lgn_disk *disk, int threads, struct lgn_disk_queue **queue);
+    /* Waits between tries. NULL if a shortage is not to be waited out. */
+    void (*pause)(struct lgn_disk *disk, int64_t duration_ns);
+    /* Whether so few handles are left, beside this new one, that only the recorder should take any.
+     */
+    bool (*is_scarce)(struct lgn_disk *disk, int handle);
 
     const char *path; /* For messages. */
     /* While this stays the same, what was written can be read, synced or not. 0 if unknown. */
     uint64_t boot_id;
+    uint32_t
+        directory_id; /* Never 0. It outlasts a reboot, but a copy of the directory has another. */
+    bool is_local;    /* No other host can have mounted it, and looking up a name rarely waits. */
 };
+
+/* Whether a failure says only that descriptors, memory or threads are short just now. It proves
+ * nothing about any file: it is no damage, no absence and no lost write. */
+static inline bool lgn_is_shortage(int64_t result)
+{
+    return result == -EMFILE || result == -ENFILE || result == -ENOMEM || result == -EAGAIN ||
+           result == -ENOBUFS || result == -EINTR;
+}
+
+/* Executes an operation, and waits out a shortage for five seconds. A read that may not wait gives
+ * -EAGAIN instead. A sync is never repeated, since the kernel may have dropped the pages. */
+int64_t lgn_disk_execute(struct lgn_disk *disk, const struct lgn_disk_op *op);
+
+/* Whether a path is on a file system that only this kernel can have mounted. */
+bool lgn_is_local_file_system(const char *path);
+
+/* Asks that an empty file never be copied on write, so that it can be overwritten on a full disk.
+ */
+void lgn_keep_in_place(int descriptor);
 
 enum lgn_real_disk_flags { LGN_REAL_DISK_CREATE = 1, LGN_REAL_DISK_NO_IO_URING = 2 };
 
 int lgn_real_disk_open(struct lgn_disk **disk, const char *directory, int flags);
+
+/* Makes a locked disk need one more close, and give up its directory once `is_ours` says no. That
+ * is asked, on any thread, at each beat of the lease and after a pause. */
+void lgn_real_disk_share(struct lgn_disk *disk, bool (*is_ours)(void *context), void *context);
 
 /* NULL is fine. */
 void lgn_real_disk_close(struct lgn_disk *disk);

@@ -4,7 +4,28 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "base/text.h"
+
+#define PATIENCE_NS (5 * LGN_SECOND)
+#define PAUSE_MAX_NS (50 * LGN_MS)
+
+int64_t lgn_disk_execute(struct lgn_disk *disk, const struct lgn_disk_op *op)
+{
+    int64_t result = disk->execute(disk, op);
+    if (!lgn_is_shortage(result) || op->verb == LGN_DISK_SYNC || op->verb == LGN_DISK_CLOSE)
+        return result;
+    if (op->flags & LGN_DISK_NO_WAIT)
+        return -EAGAIN;
+    for (int64_t waited_ns = 0;
+         disk->pause && lgn_is_shortage(result) && waited_ns < PATIENCE_NS;) {
+        const int64_t pause_ns = lgn_min(waited_ns + LGN_MS, PAUSE_MAX_NS);
+        disk->pause(disk, pause_ns);
+        waited_ns += pause_ns;
+        result = disk->execute(disk, op);
+    }
+    return result;
+}
 
 struct lgn_disk_name lgn_disk_name(const char *format, ...)
 {
@@ -29,22 +50,37 @@ static const char *remedy(int code)
     case -EROFS:
         return "check the directory's permissions";
     case -ENOMEM:
+    case -ENOBUFS:
+    case -EAGAIN:
         return "free some memory";
+    case -EFBIG:
+        return "raise ulimit -f, or lower --segment-length";
+    case -ESTALE:
+        return "put it back, and keep other programs out of the archive directory";
+    case -ENOLCK:
+        return "restart this server once no other uses it";
     default:
         return "check the disk, then run longeron verify";
     }
 }
 
+static const char *cause(int code)
+{
+    if (code == -ESTALE)
+        return "it has been deleted, renamed, replaced or cut";
+    return code == -ENOLCK ? "the directory is not this server's" : strerror(-code);
+}
+
 int lgn_disk_fail(const struct lgn_disk *disk, int64_t result, const char *action, const char *name)
 {
     const int code = result == -EDQUOT ? -ENOSPC : (int)result;
-    return lgn_fail(code, "cannot %s %s/%s: %s; %s", action, disk->path, name,
-                    strerror((int)-result), remedy(code));
+    return lgn_fail(code, "cannot %s %s/%s: %s; %s", action, disk->path, name, cause((int)result),
+                    remedy(code));
 }
 
 static int64_t on_name(struct lgn_disk *disk, const char *action, const struct lgn_disk_op *op)
 {
-    const int64_t result = disk->execute(disk, op);
+    const int64_t result = lgn_disk_execute(disk, op);
     return result < 0 ? lgn_disk_fail(disk, result, action, op->name) : result;
 }
 
@@ -52,6 +88,7 @@ static int64_t on_file(const struct lgn_file *file, const char *action, struct l
 {
     op->handle = file->handle;
     op->name = file->name.text;
+    op->pin = file->pin;
     return on_name(file->disk, action, op);
 }
 
@@ -78,12 +115,17 @@ int lgn_disk_list(struct lgn_disk *disk, const char *name,
 
 int lgn_disk_sync_directory(struct lgn_disk *disk, const char *name, enum lgn_sync_purpose purpose)
 {
+    struct lgn_disk_op op = {.verb = LGN_DISK_SYNC,
+                             .flags = LGN_DISK_DIRECTORY,
+                             .handle = LGN_DISK_ROOT,
+                             .purpose = purpose,
+                             .name = name};
+    if (strcmp(name, ".") == 0) /* Making a recording durable needs no new descriptor. */
+        return (int)on_name(disk, "sync", &op);
     struct lgn_file directory;
     int rc = lgn_file_open(&directory, disk, name, LGN_DISK_DIRECTORY);
     if (rc < 0)
         return rc;
-    struct lgn_disk_op op = {
-        .verb = LGN_DISK_SYNC, .flags = LGN_DISK_DIRECTORY, .purpose = purpose};
     rc = (int)on_file(&directory, "sync", &op);
     lgn_file_close(&directory);
     return rc;
@@ -115,6 +157,7 @@ int lgn_file_open(struct lgn_file *file, struct lgn_disk *disk, const char *name
         disk, "open", &(struct lgn_disk_op){.verb = LGN_DISK_OPEN, .name = name, .flags = flags});
     file->disk = handle < 0 ? NULL : disk;
     file->handle = (int)handle;
+    file->pin = (struct lgn_disk_pin){0};
     lgn_span_copy(lgn_span_of(name), file->name.text, sizeof file->name.text);
     return handle < 0 ? (int)handle : 0;
 }
@@ -125,6 +168,20 @@ void lgn_file_close(struct lgn_file *file)
         file->disk->execute(file->disk,
                             &(struct lgn_disk_op){.verb = LGN_DISK_CLOSE, .handle = file->handle});
     file->disk = NULL;
+}
+
+int lgn_file_pin(struct lgn_file *file, int64_t least_length)
+{
+    const int64_t identity =
+        on_file(file, "examine", &(struct lgn_disk_op){.verb = LGN_DISK_IDENTIFY});
+    file->pin = (struct lgn_disk_pin){lgn_max(identity, 0), least_length};
+    return (int)lgn_min(identity, 0);
+}
+
+int lgn_disk_check(struct lgn_disk *disk)
+{
+    const struct lgn_disk_op op = {.verb = LGN_DISK_CHECK, .handle = LGN_DISK_ROOT, .name = ""};
+    return (int)on_name(disk, "use", &op);
 }
 
 int64_t lgn_file_length(const struct lgn_file *file)

@@ -17,11 +17,19 @@ struct lgn_file {
     struct lgn_disk *disk;
     int handle;
     struct lgn_disk_name name;
+    struct lgn_disk_pin pin;
 };
 
 static inline bool lgn_file_is_open(const struct lgn_file *file)
 {
     return file->disk != NULL;
+}
+
+/* An operation on the file, which must stay where it is meanwhile. */
+static inline struct lgn_disk_op lgn_file_op(const struct lgn_file *file, enum lgn_disk_verb verb)
+{
+    return (struct lgn_disk_op){
+        .verb = verb, .handle = file->handle, .name = file->name.text, .pin = file->pin};
 }
 
 /* Sets the message for a failed operation, and returns its code. A full quota becomes -ENOSPC. */
@@ -40,6 +48,13 @@ int lgn_disk_has(struct lgn_disk *disk, const char *name);
 
 int lgn_file_open(struct lgn_file *file, struct lgn_disk *disk, const char *name, int flags);
 void lgn_file_close(struct lgn_file *file);
+
+/* From now on, a write or sync fails with -ESTALE if the file has been deleted, renamed, replaced
+ * or cut below `least_length`. */
+int lgn_file_pin(struct lgn_file *file, int64_t least_length);
+
+/* Fails if the directory has been deleted or moved (-ESTALE), or has another owner (-ENOLCK). */
+int lgn_disk_check(struct lgn_disk *disk);
 
 int64_t lgn_file_length(const struct lgn_file *file);
 int lgn_file_resize(const struct lgn_file *file, int64_t length);

@@ -14,6 +14,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "store/disk/real.h"
 
 enum { RING_ENTRIES = 128, KERNEL_WORKERS = 32 };
 enum pool { QUICK, SYNCING, POOLS };
@@ -51,7 +52,7 @@ static void run_job(struct lgn_job *job)
 {
     struct lgn_disk_op *op = op_of(&job->letter);
     struct lgn_disk *disk = real_queue_of(op->queue)->disk;
-    op->result = op->verb == LGN_DISK_CALL ? op->run(op) : disk->execute(disk, op);
+    op->result = op->verb == LGN_DISK_CALL ? op->run(op) : lgn_disk_execute(disk, op);
 }
 
 static void finish_job(struct lgn_job *job)
@@ -103,7 +104,11 @@ static void feed_ring(struct real_queue *real)
         struct lgn_letter *letter = real->overflow;
         if (!(real->overflow = letter->next))
             real->overflow_end = &real->overflow;
-        push_to_ring(real, op_of(letter));
+        struct lgn_disk_op *op = op_of(letter);
+        if (lgn_real_disk_can_skip_threads(real->disk, op))
+            push_to_ring(real, op);
+        else
+            submit_to_threads(real, op);
     }
     if (io_uring_sq_ready(&real->ring) && io_uring_submit(&real->ring) < 0)
         wake(real); /* The entries stay queued; this brings the owner back to try again. */
@@ -114,7 +119,8 @@ static void submit(struct lgn_disk_queue *queue, struct lgn_disk_op *op)
     struct real_queue *real = real_queue_of(queue);
     op->queue = queue;
     const bool is_write = op->verb == LGN_DISK_WRITE;
-    if (real->has_ring && is_write && real->in_ring < RING_ENTRIES) {
+    if (real->has_ring && is_write && real->in_ring < RING_ENTRIES &&
+        lgn_real_disk_can_skip_threads(real->disk, op)) {
         push_to_ring(real, op);
     } else if (real->has_ring && (op->verb == LGN_DISK_SYNC || op->verb == LGN_DISK_ALLOCATE)) {
         op->job.letter.next = NULL;
@@ -127,11 +133,13 @@ static void submit(struct lgn_disk_queue *queue, struct lgn_disk_op *op)
     feed_ring(real);
 }
 
-/* The kernel cancels what a thread submitted when that thread ends, and may write only a part. */
+/* The kernel cancels what a thread submitted when that thread ends, and may write only a part.
+ * A sync that lacked memory did run, and may have dropped pages. */
 static bool needs_plain_call(const struct lgn_disk_op *op)
 {
     return op->result == -ECANCELED || op->result == -EINTR || op->result == -EAGAIN ||
            op->result == -EOPNOTSUPP ||
+           (op->verb != LGN_DISK_SYNC && lgn_is_shortage(op->result)) ||
            (op->verb == LGN_DISK_WRITE && op->result >= 0 && op->result < op->length);
 }
 
@@ -144,10 +152,12 @@ static int reap_ring(struct real_queue *real)
         op->result = cqe->res;
         io_uring_cqe_seen(&real->ring, cqe);
         real->in_ring--;
-        if (needs_plain_call(op))
+        if (needs_plain_call(op)) {
             submit_to_threads(real, op);
-        else
+        } else {
+            op->result = lgn_real_disk_confirm(real->disk, op, op->result);
             op->done(op);
+        }
         count++;
     }
     feed_ring(real);

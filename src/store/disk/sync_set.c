@@ -27,7 +27,7 @@ void lgn_sync_set_add(struct lgn_sync_set *set, struct lgn_file *file,
     *member = (struct member){
         {.verb = LGN_DISK_SYNC, .handle = file->handle, .purpose = purpose}, *file, outcome};
     file->disk = NULL;
-    if (set->members.count == MEMBERS_MAX)
+    if (set->members.count == MEMBERS_MAX || set->disk->is_scarce(set->disk, file->handle))
         lgn_sync_set_flush(set);
 }
 

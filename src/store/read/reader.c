@@ -10,8 +10,17 @@
  * itself is allowed to wait. */
 enum { PREPARES_MAX = 3 };
 
+/* How long a shortage is waited out: less than a client waits for a replay to start, and much
+ * longer once it has. */
+enum { PAUSES_BEFORE_START = 3 * LGN_PAUSES_PER_SECOND, PAUSES_MAX = 60 * LGN_PAUSES_PER_SECOND };
+
 struct lgn_reader {
     struct lgn_source source;
+    /* The io's disk, but no thread waits there for a shortage to pass. */
+    struct lgn_disk disk;
+    bool has_begun;
+    int pauses;
+    int64_t paused_until;
     struct lgn_store_io *io;
     int64_t position; /* The source's, for while a disk thread has that. */
     struct lgn_disk_op prepare;
@@ -20,12 +29,29 @@ struct lgn_reader {
     struct lgn_outcome outcome;
 };
 
+/* A new reader leaves the last descriptors to the recorder, and to readers that have begun. */
+static int64_t execute(struct lgn_disk *own, const struct lgn_disk_op *op)
+{
+    const struct lgn_reader *reader = LGN_CONTAINER_OF(own, struct lgn_reader, disk);
+    struct lgn_disk *disk = reader->io->disk;
+    const int64_t result = disk->execute(disk, op);
+    if (op->verb != LGN_DISK_OPEN || result < 0 || reader->has_begun ||
+        !disk->is_scarce(disk, (int)result))
+        return result;
+    lgn_file_close(&(struct lgn_file){.disk = disk, .handle = (int)result});
+    return -EMFILE;
+}
+
 int lgn_reader_open(struct lgn_reader **reader, struct lgn_store_io *io,
                     const struct lgn_catalog_entry *entry, int64_t position)
 {
     if (!(*reader = calloc(1, sizeof **reader)))
         return lgn_fail_no_memory();
-    lgn_source_init(&(*reader)->source, io->disk, entry, position);
+    (*reader)->disk = *io->disk;
+    (*reader)->disk.execute = execute;
+    (*reader)->disk.pause = NULL;
+    lgn_source_init(&(*reader)->source, io->mode == LGN_IO_BLOCKING ? io->disk : &(*reader)->disk,
+                    entry, position);
     (*reader)->io = io;
     (*reader)->position = position;
     return 0;
@@ -57,20 +83,38 @@ static void on_prepared(struct lgn_disk_op *op)
         lgn_reader_close(reader);
 }
 
+/* Returns the failure that the reader has met, unless it is a shortage that may yet pass. */
+static int fail_or_pause(struct lgn_reader *reader)
+{
+    if (!lgn_is_shortage(reader->outcome.error) || reader->io->mode == LGN_IO_BLOCKING ||
+        reader->pauses == (reader->has_begun ? PAUSES_MAX : PAUSES_BEFORE_START))
+        return lgn_outcome_raise(&reader->outcome);
+    reader->pauses++;
+    reader->paused_until = lgn_store_io_pause(reader->io);
+    reader->outcome.error = reader->prepares = 0;
+    return 0;
+}
+
 int32_t lgn_reader_read(struct lgn_reader *reader, struct lgn_read *read)
 {
     read->at_limit = false;
-    if (reader->is_preparing)
+    if (reader->is_preparing || reader->io->pauses < reader->paused_until)
         return 0;
     if (reader->outcome.error)
-        return lgn_outcome_raise(&reader->outcome);
+        return fail_or_pause(reader);
 
     const bool may_wait = reader->io->mode == LGN_IO_BLOCKING || reader->prepares == PREPARES_MAX;
     const int32_t length = lgn_source_read(&reader->source, read, reader->io->scratch, may_wait);
     reader->position = reader->source.position;
     if (length != -EAGAIN || may_wait) {
         reader->prepares = 0;
-        return length < 0 ? lgn_outcome_note(&reader->outcome, length) : length;
+        if (lgn_outcome_note(&reader->outcome, length) < 0)
+            return fail_or_pause(reader);
+        if (length > 0) {
+            reader->has_begun = true;
+            reader->pauses = 0;
+        }
+        return length;
     }
     reader->prepares++;
     reader->is_preparing = true;

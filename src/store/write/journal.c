@@ -80,6 +80,8 @@ static int64_t commit_filled(struct lgn_store_task *task, int64_t now_ns)
     const int64_t length = lgn_align_up(commit->length, LGN_DISK_PAGE);
     memset(commit->bytes + commit->length, 0, (size_t)(length - commit->length));
     journal->write = (struct lgn_disk_op){.verb = LGN_DISK_WRITE,
+                                          .name = journal->file.name.text,
+                                          .pin = journal->file.pin,
                                           .flags = LGN_DISK_SYNCED,
                                           .purpose = LGN_FOR_JOURNAL,
                                           .handle = journal->file.handle,
@@ -198,7 +200,7 @@ struct lgn_journal *lgn_journal_new(struct lgn_disk *disk, int64_t length)
     if (rc >= 0)
         rc = lgn_file_open(&journal->file, disk, LGN_JOURNAL_NAME,
                            LGN_DISK_CREATE | LGN_DISK_DIRECT);
-    if (rc >= 0 && fill_with_zeros(journal) >= 0)
+    if (rc >= 0 && fill_with_zeros(journal) >= 0 && lgn_file_pin(&journal->file, length) >= 0)
         return journal;
     lgn_log(LGN_LOG_WARNING, "%s. Each recording will be synced on its own, which is slower",
             lgn_errmsg());

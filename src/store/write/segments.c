@@ -2,57 +2,114 @@
  *
  * As with stock, the next segment is created when one fills, and no sooner: stock takes the highest
  * file for the end of a recording.
+ *
+ * Invariant: a segment stays open until it is synced, so a sync needs no descriptor and hears of
+ * every lost write.
  */
+#include <inttypes.h>
+
+#include "base/log.h"
 #include "store/format/segment.h"
 #include "store/write/internal.h"
 
 #define ALLOCATION_MIN (64 * LGN_KIB)
 #define ALLOCATION_MAX (32 * LGN_MIB)
 
-void lgn_writer_release_handle(struct lgn_writer *writer, int handle)
+/* Each waits for five seconds. */
+enum { SHORT_OPENS_MAX = 12 };
+
+static void close_oldest(struct lgn_writer *writer)
 {
-    const struct lgn_writer_op *allocate = &writer->segments.allocate;
-    const struct lgn_writer_op *sync = &writer->syncing.current;
-    if (handle != writer->segments.current.handle &&
-        !(allocate->is_busy && allocate->op.handle == handle) &&
-        !(sync->is_busy && sync->op.handle == handle))
-        lgn_file_close(&(struct lgn_file){.disk = writer->config.disk, .handle = handle});
+    struct lgn_writer_segments *segments = &writer->segments;
+    lgn_file_close(
+        &(struct lgn_file){.disk = writer->config.disk, .handle = segments->full[0].handle});
+    memmove(segments->full, segments->full + 1,
+            (size_t)--segments->full_count * sizeof *segments->full);
+}
+
+void lgn_writer_close_segments(struct lgn_writer *writer)
+{
+    while (writer->segments.full_count > 0)
+        close_oldest(writer);
+    lgn_file_close(&writer->segments.current);
+}
+
+static bool can_close_oldest(const struct lgn_writer *writer)
+{
+    const struct lgn_writer_segments *segments = &writer->segments;
+    const struct lgn_writer_syncing *syncing = &writer->syncing;
+    if (segments->full_count == 0 || syncing->current.is_busy || syncing->earlier.is_busy ||
+        (segments->allocate.is_busy && segments->allocate.op.handle == segments->full[0].handle))
+        return false;
+    return writer->config.sync == LGN_SYNC_NEVER || syncing->has_failed ||
+           segments->full[0].base + writer->entry.segment_length <= syncing->synced;
+}
+
+static int open_pinned_index(struct lgn_writer *writer)
+{
+    struct lgn_file *file = &writer->sealing.file;
+    int rc = lgn_file_open(file, writer->config.disk, lgn_index_name(writer->entry.id).text,
+                           LGN_DISK_WRITABLE);
+    if (rc >= 0 && (rc = lgn_file_pin(file, LGN_INDEX_BLOCKS_OFFSET)) < 0)
+        lgn_file_close(file);
+    return rc;
 }
 
 static int64_t run_open(struct lgn_disk_op *op)
 {
     struct lgn_writer *writer = op->context;
     struct lgn_writer_segments *segments = &writer->segments;
-    struct lgn_disk *disk = writer->config.disk;
-    int rc = 0;
-    if (!lgn_file_is_open(&writer->sealing.file))
-        rc = lgn_file_open(&writer->sealing.file, disk, lgn_index_name(writer->entry.id).text,
-                           LGN_DISK_WRITABLE);
+    int rc = lgn_file_is_open(&writer->sealing.file) ? 0 : open_pinned_index(writer);
     if (rc >= 0)
-        rc = lgn_segment_create(&segments->next, disk, &writer->entry, segments->next_base);
+        rc = lgn_segment_create(&segments->next, writer->config.disk, &writer->entry,
+                                segments->next_base);
+    if (rc >= 0 && (rc = lgn_file_pin(&segments->next, writer->entry.segment_length)) < 0)
+        lgn_file_close(&segments->next);
+    if (lgn_is_shortage(rc) && segments->short_opens == 0)
+        lgn_log(LGN_LOG_WARNING, "recording %" PRId64 " is waiting: %s", writer->entry.id,
+                lgn_errmsg());
+    segments->opened.error = 0;
     return lgn_outcome_note(&segments->opened, rc);
 }
 
 static void on_opened(struct lgn_writer *writer, const struct lgn_disk_op *op)
 {
     struct lgn_writer_segments *segments = &writer->segments;
+    if (lgn_is_shortage(op->result) && ++segments->short_opens < SHORT_OPENS_MAX)
+        return;
     if (op->result < 0) {
         lgn_writer_fail(writer, lgn_outcome_raise(&segments->opened));
         return;
     }
-    const struct lgn_file former = segments->current;
+    segments->short_opens = 0;
     segments->current = segments->next;
     segments->base = segments->next_base;
-    if (lgn_file_is_open(&former))
-        lgn_writer_release_handle(writer, former.handle);
     writer->syncing.has_new_name = true;
     writer->progress.ready = true;
+}
+
+/* The full one is given up first, so that its descriptor can serve for the next. */
+static void open_next(struct lgn_writer *writer)
+{
+    struct lgn_writer_segments *segments = &writer->segments;
+    if (lgn_file_is_open(&segments->current)) {
+        if (segments->full_count == LGN_FULL_SEGMENTS_MAX)
+            return;
+        segments->full[segments->full_count++] = (struct lgn_full_segment){
+            segments->current.handle, segments->base, segments->current.pin};
+        segments->current.disk = NULL;
+        if (can_close_oldest(writer))
+            close_oldest(writer);
+    }
+    segments->next_base = lgn_segment_base(&writer->entry, writer->written);
+    lgn_writer_submit(writer, &segments->open,
+                      &(struct lgn_disk_op){.verb = LGN_DISK_CALL, .run = run_open}, on_opened);
 }
 
 /* A failure is left for the write to report, since the space may never be needed. */
 static void on_allocated(struct lgn_writer *writer, const struct lgn_disk_op *op)
 {
-    lgn_writer_release_handle(writer, op->handle);
+    (void)writer, (void)op;
 }
 
 /* Each step is a quarter of what the recording has needed so far, so a quiet one costs little. */
@@ -77,14 +134,14 @@ static void allocate_ahead(struct lgn_writer *writer)
 void lgn_writer_step_segments(struct lgn_writer *writer)
 {
     struct lgn_writer_segments *segments = &writer->segments;
+    while (can_close_oldest(writer))
+        close_oldest(writer);
     if (writer->progress.error || writer->is_finishing || segments->open.is_busy)
         return;
     if (lgn_writer_has_segment(writer)) {
         if (!segments->allocate.is_busy)
             allocate_ahead(writer);
     } else if (!writer->write.is_busy) {
-        segments->next_base = lgn_segment_base(&writer->entry, writer->written);
-        lgn_writer_submit(writer, &segments->open,
-                          &(struct lgn_disk_op){.verb = LGN_DISK_CALL, .run = run_open}, on_opened);
+        open_next(writer);
     }
 }

@@ -1,8 +1,17 @@
-/* The file that a writer is writing, and the space ahead of it. */
+/* The files that a writer has open, and the space ahead of it. */
 #pragma once
 
 #include "store/disk/file.h"
 #include "store/write/slot.h"
+
+/* With this many full segments unsynced, the writer waits. */
+enum { LGN_FULL_SEGMENTS_MAX = 32 };
+
+struct lgn_full_segment {
+    int handle;
+    int64_t base;
+    struct lgn_disk_pin pin;
+};
 
 struct lgn_writer_segments {
     struct lgn_file current, next;
@@ -10,4 +19,13 @@ struct lgn_writer_segments {
     int64_t allocated; /* A position. */
     struct lgn_writer_op open, allocate;
     struct lgn_outcome opened;
+    int short_opens; /* In a row. */
+
+    struct lgn_full_segment full[LGN_FULL_SEGMENTS_MAX]; /* Oldest first. */
+    int full_count;
+    /* The changer's, or NULL. Segments below it have been detached, and may rightly be gone. */
+    const _Atomic int64_t *kept_from;
 };
+
+/* Nothing may be in flight. */
+void lgn_writer_close_segments(struct lgn_writer *writer);

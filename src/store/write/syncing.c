@@ -1,85 +1,184 @@
-/* Forces a recording's bytes to disk, one round at a time, while the writer goes on writing.
+/* Forces a recording's bytes and their blocks to disk, one round at a time, while the writer goes
+ * on writing.
  *
- * Invariant: synced <= target <= written. After a failed sync nothing is synced again, since the
- * kernel reports a lost write only once.
+ * Invariant: synced <= target <= written. A failed sync is never simply repeated, since the kernel
+ * reports a lost write only once. If it lacked memory, the next round writes the bytes again first.
  */
 #include "store/format/segment.h"
 #include "store/write/internal.h"
 
-/* Recovery after a power cut reads what came since the last checkpoint. */
-#define CHECKPOINT_DELAY_NS LGN_SECOND
 /* Nobody waits for the sync of what the journal holds, and it slows the commits beside it. */
 #define JOURNALED_DELAY_NS LGN_SECOND
+#define SHORTAGE_DELAY_NS (100 * LGN_MS)
+enum { SHORT_ROUNDS_MAX = 600 };
 
-static void fail(struct lgn_writer *writer, int code)
+/* How far a round that began now could make the recording durable. */
+static int64_t goal_of(const struct lgn_writer *writer)
 {
-    writer->syncing.has_failed = true;
+    return writer->written;
+}
+
+/* A segment that has been detached may be deleted at any time, synced or not. */
+static bool is_failure(const struct lgn_writer *writer, int64_t result, int64_t base)
+{
+    const _Atomic int64_t *kept_from = writer->segments.kept_from;
+    return result < 0 && (result != -ESTALE || !kept_from || base >= *kept_from);
+}
+
+/* Takes the message from lgn_errmsg(). */
+static void note_failure(struct lgn_writer *writer, int code)
+{
+    struct lgn_writer_syncing *syncing = &writer->syncing;
+    if (lgn_is_shortage(code) && syncing->is_syncing && syncing->short_rounds < SHORT_ROUNDS_MAX) {
+        syncing->is_short = true;
+        return;
+    }
+    syncing->has_failed = true;
     lgn_writer_fail(writer, code);
+}
+
+/* ---- Ending a round ---- */
+
+/* The checkpoint itself is not synced: an older one only makes recovery read more. */
+static void on_checkpoint_written(struct lgn_writer *writer, const struct lgn_disk_op *op)
+{
+    struct lgn_writer_syncing *syncing = &writer->syncing;
+    syncing->is_syncing = false;
+    syncing->synced = syncing->target;
+    syncing->synced_slot = syncing->checkpoint.count;
+    lgn_journal_release(writer);
+    lgn_writer_publish(writer, syncing->synced);
+    if (op->result < 0)
+        lgn_writer_fail(writer, lgn_disk_fail(writer->config.disk, op->result, "write", op->name));
 }
 
 static void end_round_if_done(struct lgn_writer *writer)
 {
     struct lgn_writer_syncing *syncing = &writer->syncing;
-    if (syncing->current.is_busy || syncing->earlier.is_busy || syncing->has_failed)
+    if (syncing->current.is_busy || syncing->earlier.is_busy || syncing->checkpointing.is_busy ||
+        syncing->has_failed)
         return;
-    syncing->is_syncing = false;
-    syncing->synced = syncing->target;
-    lgn_journal_release(writer);
-    lgn_writer_publish(writer, syncing->synced);
+    if (syncing->is_short) {
+        syncing->short_rounds++;
+        syncing->is_syncing = false;
+        syncing->due_ns = INT64_MAX;
+        return;
+    }
+    syncing->short_rounds = 0;
+    struct lgn_disk_op op = lgn_file_op(&writer->sealing.file, LGN_DISK_WRITE);
+    op.bytes = &syncing->checkpoint;
+    op.offset = LGN_INDEX_CHECKPOINT_OFFSET;
+    op.length = sizeof syncing->checkpoint;
+    lgn_writer_submit(writer, &syncing->checkpointing, &op, on_checkpoint_written);
 }
 
 static void on_current_synced(struct lgn_writer *writer, const struct lgn_disk_op *op)
 {
-    lgn_writer_release_handle(writer, op->handle);
-    if (op->result < 0)
-        fail(writer,
-             lgn_disk_fail(writer->config.disk, op->result, "sync",
-                           lgn_segment_name(writer->entry.id, writer->syncing.to_base).text));
+    if (is_failure(writer, op->result, writer->syncing.segment_base))
+        note_failure(writer, lgn_disk_fail(writer->config.disk, op->result, "sync", op->name));
     end_round_if_done(writer);
 }
 
-/* Full segments are opened again by name, so that a slow disk cannot use up descriptors. */
+static void on_index_synced(struct lgn_writer *writer, const struct lgn_disk_op *op)
+{
+    if (op->result < 0)
+        note_failure(writer, lgn_disk_fail(writer->config.disk, op->result, "sync", op->name));
+    end_round_if_done(writer);
+}
+
+static void on_earlier_synced(struct lgn_writer *writer, const struct lgn_disk_op *op)
+{
+    if (op->result < 0)
+        note_failure(writer, lgn_outcome_raise(&writer->syncing.earlier_outcome));
+    end_round_if_done(writer);
+}
+
+/* ---- On a disk thread ---- */
+
+static int sync_segment(const struct lgn_writer *writer, const struct lgn_file *file, int64_t base,
+                        enum lgn_sync_purpose purpose)
+{
+    const struct lgn_writer_syncing *syncing = &writer->syncing;
+    int rc = 0;
+    if (syncing->short_rounds > 0) {
+        const int64_t from = lgn_max(syncing->synced - base, 0);
+        const int64_t to = lgn_min(syncing->target - base, writer->entry.segment_length);
+        rc = lgn_file_copy(file, from, to, file, from);
+    }
+    if (rc >= 0)
+        rc = lgn_file_sync(file, purpose);
+    return is_failure(writer, rc, base) ? rc : 0;
+}
+
+static int sync_the_rest_again(const struct lgn_writer *writer)
+{
+    const struct lgn_writer_syncing *syncing = &writer->syncing;
+    const struct lgn_file *index = &writer->sealing.file;
+    const int64_t from =
+        LGN_INDEX_BLOCKS_OFFSET + syncing->synced_slot * (int64_t)sizeof(struct lgn_block);
+    const int64_t to =
+        LGN_INDEX_BLOCKS_OFFSET + syncing->checkpoint.count * (int64_t)sizeof(struct lgn_block);
+    int rc = lgn_file_copy(index, from, to, index, from);
+    if (rc >= 0)
+        rc = lgn_file_sync(index, LGN_FOR_CHECKPOINT);
+    return rc < 0 || !lgn_file_is_open(&syncing->segment)
+               ? rc
+               : sync_segment(writer, &syncing->segment, syncing->segment_base, LGN_FOR_SEGMENT);
+}
+
 static int64_t sync_earlier(struct lgn_disk_op *op)
 {
     struct lgn_writer *writer = op->context;
     struct lgn_writer_syncing *syncing = &writer->syncing;
-    int rc = 0;
-    for (int64_t base = syncing->from_base; rc >= 0 && base < syncing->to_base;
-         base += writer->entry.segment_length) {
-        struct lgn_file file;
-        rc = lgn_file_open(&file, writer->config.disk,
-                           lgn_segment_name(writer->entry.id, base).text, 0);
-        if (rc >= 0)
-            rc = lgn_file_sync(&file, LGN_FOR_FULL_SEGMENT);
-        else if (rc == -ENOENT)
-            rc = 0; /* It has been purged since. */
-        lgn_file_close(&file);
+    int rc = syncing->short_rounds > 0 ? sync_the_rest_again(writer) : 0;
+    for (int i = 0; rc >= 0 && i < syncing->full_count; i++) {
+        const struct lgn_full_segment *full = &writer->segments.full[i];
+        const struct lgn_file file = {.disk = writer->config.disk,
+                                      .handle = full->handle,
+                                      .name = lgn_segment_name(writer->entry.id, full->base),
+                                      .pin = full->pin};
+        rc = sync_segment(writer, &file, full->base, LGN_FOR_FULL_SEGMENT);
     }
     if (rc >= 0)
         rc = lgn_disk_sync_directory(writer->config.disk, ".", LGN_FOR_SEGMENT_NAME);
     return lgn_outcome_note(&syncing->earlier_outcome, rc);
 }
 
-static void on_earlier_synced(struct lgn_writer *writer, const struct lgn_disk_op *op)
+/* ---- Starting a round ---- */
+
+static void sync_file(struct lgn_writer *writer, struct lgn_writer_op *slot,
+                      const struct lgn_file *file, enum lgn_sync_purpose purpose,
+                      void (*done)(struct lgn_writer *writer, const struct lgn_disk_op *op))
 {
-    if (op->result < 0)
-        fail(writer, lgn_outcome_raise(&writer->syncing.earlier_outcome));
-    end_round_if_done(writer);
+    struct lgn_disk_op op = lgn_file_op(file, LGN_DISK_SYNC);
+    op.purpose = purpose;
+    lgn_writer_submit(writer, slot, &op, done);
 }
 
 static void start_round(struct lgn_writer *writer)
 {
     struct lgn_writer_syncing *syncing = &writer->syncing;
+    if (syncing->synced_slot == 0 && syncing->short_rounds == 0)
+        syncing->synced_slot = syncing->checkpoint.count; /* The run's first. */
     syncing->is_syncing = true;
+    syncing->is_short = false;
     syncing->due_ns = INT64_MAX;
-    syncing->target = writer->written;
-    syncing->from_base = lgn_segment_base(&writer->entry, syncing->synced);
-    syncing->to_base = writer->segments.base;
-    const struct lgn_disk_op current = {.verb = LGN_DISK_SYNC,
-                                        .handle = writer->segments.current.handle,
-                                        .purpose = LGN_FOR_SEGMENT};
-    lgn_writer_submit(writer, &syncing->current, &current, on_current_synced);
-    if (!syncing->has_new_name)
+    syncing->target = goal_of(writer);
+    syncing->segment = writer->segments.current;
+    syncing->segment_base = writer->segments.base;
+    syncing->full_count = writer->segments.full_count;
+    syncing->earlier_outcome.error = 0;
+    syncing->checkpoint = (struct lgn_index_checkpoint){
+        .run_id = writer->run_id, .position = syncing->target, .count = writer->sealing.slot};
+    lgn_record_stamp(&syncing->checkpoint, sizeof syncing->checkpoint);
+
+    const bool is_repeat = syncing->short_rounds > 0;
+    if (!is_repeat && lgn_file_is_open(&syncing->segment))
+        sync_file(writer, &syncing->current, &syncing->segment, LGN_FOR_SEGMENT, on_current_synced);
+    if (!is_repeat)
+        sync_file(writer, &syncing->checkpointing, &writer->sealing.file, LGN_FOR_CHECKPOINT,
+                  on_index_synced);
+    if (!is_repeat && !syncing->has_new_name && syncing->full_count == 0)
         return;
     syncing->has_new_name = false;
     const struct lgn_disk_op earlier = {
@@ -87,72 +186,57 @@ static void start_round(struct lgn_writer *writer)
     lgn_writer_submit(writer, &syncing->earlier, &earlier, on_earlier_synced);
 }
 
-static int64_t step_round(struct lgn_writer *writer, int64_t now_ns)
+static int64_t delay_of(const struct lgn_writer *writer)
 {
-    struct lgn_writer_syncing *syncing = &writer->syncing;
-    if (writer->written == syncing->synced ||
-        (syncing->is_syncing && writer->written == syncing->target))
-        return INT64_MAX;
-    const bool is_always = writer->config.sync == LGN_SYNC_ALWAYS;
-    if (syncing->due_ns == INT64_MAX)
-        syncing->due_ns =
-            now_ns + (is_always ? JOURNALED_DELAY_NS : writer->config.sync_interval_ns);
-    if (syncing->is_syncing)
-        return INT64_MAX;
-    const bool is_awaited = writer->is_finishing || (is_always && lgn_journal_awaits_sync(writer));
-    if (!is_awaited && now_ns < syncing->due_ns)
-        return syncing->due_ns;
-    start_round(writer);
-    return INT64_MAX;
+    if (writer->syncing.short_rounds > 0)
+        return SHORTAGE_DELAY_NS;
+    return writer->config.sync == LGN_SYNC_ALWAYS ? JOURNALED_DELAY_NS
+                                                  : writer->config.sync_interval_ns;
 }
 
-static void on_checkpoint_step(struct lgn_writer *writer, const struct lgn_disk_op *op)
+static bool is_awaited(const struct lgn_writer *writer)
 {
-    const bool was_sync = op->verb == LGN_DISK_SYNC;
-    writer->syncing.is_index_synced = was_sync && op->result >= 0;
-    if (op->result < 0)
-        lgn_writer_fail(writer,
-                        lgn_disk_fail(writer->config.disk, op->result, was_sync ? "sync" : "write",
-                                      writer->sealing.file.name.text));
+    const struct lgn_writer_segments *segments = &writer->segments;
+    return writer->is_finishing || segments->full_count >= LGN_FULL_SEGMENTS_MAX / 2 ||
+           (segments->full_count > 0 && segments->short_opens > 0) ||
+           (writer->config.sync == LGN_SYNC_ALWAYS && lgn_journal_awaits_sync(writer));
 }
 
-/* The checkpoint itself is not synced: an older one only makes recovery read more. */
-static int64_t step_checkpoint(struct lgn_writer *writer, int64_t now_ns)
+static void on_checked_last(struct lgn_writer *writer, const struct lgn_disk_op *op)
 {
-    struct lgn_writer_syncing *syncing = &writer->syncing;
-    struct lgn_index_checkpoint *checkpoint = &syncing->checkpoint;
-    if (syncing->checkpointing.is_busy || writer->is_finishing || writer->progress.error)
-        return INT64_MAX;
-    struct lgn_disk_op op = {.handle = writer->sealing.file.handle};
-    if (syncing->is_index_synced) {
-        op.verb = LGN_DISK_WRITE;
-        op.bytes = checkpoint;
-        op.offset = LGN_INDEX_CHECKPOINT_OFFSET;
-        op.length = sizeof *checkpoint;
-        lgn_writer_submit(writer, &syncing->checkpointing, &op, on_checkpoint_step);
-        return now_ns;
-    }
-    if (checkpoint->position == syncing->synced)
-        return INT64_MAX;
-    if (syncing->checkpoint_due_ns == INT64_MAX)
-        syncing->checkpoint_due_ns = now_ns + CHECKPOINT_DELAY_NS;
-    if (now_ns < syncing->checkpoint_due_ns)
-        return syncing->checkpoint_due_ns;
+    if (op->result == -ESTALE && is_failure(writer, op->result, writer->segments.base))
+        note_failure(writer, lgn_disk_fail(writer->config.disk, op->result, "finish", op->name));
+}
 
-    syncing->checkpoint_due_ns = INT64_MAX;
-    *checkpoint = (struct lgn_index_checkpoint){
-        .run_id = writer->run_id, .position = syncing->synced, .count = writer->sealing.slot};
-    lgn_record_stamp(checkpoint, sizeof *checkpoint);
-    op.verb = LGN_DISK_SYNC;
-    op.purpose = LGN_FOR_CHECKPOINT;
-    lgn_writer_submit(writer, &syncing->checkpointing, &op, on_checkpoint_step);
-    return INT64_MAX;
+/* A segment may have gone while its stream was quiet. */
+static void check_last(struct lgn_writer *writer)
+{
+    if (!writer->is_finishing || writer->syncing.has_checked_last || writer->in_flight > 0 ||
+        !lgn_file_is_open(&writer->segments.current))
+        return;
+    writer->syncing.has_checked_last = true;
+    const struct lgn_disk_op op = lgn_file_op(&writer->segments.current, LGN_DISK_CHECK);
+    lgn_writer_submit(writer, &writer->syncing.current, &op, on_checked_last);
 }
 
 int64_t lgn_writer_step_syncing(struct lgn_writer *writer, int64_t now_ns)
 {
-    if (writer->config.sync == LGN_SYNC_NEVER || writer->syncing.has_failed)
+    struct lgn_writer_syncing *syncing = &writer->syncing;
+    if (syncing->has_failed)
         return INT64_MAX;
-    const int64_t round_due_ns = step_round(writer, now_ns);
-    return lgn_min(round_due_ns, step_checkpoint(writer, now_ns));
+    if (writer->config.sync == LGN_SYNC_NEVER || goal_of(writer) == syncing->synced) {
+        check_last(writer);
+        return INT64_MAX;
+    }
+    if (syncing->is_syncing && goal_of(writer) == syncing->target)
+        return INT64_MAX;
+    if (syncing->due_ns == INT64_MAX)
+        syncing->due_ns = now_ns + delay_of(writer);
+    if (syncing->is_syncing)
+        return INT64_MAX;
+    if (now_ns < syncing->due_ns && (syncing->short_rounds > 0 || !is_awaited(writer)))
+        return syncing->due_ns;
+    syncing->has_checked_last = writer->is_finishing;
+    start_round(writer);
+    return INT64_MAX;
 }

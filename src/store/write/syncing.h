@@ -6,14 +6,18 @@
 
 struct lgn_writer_syncing {
     int64_t synced, target; /* Positions, in the segments themselves. */
-    int64_t from_base, to_base;
-    bool has_new_name, is_syncing, has_failed;
-    int64_t due_ns;
-    struct lgn_writer_op current, earlier;
-    struct lgn_outcome earlier_outcome;
+    bool has_new_name, is_syncing, has_failed, has_checked_last;
+    int64_t due_ns, checkpoint_due_ns;
 
+    /* What the round under way syncs. The writer may go on to other segments meanwhile. */
+    struct lgn_file segment;
+    int64_t segment_base;
+    int full_count;
+    struct lgn_writer_op current, earlier, checkpointing;
+    struct lgn_outcome earlier_outcome;
     struct lgn_index_checkpoint checkpoint;
-    struct lgn_writer_op checkpointing;
-    bool is_index_synced;
-    int64_t checkpoint_due_ns;
+
+    int short_rounds; /* In a row: those in which a sync lacked memory. */
+    bool is_short;
+    int64_t synced_slot;
 };

@@ -64,6 +64,10 @@ static struct reply change(struct world *world, struct lgn_change change, struct
     const bool changes = is_a_change(world, &doubt);
     const int64_t failures = world->fake->failures;
     world->doubts[world->doubt_count++] = doubt;
+    /* On a full disk, what is to be deleted may go before the catalog says so. */
+    if (world->fake->is_full &&
+        (change.kind == LGN_CHANGE_PURGE || change.kind == LGN_CHANGE_PURGE_SEGMENTS))
+        world->recordings[change.id].is_harmed = true;
     change.done = on_done;
     change.context = &reply;
     lgn_store_submit(world->store, &change);
@@ -359,7 +363,8 @@ void world_act(struct world *world)
     const int64_t id =
         world_below(world, lgn_min(lgn_store_next_id(world->store) + 1, WORLD_RECORDINGS));
     const struct modelled *recording = &world->recordings[id];
-    if (world->doubt_count > WORLD_DOUBTS / 2 || recording->piece_count > WORLD_PIECES / 2)
+    if (recording->is_harmed || world->doubt_count > WORLD_DOUBTS / 2 ||
+        recording->piece_count > WORLD_PIECES / 2)
         return;
     if (!recording->extent.exists && (id == 0 || world_below(world, 2)))
         on_missing[world_below(world, LGN_COUNT_OF(on_missing))](world, id);

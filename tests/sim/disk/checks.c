@@ -65,7 +65,8 @@ bool world_check_catalog(struct world *world)
         if (!entry)
             continue;
         recording->extent.stop = entry->stop_position;
-        if (!world_check_frames(world, id, entry->start_position, entry->stop_position))
+        if (!recording->is_harmed &&
+            !world_check_frames(world, id, entry->start_position, entry->stop_position))
             return false;
     }
     /* A kill may have left in the cache an intent that a power cut could yet bring back or lose. */
@@ -119,6 +120,8 @@ bool world_check_frames(struct world *world, int64_t id, int64_t start, int64_t 
 static void on_finding(void *context, const struct lgn_finding *finding)
 {
     const struct world *world = context;
+    if (finding->id >= 0 && world->recordings[finding->id].is_harmed)
+        return;
     if (!world->stray.is_in_place || finding->kind != LGN_FINDING_SEGMENT)
         world_fail(world, "verify finds, in %s at %" PRId64 ": %s", finding->file,
                    finding->position, finding->reason);
@@ -160,6 +163,8 @@ static bool check_entries(const struct world *world)
         const struct lgn_catalog_entry *entry = &slot->entry;
         const struct lgn_disk_name last =
             lgn_segment_name(entry->id, lgn_segment_base(entry, entry->stop_position));
+        if (world->recordings[entry->id].is_harmed)
+            continue;
         if (lgn_entry_is_active(entry) || (entry->stop_position > entry->start_position &&
                                            !lgn_disk_has(&world->fake->disk, last.text)))
             world_fail(world, "recording %" PRId64 " is still active, or lacks %s", entry->id,

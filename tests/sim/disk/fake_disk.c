@@ -265,8 +265,10 @@ static int64_t on_file(struct fake_disk *fake, struct fake_inode *inode,
 static int64_t dispatch(struct fake_disk *fake, const struct lgn_disk_op *op, bool fails)
 {
     const bool has_handle = op->verb >= LGN_DISK_CLOSE;
-    assert(!has_handle || fake->is_open[op->handle]);
-    const int target = has_handle ? fake->handles[op->handle] : -1;
+    assert(!has_handle || op->handle == LGN_DISK_ROOT || fake->is_open[op->handle]);
+    const int target = has_handle && op->handle != LGN_DISK_ROOT ? fake->handles[op->handle] : -1;
+    if (fake->shortage_ns > 0 && (op->verb == LGN_DISK_OPEN || op->verb == LGN_DISK_LIST))
+        return -EMFILE;
     if (fails && (target < 0 || (op->verb != LGN_DISK_WRITE && op->verb != LGN_DISK_SYNC)))
         return -EIO;
     switch (op->verb) {
@@ -278,6 +280,10 @@ static int64_t dispatch(struct fake_disk *fake, const struct lgn_disk_op *op, bo
         return open_name(fake, op);
     case LGN_DISK_CLOSE:
         fake->is_open[op->handle] = false;
+        return 0;
+    case LGN_DISK_IDENTIFY:
+        return target + 1;
+    case LGN_DISK_CHECK:
         return 0;
     default:
         break;
@@ -291,6 +297,16 @@ static int64_t dispatch(struct fake_disk *fake, const struct lgn_disk_op *op, bo
     return 0;
 }
 
+static bool is_in_place(struct fake_disk *fake, const struct lgn_disk_op *op)
+{
+    if (!op->pin.identity ||
+        (op->verb != LGN_DISK_WRITE && op->verb != LGN_DISK_SYNC && op->verb != LGN_DISK_CHECK))
+        return true;
+    const struct fake_name *name = find(&fake->names, op->name);
+    const struct fake_inode *inode = name ? fake->inodes.items[name->inode] : NULL;
+    return inode && name->inode + 1 == op->pin.identity && inode->length >= op->pin.least_length;
+}
+
 static int64_t execute(struct lgn_disk *disk, const struct lgn_disk_op *op)
 {
     static const bool changes[LGN_DISK_CALL] = {
@@ -299,7 +315,9 @@ static int64_t execute(struct lgn_disk *disk, const struct lgn_disk_op *op)
         [LGN_DISK_SYNC] = true};
     struct fake_disk *fake = LGN_CONTAINER_OF(disk, struct fake_disk, disk);
     const bool fails = op->verb != LGN_DISK_CLOSE && one_in(fake, fake->fail_one_in);
-    const int64_t result = dispatch(fake, op, fails);
+    int64_t result = dispatch(fake, op, fails);
+    if (result >= 0 && !is_in_place(fake, op))
+        result = -ESTALE;
     fake->operations++;
     fake->failures += fails || result == -ENOSPC;
     if (changes[op->verb])
@@ -307,12 +325,29 @@ static int64_t execute(struct lgn_disk *disk, const struct lgn_disk_op *op)
     return result;
 }
 
+static void pause_for(struct lgn_disk *disk, int64_t duration_ns)
+{
+    struct fake_disk *fake = LGN_CONTAINER_OF(disk, struct fake_disk, disk);
+    fake->shortage_ns = lgn_max(fake->shortage_ns - duration_ns, 0);
+}
+
+static bool is_scarce(struct lgn_disk *disk, int handle)
+{
+    return handle >= FAKE_HANDLES * 3 / 4;
+}
+
 /* ---- Lives ---- */
 
 struct fake_disk *fake_disk_new(uint64_t seed)
 {
     struct fake_disk *fake = calloc(1, sizeof *fake);
-    fake->disk = (struct lgn_disk){execute, fake_queue_open, "fake", 1};
+    fake->disk = (struct lgn_disk){.execute = execute,
+                                   .open_queue = fake_queue_open,
+                                   .pause = pause_for,
+                                   .is_scarce = is_scarce,
+                                   .path = "fake",
+                                   .boot_id = 1,
+                                   .directory_id = 1};
     fake->random.state = seed;
     fake->omitted_sync = -1;
     return fake;
@@ -340,6 +375,7 @@ struct fake_disk *fake_disk_after_kill(const struct fake_disk *fake, uint64_t se
     copy->at_io_point = NULL;
     copy->fail_one_in = 0;
     copy->is_full = false;
+    copy->shortage_ns = 0;
     return copy;
 }
 

@@ -51,10 +51,11 @@ struct fake_disk {
     void (*at_io_point)(void *context);
     void *context;
 
-    int fail_one_in;  /* Operations that fail with EIO; 0 for none. */
-    bool is_full;     /* No page can be allocated. */
-    bool is_stalled;  /* Nothing that is queued runs. */
-    int omitted_sync; /* An lgn_sync_purpose that silently does nothing, or -1. */
+    int fail_one_in;     /* Operations that fail with EIO; 0 for none. */
+    bool is_full;        /* No page can be allocated. */
+    bool is_stalled;     /* Nothing that is queued runs. */
+    int omitted_sync;    /* An lgn_sync_purpose that silently does nothing, or -1. */
+    int64_t shortage_ns; /* No descriptor is to be had until the disk has paused for this long. */
     int64_t operations, failures;
 };
 

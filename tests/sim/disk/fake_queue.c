@@ -31,7 +31,7 @@ static void run_some(struct fake_queue *queue)
 {
     struct lgn_disk *disk = &queue->fake->disk;
     for (struct lgn_disk_op *op; (op = take_any(queue, &queue->waiting));) {
-        op->result = op->verb == LGN_DISK_CALL ? op->run(op) : disk->execute(disk, op);
+        op->result = op->verb == LGN_DISK_CALL ? op->run(op) : lgn_disk_execute(disk, op);
         lgn_list_push(&queue->finished, op);
     }
 }

@@ -134,7 +134,7 @@ static void a_failed_sync_moves_no_position_and_is_not_retried(void **state)
     faulty->fake->fail_one_in = 1;
     stand->now.ns += 100 * LGN_MS;
     assert_eventually((stand_poll(stand), progress->error == -EIO));
-    assert_mentions(lgn_writer_error(writer), "cannot sync fake/0-0.rec");
+    assert_mentions(lgn_writer_error(writer), "cannot sync fake/");
     faulty->fake->fail_one_in = 0;
     assert_int_equal(stand_stop(stand, writer), durable);
     replace_disk(faulty, fake_disk_after_power_cut(faulty->fake, 1));

@@ -42,6 +42,7 @@ struct modelled {
     struct piece pieces[WORLD_PIECES];
     int piece_count;
     struct lgn_writer *writer;
+    bool is_harmed; /* Something has happened that may have cost it data. */
 };
 
 /* A change whose fate a crash may decide either way, though only as a whole. */

@@ -1,0 +1,95 @@
+#include "store/upkeep.h"
+
+#include <dirent.h>
+#include <stdlib.h>
+
+#include "base/file.h"
+#include "store/disk/lease.h"
+#include "store/store_internal.h"
+
+enum { RETRY_LOOKS_MAX = 32 };
+
+static int64_t look(struct lgn_disk_op *op)
+{
+    struct lgn_changer *changer = &((struct lgn_store *)op->context)->changer;
+    lgn_guard_inspect(changer);
+    return changer->config.disk->is_local ? 0 : lgn_free_space(changer->config.directory);
+}
+
+/* Each try may log, so they grow rarer. */
+static void on_looked(struct lgn_disk_op *op)
+{
+    struct lgn_store *store = op->context;
+    struct lgn_changer *changer = &store->changer;
+    struct lgn_upkeep *upkeep = &changer->upkeep;
+    store->is_running = false;
+    upkeep->has_free_space = op->result >= 0;
+    upkeep->free_space = op->result;
+    upkeep->found = changer->guard.place.error ? changer->guard.place : changer->guard.catalog;
+    if (changer->guard.catalog.error ||
+        (!changer->has_failed_stops && !changer->unfinished.count)) {
+        upkeep->looks_left = upkeep->looks_between = 0;
+    } else if (upkeep->looks_left-- == 0) {
+        upkeep->looks_left = upkeep->looks_between;
+        upkeep->looks_between = (int)lgn_min(2 * upkeep->looks_between + 1, RETRY_LOOKS_MAX);
+        changer->has_failed_stops = false;
+        changer->settle_from_id = 0;
+    }
+}
+
+int lgn_store_keep_up(struct lgn_store *store)
+{
+    if (!store->is_running) {
+        store->is_running = true;
+        store->batch = (struct lgn_disk_op){
+            .verb = LGN_DISK_CALL, .context = store, .run = look, .done = on_looked};
+        store->queue->submit(store->queue, &store->batch);
+    }
+    return lgn_outcome_raise(&store->changer.upkeep.found);
+}
+
+int64_t lgn_store_free_space(const struct lgn_store *store)
+{
+    const struct lgn_upkeep *upkeep = &store->changer.upkeep;
+    if (store->config.disk->is_local)
+        return lgn_free_space(store->config.directory);
+    return upkeep->has_free_space ? upkeep->free_space : INT64_MAX;
+}
+
+struct lgn_disk *lgn_store_share_disk(struct lgn_store *store, bool (*is_ours)(void *context),
+                                      void *context)
+{
+    lgn_real_disk_share(store->own_disk, is_ours, context);
+    return store->own_disk;
+}
+
+static int delete_all_but(const char *directory, const char *kept)
+{
+    struct dirent **names;
+    const int count = scandir(directory, &names, NULL, NULL);
+    if (count < 0)
+        return errno == ENOENT
+                   ? 0
+                   : lgn_fail(lgn_errno(), "cannot list %s: %s", directory, strerror(errno));
+    int rc = 0;
+    for (int i = 0; i < count; i++) {
+        const char *name = names[i]->d_name;
+        char path[PATH_MAX];
+        if (rc == 0 && strcmp(name, ".") != 0 && strcmp(name, "..") != 0 &&
+            strcmp(name, kept) != 0 && (rc = lgn_path_join(path, directory, name)) == 0)
+            rc = lgn_remove_tree(path);
+        free(names[i]);
+    }
+    free((void *)names);
+    return rc;
+}
+
+int lgn_store_delete_all(struct lgn_store *store)
+{
+    char own[PATH_MAX];
+    int rc = lgn_disk_check(store->config.disk);
+    if (rc < 0 || (rc = lgn_path_join(own, store->config.directory, LGN_OWN_DIRECTORY)) < 0 ||
+        (rc = delete_all_but(store->config.directory, LGN_OWN_DIRECTORY)) < 0)
+        return rc;
+    return delete_all_but(own, strchr(LGN_OWNERS_DIRECTORY, '/') + 1);
+}
