@@ -1,6 +1,5 @@
 #include "archive/archive.h"
 
-#include <dirent.h>
 #include <stdlib.h>
 #include <strings.h>
 #include <sys/stat.h>
@@ -18,6 +17,7 @@
 #include "archive/server.h"
 #include "base/log.h"
 #include "base/random.h"
+#include "store/upkeep.h"
 #include "wire/uri.h"
 
 #define WAIT_NS (50 * LGN_US)
@@ -66,27 +66,8 @@ static int lock_directory(struct lgn_archive_server *server)
         (rc = lgn_store_open(&server->store, &store)) < 0)
         return rc;
     server->sync = store.sync;
+    lgn_mark_file_follow(&server->mark, server->store);
     return lgn_mark_file_check(config, lgn_epoch_ms(server->now));
-}
-
-/* The directory itself stays, since it carries the lock. */
-static int empty_directory(const char *directory)
-{
-    struct dirent **names;
-    const int count = scandir(directory, &names, NULL, NULL);
-    if (count < 0)
-        return lgn_fail(lgn_errno(), "cannot list %s: %s", directory, strerror(errno));
-    int rc = 0;
-    for (int i = 0; i < count; i++) {
-        const char *name = names[i]->d_name;
-        char path[PATH_MAX];
-        if (rc == 0 && strcmp(name, ".") != 0 && strcmp(name, "..") != 0 &&
-            (rc = lgn_path_join(path, directory, name)) == 0)
-            rc = lgn_remove_tree(path);
-        free(names[i]);
-    }
-    free((void *)names);
-    return rc;
 }
 
 static int add_meters(struct lgn_archive_server *server)
@@ -153,21 +134,19 @@ static int add_channels(struct lgn_archive_server *server)
     return 0;
 }
 
-static int open_files(struct lgn_archive_server *server, struct lgn_keepalive *keepalive)
+static int open_files(struct lgn_archive_server *server)
 {
     const struct lgn_archive_config *config = &server->config;
     const bool dedicated =
         !lgn_is_set(config->threading_mode) || strcasecmp(config->threading_mode, "DEDICATED") == 0;
     const enum lgn_store_io_mode mode = dedicated ? LGN_IO_DEDICATED : LGN_IO_SHARED;
-    int rc = config->delete_dir_on_start ? empty_directory(config->dir) : 0;
+    int rc = config->delete_dir_on_start ? lgn_store_delete_all(server->store) : 0;
     server->now = read_clock();
     if (rc < 0 ||
         (rc = lgn_mark_file_claim(&server->mark, config, lgn_client_dir(server->client), server->id,
                                   lgn_epoch_ms(server->now))) < 0 ||
-        (rc = lgn_scribe_start(&server->scribe, &server->mark)) < 0)
-        return rc;
-    atomic_store(&keepalive->has_scribe, true);
-    if ((rc = lgn_store_load(server->store, server->now)) < 0 ||
+        (rc = lgn_scribe_start(&server->scribe, &server->mark)) < 0 ||
+        (rc = lgn_store_load(server->store, server->now)) < 0 ||
         (rc = lgn_recorder_open(&server->recorder, server->store, mode, server->doorbell,
                                 &server->meters)) < 0)
         return rc;
@@ -183,7 +162,7 @@ static int open_directory(struct lgn_archive_server *server)
     int rc = lgn_keepalive_start(&keepalive, server);
     if (rc < 0)
         return rc;
-    rc = open_files(server, &keepalive);
+    rc = open_files(server);
     server->now = read_clock();
     if (rc == 0)
         rc = lgn_clock_watch_open(&server->clock_watch, server);

@@ -55,7 +55,7 @@ static void run_timers(struct lgn_archive_server *server)
 {
     if (server->now.ns >= server->heartbeat_due_ns) {
         server->heartbeat_due_ns = lgn_server_after(server, HEARTBEAT_NS);
-        lgn_scribe_beat(&server->scribe, lgn_epoch_ms(server->now));
+        lgn_disk_watch_look(server);
         lgn_tokens_expire(server);
     }
     if (server->now.ns >= server->ping_due_ns) {

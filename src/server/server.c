@@ -106,9 +106,11 @@ static int start_archive(struct lgn_server *server)
                           lgn_archive_server_doorbell(server->archive), idle_control(server));
 }
 
-static int check_health(const void *server)
+static int check_health(const void *context)
 {
-    return lgn_server_status(server);
+    const struct lgn_server *server = context;
+    const int rc = lgn_server_status(server);
+    return rc < 0 || !server->archive ? rc : lgn_archive_server_health(server->archive);
 }
 
 static int start_http(struct lgn_server *server)

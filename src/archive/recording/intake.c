@@ -6,6 +6,7 @@
 #include "archive/catalog/query.h"
 #include "archive/recording/recording.h"
 #include "archive/server.h"
+#include "store/upkeep.h"
 #include "wire/archive_channel.h"
 
 #define SPY_PREFIX "aeron-spy:"
@@ -317,7 +318,7 @@ static int check_extension(const struct lgn_archive_server *server,
 
 static int check_space(const struct lgn_archive_server *server, enum lgn_archive_error *error)
 {
-    const int64_t space = lgn_free_space(server->config.dir);
+    const int64_t space = lgn_store_free_space(server->store);
     if (space < 0 || space > server->config.low_space_threshold)
         return (int)lgn_min(space, 0);
     *error = LGN_ARC_ERROR_STORAGE_SPACE;

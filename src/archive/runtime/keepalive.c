@@ -7,21 +7,15 @@
 
 /* Often enough not to fall behind the responses of a busy driver. */
 #define POLL_NS LGN_MS
-#define BEAT_NS LGN_SECOND
 
 static void *run(void *argument)
 {
     struct lgn_keepalive *keepalive = argument;
     struct lgn_archive_server *server = keepalive->server;
     struct timespec due;
-    int64_t beat_due_ns = lgn_monotonic_ns() + BEAT_NS;
     do {
         const int64_t now_ns = lgn_monotonic_ns();
         (void)lgn_client_poll(server->client); /* A failure lasts, so the opener meets it too. */
-        if (now_ns >= beat_due_ns && atomic_load(&keepalive->has_scribe)) {
-            beat_due_ns = now_ns + BEAT_NS;
-            lgn_scribe_beat(&server->scribe, lgn_epoch_ns() / LGN_MS);
-        }
         due = (struct timespec){(now_ns + POLL_NS) / LGN_SECOND, (now_ns + POLL_NS) % LGN_SECOND};
     } while (sem_clockwait(&keepalive->stop, CLOCK_MONOTONIC, &due) != 0);
     return NULL;

@@ -61,11 +61,6 @@ void lgn_scribe_stop(struct lgn_scribe *scribe)
     scribe->worker = NULL;
 }
 
-void lgn_scribe_beat(struct lgn_scribe *scribe, int64_t now_ms)
-{
-    (void)scribe, (void)now_ms;
-}
-
 void lgn_scribe_news(struct lgn_scribe *scribe, const char *text)
 {
     submit(scribe, write_news, NEWS_BACKLOG_MAX, text, 0);

@@ -19,8 +19,6 @@ int lgn_scribe_start(struct lgn_scribe *scribe, struct lgn_mark_file *mark);
 /* Finishes the backlog. */
 void lgn_scribe_stop(struct lgn_scribe *scribe);
 
-void lgn_scribe_beat(struct lgn_scribe *scribe, int64_t now_ms);
-
 /* Logs something that is no error. */
 void lgn_scribe_news(struct lgn_scribe *scribe, const char *text);
 
