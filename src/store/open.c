@@ -4,7 +4,10 @@
 
 #include "base/log.h"
 #include "base/random.h"
+#include "store/check/start.h"
+#include "store/format/damage.h"
 #include "store/read/tail.h"
+#include "store/reader.h"
 #include "store/store_internal.h"
 #include "store/write/journal.h"
 
@@ -75,22 +78,66 @@ static void finish_interrupted(struct lgn_store *store, struct lgn_segment_list 
         lgn_segment_list_free(segments);
 }
 
-static int end_crashed(struct lgn_store *store, struct lgn_catalog_slot *slot,
-                       struct lgn_segment_list *segments, struct lgn_time now)
+/* The stop is lowered only once the loss is on record. Else the recording keeps it, as damage. */
+static void note_flaws(const struct lgn_store *store, int64_t id, struct lgn_tail *tail)
 {
+    struct lgn_disk *disk = store->config.disk;
+    const bool syncs = store->changer.intent.syncs;
+    const struct lgn_damage_note lost = {id, tail->stop, tail->recorded};
+    if (tail->loss > LGN_LOSS_POWER_CUT && lgn_damage_note_write(disk, &lost, syncs) < 0) {
+        lgn_log(LGN_LOG_WARNING,
+                "recording %" PRId64 " lacks what was recorded from position %" PRId64
+                " on, and keeps that as damage: %s",
+                id, tail->stop, lgn_errmsg());
+        tail->stop = tail->recorded;
+        tail->loss = LGN_LOSS_NONE;
+    }
+    const struct lgn_damage_note damaged = {id, tail->damage_position, -1};
+    if (damaged.position >= 0 && lgn_damage_note_write(disk, &damaged, syncs) < 0)
+        lgn_log(LGN_LOG_WARNING, "recording %" PRId64 LGN_DAMAGE_WORDS "%" PRId64 ", and %s", id,
+                damaged.position, lgn_errmsg());
+}
+
+static void log_recovery(int64_t id, const struct lgn_tail *tail)
+{
+    static const char *const causes[] = {
+        [LGN_LOSS_POWER_CUT] = "it was not yet durable when the host went down",
+        [LGN_LOSS_UNSYNCED] = "the file system dropped it before it was durable",
+        [LGN_LOSS_NOT_COPIED] = "this directory is a copy, and its segments end there"};
+    lgn_log(LGN_LOG_INFO,
+            "recovered recording %" PRId64 ", which was active at a crash: it ends %s, position "
+            "%" PRId64,
+            id, tail->stop == tail->end ? "at its last intact frame" : "in damage", tail->stop);
+    if (tail->loss)
+        lgn_log(LGN_LOG_WARNING,
+                "recording %" PRId64 " had reached position %" PRId64 ", but what follows %" PRId64
+                " is lost: %s",
+                id, tail->recorded, tail->stop, causes[tail->loss]);
+    if (tail->covered_position < tail->end)
+        lgn_log(LGN_LOG_INFO,
+                "recording %" PRId64 ": the index ends at position %" PRId64 ", so later frames "
+                "have no arrival times, and their headers are checked only in part",
+                id, tail->covered_position);
+}
+
+static int end_crashed(struct lgn_store *store, struct lgn_catalog_slot *slot,
+                       struct lgn_segment_list *segments, struct lgn_journal_contents *journaled,
+                       struct lgn_time now)
+{
+    struct lgn_disk *disk = store->config.disk;
     struct lgn_tail tail;
-    const int rc = lgn_tail_find(&tail, store->config.disk, &slot->entry, segments);
-    if (rc < 0)
+    /* The listing comes first: files that the journal makes say nothing of where a copy ends. */
+    int rc = lgn_segment_list_make(segments, disk);
+    if (rc < 0 || (rc = lgn_journal_restore(journaled, disk, &slot->entry)) < 0 ||
+        (rc = lgn_tail_find_with(&tail, disk, &slot->entry, segments, journaled)) < 0)
         return rc;
-    slot->entry.stop_position = tail.end;
+    note_flaws(store, slot->entry.id, &tail);
+    log_recovery(slot->entry.id, &tail);
+    slot->entry.stop_position = tail.stop;
     slot->entry.stop_timestamp = lgn_epoch_ms(now);
     slot->unsettled = (struct lgn_unsettled){
         .is_so = true, .has_crashed = true, .synced_position = tail.synced_position};
     store->changer.settle_from_id = 0;
-    lgn_log(LGN_LOG_INFO,
-            "recovered recording %" PRId64 ", which was active at a crash: it ends at its last "
-            "intact frame, position %" PRId64,
-            slot->entry.id, tail.end);
     return 0;
 }
 
@@ -109,9 +156,10 @@ static int recover(struct lgn_store *store, struct lgn_segment_list *segments, s
     struct lgn_journal_contents journaled = {0};
     struct lgn_catalog_slot *slot = NULL;
     LGN_LIST_EACH (slot, &store->catalog.slots)
-        if (rc >= 0 && lgn_entry_is_active(&slot->entry) &&
-            (rc = lgn_journal_restore(&journaled, store->config.disk, &slot->entry)) >= 0)
-            rc = end_crashed(store, slot, segments, now);
+        if (rc >= 0 && lgn_entry_is_active(&slot->entry))
+            rc = end_crashed(store, slot, segments, &journaled, now);
+    if (journaled.entries.count > 0)
+        lgn_segment_list_free(segments);
     lgn_journal_contents_free(&journaled);
     return rc;
 }
@@ -137,6 +185,8 @@ int lgn_store_load(struct lgn_store *store, struct lgn_time now)
         rc = recover(store, &segments, now);
     if (rc >= 0)
         rc = lgn_store_mend_catalog(store);
+    if (rc >= 0)
+        lgn_check_at_start(store, &segments);
     if (rc >= 0 && store->config.sync == LGN_SYNC_ALWAYS)
         open_journal(store);
     lgn_segment_list_free(&segments);

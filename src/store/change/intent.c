@@ -54,25 +54,43 @@ static bool is_sane(const struct lgn_step *step)
 }
 
 enum {
-    RECORD_HEAD = offsetof(struct lgn_step_record, last_block),
+    RECORD_HEAD = offsetof(struct lgn_step_record, index) + LGN_INDEX_STATE_V1,
     RECORD_V1 = RECORD_HEAD + sizeof(struct lgn_block_v1),
 };
 
-/* Version 1 differs in its block, and in the index that it writes. */
+/* Version 1 differs in its state and block, and in the index that it writes. */
 static struct lgn_step_record decode_record(const uint8_t *bytes, bool is_version_1)
 {
-    struct lgn_step_record record;
+    struct lgn_step_record record = {0};
     memcpy(&record, bytes, is_version_1 ? RECORD_HEAD : sizeof record);
     if (is_version_1) {
         struct lgn_block_v1 old;
         memcpy(&old, bytes + RECORD_HEAD, sizeof old);
-        record.last_block = lgn_block_from_v1(&old, 0);
+        record.last_block = lgn_block_from_v1(&old);
         record.actions |= LGN_STEP_INDEX_V1;
     }
     return record;
 }
 
-static int decode_steps(const uint8_t *bytes, struct lgn_list *steps)
+/* A run writes blocks only after its step has left the intent. So this is an old intent, which a
+ * copy has caught or damage to the newer has uncovered, and it would cut off what the run wrote. */
+static bool is_outlived(struct lgn_disk *disk, const struct lgn_step *step)
+{
+    const struct lgn_index_state *run = &step->record.index;
+    struct lgn_index index;
+    if (run->count != LGN_INDEX_GROWING || step->record.actions & LGN_STEP_HAS_WRITER ||
+        lgn_index_open(&index, disk, &step->entry, 0) < 0)
+        return false;
+    struct lgn_block block;
+    const bool has_written =
+        lgn_index_get(&index, run->run_slot, &block) > 0 && block.position == run->run_position &&
+        block.run_id != 0 && block.run_id == run->block_run_id &&
+        (run->block_run_id == run->run_id || index.checkpoint.run_id == run->run_id);
+    lgn_index_close(&index);
+    return has_written;
+}
+
+static int decode_steps(struct lgn_disk *disk, const uint8_t *bytes, struct lgn_list *steps)
 {
     const int64_t length = lgn_get_i64(bytes + offsetof(struct header, length));
     const bool is_version_1 = lgn_get_i32(bytes + offsetof(struct header, version)) == 1;
@@ -91,7 +109,7 @@ static int decode_steps(const uint8_t *bytes, struct lgn_list *steps)
         memcpy(step->image, bytes + at, (size_t)record.size);
         at += record.size;
         if (lgn_entry_decode(&step->entry, &step->state, step->image, record.size, 1) <= 0 ||
-            !is_sane(step)) {
+            !is_sane(step) || is_outlived(disk, step)) {
             lgn_list_remove_at(steps, steps->count - 1);
             free(step);
         }
@@ -106,7 +124,7 @@ int lgn_intent_read(struct lgn_intent *intent, struct lgn_list *steps)
     const int64_t odd = even < 0 ? even : read_file(intent->disk, 1, &files[1]);
     int rc = (int)lgn_min(odd, 0);
     if (rc >= 0 && (intent->sequence = lgn_max(even, odd)) > 0)
-        rc = decode_steps(files[odd > even], steps);
+        rc = decode_steps(intent->disk, files[odd > even], steps);
     intent->may_hold_steps = steps->count > 0;
     free(files[0]);
     free(files[1]);

@@ -118,9 +118,9 @@ static int seal_tail(struct lgn_step *step, struct lgn_index *index, int64_t sea
 
 /* Gives the index a definite end. A sync of it may have failed, and a failed sync can leave pages
  * looking clean, so those that the checkpoint does not vouch for are written again. */
-static int stop_growing(const struct lgn_planning *planning, struct lgn_index *index)
+static int stop_growing(const struct lgn_planning *planning, struct lgn_index *index, int64_t stop)
 {
-    const int64_t count = lgn_tail_slot(index);
+    const int64_t count = lgn_tail_slot(index, stop);
     if (count < 0)
         return (int)count;
     index->state = (struct lgn_index_state){.first = index->state.first, .count = count};
@@ -135,8 +135,8 @@ int lgn_plan_end_index(struct lgn_planning *planning, struct lgn_change_request 
                        struct lgn_step *step, struct lgn_index *index, int64_t seal_from)
 {
     const bool was_growing = index->state.count == LGN_INDEX_GROWING;
-    const uint64_t run_id = index->state.run_id;
-    int rc = was_growing ? stop_growing(planning, index) : 0;
+    const uint64_t run_id = index->state.block_run_id;
+    int rc = was_growing ? stop_growing(planning, index, step->record.position) : 0;
     lgn_plan_keep_index(step, index);
     int64_t slot = 0;
     if (rc >= 0)

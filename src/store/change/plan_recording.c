@@ -37,7 +37,9 @@ static int plan_run(struct lgn_planning *planning, struct lgn_change_request *re
                                       .run_slot = state->count,
                                       .run_id = changer->next_run_id++,
                                       .run_boot_id = planning->disk->boot_id,
+                                      .run_directory_id = planning->disk->directory_id,
                                       .run_checksum = (int32_t)changer->config.checksum};
+    state->block_run_id = request->change.run_id ? request->change.run_id : state->run_id;
     struct lgn_writer *writer = lgn_writer_new(&changer->config, &step->entry, state, last);
     request->change.writer = writer;
     request->change.position = position;

@@ -3,8 +3,10 @@
 
 #include "store/change/files.h"
 #include "store/check/checker.h"
+#include "store/format/damage.h"
 #include "store/read/reseal.h"
 #include "store/read/source.h"
+#include "store/read/tail.h"
 
 #define PROGRESS_STEP (16 * LGN_MIB)
 
@@ -16,6 +18,7 @@ struct frames_check {
     int64_t reported;           /* The position up to which progress has been. */
     struct lgn_finding pending; /* A damaged range that may yet grow. */
     struct lgn_disk_name pending_file;
+    int64_t first_damage; /* Or -1. */
 };
 
 static void report_progress(struct frames_check *check, int64_t position)
@@ -45,6 +48,8 @@ static void add_damage(struct frames_check *check, int64_t position, int64_t end
                                               check->pending_file.text, reason,    false};
     }
     check->pending.end = end;
+    if (check->first_damage < 0)
+        check->first_damage = position;
 }
 
 /* No replay reads padding's body, but a change there still shows that the disk is failing. */
@@ -93,10 +98,48 @@ static int step_over(struct frames_check *check, int failure, int64_t end)
     return rc == -EIO ? 0 : rc;
 }
 
+struct losses {
+    struct lgn_checker *checker;
+    const struct lgn_catalog_entry *entry;
+};
+
+static int report_loss(void *context, const struct lgn_damage_note *note)
+{
+    const struct losses *losses = context;
+    if (note->id == losses->entry->id && note->end >= 0 &&
+        lgn_damage_note_applies(note, losses->entry))
+        lgn_checker_report(losses->checker,
+                           (struct lgn_finding){LGN_FINDING_DATA, note->id, note->position,
+                                                note->end, lgn_damage_note_name(note).text,
+                                                "this was recorded, and was gone after a crash or "
+                                                "a copy; delete this note to accept the loss",
+                                                false});
+    return 0;
+}
+
+/* What lies beyond the end: known from a note, or before recovery from the index. */
+static int check_losses(struct lgn_checker *checker, const struct lgn_catalog_entry *entry)
+{
+    struct lgn_tail tail = {0};
+    const int rc = lgn_entry_is_active(entry)
+                       ? lgn_tail_find(&tail, checker->disk, entry, &checker->segments)
+                       : 0;
+    if (rc < 0)
+        return rc;
+    if (tail.loss > LGN_LOSS_POWER_CUT)
+        lgn_checker_report(
+            checker, (struct lgn_finding){
+                         LGN_FINDING_DATA, entry->id, tail.stop, tail.recorded,
+                         lgn_segment_name(entry->id, lgn_segment_base(entry, tail.stop)).text,
+                         "the index shows that this was recorded, but it is not there", false});
+    return lgn_damage_notes_visit(checker->disk, report_loss, &(struct losses){checker, entry});
+}
+
 int lgn_check_frames(struct lgn_checker *checker, const struct lgn_catalog_entry *entry,
                      int64_t end)
 {
-    struct frames_check check = {.checker = checker, .reported = entry->start_position};
+    struct frames_check check = {
+        .checker = checker, .reported = entry->start_position, .first_damage = -1};
     lgn_source_init(&check.source, checker->disk, entry, entry->start_position);
     int rc = 0;
     while (rc >= 0 && check.source.position < end) {
@@ -108,7 +151,10 @@ int lgn_check_frames(struct lgn_checker *checker, const struct lgn_catalog_entry
     if (rc >= 0)
         report_progress(&check, end);
     lgn_source_close(&check.source);
-    return rc;
+    if (rc >= 0 && check.first_damage >= 0 && checker->options->repair)
+        rc = lgn_damage_note_write(
+            checker->disk, &(struct lgn_damage_note){entry->id, check.first_damage, -1}, true);
+    return rc < 0 ? rc : check_losses(checker, entry);
 }
 
 /* ---- Files ---- */
@@ -172,7 +218,7 @@ int lgn_check_files(struct lgn_checker *checker, const struct lgn_catalog_entry 
 
 struct survey {
     int64_t damaged_slots;
-    int64_t sealed; /* Bytes of the recording. */
+    int64_t sealed, checked; /* Bytes of the recording. */
 };
 
 /* With `rebuilt`, copies each good block there, and seals the frames between them. */
@@ -200,6 +246,7 @@ static int survey_blocks(const struct lgn_index *index, struct survey *survey,
                                                   block->position, &before)) >= 0)
                 rc = lgn_index_put(rebuilt, rebuilt->state.count++, block, 1);
             survey->sealed += block->length;
+            survey->checked += block->flags & LGN_BLOCK_UNCHECKED ? 0 : block->length;
             position = lgn_block_end(block);
             before = *block;
         }
@@ -255,9 +302,11 @@ int lgn_check_index(struct lgn_checker *checker, const struct lgn_catalog_slot *
     int rc = lgn_index_open(&index, checker->disk, entry, 0);
     if (rc >= 0)
         rc = survey_blocks(&index, &survey, NULL);
+    checker->totals->unchecked_bytes +=
+        entry->stop_position - entry->start_position - survey.checked;
     const char *reason = NULL;
     if (index.standing == LGN_INDEX_DAMAGED)
-        reason = "its summary is damaged, so frame headers and arrival times are not checked";
+        reason = "its summary is damaged, so it is used only as far as it matches the segments";
     else if (index.standing == LGN_INDEX_CURRENT && survey.damaged_slots > 0)
         reason = "some of its blocks are damaged, so some frame headers are not checked";
     const bool is_whole = index.standing == LGN_INDEX_CURRENT &&

@@ -4,15 +4,7 @@
 
 enum { FLAGS = LGN_BLOCK_UNTIMED | LGN_BLOCK_DAMAGED };
 
-/* Cursors and copies remember the result, so it must never change. */
-uint64_t lgn_block_v1_run_id(const struct lgn_catalog_entry *entry)
-{
-    const int64_t identity[] = {entry->start_timestamp, entry->stream_id};
-    return ((uint64_t)lgn_crc32c(identity, sizeof identity) | 1) << 32 |
-           (uint32_t)entry->initial_term_id;
-}
-
-struct lgn_block lgn_block_from_v1(const struct lgn_block_v1 *old, uint64_t run_id)
+struct lgn_block lgn_block_from_v1(const struct lgn_block_v1 *old)
 {
     if (!lgn_record_is_intact(old, sizeof *old) || old->time_ms < 0)
         return (struct lgn_block){0};
@@ -25,7 +17,6 @@ struct lgn_block lgn_block_from_v1(const struct lgn_block_v1 *old, uint64_t run_
         .messages = old->messages,
         .checksum = old->checksum,
         .flags = (uint8_t)((old->flags & FLAGS) | unchecked | LGN_BLOCK_MILLISECONDS),
-        .run_id = run_id,
         .time.time_ns = lgn_min(old->time_ms, INT64_MAX / LGN_MS) * LGN_MS};
     lgn_record_stamp(&block, sizeof block);
     return block;

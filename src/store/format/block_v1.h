@@ -15,10 +15,7 @@ struct lgn_block_v1 {
 };
 static_assert(sizeof(struct lgn_block_v1) == 40, "version 1 block layout");
 
-/* Version 1 names no runs, so all that it holds of a recording counts as this one. */
-uint64_t lgn_block_v1_run_id(const struct lgn_catalog_entry *entry);
-
-/* A damaged block gives one that is not valid. */
-struct lgn_block lgn_block_from_v1(const struct lgn_block_v1 *old, uint64_t run_id);
+/* Its run is unknown. A damaged block gives one that is not valid. */
+struct lgn_block lgn_block_from_v1(const struct lgn_block_v1 *old);
 
 struct lgn_block_v1 lgn_block_to_v1(const struct lgn_block *block);

@@ -14,10 +14,16 @@ struct summary {
     uint32_t crc;
     int32_t version;
     char magic[8];
-    struct lgn_index_state state;
+    uint8_t state[LGN_INDEX_STATE_V1];
     uint8_t entry[LGN_ENTRY_FIXED];
+    uint64_t block_run_id; /* From version 2 on. */
 };
-static_assert(sizeof(struct summary) == 152, "index layout");
+static_assert(sizeof(struct summary) == 160, "index layout");
+
+static size_t summary_size(int32_t version)
+{
+    return version == 1 ? offsetof(struct summary, block_run_id) : sizeof(struct summary);
+}
 
 /* It comes before the image of the whole entry, and its CRC covers both. */
 struct image_header {
@@ -61,7 +67,7 @@ static bool is_of_later_version(const uint8_t *bytes)
     if (memcmp(summary.magic, MAGIC, 8) != 0 || summary.version <= LGN_INDEX_VERSION)
         return false;
     for (summary.version = 1; summary.version <= LGN_INDEX_VERSION; summary.version++)
-        if (lgn_record_is_intact(&summary, sizeof summary))
+        if (lgn_record_is_intact(&summary, summary_size(summary.version)))
             return false;
     return true;
 }
@@ -80,14 +86,22 @@ static enum lgn_index_standing decode_summary(const uint8_t *bytes, struct lgn_i
 {
     struct summary summary;
     memcpy(&summary, bytes, sizeof summary);
-    if (!lgn_record_is_intact(&summary, sizeof summary) || memcmp(summary.magic, MAGIC, 8) != 0)
+    if (!lgn_record_is_intact(&summary, summary_size(summary.version)) ||
+        memcmp(summary.magic, MAGIC, 8) != 0)
         return LGN_INDEX_DAMAGED;
     if (summary.version < 1 || summary.version > LGN_INDEX_VERSION)
         return LGN_INDEX_DAMAGED;
-    *state = summary.state;
+    memcpy(state, summary.state, sizeof summary.state);
+    state->block_run_id = summary.version == 1 ? 0 : summary.block_run_id;
     *copy = (struct lgn_catalog_entry){0};
     memcpy(copy, summary.entry, LGN_ENTRY_FIXED);
     return is_sane(state) && lgn_entry_check(copy) >= 0 ? LGN_INDEX_CURRENT : LGN_INDEX_DAMAGED;
+}
+
+static bool has_same_request(const struct lgn_catalog_entry *a, const struct lgn_catalog_entry *b)
+{
+    return a->session_id == b->session_id && a->correlation_id == b->correlation_id &&
+           a->control_session_id == b->control_session_id;
 }
 
 /* The start position is left out: moving it changes no byte of the recording. */
@@ -99,8 +113,7 @@ static enum lgn_index_standing compare(const struct lgn_catalog_entry *a,
         a->segment_length != b->segment_length || a->stream_id != b->stream_id)
         return LGN_INDEX_UNRELATED;
     if (a->stop_position != b->stop_position || a->stop_timestamp != b->stop_timestamp ||
-        a->session_id != b->session_id || a->correlation_id != b->correlation_id ||
-        a->control_session_id != b->control_session_id)
+        !has_same_request(a, b))
         return LGN_INDEX_OUTDATED;
     return LGN_INDEX_CURRENT;
 }
@@ -171,17 +184,56 @@ static int still_matches(const struct lgn_block *block, const void *context)
     return lgn_block_check(block, &frames, 0, false).flaw == LGN_FLAW_NONE;
 }
 
+/* Whether the recording has only been ended or cut since, so that a block which fails to match
+ * shows damage. Segments migrated to its end leave no trace in the entry, but they differ
+ * throughout. */
+static int has_only_ended(const struct matching *matching, int64_t count)
+{
+    const struct lgn_index *index = matching->index;
+    const struct lgn_catalog_entry *entry = &index->entry;
+    if (index->standing != LGN_INDEX_OUTDATED || !has_same_request(entry, &index->copy))
+        return 0;
+    if (lgn_entry_is_active(&index->copy))
+        return 1;
+    struct lgn_block block;
+    int64_t slot = count - 1;
+    int rc = lgn_index_previous_valid(index, &slot, &block);
+    if (rc <= 0 || (rc = lgn_index_seek(index, lgn_segment_base(entry, block.position), &slot)) < 0)
+        return rc;
+    rc = lgn_index_next_valid(index, &slot, count, &block);
+    return rc <= 0 ? rc : still_matches(&block, matching);
+}
+
 static int keep_what_matches(struct lgn_index *index)
 {
     const struct matching matching = {index, malloc(LGN_BLOCK_STORED_MAX)};
     if (!matching.buffer)
         return lgn_fail_no_memory();
     int64_t count = 0;
-    const int rc = lgn_index_search(index, still_matches, &matching, &count);
+    int rc = 0;
+    if (!lgn_entry_is_active(&index->entry) &&
+        (rc = lgn_index_seek(index, index->entry.stop_position, &count)) >= 0)
+        rc = has_only_ended(&matching, count);
+    if (rc == 0)
+        rc = lgn_index_search(index, still_matches, &matching, &count);
     free(matching.buffer);
     index->state = count < 0
                        ? (struct lgn_index_state){0}
                        : (struct lgn_index_state){.first = index->state.first, .count = count};
+    return (int)lgn_min(rc, 0);
+}
+
+/* Each block has its own CRC, so they outlive the summary, and show which version they are of. */
+static int salvage(struct lgn_index *index)
+{
+    int rc = 0;
+    for (int version = LGN_INDEX_VERSION; rc >= 0 && version >= 1; version--) {
+        index->is_version_1 = version == 1;
+        index->state.count = LGN_INDEX_GROWING;
+        if ((rc = keep_what_matches(index)) >= 0 && index->state.count > 0)
+            return 0;
+    }
+    index->is_version_1 = false;
     return rc;
 }
 
@@ -201,6 +253,8 @@ int lgn_index_open(struct lgn_index *index, struct lgn_disk *disk,
     }
     if (rc >= 0 && index->standing == LGN_INDEX_OUTDATED)
         rc = keep_what_matches(index);
+    if (rc >= 0 && index->standing == LGN_INDEX_DAMAGED)
+        rc = salvage(index);
     if (rc < 0)
         lgn_index_close(index);
     return rc;
@@ -231,13 +285,12 @@ static int64_t offset_of(const struct lgn_index *index, int64_t slot, int count)
 }
 
 /* In place, so from the last to the first. */
-static void widen(const struct lgn_index *index, struct lgn_block *blocks, int count)
+static void widen(struct lgn_block *blocks, int count)
 {
-    const uint64_t run_id = lgn_block_v1_run_id(&index->entry);
     while (count-- > 0) {
         struct lgn_block_v1 old;
         memcpy(&old, (const char *)blocks + (size_t)count * sizeof old, sizeof old);
-        blocks[count] = lgn_block_from_v1(&old, run_id);
+        blocks[count] = lgn_block_from_v1(&old);
     }
 }
 
@@ -285,7 +338,7 @@ int lgn_index_read(const struct lgn_index *index, int64_t slot, struct lgn_block
         memset((char *)blocks + count, 0, (size_t)(op.length - count));
     const int given = slot < 0 ? wanted : (int)(count / size);
     if (index->is_version_1)
-        widen(index, blocks, given);
+        widen(blocks, given);
     if (slot < 0)
         reverse(blocks, given);
     return given;
@@ -430,11 +483,12 @@ int lgn_index_write_summary(const struct lgn_index *index, const struct lgn_inde
 
     const struct lgn_file *file = &index->file;
     struct summary summary = {.version = index->is_version_1 ? 1 : LGN_INDEX_VERSION,
-                              .state = *state};
+                              .block_run_id = state->block_run_id};
+    memcpy(summary.state, state, sizeof summary.state);
     memcpy(summary.magic, MAGIC, sizeof summary.magic);
     memcpy(summary.entry, image + sizeof(struct lgn_entry_header), LGN_ENTRY_FIXED);
-    lgn_record_stamp(&summary, sizeof summary);
-    const int rc = lgn_file_write(file, &summary, sizeof summary, 0);
+    lgn_record_stamp(&summary, summary_size(summary.version));
+    const int rc = lgn_file_write(file, &summary, (int64_t)summary_size(summary.version), 0);
     return rc < 0 ? rc : lgn_file_write(file, &whole, (int64_t)length, LGN_INDEX_ENTRY_OFFSET);
 }
 

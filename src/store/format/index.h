@@ -29,8 +29,11 @@ struct lgn_index_state {
     uint64_t run_id, run_boot_id;
     int32_t run_checksum;
     uint32_t run_directory_id; /* The disk's, which a copy of the directory lacks; 0 if unknown. */
+    /* What its blocks bear: `run_id`, or in a copy that of the source's run. Version 1 lacks it. */
+    uint64_t block_run_id;
 };
-static_assert(sizeof(struct lgn_index_state) == 56, "index layout");
+static_assert(sizeof(struct lgn_index_state) == 64, "index layout");
+enum { LGN_INDEX_STATE_V1 = offsetof(struct lgn_index_state, block_run_id) };
 
 /* Data up to `position`, and slots below `count`, were durable before this was written. */
 struct lgn_index_checkpoint {
@@ -59,7 +62,7 @@ struct lgn_index {
 
 static inline bool lgn_index_is_usable(const struct lgn_index *index)
 {
-    return index->standing >= LGN_INDEX_OUTDATED;
+    return index->standing >= LGN_INDEX_OUTDATED || index->state.count > 0;
 }
 
 static inline int64_t lgn_index_block_size(const struct lgn_index *index)
@@ -79,7 +82,7 @@ struct lgn_disk_name lgn_index_earlier_name(int64_t id);
 struct lgn_disk_name lgn_index_new_name(int64_t id);
 
 /* Opens and judges the index of `entry`, with lgn_disk_flags. That it is absent or of no use is no
- * failure. Of an outdated index, only the blocks that still match the segments are kept. Fails
+ * failure. Of an outdated or damaged index, only the blocks that still apply are kept. Fails
  * with -EPROTONOSUPPORT if a later release wrote it. */
 int lgn_index_open(struct lgn_index *index, struct lgn_disk *disk,
                    const struct lgn_catalog_entry *entry, int flags);

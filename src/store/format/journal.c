@@ -5,16 +5,20 @@
 #include "store/format/index.h"
 
 /* Returns the length of the commit that `bytes` starts with, or 0. */
-static int64_t commit_length(const uint8_t *bytes, int64_t available)
+static int64_t commit_length(const struct lgn_disk *disk, const uint8_t *bytes, int64_t available)
 {
     struct lgn_journal_commit commit;
     memcpy(&commit, bytes, sizeof commit);
-    const bool is_commit = memcmp(commit.magic, LGN_JOURNAL_MAGIC, sizeof commit.magic) == 0 &&
-                           commit.version == LGN_JOURNAL_VERSION &&
-                           commit.length >= (int64_t)sizeof commit &&
-                           commit.length <= lgn_min(available, INT32_MAX) &&
-                           lgn_record_is_intact(bytes, (size_t)commit.length);
-    return is_commit ? commit.length : 0;
+    if (memcmp(commit.magic, LGN_JOURNAL_MAGIC, sizeof commit.magic) != 0 ||
+        commit.length < (int64_t)sizeof commit || commit.length > lgn_min(available, INT32_MAX) ||
+        !lgn_record_is_intact(bytes, (size_t)commit.length))
+        return 0;
+    if (commit.version > LGN_JOURNAL_VERSION)
+        return lgn_fail(-EPROTONOSUPPORT,
+                        "%s/" LGN_JOURNAL_NAME " was written by a later Longeron; start and stop "
+                        "that release first",
+                        disk->path);
+    return commit.version == LGN_JOURNAL_VERSION ? commit.length : 0;
 }
 
 static int list_entries(struct lgn_list *entries, uint8_t *commit, int64_t length)
@@ -48,8 +52,8 @@ static int read_contents(struct lgn_journal_contents *contents, struct lgn_disk 
     const int64_t length = lgn_file_read_all(disk, LGN_JOURNAL_NAME, &contents->bytes);
     int rc = length < 0 && length != -ENOENT ? (int)length : 0;
     for (int64_t at = 0; rc >= 0 && at + LGN_DISK_PAGE <= length;) {
-        const int64_t used = commit_length(contents->bytes + at, length - at);
-        rc = list_entries(&contents->entries, contents->bytes + at, used);
+        const int64_t used = commit_length(disk, contents->bytes + at, length - at);
+        rc = used < 0 ? (int)used : list_entries(&contents->entries, contents->bytes + at, used);
         at += lgn_align_up(lgn_max(used, 1), LGN_DISK_PAGE);
     }
     if (contents->entries.count > 1)
@@ -125,4 +129,16 @@ int lgn_journal_restore(struct lgn_journal_contents *contents, struct lgn_disk *
     const struct lgn_journal_entry from = {.run_id = index.state.run_id,
                                            .position = index.checkpoint.position};
     return restore_run(&contents->entries, disk, entry, &from);
+}
+
+int64_t lgn_journal_reach(struct lgn_journal_contents *contents, struct lgn_disk *disk,
+                          uint64_t run_id)
+{
+    const int rc = contents->is_read ? 0 : read_contents(contents, disk);
+    if (rc < 0)
+        return rc;
+    const struct lgn_journal_entry beyond = {.run_id = run_id, .position = INT64_MAX};
+    const struct lgn_journal_entry *last =
+        lgn_list_at(&contents->entries, first_from(&contents->entries, &beyond) - 1);
+    return last && last->run_id == run_id ? last->position + last->length : 0;
 }

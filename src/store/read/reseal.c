@@ -99,6 +99,8 @@ int lgn_reseal_prefix(const struct lgn_index *index, const struct lgn_block *blo
     struct lgn_source source;
     open_as_stored(&source, index, block->position);
     const int rc = lgn_source_walk(&source, position, add_to_sums, &sums);
+    /* The sums vouch for the prefix only together with the rest. */
+    const int rest = rc < 0 ? rc : lgn_source_walk(&source, lgn_block_end(block), NULL, NULL);
     lgn_source_close(&source);
     if (rc < 0 && rc != -EBADMSG)
         return rc;
@@ -108,6 +110,7 @@ int lgn_reseal_prefix(const struct lgn_index *index, const struct lgn_block *blo
         like.flags &= (uint8_t)~LGN_BLOCK_DAMAGED;
     else
         like.flags |= LGN_BLOCK_DAMAGED;
+    like.flags |= rest < 0 ? LGN_BLOCK_UNCHECKED : 0;
     sums.length = length;
     *prefix = lgn_block_seal(&sums, block->position, &like);
     return 0;

@@ -12,14 +12,14 @@ int64_t lgn_store_find_end(const struct lgn_store *store, const struct lgn_catal
     struct lgn_tail tail;
     const int rc = lgn_tail_find(&tail, store->config.disk, entry, &segments);
     lgn_segment_list_free(&segments);
-    return rc < 0 ? rc : tail.end;
+    return rc < 0 ? rc : tail.stop;
 }
 
 static int find_run(const struct lgn_index *index, int64_t byte, uint64_t *run)
 {
     const struct lgn_index_state *state = &index->state;
     if (state->count == LGN_INDEX_GROWING && byte >= state->run_position) {
-        *run = index->is_version_1 ? lgn_block_v1_run_id(&index->entry) : state->run_id;
+        *run = state->block_run_id;
         return 0;
     }
     struct lgn_block before;

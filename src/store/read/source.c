@@ -7,12 +7,8 @@
 
 #include "store/format/segment.h"
 
-enum {
-    /* Two whole frames, which inferring a checksum may need. */
-    UNSEALED_MIN = 2 * LGN_STORED_FRAME_MAX,
-    /* How far a reader at the live end goes before it looks for new blocks again. */
-    REFETCH_DISTANCE = 2 * LGN_BLOCK_TARGET,
-};
+/* Two whole frames, which inferring a checksum may need. */
+enum { UNSEALED_MIN = 2 * LGN_STORED_FRAME_MAX };
 
 void lgn_source_init(struct lgn_source *source, struct lgn_disk *disk,
                      const struct lgn_catalog_entry *entry, int64_t position)
@@ -93,20 +89,16 @@ static int fail_flawed(struct lgn_source *source, enum lgn_flaw flaw, const stru
 
 /* ---- Finding the block and the file ---- */
 
-/* Returns how many slots were read. */
-static int fetch_blocks(struct lgn_source *source, bool may_wait)
+/* Reads the slots from `slot` on, and returns how many. */
+static int fetch_blocks(struct lgn_source *source, int64_t slot, bool may_wait)
 {
-    if (source->position < source->refetch_position)
-        return 0;
-    const int count = lgn_index_read(&source->index, source->next_slot, source->blocks,
-                                     LGN_SOURCE_BLOCKS, may_wait ? 0 : LGN_DISK_NO_WAIT);
+    const int count = lgn_index_read(&source->index, slot, source->blocks, LGN_SOURCE_BLOCKS,
+                                     may_wait ? 0 : LGN_DISK_NO_WAIT);
     source->block_at = source->block_count = 0;
-    if (count == 0)
-        source->refetch_position = source->position + REFETCH_DISTANCE;
     for (int i = 0; i < count; i++)
         if (lgn_block_is_valid(&source->blocks[i], &source->entry))
             source->blocks[source->block_count++] = source->blocks[i];
-    source->next_slot += lgn_max(count, 0);
+    source->next_slot = lgn_max(source->next_slot, slot + lgn_max(count, 0));
     return count;
 }
 
@@ -120,7 +112,18 @@ static void infer_from(struct lgn_source *source, const struct lgn_block *neighb
     }
 }
 
-/* Leaves `block_at` on the first block that ends beyond the position, if there is one. */
+/* Leaves `block_at` on the first block that ends beyond the position, if one has been fetched. */
+static bool has_fetched_block(struct lgn_source *source)
+{
+    for (; source->block_at < source->block_count; source->block_at++) {
+        const struct lgn_block *block = &source->blocks[source->block_at];
+        if (lgn_block_end(block) > source->position)
+            return true;
+        infer_from(source, block);
+    }
+    return false;
+}
+
 static int find_block(struct lgn_source *source, bool may_wait)
 {
     if (!source->has_slot) {
@@ -133,25 +136,29 @@ static int find_block(struct lgn_source *source, bool may_wait)
         source->next_slot = lgn_max(source->next_slot - 1, source->index.state.first);
         source->has_slot = true;
         source->block_at = source->block_count = 0;
-        source->refetch_position = 0;
     }
-    for (;;) {
-        for (; source->block_at < source->block_count; source->block_at++) {
-            const struct lgn_block *block = &source->blocks[source->block_at];
-            if (lgn_block_end(block) > source->position)
-                return 0;
-            infer_from(source, block);
-        }
-        const int count = fetch_blocks(source, may_wait);
-        if (count <= 0)
+    const struct lgn_index_state *state = &source->index.state;
+    for (int count = 0; !has_fetched_block(source);) {
+        /* A writer's last block grows in its slot, so that is read again. If it was alone and no
+         * longer, the next read tells the file's end from a page that is not cached. */
+        const bool may_have_grown = state->count == LGN_INDEX_GROWING && count != 1 &&
+                                    source->next_slot > lgn_max(state->run_slot, state->first);
+        if ((count = fetch_blocks(source, source->next_slot - may_have_grown, may_wait)) <= 0)
             return count;
     }
+    return 0;
 }
 
 static const struct lgn_block *block_ahead(const struct lgn_source *source, int distance)
 {
     const int at = source->block_at + distance;
     return at < source->block_count ? &source->blocks[at] : NULL;
+}
+
+const struct lgn_block *lgn_source_block(const struct lgn_source *source)
+{
+    const struct lgn_block *block = block_ahead(source, 0);
+    return block && block->position <= source->position ? block : NULL;
 }
 
 static int find_segment(struct lgn_source *source, bool may_wait)

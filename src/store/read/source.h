@@ -19,7 +19,7 @@ struct lgn_source {
 
     struct lgn_index index;
     bool has_index, has_slot; /* Whether each has been looked for. */
-    int64_t next_slot, refetch_position;
+    int64_t next_slot;
     struct lgn_block blocks[LGN_SOURCE_BLOCKS]; /* Valid ones only. */
     int block_at, block_count;
     struct lgn_inference inference;
@@ -49,6 +49,9 @@ int32_t lgn_source_read(struct lgn_source *source, struct lgn_read *read, uint8_
 
 /* Waits until the next read below `limit` is unlikely to. */
 int lgn_source_prepare(struct lgn_source *source, int64_t limit);
+
+/* After a read that failed, the block that holds the position, or NULL. */
+const struct lgn_block *lgn_source_block(const struct lgn_source *source);
 
 /* ---- Blocking ---- */
 

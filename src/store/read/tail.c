@@ -2,6 +2,14 @@
 
 #include "store/read/source.h"
 
+enum { SECTOR = 512 };
+
+/* With nothing synced, this bounds the search for pages that were lost while the host stayed up.
+ * Older ones are damage like any other. */
+#define UNSYNCED_MAX (256 * LGN_MIB)
+
+/* ---- The index ---- */
+
 /* A recovery that was itself cut off leaves its own blocks among the writer's, with other bounds.
  */
 static bool follows(const struct lgn_block *block, const struct lgn_block *last)
@@ -10,91 +18,250 @@ static bool follows(const struct lgn_block *block, const struct lgn_block *last)
                                  lgn_block_times_are_ordered(&last->time, &block->time));
 }
 
-int64_t lgn_tail_slot(const struct lgn_index *index)
+/* The first hole or break since the checkpoint. */
+static int64_t first_break(const struct lgn_index *index, int64_t held, struct lgn_block *last)
 {
-    struct lgn_block blocks[LGN_SOURCE_BLOCKS], last = {0};
-    const int64_t held = lgn_index_count(index);
-    if (held < 0)
-        return held;
+    struct lgn_block blocks[LGN_SOURCE_BLOCKS];
     for (int64_t slot = lgn_max(lgn_min(index->checkpoint.count, held), index->state.first);;) {
         const int count = lgn_index_read(index, slot, blocks, LGN_SOURCE_BLOCKS, 0);
         if (count <= 0)
             return count < 0 ? count : slot;
         for (int i = 0; i < count; i++, slot++) {
-            if (!lgn_block_is_valid(&blocks[i], &index->entry) || !follows(&blocks[i], &last))
+            if (!lgn_block_is_valid(&blocks[i], &index->entry) || !follows(&blocks[i], last))
                 return slot;
-            last = blocks[i];
+            *last = blocks[i];
         }
     }
 }
 
-/* A crash explains damage only from `trusted` on. Damage before that does not end the recording,
- * unless nothing intact follows it. */
-static int scan_to_end(struct lgn_source *source, int64_t trusted, struct lgn_tail *tail)
+int64_t lgn_tail_slot(const struct lgn_index *index, int64_t stop)
 {
-    tail->end = source->position;
-    for (;;) {
-        const int64_t from = source->position;
-        int rc = lgn_source_walk(source, LGN_STORED_MAX, NULL, NULL);
-        if (source->position > from)
-            tail->end = source->position;
-        if (rc != -EBADMSG)
-            return rc;
-        if (source->position == tail->end)
-            tail->damage = source->damage;
-        if (source->position >= trusted)
-            return 0;
-        if ((rc = lgn_source_skip_damage(source, trusted)) < 0)
-            return rc;
-    }
+    struct lgn_block last = {0};
+    const int64_t held = lgn_index_count(index);
+    const int64_t slot = held < 0 ? held : first_break(index, held, &last);
+    if (slot < 0 || slot >= held)
+        return slot;
+    /* The blocks beyond a break are made anew, unless they are all that shows some damage. */
+    int64_t next = slot;
+    int rc = lgn_index_next_valid(index, &next, held, &last);
+    if (rc <= 0)
+        return rc < 0 ? rc : slot;
+    struct lgn_source source;
+    lgn_source_init(&source, index->file.disk, &index->entry,
+                    lgn_max(last.position, index->entry.start_position));
+    source.is_on_frame = source.may_be_torn = true;
+    rc = lgn_source_walk(&source, stop, NULL, NULL);
+    lgn_source_close(&source);
+    return rc == -EBADMSG ? held : rc < 0 ? rc : slot;
 }
 
-/* Our own run: only what the checkpoint does not vouch for is read, and after a crash of the
- * process alone, only what the index does not. */
-static int find_own(struct lgn_source *source, struct lgn_tail *tail)
+/* The bounds of the first block that reaches `position`; just that position if none holds it. */
+static int block_around(const struct lgn_index *index, int64_t position, int64_t *from, int64_t *to)
 {
-    const struct lgn_index *index = &source->index;
-    const int64_t floor = lgn_max(index->state.run_position, source->entry.start_position);
-    tail->synced_position = index->checkpoint.position;
-    int64_t trusted = lgn_max(tail->synced_position, floor);
     struct lgn_block block;
-    int rc = 0;
-    if (source->disk->boot_id != 0 && source->disk->boot_id == index->state.run_boot_id) {
-        const int64_t count = lgn_index_count(index);
-        if ((rc = count < 0 ? (int)count : lgn_index_get(index, count - 1, &block)) > 0)
-            trusted = lgn_max(trusted, lgn_block_end(&block));
-    }
     int64_t slot = 0;
-    if (rc >= 0 && (rc = lgn_index_seek(index, trusted, &slot)) >= 0)
-        rc = lgn_index_get(index, slot - 1, &block);
-    if (rc < 0)
-        return rc;
-    lgn_source_move(source, rc > 0 ? lgn_max(block.position, floor) : floor);
-    return scan_to_end(source, trusted, tail);
+    int rc = lgn_index_seek(index, position - 1, &slot);
+    if (rc >= 0)
+        rc = lgn_index_get(index, slot, &block);
+    const bool holds_it = rc > 0 && block.position < position;
+    *from = holds_it ? block.position : position;
+    *to = holds_it ? lgn_block_end(&block) : position;
+    return rc;
 }
 
-struct last_frame {
-    int64_t position;
-    int32_t length;
-    bool is_unchecked;
+/* ---- The frames ---- */
+
+struct scan {
+    struct lgn_source source;
+    int64_t loose_from; /* From here on, bytes that look unwritten end the recording. */
+    int64_t limit;      /* No frame is looked for beyond damage from here on. */
+    bool has_all_files; /* Nothing explains one that is missing. */
+
+    bool ends_in_damage; /* Rather than in bytes that may never have been written. */
+    int64_t last_position;
+    int32_t last_length; /* Of the last frame, unless that is padding. */
 };
 
 static int remember(void *context, const struct lgn_frame *frame, int64_t position)
 {
-    *(struct last_frame *)context =
-        (struct last_frame){position, frame->length, frame->type != LGN_FRAME_PAD};
+    struct scan *scan = context;
+    scan->last_position = position;
+    scan->last_length = frame->type == LGN_FRAME_PAD ? 0 : frame->length;
     return 0;
 }
 
+/* A write that never arrived leaves zeros, from a frame's start or a sector's to a sector's end. */
+static int looks_unwritten(const struct scan *scan)
+{
+    const struct lgn_source *source = &scan->source;
+    if (!lgn_file_is_open(&source->segment))
+        return !scan->has_all_files;
+    const int64_t offset = source->position - source->segment_base;
+    const struct lgn_frame_place place = lgn_frame_place_of(&source->entry, source->position);
+    struct lgn_frame header = {0};
+    const int64_t count = lgn_file_read(&source->segment, &header, sizeof header, offset);
+    if (count < LGN_FRAME_HEADER)
+        return count < 0 ? (int)count : 1;
+    /* Only without checksums is a length word written apart from its header. */
+    const struct lgn_block *block = lgn_source_block(source);
+    if (header.length == 0)
+        return !block || block->checksum == LGN_CHECKSUM_NONE ||
+               memcmp(&header, &(struct lgn_frame){0}, sizeof header) == 0;
+    if (block && header.length > lgn_block_end(block) - source->position)
+        return 0;
+    /* Sums that fail cast doubt on a whole block, and without checksums it may lack any part. */
+    int64_t end = source->damage_end - source->segment_base;
+    if (lgn_frame_fits(&header, &place, 0) && header.type != LGN_FRAME_PAD)
+        end = lgn_max(end, offset + header.length);
+    end = lgn_min(end, offset + LGN_BLOCK_STORED_MAX);
+    for (int64_t at = lgn_align_up(offset + 1, SECTOR); at < end; at += SECTOR) {
+        const int64_t used = lgn_file_data_end(&source->segment, at, at + SECTOR);
+        if (used <= at)
+            return used < 0 ? (int)used : 1;
+    }
+    return 0;
+}
+
+static int scan_to_end(struct scan *scan, int64_t from, struct lgn_tail *tail)
+{
+    struct lgn_source *source = &scan->source;
+    int64_t first_flaw = -1;
+    lgn_source_move(source, tail->end = from);
+    for (;;) {
+        from = source->position;
+        int rc = lgn_source_walk(source, LGN_STORED_MAX, remember, scan);
+        if (source->position > from) {
+            tail->end = source->position;
+            tail->damage_position = first_flaw;
+            scan->ends_in_damage = false;
+        }
+        if (rc != -EBADMSG || (rc = looks_unwritten(scan)) < 0)
+            return rc;
+        const bool is_loose = source->position >= scan->loose_from;
+        scan->ends_in_damage |= rc == 0;
+        if (first_flaw < 0)
+            first_flaw = source->position;
+        if ((rc > 0 && is_loose) || source->position >= scan->limit)
+            return 0;
+        if ((rc = lgn_source_skip_damage(source, rc > 0 ? scan->loose_from : scan->limit)) < 0)
+            return rc;
+    }
+}
+
+/* Where the highest segment begins. In a copy, one with no frame is passed over, since it does not
+ * show that the one before it was full when that was copied. */
+static int64_t find_last_segment(const struct lgn_source *source, struct lgn_segment_list *segments,
+                                 bool passes_empty)
+{
+    const struct lgn_catalog_entry *entry = &source->entry;
+    int rc = lgn_segment_list_make(segments, source->disk);
+    const struct lgn_segment_file *files = NULL;
+    for (size_t i = lgn_segment_list_find(segments, entry->id, &files); rc == 0 && i-- > 0;) {
+        const int64_t base = lgn_segment_base(entry, files[i].base);
+        if (files[i].is_leftover || base <= entry->start_position)
+            continue;
+        if ((rc = passes_empty ? lgn_segment_has_frame(source->disk, entry, base) : 1) > 0)
+            return base;
+    }
+    return rc < 0 ? rc : entry->start_position;
+}
+
+/* ---- Our own run ---- */
+
+struct proof {
+    int64_t floor, durable, recorded;
+    bool is_copy; /* Then the proof may be from a later moment than the segments are. */
+    bool is_same_boot;
+};
+
+static int gather_proof(const struct lgn_source *source, struct lgn_journal_contents *journal,
+                        struct proof *proof, struct lgn_tail *tail)
+{
+    const struct lgn_index *index = &source->index;
+    const struct lgn_index_state *state = &index->state;
+    struct lgn_disk *disk = source->disk;
+    proof->floor = lgn_max(state->run_position, source->entry.start_position);
+    proof->is_copy = state->run_directory_id != 0 && state->run_directory_id != disk->directory_id;
+    proof->is_same_boot = disk->boot_id != 0 && disk->boot_id == state->run_boot_id;
+
+    /* Within one boot the index is never behind the journal, which is slow to read. */
+    const int64_t journaled =
+        proof->is_same_boot || proof->is_copy ? 0 : lgn_journal_reach(journal, disk, state->run_id);
+    const int64_t count = journaled < 0 ? journaled : lgn_index_count(index);
+    int64_t slot = count - 1;
+    struct lgn_block last;
+    const int rc = count < 0 ? (int)count : lgn_index_previous_valid(index, &slot, &last);
+    tail->covered_position = lgn_max(rc > 0 ? lgn_block_end(&last) : 0, proof->floor);
+    proof->durable = lgn_max(lgn_max(index->checkpoint.position, journaled), proof->floor);
+    proof->recorded = lgn_max(tail->covered_position, proof->durable);
+    return rc;
+}
+
+/* Returns the position to read from. */
+static int64_t plan_scan(struct scan *scan, const struct proof *proof,
+                         struct lgn_segment_list *segments)
+{
+    const struct lgn_source *source = &scan->source;
+    int64_t from = lgn_max(source->index.checkpoint.position, proof->floor);
+    int64_t to = 0;
+    int rc = 0;
+    if (proof->is_same_boot && proof->recorded - from > UNSYNCED_MAX)
+        from = lgn_align_down(proof->recorded - UNSYNCED_MAX, source->entry.term_length);
+    from = lgn_max(from, proof->floor);
+    scan->loose_from = lgn_max(proof->durable, from);
+    scan->has_all_files = proof->is_same_boot && !proof->is_copy;
+    scan->limit = proof->recorded;
+    if (proof->is_copy) {
+        const int64_t last = find_last_segment(source, segments, true);
+        if (last < 0)
+            return last;
+        from = scan->loose_from = lgn_max(lgn_min(from, last), proof->floor);
+    } else if ((rc = block_around(&source->index, from, &from, &to)) < 0) {
+        return rc;
+    }
+    return lgn_max(from, proof->floor);
+}
+
+static int find_own(struct scan *scan, struct lgn_segment_list *segments,
+                    struct lgn_journal_contents *journal, struct lgn_tail *tail)
+{
+    const struct lgn_index *index = &scan->source.index;
+    struct proof proof;
+    int64_t from = gather_proof(&scan->source, journal, &proof, tail);
+    if (from >= 0)
+        from = plan_scan(scan, &proof, segments);
+    int rc = from < 0 ? (int)from : scan_to_end(scan, from, tail);
+    if (rc < 0)
+        return rc;
+
+    /* A copy's pages may be as unsynced as its source's were. */
+    tail->synced_position = proof.is_copy ? from : index->checkpoint.position;
+    tail->stop = tail->end;
+    if (scan->ends_in_damage || (proof.is_same_boot && tail->end < scan->loose_from))
+        tail->stop = lgn_max(tail->end, proof.recorded);
+    else if (tail->end < scan->loose_from)
+        rc = block_around(index, scan->loose_from, &from, &tail->stop);
+    tail->recorded = lgn_max(proof.recorded, tail->stop);
+    if (tail->recorded > tail->stop)
+        tail->loss = proof.is_copy        ? LGN_LOSS_NOT_COPIED
+                     : proof.is_same_boot ? LGN_LOSS_UNSYNCED
+                                          : LGN_LOSS_POWER_CUT;
+    if (tail->damage_position < 0 && tail->end < tail->stop)
+        tail->damage_position = tail->end;
+    return (int)lgn_min(rc, 0);
+}
+
+/* ---- Stock's run ---- */
+
 /* A write that a crash interrupts stops at a page boundary. With no checksum, all that shows it is
  * a last page of zeros. A few zeros are more likely the end of a number. */
-static int cut_if_half_written(struct lgn_source *source, const struct last_frame *last,
-                               struct lgn_tail *tail)
+static int cut_if_half_written(const struct scan *scan, struct lgn_tail *tail)
 {
-    const int64_t base = lgn_segment_base(&source->entry, last->position);
-    const int64_t end = last->position - base + last->length;
+    const struct lgn_source *source = &scan->source;
+    const int64_t base = lgn_segment_base(&source->entry, scan->last_position);
+    const int64_t end = scan->last_position - base + scan->last_length;
     const int64_t page = lgn_align_down(end - LGN_FRAME_HEADER, LGN_DISK_PAGE);
-    if (page <= last->position - base)
+    if (page <= scan->last_position - base)
         return 0;
     struct lgn_file file;
     int64_t used =
@@ -102,46 +269,48 @@ static int cut_if_half_written(struct lgn_source *source, const struct last_fram
     if (used >= 0)
         used = lgn_file_data_end(&file, page, end);
     lgn_file_close(&file);
-    if (used == page) {
-        tail->end = last->position;
-        tail->damage = "the last frame has no checksum, and ends in a page of zeros";
-    }
+    if (used == page)
+        tail->end = scan->last_position;
     return (int)lgn_min(used, 0);
 }
 
-/* Stock's run: as stock does, take the highest segment for the last. */
-static int find_foreign(struct lgn_source *source, struct lgn_segment_list *segments,
-                        struct lgn_tail *tail)
+static int find_foreign(struct scan *scan, struct lgn_segment_list *segments, struct lgn_tail *tail)
 {
-    const struct lgn_catalog_entry *entry = &source->entry;
-    int rc = lgn_segment_list_make(segments, source->disk);
-    if (rc < 0)
-        return rc;
-    const int64_t highest = lgn_segment_list_highest(segments, entry->id);
-    tail->synced_position = lgn_max(lgn_segment_base(entry, highest), entry->start_position);
-    lgn_source_move(source, tail->synced_position);
-    struct last_frame last = {0};
-    rc = lgn_source_walk(source, LGN_STORED_MAX, remember, &last);
-    if (rc != -EBADMSG)
-        return rc;
-    tail->end = source->position;
-    tail->damage = source->damage;
-    if (last.is_unchecked && source->inference.checksum == LGN_CHECKSUM_NONE)
-        return cut_if_half_written(source, &last, tail);
-    return 0;
+    const struct lgn_source *source = &scan->source;
+    const int64_t from = find_last_segment(source, segments, false);
+    if (from < 0)
+        return (int)from;
+    tail->synced_position = scan->loose_from = from;
+    scan->limit = lgn_segment_base(&source->entry, from) + source->entry.segment_length;
+    int rc = scan_to_end(scan, from, tail);
+    if (rc >= 0 && scan->last_length > 0 && source->inference.checksum == LGN_CHECKSUM_NONE)
+        rc = cut_if_half_written(scan, tail);
+    tail->stop = tail->recorded = tail->covered_position = tail->end;
+    return rc;
+}
+
+int lgn_tail_find_with(struct lgn_tail *tail, struct lgn_disk *disk,
+                       const struct lgn_catalog_entry *entry, struct lgn_segment_list *segments,
+                       struct lgn_journal_contents *journal)
+{
+    struct scan scan = {0};
+    lgn_source_init(&scan.source, disk, entry, entry->start_position);
+    scan.source.may_be_torn = true;
+    *tail = (struct lgn_tail){.end = entry->start_position, .damage_position = -1};
+    int rc = lgn_source_open_index(&scan.source);
+    if (rc >= 0)
+        rc = scan.source.index.state.count == LGN_INDEX_GROWING
+                 ? find_own(&scan, segments, journal, tail)
+                 : find_foreign(&scan, segments, tail);
+    lgn_source_close(&scan.source);
+    return rc;
 }
 
 int lgn_tail_find(struct lgn_tail *tail, struct lgn_disk *disk,
                   const struct lgn_catalog_entry *entry, struct lgn_segment_list *segments)
 {
-    struct lgn_source source;
-    lgn_source_init(&source, disk, entry, entry->start_position);
-    source.may_be_torn = true;
-    *tail = (struct lgn_tail){.end = entry->start_position};
-    int rc = lgn_source_open_index(&source);
-    if (rc >= 0)
-        rc = source.index.state.count == LGN_INDEX_GROWING ? find_own(&source, tail)
-                                                           : find_foreign(&source, segments, tail);
-    lgn_source_close(&source);
+    struct lgn_journal_contents journal = {0};
+    const int rc = lgn_tail_find_with(tail, disk, entry, segments, &journal);
+    lgn_journal_contents_free(&journal);
     return rc;
 }

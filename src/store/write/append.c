@@ -123,7 +123,7 @@ static void on_written(struct lgn_writer *writer, const struct lgn_disk_op *op)
         return;
     }
     writer->written = writer->progress.accepted;
-    lgn_writer_publish(writer, 0);
+    lgn_writer_cover(writer);
 }
 
 static void write_chunk(struct lgn_writer *writer, struct chunk chunk)

@@ -6,27 +6,16 @@
 #include "store/format/index.h"
 #include "store/io_internal.h"
 #include "store/write/journal.h"
+#include "store/write/sealing.h"
 #include "store/write/segments.h"
 #include "store/write/syncing.h"
 #include "store/writer.h"
-
-/* sealing.c: blocks on their way to the index. */
-enum { LGN_WRITER_BLOCKS = 64 };
-struct lgn_writer_sealing {
-    struct lgn_file file;
-    struct lgn_block_sums open_block; /* It ends at the accepted position. */
-    struct lgn_block_time time;
-    struct lgn_block blocks[LGN_WRITER_BLOCKS];
-    int count;
-    int64_t slot; /* Of blocks[0]; all below it are written. */
-    int64_t due_ns;
-    struct lgn_writer_op write;
-};
 
 struct lgn_writer {
     struct lgn_writer_progress progress;
     struct lgn_stamper stamper;
     int64_t written;                /* In the page cache. */
+    int64_t safe;                   /* On disk. A journal commit can overtake the index. */
     struct lgn_catalog_entry entry; /* Without strings. */
     struct lgn_store_config config;
     uint64_t run_id;
@@ -70,7 +59,6 @@ void lgn_writer_publish(struct lgn_writer *writer, int64_t durable);
 
 /* Each step starts what is due, and returns when it next has something to start. */
 void lgn_writer_step_segments(struct lgn_writer *writer);
-int64_t lgn_writer_step_sealing(struct lgn_writer *writer, int64_t now_ns);
 int64_t lgn_writer_step_syncing(struct lgn_writer *writer, int64_t now_ns);
 
 /* Whether there is a file for the accepted position. */
@@ -82,9 +70,3 @@ static inline bool lgn_writer_has_segment(const struct lgn_writer *writer)
 
 /* Closes a former segment's handle, unless an operation still has it. */
 void lgn_writer_release_handle(struct lgn_writer *writer, int handle);
-
-/* Whether another chunk's blocks are sure to fit. */
-bool lgn_writer_can_seal(const struct lgn_writer *writer);
-
-/* Ends the open block, at `position`, if it has any frames. */
-void lgn_writer_seal(struct lgn_writer *writer, int64_t position);

@@ -1,17 +1,27 @@
-/* Writes sealed blocks to the index, a few at a time. No acknowledgement waits for it.
+/* Writes blocks to the index after every write of frames. The open block is written too, and again
+ * into the same slot as it grows, so the index is no larger for it.
  *
- * Invariant: a block is written only after its frames are.
+ * Invariant: a block is written only after its frames are, and they are recorded only after that.
+ * So the index covers every recorded header, and proves that what it covers was once there.
  */
 #include "store/write/internal.h"
 
-#define FLUSH_DELAY_NS (10 * LGN_MS)
-
-/* A chunk can end the block before it, fill its own, and end with padding. */
-enum { BLOCKS_PER_CHUNK = LGN_WRITE_CHUNK / LGN_BLOCK_TARGET + 3 };
+/* A chunk can end the block before it, fill its own, end with padding, and end its last. */
+enum { BLOCKS_PER_CHUNK = LGN_WRITE_CHUNK / LGN_BLOCK_TARGET + 4 };
 
 bool lgn_writer_can_seal(const struct lgn_writer *writer)
 {
-    return writer->sealing.count + BLOCKS_PER_CHUNK < LGN_WRITER_BLOCKS;
+    return !writer->sealing.is_ending &&
+           writer->sealing.count + BLOCKS_PER_CHUNK < LGN_WRITER_BLOCKS;
+}
+
+static struct lgn_block open_block_at(const struct lgn_writer *writer, int64_t position)
+{
+    const struct lgn_writer_sealing *sealing = &writer->sealing;
+    const struct lgn_block like = {.checksum = (uint8_t)writer->config.checksum,
+                                   .run_id = sealing->run_id,
+                                   .time = sealing->time};
+    return lgn_block_seal(&sealing->open_block, position - sealing->open_block.length, &like);
 }
 
 void lgn_writer_seal(struct lgn_writer *writer, int64_t position)
@@ -19,11 +29,7 @@ void lgn_writer_seal(struct lgn_writer *writer, int64_t position)
     struct lgn_writer_sealing *sealing = &writer->sealing;
     if (sealing->open_block.length == 0)
         return;
-    const struct lgn_block like = {.checksum = (uint8_t)writer->config.checksum,
-                                   .run_id = writer->run_id,
-                                   .time = sealing->time};
-    sealing->blocks[sealing->count++] =
-        lgn_block_seal(&sealing->open_block, position - sealing->open_block.length, &like);
+    sealing->blocks[sealing->count++] = open_block_at(writer, position);
     sealing->open_block = (struct lgn_block_sums){0};
 }
 
@@ -31,50 +37,55 @@ static void on_written(struct lgn_writer *writer, const struct lgn_disk_op *op)
 {
     struct lgn_writer_sealing *sealing = &writer->sealing;
     if (op->result < 0) {
+        sealing->has_failed = true;
         lgn_writer_fail(writer, lgn_disk_fail(writer->config.disk, op->result, "write",
                                               sealing->file.name.text));
-        sealing->count = 0;
-        sealing->open_block = (struct lgn_block_sums){0};
         return;
     }
-    const int count = (int)((size_t)op->length / sizeof *sealing->blocks);
-    sealing->count -= count;
-    sealing->slot += count;
-    memmove(sealing->blocks, sealing->blocks + count,
-            (size_t)sealing->count * sizeof *sealing->blocks);
+    sealing->slot += sealing->writing_count;
+    sealing->covered =
+        lgn_block_end(&sealing->writing[(size_t)op->length / sizeof *sealing->writing - 1]);
+    lgn_writer_publish(writer, 0);
 }
 
-static int count_of_written(const struct lgn_writer *writer)
-{
-    int count = writer->sealing.count;
-    while (count > 0 && lgn_block_end(&writer->sealing.blocks[count - 1]) > writer->written)
-        count--;
-    return count;
-}
-
-int64_t lgn_writer_step_sealing(struct lgn_writer *writer, int64_t now_ns)
+void lgn_writer_step_sealing(struct lgn_writer *writer)
 {
     struct lgn_writer_sealing *sealing = &writer->sealing;
-    if (sealing->write.is_busy || (sealing->count == 0 && sealing->open_block.length == 0))
-        return INT64_MAX;
-    if (sealing->due_ns == INT64_MAX)
-        sealing->due_ns = now_ns + FLUSH_DELAY_NS;
-    const bool is_due = now_ns >= sealing->due_ns || writer->is_finishing;
-    if (!is_due && sealing->count < LGN_WRITER_BLOCKS / 2)
-        return sealing->due_ns;
+    if (sealing->write.is_busy || sealing->has_failed || sealing->covered == writer->written)
+        return;
+    const int ended = sealing->writing_count = sealing->written_count;
+    memcpy(sealing->writing, sealing->blocks, (size_t)ended * sizeof *sealing->blocks);
+    sealing->writing[ended] = sealing->written_open;
+    sealing->written_count = 0;
+    sealing->count -= ended;
+    memmove(sealing->blocks, sealing->blocks + ended,
+            (size_t)sealing->count * sizeof *sealing->blocks);
 
-    if (is_due)
-        lgn_writer_seal(writer, writer->progress.accepted);
-    const int count = count_of_written(writer);
-    if (count == 0)
-        return INT64_MAX; /* Their write is in flight, or it failed and the stop will seal them. */
-    sealing->due_ns = INT64_MAX;
+    const int64_t size = sizeof *sealing->writing;
     const struct lgn_disk_op op = {.verb = LGN_DISK_WRITE,
                                    .handle = sealing->file.handle,
-                                   .bytes = sealing->blocks,
-                                   .offset = LGN_INDEX_BLOCKS_OFFSET +
-                                             sealing->slot * (int64_t)sizeof *sealing->blocks,
-                                   .length = count * (int64_t)sizeof *sealing->blocks};
+                                   .bytes = sealing->writing,
+                                   .offset = LGN_INDEX_BLOCKS_OFFSET + sealing->slot * size,
+                                   .length = (ended + (sealing->written_open.length > 0)) * size};
     lgn_writer_submit(writer, &sealing->write, &op, on_written);
-    return now_ns; /* To look again, in case it has finished already. */
+}
+
+void lgn_writer_cover(struct lgn_writer *writer)
+{
+    writer->sealing.written_count = writer->sealing.count;
+    writer->sealing.written_open = open_block_at(writer, writer->written);
+    lgn_writer_step_sealing(writer);
+}
+
+bool lgn_writer_end_block(struct lgn_writer *writer)
+{
+    struct lgn_writer_sealing *sealing = &writer->sealing;
+    sealing->is_ending = writer->write.is_busy || sealing->write.is_busy;
+    if (sealing->covered == writer->progress.accepted) {
+        /* Its slot already holds it as it is. */
+        sealing->slot += sealing->count + (sealing->open_block.length > 0);
+        sealing->count = 0;
+        sealing->open_block = (struct lgn_block_sums){0};
+    }
+    return !sealing->is_ending;
 }

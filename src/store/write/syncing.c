@@ -1,7 +1,7 @@
 /* Forces a recording's bytes and their blocks to disk, one round at a time, while the writer goes
  * on writing.
  *
- * Invariant: synced <= target <= written. A failed sync is never simply repeated, since the kernel
+ * Invariant: synced <= target <= covered. A failed sync is never simply repeated, since the kernel
  * reports a lost write only once. If it lacked memory, the next round writes the bytes again first.
  */
 #include "store/format/segment.h"
@@ -15,7 +15,7 @@ enum { SHORT_ROUNDS_MAX = 600 };
 /* How far a round that began now could make the recording durable. */
 static int64_t goal_of(const struct lgn_writer *writer)
 {
-    return writer->written;
+    return writer->sealing.covered;
 }
 
 /* A segment that has been detached may be deleted at any time, synced or not. */
@@ -33,6 +33,9 @@ static void note_failure(struct lgn_writer *writer, int code)
         syncing->is_short = true;
         return;
     }
+    /* It takes back what was recorded, so it must not hide behind an earlier failure to write. */
+    if (!syncing->has_failed)
+        writer->outcome.error = 0;
     syncing->has_failed = true;
     lgn_writer_fail(writer, code);
 }
@@ -222,6 +225,7 @@ static void check_last(struct lgn_writer *writer)
 int64_t lgn_writer_step_syncing(struct lgn_writer *writer, int64_t now_ns)
 {
     struct lgn_writer_syncing *syncing = &writer->syncing;
+    writer->sealing.is_ending = false;
     if (syncing->has_failed)
         return INT64_MAX;
     if (writer->config.sync == LGN_SYNC_NEVER || goal_of(writer) == syncing->synced) {
@@ -236,6 +240,8 @@ int64_t lgn_writer_step_syncing(struct lgn_writer *writer, int64_t now_ns)
         return INT64_MAX;
     if (now_ns < syncing->due_ns && (syncing->short_rounds > 0 || !is_awaited(writer)))
         return syncing->due_ns;
+    if (!lgn_writer_end_block(writer))
+        return INT64_MAX;
     syncing->has_checked_last = writer->is_finishing;
     start_round(writer);
     return INT64_MAX;

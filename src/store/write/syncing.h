@@ -7,7 +7,7 @@
 struct lgn_writer_syncing {
     int64_t synced, target; /* Positions, in the segments themselves. */
     bool has_new_name, is_syncing, has_failed, has_checked_last;
-    int64_t due_ns, checkpoint_due_ns;
+    int64_t due_ns;
 
     /* What the round under way syncs. The writer may go on to other segments meanwhile. */
     struct lgn_file segment;

@@ -6,7 +6,7 @@
 
 static void let_go(struct lgn_writer *writer)
 {
-    lgn_file_close(&writer->segments.current);
+    lgn_writer_close_segments(writer);
     lgn_file_close(&writer->sealing.file);
     writer->progress.finished = true;
 }
@@ -15,8 +15,8 @@ static int64_t step(struct lgn_store_task *task, int64_t now_ns)
 {
     struct lgn_writer *writer = LGN_CONTAINER_OF(task, struct lgn_writer, task);
     lgn_writer_step_segments(writer);
-    const int64_t sync_due_ns = lgn_writer_step_syncing(writer, now_ns);
-    const int64_t due_ns = lgn_min(sync_due_ns, lgn_writer_step_sealing(writer, now_ns));
+    lgn_writer_step_sealing(writer);
+    const int64_t due_ns = lgn_writer_step_syncing(writer, now_ns);
     if (!writer->is_finishing || writer->in_flight > 0 || due_ns != INT64_MAX)
         return due_ns;
     let_go(writer);
@@ -35,15 +35,18 @@ struct lgn_writer *lgn_writer_new(const struct lgn_store_config *config,
         .progress = {.accepted = position, .recorded = position, .durable = position},
         .stamper.earlier_run_ns = last->time.time_ns,
         .written = position,
+        .safe = position,
         .config = *config,
         .run_id = run->run_id,
         .task.run = step,
         .segments.allocated = position,
-        .sealing = {.time = last->time, .slot = run->run_slot, .due_ns = INT64_MAX},
+        .sealing = {.time = last->time,
+                    .run_id = run->block_run_id,
+                    .covered = position,
+                    .slot = run->run_slot},
         .syncing = {.synced = position,
                     .due_ns = INT64_MAX,
-                    .checkpoint = {.position = position, .count = run->run_slot},
-                    .checkpoint_due_ns = INT64_MAX}};
+                    .checkpoint = {.position = position, .count = run->run_slot}}};
     if (last->flags & LGN_BLOCK_UNTIMED)
         writer->sealing.time.time_ns += LGN_MS;
     memcpy(&writer->entry, entry, LGN_ENTRY_FIXED);
@@ -59,7 +62,8 @@ void lgn_writer_free(struct lgn_writer *writer)
 
 int64_t lgn_writer_stop_position(const struct lgn_writer *writer)
 {
-    return writer->config.sync == LGN_SYNC_NEVER ? writer->written : writer->progress.durable;
+    const struct lgn_writer_progress *progress = &writer->progress;
+    return writer->config.sync == LGN_SYNC_NEVER ? progress->recorded : progress->durable;
 }
 
 static void on_done(struct lgn_disk_op *op)
@@ -99,9 +103,10 @@ void lgn_writer_publish(struct lgn_writer *writer, int64_t durable)
     struct lgn_writer_progress *progress = &writer->progress;
     if (writer->syncing.has_failed)
         return;
-    progress->durable = lgn_max(progress->durable, durable);
-    progress->recorded =
-        writer->config.sync == LGN_SYNC_ALWAYS ? progress->durable : writer->written;
+    const int64_t covered = writer->sealing.covered;
+    writer->safe = lgn_max(writer->safe, durable);
+    progress->durable = lgn_min(writer->safe, covered);
+    progress->recorded = writer->config.sync == LGN_SYNC_ALWAYS ? progress->durable : covered;
 }
 
 void lgn_writer_start(struct lgn_writer *writer, struct lgn_store_io *io)

@@ -1,8 +1,10 @@
 /* What a start makes of a recording that a crash left active. */
 #include <stdio.h>
+#include <unistd.h>
 
 #include "base/log.h"
 #include "base/text.h"
+#include "store/format/index.h"
 #include "unit/store/stand.h"
 
 static char logged[4096];
@@ -60,6 +62,8 @@ static void a_half_written_last_frame_is_cut_off_and_set_aside(void **state)
         stand_overwrite(&stand, "0-0.rec", 8192, zeros, sizeof zeros);
         if (variant > 0)
             assert_ok(lgn_remove_tree(stand_path(&stand, "longeron")));
+        else /* The index is written only after the frames. */
+            assert_ok(truncate(stand_path(&stand, "longeron/0.index"), LGN_INDEX_BLOCKS_OFFSET));
 
         assert_recovers(&stand, 0, last);
         assert_mentions(logged, "set aside");

@@ -2,11 +2,13 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "base/log.h"
 #include "base/text.h"
+#include "store/store_internal.h"
 #include "store/write/internal.h"
 
 int stand_try_open(struct stand *stand)
@@ -153,10 +155,8 @@ int64_t stand_record(struct stand *stand, int64_t start_position, int64_t positi
 
 void stand_abandon(struct stand *stand, struct lgn_writer *writer)
 {
-    /* What it has not yet written to the index is lost with it. */
     poll_until(stand, writer->in_flight == 0);
-    writer->sealing.count = 0;
-    writer->sealing.open_block = (struct lgn_block_sums){0};
+    writer->config.sync = LGN_SYNC_NEVER; /* So that finishing makes nothing more durable. */
     finish(stand, writer);
     lgn_writer_free(writer);
 }
@@ -215,6 +215,21 @@ static char *next_text(void)
     static char texts[8][PATH_MAX];
     static int turn;
     return texts[turn++ % 8];
+}
+
+struct lgn_disk *stand_disk(const struct stand *stand)
+{
+    return stand->store->config.disk;
+}
+
+void stand_shell(const char *format, ...)
+{
+    char command[3 * PATH_MAX];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(command, sizeof command, format, arguments);
+    va_end(arguments);
+    assert_int_equal(system(command), 0); // NOLINT(cert-env33-c)
 }
 
 const char *stand_path(const struct stand *stand, const char *name)

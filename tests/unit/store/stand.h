@@ -56,6 +56,11 @@ void stand_assert_holds(struct stand *stand, int64_t id, int64_t start, int64_t 
 
 /* ---- Behind the store's back. Names are within the directory. ---- */
 
+struct lgn_disk *stand_disk(const struct stand *stand);
+
+/* Runs a command, which must succeed. */
+void stand_shell(const char *format, ...) LGN_PRINTF(1, 2);
+
 const char *stand_path(const struct stand *stand, const char *name);
 const char *stand_segment(int64_t id, int64_t base);
 bool stand_has_file(const struct stand *stand, const char *name);

@@ -1,0 +1,154 @@
+#include "store/check/start.h"
+
+#include <inttypes.h>
+
+#include "base/log.h"
+#include "store/format/damage.h"
+#include "store/read/source.h"
+#include "store/store_internal.h"
+
+enum { LINES_MAX = 20, ENDS_CHECKED = 32 };
+
+struct check {
+    const struct lgn_store *store;
+    struct lgn_disk *disk;
+    int64_t count;
+    int64_t told[LINES_MAX]; /* Recordings. */
+};
+
+/* Logs lgn_errmsg(). */
+static void tell(struct check *check, int64_t id)
+{
+    if (check->count < LINES_MAX) {
+        check->told[check->count] = id;
+        lgn_log(LGN_LOG_WARNING, "%s", lgn_errmsg());
+    }
+    check->count++;
+}
+
+static bool was_told(const struct check *check, int64_t id)
+{
+    for (int64_t i = 0; i < lgn_min(check->count, LINES_MAX); i++)
+        if (check->told[i] == id)
+            return true;
+    return false;
+}
+
+/* Reads a recording from a frame's position, and returns whether that failed. */
+static bool tell_if_unreadable(struct check *check, struct lgn_source *source, int64_t from,
+                               int64_t to)
+{
+    lgn_source_move(source, from);
+    const bool has_failed = lgn_source_walk(source, to, NULL, NULL) < 0;
+    if (has_failed)
+        tell(check, source->entry.id);
+    return has_failed;
+}
+
+static bool tell_of_note(struct check *check, const struct lgn_damage_note *note,
+                         const struct lgn_catalog_entry *entry)
+{
+    if (note->end >= 0) {
+        lgn_set_errmsg("recording %" PRId64 " has lost what was recorded from position %" PRId64
+                       " to %" PRId64 "; once you have taken note, delete %s/%s",
+                       note->id, note->position, note->end, check->disk->path,
+                       lgn_damage_note_name(note).text);
+        tell(check, note->id);
+        return true;
+    }
+    struct lgn_source source;
+    lgn_source_init(&source, check->disk, entry, note->position);
+    const bool is_damaged =
+        tell_if_unreadable(check, &source, note->position,
+                           lgn_min(entry->stop_position, note->position + LGN_READ_CAPACITY));
+    lgn_source_close(&source);
+    return is_damaged;
+}
+
+static int on_note(void *context, const struct lgn_damage_note *note)
+{
+    struct check *check = context;
+    const struct lgn_catalog_entry *entry = lgn_store_find(check->store, note->id);
+    if (!lgn_damage_note_applies(note, entry) || !tell_of_note(check, note, entry))
+        lgn_disk_remove(check->disk, lgn_damage_note_name(note).text);
+    return 0;
+}
+
+static void check_files(struct check *check, const struct lgn_catalog_entry *entry,
+                        const struct lgn_segment_list *segments)
+{
+    const struct lgn_segment_file *files = NULL;
+    const size_t count = lgn_segment_list_find(segments, entry->id, &files);
+    int64_t base = lgn_segment_base(entry, entry->start_position);
+    for (size_t i = 0; i < count; i++)
+        if (files[i].base == base && !files[i].is_leftover)
+            base += entry->segment_length;
+    const int64_t position = lgn_max(base, entry->start_position);
+    if (position >= entry->stop_position || was_told(check, entry->id))
+        return;
+    if (check->count < LINES_MAX)
+        lgn_set_errmsg("recording %" PRId64 LGN_DAMAGE_WORDS "%" PRId64 ": %s/%s is missing; "
+                       "restore it from a copy",
+                       entry->id, position, check->disk->path,
+                       lgn_segment_name(entry->id, base).text);
+    tell(check, entry->id);
+}
+
+/* A catalog that was copied after the segments can hold a stop that they never reached. */
+static void check_end(struct check *check, const struct lgn_catalog_entry *entry)
+{
+    struct lgn_source source;
+    lgn_source_init(&source, check->disk, entry, entry->start_position);
+    struct lgn_block last;
+    int rc = lgn_source_open_index(&source);
+    int64_t slot = source.index.state.count - 1;
+    if (rc >= 0 && source.index.state.count != LGN_INDEX_GROWING)
+        rc = lgn_index_previous_valid(&source.index, &slot, &last);
+    if (rc < 0)
+        tell(check, entry->id);
+    else if (rc > 0)
+        tell_if_unreadable(check, &source, lgn_max(last.position, entry->start_position),
+                           lgn_min(entry->stop_position, lgn_block_end(&last) + LGN_MIB));
+    if (rc >= 0 && source.index.standing == LGN_INDEX_DAMAGED && !was_told(check, entry->id)) {
+        lgn_set_errmsg("%s/%s is damaged; stop the server and run longeron verify --repair",
+                       check->disk->path, source.index.file.name.text);
+        tell(check, entry->id);
+    }
+    lgn_source_close(&source);
+}
+
+/* Keeps the entries that stopped last, the earliest of them first. */
+static void keep_if_recent(const struct lgn_catalog_entry *recent[ENDS_CHECKED],
+                           const struct lgn_catalog_entry *entry)
+{
+    for (int i = 0; i < ENDS_CHECKED; i++) {
+        if (recent[i] && recent[i]->stop_timestamp > entry->stop_timestamp)
+            return;
+        if (i > 0)
+            recent[i - 1] = recent[i];
+        recent[i] = entry;
+    }
+}
+
+void lgn_check_at_start(const struct lgn_store *store, struct lgn_segment_list *segments)
+{
+    struct check check = {.store = store, .disk = store->config.disk};
+    if (lgn_damage_notes_visit(check.disk, on_note, &check) < 0 ||
+        lgn_segment_list_make(segments, check.disk) < 0) {
+        lgn_log(LGN_LOG_WARNING, "cannot look for damage: %s", lgn_errmsg());
+        return;
+    }
+    const struct lgn_catalog_entry *recent[ENDS_CHECKED] = {0};
+    for (const struct lgn_catalog_entry *entry = lgn_store_at_or_before(store, INT64_MAX); entry;
+         entry = lgn_store_at_or_before(store, entry->id - 1)) {
+        check_files(&check, entry, segments);
+        if (entry->stop_position > entry->start_position)
+            keep_if_recent(recent, entry);
+    }
+    for (int i = 0; i < ENDS_CHECKED; i++)
+        if (recent[i] && !was_told(&check, recent[i]->id))
+            check_end(&check, recent[i]);
+    if (check.count > LINES_MAX)
+        lgn_log(LGN_LOG_WARNING, "there is damage in %" PRId64 " more places; run longeron verify",
+                check.count - LINES_MAX);
+}
