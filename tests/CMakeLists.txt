@@ -10,6 +10,7 @@ add_library(test_support STATIC ${sources})
 target_include_directories(test_support PUBLIC . ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(test_support PUBLIC longeron_server_static PkgConfig::SERVER_DEPS
                                           PkgConfig::CMOCKA)
+target_compile_definitions(test_support PUBLIC RELEASED_DIR="${CMAKE_CURRENT_SOURCE_DIR}/released")
 # cmocka's assertions convert every value to one integer type, and most tests ignore `state`.
 target_compile_options(test_support PUBLIC -Wno-conversion -Wno-sign-conversion
                                            -Wno-unused-parameter)
