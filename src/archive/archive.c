@@ -140,6 +140,11 @@ static int open_files(struct lgn_archive_server *server)
     const bool dedicated =
         !lgn_is_set(config->threading_mode) || strcasecmp(config->threading_mode, "DEDICATED") == 0;
     const enum lgn_store_io_mode mode = dedicated ? LGN_IO_DEDICATED : LGN_IO_SHARED;
+    if (config->delete_dir_on_start)
+        lgn_log(LGN_LOG_INFO,
+                "archive: deletion of all recordings in %s, each from its start to its stop, "
+                "asked by the setting aeron.archive.dir.delete.on.start",
+                config->dir);
     int rc = config->delete_dir_on_start ? lgn_store_delete_all(server->store) : 0;
     server->now = read_clock();
     if (rc < 0 ||
@@ -195,6 +200,8 @@ static void release(struct lgn_archive_server *server)
     lgn_settling_close(server);
     lgn_sessions_close(server);
     lgn_tokens_close(server);
+    lgn_guard_close(&server->guard);
+    lgn_audit_summarise(server);
     lgn_worker_stop(server->lookups);
     lgn_auth_close(server->auth);
     lgn_recorder_close(&server->recorder);

@@ -57,6 +57,7 @@ static void run_timers(struct lgn_archive_server *server)
         server->heartbeat_due_ns = lgn_server_after(server, HEARTBEAT_NS);
         lgn_disk_watch_look(server);
         lgn_tokens_expire(server);
+        lgn_audit_summarise(server);
     }
     if (server->now.ns >= server->ping_due_ns) {
         server->ping_due_ns = lgn_server_after(server, server->config.ping_interval_ns);
@@ -74,6 +75,7 @@ static int work(void *state, struct lgn_time now)
     if (!server->closing)
         done += lgn_listener_poll(server);
     done += lgn_auth_poll(server->auth);
+    done += lgn_guard_poll(server);
     done += server->lookups ? lgn_worker_collect(server->lookups) : 0;
     done += server->seeks ? lgn_worker_collect(server->seeks) : 0;
     done += lgn_recording_sessions_collect(server);
@@ -95,6 +97,7 @@ static void watch(void *state, struct lgn_sleeper *sleeper, struct lgn_time now)
     lgn_sleeper_wake_by(sleeper, lgn_min(server->heartbeat_due_ns, server->ping_due_ns));
     lgn_client_watch(server->client, sleeper);
     lgn_listener_watch(server, sleeper);
+    lgn_guard_watch(server, sleeper);
     lgn_tasks_watch(&server->tasks, sleeper);
 }
 

@@ -5,10 +5,12 @@
 #pragma once
 
 #include "archive/archive.h"
+#include "archive/control/audit.h"
 #include "archive/control/listener.h"
 #include "archive/control/session.h"
 #include "archive/recording/events.h"
 #include "archive/recording/recorder.h"
+#include "archive/replay/guard.h"
 #include "archive/replay/replayer.h"
 #include "archive/runtime/disk_watch.h"
 #include "archive/runtime/meters.h"
@@ -42,6 +44,8 @@ struct lgn_archive_server {
     struct lgn_listener listener;
     struct lgn_sessions sessions;
     struct lgn_list tokens;
+    struct lgn_audit audit;
+    struct lgn_guard guard;
     struct lgn_events events;
     struct lgn_retention *retention; /* NULL unless a rule is set. */
     struct lgn_clock_watch *clock_watch;

@@ -152,9 +152,8 @@ static void begin_with_file(struct lgn_login *login, struct lgn_span credentials
     const struct lgn_span name = {credentials.bytes,
                                   colon ? (size_t)(colon - credentials.bytes) : 0};
     const size_t secret_length = colon ? credentials.length - name.length - 1 : 0;
-    if (secret_length == 0 || secret_length > LGN_SECRET_MAX ||
-        memchr(name.bytes, '\0', name.length) ||
-        !lgn_span_copy(name, login->user, sizeof login->user)) {
+    if (!colon || !lgn_span_copy(name, login->user, sizeof login->user) || secret_length == 0 ||
+        secret_length > LGN_SECRET_MAX || memchr(name.bytes, '\0', name.length)) {
         conclude(login, LGN_ROLE_NONE);
         return;
     }
@@ -168,7 +167,8 @@ static void begin_with_file(struct lgn_login *login, struct lgn_span credentials
 /* Aeron publishes these credentials with its sample, which exists only for tests. */
 static void begin_with_sample(struct lgn_login *login, struct lgn_span credentials)
 {
-    lgn_format(login->user, sizeof login->user, "admin");
+    if (credentials.length >= 6 && memcmp(credentials.bytes, "admin:", 6) == 0)
+        lgn_format(login->user, sizeof login->user, "admin");
     if (lgn_span_is(credentials, "admin:adminC"))
         login->state = LGN_LOGIN_CHALLENGED;
     else
@@ -220,6 +220,16 @@ struct lgn_span lgn_login_challenge(const struct lgn_login *login)
 const char *lgn_login_user(const struct lgn_login *login)
 {
     return login->state == LGN_LOGIN_ACCEPTED ? login->user : "";
+}
+
+const char *lgn_login_claimed_user(const struct lgn_login *login)
+{
+    return login->user;
+}
+
+enum lgn_role lgn_login_role(const struct lgn_login *login)
+{
+    return login->role;
 }
 
 /* What is not named needs the most, so a new request is never open by accident. */

@@ -58,5 +58,10 @@ struct lgn_span lgn_login_challenge(const struct lgn_login *login);
 /* The accepted user's name, which is safe to print; otherwise "". */
 const char *lgn_login_user(const struct lgn_login *login);
 
+/* The name that the client gave, accepted or not. It may hold any bytes. */
+const char *lgn_login_claimed_user(const struct lgn_login *login);
+
+enum lgn_role lgn_login_role(const struct lgn_login *login);
+
 /* Returns 0 if the login may send this template, or -EPERM with a text for the client. */
 int lgn_login_authorise(const struct lgn_login *login, int template_id);

@@ -8,6 +8,8 @@
 #include "archive/catalog/query.h"
 #include "archive/replay/replay.h"
 #include "archive/server.h"
+#include "base/log.h"
+#include "base/text.h"
 #include "wire/archive_channel.h"
 
 static enum lgn_change_kind kind_of(enum lgn_archive_template type)
@@ -64,9 +66,65 @@ static bool signals_delete(const struct lgn_change *change, int64_t files)
            change->kind == LGN_CHANGE_DELETE_DETACHED;
 }
 
+/* What the log needs of a request, whose recording and session may both be gone by its end. */
+struct order {
+    struct lgn_requester requester;
+    int64_t start_position, stop_position;
+    char who[LGN_WHO_MAX];
+};
+
+static void log_change(const struct order *order, const struct lgn_change *change, int64_t result)
+{
+    const char *name;
+    int64_t from = order->start_position, to = order->stop_position, deleted = result;
+    switch (change->kind) {
+    case LGN_CHANGE_TRUNCATE:
+        name = "truncation";
+        from = change->position;
+        break;
+    case LGN_CHANGE_PURGE:
+        name = "purge";
+        break;
+    case LGN_CHANGE_PURGE_SEGMENTS:
+        name = "purge of the oldest segments";
+        to = change->position;
+        break;
+    case LGN_CHANGE_DETACH:
+        name = "detachment of the oldest segments";
+        to = change->position;
+        deleted = 0;
+        break;
+    case LGN_CHANGE_DELETE_DETACHED:
+        name = "deletion of the detached segments";
+        from = 0;
+        to = order->start_position;
+        break;
+    case LGN_CHANGE_MIGRATE:
+        name = "migration";
+        deleted = change->deleted;
+        break;
+    default:
+        return;
+    }
+    char outcome[LGN_ERROR_TEXT_MAX + 16];
+    if (result >= 0)
+        lgn_format(outcome, sizeof outcome, "done, %" PRId64 " segment file%s deleted", deleted,
+                   deleted == 1 ? "" : "s");
+    else if (result == -EIO || result == -ENOSPC) /* Part of it may have been done. */
+        lgn_format(outcome, sizeof outcome, "failed: %s", lgn_errmsg());
+    else
+        return;
+    lgn_log(result < 0 ? LGN_LOG_WARNING : LGN_LOG_INFO,
+            "archive: %s of recording %" PRId64 ", positions %" PRId64 " to %" PRId64
+            ", asked by %s: %s",
+            name, change->id, from, to, order->who, outcome);
+}
+
 static void on_done(void *context, const struct lgn_change *change, int64_t result)
 {
-    struct lgn_requester *requester = context;
+    struct order *order = context;
+    const struct lgn_requester *requester = &order->requester;
+    log_change(order, change, result);
     if (result < 0) {
         reply_failure(requester, change->kind, result);
     } else {
@@ -74,20 +132,24 @@ static void on_done(void *context, const struct lgn_change *change, int64_t resu
         if (signals_delete(change, result))
             lgn_reply_signal(requester, LGN_SIGNAL_DELETE, change->id, -1, -1);
     }
-    free(requester);
+    free(order);
 }
 
 static int submit(struct lgn_call *call, struct lgn_change *change)
 {
-    struct lgn_requester *requester = malloc(sizeof *requester);
-    if (!requester)
+    struct order *order = malloc(sizeof *order);
+    if (!order)
         return lgn_fail_no_memory();
-    *requester = call->requester;
+    const struct lgn_catalog_entry *entry = lgn_store_find(call->server->store, change->id);
+    *order = (struct order){.requester = call->requester,
+                            .start_position = entry->start_position,
+                            .stop_position = entry->stop_position};
+    lgn_audit_who(call->session, order->who);
     change->done = on_done;
-    change->context = requester;
+    change->context = order;
     const int rc = lgn_store_submit(call->server->store, change);
     if (rc < 0)
-        free(requester);
+        free(order);
     return rc;
 }
 

@@ -45,11 +45,19 @@ static struct lgn_call call_of(const struct origin *origin, struct lgn_control_s
     };
 }
 
+static void refuse(const struct lgn_call *call)
+{
+    if (call->error == LGN_ARC_ERROR_UNAUTHORISED_ACTION)
+        lgn_audit_refusal(call->server, call->session,
+                          lgn_archive_template_name((int)call->request->type), lgn_errmsg());
+    lgn_reply_error(&call->requester, call->error);
+}
+
 static enum lgn_action run_handler(struct lgn_call *call)
 {
     const int rc = lgn_settling_run(call, lgn_handler_for(call->request->type));
     if (rc < 0)
-        lgn_reply_error(&call->requester, call->error);
+        refuse(call);
     return rc == LGN_CALL_LATER ? LGN_ABORT : LGN_CONTINUE;
 }
 
@@ -80,7 +88,9 @@ static enum lgn_action take_session_request(const struct origin *origin,
         struct lgn_call call = call_of(origin, session, request);
         if (lgn_login_authorise(session->login, (int)request->type) == 0)
             return run_handler(&call);
-        lgn_reply_fault(&call.requester, LGN_ARC_ERROR_UNAUTHORISED_ACTION);
+        lgn_server_report(origin->server, "%s", lgn_errmsg());
+        call.error = LGN_ARC_ERROR_UNAUTHORISED_ACTION;
+        refuse(&call);
     }
     return LGN_CONTINUE;
 }

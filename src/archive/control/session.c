@@ -33,6 +33,8 @@ void lgn_session_end(struct lgn_control_session *session)
 static int give_up(struct lgn_control_session *session, const char *reason)
 {
     lgn_server_report(session->server, "ended a control session: %s", reason);
+    if (session->state < LGN_SESSION_REFUSED && !session->refusal)
+        lgn_audit_refusal(session->server, session, "a login", reason);
     lgn_session_end(session);
     return 1;
 }
@@ -150,6 +152,7 @@ static void refuse(struct lgn_control_session *session, int64_t code, const char
     session->refusal = reason;
     session->refusal_code = code;
     lgn_server_report(session->server, "refused a control session: %s", reason);
+    lgn_audit_refusal(session->server, session, "a login", reason);
 }
 
 /* Not on the connect request, which can overtake the closing of its client's last session. */
@@ -186,6 +189,7 @@ static int when_checking(struct lgn_control_session *session)
     case LGN_LOGIN_CHECKING:
         return 0;
     case LGN_LOGIN_ACCEPTED:
+        lgn_audit_login(session);
         return enter(session, LGN_SESSION_ACCEPTED);
     case LGN_LOGIN_CHALLENGED:
         enter(session, LGN_SESSION_CHALLENGED);
@@ -204,6 +208,7 @@ static int when_checking(struct lgn_control_session *session)
             ? "authentication rejected; check the user and secret"
             : "authentication rejected; this archive needs a login, and none was given";
     session->refusal_code = LGN_ARC_ERROR_AUTHENTICATION_REJECTED;
+    lgn_audit_refusal(session->server, session, "a login", session->refusal);
     return enter(session, LGN_SESSION_REFUSED);
 }
 
@@ -393,6 +398,7 @@ int lgn_session_open(struct lgn_archive_server *server, const struct lgn_archive
         .deadline_ns = lgn_server_after(server, server->config.connect_timeout_ns),
         .task = {.step = step, .watch = watch},
     };
+    lgn_audit_identify(session, image, info);
     if ((rc = judge(session, request)) < 0 ||
         (rc = lgn_add_exclusive_publication_async(server->client, channel, request->stream_id,
                                                   &session->publication,

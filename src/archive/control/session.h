@@ -27,8 +27,9 @@ struct lgn_control_session {
     int64_t id, image_id;
     enum lgn_session_state state;
     struct lgn_login *login;
-    bool knows_extensions;       /* The client is Longeron's. */
-    struct lgn_listing *listing; /* The one under way, if any. */
+    bool knows_extensions;             /* The client is Longeron's. */
+    struct lgn_listing *listing;       /* The one under way, if any. */
+    char source[64], client_info[128]; /* For the log. The second is the client's own word. */
 
     /* The answer to the connect request. */
     int64_t connect_id;

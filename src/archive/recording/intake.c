@@ -146,7 +146,8 @@ static void on_image(void *context, struct lgn_image *image)
     struct lgn_intake *intake = context;
     if (intake->stopped)
         return;
-    if (!is_wanted(intake, image)) {
+    if (!is_wanted(intake, image) ||
+        lgn_guard_knows_image(intake->requester.server, lgn_image_info(image)->correlation_id)) {
         keep_stray(intake, image);
     } else if (is_extension_blocked(intake) && lgn_list_push(&intake->queued, image) == 0) {
         lgn_image_retain(image);
@@ -410,6 +411,8 @@ int lgn_intake_open(struct lgn_intake **intake, const struct lgn_intake_spec *sp
 static int open_for(struct lgn_call *call, bool extends)
 {
     const struct lgn_archive_message *request = call->request;
+    if (!lgn_guard_make_way(call->server, request->channel, request->stream_id))
+        return LGN_CALL_LATER;
     const struct lgn_intake_spec spec = {
         .requester = call->requester,
         .channel = request->channel,

@@ -29,6 +29,7 @@ static void destroy(struct lgn_replay_session *replay)
         lgn_list_remove(&replay->activity->replays, replay);
         lgn_activity_release(server, replay->activity);
     }
+    lgn_guard_release(replay);
     lgn_map_remove(&server->replays, replay->serial);
     server->replay_places -= !lgn_replay_session_is_stopping(replay);
     lgn_meters_change(&server->meters, LGN_METER_REPLAYS, -1);
@@ -43,7 +44,7 @@ static int refuse(struct lgn_replay_session *replay, enum lgn_archive_error erro
     return 1;
 }
 
-static void cancel(struct lgn_replay_session *replay)
+void lgn_replay_session_stop(struct lgn_replay_session *replay)
 {
     struct lgn_archive_server *server = replay->requester.server;
     if (!atomic_exchange(&replay->playback.cancelled, true))
@@ -71,7 +72,7 @@ void lgn_replays_stop(struct lgn_archive_server *server, int64_t recording_id)
     struct lgn_replay_session *replay;
     LGN_MAP_EACH (replay, &server->replays)
         if (recording_id == -1 || replay->activity->recording_id == recording_id)
-            cancel(replay);
+            lgn_replay_session_stop(replay);
 }
 
 int lgn_on_stop_replay(struct lgn_call *call)
@@ -79,7 +80,7 @@ int lgn_on_stop_replay(struct lgn_call *call)
     const int64_t id = call->request->replay_id;
     struct lgn_replay_session *replay = lgn_map_get(&call->server->replays, id >> 32);
     if (replay && replay->id == id)
-        cancel(replay);
+        lgn_replay_session_stop(replay);
     return lgn_reply_ok(&call->requester, 0);
 }
 
@@ -192,6 +193,8 @@ static int when_publishing(struct lgn_replay_session *replay)
     const int rc = lgn_pending_poll(&replay->adding);
     if (rc < 0)
         return rc == -EINPROGRESS ? 0 : on_publication_refused(replay);
+    if (lgn_guard_note_publication(replay) < 0)
+        return refuse(replay, LGN_ARC_ERROR_GENERIC);
 
     const int32_t session_id = lgn_publication_info(playback->publication)->session_id;
     replay->id = lgn_map_key(replay->serial, session_id);
@@ -296,7 +299,9 @@ static int begin(struct lgn_call *call, const struct lgn_catalog_entry *entry,
                      .position = range.position},
     };
     memcpy(&replay->playback.recording, entry, LGN_ENTRY_FIXED);
-    if ((rc = enrol(replay, channel)) < 0) {
+    if ((rc = enrol(replay, channel)) < 0 || (rc = lgn_guard_admit(replay, call->session)) < 0) {
+        if (rc == -EPERM)
+            call->error = LGN_ARC_ERROR_UNAUTHORISED_ACTION;
         destroy(replay);
         return rc;
     }

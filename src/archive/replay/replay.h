@@ -25,6 +25,7 @@ struct lgn_replay_session {
     int32_t serial, stream_id;
     int64_t id; /* -1 until it has a publication. */
     char *channel;
+    bool is_guarded; /* See replay/guard.h. */
     struct lgn_request *adding;
     int remains; /* How many closed publications had its session id at the last try. */
     int64_t look_ns, give_up_ns; /* For those to go. Both are 0 before the first clash. */
@@ -35,6 +36,8 @@ struct lgn_replay_session {
 int lgn_on_replay(struct lgn_call *call);
 int lgn_on_stop_replay(struct lgn_call *call);
 int lgn_on_stop_all_replays(struct lgn_call *call);
+
+void lgn_replay_session_stop(struct lgn_replay_session *replay);
 
 /* Stops the replays of one recording, or of all for -1. */
 void lgn_replays_stop(struct lgn_archive_server *server, int64_t recording_id);

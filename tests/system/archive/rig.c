@@ -46,9 +46,11 @@ int rig_finish(void **state)
 
 static void connect_archive(struct rig *rig)
 {
+    const struct lgn_span login = lgn_span_of(rig->credentials);
     assert_ok(lgn_archive_connect(rig->client,
                                   LGN_ARCHIVE_OPTIONS(.context = rig, .on_signal = on_signal,
                                                       .on_error = on_error,
+                                                      .credentials = {login.bytes, login.length},
                                                       .timeout_ns = TEST_TIMEOUT_NS),
                                   &rig->archive));
 }

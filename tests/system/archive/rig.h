@@ -27,6 +27,7 @@ struct rig {
     struct archive_fixture server;
     struct lgn_client *client;
     struct lgn_archive *archive;
+    const char *credentials; /* For its next connection, or NULL. */
 
     struct lgn_signal signals[RIG_NEWS_MAX]; /* All that have come, in order. */
     bool taken[RIG_NEWS_MAX];

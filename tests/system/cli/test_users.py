@@ -94,3 +94,43 @@ def test_replicating_from_a_guarded_source(guarded, server):
     assert "at the source: the archive wants credentials; give --source-login-file" in refusal
     server.run(*replicate, env={"LONGERON_SOURCE_LOGIN": f"read:{SECRET}"})
     assert server.run("replay", 0).stdout == "private\n"
+
+
+def test_each_deletion_is_logged_with_its_range_and_who_asked(serve, users):
+    server = serve("--credentials-file", users, "--segment-length", "256k")
+    server.run("pub", IPC, 1, "--record", input=("x" * 992 + "\n") * 600, env=login("record"))
+    for line, *command in [
+        ("truncation of recording 0, positions 599040 to 614400", "truncate", 0, 599040),
+        ("purge of the oldest .* 0, positions 0 to 262144", "purge", 0, "--before", 300000),
+        ("purge of recording 0, positions 262144 to 599040", "purge", 0),
+    ]:
+        asker = server.run(*command, env=login("admin"))
+        who = rf'user "admin" from aeron:ipc \(process {asker.pid}\)'
+        server.process.wait_for_output(f"{line}, asked by {who}.*: done")
+
+
+def test_emptying_the_archive_at_start_is_logged(serve):
+    server = serve(settings={"aeron.archive.dir.delete.on.start": "true"})
+    assert f"deletion of all recordings in {server.archive_dir}" in server.process.stderr
+
+
+def test_logins_and_refusals_are_logged_and_a_name_stays_text(guarded):
+    guarded.run("truncate", 0, 0, env=login("read"), status=1)
+    guarded.process.wait_for_output('login with the role read by user "read" from aeron:ipc')
+    guarded.process.wait_for_output('refused Truncate.* by user "read" .* needs the role admin')
+    guarded.run("list", env={"LONGERON_LOGIN": 'eve" \x1b[2J:guess'}, status=1)
+    guarded.process.wait_for_output(r"""refused a login by user "eve' \\x1b\[2J" from""")
+    assert "guess" not in guarded.process.stderr
+
+
+def test_a_flood_of_refusals_is_counted_and_hides_no_login(serve):
+    server = serve("--authenticator", "io.aeron.samples.archive.SampleAuthenticatorSupplier")
+    for _ in range(6):
+        for client in [server.spawn("list") for _ in range(10)]:
+            client.wait(1)
+    server.run("list", env={"LONGERON_LOGIN": "admin:admin"})
+    server.stop()
+    log = server.process.stderr
+    assert log.count("refused a login") == 50
+    assert "10 more refusals" in log
+    assert "login with the role admin" in log

@@ -1,0 +1,187 @@
+#include "archive/replay/streams.h"
+
+#include <stdlib.h>
+
+#include "archive/recording/intake.h"
+#include "archive/replay/publications.h"
+#include "archive/replication/copy.h"
+#include "archive/server.h"
+#include "archive_client/session.h"
+#include "base/text.h"
+#include "client/subscription.h"
+#include "shm/counter_types.h"
+
+static const char CONTROL[] = "is one of the archive's control streams";
+static const char RECORDED[] = "is being recorded";
+static const char PUBLISHED[] = "has another publisher";
+
+struct walk {
+    const struct lgn_archive_server *server;
+    const struct lgn_counters *counters;
+    const struct lgn_stream_visitor *visitor;
+};
+
+static bool wants(const struct walk *walk, int64_t stream_id)
+{
+    return walk->visitor->wants(walk->visitor->context, (int32_t)stream_id);
+}
+
+static void visit(const struct walk *walk, int64_t stream_id, const char *channel, const char *use)
+{
+    if (wants(walk, stream_id))
+        walk->visitor->visit(walk->visitor->context, (int32_t)stream_id, channel, use);
+}
+
+static bool read_next(const struct walk *walk, int32_t type_id, int32_t *id,
+                      struct lgn_counter_snapshot *counter)
+{
+    while ((*id = lgn_counters_next(walk->counters, type_id, *id + 1)) != LGN_NO_COUNTER)
+        if (lgn_counters_read(walk->counters, *id, counter) == 0)
+            return true;
+    return false;
+}
+
+/* NULL if the label was too short for all of it. */
+static char *channel_in(struct lgn_counter_snapshot *counter)
+{
+    return strlen(counter->label) < LGN_COUNTER_LABEL_MAX ? strstr(counter->label, "aeron:") : NULL;
+}
+
+/* Its sockets show the ports that the driver chose, and the destinations that were added. */
+static void visit_sockets(const struct walk *walk, const struct lgn_subscription *subscription,
+                          int64_t stream_id, const char *use)
+{
+    if (!subscription || subscription->status_id < 0 || !wants(walk, stream_id))
+        return;
+    struct lgn_counter_snapshot counter;
+    for (int32_t id = LGN_NO_COUNTER; read_next(walk, LGN_TYPE_SOCKET_ADDRESS, &id, &counter);) {
+        struct lgn_socket_key key;
+        char channel[sizeof key.address + 32];
+        memcpy(&key, counter.key, sizeof key);
+        if (key.status_id != subscription->status_id)
+            continue;
+        lgn_format(channel, sizeof channel, "aeron:udp?endpoint=%.*s",
+                   (int)lgn_min((uint32_t)key.address_length, sizeof key.address), key.address);
+        visit(walk, stream_id, channel, use);
+    }
+}
+
+static bool read_tag(const char *channel, int64_t *tag)
+{
+    struct lgn_uri uri;
+    const char *tags =
+        channel && strstr(channel, "tags=") && lgn_uri_parse(&uri, lgn_span_of(channel)) == 0
+            ? lgn_uri_get(&uri, "tags")
+            : NULL;
+    if (tags)
+        *tag = strtoll(tags, NULL, 10);
+    return tags != NULL;
+}
+
+/* A tagged channel may leave its addresses to the one that first had the tag. */
+static void visit_channel(const struct walk *walk, int32_t stream_id, const char *channel,
+                          const char *use)
+{
+    visit(walk, stream_id, channel, use);
+    int64_t tag, other_tag;
+    if (!read_tag(channel, &tag))
+        return;
+    struct lgn_counter_snapshot counter;
+    for (int32_t id = LGN_NO_COUNTER; read_next(walk, LGN_TYPE_SND_CHANNEL, &id, &counter);) {
+        char *other = channel_in(&counter);
+        if (other)
+            other[strcspn(other, " ")] = '\0'; /* The socket's address follows it. */
+        if (read_tag(other, &other_tag) && other_tag == tag)
+            visit(walk, stream_id, other, use);
+    }
+}
+
+static void visit_own(const struct walk *walk, const struct lgn_publication *publication)
+{
+    if (!publication)
+        return;
+    const struct lgn_publication_info *info = lgn_publication_info(publication);
+    visit(walk, info->stream_id, info->channel, CONTROL);
+}
+
+static void visit_control(const struct walk *walk)
+{
+    const struct lgn_archive_server *server = walk->server;
+    const struct lgn_archive_config *config = &server->config;
+    visit(walk, config->local_control_stream_id, "aeron:ipc", CONTROL);
+    visit(walk, config->control_response_stream_id, "aeron:ipc", CONTROL);
+    if (lgn_archive_udp_channel(config))
+        visit(walk, config->control_stream_id, config->control_channel, CONTROL);
+    visit_sockets(walk, server->listener.subscriptions[LGN_CONTROL_NETWORK],
+                  config->control_stream_id, CONTROL);
+    visit_own(walk, server->events.publication);
+
+    /* Someone who cannot log in must not end replays by asking for answers on their streams. */
+    const struct lgn_control_session *session;
+    LGN_MAP_EACH (session, &server->sessions.by_id)
+        if (session->state >= LGN_SESSION_ACCEPTED)
+            visit_own(walk, session->publication);
+    const struct lgn_copy *copy;
+    LGN_MAP_EACH (copy, &server->replications) {
+        if (!copy->source)
+            continue;
+        visit_own(walk, copy->source->requests);
+        visit_sockets(walk, copy->source->responses, config->control_response_stream_id, CONTROL);
+    }
+}
+
+static void visit_recorded(const struct walk *walk)
+{
+    const struct lgn_intake *intake;
+    LGN_LIST_EACH (intake, &walk->server->intakes) {
+        if (intake->stopped || !wants(walk, intake->stream_id))
+            continue;
+        visit_channel(walk, intake->stream_id, intake->stripped_channel, RECORDED);
+        visit_sockets(walk, intake->subscription, intake->stream_id, RECORDED);
+    }
+}
+
+/* Archives that share a driver replay on the same streams. */
+static bool is_an_archive(const struct walk *walk, int64_t client_id)
+{
+    struct lgn_counter_snapshot counter;
+    for (int32_t id = LGN_NO_COUNTER;
+         read_next(walk, LGN_TYPE_ARCHIVE_CONTROL_SESSIONS, &id, &counter);)
+        if (counter.owner_id == client_id)
+            return true;
+    return false;
+}
+
+/* A publisher's channel does not name the destinations that were added to it, or that joined. */
+static void visit_images_of(const struct walk *walk, const struct lgn_driver_publication *source)
+{
+    struct lgn_counter_snapshot counter;
+    for (int32_t id = LGN_NO_COUNTER; read_next(walk, LGN_TYPE_RCV_HWM, &id, &counter);) {
+        struct lgn_stream_key key;
+        memcpy(&key, counter.key, sizeof key);
+        if (key.session_id == source->session_id && key.stream_id == source->stream_id)
+            visit(walk, key.stream_id, channel_in(&counter), PUBLISHED);
+    }
+}
+
+static void visit_published(const struct walk *walk)
+{
+    struct lgn_driver_publication found = {.counter_id = LGN_NO_COUNTER};
+    struct lgn_counter_snapshot counter;
+    while (lgn_driver_publication_next(walk->server, &found))
+        if (!found.is_archives && wants(walk, found.stream_id) &&
+            lgn_counters_read(walk->counters, found.counter_id, &counter) == 0 &&
+            !is_an_archive(walk, counter.owner_id)) {
+            visit_channel(walk, found.stream_id, channel_in(&counter), PUBLISHED);
+            visit_images_of(walk, &found);
+        }
+}
+
+void lgn_streams_visit(const struct lgn_archive_server *server,
+                       const struct lgn_stream_visitor *visitor)
+{
+    const struct walk walk = {server, &lgn_client_cnc(server->client)->counters, visitor};
+    visit_control(&walk);
+    visit_recorded(&walk);
+    visit_published(&walk);
+}
