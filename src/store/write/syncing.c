@@ -33,7 +33,7 @@ static void note_failure(struct lgn_writer *writer, int code)
         syncing->is_short = true;
         return;
     }
-    /* It takes back what was recorded, so it must not hide behind an earlier failure to write. */
+    /* It puts in doubt what was recorded, so it must not hide behind an earlier failure to write. */
     if (!syncing->has_failed)
         writer->outcome.error = 0;
     syncing->has_failed = true;
@@ -205,21 +205,46 @@ static bool is_awaited(const struct lgn_writer *writer)
            (writer->config.sync == LGN_SYNC_ALWAYS && lgn_journal_awaits_sync(writer));
 }
 
-static void on_checked_last(struct lgn_writer *writer, const struct lgn_disk_op *op)
+/* ---- Where no sync would show that the segment has gone ---- */
+
+static void on_checked(struct lgn_writer *writer, const struct lgn_disk_op *op)
 {
-    if (op->result == -ESTALE && is_failure(writer, op->result, writer->segments.base))
-        note_failure(writer, lgn_disk_fail(writer->config.disk, op->result, "finish", op->name));
+    if (op->result == -ESTALE && is_failure(writer, op->result, writer->syncing.segment_base))
+        note_failure(writer, lgn_disk_fail(writer->config.disk, op->result, "go on with", op->name));
 }
 
-/* A segment may have gone while its stream was quiet. */
-static void check_last(struct lgn_writer *writer)
+static void check_segment(struct lgn_writer *writer)
 {
-    if (!writer->is_finishing || writer->syncing.has_checked_last || writer->in_flight > 0 ||
-        !lgn_file_is_open(&writer->segments.current))
-        return;
-    writer->syncing.has_checked_last = true;
-    const struct lgn_disk_op op = lgn_file_op(&writer->segments.current, LGN_DISK_CHECK);
-    lgn_writer_submit(writer, &writer->syncing.current, &op, on_checked_last);
+    struct lgn_writer_syncing *syncing = &writer->syncing;
+    syncing->due_ns = INT64_MAX;
+    syncing->checked = goal_of(writer);
+    syncing->segment = writer->segments.current;
+    syncing->segment_base = writer->segments.base;
+    const struct lgn_disk_op op = lgn_file_op(&syncing->segment, LGN_DISK_CHECK);
+    lgn_writer_submit(writer, &syncing->current, &op, on_checked);
+}
+
+/* It is checked at the end, since it may have gone while its stream was quiet, and as often as it
+ * would be synced. */
+static int64_t step_checking(struct lgn_writer *writer, int64_t now_ns)
+{
+    struct lgn_writer_syncing *syncing = &writer->syncing;
+    if (!lgn_file_is_open(&writer->segments.current) || syncing->current.is_busy)
+        return INT64_MAX;
+    if (writer->is_finishing) {
+        if (!syncing->has_checked_last && writer->in_flight == 0) {
+            syncing->has_checked_last = true;
+            check_segment(writer);
+        }
+        return INT64_MAX;
+    }
+    if (writer->config.sync != LGN_SYNC_NEVER || goal_of(writer) == syncing->checked)
+        return INT64_MAX;
+    if (syncing->due_ns == INT64_MAX)
+        syncing->due_ns = now_ns + writer->config.sync_interval_ns;
+    if (now_ns >= syncing->due_ns)
+        check_segment(writer);
+    return syncing->due_ns;
 }
 
 int64_t lgn_writer_step_syncing(struct lgn_writer *writer, int64_t now_ns)
@@ -228,10 +253,8 @@ int64_t lgn_writer_step_syncing(struct lgn_writer *writer, int64_t now_ns)
     writer->sealing.is_ending = false;
     if (syncing->has_failed)
         return INT64_MAX;
-    if (writer->config.sync == LGN_SYNC_NEVER || goal_of(writer) == syncing->synced) {
-        check_last(writer);
-        return INT64_MAX;
-    }
+    if (writer->config.sync == LGN_SYNC_NEVER || goal_of(writer) == syncing->synced)
+        return step_checking(writer, now_ns);
     if (syncing->is_syncing && goal_of(writer) == syncing->target)
         return INT64_MAX;
     if (syncing->due_ns == INT64_MAX)

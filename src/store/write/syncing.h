@@ -6,6 +6,7 @@
 
 struct lgn_writer_syncing {
     int64_t synced, target; /* Positions, in the segments themselves. */
+    int64_t checked;        /* How far the writer was when it last looked for its segment. */
     bool has_new_name, is_syncing, has_failed, has_checked_last;
     int64_t due_ns;
 
