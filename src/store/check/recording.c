@@ -111,8 +111,8 @@ static int report_loss(void *context, const struct lgn_damage_note *note)
         lgn_checker_report(losses->checker,
                            (struct lgn_finding){LGN_FINDING_DATA, note->id, note->position,
                                                 note->end, lgn_damage_note_name(note).text,
-                                                "this was recorded, and was gone after a crash or "
-                                                "a copy; delete this note to accept the loss",
+                                                "this was recorded, and is gone; delete this note "
+                                                "to accept the loss",
                                                 false});
     return 0;
 }

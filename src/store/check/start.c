@@ -1,3 +1,5 @@
+/* Looks for damage at every start, at a cost that does not grow with the data: it reads the notes,
+ * compares the listing with the catalog, and samples the newest files. Verify reads the rest. */
 #include "store/check/start.h"
 
 #include <inttypes.h>
@@ -7,11 +9,13 @@
 #include "store/read/source.h"
 #include "store/store_internal.h"
 
-enum { LINES_MAX = 20, ENDS_CHECKED = 32 };
+enum { LINES_MAX = 20, FILES_PROBED = 256, ENDS_CHECKED = 32, END_LENGTH = 128 * 1024 };
+enum { END_MAX = 1024 * 1024 };
 
 struct check {
     const struct lgn_store *store;
     struct lgn_disk *disk;
+    int probes_left;
     int64_t count;
     int64_t told[LINES_MAX]; /* Recordings. */
 };
@@ -94,21 +98,61 @@ static void check_files(struct check *check, const struct lgn_catalog_entry *ent
     tell(check, entry->id);
 }
 
+/* Returns 1 if a segment is shorter than its part of the recording, or lacks its first frame. */
+static int probe(struct lgn_disk *disk, const struct lgn_catalog_entry *entry, int64_t base)
+{
+    const int64_t position = lgn_max(base, entry->start_position);
+    const struct lgn_frame_place place = lgn_frame_place_of(entry, position);
+    struct lgn_frame header = {0};
+    struct lgn_file file;
+    int64_t rc = lgn_file_open(&file, disk, lgn_segment_name(entry->id, base).text, 0);
+    if (rc >= 0 && (rc = lgn_file_read(&file, &header, sizeof header, position - base)) >= 0)
+        rc = lgn_file_length(&file);
+    lgn_file_close(&file);
+    if (rc < 0)
+        return (int)rc;
+    const bool has_frame = lgn_frame_fits(&header, &place, 0);
+    if (has_frame && rc >= lgn_min(entry->stop_position - base, entry->segment_length))
+        return 0;
+    lgn_set_errmsg("recording %" PRId64 LGN_DAMAGE_WORDS "%" PRId64 ": %s/%s %s; restore it from a "
+                   "copy",
+                   entry->id, has_frame ? lgn_max(base + rc, position) : position, disk->path,
+                   file.name.text, has_frame ? "is cut short" : "lacks its first frame");
+    return 1;
+}
+
+static void probe_files(struct check *check, const struct lgn_catalog_entry *entry)
+{
+    const int64_t first = lgn_segment_base(entry, entry->start_position);
+    for (int64_t base = lgn_segment_base(entry, entry->stop_position - 1);
+         base >= first && check->probes_left > 0 && !was_told(check, entry->id);
+         base -= entry->segment_length, check->probes_left--) {
+        if (probe(check->disk, entry, base) != 0) {
+            tell(check, entry->id);
+            return;
+        }
+    }
+}
+
 /* A catalog that was copied after the segments can hold a stop that they never reached. */
 static void check_end(struct check *check, const struct lgn_catalog_entry *entry)
 {
     struct lgn_source source;
     lgn_source_init(&source, check->disk, entry, entry->start_position);
-    struct lgn_block last;
+    /* With no block to begin at, a frame is known to begin only where a term does. */
+    const int64_t wanted = lgn_max(entry->stop_position - END_LENGTH, entry->start_position);
+    int64_t from = lgn_align_down(wanted, entry->term_length);
+    int64_t slot = 0;
+    struct lgn_block block;
     int rc = lgn_source_open_index(&source);
-    int64_t slot = source.index.state.count - 1;
-    if (rc >= 0 && source.index.state.count != LGN_INDEX_GROWING)
-        rc = lgn_index_previous_valid(&source.index, &slot, &last);
+    if (rc >= 0 && (rc = lgn_index_seek(&source.index, wanted, &slot)) >= 0 &&
+        (rc = lgn_index_get(&source.index, slot, &block)) > 0)
+        from = block.position;
+    from = lgn_max(from, entry->start_position);
     if (rc < 0)
         tell(check, entry->id);
-    else if (rc > 0)
-        tell_if_unreadable(check, &source, lgn_max(last.position, entry->start_position),
-                           lgn_min(entry->stop_position, lgn_block_end(&last) + LGN_MIB));
+    else if (entry->stop_position - from <= END_MAX)
+        tell_if_unreadable(check, &source, from, entry->stop_position);
     if (rc >= 0 && source.index.standing == LGN_INDEX_DAMAGED && !was_told(check, entry->id)) {
         lgn_set_errmsg("%s/%s is damaged; stop the server and run longeron verify --repair",
                        check->disk->path, source.index.file.name.text);
@@ -132,7 +176,7 @@ static void keep_if_recent(const struct lgn_catalog_entry *recent[ENDS_CHECKED],
 
 void lgn_check_at_start(const struct lgn_store *store, struct lgn_segment_list *segments)
 {
-    struct check check = {.store = store, .disk = store->config.disk};
+    struct check check = {.store = store, .disk = store->config.disk, .probes_left = FILES_PROBED};
     if (lgn_damage_notes_visit(check.disk, on_note, &check) < 0 ||
         lgn_segment_list_make(segments, check.disk) < 0) {
         lgn_log(LGN_LOG_WARNING, "cannot look for damage: %s", lgn_errmsg());
@@ -142,8 +186,10 @@ void lgn_check_at_start(const struct lgn_store *store, struct lgn_segment_list *
     for (const struct lgn_catalog_entry *entry = lgn_store_at_or_before(store, INT64_MAX); entry;
          entry = lgn_store_at_or_before(store, entry->id - 1)) {
         check_files(&check, entry, segments);
-        if (entry->stop_position > entry->start_position)
-            keep_if_recent(recent, entry);
+        if (entry->stop_position <= entry->start_position)
+            continue;
+        probe_files(&check, entry);
+        keep_if_recent(recent, entry);
     }
     for (int i = 0; i < ENDS_CHECKED; i++)
         if (recent[i] && !was_told(&check, recent[i]->id))

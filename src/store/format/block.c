@@ -103,6 +103,38 @@ static int32_t locate_changed_header(const struct lgn_block *block,
     return offset;
 }
 
+/* Whether the walk broke at a header that is sound, but reaches beyond the block or ends it early.
+ */
+static bool has_other_bounds(const struct lgn_block *block, const struct lgn_stored_frames *frames,
+                             int32_t offset)
+{
+    if (offset > frames->count - LGN_FRAME_HEADER)
+        return false;
+    const struct lgn_frame *header = header_at(frames, offset);
+    return lgn_frame_fits(header, &frames->place, offset) &&
+           (header->type == LGN_FRAME_PAD || header->length > block->length - offset);
+}
+
+/* Whether the sums hold for every header but the one at which the walk broke. */
+static bool only_break_has_changed(const struct lgn_block *block,
+                                   const struct lgn_stored_frames *frames, const struct walk *walk)
+{
+    struct lgn_block_sums sums = walk->sums;
+    const int32_t end = (int32_t)lgn_min(block->length, frames->count - LGN_FRAME_HEADER + 1);
+    uint64_t weight = 1;
+    sums.weighted_sum += sums.sum;
+    for (int32_t offset = sums.length + LGN_FRAME_HEADER; offset < end;) {
+        const struct lgn_frame *header = frame_at(frames, offset);
+        const bool fits = lgn_frame_fits(header, &frames->place, offset);
+        if (fits)
+            lgn_block_add(&sums, header, 0);
+        weight += fits;
+        offset += fits ? lgn_frame_extent(header->length) : LGN_FRAME_HEADER;
+    }
+    const uint32_t missing = block->sum - (uint32_t)sums.sum;
+    return sums.weighted_sum + weight * missing == block->weighted_sum;
+}
+
 static struct lgn_verdict earlier(const struct walk *walk, int32_t offset, enum lgn_flaw flaw)
 {
     if (walk->first_bad_payload < offset)
@@ -129,6 +161,10 @@ struct lgn_verdict lgn_block_check(const struct lgn_block *block,
         return (struct lgn_verdict){from, LGN_FLAW_BLOCK};
     const struct walk walk = walk_block(block, frames, from);
     if (walk.broken) {
+        /* Another run's frames are each intact, as in a file from before a truncation. */
+        if (has_other_bounds(block, frames, walk.sums.length) &&
+            !only_break_has_changed(block, frames, &walk))
+            return (struct lgn_verdict){from, LGN_FLAW_BLOCK};
         if (!walk.met_from)
             return check_beyond_break(block, frames, from);
         /* With no checksum, the fault may as well be the length of the frame before. */

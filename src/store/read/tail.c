@@ -222,6 +222,18 @@ static int64_t plan_scan(struct scan *scan, const struct proof *proof,
     return lgn_max(from, proof->floor);
 }
 
+/* Damage where the scan began may have begun earlier in that segment. */
+static int find_start_of_damage(struct lgn_source *source, struct lgn_tail *tail)
+{
+    const struct lgn_catalog_entry *entry = &source->entry;
+    lgn_source_move(source,
+                    lgn_max(lgn_segment_base(entry, tail->damage_position), entry->start_position));
+    const int rc = lgn_source_walk(source, tail->damage_position, NULL, NULL);
+    if (rc == -EBADMSG)
+        tail->damage_position = source->position;
+    return rc == -EBADMSG ? 0 : rc;
+}
+
 static int find_own(struct scan *scan, struct lgn_segment_list *segments,
                     struct lgn_journal_contents *journal, struct lgn_tail *tail)
 {
@@ -240,7 +252,7 @@ static int find_own(struct scan *scan, struct lgn_segment_list *segments,
     if (scan->ends_in_damage || (proof.is_same_boot && tail->end < scan->loose_from))
         tail->stop = lgn_max(tail->end, proof.recorded);
     else if (tail->end < scan->loose_from)
-        rc = block_around(index, scan->loose_from, &from, &tail->stop);
+        rc = block_around(index, scan->loose_from, &(int64_t){0}, &tail->stop);
     tail->recorded = lgn_max(proof.recorded, tail->stop);
     if (tail->recorded > tail->stop)
         tail->loss = proof.is_copy        ? LGN_LOSS_NOT_COPIED
@@ -248,6 +260,8 @@ static int find_own(struct scan *scan, struct lgn_segment_list *segments,
                                           : LGN_LOSS_POWER_CUT;
     if (tail->damage_position < 0 && tail->end < tail->stop)
         tail->damage_position = tail->end;
+    if (rc >= 0 && tail->damage_position == from)
+        rc = find_start_of_damage(&scan->source, tail);
     return (int)lgn_min(rc, 0);
 }
 

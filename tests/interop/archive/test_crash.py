@@ -2,11 +2,12 @@
 
 import pytest
 
-from harness import longeron
+from harness import longeron, wait_for
 from interop.archive.contents import expect_stock_to_verify, summaries, ticks
-from interop.archive.servers import served_contents, start_java
+from interop.archive.servers import run_scenarios, served_contents, start_java
 
 COUNT = 300
+SEGMENT = 128 * 1024
 
 
 def crash_while_recording(server):
@@ -28,3 +29,20 @@ def test_stock_opens_what_longeron_mended(processes, serve_ours, serve_stock, me
     expect_stock_to_verify(processes, ours.archive_dir, [0], "-checksum", "CRC-32C")
     theirs = serve_stock(archive_dir=ours.archive_dir)
     assert summaries(served_contents(theirs)) == {0: ticks(0, COUNT)}
+
+
+def test_a_stock_client_is_told_of_a_damaged_end(serve_ours):
+    ours = serve_ours()
+    client = start_java(ours, "Scenarios", "Directory", "recordAndHold")
+    client.wait_for_output(f"^recorded {COUNT}$")
+    end = ours.json("list")[0]["recorded_position"]
+    wait_for(lambda: ours.json("stat")["recordings"][0]["durable_position"] == end, "a sync")
+    ours.kill()
+    client.kill()
+    with open(ours.archive_dir / f"0-{end - end % SEGMENT}.rec", "r+b") as last:
+        last.seek(end % SEGMENT - 32)
+        last.write(b"?" * 32)
+
+    told = run_scenarios(ours.start(), "Directory", "replayToDamage")
+    assert told.startswith(f"{COUNT - 1} messages, then: ")
+    assert "recording 0 is damaged at position" in told

@@ -275,6 +275,27 @@ static void a_copy_whose_catalog_has_a_later_stop_is_damaged(void **state)
     assert_stays_damaged(&copy, held, end);
 }
 
+static void a_segment_from_before_a_truncation_gives_none_of_its_old_messages(void **state)
+{
+    for (int seed = 2; seed < 10; seed++) {
+        struct stand stand = {0};
+        stand_open(&stand);
+        stand_record(&stand, 0, 50000);
+        struct stand old = copy_of(&stand);
+        copy_files(&stand, &old, "*.rec");
+        assert_ok(stand_change(&stand, (struct lgn_change){.kind = LGN_CHANGE_TRUNCATE}));
+        stand.stream.seed = seed;
+        struct lgn_writer *writer = stand_extend(&stand, 0);
+        stand_write(&stand, writer, 9000);
+        const int64_t stop = stand_stop(&stand, writer);
+        copy_files(&old, &stand, "*.rec");
+        int64_t position = 0;
+        assert_int_equal(stand_read(&stand, 0, &position, stop), -EBADMSG);
+        assert_int_equal(position, 0);
+        stand_close(&stand);
+    }
+}
+
 /* ---- Side files, and stock ---- */
 
 static void damage_to_the_newest_intent_does_not_bring_an_extension_back(void **state)
@@ -403,6 +424,7 @@ int main(void)
         cmocka_unit_test(a_copy_offers_what_its_segments_hold),
         cmocka_unit_test(a_copy_with_an_older_index_holds_all_and_says_what_is_unchecked),
         cmocka_unit_test(a_copy_whose_catalog_has_a_later_stop_is_damaged),
+        cmocka_unit_test(a_segment_from_before_a_truncation_gives_none_of_its_old_messages),
         cmocka_unit_test(damage_to_the_newest_intent_does_not_bring_an_extension_back),
         cmocka_unit_test(a_damaged_slot_does_not_uncover_the_headers_after_it),
         cmocka_unit_test(a_damaged_summary_does_not_uncover_the_headers),

@@ -75,6 +75,18 @@ final class Directory extends Scenarios {
         System.in.readAllBytes();
     }
 
+    /** Prints how far a replay of recording 0 gets, and the error that says why. */
+    public void replayToDamage() {
+        final int count = client.replayAll(0).messages.size();
+        Check.await("an error", () -> {
+            final String error = archive.pollForErrorResponse();
+            if (error != null) {
+                System.out.println(count + " messages, then: " + error);
+            }
+            return error != null;
+        });
+    }
+
     public void extendTheFirst() {
         client.finish(client.append(client.extend(reopen(0)), 100));
     }
