@@ -53,7 +53,7 @@ static const struct layout layouts[] = {
     ANSWER(CHALLENGE, "Challenge", IDS, NUMBER(version), DATA(credentials)),
     ANSWER(PING, "Ping", NUMBER(control_session_id)),
     ANSWER(HELLO, "Hello", NUMBER(control_session_id), NUMBER(version)),
-    ANSWER(ARRIVALS, "Arrivals", IDS, NUMBER(position), DATA(arrivals)),
+    ANSWER(ARRIVALS, "Arrivals", IDS, NUMBER(position), NUMBER_SINCE(length, 1), DATA(arrivals)),
     ANSWER(RUNS, "Runs", IDS, NUMBER(position), DATA(runs)),
 
     ANSWER(EVENT_STARTED, "RecordingStarted",
@@ -105,7 +105,8 @@ static const struct layout layouts[] = {
     REQUEST(SEEK_UNTIL, "SeekUntilRequest",
             RECORDING, NUMBER(epoch_ms), NUMBER_SINCE(other_epoch_ms, 1)),
     REQUEST(SEEK_LAST, "SeekLastRequest", RECORDING, NUMBER(position), NUMBER(length)),
-    REQUEST(LIST_ARRIVALS, "ListArrivalsRequest", RECORDING, NUMBER(position), NUMBER(count)),
+    REQUEST(LIST_ARRIVALS, "ListArrivalsRequest",
+            RECORDING, NUMBER(position), NUMBER(count), NUMBER_SINCE(length, 1)),
     REQUEST(LIST_WITH_PURGED, "ListWithPurgedRequest",
             RECORDING, NUMBER(count), BOOL(match_stream), NUMBER(stream_id)),
     REQUEST(IS_TRIMMED, "IsTrimmedRequest", RECORDING),

@@ -129,8 +129,7 @@ int64_t lgn_clock_history_date(const struct lgn_clock_history *history, int64_t 
         const int64_t steady_ms = epoch_ms - span->offset_ms;
         if (has_read(span, epoch_ms))
             seen_ms = lgn_max(seen_ms, lgn_min(steady_ms, span->to_ms));
-        else if (i > 0 && is_of_downtime(span - 1, span, epoch_ms) &&
-                 !has_read(span - 1, epoch_ms))
+        else if (i > 0 && is_of_downtime(span - 1, span, epoch_ms) && !has_read(span - 1, epoch_ms))
             seen_ms = lgn_max(seen_ms, span->from_ms);
         else if (steady_ms < span->from_ms && epoch_ms >= PLAUSIBLE_MS)
             earlier_ms = lgn_max(earlier_ms, steady_ms);
@@ -184,9 +183,9 @@ static int suppose_right(const struct translation *translation, int64_t index)
     for (int64_t i = is_last ? translation->first : index; rc >= 0 && i <= translation->last; i++) {
         const struct lgn_clock_span *span = &translation->spans[i];
         /* An offset is rounded, so a translated end may be out by a millisecond or two. */
-        const struct lgn_time_range stamps = {
-            lgn_max(since_ms, span->from_ms) + span->offset_ms - 2,
-            lgn_min(until_ms, span->to_ms) + span->offset_ms + 2};
+        const struct lgn_time_range stamps = {lgn_max(since_ms, span->from_ms) + span->offset_ms -
+                                                  2,
+                                              lgn_min(until_ms, span->to_ms) + span->offset_ms + 2};
         if (span->offset_ms != right->offset_ms && stamps.since_ms <= stamps.until_ms)
             rc = translation->visit(translation->context, stamps);
     }
@@ -211,4 +210,51 @@ int lgn_clock_history_translate(const struct lgn_clock_history *history,
             rc = suppose_right(&translation, i);
     }
     return rc;
+}
+
+/* ---- Stamps that are known to be wrong ---- */
+
+static struct lgn_time_range stamps_of(const struct lgn_clock_span *span)
+{
+    return (struct lgn_time_range){span->from_ms + span->offset_ms - SLACK_MS,
+                                   span->to_ms + span->offset_ms + SLACK_MS};
+}
+
+static bool was_wrong(const struct lgn_clock_history *history, int64_t index)
+{
+    struct translation boot = {
+        .spans = history->spans, .first = first_of_boot(history, index), .last = index};
+    while (boot.last + 1 < history->count &&
+           !(history->spans[boot.last + 1].flags & LGN_SPAN_AFTER_BOOT))
+        boot.last++;
+    return was_undone(&boot, index);
+}
+
+static bool is_read_otherwise(const struct lgn_clock_history *history, int64_t index)
+{
+    const struct lgn_time_range stamps = stamps_of(&history->spans[index]);
+    for (int64_t i = 0; i < history->count; i++) {
+        const struct lgn_time_range other = stamps_of(&history->spans[i]);
+        if (other.since_ms <= stamps.until_ms && other.until_ms >= stamps.since_ms &&
+            !was_wrong(history, i))
+            return true;
+    }
+    return false;
+}
+
+bool lgn_clock_history_next_wrong(const struct lgn_clock_history *history, int64_t after_ms,
+                                  struct lgn_time_range *wrong)
+{
+    if (history->count > 0)
+        after_ms = lgn_max(after_ms, stamps_of(&history->spans[history->count - 1]).until_ms);
+    bool is_found = false;
+    for (int64_t i = 0; i < history->count; i++) {
+        const struct lgn_time_range stamps = stamps_of(&history->spans[i]);
+        if (stamps.since_ms > after_ms && (!is_found || stamps.since_ms < wrong->since_ms) &&
+            !is_read_otherwise(history, i)) {
+            *wrong = stamps;
+            is_found = true;
+        }
+    }
+    return is_found;
 }

@@ -86,3 +86,8 @@ int lgn_clock_history_translate(const struct lgn_clock_history *history,
                                 struct lgn_time_range range,
                                 int (*visit)(void *context, struct lgn_time_range stamps),
                                 void *context);
+
+/* Finds the lowest stamps after `after_ms` that still lie in the future, and that only a step which
+ * was later undone has made. */
+bool lgn_clock_history_next_wrong(const struct lgn_clock_history *history, int64_t after_ms,
+                                  struct lgn_time_range *wrong);

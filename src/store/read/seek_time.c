@@ -204,27 +204,58 @@ static int include_by_index(struct search *search, struct lgn_time_range range)
     return lgn_clock_history_translate(history, range, include_stamps, search);
 }
 
-/* The steps that the archive saw, which include those after the last block. */
-static int include_by_history(struct search *search, struct lgn_disk *disk,
-                              struct lgn_time_range range)
+/* The steps that the archive saw include those after the last block. Returns the time now. */
+static int64_t read_history(struct search *search, struct lgn_disk *disk)
 {
+    const struct lgn_clock_reading now = lgn_clock_read(disk);
     const int64_t saves = lgn_clock_history_load(&search->history, disk);
-    if (saves <= 0)
-        return saves == -EBADMSG ? 0 : (int)saves;
-    lgn_clock_history_resume(&search->history, lgn_clock_read(disk));
-    return lgn_clock_history_translate(&search->history, range, include_stamps, search);
+    if (saves < 0 && saves != -EBADMSG)
+        return saves;
+    if (saves > 0)
+        lgn_clock_history_resume(&search->history, now);
+    return lgn_max(now.epoch_ms, 0);
 }
 
-/* Version 1 held on to the clock's highest reading. Blocks that bear a time past the recording's
- * stop came at any time between the block before them and that stop. */
-static int include_held(struct search *search, struct lgn_time_range range)
+/* A range with no end would otherwise hold what a clock that was briefly ahead has stamped, and all
+ * that follows it, until that time came. */
+static int include_as_stamped(struct search *search, struct lgn_time_range range)
+{
+    struct lgn_time_range wrong;
+    int rc = 0;
+    while (rc >= 0 && range.until_ms == INT64_MAX &&
+           lgn_clock_history_next_wrong(&search->history, range.since_ms, &wrong)) {
+        rc = include_stamps(search, (struct lgn_time_range){range.since_ms, wrong.since_ms});
+        range.since_ms = wrong.until_ms;
+    }
+    return rc < 0 ? rc : include_stamps(search, range);
+}
+
+/* Whether the block has a reading of this archive's clock, whose steps the history tells. A replica
+ * is always an extension, and version 1 held on to the clock's highest reading. */
+static bool is_in_history(const struct search *search, const struct lgn_block *block)
+{
+    const struct lgn_catalog_entry *entry = &search->index.entry;
+    return !(block->flags & LGN_BLOCK_MILLISECONDS) && !entry->control_session_id &&
+           !entry->correlation_id &&
+           lgn_clock_history_date(&search->history, latest_ms(block)) != LGN_CLOCK_UNKNOWN;
+}
+
+/* Last blocks that bear a time past the recording's stop, or past the present, had it from a clock
+ * that was ahead. They came at any time between the block before them and then. */
+static int include_too_late(struct search *search, struct lgn_time_range range, int64_t now_ms)
 {
     const int64_t stop_ms = search->index.entry.stop_timestamp;
-    const struct stretch *stretch = &search->stretches[0];
-    if (search->count == 0 || !(stretch->last.flags & LGN_BLOCK_MILLISECONDS) || stop_ms < 0 ||
-        latest_ms(&stretch->last) <= stop_ms || range.since_ms > stop_ms)
+    const int64_t end_ms = stop_ms < 0 ? now_ms : lgn_min(stop_ms, now_ms);
+    if (search->count == 0)
         return 0;
-    const int64_t from = find_from(&search->index, stretch, stop_ms + 1);
+    const struct stretch *stretch = &search->stretches[search->count - 1];
+    if (latest_ms(&stretch->last) <= end_ms || range.since_ms > end_ms ||
+        is_in_history(search, &stretch->last))
+        return 0;
+    if (search->count > 1 && range.until_ms < earliest_ms(&stretch[-1].last) &&
+        latest_ms(&stretch[-1].last) <= end_ms)
+        return 0;
+    const int64_t from = find_from(&search->index, stretch, end_ms + 1);
     const int64_t to = from < 0 ? from : find_to(&search->index, stretch, range.until_ms);
     if (to >= 0 && to >= from)
         include(search, from, lgn_block_end(&stretch->last));
@@ -251,10 +282,15 @@ static int check_for_times(const struct search *search)
 static int run_search(struct search *search, struct lgn_disk *disk, struct lgn_time_range range)
 {
     int rc = find_stretches(search);
-    if (rc < 0 || (rc = check_for_times(search)) < 0 || (rc = include_stamps(search, range)) < 0 ||
-        (rc = include_held(search, range)) < 0 || (rc = include_by_index(search, range)) < 0)
+    if (rc < 0 || (rc = check_for_times(search)) < 0 || (rc = include_by_index(search, range)) < 0)
         return rc;
-    return include_by_history(search, disk, range);
+    const int64_t now_ms = read_history(search, disk);
+    if (now_ms < 0)
+        return (int)now_ms;
+    if ((rc = include_as_stamped(search, range)) < 0 ||
+        (rc = include_too_late(search, range, now_ms)) < 0)
+        return rc;
+    return lgn_clock_history_translate(&search->history, range, include_stamps, search);
 }
 
 int lgn_store_seek_range(const struct lgn_store *store, const struct lgn_catalog_entry *entry,

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from harness import longeron, wait_for
-from system.cli.support import SEGMENT, numbered_lines, record
+from system.cli.support import IPC, SEGMENT, numbered_lines, record
 
 COUNT = 3 * SEGMENT // 64 + 100
 
@@ -65,3 +65,29 @@ def test_a_dry_run_finds_the_archive_as_the_server_does(processes, server, scrat
 )
 def test_a_rule_that_is_misplaced_or_misspelt_is_wrong_usage(processes, words, complaint):
     assert complaint in processes.run(longeron(*words), status=2).stderr
+
+
+def test_a_users_stream_is_not_taken_for_a_clusters(serve):
+    server = serve("--retain-age", "1s")
+    for stream, channel in [(100, IPC), (106, IPC), (107, IPC), (1, f"{IPC}?alias=log")]:
+        server.run("pub", channel, stream, "--record", input="gone\n")
+    wait_for(lambda: server.json("list") == [], "the rule to take effect")
+
+
+def test_what_is_exempt_is_logged_at_the_start(server):
+    server.run("pub", f"{IPC}?alias=snapshot", 106, "--record", input="kept\n")
+    record(server, 1, "gone\n")
+    server.stop()
+    server.arguments += ["--retain-age", "1s"]
+    server.start().process.wait_for_output("exempts recording 0 .* stream 106, as an Aeron Cluster")
+    wait_for(lambda: [r["id"] for r in server.json("list")] == [0], "the rule to take effect")
+
+
+def test_the_oldest_go_first_among_more_than_one_survey_takes(server):
+    for _ in range(30):
+        server.run("pub", IPC, 1, "--record", input=numbered_lines(128))
+    server.stop()
+    server.arguments += ["--retain-bytes", "64k"]
+    server.start()
+    wait_for(lambda: len(server.json("list")) <= 8, "the rule to take effect")
+    assert [r["id"] for r in server.json("list")] == list(range(22, 30))
