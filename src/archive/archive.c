@@ -147,7 +147,8 @@ static int open_files(struct lgn_archive_server *server)
                 config->dir);
     int rc = config->delete_dir_on_start ? lgn_store_delete_all(server->store) : 0;
     server->now = read_clock();
-    if (rc < 0 ||
+    const bool was_longerons = lgn_mark_file_is_longerons(config->dir);
+    if (rc < 0 || (rc = lgn_store_note_last_server(server->store, was_longerons)) < 0 ||
         (rc = lgn_mark_file_claim(&server->mark, config, lgn_client_dir(server->client), server->id,
                                   lgn_epoch_ms(server->now))) < 0 ||
         (rc = lgn_scribe_start(&server->scribe, &server->mark)) < 0 ||

@@ -33,6 +33,22 @@ const struct lgn_catalog_entry *lgn_store_purged_from(const struct lgn_store *st
     return slot ? &slot->entry : NULL;
 }
 
+bool lgn_store_is_hidden(const struct lgn_store *store, int64_t id)
+{
+    const struct lgn_catalog_slot *slot = lgn_catalog_purged_from(&store->catalog, id);
+    return slot && slot->entry.id == id && slot->is_hidden;
+}
+
+int64_t lgn_store_last_forgotten(const struct lgn_store *store, int32_t stream_id)
+{
+    return lgn_catalog_last_forgotten(&store->catalog, stream_id);
+}
+
+const struct lgn_catalog_entry *lgn_store_at(const struct lgn_store *store, int64_t index)
+{
+    return entry_at(store, (size_t)index);
+}
+
 int64_t lgn_store_count(const struct lgn_store *store)
 {
     return (int64_t)store->catalog.slots.count;
@@ -117,14 +133,24 @@ static void stop_in_memory(struct lgn_store *store, const struct lgn_change *cha
     slot->unsettled = unsettled;
 }
 
-static void update_catalog(struct lgn_store *store, struct lgn_change_request *request)
+struct purges {
+    int64_t ids[LGN_BATCH_MAX];
+    size_t count;
+};
+
+static void update_catalog(struct lgn_store *store, struct lgn_change_request *request,
+                           struct purges *purges)
 {
     struct lgn_change *change = &request->change;
     for (int i = 0; request->is_decided && i < request->step_count; i++) {
-        if (request->slots[i])
+        if (request->slots[i]) {
+            request->slots[i]->has_crc32 = store->config.checksum == LGN_CHECKSUM_CRC32;
             lgn_catalog_put(&store->catalog, request->slots[i]);
-        else
-            lgn_catalog_drop(&store->catalog, change->id);
+        } else {
+            /* Files that would not go must not outlive their entry, or they would come back. */
+            lgn_catalog_find(&store->catalog, change->id)->has_segments = request->outcome.error;
+            purges->ids[purges->count++] = change->id;
+        }
         request->slots[i] = NULL;
     }
     if (change->kind == LGN_CHANGE_STOP && !request->is_decided)
@@ -167,8 +193,11 @@ static void on_batch_done(struct lgn_disk_op *op)
 {
     struct lgn_store *store = op->context;
     struct lgn_change_request *request = store->running;
+    struct purges purges = {0};
     for (struct lgn_change_request *each = request; each; each = each->next)
-        update_catalog(store, each);
+        update_catalog(store, each, &purges);
+    lgn_catalog_drop(&store->catalog, purges.ids, purges.count);
+    store->upkeep.is_due = request != NULL;
     store->running = NULL;
     store->is_running = false;
     while (request) {
@@ -186,7 +215,10 @@ static void on_batch_done(struct lgn_disk_op *op)
 static int64_t run_batch(struct lgn_disk_op *op)
 {
     struct lgn_store *store = op->context;
-    lgn_batch_run(&store->changer, store->running);
+    if (store->upkeep.is_due)
+        lgn_store_keep_up_catalog(store);
+    if (store->running || store->changer.settle_from_id >= 0)
+        lgn_batch_run(&store->changer, store->running);
     return 0;
 }
 
@@ -220,7 +252,8 @@ static void take_batch(struct lgn_store *store)
 
 bool lgn_store_is_idle(const struct lgn_store *store)
 {
-    return !store->is_running && !store->waiting && store->changer.settle_from_id < 0;
+    return !store->is_running && !store->waiting && store->changer.settle_from_id < 0 &&
+           !store->upkeep.is_due;
 }
 
 static void start_batch(struct lgn_store *store)

@@ -30,16 +30,19 @@ struct lgn_store_config {
  * nothing in it, so the caller can still refuse a directory where stock Aeron is alive. */
 int lgn_store_open(struct lgn_store **store, const struct lgn_store_config *config);
 
-/* Reads or creates the catalog, ends the recordings that a crash left active, and logs what it
- * repaired. The repairs reach the disk in the background, as changes do. */
+/* Says whether the last server in the directory was Longeron, by its mark file. Call it before that
+ * is overwritten: stock changes entries in ways that are damage if it has not been there. */
+int lgn_store_note_last_server(struct lgn_store *store, bool was_longeron);
+
+/* Reads or creates the catalog, brings it up to the other files if it is older, ends the recordings
+ * that a crash left active, and logs what it repaired. The stops reach the disk in the background,
+ * as changes do. Fails with -EBADMSG if the catalog is damaged. */
 int lgn_store_load(struct lgn_store *store, struct lgn_time now);
 
 /* Opens and loads a directory without locking or changing it, whether or not a server runs there.
- * Active recordings stay active: lgn_store_find_end() in store/scan.h tells how far they reach. */
+ * Active recordings stay active: lgn_store_find_end() in store/scan.h tells how far they reach.
+ * It holds every entry in memory; store/view.h does not. */
 int lgn_store_open_read_only(struct lgn_store **store, const char *directory);
-
-/* Fails with -EBADMSG if an index shows its recording's entry to be damaged. Loading does this. */
-int lgn_store_check_entries(const struct lgn_store *store);
 
 /* Finishes every submitted change, calling its `done`, and unlocks. Close each lgn_store_io first.
  * NULL is fine. */
@@ -56,6 +59,15 @@ const struct lgn_catalog_entry *lgn_store_at_or_before(const struct lgn_store *s
 
 /* The last entry of the purged recording with the lowest id >= `id`, of those that it remembers. */
 const struct lgn_catalog_entry *lgn_store_purged_from(const struct lgn_store *store, int64_t id);
+
+/* Whether that one still has its segments, and is only marked in a way that hides it. */
+bool lgn_store_is_hidden(const struct lgn_store *store, int64_t id);
+
+/* The highest id of a purged recording of this stream that it no longer remembers, or -1. */
+int64_t lgn_store_last_forgotten(const struct lgn_store *store, int32_t stream_id);
+
+/* The entry with `index` others below it, or NULL. */
+const struct lgn_catalog_entry *lgn_store_at(const struct lgn_store *store, int64_t index);
 
 int64_t lgn_store_count(const struct lgn_store *store);
 int64_t lgn_store_next_id(const struct lgn_store *store);

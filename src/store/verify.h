@@ -36,6 +36,9 @@ struct lgn_verify_options {
     /* Takes the lock, or fails with -EBUSY, and also ends recordings that a crash left active. The
      * caller first makes sure that stock Aeron is not alive there. */
     bool repair;
+    bool was_longerons; /* As for lgn_store_note_last_server(). */
+    /* Optional: whether a server is alive there, so that a change it has begun is waited for. */
+    bool (*is_served)(const char *directory);
     /* Both are optional. Their arguments last for the call. */
     void (*found)(void *context, const struct lgn_finding *finding);
     void (*progress)(void *context, const struct lgn_verify_totals *totals);

@@ -84,8 +84,9 @@ static bool advance_recordings(struct lgn_control_session *session, struct lgn_l
     listing->next = entry->id + 1;
     if (!matches(listing, entry->stream_id, entry->original_channel))
         return true;
-    return send_entry(session, &listing->requester, entry, entry == purged) &&
-           --listing->remaining > 0;
+    /* A reader is owed what is only hidden, so it is to ask for that, and learn that it is gone. */
+    const bool is_purged = entry == purged && !lgn_store_is_hidden(store, entry->id);
+    return send_entry(session, &listing->requester, entry, is_purged) && --listing->remaining > 0;
 }
 
 static bool advance_subscriptions(struct lgn_control_session *session, struct lgn_listing *listing)

@@ -66,11 +66,17 @@ int lgn_on_find_last(struct lgn_call *call)
         return lgn_refuse(call, LGN_ARC_ERROR_UNKNOWN_RECORDING,
                           "the least recording id is %" PRId64 "; use 0 to search them all",
                           request->recording_id);
-    for (const struct lgn_catalog_entry *entry = lgn_store_at_or_before(store, INT64_MAX);
-         entry && entry->id >= request->recording_id;
-         entry = lgn_store_at_or_before(store, entry->id - 1))
+    const struct lgn_catalog_entry *entry = NULL;
+    for (int64_t index = lgn_store_count(store) - 1;
+         (entry = lgn_store_at(store, index)) && entry->id >= request->recording_id; index--)
         if (entry->session_id == request->session_id && entry->stream_id == request->stream_id &&
             lgn_channel_contains(entry->original_channel, request->channel))
             return lgn_reply_ok(&call->requester, entry->id);
     return lgn_reply_ok(&call->requester, -1);
+}
+
+int lgn_on_last_forgotten(struct lgn_call *call)
+{
+    return lgn_reply_ok(&call->requester,
+                        lgn_store_last_forgotten(call->server->store, call->request->stream_id));
 }

@@ -9,6 +9,7 @@
 
 int lgn_on_position(struct lgn_call *call);
 int lgn_on_find_last(struct lgn_call *call);
+int lgn_on_last_forgotten(struct lgn_call *call);
 
 /* The entry, or NULL after refusing the call with UNKNOWN_RECORDING. */
 const struct lgn_catalog_entry *lgn_call_entry(struct lgn_call *call, int64_t recording_id);

@@ -56,6 +56,7 @@ static const struct {
     {LGN_ARC_SEEK_LAST, lgn_on_seek},
     {LGN_ARC_LIST_ARRIVALS, lgn_on_seek},
     {LGN_ARC_IS_TRIMMED, lgn_on_seek},
+    {LGN_ARC_LAST_FORGOTTEN, lgn_on_last_forgotten},
     {LGN_ARC_LIST_RUNS, lgn_on_list_runs},
 
     {LGN_ARC_OLD_START_RECORDING, lgn_on_start_recording},

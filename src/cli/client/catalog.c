@@ -4,7 +4,11 @@
 #include <stdlib.h>
 
 #include "archive/mark_file.h"
+#include "base/text.h"
 #include "store/scan.h"
+#include "store/view.h"
+
+enum { PAGE_LENGTH = 1024 };
 
 int lgn_cli_catalog_open(struct lgn_cli_catalog *catalog, struct lgn_cli_link *link)
 {
@@ -13,12 +17,14 @@ int lgn_cli_catalog_open(struct lgn_cli_catalog *catalog, struct lgn_cli_link *l
     if (dir && lgn_cli_option(link->arguments, "archive"))
         return lgn_fail(LGN_CLI_USAGE, "give --archive or --archive-dir, not both");
     if (dir) {
+        catalog->directory = dir;
         catalog->has_server = lgn_mark_file_is_alive(dir, lgn_epoch_ns() / LGN_MS);
-        int rc = lgn_store_open_read_only(&catalog->store, dir);
-        /* A server has made this check, and may be halfway through writing an entry. */
-        if (rc == 0 && !catalog->has_server && (rc = lgn_store_check_entries(catalog->store)) < 0)
-            lgn_cli_catalog_close(catalog);
-        return rc;
+        const bool is_ours = lgn_mark_file_is_longerons(dir);
+        return lgn_store_open_view(
+            &catalog->store,
+            &(struct lgn_view_options){.directory = dir,
+                                       .was_longerons = is_ours,
+                                       .is_served = is_ours && catalog->has_server});
     }
     const int rc = lgn_cli_connect_archive(link);
     catalog->archive = link->archive;
@@ -39,114 +45,193 @@ void lgn_cli_recordings_free(struct lgn_list *recordings)
     lgn_list_free(recordings);
 }
 
-static const char *keep_text(char **room, const char *text)
+static const char *keep_text(char **room, struct lgn_span text)
 {
     const char *kept = *room;
-    *room = stpcpy(*room, text) + 1;
+    lgn_span_copy(text, *room, text.length + 1);
+    *room += text.length + 1;
     return kept;
 }
 
-struct collector {
-    struct lgn_list *recordings;
+static struct lgn_cli_recording *recording_with(const struct lgn_recording_info *info,
+                                                struct lgn_span channel, struct lgn_span stripped,
+                                                struct lgn_span source)
+{
+    struct lgn_cli_recording *recording =
+        malloc(sizeof *recording + channel.length + stripped.length + source.length + 3);
+    if (!recording)
+        return NULL;
+    *recording = (struct lgn_cli_recording){.info = *info, .end = info->stop_position};
+    char *room = (char *)(recording + 1);
+    recording->info.channel = keep_text(&room, channel);
+    recording->info.stripped_channel = keep_text(&room, stripped);
+    recording->info.source = keep_text(&room, source);
+    return recording;
+}
+
+static struct lgn_cli_recording *recording_of(const struct lgn_recording_info *info)
+{
+    return recording_with(info, lgn_span_of(info->channel), lgn_span_of(info->stripped_channel),
+                          lgn_span_of(info->source));
+}
+
+/* ---- From a directory ---- */
+
+static int read_recording(const struct lgn_cli_catalog *catalog,
+                          const struct lgn_catalog_entry *entry,
+                          struct lgn_cli_recording **recording)
+{
+    const int64_t end = lgn_store_find_end(catalog->store, entry);
+    if (end < 0)
+        return (int)end;
+    const bool is_interrupted = lgn_entry_is_active(entry) && !catalog->has_server;
+    const struct lgn_recording_info info = {
+        .recording_id = entry->id,
+        .start_position = entry->start_position,
+        .stop_position = is_interrupted ? end : entry->stop_position,
+        .start_epoch_ms = entry->start_timestamp,
+        .stop_epoch_ms = entry->stop_timestamp,
+        .session_id = entry->session_id,
+        .stream_id = entry->stream_id,
+        .initial_term_id = entry->initial_term_id,
+        .term_length = entry->term_length,
+        .mtu = entry->mtu,
+        .segment_length = entry->segment_length,
+    };
+    *recording = recording_with(&info, entry->original_channel, entry->stripped_channel,
+                                entry->source_identity);
+    if (!*recording)
+        return lgn_fail_no_memory();
+    (*recording)->end = end;
+    (*recording)->interrupted = is_interrupted;
+    return 0;
+}
+
+struct listing {
+    const struct lgn_cli_catalog *catalog;
+    int32_t stream_id;
+    lgn_cli_recording_visitor *visit;
+    void *context;
+};
+
+static int visit_entry(void *context, const struct lgn_catalog_entry *entry)
+{
+    const struct listing *listing = context;
+    if (listing->stream_id != 0 && entry->stream_id != listing->stream_id)
+        return 0;
+    struct lgn_cli_recording *recording = NULL;
+    int rc = read_recording(listing->catalog, entry, &recording);
+    if (recording)
+        rc = listing->visit(listing->context, recording);
+    free(recording);
+    return rc;
+}
+
+/* ---- From a server ---- */
+
+struct page {
+    struct lgn_list recordings;
     bool ran_out_of_memory;
 };
 
 static void collect(void *context, const struct lgn_recording_info *info)
 {
-    struct collector *collector = context;
-    const size_t texts =
-        strlen(info->channel) + strlen(info->stripped_channel) + strlen(info->source) + 3;
-    struct lgn_cli_recording *recording = malloc(sizeof *recording + texts);
-    if (!recording || lgn_list_push(collector->recordings, recording) < 0) {
+    struct page *page = context;
+    struct lgn_cli_recording *recording = recording_of(info);
+    if (!recording || lgn_list_push(&page->recordings, recording) < 0) {
         free(recording);
-        collector->ran_out_of_memory = true;
-        return;
+        page->ran_out_of_memory = true;
     }
-    *recording = (struct lgn_cli_recording){.info = *info, .end = info->stop_position};
-    char *room = (char *)(recording + 1);
-    recording->info.channel = keep_text(&room, info->channel);
-    recording->info.stripped_channel = keep_text(&room, info->stripped_channel);
-    recording->info.source = keep_text(&room, info->source);
 }
 
-static void collect_entry(struct collector *collector, const struct lgn_catalog_entry *entry)
+static int ask_end(struct lgn_archive *archive, struct lgn_cli_recording *recording)
 {
-    collect(collector, &(struct lgn_recording_info){
-                           .recording_id = entry->id,
-                           .start_position = entry->start_position,
-                           .stop_position = entry->stop_position,
-                           .start_epoch_ms = entry->start_timestamp,
-                           .stop_epoch_ms = entry->stop_timestamp,
-                           .session_id = entry->session_id,
-                           .stream_id = entry->stream_id,
-                           .initial_term_id = entry->initial_term_id,
-                           .term_length = entry->term_length,
-                           .mtu = entry->mtu,
-                           .segment_length = entry->segment_length,
-                           .channel = entry->original_channel.bytes,
-                           .stripped_channel = entry->stripped_channel.bytes,
-                           .source = entry->source_identity.bytes,
-                       });
+    return recording->end >= 0 ? 0
+                               : lgn_archive_position(archive, recording->info.recording_id,
+                                                      LGN_POSITION_RECORDED, &recording->end);
 }
 
-static int find_end(const struct lgn_cli_catalog *catalog, struct lgn_cli_recording *recording)
+/* A page at a time, since an archive gives up on a client that does not read its answer. */
+static int visit_pages(const struct listing *listing)
 {
-    const int64_t id = recording->info.recording_id;
-    if (!catalog->store)
-        return lgn_archive_position(catalog->archive, id, LGN_POSITION_RECORDED, &recording->end);
-    recording->end = lgn_store_find_end(catalog->store, lgn_store_find(catalog->store, id));
-    if (recording->end < 0)
-        return (int)recording->end;
-    recording->interrupted = !catalog->has_server;
-    if (recording->interrupted)
-        recording->info.stop_position = recording->end;
-    return 0;
-}
-
-static int complete(const struct lgn_cli_catalog *catalog, const struct collector *collector)
-{
-    int rc = collector->ran_out_of_memory ? lgn_fail_no_memory() : 0;
-    struct lgn_cli_recording *recording;
-    LGN_LIST_EACH (recording, collector->recordings)
-        if (rc >= 0 && recording->end < 0)
-            rc = find_end(catalog, recording);
+    struct lgn_archive *archive = listing->catalog->archive;
+    int rc = 0;
+    for (int64_t from = 0, count = PAGE_LENGTH; rc >= 0 && count == PAGE_LENGTH;) {
+        struct page page = {0};
+        count = rc = lgn_archive_list(
+            archive,
+            LGN_LIST_OPTIONS(.from = from, .count = PAGE_LENGTH, .stream_id = listing->stream_id),
+            collect, &page);
+        if (page.ran_out_of_memory)
+            rc = lgn_fail_no_memory();
+        struct lgn_cli_recording *recording;
+        LGN_LIST_EACH (recording, &page.recordings) {
+            from = recording->info.recording_id + 1;
+            if (rc >= 0 && (rc = ask_end(archive, recording)) >= 0)
+                rc = listing->visit(listing->context, recording);
+            else if (rc == -ENOENT && recording->end < 0) /* It has been purged since. */
+                rc = 0;
+        }
+        lgn_cli_recordings_free(&page.recordings);
+    }
     return rc < 0 ? rc : 0;
+}
+
+static int ask_for(struct lgn_archive *archive, int64_t id, struct lgn_cli_recording **recording)
+{
+    struct page page = {0};
+    int rc = lgn_archive_describe(archive, id, collect, &page);
+    if (page.ran_out_of_memory)
+        rc = lgn_fail_no_memory();
+    if (rc >= 0 && page.recordings.count > 0 &&
+        (rc = ask_end(archive, page.recordings.items[0])) >= 0)
+        *recording = page.recordings.items[--page.recordings.count];
+    lgn_cli_recordings_free(&page.recordings);
+    return rc == -ENOENT ? 0 : rc;
+}
+
+/* ---- From either ---- */
+
+int lgn_cli_catalog_each(const struct lgn_cli_catalog *catalog, int32_t stream_id,
+                         lgn_cli_recording_visitor *visit, void *context)
+{
+    struct listing listing = {catalog, stream_id, visit, context};
+    if (!catalog->store)
+        return visit_pages(&listing);
+    const int rc = lgn_store_walk(catalog->store, NULL, NULL); /* Damage gets no half a list. */
+    return rc < 0 ? rc : lgn_store_walk(catalog->store, visit_entry, &listing);
+}
+
+static int append(void *recordings, const struct lgn_cli_recording *recording)
+{
+    struct lgn_cli_recording *copy = recording_of(&recording->info);
+    if (!copy || lgn_list_push(recordings, copy) < 0) {
+        free(copy);
+        return lgn_fail_no_memory();
+    }
+    copy->end = recording->end;
+    copy->interrupted = recording->interrupted;
+    return 0;
 }
 
 int lgn_cli_catalog_list(const struct lgn_cli_catalog *catalog, int32_t stream_id,
                          struct lgn_list *recordings)
 {
-    struct collector collector = {.recordings = recordings};
-    if (!catalog->store) {
-        const int rc = lgn_archive_list(catalog->archive, LGN_LIST_OPTIONS(.stream_id = stream_id),
-                                        collect, &collector);
-        return rc < 0 ? rc : complete(catalog, &collector);
-    }
-    const struct lgn_catalog_entry *entry;
-    for (int64_t id = 0; (entry = lgn_store_at_or_after(catalog->store, id)); id = entry->id + 1)
-        if (stream_id == 0 || entry->stream_id == stream_id)
-            collect_entry(&collector, entry);
-    return complete(catalog, &collector);
+    return lgn_cli_catalog_each(catalog, stream_id, append, recordings);
 }
 
 int lgn_cli_catalog_find(const struct lgn_cli_catalog *catalog, int64_t id,
                          struct lgn_cli_recording **recording)
 {
-    struct lgn_list found = {0};
-    struct collector collector = {.recordings = &found};
-    int rc = 0;
-    if (!catalog->store)
-        rc = lgn_archive_describe(catalog->archive, id, collect, &collector);
-    else if (lgn_store_find(catalog->store, id))
-        collect_entry(&collector, lgn_store_find(catalog->store, id));
-    if (rc >= 0)
-        rc = complete(catalog, &collector);
-    if (rc == -ENOENT || (rc == 0 && found.count == 0))
+    *recording = NULL;
+    int rc = catalog->store ? lgn_store_look_up(catalog->store, id)
+                            : ask_for(catalog->archive, id, recording);
+    if (rc >= 0 && catalog->store && lgn_store_find(catalog->store, id))
+        rc = read_recording(catalog, lgn_store_find(catalog->store, id), recording);
+    if (rc >= 0 && !*recording)
         rc = lgn_fail(-ENOENT, "recording %" PRId64 " is unknown; `longeron list` shows the ids",
                       id);
-    *recording = rc == 0 ? found.items[--found.count] : NULL;
-    lgn_cli_recordings_free(&found);
-    return rc;
+    return rc < 0 ? rc : 0;
 }
 
 int lgn_cli_check_position(const struct lgn_cli_recording *recording, int64_t position)

@@ -21,15 +21,26 @@ struct lgn_cli_recording {
 struct lgn_cli_catalog {
     struct lgn_archive *archive;
     struct lgn_store *store;
-    bool has_server; /* Whether one was alive in the directory when it was opened. */
+    const char *directory; /* The store's. */
+    bool has_server;       /* Whether one was alive in the directory when it was opened. */
 };
 
 /* Uses the link unless --archive-dir is given. Close it whatever the result. */
 int lgn_cli_catalog_open(struct lgn_cli_catalog *catalog, struct lgn_cli_link *link);
 void lgn_cli_catalog_close(struct lgn_cli_catalog *catalog);
 
+/* In a directory, lgn_store_find() then gives this recording's entry, until the next call. Asking
+ * for the same one again is quick, and gives it as it is now. */
 int lgn_cli_catalog_find(const struct lgn_cli_catalog *catalog, int64_t id,
                          struct lgn_cli_recording **recording);
+
+/* The recording lasts for the call. A failure ends the listing. */
+typedef int lgn_cli_recording_visitor(void *context, const struct lgn_cli_recording *recording);
+
+/* Visits those of one stream, or for 0 of all, in memory that does not grow with their number. The
+ * visitor may take its time, and may use the archive. */
+int lgn_cli_catalog_each(const struct lgn_cli_catalog *catalog, int32_t stream_id,
+                         lgn_cli_recording_visitor *visit, void *context);
 
 /* Appends those of one stream, or for 0 of all. Free the list whatever the result. */
 int lgn_cli_catalog_list(const struct lgn_cli_catalog *catalog, int32_t stream_id,

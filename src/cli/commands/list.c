@@ -1,5 +1,6 @@
 #include "cli/client/catalog.h"
 #include "cli/io/report.h"
+#include "cli/io/signals.h"
 #include "cli/io/terminal.h"
 
 static const char *state_of(const struct lgn_cli_recording *recording)
@@ -9,9 +10,8 @@ static const char *state_of(const struct lgn_cli_recording *recording)
     return recording->info.stop_position < 0 ? "active" : "stopped";
 }
 
-static json_t *to_json(const void *item)
+static json_t *to_json(const struct lgn_cli_recording *recording)
 {
-    const struct lgn_cli_recording *recording = item;
     const struct lgn_recording_info *info = &recording->info;
     return json_pack(
         "{sI ss sI so sI so so si si so so so si si si si}", "id", LGN_JSON_INT(info->recording_id),
@@ -25,25 +25,36 @@ static json_t *to_json(const void *item)
         info->term_length, "mtu", info->mtu, "segment_length", info->segment_length);
 }
 
-static int print_table(const struct lgn_list *recordings)
+struct printer {
+    bool is_json;
+    struct lgn_cli_table table;
+    int64_t count;
+};
+
+static void add_row(struct lgn_cli_table *table, const struct lgn_cli_recording *recording)
 {
-    if (recordings->count == 0)
-        lgn_cli_hint("No recordings. `longeron record` and `longeron pub --record` make them.");
-    struct lgn_cli_table table = {.alignment = "rllrrrrrl"};
-    LGN_CLI_ROW(&table, "ID", "STATE", "STARTED", "START", "END", "SIZE", "STREAM", "SESSION",
-                "CHANNEL");
-    const struct lgn_cli_recording *recording;
-    LGN_LIST_EACH (recording, recordings) {
-        const struct lgn_recording_info *info = &recording->info;
-        LGN_CLI_ROW(&table, lgn_cli_integer(info->recording_id).text, state_of(recording),
-                    lgn_cli_time(info->start_epoch_ms).text,
-                    lgn_cli_integer(info->start_position).text,
-                    lgn_cli_integer(recording->end).text,
-                    lgn_cli_bytes(recording->end - info->start_position).text,
-                    lgn_cli_integer(info->stream_id).text, lgn_cli_integer(info->session_id).text,
-                    info->channel);
-    }
-    return lgn_cli_table_print(&table, NULL);
+    const struct lgn_recording_info *info = &recording->info;
+    LGN_CLI_ROW(table, lgn_cli_integer(info->recording_id).text, state_of(recording),
+                lgn_cli_time(info->start_epoch_ms).text, lgn_cli_integer(info->start_position).text,
+                lgn_cli_integer(recording->end).text,
+                lgn_cli_bytes(recording->end - info->start_position).text,
+                lgn_cli_integer(info->stream_id).text, lgn_cli_integer(info->session_id).text,
+                info->channel);
+    lgn_cli_table_spill(table);
+}
+
+static int print(void *context, const struct lgn_cli_recording *recording)
+{
+    struct printer *printer = context;
+    if (ferror(stdout))
+        return -EPIPE;
+    if (lgn_cli_is_interrupted())
+        return lgn_cli_pause(0);
+    if (printer->is_json)
+        return lgn_cli_print_json_item(to_json(recording), &printer->count);
+    add_row(&printer->table, recording);
+    printer->count++;
+    return 0;
 }
 
 static int run(const struct lgn_cli_arguments *arguments)
@@ -51,21 +62,25 @@ static int run(const struct lgn_cli_arguments *arguments)
     int32_t stream_id = 0;
     if (lgn_cli_stream_id(lgn_cli_option(arguments, "stream"), &stream_id) < 0)
         return LGN_CLI_USAGE;
+    struct printer printer = {.is_json = lgn_cli_option(arguments, "json"),
+                              .table = {.alignment = "rllrrrrrl"}};
+    LGN_CLI_ROW(&printer.table, "ID", "STATE", "STARTED", "START", "END", "SIZE", "STREAM",
+                "SESSION", "CHANNEL");
     struct lgn_cli_link link = {.arguments = arguments};
     struct lgn_cli_catalog catalog;
-    struct lgn_list recordings = {0};
     int rc = lgn_cli_catalog_open(&catalog, &link);
     if (rc == 0)
-        rc = lgn_cli_catalog_list(&catalog, stream_id, &recordings);
+        rc = lgn_cli_catalog_each(&catalog, stream_id, print, &printer);
     lgn_cli_catalog_close(&catalog);
-    rc = lgn_cli_disconnect(&link, rc);
+    /* A failure to write is told when standard output is flushed. */
+    rc = lgn_cli_disconnect(&link, ferror(stdout) ? 0 : rc);
 
-    if (rc == 0 && lgn_cli_option(arguments, "json"))
-        rc = lgn_cli_print_json(lgn_cli_json_array(&recordings, to_json));
-    else if (rc == 0)
-        rc = print_table(&recordings);
-    lgn_cli_recordings_free(&recordings);
-    return rc;
+    if (rc == 0 && printer.is_json)
+        lgn_cli_print_json_end(printer.count);
+    else if (rc == 0 && printer.count == 0)
+        lgn_cli_hint("No recordings. `longeron record` and `longeron pub --record` make them.");
+    const int printed = lgn_cli_table_print(&printer.table, NULL);
+    return rc < 0 ? rc : printed;
 }
 
 const struct lgn_cli_command lgn_list_command = {

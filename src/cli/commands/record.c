@@ -1,3 +1,5 @@
+#include <stdlib.h>
+
 #include "cli/client/catalog.h"
 #include "cli/io/report.h"
 #include "cli/io/signals.h"
@@ -30,29 +32,48 @@ struct backlog {
     int64_t unrecorded; /* In streams whose recording has yet to begin, if it ever will. */
 };
 
+/* The latest recording of each published stream, in the snapshot's order. */
+struct latest {
+    const struct lgn_snapshot *published;
+    struct reach {
+        bool is_recorded, is_active;
+        int64_t end;
+    } * reaches;
+};
+
+static int note_if_published(void *context, const struct lgn_cli_recording *recording)
+{
+    const struct latest *latest = context;
+    const struct lgn_seen_stream *stream;
+    LGN_LIST_EACH (stream, &latest->published->streams)
+        if (recording->info.session_id == stream->session_id &&
+            recording->info.stream_id == stream->stream_id)
+            latest->reaches[stream_index] =
+                (struct reach){true, recording->info.stop_position < 0, recording->end};
+    return 0;
+}
+
 static int measure_backlog(struct lgn_cli_link *link, const struct lgn_snapshot *published,
                            int32_t stream_id, struct backlog *backlog)
 {
-    struct lgn_list recordings = {0};
-    const int rc = lgn_cli_catalog_list(&(struct lgn_cli_catalog){.archive = link->archive},
-                                        stream_id, &recordings);
+    struct latest latest = {published, calloc(published->streams.count + 1, sizeof(struct reach))};
+    if (!latest.reaches)
+        return lgn_fail_no_memory();
+    const int rc = lgn_cli_catalog_each(&(struct lgn_cli_catalog){.archive = link->archive},
+                                        stream_id, note_if_published, &latest);
     *backlog = (struct backlog){0};
     const struct lgn_seen_stream *stream;
     LGN_LIST_EACH (stream, &published->streams) {
         if (stream->stream_id != stream_id)
             continue;
         const int64_t position = lgn_max(stream->position, stream->tail_position);
-        const struct lgn_cli_recording *recording, *latest = NULL;
-        LGN_LIST_EACH (recording, &recordings)
-            if (recording->info.session_id == stream->session_id &&
-                recording->info.stream_id == stream_id)
-                latest = recording;
-        if (!latest)
+        const struct reach *reach = &latest.reaches[stream_index];
+        if (!reach->is_recorded)
             backlog->unrecorded += position;
-        else if (latest->info.stop_position < 0)
-            backlog->behind += lgn_max(position - latest->end, 0);
+        else if (reach->is_active)
+            backlog->behind += lgn_max(position - reach->end, 0);
     }
-    lgn_cli_recordings_free(&recordings);
+    free(latest.reaches);
     return rc;
 }
 
@@ -86,23 +107,30 @@ static bool key_of(const char *channel, int32_t stream_id, char key[LGN_SUBSCRIP
     return true;
 }
 
+struct tally {
+    char key[LGN_SUBSCRIPTION_KEY_MAX];
+    int count;
+};
+
+static int count_if_active(void *context, const struct lgn_cli_recording *recording)
+{
+    struct tally *tally = context;
+    const struct lgn_recording_info *info = &recording->info;
+    char key[LGN_SUBSCRIPTION_KEY_MAX];
+    tally->count += info->stop_position < 0 && key_of(info->channel, info->stream_id, key) &&
+                    strcmp(key, tally->key) == 0;
+    return 0;
+}
+
 /* Returns how many of the channel's recordings are active. */
 static int count_active(struct lgn_cli_link *link, const struct lgn_cli_stream *stream)
 {
-    char wanted[LGN_SUBSCRIPTION_KEY_MAX], key[LGN_SUBSCRIPTION_KEY_MAX];
-    if (!key_of(stream->channel, stream->id, wanted))
+    struct tally tally = {.count = 0};
+    if (!key_of(stream->channel, stream->id, tally.key))
         return -EINVAL;
-    struct lgn_list recordings = {0};
-    int count = lgn_cli_catalog_list(&(struct lgn_cli_catalog){.archive = link->archive},
-                                     stream->id, &recordings);
-    const struct lgn_cli_recording *recording;
-    LGN_LIST_EACH (recording, &recordings) {
-        const struct lgn_recording_info *info = &recording->info;
-        if (count >= 0 && info->stop_position < 0 && key_of(info->channel, info->stream_id, key))
-            count += strcmp(key, wanted) == 0;
-    }
-    lgn_cli_recordings_free(&recordings);
-    return count;
+    const int rc = lgn_cli_catalog_each(&(struct lgn_cli_catalog){.archive = link->archive},
+                                        stream->id, count_if_active, &tally);
+    return rc < 0 ? rc : tally.count;
 }
 
 /* The archive answers before the recordings have stopped, and a script's next step needs them to.

@@ -61,7 +61,7 @@ static int replay(struct lgn_cli_link *link, struct lgn_cli_catalog *catalog,
         rc = lgn_cli_sink_publish_to(&sink, link, &order->target, recording->info.term_length);
     if (rc < 0)
         return rc;
-    rc = catalog->store ? lgn_cli_replay_files(catalog, link, recording, &options, &sink)
+    rc = catalog->store ? lgn_cli_replay_files(catalog, recording, &options, &sink)
                         : from_archive(catalog->archive, order->id, &options, &sink);
     return finish(&sink, follows, rc);
 }

@@ -103,6 +103,11 @@ static int report(const struct verifier *verifier, const struct lgn_verify_total
     return rc < 0 || left == 0 ? rc : fail_damaged(verifier);
 }
 
+static bool is_served(const char *directory)
+{
+    return lgn_mark_file_is_alive(directory, lgn_epoch_ns() / LGN_MS);
+}
+
 static int run(const struct lgn_cli_arguments *arguments)
 {
     struct verifier verifier = {.repairs = lgn_cli_option(arguments, "repair"),
@@ -110,12 +115,14 @@ static int run(const struct lgn_cli_arguments *arguments)
     struct lgn_verify_options options = {.directory = lgn_cli_archive_dir(arguments),
                                          .id = -1,
                                          .repair = verifier.repairs,
+                                         .is_served = is_served,
                                          .found = on_finding,
                                          .progress = on_progress,
                                          .context = &verifier};
+    options.was_longerons = lgn_mark_file_is_longerons(options.directory);
     if (lgn_cli_number("the recording id", arguments->operands[0], &options.id) < 0)
         return LGN_CLI_USAGE;
-    if (options.repair && lgn_mark_file_is_alive(options.directory, lgn_epoch_ns() / LGN_MS))
+    if (options.repair && is_served(options.directory))
         return lgn_fail(-EBUSY,
                         "an archive is running in %s; stop it before a repair, or wait 10 seconds "
                         "if a stock one has just died",

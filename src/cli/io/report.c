@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "cli/io/terminal.h"
 
-enum { COLUMNS_MAX = 12, LINE_MAX_BYTES = 8192 };
+enum { LINE_MAX_BYTES = 8192, SPILL_BYTES = 1024 * 1024 };
 
 static char *escaped_copy(const char *text)
 {
@@ -26,12 +26,13 @@ void lgn_cli_table_add(struct lgn_cli_table *table, const char *const *cells)
             free(cell);
             table->is_incomplete = true;
         }
+        table->bytes += strlen(cells[i]) + 1;
     }
 }
 
-static void print_cells(const struct lgn_cli_table *table, size_t columns)
+static void print_cells(struct lgn_cli_table *table, size_t columns)
 {
-    int widths[COLUMNS_MAX] = {0};
+    int *widths = table->widths;
     const char *cell;
     LGN_LIST_EACH (cell, &table->cells) {
         int *width = &widths[cell_index % columns];
@@ -48,18 +49,36 @@ static void print_cells(const struct lgn_cli_table *table, size_t columns)
     }
 }
 
-int lgn_cli_table_print(struct lgn_cli_table *table, const char *title)
+static void free_cells(struct lgn_cli_table *table)
 {
-    const size_t columns = strlen(table->alignment);
-    if (!table->is_incomplete && columns > 0 && table->cells.count > columns) {
-        if (title)
-            printf("\n%s\n", title);
-        print_cells(table, columns);
-    }
     char *cell;
     LGN_LIST_EACH (cell, &table->cells)
         free(cell);
     lgn_list_free(&table->cells);
+    table->bytes = 0;
+}
+
+void lgn_cli_table_spill(struct lgn_cli_table *table)
+{
+    const size_t columns = strlen(table->alignment);
+    if (table->bytes < SPILL_BYTES || columns == 0)
+        return;
+    if (!table->is_incomplete)
+        print_cells(table, columns);
+    table->has_begun = true;
+    free_cells(table);
+}
+
+int lgn_cli_table_print(struct lgn_cli_table *table, const char *title)
+{
+    const size_t columns = strlen(table->alignment);
+    if (!table->is_incomplete && columns > 0 &&
+        (table->has_begun || table->cells.count > columns)) {
+        if (title)
+            printf("\n%s\n", title);
+        print_cells(table, columns);
+    }
+    free_cells(table);
     return table->is_incomplete ? lgn_fail_no_memory() : 0;
 }
 
@@ -128,4 +147,27 @@ int lgn_cli_print_json(json_t *value)
         printf("\n");
     json_decref(value);
     return 0;
+}
+
+int lgn_cli_print_json_item(json_t *item, int64_t *count)
+{
+    char *text = json_dumps(item, JSON_INDENT(2) | JSON_ENSURE_ASCII);
+    json_decref(item);
+    if (!text)
+        return lgn_fail_no_memory();
+    (void)fputs((*count)++ == 0 ? "[" : ",", stdout);
+    char *rest = NULL;
+    for (char *line = strtok_r(text, "\n", &rest); line && !ferror(stdout);
+         line = strtok_r(NULL, "\n", &rest)) {
+        (void)fputs("\n  ", stdout);
+        (void)fputs(line, stdout);
+    }
+    free(text);
+    return 0;
+}
+
+void lgn_cli_print_json_end(int64_t count)
+{
+    if (!ferror(stdout))
+        (void)fputs(count == 0 ? "[]\n" : "\n]\n", stdout);
 }

@@ -6,10 +6,15 @@
 #include "base/list.h"
 #include "base/span.h"
 
+enum { LGN_CLI_COLUMNS_MAX = 12 };
+
 struct lgn_cli_table {
     const char *alignment; /* An 'l' or an 'r' for each column. */
     struct lgn_list cells;
     bool is_incomplete;
+    size_t bytes; /* In the cells. */
+    bool has_begun;
+    int widths[LGN_CLI_COLUMNS_MAX];
 };
 
 /* Copies and escapes one cell for each column. The first row is the heading. */
@@ -18,6 +23,10 @@ void lgn_cli_table_add(struct lgn_cli_table *table, const char *const *cells);
 
 /* Prints the table under `title` (may be NULL) if it has more than a heading, and frees it. */
 int lgn_cli_table_print(struct lgn_cli_table *table, const char *title);
+
+/* For a table of any length: prints the rows so far once they take a few megabytes. Later rows may
+ * widen a column. */
+void lgn_cli_table_spill(struct lgn_cli_table *table);
 
 /* One line, with users' text escaped. */
 void lgn_cli_print(const char *format, ...) LGN_PRINTF(1, 2);
@@ -34,6 +43,11 @@ json_t *lgn_cli_json_array(const struct lgn_list *items, json_t *(*convert)(cons
 
 /* Prints and releases the value. NULL fails, as a want of memory. */
 int lgn_cli_print_json(json_t *value);
+
+/* Prints an array of any length as lgn_cli_print_json() would, an item at a time. `count` starts at
+ * 0. The first releases the item. */
+int lgn_cli_print_json_item(json_t *item, int64_t *count);
+void lgn_cli_print_json_end(int64_t count);
 
 /* For json_pack()'s "I". */
 #define LGN_JSON_INT(value) ((json_int_t)(value))

@@ -5,7 +5,6 @@
 #include "cli/replay/sink.h"
 
 /* Honours the position, times, count, speed and LGN_REPLAY_FOLLOW of `options` as an archive would.
- * While it follows, it opens `catalog` again through `link`. */
-int lgn_cli_replay_files(struct lgn_cli_catalog *catalog, struct lgn_cli_link *link,
-                         const struct lgn_cli_recording *recording,
+ * Fails with -ERANGE if a server purges or truncates what it has yet to read. */
+int lgn_cli_replay_files(struct lgn_cli_catalog *catalog, const struct lgn_cli_recording *recording,
                          const struct lgn_replay_options *options, struct lgn_cli_sink *sink);

@@ -2,16 +2,17 @@
 
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "monitor/diagnosis/diagnosis.h"
 #include "monitor/errors.h"
-#include "store/store.h"
+#include "store/view.h"
 
 #define SHELF_LIFE_NS (3 * LGN_SECOND)
 #define PATIENCE_NS (2 * LGN_SECOND)
 #define NUMBER(value) ((json_int_t)(value))
-enum { SHELF_LENGTH = 20 };
+enum { SHELF_LENGTH = 20, SHELF_LIFE_PER_COST = 100 };
 
 static json_t *text_of(const char *raw)
 {
@@ -41,14 +42,16 @@ void lgn_shelf_refresh(struct lgn_shelf *shelf, const char *archive_dir, int64_t
 {
     struct lgn_store *store;
     if (!*archive_dir || now_ns < shelf->due_ns ||
-        lgn_store_open_read_only(&store, archive_dir) < 0)
+        lgn_store_open_view(&store, &(struct lgn_view_options){.directory = archive_dir}) < 0)
         return;
-    lgn_shelf_free(shelf);
-    *shelf = (struct lgn_shelf){json_array(), lgn_store_count(store), now_ns + SHELF_LIFE_NS};
-    const struct lgn_catalog_entry *entry = lgn_store_at_or_before(store, lgn_store_next_id(store));
-    for (int i = 0; entry && i < SHELF_LENGTH; i++) {
-        (void)json_array_append_new(shelf->newest, entry_json(entry));
-        entry = entry->id > 0 ? lgn_store_at_or_before(store, entry->id - 1) : NULL;
+    const int64_t began_ns = lgn_monotonic_ns();
+    const int64_t count = lgn_store_look_at_newest(store, SHELF_LENGTH);
+    const int64_t life_ns = (lgn_monotonic_ns() - began_ns) * SHELF_LIFE_PER_COST;
+    if (count >= 0) {
+        lgn_shelf_free(shelf);
+        *shelf = (struct lgn_shelf){json_array(), count, now_ns + lgn_max(life_ns, SHELF_LIFE_NS)};
+        for (int64_t index = lgn_store_count(store) - 1; index >= 0; index--)
+            (void)json_array_append_new(shelf->newest, entry_json(lgn_store_at(store, index)));
     }
     lgn_store_close(store);
 }

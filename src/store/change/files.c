@@ -2,9 +2,8 @@
 
 #include <inttypes.h>
 
+#include "store/format/catalog.h"
 #include "store/format/segment.h"
-
-#define NEW_CATALOG_NAME "archive.catalog.new"
 
 static void remove_quietly(struct lgn_disk *disk, const char *name)
 {
@@ -14,7 +13,7 @@ static void remove_quietly(struct lgn_disk *disk, const char *name)
 int lgn_catalog_replace(struct lgn_disk *disk, const void *bytes, int64_t length, bool syncs)
 {
     struct lgn_file file;
-    int rc = lgn_file_open(&file, disk, NEW_CATALOG_NAME, LGN_DISK_CREATE | LGN_DISK_IN_PLACE);
+    int rc = lgn_file_open(&file, disk, LGN_NEW_CATALOG_NAME, LGN_DISK_CREATE | LGN_DISK_IN_PLACE);
     if (rc >= 0)
         rc = lgn_file_write(&file, bytes, length, 0);
     if (rc >= 0)
@@ -23,9 +22,9 @@ int lgn_catalog_replace(struct lgn_disk *disk, const void *bytes, int64_t length
         rc = lgn_file_sync(&file, LGN_FOR_NEW_CATALOG);
     lgn_file_close(&file);
     if (rc >= 0)
-        rc = lgn_disk_rename(disk, NEW_CATALOG_NAME, LGN_CATALOG_NAME);
+        rc = lgn_disk_rename(disk, LGN_NEW_CATALOG_NAME, LGN_CATALOG_NAME);
     if (rc < 0)
-        remove_quietly(disk, NEW_CATALOG_NAME);
+        remove_quietly(disk, LGN_NEW_CATALOG_NAME);
     return rc < 0 ? rc : 0;
 }
 

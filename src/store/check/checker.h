@@ -10,26 +10,33 @@ struct lgn_checker {
     struct lgn_store *store;
     struct lgn_disk *disk;
     struct lgn_segment_list segments;
+    int64_t sequence;                    /* The intent's, when the check began. */
+    struct lgn_examination *examination; /* Of one recording, while there is one. */
 };
 
+static inline bool lgn_checker_wants(const struct lgn_checker *checker, int64_t id)
+{
+    return checker->options->id < 0 || checker->options->id == id;
+}
+
+/* It passes over what a server's work has caused. */
 void lgn_checker_report(struct lgn_checker *checker, struct lgn_finding finding);
 
 /* Reports something that concerns no range. A repairing check says that it is repaired. */
 void lgn_checker_note(struct lgn_checker *checker, enum lgn_finding_kind kind, int64_t id,
                       const char *file, const char *reason);
 
-/* Checks the catalog against the indexes and segments, and repairs it if asked. Either way, the
- * store's catalog in memory is then the best that can be made of them. */
+/* Checks the catalog against the indexes and segments, and counts the bytes to check. Returns
+ * whether there is a recording to check. */
 int lgn_check_catalog(struct lgn_checker *checker);
 
-/* Stock leaves an entry's checksum stale when it recovers it, and when it changes it with checksums
- * off. So one that fails is damage only if the files show that stock cannot have made the change.
- */
-int lgn_entry_is_disproved(struct lgn_checker *checker, const struct lgn_catalog_entry *entry);
+/* Makes the catalog the best that can be made of it, the indexes and the segments. */
+int lgn_repair_catalog(struct lgn_checker *checker);
 
-/* Works out an entry, with no channels, from a recording's segments alone. Returns 1, or 0 if they
- * hold no frame. */
-int lgn_infer_entry(struct lgn_checker *checker, int64_t id, struct lgn_catalog_entry *entry);
+/* Runs the checks below. `is_mended`: the slot is not what the catalog's file has, or nothing can
+ * be changing the directory. */
+int lgn_examine(struct lgn_checker *checker, const struct lgn_catalog_slot *slot, bool is_mended);
+bool lgn_examination_confirms(struct lgn_checker *checker, const struct lgn_finding *finding);
 
 /* Each of these checks one recording. */
 int lgn_check_frames(struct lgn_checker *checker, const struct lgn_catalog_entry *entry,

@@ -1,10 +1,11 @@
 #include <inttypes.h>
 
 #include "store/check/checker.h"
-#include "store/scan.h"
 
 void lgn_checker_report(struct lgn_checker *checker, struct lgn_finding finding)
 {
+    if (checker->examination && !lgn_examination_confirms(checker, &finding))
+        return;
     checker->totals->findings++;
     checker->totals->repaired += finding.repaired;
     if (checker->options->found)
@@ -16,11 +17,6 @@ void lgn_checker_note(struct lgn_checker *checker, enum lgn_finding_kind kind, i
 {
     lgn_checker_report(
         checker, (struct lgn_finding){kind, id, -1, -1, file, reason, checker->options->repair});
-}
-
-static bool is_chosen(const struct lgn_checker *checker, const struct lgn_catalog_slot *slot)
-{
-    return checker->options->id < 0 || checker->options->id == slot->entry.id;
 }
 
 /* Recovery is what a start would do, and it is only done once the catalog can be trusted. */
@@ -39,42 +35,42 @@ static int recover(struct lgn_checker *checker)
                             "the stop of recording %" PRId64 " could not be written; the log "
                             "says why",
                             slot->entry.id);
-    if ((rc = lgn_batch_retry(&store->changer)) < 0)
-        return rc;
-    lgn_segment_list_free(&checker->segments);
-    return lgn_segment_list_make(&checker->segments, checker->disk);
+    return lgn_batch_retry(&store->changer);
 }
 
-static int check_recording(struct lgn_checker *checker, const struct lgn_catalog_slot *slot)
+static int note_sequence(struct lgn_checker *checker)
 {
-    const struct lgn_catalog_entry *entry = &slot->entry;
-    const int64_t end = lgn_store_find_end(checker->store, entry);
-    if (end < 0)
-        return (int)end;
-    checker->totals->recordings++;
-    if (lgn_entry_is_active(entry))
-        checker->totals->total_bytes += end - entry->start_position;
-    int rc = lgn_check_frames(checker, entry, end);
-    if (rc >= 0 && !lgn_entry_is_active(entry) && (rc = lgn_check_files(checker, entry)) >= 0)
-        rc = lgn_check_index(checker, slot);
-    return rc;
+    struct lgn_catalog_cursor cursor = {.disk = checker->disk};
+    const int rc = lgn_catalog_cursor_open(&cursor);
+    checker->sequence = cursor.intent.sequence;
+    lgn_catalog_cursor_close(&cursor);
+    return rc == -ENOENT ? 0 : rc;
+}
+
+static int check_recording(void *checker, const struct lgn_catalog_slot *slot, bool is_live)
+{
+    const bool repairs = ((struct lgn_checker *)checker)->options->repair;
+    return is_live && lgn_checker_wants(checker, slot->entry.id)
+               ? lgn_examine(checker, slot, repairs || slot->is_mended)
+               : 0;
 }
 
 static int check_recordings(struct lgn_checker *checker)
 {
-    const struct lgn_catalog *catalog = &checker->store->catalog;
-    const int64_t id = checker->options->id;
-    if (id >= 0 && !lgn_catalog_find(catalog, id))
+    const struct lgn_verify_options *options = checker->options;
+    int rc = note_sequence(checker);
+    if (rc >= 0 && (rc = lgn_check_catalog(checker)) == 0 && options->id >= 0)
         return lgn_fail(-ENOENT, "recording %" PRId64 " is unknown; longeron list shows the ids",
-                        id);
-    const struct lgn_catalog_slot *slot = NULL;
-    LGN_LIST_EACH (slot, &catalog->slots)
-        if (is_chosen(checker, slot) && !lgn_entry_is_active(&slot->entry))
-            checker->totals->total_bytes += slot->entry.stop_position - slot->entry.start_position;
-    int rc = 0;
-    LGN_LIST_EACH (slot, &catalog->slots)
-        if (rc >= 0 && is_chosen(checker, slot))
-            rc = check_recording(checker, slot);
+                        options->id);
+    if (rc < 0 || (rc = lgn_segment_list_make(&checker->segments, checker->disk)) < 0)
+        return rc;
+    struct lgn_catalog_walk walk = {.disk = checker->disk,
+                                    .depth = LGN_WALK_AS_A_REPAIR,
+                                    .was_longerons = options->was_longerons,
+                                    .visit = check_recording,
+                                    .context = checker};
+    rc = lgn_catalog_walk(&walk);
+    lgn_catalog_walk_free(&walk);
     return rc;
 }
 
@@ -87,11 +83,9 @@ int lgn_store_verify(const struct lgn_verify_options *options, struct lgn_verify
     if (rc < 0)
         return rc;
     checker.disk = checker.store->config.disk;
-    if (options->repair)
-        rc = lgn_store_lock(checker.store);
-    if (rc >= 0)
-        rc = lgn_check_catalog(&checker);
-    if (rc >= 0 && options->repair)
+    if (options->repair && (rc = lgn_store_lock(checker.store)) >= 0 &&
+        (rc = lgn_store_note_last_server(checker.store, options->was_longerons)) >= 0 &&
+        (rc = lgn_repair_catalog(&checker)) >= 0)
         rc = recover(&checker);
     if (rc >= 0)
         rc = check_recordings(&checker);

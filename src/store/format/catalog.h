@@ -8,6 +8,9 @@
 #include "store/entry.h"
 
 enum { LGN_CATALOG_VERSION = 0x00030100, LGN_CATALOG_ALIGNMENT = 64 };
+/* Where a new catalog is written, to be renamed over the old one. */
+#define LGN_NEW_CATALOG_NAME "archive.catalog.new"
+
 enum lgn_entry_state { LGN_ENTRY_INVALID, LGN_ENTRY_VALID, LGN_ENTRY_DELETED };
 
 struct lgn_catalog_header {
@@ -23,6 +26,14 @@ struct lgn_entry_header {
 };
 static_assert(sizeof(struct lgn_entry_header) == 32, "catalog entry layout");
 
+enum {
+    LGN_ENTRY_HEADER = sizeof(struct lgn_entry_header),
+    LGN_ENTRY_MIN = LGN_ENTRY_HEADER + LGN_ENTRY_FIXED + 3 * 4,
+    LGN_ENTRY_STRINGS_MAX = 1024 * 1024,
+    LGN_CATALOG_ALIGNMENT_MAX = 64 * 1024,
+    LGN_ENTRY_MAX = LGN_ENTRY_STRINGS_MAX + LGN_CATALOG_ALIGNMENT_MAX,
+};
+
 struct lgn_catalog_header lgn_catalog_header_of(int64_t next_id, int32_t alignment);
 
 /* Fails with -EINVAL and a message unless the lengths and positions can be a recording's. */
@@ -31,6 +42,8 @@ int lgn_entry_check(const struct lgn_catalog_entry *entry);
 /* The least room that an entry needs, header included. */
 int32_t lgn_entry_size(const struct lgn_catalog_entry *entry, int32_t alignment);
 
+/* An entry always gets a checksum, whatever its frames do. Aeron's leaves the state out, so a
+ * deleted entry's, which stock never tests, is inverted. */
 void lgn_entry_encode(const struct lgn_catalog_entry *entry, enum lgn_entry_state state,
                       enum lgn_checksum checksum, uint8_t *image, int32_t size);
 
@@ -39,8 +52,27 @@ void lgn_entry_encode(const struct lgn_catalog_entry *entry, enum lgn_entry_stat
 int32_t lgn_entry_decode(struct lgn_catalog_entry *entry, enum lgn_entry_state *state,
                          const uint8_t *image, int64_t available, int32_t alignment);
 
-/* The lgn_checksum that a decoded entry's stored checksum is right for, or -1. */
-int lgn_entry_checksum_kind(const uint8_t *image);
+/* Decodes and checks the `length` bytes after an entry's header, whatever that says. */
+int lgn_entry_decode_body(struct lgn_catalog_entry *entry, const uint8_t *image, int64_t length);
+
+enum lgn_entry_integrity {
+    LGN_CHECKSUM_HOLDS,
+    LGN_CHECKSUM_INVERTED,
+    LGN_CHECKSUM_UNSET,
+    LGN_CHECKSUM_STALE,
+};
+
+/* Tests the checksum of an entry that lies whole in `image`, and gives its kind if it is right. */
+enum lgn_entry_integrity lgn_entry_integrity(const uint8_t *image, enum lgn_checksum *kind);
+
+enum lgn_correction_flags { LGN_CORRECT_BYTE = 1, LGN_CORRECT_INVERTED = 2 };
+
+/* Changes the one bit, or byte, of the body or the checksum that makes the two agree, if there is
+ * one. By chance there is for 1 in a million other changes, or for 1 in 40,000. */
+bool lgn_entry_correct(uint8_t *image, int flags);
+
+/* A catalog's digest is the sum of its valid entries'. */
+uint64_t lgn_entry_digest(const struct lgn_catalog_entry *entry);
 
 /* Memory has the stop position of an unsettled recording, but the disk does not yet. */
 struct lgn_unsettled {
@@ -52,7 +84,11 @@ struct lgn_unsettled {
 
 struct lgn_catalog_slot {
     struct lgn_catalog_entry entry;
-    bool had_stale_checksum; /* When the file was read. */
+    bool has_crc32; /* The file has that checksum for it, not CRC-32C. */
+    bool is_mended; /* A walk gives it otherwise than the file has it. */
+    /* Of one that is not live. Stock's state for it hides a recording that is still there. */
+    bool has_segments, is_hidden;
+    uint8_t hidden_state;
     /* The rest belongs to the running batch, if there is one. */
     int64_t offset;
     int32_t size;
@@ -64,29 +100,37 @@ struct lgn_catalog_slot {
 struct lgn_catalog_slot *lgn_catalog_slot_new(const struct lgn_catalog_entry *entry, int64_t offset,
                                               int32_t size);
 
-/* When this many purged entries are in memory, the older half is forgotten. */
-enum { LGN_CATALOG_PURGED_MAX = 65536 };
+/* As that, with all that a slot says. */
+struct lgn_catalog_slot *lgn_catalog_slot_copy(const struct lgn_catalog_slot *slot);
+
+/* Of this many purged entries the older half is forgotten, but for those that still have segments
+ * and the last of each stream, which notes the highest id of the rest. */
+enum { LGN_CATALOG_PURGED_MAX = 8192 };
 
 struct lgn_catalog {
-    struct lgn_list slots;  /* By id. */
-    struct lgn_list purged; /* Likewise. They tell a reader what it has missed. */
+    struct lgn_list slots;   /* By id. */
+    struct lgn_list purged;  /* Likewise. They tell a reader what it has missed. */
+    size_t purged_excess;    /* How many more than half were kept when some were last forgotten. */
+    int64_t forgetful_below; /* The id below which purged entries may have such a note. */
+    int64_t dead_bytes;      /* In the file, of entries that neither list has. */
+    uint64_t digest;
     int64_t next_id;
-    int64_t last_id; /* Of any entry, valid or not, when the file was read; or -1. */
     int32_t alignment;
 };
 
-/* Returns the offset at which the next entry goes. Fails with -EBADMSG if the file is damaged, and
- * with -EPROTONOSUPPORT if it is of another version. The message does not name the file. */
-int64_t lgn_catalog_parse(struct lgn_catalog *catalog, const uint8_t *bytes, int64_t length);
 void lgn_catalog_free(struct lgn_catalog *catalog);
 
 /* The index of the first slot with an id >= `id`. */
 size_t lgn_catalog_lower_bound(const struct lgn_catalog *catalog, int64_t id);
 struct lgn_catalog_slot *lgn_catalog_find(const struct lgn_catalog *catalog, int64_t id);
 struct lgn_catalog_slot *lgn_catalog_purged_from(const struct lgn_catalog *catalog, int64_t id);
+int64_t lgn_catalog_last_forgotten(const struct lgn_catalog *catalog, int32_t stream_id);
 
 /* Replaces the slot of the same id, or appends one with the highest, into room already reserved. */
 void lgn_catalog_put(struct lgn_catalog *catalog, struct lgn_catalog_slot *slot);
 
-/* Moves a slot to the purged ones. */
-void lgn_catalog_drop(struct lgn_catalog *catalog, int64_t id);
+/* Takes the slot, which is forgotten if there is no memory to list it. */
+int lgn_catalog_put_purged(struct lgn_catalog *catalog, struct lgn_catalog_slot *slot);
+
+/* Moves slots to the purged ones, all in one pass over the list. It overwrites `ids`. */
+void lgn_catalog_drop(struct lgn_catalog *catalog, int64_t *ids, size_t count);

@@ -37,17 +37,10 @@ static int set_up(void **state)
     return 0;
 }
 
-static void assert_repairs(struct archive *archive, const char *words)
+static void assert_is_as_it_was(struct archive *archive)
 {
     struct stand *stand = &archive->stand;
-    const struct stand_findings found = stand_verify(stand, false);
-    assert_mentions(found.text, words);
-    assert_int_equal(found.totals.repaired, 0);
-    assert_string_equal(stand_verify(stand, false).text, found.text);
-    const struct stand_findings repaired = stand_verify(stand, true);
-    assert_int_equal(repaired.totals.repaired, repaired.totals.findings);
     stand_assert_sound(stand);
-
     stand_open(stand);
     assert_int_equal(lgn_store_count(stand->store), RECORDINGS - 1);
     for (const struct lgn_catalog_entry *entry = NULL;
@@ -57,6 +50,18 @@ static void assert_repairs(struct archive *archive, const char *words)
         stand_assert_holds(stand, entry->id, entry->start_position, entry->stop_position);
     }
     stand_close(stand);
+}
+
+static void assert_repairs(struct archive *archive, const char *words)
+{
+    struct stand *stand = &archive->stand;
+    const struct stand_findings found = stand_verify(stand, false);
+    assert_mentions(found.text, words);
+    assert_int_equal(found.totals.repaired, 0);
+    assert_string_equal(stand_verify(stand, false).text, found.text);
+    const struct stand_findings repaired = stand_verify(stand, true);
+    assert_int_equal(repaired.totals.repaired, repaired.totals.findings);
+    assert_is_as_it_was(archive);
 }
 
 static void a_lost_catalog_is_rebuilt(void **state)
@@ -77,13 +82,14 @@ static void a_cut_catalog_is_rebuilt_and_the_old_one_kept(void **state)
     assert_repairs(*state, "does not fit the file");
     assert_true(stand_has_file(stand, "longeron/set-aside/archive.catalog@0.1"));
 
-    /* A cut between entries leaves a catalog that opens, but the lost ids are not given out. */
+    /* A cut between entries looks like an older catalog, which a start brings up to date. */
     assert_ok(truncate(stand_path(stand, CATALOG), FIRST_ENTRY + ENTRY));
     stand_overwrite(stand, CATALOG, 8, &(int64_t){1}, 8);
+    assert_mentions(stand_verify(stand, false).text, "its entry is missing");
     stand_open(stand);
     assert_int_equal(lgn_store_next_id(stand->store), RECORDINGS);
     stand_close(stand);
-    assert_repairs(*state, "its entry is missing");
+    assert_is_as_it_was(*state);
     assert_true(stand_has_file(stand, "longeron/set-aside/archive.catalog@0.2"));
 }
 
@@ -97,11 +103,9 @@ static void a_hole_in_the_catalog_is_not_taken_for_its_end(void **state)
 
 static void any_changed_byte_of_an_entry_is_put_right(void **state)
 {
+    ((struct stand *)*state)->was_longerons = true;
     for (int byte = 0; byte < 163; byte++) {
-        const bool is_checksum_or_unused = byte >= 8 && byte < 32;
-        /* Stock could have changed these, and would have left the checksum stale. */
-        const bool is_channel = (byte >= 116 && byte < 125) || (byte >= 129 && byte < 150);
-        if (is_checksum_or_unused || is_channel)
+        if (byte >= 12 && byte < 32) /* Unused. */
             continue;
         stand_flip(*state, CATALOG, FIRST_ENTRY + ENTRY + byte,
                    byte == 0 ? 6 : byte % 8 * (byte != 4));
@@ -115,7 +119,7 @@ static void an_entry_that_its_index_disproves_does_not_load(void **state)
     const int64_t at = FIRST_ENTRY + sizeof(struct lgn_entry_header) +
                        offsetof(struct lgn_catalog_entry, stop_position);
     stand_overwrite(*state, CATALOG, at, &archive->entries[0].start_position, sizeof(int64_t));
-    assert_fails(stand_try_open(*state), -EBADMSG, "recording 0 has changed");
+    assert_fails(stand_try_open(*state), -EBADMSG, "recording 0: its entry has changed");
     assert_repairs(*state, CATALOG);
 }
 
@@ -263,7 +267,9 @@ static void a_checksum_that_stock_left_stale_is_not_damage(void **state)
     const struct lgn_change changes[] = {
         {.kind = LGN_CHANGE_TRUNCATE, .position = STAND_SEGMENT + STAND_TERM},
         {.kind = LGN_CHANGE_DETACH, .position = STAND_SEGMENT},
-        {.kind = LGN_CHANGE_UPDATE_CHANNEL, .entry.original_channel = lgn_span_of("aeron:ipc")},
+        {.kind = LGN_CHANGE_UPDATE_CHANNEL,
+         .entry.stripped_channel = lgn_span_of("aeron:ipc"),
+         .entry.original_channel = lgn_span_of("aeron:ipc")},
         {.kind = LGN_CHANGE_TRUNCATE, .position = STAND_SEGMENT}};
     int32_t checksum = 0;
     stand_peek(stand, CATALOG, FIRST_ENTRY + 8, &checksum, sizeof checksum);

@@ -21,6 +21,8 @@ int stand_try_open(struct stand *stand)
         stand->stream =
             (struct test_stream){.seed = 1, .max_payload = 900, .entry = test_stream_entry(0)};
     int rc = lgn_store_open(&stand->store, &stand->config);
+    if (rc >= 0)
+        rc = lgn_store_note_last_server(stand->store, stand->was_longerons);
     if (rc >= 0 && (rc = lgn_store_load(stand->store, stand->now)) >= 0)
         rc = lgn_store_io_open(&stand->io, stand->store, stand->mode);
     if (rc < 0)
@@ -301,6 +303,7 @@ struct stand_findings stand_verify(const struct stand *stand, bool repair)
                                                .disk = stand->config.disk,
                                                .id = -1,
                                                .repair = repair,
+                                               .was_longerons = stand->was_longerons,
                                                .found = on_found,
                                                .context = &findings};
     assert_ok(lgn_store_verify(&options, &findings.totals));

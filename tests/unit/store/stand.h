@@ -10,6 +10,7 @@
 struct stand {
     struct lgn_store_config config;
     enum lgn_store_io_mode mode;
+    bool was_longerons; /* What a mark file would say. */
     struct lgn_store *store;
     struct lgn_store_io *io;
     struct lgn_time now;

@@ -1,5 +1,6 @@
 /* What a recording's files say of its catalog entry, when that is lost. */
-#include "store/check/checker.h"
+#include "store/catalog/evidence.h"
+#include "store/format/catalog.h"
 #include "store/read/source.h"
 #include "store/read/tail.h"
 
@@ -51,6 +52,8 @@ static int infer_geometry(struct lgn_disk *disk, int64_t base, struct lgn_catalo
     const bool is_usable = lgn_is_term_length(length) && first.term_offset == offset;
     const int64_t term_length = is_usable ? infer_term_length(&file, &first, base, length) : 0;
     lgn_file_close(&file);
+    if (length == -ENOENT) /* A server has purged it since the listing. */
+        return 0;
     if (term_length <= 0)
         return (int)lgn_min(lgn_min(length, term_length), 0);
     entry->start_position = base + offset;
@@ -76,33 +79,33 @@ static int note_mtu(void *context, const struct lgn_frame *frame, int64_t positi
     return is_full;
 }
 
-static int infer_end(struct lgn_checker *checker, struct lgn_catalog_entry *entry)
+static int infer_end(struct lgn_evidence *evidence, struct lgn_catalog_entry *entry)
 {
     struct lgn_tail tail;
-    int rc = lgn_tail_find(&tail, checker->disk, entry, &checker->segments);
+    int rc = lgn_tail_find(&tail, evidence->disk, entry, &evidence->segments);
     if (rc < 0)
         return rc;
     entry->stop_position = tail.end;
     entry->stop_timestamp = 0;
     struct lgn_source source;
-    lgn_source_init(&source, checker->disk, entry, entry->start_position);
+    lgn_source_init(&source, evidence->disk, entry, entry->start_position);
     rc = lgn_source_walk(&source, tail.end, note_mtu, &entry->mtu);
     lgn_source_close(&source);
     return rc < 0 && rc != -EBADMSG ? rc : 1;
 }
 
-int lgn_infer_entry(struct lgn_checker *checker, int64_t id, struct lgn_catalog_entry *entry)
+int lgn_infer_entry(struct lgn_evidence *evidence, int64_t id, struct lgn_catalog_entry *entry)
 {
     const struct lgn_segment_file *files = NULL;
-    const size_t count = lgn_segment_list_find(&checker->segments, id, &files);
-    int rc = 0;
+    int rc = lgn_segment_list_make(&evidence->segments, evidence->disk);
+    const size_t count = lgn_segment_list_find(&evidence->segments, id, &files);
     for (size_t i = 0; rc == 0 && i < count; i++) {
         *entry = (struct lgn_catalog_entry){.id = id,
                                             .stop_position = LGN_STILL_ACTIVE,
                                             .stop_timestamp = LGN_STILL_ACTIVE,
                                             .mtu = USUAL_MTU};
         if (!files[i].is_leftover)
-            rc = infer_geometry(checker->disk, files[i].base, entry);
+            rc = infer_geometry(evidence->disk, files[i].base, entry);
     }
-    return rc <= 0 ? rc : infer_end(checker, entry);
+    return rc <= 0 ? rc : infer_end(evidence, entry);
 }
