@@ -201,6 +201,7 @@ static void release(struct lgn_archive_server *server)
     lgn_settling_close(server);
     lgn_sessions_close(server);
     lgn_tokens_close(server);
+    lgn_health_close(&server->health);
     lgn_guard_close(&server->guard);
     lgn_audit_summarise(server);
     lgn_worker_stop(server->lookups);
@@ -243,6 +244,7 @@ int lgn_archive_server_open(struct lgn_archive_server **result,
         return lgn_fail(rc, "%s", cause);
     }
     server->is_open = true;
+    lgn_health_look(server);
     warn_if_open_to_all(server);
     *result = server;
     return 0;

@@ -37,7 +37,4 @@ struct lgn_doorbell *lgn_archive_server_doorbell(struct lgn_archive_server *serv
  * final: stop the agents and close the archive. */
 int lgn_archive_server_status(const struct lgn_archive_server *server);
 
-/* Any thread may ask. Fails while the directory keeps recordings from starting. That may pass. */
-int lgn_archive_server_health(const struct lgn_archive_server *server);
-
 int64_t lgn_archive_server_id(const struct lgn_archive_server *server);

@@ -55,7 +55,7 @@ static void run_timers(struct lgn_archive_server *server)
 {
     if (server->now.ns >= server->heartbeat_due_ns) {
         server->heartbeat_due_ns = lgn_server_after(server, HEARTBEAT_NS);
-        lgn_disk_watch_look(server);
+        lgn_health_look(server);
         lgn_tokens_expire(server);
         lgn_audit_summarise(server);
     }
@@ -82,7 +82,9 @@ static int work(void *state, struct lgn_time now)
     done += lgn_replay_sessions_collect(server);
     /* Before the store, so that a replication reports its end ahead of its recording's STOP. */
     done += lgn_tasks_step(&server->tasks);
-    done += lgn_store_poll(server->store);
+    const int stored = lgn_store_poll(server->store);
+    server->health.store_work += stored;
+    done += stored;
     if (done > 0)
         lgn_meters_end_pass(&server->meters, LGN_ARCHIVE_CONDUCTOR, now.ns, 0);
     return done;

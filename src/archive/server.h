@@ -12,7 +12,7 @@
 #include "archive/recording/recorder.h"
 #include "archive/replay/guard.h"
 #include "archive/replay/replayer.h"
-#include "archive/runtime/disk_watch.h"
+#include "archive/runtime/health.h"
 #include "archive/runtime/meters.h"
 #include "archive/runtime/scribe.h"
 #include "base/list.h"
@@ -49,7 +49,7 @@ struct lgn_archive_server {
     struct lgn_events events;
     struct lgn_retention *retention; /* NULL unless a rule is set. */
     struct lgn_clock_watch *clock_watch;
-    struct lgn_disk_watch disk_watch;
+    struct lgn_health health;
 
     struct lgn_list intakes;   /* struct lgn_intake, oldest first. */
     struct lgn_map activities; /* struct lgn_activity, by recording id. */

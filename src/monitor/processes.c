@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/parse.h"
@@ -57,6 +58,22 @@ bool lgn_process_archive_dir(int64_t pid, char dir[PATH_MAX])
     const bool found = find_mapping(pid, catalog, dir);
     dir[found ? strlen(dir) - strlen(catalog) : 0] = '\0';
     return found;
+}
+
+int64_t lgn_process_spare_descriptors(int64_t pid)
+{
+    char path[64];
+    struct rlimit limit;
+    lgn_format(path, sizeof path, "/proc/%" PRId64 "/fd", pid);
+    DIR *descriptors = prlimit((pid_t)pid, RLIMIT_NOFILE, NULL, &limit) == 0 ? opendir(path) : NULL;
+    if (!descriptors)
+        return INT64_MAX;
+    const int64_t ceiling = limit.rlim_cur > INT32_MAX ? INT32_MAX : (int64_t)limit.rlim_cur;
+    int64_t spare = ceiling, number;
+    for (const struct dirent *entry; (entry = readdir(descriptors));)
+        spare -= lgn_parse_integer(entry->d_name, &number) == 0 && number < ceiling;
+    (void)closedir(descriptors);
+    return spare;
 }
 
 size_t lgn_processes_mapping(const char *path, int64_t *pids, size_t capacity)

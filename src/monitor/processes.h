@@ -15,3 +15,6 @@ bool lgn_process_archive_dir(int64_t pid, char dir[PATH_MAX]);
 
 /* Returns the number of processes found to have the file mapped, at most `capacity`. */
 size_t lgn_processes_mapping(const char *path, int64_t *pids, size_t capacity);
+
+/* How many more files it may open. INT64_MAX if that cannot be told. */
+int64_t lgn_process_spare_descriptors(int64_t pid);

@@ -350,6 +350,9 @@ int lgn_snapshot_take(struct lgn_snapshot *snapshot, const char *dir, int64_t dr
     snapshot->pid = cnc.header->pid;
     snapshot->start_epoch_ms = cnc.header->start_epoch_ms;
     snapshot->heartbeat_epoch_ms = lgn_acquire(&cnc.commands.trailer->heartbeat_ms);
+    snapshot->command_head = lgn_acquire(&cnc.commands.trailer->head);
+    snapshot->command_tail = lgn_acquire(&cnc.commands.trailer->tail);
+    snapshot->counter_capacity = cnc.counters.capacity;
     snapshot->free_bytes = lgn_max(lgn_free_space(snapshot->dir), 0);
     if (!copy_counters(snapshot, &cnc.counters) || !interpret_counters(snapshot) ||
         !copy_losses(snapshot) || lgn_errors_copy(&snapshot->errors, &cnc.errors, "driver") < 0)

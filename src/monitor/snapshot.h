@@ -74,6 +74,7 @@ struct lgn_snapshot {
     char dir[PATH_MAX];
     bool is_longeron, is_running;
     int64_t pid, start_epoch_ms, heartbeat_epoch_ms, taken_epoch_ms;
+    int64_t command_head, command_tail, counter_capacity;
     int64_t free_bytes; /* On the directory's file system. */
     /* Each holds the lgn_seen_ struct of its name; `errors` is as in monitor/errors.h. */
     struct lgn_list counters, clients, streams, recordings, losses, errors;

@@ -60,6 +60,8 @@ static struct lgn_space space_of(const char *dir)
     struct statvfs status;
     if (statvfs(dir, &status) < 0)
         return (struct lgn_space){0};
+    if (status.f_files > 0 && status.f_favail == 0)
+        status.f_bavail = 0;
     return (struct lgn_space){(int64_t)(status.f_bavail * status.f_frsize),
                               (int64_t)(status.f_blocks * status.f_frsize)};
 }
@@ -203,6 +205,20 @@ static int find_flows(struct lgn_watch *watch)
     return 0;
 }
 
+static void note_pulses(struct lgn_watch *watch, int64_t elapsed_ns)
+{
+    const struct lgn_snapshot *now = &watch->now;
+    int64_t oldest_ms = 0;
+    const struct lgn_seen_client *client;
+    LGN_LIST_EACH (client, &now->clients)
+        if (lgn_seen_is_archive(client) && (!oldest_ms || client->heartbeat_epoch_ms < oldest_ms))
+            oldest_ms = client->heartbeat_epoch_ms;
+    lgn_pulse_note_heartbeat(&watch->driver, now->heartbeat_epoch_ms, now->taken_epoch_ms,
+                             elapsed_ns);
+    lgn_pulse_note_heartbeat(&watch->archive, oldest_ms, now->taken_epoch_ms, elapsed_ns);
+    lgn_pulse_note_queue(&watch->commands, now->command_head, now->command_tail, elapsed_ns);
+}
+
 int lgn_watch_look(struct lgn_watch *watch)
 {
     struct lgn_watch before = *watch;
@@ -215,11 +231,28 @@ int lgn_watch_look(struct lgn_watch *watch)
         rc = find_flows(watch);
     if (rc == 0 && before.now.start_epoch_ms == watch->now.start_epoch_ms)
         rc = compare_with(watch, &before);
+    note_pulses(watch, watch->looked_ns - before.looked_ns);
     watch->memory = space_of(watch->now.dir);
     watch->disk = space_of(watch->archive_dir);
     lgn_watch_free(&before);
     if (rc < 0)
         lgn_watch_free(watch);
+    return rc;
+}
+
+int lgn_watch_settle(struct lgn_watch *watch, bool demands_movement)
+{
+    /* Movement counts only from here on, however long ago the looks before were. */
+    if (!demands_movement)
+        watch->driver.has_moved = watch->archive.has_moved = watch->commands.has_moved = false;
+    int rc = 0;
+    while (rc == 0 && watch->now.is_running && !lgn_pulse_is_stuck(&watch->driver) &&
+           (lgn_pulse_is_in_doubt(&watch->driver, demands_movement) ||
+            lgn_pulse_is_in_doubt(&watch->archive, demands_movement) ||
+            lgn_pulse_is_in_doubt(&watch->commands, demands_movement))) {
+        lgn_sleep_ns(50 * LGN_MS);
+        rc = lgn_watch_look(watch);
+    }
     return rc;
 }
 

@@ -106,11 +106,9 @@ static int start_archive(struct lgn_server *server)
                           lgn_archive_server_doorbell(server->archive), idle_control(server));
 }
 
-static int check_health(const void *context)
+static int check_health(const void *server)
 {
-    const struct lgn_server *server = context;
-    const int rc = lgn_server_status(server);
-    return rc < 0 || !server->archive ? rc : lgn_archive_server_health(server->archive);
+    return lgn_server_status(server);
 }
 
 static int start_http(struct lgn_server *server)
@@ -245,6 +243,8 @@ int lgn_server_status(const struct lgn_server *server)
 {
     if (atomic_load(&server->asked_to_stop))
         return lgn_fail(-ESHUTDOWN, "a client asked the driver to stop");
+    if (server->driver && lgn_driver_check_directory(server->driver) < 0)
+        return -ENOENT;
     if (server->archive && lgn_archive_server_status(server->archive) < 0)
         return lgn_fail(-ECONNRESET,
                         "the archive has lost the driver in %s; start the driver, then the archive",

@@ -46,6 +46,27 @@ enum lgn_counter_type {
     /* What retention has deleted. Their keys begin with the archive id. */
     LGN_TYPE_RETENTION_FILES = 0x4C470003,
     LGN_TYPE_RETENTION_BYTES = 0x4C470004,
+    LGN_TYPE_ARCHIVE_HEALTH = 0x4C470005, /* Its value is of enum lgn_health_flag. */
+};
+
+/* A thread or a write that makes no progress for this long is stuck. */
+enum { LGN_STUCK_SECONDS = 5 };
+
+/* A healthy archive shows only the first. */
+enum lgn_health_flag {
+    LGN_HEALTH_OPEN = 1 << 0,
+    LGN_HEALTH_STUCK_RECORDER = 1 << 1,
+    LGN_HEALTH_STUCK_REPLAYER = 1 << 2,
+    LGN_HEALTH_STUCK_DISK = 1 << 3,
+    LGN_HEALTH_DISK_FULL = 1 << 4,
+    LGN_HEALTH_DIRECTORY = 1 << 5,
+    LGN_HEALTH_FAILED_RECORDING = 1 << 6,
+    LGN_HEALTH_DAMAGE = 1 << 7,
+    LGN_HEALTH_NEW_DAMAGE = 1 << 8, /* Found in the last minute. */
+    LGN_HEALTH_NO_DESCRIPTORS = 1 << 9,
+    LGN_HEALTH_NO_SESSIONS = 1 << 10,
+    LGN_HEALTH_NO_RECORDINGS = 1 << 11,
+    LGN_HEALTH_NO_CREDENTIALS = 1 << 12,
 };
 
 /* These are allocated first, so each is also its counter's id. */

@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/file.h"
 #include "store/disk/lease.h"
@@ -13,6 +14,12 @@ static int64_t look(struct lgn_disk_op *op)
 {
     struct lgn_changer *changer = &((struct lgn_store *)op->context)->changer;
     lgn_guard_inspect(changer);
+    const char *directory = changer->config.directory;
+    changer->upkeep.access = (struct lgn_outcome){0};
+    if (directory && eaccess(directory, W_OK | X_OK) < 0)
+        lgn_outcome_note(&changer->upkeep.access,
+                         lgn_fail(lgn_errno(), "cannot make files in %s: %s; check its mount and "
+                                  "its permissions", directory, strerror(errno)));
     return changer->config.disk->is_local ? 0 : lgn_free_space(changer->config.directory);
 }
 
@@ -26,6 +33,8 @@ static void on_looked(struct lgn_disk_op *op)
     upkeep->has_free_space = op->result >= 0;
     upkeep->free_space = op->result;
     upkeep->found = changer->guard.place.error ? changer->guard.place : changer->guard.catalog;
+    if (!upkeep->found.error)
+        upkeep->found = upkeep->access;
     if (changer->guard.catalog.error ||
         (!changer->has_failed_stops && !changer->unfinished.count)) {
         upkeep->looks_left = upkeep->looks_between = 0;

@@ -21,6 +21,9 @@ struct lgn_auth {
     bool deny_all;
     char path[PATH_MAX];
     struct lgn_worker *worker;
+    struct lgn_job look;
+    bool is_looking;
+    atomic_bool is_unreadable;
 };
 
 struct lgn_login {
@@ -116,6 +119,27 @@ bool lgn_auth_is_enabled(const struct lgn_auth *auth)
 int lgn_auth_poll(struct lgn_auth *auth)
 {
     return auth->worker ? lgn_worker_collect(auth->worker) : 0;
+}
+
+static void look(struct lgn_job *job)
+{
+    struct lgn_auth *auth = LGN_CONTAINER_OF(job, struct lgn_auth, look);
+    atomic_store(&auth->is_unreadable, lgn_users_list(auth->path, NULL, NULL) < 0);
+}
+
+static void on_looked(struct lgn_job *job)
+{
+    LGN_CONTAINER_OF(job, struct lgn_auth, look)->is_looking = false;
+}
+
+bool lgn_auth_look(struct lgn_auth *auth)
+{
+    if (auth->worker && !auth->is_looking) {
+        auth->is_looking = true;
+        auth->look = (struct lgn_job){.run = look, .done = on_looked};
+        lgn_worker_submit(auth->worker, &auth->look);
+    }
+    return !atomic_load(&auth->is_unreadable);
 }
 
 static void conclude(struct lgn_login *login, enum lgn_role role)

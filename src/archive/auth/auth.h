@@ -36,6 +36,9 @@ bool lgn_auth_is_enabled(const struct lgn_auth *auth);
 /* Takes in finished checks, and returns how many. Call it in every duty cycle. */
 int lgn_auth_poll(struct lgn_auth *auth);
 
+/* Has the worker look at the credentials file. Returns whether the last look could read it. */
+bool lgn_auth_look(struct lgn_auth *auth);
+
 enum lgn_login_state {
     LGN_LOGIN_CHECKING,   /* Look again after lgn_auth_poll(). */
     LGN_LOGIN_CHALLENGED, /* Send lgn_login_challenge() once, and wait for the response. */

@@ -80,6 +80,8 @@ void lgn_intake_fail(struct lgn_intake *intake, enum lgn_archive_error error)
 {
     intake->failed = true;
     lgn_reply_fault(&intake->requester, error);
+    if (error == LGN_ARC_ERROR_GENERIC || error == LGN_ARC_ERROR_STORAGE_SPACE)
+        lgn_health_note_failure(intake->requester.server);
     if (intake->auto_stop)
         end_with(intake, lgn_recording_session_stop);
 }

@@ -10,6 +10,7 @@
 #include "archive/recording/intake.h"
 #include "archive/recording/recorder.h"
 #include "archive/recording/stop.h"
+#include "archive/runtime/health.h"
 
 enum lgn_recording_state {
     LGN_RECORDING_CATALOGUING, /* The store is making the entry active. */
@@ -28,6 +29,7 @@ struct lgn_recording_session {
     bool told_to_stop;
     struct lgn_stop stop; /* From then on. */
     int64_t stopping_ns;  /* When it was first seen to be stopping, or INT64_MAX. */
+    struct lgn_stall writing, syncing;
     int64_t join_position;
     int64_t event_position; /* The last that a recording event has told of. */
     struct lgn_request *adding_position, *adding_durable;

@@ -236,6 +236,9 @@ static void on_finished(struct lgn_roster_entry *entry)
         on_checked(replay);
         return;
     }
+    if (result == -EBADMSG)
+        lgn_health_note_damage(replay->requester.server, replay->playback.recording.id,
+                               lgn_replay_session_position(replay));
     if (result < 0 && result != -EPIPE) {
         lgn_set_errmsg("%s", replay->playback.error);
         lgn_reply_fault(&replay->requester, LGN_ARC_ERROR_GENERIC);

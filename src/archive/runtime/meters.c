@@ -24,6 +24,7 @@ static const struct {
     [LGN_METER_READ_NS] = {LGN_TYPE_REPLAYER_TIME, "archive-replayer total read time in ns"},
     [LGN_METER_DELETED_FILES] = {LGN_TYPE_RETENTION_FILES, "archive-retention files deleted"},
     [LGN_METER_DELETED_BYTES] = {LGN_TYPE_RETENTION_BYTES, "archive-retention bytes deleted"},
+    [LGN_METER_HEALTH] = {LGN_TYPE_ARCHIVE_HEALTH, "archive-health flags"},
 };
 
 static const char *const agent_names[LGN_ARCHIVE_AGENTS] = {"conductor", "recorder", "replayer"};

@@ -22,6 +22,7 @@ enum lgn_meter {
     LGN_METER_READ_NS,
     LGN_METER_DELETED_FILES, /* By retention, as is the next. */
     LGN_METER_DELETED_BYTES,
+    LGN_METER_HEALTH,
     LGN_METER_MAX_CYCLE_NS, /* This and the next come once for each agent. */
     LGN_METER_SLOW_CYCLES = LGN_METER_MAX_CYCLE_NS + LGN_ARCHIVE_AGENTS,
     LGN_METERS = LGN_METER_SLOW_CYCLES + LGN_ARCHIVE_AGENTS,

@@ -116,9 +116,10 @@ int lgn_roster_work(struct lgn_roster *roster, struct lgn_time now)
     work += step_busy(roster, now);
 
     int64_t turns = roster->quiet_count;
+    const int64_t passed_ns = atomic_load_explicit(&roster->passed_ns, memory_order_relaxed);
     if (work > 0)
-        turns = lgn_min(turns, 1 + (now.ns - roster->passed_ns) / QUIET_TURN_NS);
-    roster->passed_ns = now.ns;
+        turns = lgn_min(turns, 1 + (now.ns - passed_ns) / QUIET_TURN_NS);
+    atomic_store_explicit(&roster->passed_ns, now.ns, memory_order_relaxed);
     return work + step_quiet(roster, turns, now);
 }
 

@@ -31,7 +31,8 @@ struct lgn_roster {
     struct lgn_topic *topic;
 
     struct lgn_chain busy, quiet;
-    int64_t quiet_count, passed_ns;
+    int64_t quiet_count;
+    _Atomic int64_t passed_ns; /* The conductor watches it move. */
     struct lgn_mailbox arrivals, departures;
 };
 

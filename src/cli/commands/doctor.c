@@ -8,7 +8,8 @@
 
 enum { LOOKS = 8 };
 
-/* Looks until `duration_ns` lies between the first look and the last, or the driver has gone. */
+/* Looks until `duration_ns` lies between the first look and the last, or the driver has gone,
+ * and then until each heartbeat has either moved or proved stuck. */
 static int observe(struct lgn_watch *watch, int64_t duration_ns)
 {
     int rc = lgn_watch_look_around(watch);
@@ -17,7 +18,7 @@ static int observe(struct lgn_watch *watch, int64_t duration_ns)
         if (rc == 0)
             rc = lgn_watch_look(watch);
     }
-    return rc;
+    return rc < 0 ? rc : lgn_watch_settle(watch, true);
 }
 
 static json_t *finding_to_json(const void *item)
@@ -63,6 +64,10 @@ static int run(const struct lgn_cli_arguments *arguments)
         lgn_diagnosis_add(&diagnosis, "dead-server",
                           "Start one with `longeron serve`, or name its directory with --dir.",
                           "No driver runs in %s.", dir);
+    else if (rc == -EACCES)
+        lgn_diagnosis_add(&diagnosis, "no-access",
+                          "Run clients as the server's user, or in its group.",
+                          "This user cannot use the driver in %s.", dir);
     const bool has_findings = diagnosis.findings.count > 0;
     if (rc == 0 || has_findings) {
         if (lgn_cli_option(arguments, "json"))

@@ -1,6 +1,5 @@
 #include "monitor/diagnosis/diagnosis.h"
 
-#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -26,6 +25,15 @@ void lgn_diagnosis_add(struct lgn_diagnosis *diagnosis, const char *kind, const 
     va_start(arguments, format);
     (void)vsnprintf(finding->problem, sizeof finding->problem, format, arguments);
     va_end(arguments);
+}
+
+bool lgn_diagnosis_has(const struct lgn_diagnosis *diagnosis, const char *kind)
+{
+    const struct lgn_finding *finding;
+    LGN_LIST_EACH (finding, &diagnosis->findings)
+        if (strcmp(finding->kind, kind) == 0)
+            return true;
+    return false;
 }
 
 /* Parties that disagree on these leave no trace but an error, whose wording is each driver's. */
@@ -98,16 +106,12 @@ static void check_archive_errors(struct lgn_diagnosis *diagnosis)
 int lgn_diagnose(struct lgn_diagnosis *diagnosis)
 {
     const struct lgn_snapshot *snapshot = &diagnosis->watch->now;
+    lgn_diagnose_outages(diagnosis);
     if (snapshot->is_running) {
         lgn_diagnose_streams(diagnosis);
         check_errors(diagnosis);
         check_archive_errors(diagnosis);
-    } else {
-        lgn_diagnosis_add(diagnosis, "dead-server",
-                          "Start it again with `longeron serve`, and then its clients. "
-                          "`longeron errors` shows the last errors that it logged.",
-                          "The driver in %s, process %" PRId64 ", has stopped or died.",
-                          snapshot->dir, snapshot->pid);
+        lgn_diagnose_damage(diagnosis, LGN_HEALTH_DAMAGE);
     }
     lgn_diagnose_host(diagnosis);
     return diagnosis->is_incomplete ? lgn_fail_no_memory() : 0;

@@ -26,6 +26,10 @@ struct lgn_diagnosis {
 
 /* Free the diagnosis whatever the result. */
 int lgn_diagnose(struct lgn_diagnosis *diagnosis);
+
+/* Only the part of it that keeps the server from taking a client or recording. */
+void lgn_diagnose_outages(struct lgn_diagnosis *diagnosis);
+
 void lgn_diagnosis_free(struct lgn_diagnosis *diagnosis);
 
 /* ---- For the checks ---- */
@@ -33,6 +37,13 @@ void lgn_diagnosis_free(struct lgn_diagnosis *diagnosis);
 void lgn_diagnosis_add(struct lgn_diagnosis *diagnosis, const char *kind, const char *remedy,
                        const char *format, ...) LGN_PRINTF(4, 5);
 
+bool lgn_diagnosis_has(const struct lgn_diagnosis *diagnosis, const char *kind);
+
+/* The flags of all the driver's archives: each trouble that any has, and whether all are open. */
+int64_t lgn_diagnosis_health(const struct lgn_diagnosis *diagnosis);
+
+void lgn_diagnose_damage(struct lgn_diagnosis *diagnosis, enum lgn_health_flag flag);
+void lgn_diagnose_exhaustion(struct lgn_diagnosis *diagnosis);
 void lgn_diagnose_streams(struct lgn_diagnosis *diagnosis);
 void lgn_diagnose_host(struct lgn_diagnosis *diagnosis);
 

@@ -1,15 +1,21 @@
-/* Checks what the machine grants: disk, shared memory and socket buffers. */
+/* Checks what the machine grants: disk, shared memory, access and socket buffers. */
+#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "base/parse.h"
 #include "base/text.h"
 #include "monitor/amount.h"
 #include "monitor/diagnosis/diagnosis.h"
+#include "shm/cnc.h"
+#include "shm/doorbell.h"
 #include "wire/uri.h"
 
 /* Twice the space at which an archive refuses new recordings by default. */
 #define DISK_RESERVE (256 * LGN_MIB)
+/* More than the log of one IPC stream takes by default. */
+#define MEMORY_RESERVE (256 * LGN_MIB)
 enum { DISK_NOTICE_MINUTES = 10 };
 
 /* A tenth of a large file system is still plenty. */
@@ -18,30 +24,80 @@ static bool is_nearly_full(struct lgn_space space)
     return space.free < space.total / 10 && space.free < 1024 * LGN_MIB;
 }
 
-static void check_space(struct lgn_diagnosis *diagnosis)
+static void check_memory(struct lgn_diagnosis *diagnosis)
 {
     const struct lgn_watch *watch = diagnosis->watch;
-    if (is_nearly_full(watch->memory))
+    if (is_nearly_full(watch->memory) && !lgn_diagnosis_has(diagnosis, "memory-full"))
         lgn_diagnosis_add(diagnosis, "memory-full",
                           "New streams will be refused. Enlarge it (for a container, --shm-size), "
                           "remove what dead programs left there, or lower term-length.",
                           "The shared memory that holds %s is nearly full: %s of %s is free.",
                           watch->now.dir, lgn_amount_of_bytes(watch->memory.free).text,
                           lgn_amount_of_bytes(watch->memory.total).text);
+}
 
+static const char FREE_SOME[] = "Recordings stop when it is full. Free some space, for instance "
+                                "with `longeron purge`, or enlarge the disk.";
+
+/* What a client of this user's must be able to do. Stock's driver has no doorbell. */
+static void check_access(struct lgn_diagnosis *diagnosis)
+{
+    static const struct {
+        const char *name;
+        int mode;
+    } needs[] = {{LGN_CNC_FILE, R_OK | W_OK},
+                 {"publications", X_OK},
+                 {"images", X_OK},
+                 {LGN_DOORBELL_FILE, R_OK | W_OK}};
+    const struct lgn_snapshot *snapshot = &diagnosis->watch->now;
+    for (size_t i = 0; i < LGN_COUNT_OF(needs) - !snapshot->is_longeron; i++) {
+        char path[PATH_MAX];
+        /* The driver makes each log there. */
+        const int mode = needs[i].mode | (snapshot->pid == getpid() ? W_OK : 0);
+        if (lgn_path_join(path, snapshot->dir, needs[i].name) == 0 && eaccess(path, mode) < 0) {
+            lgn_diagnosis_add(diagnosis, "no-access",
+                              "Run clients as the server's user, or in its group with the server "
+                              "under umask 007. If it is missing, restart the server.",
+                              "This user cannot use %s: %s.", path, strerror(errno));
+            return;
+        }
+    }
+}
+
+void lgn_diagnose_exhaustion(struct lgn_diagnosis *diagnosis)
+{
+    const struct lgn_watch *watch = diagnosis->watch;
+    check_access(diagnosis);
+    if (watch->memory.free < MEMORY_RESERVE)
+        check_memory(diagnosis);
+    const bool is_known = watch->disk.total > 0;
+    if (!(lgn_diagnosis_health(diagnosis) & LGN_HEALTH_DISK_FULL) &&
+        !(is_known && watch->disk.free == 0))
+        return;
+    char space[96] = "";
+    if (is_known)
+        lgn_format(space, sizeof space, ": %s of %s is free",
+                   lgn_amount_of_bytes(watch->disk.free).text,
+                   lgn_amount_of_bytes(watch->disk.total).text);
+    lgn_diagnosis_add(diagnosis, "disk-full", FREE_SOME,
+                      "The disk that holds %s is too full to start a recording%s.",
+                      *watch->archive_dir ? watch->archive_dir : "the archive", space);
+}
+
+static void check_disk(struct lgn_diagnosis *diagnosis)
+{
+    const struct lgn_watch *watch = diagnosis->watch;
     const struct lgn_space disk = watch->disk;
     const int64_t minutes =
         watch->recording_rate > 0 ? disk.free / watch->recording_rate / 60 : INT64_MAX;
-    if (disk.total == 0 ||
+    if (disk.total == 0 || lgn_diagnosis_has(diagnosis, "disk-full") ||
         (disk.free >= DISK_RESERVE && !is_nearly_full(disk) && minutes >= DISK_NOTICE_MINUTES))
         return;
     char outlook[96] = "";
     if (minutes < 24 * 60)
         lgn_format(outlook, sizeof outlook, ", which lasts under %" PRId64 " min at %s a second",
                    minutes + 1, lgn_amount_of_bytes(watch->recording_rate).text);
-    lgn_diagnosis_add(diagnosis, "disk-full",
-                      "Recordings stop when it is full. Free some space, for instance with "
-                      "`longeron purge`, or enlarge the disk.",
+    lgn_diagnosis_add(diagnosis, "disk-full", FREE_SOME,
                       "The disk that holds %s is filling up: %s of %s is free%s.",
                       watch->archive_dir, lgn_amount_of_bytes(disk.free).text,
                       lgn_amount_of_bytes(disk.total).text, outlook);
@@ -116,7 +172,8 @@ static void check_socket_buffers(struct lgn_diagnosis *diagnosis)
 
 void lgn_diagnose_host(struct lgn_diagnosis *diagnosis)
 {
-    check_space(diagnosis);
+    check_memory(diagnosis);
+    check_disk(diagnosis);
     if (diagnosis->watch->now.is_running)
         check_socket_buffers(diagnosis);
 }

@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/fork.h"
+#include "monitor/diagnosis/diagnosis.h"
 #include "monitor/http/library.h"
 #include "monitor/http/metrics.h"
 #include "monitor/http/page.h"
@@ -66,14 +67,21 @@ static int write_health(struct lgn_http *http, FILE *body)
     int rc = http->check_health(http->context);
     if (rc == 0)
         rc = look(http);
+    if (rc == 0)
+        rc = lgn_watch_settle(&http->watch, false);
     if (rc < 0)
         return rc;
-    const struct lgn_snapshot *now = &http->watch.now;
-    if (!now->is_running ||
-        now->taken_epoch_ms - now->heartbeat_epoch_ms > DRIVER_TIMEOUT_NS / LGN_MS)
-        return lgn_fail(-ETIMEDOUT, "the driver in %s has stopped or hangs; restart it", now->dir);
-    (void)fputs("ok\n", body);
-    return 0;
+    struct lgn_diagnosis diagnosis = {.watch = &http->watch};
+    lgn_diagnose_outages(&diagnosis);
+    const struct lgn_finding *first = lgn_list_at(&diagnosis.findings, 0);
+    if (first)
+        rc = lgn_fail(-EIO, "%s: %s %s\n", first->kind, first->problem, first->remedy);
+    else if (diagnosis.is_incomplete)
+        rc = lgn_fail_no_memory();
+    else
+        (void)fputs("ok\n", body);
+    lgn_diagnosis_free(&diagnosis);
+    return rc;
 }
 
 static const char plain[] = "text/plain; charset=utf-8";

@@ -34,6 +34,7 @@ struct lgn_change_request {
 /* upkeep.c's, on the store's thread. */
 struct lgn_upkeep {
     struct lgn_outcome found;
+    struct lgn_outcome access; /* The look's own, while it runs. */
     bool has_free_space;
     int64_t free_space;
     int looks_left, looks_between; /* Until, and after, the next try. */

@@ -3,6 +3,8 @@
 import json
 import shutil
 import signal
+import urllib.error
+import urllib.request
 
 import pytest
 
@@ -15,6 +17,20 @@ REC_POS = 100
 MORE_THAN_A_WINDOW = ("x" * 1000 + "\n") * 2000
 # A paused client is released after the liveness timeout, which a loaded machine could reach.
 PATIENT = {"aeron.client.liveness.timeout": "100s", "aeron.publication.unblock.timeout": "200s"}
+HTTP = ("--http", "127.0.0.1:0")
+
+
+def port_of(server):
+    return int(server.process.wait_for_output(r"status on http://127\.0\.0\.1:(\d+)/").group(1))
+
+
+def fetch(server, path, method="GET"):
+    request = urllib.request.Request(f"http://127.0.0.1:{port_of(server)}{path}", method=method)
+    try:
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as response:
+            return response.status, response.read().decode()
+    except urllib.error.HTTPError as refusal:
+        return refusal.code, refusal.read().decode()
 
 
 def needs(program):

@@ -2,7 +2,6 @@
 
 import re
 import signal
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -178,20 +177,6 @@ def test_a_capped_socket_buffer_that_a_setting_asks_for(serve):
     assert f"net.core.rmem_max={wish}" in await_finding(server, "socket-buffer")
 
 
-@pytest.fixture
-def small_mount(processes, scratch):
-    """A 64 MiB file system at `scratch`, and the command prefix under which it is seen."""
-    unshare = ["unshare", "--user", "--map-root-user", "--mount"]
-    mount = ["mount", "-t", "tmpfs", "-o", "size=64m", "none", str(scratch)]
-    if subprocess.run([*unshare, *mount], capture_output=True, check=False).returncode != 0:
-        pytest.skip("no private mount can be made here")
-    holder = processes.start(
-        [*unshare, "sh", "-c", '"$@" && echo mounted && exec cat', "-", *mount]
-    )
-    holder.wait_for_output("mounted")
-    return ["nsenter", "--target", holder.pid, "--user", "--mount", "--preserve-credentials"]
-
-
 def test_a_filling_disk(processes, shm, scratch, small_mount):
     elsewhere = "--mark-file-dir", shm / "marks"
     server = Server(
@@ -224,7 +209,9 @@ def test_the_errors_of_the_archive_are_found_through_its_driver(serve, apart):
     (error,) = driver.json("errors")
     assert error["origin"] == "archive"
     assert "recording 0 is damaged" in error["text"]
-    assert error["text"] in await_finding(driver, "archive-error")
+    findings = {f["kind"]: f["problem"] for f in diagnose(driver.processes, "--dir", driver.dir)}
+    assert findings.keys() == {"damage", "archive-error"}
+    assert error["text"] in findings["archive-error"]
 
     for server in archive, driver:
         server.kill()

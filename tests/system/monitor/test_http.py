@@ -5,38 +5,25 @@ import html
 import re
 import signal
 import socket
-import urllib.error
-import urllib.request
 
 import pytest
 
 from harness import REPOSITORY, Server, wait_for
 from system.monitor.situations import (
     AWKWARD_ALIAS,
+    HTTP,
     MORE_THAN_A_WINDOW,
     PATIENT,
     SHOWN_ALIAS,
+    fetch,
     needs,
     open_stream,
+    port_of,
     stall_a_subscriber,
 )
 
 ALERTS = REPOSITORY / "examples/alerts.yml"
 CHANNEL = f"aeron:ipc?alias={AWKWARD_ALIAS}"
-HTTP = ("--http", "127.0.0.1:0")
-
-
-def port_of(server):
-    return int(server.process.wait_for_output(r"status on http://127\.0\.0\.1:(\d+)/").group(1))
-
-
-def fetch(server, path, method="GET"):
-    request = urllib.request.Request(f"http://127.0.0.1:{port_of(server)}{path}", method=method)
-    try:
-        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as response:
-            return response.status, response.read().decode()
-    except urllib.error.HTTPError as refusal:
-        return refusal.code, refusal.read().decode()
 
 
 def metric(server, name, *labels):
