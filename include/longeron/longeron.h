@@ -193,7 +193,11 @@ struct lgn_claim {
  */
 LGN_API int64_t lgn_claim(struct lgn_publication *publication, size_t length,
                           struct lgn_claim *claim);
-LGN_API void lgn_commit(const struct lgn_claim *claim);
+/**
+ * @return 0, or -EAGAIN or -EPIPE as lgn_offer() if the claim stayed open for so long that the
+ *   driver passed over it. The message is then not published.
+ */
+LGN_API int lgn_commit(const struct lgn_claim *claim);
 LGN_API void lgn_abort(const struct lgn_claim *claim);
 
 /**
@@ -320,6 +324,9 @@ struct lgn_image_info {
     int64_t join_position;
     const char *source; /**< The sender's `host:port`, or "aeron:ipc". */
     int32_t session_id, stream_id, initial_term_id, term_length, mtu;
+    /** If the subscription lost this session and now rejoins it: the bytes of the stream that it
+     * missed, which end at `join_position`. Otherwise 0. */
+    int64_t missed_length;
 };
 
 /** Facts that never change. They live as long as the image. */
@@ -330,7 +337,8 @@ LGN_API int lgn_image_poll(struct lgn_image *image, lgn_handler *handler, void *
 /** Only fragments that begin below `limit_position` are read; pass INT64_MAX for no bound. */
 LGN_API int lgn_image_poll_controlled(struct lgn_image *image, lgn_controlled_handler *handler,
                                       void *context, int limit, int64_t limit_position);
-/** Delivers one block of at most `max_length` bytes. Returns how far the position moved. */
+/** Delivers one block of at most `max_length` bytes, and 64 KiB. Returns how far the position
+ * moved. */
 LGN_API int lgn_image_poll_block(struct lgn_image *image, lgn_block_handler *handler, void *context,
                                  int max_length);
 
@@ -339,6 +347,11 @@ LGN_API bool lgn_image_is_closed(const struct lgn_image *image);
 /** True once everything up to the publisher's orderly end has been read. */
 LGN_API bool lgn_image_is_at_end(const struct lgn_image *image);
 LGN_API bool lgn_image_is_revoked(const struct lgn_image *image);
+/**
+ * Why messages from lgn_image_position() on will never be delivered, or NULL if none is known to be
+ * lost. Ask in on_image_unavailable, or on the thread that polls. The text is a constant.
+ */
+LGN_API const char *lgn_image_loss(const struct lgn_image *image);
 /** How many of a multi-destination subscription's destinations are feeding the image. */
 LGN_API int lgn_image_transport_count(const struct lgn_image *image);
 

@@ -30,7 +30,7 @@ HOT void ring(const struct lgn_publication *publication)
 
 COLD int64_t refuse(struct lgn_publication *publication)
 {
-    if (lgn_client_status(publication->client) < 0)
+    if (lgn_publication_status(publication) < 0)
         return -EPIPE;
     if (!lgn_publication_is_connected(publication))
         return -ENOTCONN;
@@ -157,7 +157,7 @@ HOT int64_t reserve(struct lgn_publication *publication, int32_t extent, struct 
         if (LGN_LIKELY(position != TERM_ROTATED))
             return position;
     }
-    return -EAGAIN;
+    return lgn_publication_status(publication) < 0 ? -EPIPE : -EAGAIN;
 }
 
 /* The term is zero, so the version and a zero reserved value need no store. */
@@ -190,11 +190,28 @@ HOT int64_t claim_frame(struct lgn_publication *publication, size_t payload_leng
     return position;
 }
 
-HOT void commit_frame(const struct lgn_publication *publication, struct lgn_frame *frame,
-                      size_t payload_length)
+/* False once the driver has padded over the frame, whose place may since have been reused. */
+HOT bool is_open(const struct lgn_frame *frame, size_t payload_length)
 {
+    return lgn_frame_length(frame) == -((int32_t)payload_length + LGN_FRAME_HEADER);
+}
+
+COLD int refuse_late(const struct lgn_publication *publication)
+{
+    if (lgn_publication_status(publication) < 0)
+        return -EPIPE;
+    return lgn_fail(-EAGAIN, "the driver passed over this message, because it took too long to "
+                             "write; offer it again");
+}
+
+HOT int commit_frame(const struct lgn_publication *publication, struct lgn_frame *frame,
+                     size_t payload_length)
+{
+    if (LGN_UNLIKELY(!is_open(frame, payload_length)))
+        return refuse_late(publication);
     lgn_frame_commit(frame, (int32_t)payload_length + LGN_FRAME_HEADER);
     ring(publication);
+    return 0;
 }
 
 /* A short message has usually just been written, field by field. A wide load of it would wait for
@@ -220,11 +237,11 @@ int64_t lgn_offer(struct lgn_publication *publication, const void *message, size
 
     struct lgn_frame *frame = NULL;
     const int64_t position = claim_frame(publication, length, &frame);
-    if (LGN_LIKELY(position >= 0)) {
-        copy_message((uint8_t *)(frame + 1), message, length);
-        commit_frame(publication, frame, length);
-    }
-    return position;
+    if (LGN_UNLIKELY(position < 0))
+        return position;
+    copy_message((uint8_t *)(frame + 1), message, length);
+    const int rc = commit_frame(publication, frame, length);
+    return LGN_UNLIKELY(rc < 0) ? rc : position;
 }
 
 /* Reads a message that lies in several parts. */
@@ -286,9 +303,9 @@ int64_t lgn_offerv(struct lgn_publication *publication, const struct iovec *part
                     left == 0 ? flags | LGN_FRAME_END : flags);
         slot.frame->reserved_value = reserved_value;
         gather_into((uint8_t *)(slot.frame + 1), payload, &source);
-        commit_frame(publication, slot.frame, payload);
-        if (left == 0)
-            return position;
+        const int rc = commit_frame(publication, slot.frame, payload);
+        if (rc < 0 || left == 0)
+            return rc < 0 ? rc : position;
         slot.frame += publication->log.mtu / LGN_FRAME_HEADER;
         slot.term_offset += publication->log.mtu;
     }
@@ -307,14 +324,17 @@ int64_t lgn_claim(struct lgn_publication *publication, size_t length, struct lgn
     return position;
 }
 
-void lgn_commit(const struct lgn_claim *claim)
+int lgn_commit(const struct lgn_claim *claim)
 {
-    commit_frame(claim->publication, (struct lgn_frame *)claim->data - 1, claim->length);
+    return commit_frame(claim->publication, (struct lgn_frame *)claim->data - 1, claim->length);
 }
 
 void lgn_abort(const struct lgn_claim *claim)
 {
-    ((struct lgn_frame *)claim->data - 1)->type = LGN_FRAME_PAD;
+    struct lgn_frame *frame = (struct lgn_frame *)claim->data - 1;
+    if (!is_open(frame, claim->length))
+        return;
+    frame->type = LGN_FRAME_PAD;
     lgn_commit(claim);
 }
 
@@ -342,32 +362,22 @@ int64_t lgn_offer_padding(struct lgn_publication *publication, size_t length)
     return position;
 }
 
-void lgn_publication_take_only_blocks(struct lgn_publication *publication)
-{
-    atomic_store(&publication->log.meta->needs_no_cleaning, true);
-}
-
-int64_t lgn_claim_block(struct lgn_publication *publication, struct lgn_frame **frames,
-                        int32_t *term_remaining)
+int64_t lgn_admit_block(struct lgn_publication *publication, int32_t *term_remaining)
 {
     if (!publication->info.exclusive)
         return refuse_shared("a block");
     int64_t position = admit_exclusive(publication, LGN_FRAME_HEADER);
     if (position == TERM_ROTATED)
         position = admit_exclusive(publication, LGN_FRAME_HEADER);
-    *frames = cursor_slot(publication).frame;
     *term_remaining = publication->log.terms.length - publication->cursor.offset;
     return position;
 }
 
-int64_t lgn_commit_block(struct lgn_publication *publication, int32_t first_frame_length,
-                         int32_t length)
+int64_t lgn_append_block(struct lgn_publication *publication, const void *frames, int32_t length)
 {
-    struct lgn_frame *first = cursor_slot(publication).frame;
-    /* Readers stop at this word, which may not have been cleaned. */
-    lgn_frame_commit(lgn_log_frame(&publication->log, cursor_position(publication) + length), 0);
+    const int64_t start = cursor_position(publication);
     const int64_t position = advance_cursor(publication, length);
-    lgn_frame_commit(first, first_frame_length);
+    lgn_log_insert(&publication->log, start, frames, (size_t)length);
     ring(publication);
     return position;
 }
@@ -395,9 +405,8 @@ static bool continues_stream(const struct lgn_publication *publication, const ui
 
 int64_t lgn_offer_block(struct lgn_publication *publication, const void *frames, size_t length)
 {
-    struct lgn_frame *to = NULL;
     int32_t term_remaining = 0;
-    const int64_t position = lgn_claim_block(publication, &to, &term_remaining);
+    const int64_t position = lgn_admit_block(publication, &term_remaining);
     if (position < 0)
         return position;
     if (length > (size_t)term_remaining || !continues_stream(publication, frames, (int32_t)length))
@@ -407,8 +416,5 @@ int64_t lgn_offer_block(struct lgn_publication *publication, const void *frames,
             "stream %d from term id %d, offset %d on",
             term_remaining, publication->log.session_id, publication->log.stream_id,
             publication->cursor.term_id, publication->cursor.offset);
-
-    const size_t skipped = sizeof to->length;
-    memcpy((uint8_t *)to + skipped, (const uint8_t *)frames + skipped, length - skipped);
-    return lgn_commit_block(publication, lgn_get_i32(frames), (int32_t)length);
+    return lgn_append_block(publication, frames, (int32_t)length);
 }

@@ -128,6 +128,8 @@ static void free_handles(struct lgn_client *client)
     void *handle = NULL;
     LGN_LIST_EACH (handle, &client->backlog)
         free(handle);
+    LGN_LIST_EACH (handle, &client->unjoined)
+        free(handle);
     LGN_LIST_EACH (handle, &client->calls)
         lgn_call_free(handle);
     LGN_MAP_EACH (handle, &client->publications)
@@ -140,6 +142,7 @@ static void free_handles(struct lgn_client *client)
         lgn_image_free(handle);
 
     lgn_list_free(&client->backlog);
+    lgn_list_free(&client->unjoined);
     lgn_list_free(&client->calls);
     lgn_map_free(&client->publications);
     lgn_map_free(&client->subscriptions);

@@ -29,8 +29,9 @@ struct lgn_client {
     pthread_mutex_t mutex; /* Guards the fields down to `images`. */
     int64_t response_cursor, keepalive_due_ns;
     int32_t heartbeat_id;
-    struct lgn_list backlog; /* Commands that found the ring full, oldest first. */
-    struct lgn_list calls;   /* Sent and not yet answered, or answered and not yet collected. */
+    struct lgn_list backlog;  /* Commands that found the ring full, oldest first. */
+    struct lgn_list calls;    /* Sent and not yet answered, or answered and not yet collected. */
+    struct lgn_list unjoined; /* Announcements of images that could not be mapped yet. */
     struct lgn_map publications, subscriptions, counters; /* By registration id. */
     struct lgn_map images;                                /* By address: all that are mapped. */
 

@@ -212,9 +212,10 @@ int lgn_client_conduct(struct lgn_client *client)
     work += send_backlog(client) + read_responses(client);
 
     const int64_t now_ns = lgn_monotonic_ns();
-    if (now_ns >= client->keepalive_due_ns)
-        keep_alive(client, now_ns);
-    return work;
+    if (now_ns < client->keepalive_due_ns)
+        return work;
+    keep_alive(client, now_ns);
+    return client->has_failed ? work : work + lgn_subscriptions_retry_joins(client);
 }
 
 int lgn_client_poll(struct lgn_client *client)

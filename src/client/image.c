@@ -13,6 +13,7 @@ static int64_t key_of(const struct lgn_image *image)
 void lgn_image_free(struct lgn_image *image)
 {
     lgn_assembler_free(&image->assembler);
+    free(image->copy);
     lgn_log_buffer_close(&image->log);
     free(image);
 }
@@ -22,8 +23,13 @@ static int map_log(struct lgn_image *image, const struct lgn_response *announcem
     char path[PATH_MAX];
     lgn_span_copy(announcement->text, path, sizeof path);
     const int rc = lgn_log_buffer_open(&image->log, path, lgn_client_mapping_flags(image->client));
-    if (rc < 0 || image->delivers_fragments)
+    if (rc < 0)
         return rc;
+    image->copy = aligned_alloc(LGN_CACHE_LINE, LGN_IMAGE_COPY_MAX);
+    if (!image->copy)
+        return lgn_fail_no_memory();
+    if (image->delivers_fragments)
+        return 0;
     return lgn_assembler_init(&image->assembler, (size_t)lgn_max_message(image->log.terms.length));
 }
 
@@ -32,6 +38,8 @@ static int join(struct lgn_image *image, const struct lgn_response *announcement
     struct lgn_client *client = image->client;
     image->position_counter = lgn_counters_value(&client->cnc.counters, announcement->counter_id);
     const int64_t position = lgn_acquire(image->position_counter);
+    if (position == lgn_log_parked_position(&image->log, position))
+        return lgn_fail(-ESTALE, "the driver dropped this reader before it began; read sooner");
     if (position < 0 || position % LGN_FRAME_HEADER != 0)
         return lgn_fail(-EPROTO, "the driver gave an image an impossible position; restart it");
 
@@ -139,6 +147,28 @@ bool lgn_image_is_at_end(const struct lgn_image *image)
 bool lgn_image_is_revoked(const struct lgn_image *image)
 {
     return atomic_load(&image->log.meta->revoked) == 1;
+}
+
+const char *lgn_image_loss(const struct lgn_image *image)
+{
+    const struct lgn_log_buffer *log = &image->log;
+    const int64_t position = lgn_image_position(image);
+    const int64_t end = lgn_acquire(&log->meta->end_of_stream_position);
+    if (atomic_load(&log->meta->is_damaged) || (position > end && !lgn_image_is_revoked(image)))
+        return "a client damaged the stream's log buffer; fix its publisher";
+    if (position >= end)
+        return NULL;
+    const enum lgn_slot slot = lgn_log_inspect(log, position);
+    if (lgn_log_has_cleaned(log, position))
+        return "the driver dropped this reader, and has reused the memory of what it had not read; "
+               "read faster, or replay that from an archive";
+    if (slot == LGN_SLOT_MALFORMED)
+        return "the next frame is malformed or overwritten; fix the publisher, or read faster";
+    if (!lgn_image_is_closed(image) || (slot != LGN_SLOT_FRAME && end == INT64_MAX))
+        return NULL;
+    return lgn_image_is_revoked(image)
+               ? "its publisher revoked the stream before all of it was read"
+               : "the image was taken away before all of it was read; see `longeron errors`";
 }
 
 int lgn_image_transport_count(const struct lgn_image *image)

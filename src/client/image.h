@@ -15,6 +15,9 @@ struct lgn_image_event {
     struct lgn_image *image;
 };
 
+/* Holds any data frame, and stays in the cache. */
+enum { LGN_IMAGE_COPY_MAX = 64 * 1024 };
+
 struct lgn_image {
     /* Our own copy of sub-pos, whose counter the driver may hand on once the image is closed. */
     _Atomic int64_t position;
@@ -25,6 +28,7 @@ struct lgn_image {
     struct lgn_doorbell *doorbell;
     struct lgn_topic *position_topic;
     struct lgn_assembler assembler;
+    struct lgn_frame *copy; /* What a handler reads: LGN_IMAGE_COPY_MAX bytes. */
     struct lgn_image *next; /* In the subscription's thread's list. */
 
     struct lgn_image_event arrival, departure;

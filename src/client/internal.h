@@ -62,20 +62,17 @@ int64_t lgn_publication_room(const struct lgn_publication *publication);
  * A frame there is readable once lgn_frame_length() is positive. */
 const struct lgn_frame *lgn_image_peek(const struct lgn_image *image, int32_t *term_remaining);
 
+/* The driver may drop such a reader at any moment. What that has copied is the stream's only if,
+ * after an acquire fence, this is still no higher than the image's position and the first header is
+ * unchanged. It lives as long as the image. */
+const _Atomic int64_t *lgn_image_cleaning_position(const struct lgn_image *image);
+
 /* Gives up `length` bytes of whole frames from the image's position on. */
 void lgn_image_consume(struct lgn_image *image, int32_t length);
 
-/* A promise that nothing but blocks will be written, which spares a Longeron driver from zeroing
- * the log behind its readers. */
-void lgn_publication_take_only_blocks(struct lgn_publication *publication);
+/* Whether an exclusive publication can take a block now, which may fill the rest of its term. Returns
+ * the position, or fails like lgn_offer(). */
+int64_t lgn_admit_block(struct lgn_publication *publication, int32_t *term_remaining);
 
-/* In-place writing of blocks, for an exclusive publication. Gives the log at its position and the
- * bytes left in that term. Returns the position, or fails like lgn_offer(). The caller
- * writes whole frames there, all but the first one's length word, which must stay zero. */
-int64_t lgn_claim_block(struct lgn_publication *publication, struct lgn_frame **frames,
-                        int32_t *term_remaining);
-
-/* Publishes `length` bytes of a claimed block. The caller must first zero whatever it wrote beyond
- * them. Returns the new position. */
-int64_t lgn_commit_block(struct lgn_publication *publication, int32_t first_frame_length,
-                         int32_t length);
+/* Publishes `length` bytes of sound frames, once admitted. Returns the new position. */
+int64_t lgn_append_block(struct lgn_publication *publication, const void *frames, int32_t length);

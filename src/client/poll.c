@@ -1,7 +1,8 @@
 /* The subscriber's hot path: walk an image's committed frames, and publish how far that got.
  *
  * Invariant: the position is stored only after the last use of the bytes below it, since the driver
- * may then zero them at once.
+ * may then zero them at once. It may do so sooner, if it has dropped this reader, however that was
+ * paused. So a handler only ever gets a copy, which was found intact after it was made.
  * Thread: the image's one reader.
  */
 #include "client/image.h"
@@ -28,8 +29,8 @@ HOT void publish_position(struct lgn_image *image, int64_t position)
     if (position == position_of(image))
         return;
     atomic_store_explicit(&image->position, position, memory_order_relaxed);
-    if (LGN_UNLIKELY(is_closed(image)))
-        return;
+    if (LGN_UNLIKELY(is_closed(image) || lgn_log_has_cleaned(&image->log, position)))
+        return; /* The counter may be another image's by now. */
     lgn_release(image->position_counter, position);
     lgn_doorbell_ring(image->doorbell, image->position_topic);
 }
@@ -42,6 +43,18 @@ HOT int32_t readable_length(const struct lgn_frame *frame, int32_t term_remainin
     return length >= LGN_FRAME_HEADER && length <= term_remaining ? length : 0;
 }
 
+HOT void copy_payload(struct lgn_frame *to, const struct lgn_frame *frame, int32_t length)
+{
+    if (length > LGN_SHORT_FRAME) {
+        memcpy(to, frame + 1, (size_t)length - LGN_FRAME_HEADER);
+        return;
+    }
+    for (int32_t at = LGN_FRAME_HEADER; at < length; at += LGN_FRAME_HEADER) {
+        *to++ = *++frame;
+        __asm__(""); /* Keeps this from being turned into a call. */
+    }
+}
+
 /* Returns false if the frame is a fragment that completes no message. */
 HOT bool read_message(struct lgn_image *image, const struct lgn_frame *frame, int32_t length,
                       struct lgn_message *message)
@@ -49,7 +62,8 @@ HOT bool read_message(struct lgn_image *image, const struct lgn_frame *frame, in
     message->flags = frame->flags;
     if (LGN_LIKELY((message->flags & LGN_FRAME_WHOLE) == LGN_FRAME_WHOLE) ||
         image->delivers_fragments) {
-        message->data = frame + 1;
+        copy_payload(image->copy, frame, length);
+        message->data = image->copy;
         message->length = (size_t)length - LGN_FRAME_HEADER;
         message->reserved_value = frame->reserved_value;
         return true;
@@ -104,10 +118,15 @@ HOT int walk(struct lgn_image *image, struct poll *poll, bool controlled)
         const int32_t extent = lgn_frame_extent(length);
         const bool is_data = frame->type != LGN_FRAME_PAD;
         message.position = position + extent;
+        if (LGN_UNLIKELY(length > LGN_MTU_MAX && is_data))
+            break;
+        const bool has_message =
+            LGN_LIKELY(is_data) && read_message(image, frame, length, &message);
+        if (LGN_UNLIKELY(!lgn_log_still_holds(&image->log, frame, length, position)))
+            break;
 
-        enum lgn_action action = LGN_CONTINUE;
-        if (LGN_LIKELY(is_data) && read_message(image, frame, length, &message))
-            action = deliver(poll, &message, controlled);
+        const enum lgn_action action =
+            has_message ? deliver(poll, &message, controlled) : LGN_CONTINUE;
         poll->stopped = action == LGN_ABORT || action == LGN_BREAK;
         if (action == LGN_ABORT) {
             if (message.data == image->assembler.bytes)
@@ -157,7 +176,13 @@ const struct lgn_frame *lgn_image_peek(const struct lgn_image *image, int32_t *t
 {
     const int64_t position = position_of(image);
     *term_remaining = term_remaining_at(image, position);
-    return is_closed(image) ? NULL : lgn_log_frame(&image->log, position);
+    const bool is_over = is_closed(image) || lgn_log_has_cleaned(&image->log, position);
+    return is_over ? NULL : lgn_log_frame(&image->log, position);
+}
+
+const _Atomic int64_t *lgn_image_cleaning_position(const struct lgn_image *image)
+{
+    return &image->log.meta->cleaning_position;
 }
 
 void lgn_image_consume(struct lgn_image *image, int32_t length)
@@ -169,19 +194,22 @@ bool lgn_image_has_frame(const struct lgn_image *image)
 {
     int32_t term_remaining = 0;
     const struct lgn_frame *frame = lgn_image_peek(image, &term_remaining);
-    return frame && readable_length(frame, term_remaining) > 0;
+    return frame && lgn_log_inspect(&image->log, position_of(image)) == LGN_SLOT_FRAME;
 }
 
 /* A block is a run of data frames within `max_length`, or one padding frame of any length. */
-static int32_t block_length(const struct lgn_frame *first, int32_t term_remaining, int max_length)
+static int32_t block_length(const struct lgn_image *image, const struct lgn_frame *first,
+                            int32_t term_remaining, int max_length)
 {
     int32_t total = 0;
     while (total < term_remaining) {
         const struct lgn_frame *frame = first + total / LGN_FRAME_HEADER;
         const int32_t extent = lgn_frame_extent(readable_length(frame, term_remaining - total));
-        if (extent > 0 && frame->type == LGN_FRAME_PAD)
+        if (extent == 0 || !lgn_log_is_in_place(&image->log, frame, position_of(image) + total))
+            break;
+        if (frame->type == LGN_FRAME_PAD)
             return total == 0 ? extent : total;
-        if (extent == 0 || extent > max_length - total)
+        if (extent > max_length - total)
             break;
         total += extent;
     }
@@ -193,10 +221,18 @@ int lgn_image_poll_block(struct lgn_image *image, lgn_block_handler *handler, vo
 {
     int32_t term_remaining = 0;
     const struct lgn_frame *first = lgn_image_peek(image, &term_remaining);
-    const int32_t length = first ? block_length(first, term_remaining, max_length) : 0;
-    if (length > 0) {
-        handler(context, first, (size_t)length, position_of(image));
-        lgn_image_consume(image, length);
-    }
+    const int32_t length = first ? block_length(image, first, term_remaining,
+                                                (int)lgn_min(max_length, LGN_IMAGE_COPY_MAX))
+                                 : 0;
+    if (length == 0)
+        return 0;
+    /* Only padding can be too long for the copy, and it holds no message. */
+    const bool fits = length <= LGN_IMAGE_COPY_MAX;
+    memcpy(image->copy, first, fits ? (size_t)length : sizeof *first);
+    if (image->copy->length <= 0 ||
+        !lgn_log_still_holds(&image->log, first, image->copy->length, position_of(image)))
+        return 0;
+    handler(context, fits ? image->copy : first, (size_t)length, position_of(image));
+    lgn_image_consume(image, length);
     return length;
 }

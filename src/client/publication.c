@@ -201,10 +201,20 @@ void lgn_publication_watch(const struct lgn_publication *publication, struct lgn
     lgn_sleeper_watch(sleeper, lgn_counter_topic(publication->doorbell, publication->limit_id));
 }
 
+int lgn_publication_status(const struct lgn_publication *publication)
+{
+    if (lgn_client_status(publication->client) < 0)
+        return -EPIPE;
+    if (!atomic_load_explicit(&publication->log.meta->is_damaged, memory_order_relaxed))
+        return 0;
+    return lgn_fail(-EPIPE, "the driver has ended this stream, because a client damaged its log "
+                            "buffer; add a new publication");
+}
+
 static int check_room(void *subject)
 {
     const struct lgn_publication *publication = subject;
-    if (lgn_client_status(publication->client) < 0)
+    if (lgn_publication_status(publication) < 0)
         return -EPIPE;
     return lgn_publication_room(publication) > 0 ? 0 : -EINPROGRESS;
 }

@@ -35,6 +35,9 @@ static inline int64_t lgn_publication_limit(const struct lgn_publication *public
 /* Points an exclusive publication's cursor at the log's active term. */
 void lgn_publication_find_tail(struct lgn_publication *publication);
 
+/* Fails with -EPIPE if the client has failed, or the driver has ended the stream as damaged. */
+int lgn_publication_status(const struct lgn_publication *publication);
+
 /* Tells the driver that a writer is waiting at the limit. */
 void lgn_publication_report_stall(struct lgn_publication *publication);
 

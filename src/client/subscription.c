@@ -18,27 +18,71 @@ static void announce(struct lgn_subscription *subscription, struct lgn_image_eve
     lgn_doorbell_ring(&subscription->client->doorbell, news_topic(subscription));
 }
 
-void lgn_subscription_on_available_image(struct lgn_client *client,
-                                         const struct lgn_response *response)
+static int join(struct lgn_client *client, const struct lgn_response *announcement)
 {
     struct lgn_subscription *subscription =
-        lgn_map_get(&client->subscriptions, response->registration_id);
+        lgn_map_get(&client->subscriptions, announcement->registration_id);
     if (!subscription)
-        return;
+        return 0;
 
     struct lgn_image *image = NULL;
     int rc = lgn_list_reserve(&subscription->open_images, subscription->open_images.count + 1);
     if (rc == 0)
-        rc = lgn_image_open(&image, client, response,
+        rc = lgn_image_open(&image, client, announcement,
                             subscription->options.flags & LGN_SUBSCRIPTION_FRAGMENTS);
-    if (rc < 0) {
-        lgn_set_errmsg("cannot join session %d of stream %d: %s", response->session_id,
-                       response->stream_id, lgn_errmsg());
-        lgn_client_report(client, rc);
-        return;
-    }
+    if (rc < 0)
+        return rc;
     lgn_list_push(&subscription->open_images, image);
     announce(subscription, &image->arrival);
+    return 0;
+}
+
+/* The driver holds the stream for this reader meanwhile, so a passing shortage loses nothing. */
+static void join_later(struct lgn_client *client, const struct lgn_response *announcement)
+{
+    const struct lgn_span path = announcement->text, source = announcement->source;
+    struct lgn_response *copy = malloc(sizeof *copy + path.length + source.length);
+    if (!copy || lgn_list_push(&client->unjoined, copy) < 0) {
+        free(copy);
+        return;
+    }
+    char *texts = (char *)(copy + 1);
+    *copy = *announcement;
+    copy->text.bytes = memcpy(texts, path.bytes, path.length);
+    copy->source.bytes = memcpy(texts + path.length, source.bytes, source.length);
+}
+
+void lgn_subscription_on_available_image(struct lgn_client *client,
+                                         const struct lgn_response *response)
+{
+    const int rc = join(client, response);
+    if (rc == 0)
+        return;
+    lgn_set_errmsg("cannot join session %d of stream %d: %s", response->session_id,
+                   response->stream_id, lgn_errmsg());
+    lgn_client_report(client, rc);
+    join_later(client, response);
+}
+
+static void forget_join(struct lgn_client *client, struct lgn_response *announcement)
+{
+    lgn_list_remove(&client->unjoined, announcement);
+    free(announcement);
+}
+
+int lgn_subscriptions_retry_joins(struct lgn_client *client)
+{
+    int joined = 0;
+    struct lgn_response *announcement = NULL;
+    for (size_t i = 0; (announcement = lgn_list_at(&client->unjoined, i));) {
+        if (join(client, announcement) < 0) {
+            i++;
+        } else {
+            forget_join(client, announcement);
+            joined++;
+        }
+    }
+    return joined;
 }
 
 /* The image may be gone as soon as its departure is posted. */
@@ -52,6 +96,12 @@ static void withdraw_image(struct lgn_subscription *subscription, struct lgn_ima
 void lgn_subscription_on_unavailable_image(struct lgn_client *client,
                                            const struct lgn_response *response)
 {
+    struct lgn_response *unjoined = NULL;
+    LGN_LIST_EACH_REVERSE (unjoined, &client->unjoined)
+        if (unjoined->registration_id == response->registration_id &&
+            unjoined->correlation_id == response->correlation_id)
+            forget_join(client, unjoined);
+
     struct lgn_subscription *subscription =
         lgn_map_get(&client->subscriptions, response->registration_id);
     if (!subscription)
@@ -80,8 +130,28 @@ static struct lgn_image **link_to(struct lgn_subscription *subscription,
     return link;
 }
 
+static void note_break(struct lgn_subscription *subscription, const struct lgn_image *image)
+{
+    if (!lgn_image_is_at_end(image))
+        subscription->breaks[subscription->break_count++ % LGN_BREAKS_KEPT] = (struct lgn_break){
+            true, image->info.session_id, image->info.initial_term_id, lgn_image_position(image)};
+}
+
+static void note_rejoin(struct lgn_subscription *subscription, struct lgn_image_info *info)
+{
+    for (size_t i = 0; i < LGN_BREAKS_KEPT; i++) {
+        struct lgn_break *last = &subscription->breaks[i];
+        if (last->is_open && last->session_id == info->session_id &&
+            last->initial_term_id == info->initial_term_id) {
+            info->missed_length = lgn_max(info->join_position - last->position, 0);
+            last->is_open = false;
+        }
+    }
+}
+
 static void take_in(struct lgn_subscription *subscription, struct lgn_image *image)
 {
+    note_rejoin(subscription, &image->info);
     *link_to(subscription, NULL) = image;
     if (subscription->options.on_image_available)
         subscription->options.on_image_available(subscription->options.context, image);
@@ -89,6 +159,7 @@ static void take_in(struct lgn_subscription *subscription, struct lgn_image *ima
 
 static void let_go(struct lgn_subscription *subscription, struct lgn_image *image)
 {
+    note_break(subscription, image);
     *link_to(subscription, image) = image->next;
     if (subscription->turn == image)
         subscription->turn = image->next;

@@ -6,6 +6,7 @@
 #include "driver/core/space.h"
 #include "driver/stream/pub.h"
 #include "driver/stream/remote_image.h"
+#include "driver/stream/sub.h"
 #include "shm/sleeper.h"
 
 #define LONGEST_TICK_NS (100 * LGN_MS)
@@ -34,9 +35,11 @@ static void tick(struct lgn_driver *driver)
     driver->next_tick_ns = lgn_station_next_beat(&driver->conductor, driver->tick_ns);
     lgn_release(&driver->cnc.commands.trailer->heartbeat_ms, lgn_epoch_ms(now));
 
+    lgn_cnc_faults_tick(driver);
     lgn_clients_tick(driver, elapsed_ns);
     lgn_pubs_tick(driver, elapsed_ns);
-    lgn_remote_images_tick(driver);
+    lgn_remote_images_tick(driver, elapsed_ns);
+    lgn_subs_tick(driver);
     lgn_tasks_tick(driver, elapsed_ns);
     lgn_names_tick(driver);
     lgn_space_tick(driver);

@@ -40,9 +40,11 @@ static int set_up(struct lgn_driver *driver, const struct lgn_driver_config *con
         rc = lgn_agents_open(driver, now);
     if (rc == 0)
         rc = lgn_gauges_add_system(driver);
-    if (rc == 0)
-        lgn_cnc_publish(&driver->cnc);
-    return rc;
+    if (rc < 0)
+        return rc;
+    lgn_cnc_faults_start(driver);
+    lgn_cnc_publish(&driver->cnc);
+    return 0;
 }
 
 int lgn_driver_open(struct lgn_driver **opened, const struct lgn_driver_config *config,

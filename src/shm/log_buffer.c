@@ -37,6 +37,32 @@ static void start_tails(const struct lgn_log_buffer *log, int64_t position)
     atomic_store(&log->meta->active_term_count, count);
 }
 
+/* Other processes read these lines, so they are written only if they differ. */
+static void restore(void *field, const void *value, size_t size)
+{
+    if (memcmp(field, value, size) != 0)
+        memcpy(field, value, size);
+}
+
+void lgn_log_restore(const struct lgn_log_buffer *log, const struct lgn_log_spec *spec)
+{
+    struct lgn_log_meta *meta = log->meta;
+    const struct lgn_frame header = {.flags = LGN_FRAME_WHOLE,
+                                     .type = LGN_FRAME_DATA,
+                                     .term_offset =
+                                         (int32_t)(spec->start_position & (spec->term_length - 1)),
+                                     .session_id = spec->session_id,
+                                     .stream_id = spec->stream_id,
+                                     .term_id = spec->initial_term_id};
+    restore(&meta->correlation_id, &spec->correlation_id, sizeof(int64_t));
+    restore(&meta->initial_term_id, &spec->initial_term_id, sizeof(int32_t));
+    restore(&meta->default_header_length, &(int32_t){LGN_FRAME_HEADER}, sizeof(int32_t));
+    restore(&meta->mtu, &spec->mtu, sizeof(int32_t));
+    restore(&meta->term_length, &spec->term_length, sizeof(int32_t));
+    restore(&meta->page_size, &spec->page_size, sizeof(int32_t));
+    restore(&meta->default_header, &header, sizeof header);
+}
+
 int lgn_log_buffer_create(struct lgn_log_buffer *log, const char *path,
                           const struct lgn_log_spec *spec)
 {
@@ -46,21 +72,9 @@ int lgn_log_buffer_create(struct lgn_log_buffer *log, const char *path,
         return rc == -ENOSPC ? lgn_fail(rc, "%s, or lower term-length", lgn_errmsg()) : rc;
 
     struct lgn_log_meta *meta = log->meta = meta_of(&log->mapping);
-    meta->correlation_id = spec->correlation_id;
-    meta->initial_term_id = spec->initial_term_id;
-    meta->default_header_length = LGN_FRAME_HEADER;
-    meta->mtu = spec->mtu;
-    meta->term_length = spec->term_length;
-    meta->page_size = spec->page_size;
+    lgn_log_restore(log, spec);
     meta->sparse = (spec->mapping_flags & LGN_MAPPING_SPARSE) != 0;
     meta->type = (uint8_t)spec->type;
-    meta->default_header =
-        (struct lgn_frame){.flags = LGN_FRAME_WHOLE,
-                           .type = LGN_FRAME_DATA,
-                           .term_offset = (int32_t)(spec->start_position & (spec->term_length - 1)),
-                           .session_id = spec->session_id,
-                           .stream_id = spec->stream_id,
-                           .term_id = spec->initial_term_id};
     lgn_release(&meta->end_of_stream_position, INT64_MAX);
 
     copy_constants(log, spec->term_length, spec->mtu);
@@ -112,6 +126,16 @@ int64_t lgn_log_producer_position(const struct lgn_log_buffer *log)
                         lgn_tail_offset(tail, log->terms.length));
 }
 
+int64_t lgn_log_checked_producer_position(const struct lgn_log_buffer *log)
+{
+    const int32_t count = active_term_count(log);
+    const int64_t tail = lgn_acquire(tail_of(log, count, 0));
+    const int32_t offset = lgn_tail_offset(tail, log->terms.length);
+    const bool agree = count >= 0 && lgn_term_count(log->terms, lgn_tail_term_id(tail)) == count;
+    return agree && offset % LGN_FRAME_HEADER == 0 ? (int64_t)count * log->terms.length + offset
+                                                   : -1;
+}
+
 void lgn_log_rotate(const struct lgn_log_buffer *log, int32_t term_count)
 {
     const int32_t next_count = lgn_term_id_add(term_count, 1);
@@ -147,16 +171,46 @@ void lgn_log_pad(const struct lgn_log_buffer *log, int64_t position, int32_t len
     lgn_frame_commit(frame, length);
 }
 
+/* All but the length word. Returns the frame's extent. */
+static inline int32_t copy_frame(uint8_t *to, const uint8_t *from)
+{
+    const int32_t extent = lgn_frame_extent(lgn_get_i32(from));
+    uint16_t type;
+    memcpy(&type, from + offsetof(struct lgn_frame, type), sizeof type);
+    copy_uncommitted((struct lgn_frame *)(void *)to, from, LGN_FRAME_HEADER);
+    if (LGN_UNLIKELY(type == LGN_FRAME_PAD))
+        return extent;
+    if (extent > LGN_SHORT_FRAME) {
+        memcpy(to + LGN_FRAME_HEADER, from + LGN_FRAME_HEADER, (size_t)extent - LGN_FRAME_HEADER);
+        return extent;
+    }
+    for (int32_t at = LGN_FRAME_HEADER; at < extent; at += LGN_FRAME_HEADER) {
+        memcpy(to + at, from + at, LGN_FRAME_HEADER);
+        __asm__(""); /* Keeps this from being turned into a call. */
+    }
+    return extent;
+}
+
+/* A reader that has skipped ahead may wait at any of the frames, so each has its length stored last.
+ * The first waits for all, which keeps the other readers off the lines that are being written. */
 void lgn_log_insert(const struct lgn_log_buffer *log, int64_t position, const void *frames,
                     size_t length)
 {
-    struct lgn_frame *frame = lgn_log_frame(log, position);
-    copy_uncommitted(frame, frames, length);
-    lgn_frame_commit(frame, lgn_get_i32(frames));
+    struct lgn_frame *first = lgn_log_frame(log, position);
+    const uint8_t *from = frames;
+    for (size_t at = (size_t)copy_frame((uint8_t *)first, from); at < length;) {
+        struct lgn_frame *frame = first + at / LGN_FRAME_HEADER;
+        const int32_t frame_length = lgn_get_i32(from + at);
+        at += (size_t)copy_frame((uint8_t *)frame, from + at);
+        lgn_frame_commit(frame, frame_length);
+    }
+    lgn_frame_commit(first, lgn_get_i32(frames));
 }
 
 void lgn_log_clean(const struct lgn_log_buffer *log, int64_t from, int64_t to)
 {
+    lgn_release(&log->meta->cleaning_position, to);
+    lgn_store_fence();
     while (from < to) {
         const int64_t length =
             lgn_min(to - from, log->terms.length - lgn_term_offset(log->terms, from));
@@ -168,6 +222,31 @@ void lgn_log_clean(const struct lgn_log_buffer *log, int64_t from, int64_t to)
 static int32_t length_at(const struct lgn_log_buffer *log, int64_t position)
 {
     return lgn_frame_length(lgn_log_frame(log, position));
+}
+
+enum lgn_slot lgn_log_inspect(const struct lgn_log_buffer *log, int64_t position)
+{
+    const struct lgn_frame *frame = lgn_log_frame(log, position);
+    const int64_t length = lgn_frame_length(frame), size = length < 0 ? -length : length;
+    if (length == 0)
+        return LGN_SLOT_EMPTY;
+    if (size < LGN_FRAME_HEADER || size > log->terms.length - lgn_term_offset(log->terms, position))
+        return LGN_SLOT_MALFORMED;
+    if (length < 0)
+        return LGN_SLOT_CLAIMED;
+    const bool is_sound = lgn_log_is_in_place(log, frame, position) &&
+                          (length <= LGN_MTU_MAX || frame->type == LGN_FRAME_PAD);
+    return is_sound ? LGN_SLOT_FRAME : LGN_SLOT_MALFORMED;
+}
+
+int64_t lgn_log_readable_end(const struct lgn_log_buffer *log, int64_t position, int64_t limit)
+{
+    while (position < limit && lgn_log_inspect(log, position) == LGN_SLOT_FRAME) {
+        /* The length may have changed since it was inspected. */
+        const int64_t length = lgn_max(length_at(log, position), LGN_FRAME_HEADER);
+        position += lgn_align_up(length, LGN_FRAME_HEADER);
+    }
+    return position;
 }
 
 /* Length of the unmarked reservation at `position`, or 0 if nothing yet shows where it ends. */

@@ -2,6 +2,8 @@
  *
  * Invariant: a term is all zero before a writer enters it, so a positive frame length at a reader's
  * position always is the next frame. Only the driver zeroes, and it does so before raising a limit.
+ * It does not wait for a reader that it has dropped, so whoever reads copies a frame first, and
+ * believes the copy only if lgn_log_still_holds() afterwards.
  */
 #pragma once
 
@@ -39,11 +41,12 @@ struct lgn_log_meta {
     uint8_t type;
     uint8_t unused_498[2];
     uint8_t untethered_linger_ns[8]; /* An unaligned int64_t. */
-    uint8_t unused_508[3584];
+    uint8_t unused_508[3524];
 
-    /* Ours, and far from Aeron's fields. The publisher zeroes the length word after all that it
-     * commits, and relies on no other byte being zero. */
-    _Atomic int32_t needs_no_cleaning;
+    /* Ours, and far from Aeron's fields. A stock driver leaves them zero. */
+    _Atomic int64_t cleaning_position; /* Stored before anything below it is zeroed. */
+    _Atomic int32_t is_damaged;        /* The driver has ended the stream for that. */
+    uint8_t unused_4044[52];
 };
 static_assert(sizeof(struct lgn_log_meta) == 4096, "log metadata layout");
 static_assert(offsetof(struct lgn_log_meta, end_of_stream_position) == 128, "log metadata layout");
@@ -113,8 +116,64 @@ static inline void lgn_frame_begin(struct lgn_frame *frame, int32_t length)
     lgn_store_fence();
 }
 
+/* Whether a header is one that belongs at `position`, and not to another lap or to a payload. */
+static inline bool lgn_log_is_in_place(const struct lgn_log_buffer *log,
+                                       const struct lgn_frame *frame, int64_t position)
+{
+    return frame->term_offset == lgn_term_offset(log->terms, position) &&
+           frame->term_id == lgn_term_id(log->terms, position);
+}
+
+static inline bool lgn_log_has_cleaned(const struct lgn_log_buffer *log, int64_t position)
+{
+    /* Pairs with the fence in lgn_log_clean: whoever has read a zeroed byte sees this position. */
+    lgn_load_fence();
+    return position < atomic_load_explicit(&log->meta->cleaning_position, memory_order_relaxed);
+}
+
+/* Whether all that was just read from `frame` on, whose length was `length`, is the stream's at
+ * `position`. A stock driver does not say what it cleans, but it cleans headers first. */
+static inline bool lgn_log_still_holds(const struct lgn_log_buffer *log,
+                                       const struct lgn_frame *frame, int32_t length,
+                                       int64_t position)
+{
+    return !lgn_log_has_cleaned(log, position) && lgn_log_is_in_place(log, frame, position) &&
+           lgn_frame_length(frame) == length;
+}
+
+/* Up to this length, a loop copies a frame faster than a call does. */
+enum { LGN_SHORT_FRAME = 128 };
+
+/* A reader's position, as the driver sets it once it has dropped that reader and cleaned beyond it.
+ * The word there is the offset in a term's first header, so a stock reader only ever finds 0. */
+static inline int64_t lgn_log_parked_position(const struct lgn_log_buffer *log, int64_t position)
+{
+    return lgn_align_down(position, log->terms.length) +
+           (int64_t)offsetof(struct lgn_frame, term_offset);
+}
+
+enum lgn_slot {
+    LGN_SLOT_FRAME,
+    LGN_SLOT_CLAIMED,
+    LGN_SLOT_EMPTY,
+    LGN_SLOT_MALFORMED, /* No sound writer leaves this at the start of a frame. */
+};
+
+enum lgn_slot lgn_log_inspect(const struct lgn_log_buffer *log, int64_t position);
+
+/* The end of the run of sound, committed frames from `position`, or of the first to reach `limit`.
+ * It visits each, so it is for faults only. */
+int64_t lgn_log_readable_end(const struct lgn_log_buffer *log, int64_t position, int64_t limit);
+
 /* The end of what publishers have reserved, committed or not. */
 int64_t lgn_log_producer_position(const struct lgn_log_buffer *log);
+
+/* The same, or -1 if the tail and the term count disagree. */
+int64_t lgn_log_checked_producer_position(const struct lgn_log_buffer *log);
+
+/* Puts back what clients learn from the metadata when they map the log, should one have changed it.
+ */
+void lgn_log_restore(const struct lgn_log_buffer *log, const struct lgn_log_spec *spec);
 
 /* Moves a shared log on from term `term_count`. Any number of parties may try at once. */
 void lgn_log_rotate(const struct lgn_log_buffer *log, int32_t term_count);
@@ -122,7 +181,7 @@ void lgn_log_rotate(const struct lgn_log_buffer *log, int32_t term_count);
 /* Commits a padding frame of `length` bytes, header included. */
 void lgn_log_pad(const struct lgn_log_buffer *log, int64_t position, int32_t length);
 
-/* Copies whole frames to `position` and commits them all at once, by the first one's length. */
+/* Copies whole, checked frames to `position`, and commits them. Padding needs only its header. */
 void lgn_log_insert(const struct lgn_log_buffer *log, int64_t position, const void *frames,
                     size_t length);
 

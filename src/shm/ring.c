@@ -67,10 +67,11 @@ int lgn_ring_write(const struct lgn_ring *ring, int32_t type, const void *messag
     return 0;
 }
 
-static void consume(const struct lgn_ring *ring, int64_t head, int64_t extent)
+static void consume(const struct lgn_ring *ring, int64_t *head, int64_t extent)
 {
-    memset((void *)record_at(ring, head), 0, (size_t)extent);
-    lgn_release(&ring->trailer->head, head + extent);
+    memset((void *)record_at(ring, *head), 0, (size_t)extent);
+    *head += extent;
+    lgn_release(&ring->trailer->head, *head);
 }
 
 /* Reserved bytes from `head` on that lie before the end of the buffer. */
@@ -80,17 +81,15 @@ static int64_t reserved_run(const struct lgn_ring *ring, int64_t head)
     return lgn_max(0, lgn_min(reserved, lgn_bytes_to_wrap(ring->capacity, head)));
 }
 
-int lgn_ring_read(const struct lgn_ring *ring, int32_t *type, void *message, size_t capacity)
+int lgn_ring_read(const struct lgn_ring *ring, int64_t *head, int32_t *type, void *message, size_t capacity)
 {
     for (;;) {
-        const int64_t head =
-            lgn_align_down(lgn_acquire(&ring->trailer->head), LGN_RECORD_ALIGNMENT);
-        const int32_t record_length = length_at(ring, head);
+        const int32_t record_length = length_at(ring, *head);
         if (record_length <= 0)
             return -EAGAIN;
 
-        struct lgn_record *record = record_at(ring, head);
-        const int64_t run = lgn_align_down(reserved_run(ring, head), LGN_RECORD_ALIGNMENT);
+        struct lgn_record *record = record_at(ring, *head);
+        const int64_t run = lgn_align_down(reserved_run(ring, *head), LGN_RECORD_ALIGNMENT);
         if (record_length < (int32_t)sizeof *record || record_length > run) {
             /* With no true length, nothing tells where the next record starts. */
             atomic_store_explicit(&record->length, 0, memory_order_relaxed);
@@ -106,6 +105,40 @@ int lgn_ring_read(const struct lgn_ring *ring, int32_t *type, void *message, siz
         if (*type != LGN_RECORD_PADDING)
             return length <= capacity ? (int)length : -EBADMSG;
     }
+}
+
+/* Keeps the committed records from `head` on, and returns where they end. */
+static int64_t discard_uncommitted(const struct lgn_ring *ring, int64_t head)
+{
+    const int64_t end = head + ring->capacity;
+    int64_t tail = head;
+    for (int32_t length; tail < end; tail += lgn_record_extent(length)) {
+        length = length_at(ring, tail);
+        if (length < (int32_t)sizeof(struct lgn_record) ||
+            length > lgn_min(end - tail, lgn_bytes_to_wrap(ring->capacity, tail)))
+            break;
+    }
+    for (int64_t at = tail, run; at < end; at += run) {
+        run = lgn_min(end - at, lgn_bytes_to_wrap(ring->capacity, at));
+        memset((void *)record_at(ring, at), 0, (size_t)run);
+    }
+    return tail;
+}
+
+bool lgn_ring_restore(const struct lgn_ring *ring, int64_t head)
+{
+    struct lgn_ring_trailer *trailer = ring->trailer;
+    const int64_t tail = lgn_acquire(&trailer->tail);
+    const bool has_tail =
+        tail >= head && tail - head <= ring->capacity && tail % LGN_RECORD_ALIGNMENT == 0;
+    if (LGN_LIKELY(has_tail && lgn_acquire(&trailer->head) == head &&
+                   lgn_acquire(&trailer->head_cache) <= head))
+        return false;
+    lgn_release(&trailer->head, head);
+    lgn_release(&trailer->head_cache, head);
+    if (!has_tail)
+        lgn_release(&trailer->tail, discard_uncommitted(ring, head));
+    return true;
 }
 
 /* Length of the unmarked reservation at `head`, or 0 if nothing yet shows where it ends. */

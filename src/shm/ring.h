@@ -37,9 +37,14 @@ int lgn_ring_init(struct lgn_ring *ring, void *bytes, int64_t length);
 /* Returns 0, -EAGAIN if the ring is full or -EMSGSIZE. Sets no text. */
 int lgn_ring_write(const struct lgn_ring *ring, int32_t type, const void *message, size_t length);
 
-/* Copies the next message out and consumes it. Returns its length, -EAGAIN if there is none, or
- * -EBADMSG after discarding a record that is corrupt or too long for `capacity`. Sets no text. */
-int lgn_ring_read(const struct lgn_ring *ring, int32_t *type, void *message, size_t capacity);
+/* Copies the next message out and consumes it. `*head` is the reader's own, and starts at 0. Returns
+ * its length, -EAGAIN if there is none, or -EBADMSG after discarding a record that is corrupt or too
+ * long for `capacity`. Sets no text. */
+int lgn_ring_read(const struct lgn_ring *ring, int64_t *head, int32_t *type, void *message,
+                  size_t capacity);
+
+/* Makes the trailer agree with the reader's `head`. Returns whether a writer had spoilt it. */
+bool lgn_ring_restore(const struct lgn_ring *ring, int64_t head);
 
 /* Turns the record that a dead writer left at the head into padding. Returns whether it did. */
 bool lgn_ring_unblock(const struct lgn_ring *ring);

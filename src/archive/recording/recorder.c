@@ -29,7 +29,7 @@ static void wake_conductor(const struct lgn_recorder *recorder)
 
 static int stop_reading(struct lgn_recorder *recorder, struct lgn_feed *feed)
 {
-    feed->broke_off = lgn_image_is_revoked(feed->image) ||
+    feed->broke_off = lgn_image_is_revoked(feed->image) || lgn_image_loss(feed->image) ||
                       (lgn_image_is_closed(feed->image) && !lgn_image_is_at_end(feed->image));
     feed->image = NULL;
     recorder->feed_count--;

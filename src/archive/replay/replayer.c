@@ -1,6 +1,7 @@
 #include "archive/replay/replayer.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 #include "base/error.h"
 #include "store/reader.h"
@@ -71,10 +72,7 @@ static int check_start(struct lgn_playback *playback)
 
 static int await_subscriber(struct lgn_playback *playback, struct lgn_time now)
 {
-    if (lgn_publication_is_connected(playback->publication)) {
-        playback->connected = true;
-        lgn_publication_take_only_blocks(playback->publication);
-    }
+    playback->connected = lgn_publication_is_connected(playback->publication);
     if (playback->connected || now.ns < playback->connect_deadline_ns)
         return playback->connected;
     return finish(playback, lgn_fail(-ETIMEDOUT,
@@ -88,6 +86,7 @@ static int send_block(struct lgn_replayer *replayer, struct lgn_playback *playba
 {
     const struct lgn_publication_info *info = lgn_publication_info(playback->publication);
     struct lgn_read read = {
+        .destination = replayer->block,
         .max_length = playback->max_read_length,
         .limit = limit,
         .end = playback->end,
@@ -95,7 +94,7 @@ static int send_block(struct lgn_replayer *replayer, struct lgn_playback *playba
         .stream_id = info->stream_id,
     };
     int32_t term_remaining;
-    const int64_t at = lgn_claim_block(playback->publication, &read.destination, &term_remaining);
+    const int64_t at = lgn_admit_block(playback->publication, &term_remaining);
     if (at < 0)
         return at == -EAGAIN ? 0 : finish(playback, -EPIPE);
 
@@ -108,7 +107,8 @@ static int send_block(struct lgn_replayer *replayer, struct lgn_playback *playba
         return read.at_limit;
     /* First, so that the conductor knows of the end by the time that a subscriber can. */
     lgn_release(&playback->position, at + length);
-    lgn_commit_block(playback->publication, read.first_length, length);
+    replayer->block->length = read.first_length;
+    lgn_append_block(playback->publication, replayer->block, length);
     replayer->pass_bytes += length;
     return 1;
 }
@@ -189,12 +189,14 @@ int lgn_replayer_open(struct lgn_replayer *replayer, const struct lgn_store *sto
     replayer->roster.step = step_playback;
     replayer->roster.watch = watch_playback;
     lgn_roster_init(&replayer->roster, doorbell, LGN_TOPIC_REPLAYER);
-    return lgn_store_io_open(&replayer->io, store, mode);
+    replayer->block = aligned_alloc(LGN_CACHE_LINE, LGN_READ_CAPACITY);
+    return replayer->block ? lgn_store_io_open(&replayer->io, store, mode) : lgn_fail_no_memory();
 }
 
 void lgn_replayer_close(struct lgn_replayer *replayer)
 {
     lgn_store_io_close(replayer->io);
+    free(replayer->block);
 }
 
 struct lgn_agent lgn_replayer_agent(struct lgn_replayer *replayer)

@@ -50,6 +50,8 @@ struct lgn_replayer {
     struct lgn_roster roster;
     struct lgn_store_io *io;
     struct lgn_meters *meters;
+    /* Frames are checked here first, since a reader that skips ahead can see all of a log. */
+    struct lgn_frame *block;
     int64_t pass_bytes;
 };
 

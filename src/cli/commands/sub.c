@@ -9,11 +9,26 @@ enum { BATCH = 1024 };
 /* How long it goes on printing what has already arrived, after Ctrl-C. */
 #define DRAIN_NS (500 * LGN_MS)
 
-static void on_image_gone(void *context, struct lgn_image *image)
+static void on_image(void *has_lost, struct lgn_image *image)
 {
-    (void)context;
     const struct lgn_image_info *info = lgn_image_info(image);
-    if (!lgn_image_is_at_end(image) || lgn_image_is_revoked(image))
+    if (info->missed_length == 0)
+        return;
+    *(bool *)has_lost = true;
+    lgn_cli_say("Session %d from %s is back, but positions %" PRId64 " to %" PRId64 " are missing.",
+                info->session_id, info->source, info->join_position - info->missed_length,
+                info->join_position);
+}
+
+static void on_image_gone(void *has_lost, struct lgn_image *image)
+{
+    const struct lgn_image_info *info = lgn_image_info(image);
+    const char *loss = lgn_image_loss(image);
+    *(bool *)has_lost |= loss != NULL;
+    if (loss)
+        lgn_cli_say("Session %d from %s broke off at position %" PRId64 ": %s.", info->session_id,
+                    info->source, lgn_image_position(image), loss);
+    else if (!lgn_image_is_at_end(image) || lgn_image_is_revoked(image))
         lgn_cli_say("Session %d from %s broke off at position %" PRId64 ".", info->session_id,
                     info->source, lgn_image_position(image));
 }
@@ -57,6 +72,7 @@ static int print_live(struct lgn_cli_link *link, const struct lgn_cli_stream *st
 {
     struct lgn_uri channel;
     struct lgn_subscription *subscription = NULL;
+    bool has_lost = false;
     int rc = lgn_uri_parse(&channel, lgn_span_of(stream->channel));
     if (rc == 0)
         rc = lgn_cli_connect(link);
@@ -64,12 +80,16 @@ static int print_live(struct lgn_cli_link *link, const struct lgn_cli_stream *st
         rc = lgn_cli_check_reach(link, &channel);
     if (rc == 0)
         rc = lgn_add_subscription(link->client, stream->channel, stream->id,
-                                  LGN_SUBSCRIPTION_OPTIONS(.on_image_unavailable = on_image_gone),
+                                  LGN_SUBSCRIPTION_OPTIONS(.context = &has_lost, .on_image_available = on_image, .on_image_unavailable = on_image_gone),
                                   &subscription);
     if (rc < 0)
         return rc;
     lgn_cli_hint("Listening to stream %d on %s", stream->id, stream->channel);
-    return receive(subscription, output, count);
+    rc = receive(subscription, output, count);
+    if (rc < 0 || !has_lost)
+        return rc;
+    return lgn_fail(-ENODATA, "messages are missing, as said above; record the stream and read it "
+                              "with --from-start, --since or --cursor to get them all");
 }
 
 /* Returns 1 if the flags ask for the past. */

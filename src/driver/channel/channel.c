@@ -152,6 +152,16 @@ static void write_canonical(struct lgn_channel *channel)
                remote ? remote : "0.0.0.0:0");
 }
 
+static void write_numeric(struct lgn_channel *channel)
+{
+    char local[LGN_ADDRESS_TEXT_MAX], remote[LGN_ADDRESS_TEXT_MAX] = "";
+    const bool has_control = channel->control.given && !channel->multicast;
+    lgn_address_format(has_control ? &channel->control.address : &channel->interface.address, local);
+    if (channel->endpoint.given)
+        lgn_address_format(&channel->endpoint.address, remote);
+    lgn_format(channel->numeric, sizeof channel->numeric, "%s-%s", local, remote);
+}
+
 int lgn_channel_resolve(struct lgn_driver *driver, struct lgn_channel *channel)
 {
     if (lgn_channel_is_ipc(channel))
@@ -166,6 +176,7 @@ int lgn_channel_resolve(struct lgn_driver *driver, struct lgn_channel *channel)
         find_interface(driver, channel) < 0)
         return lgn_fail_channel(-EINVAL, channel);
     write_canonical(channel);
+    write_numeric(channel);
     return 0;
 }
 

@@ -17,6 +17,7 @@ enum lgn_control_mode {
 
 #define LGN_NO_TAG INT64_C(-1)
 enum { LGN_CANONICAL_MAX = 2 * (LGN_HOST_MAX + 8) + 32 };
+enum { LGN_NUMERIC_MAX = 2 * LGN_ADDRESS_TEXT_MAX + 8 };
 
 /* The value of `endpoint` or `control`. */
 struct lgn_place {
@@ -38,6 +39,7 @@ struct lgn_channel {
     struct lgn_address control_group;
     struct lgn_interface interface;
     char canonical[LGN_CANONICAL_MAX];
+    char numeric[LGN_NUMERIC_MAX]; /* The same, with addresses for names. */
 };
 
 static inline bool lgn_channel_is_ipc(const struct lgn_channel *channel)

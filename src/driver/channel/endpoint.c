@@ -17,6 +17,7 @@ int lgn_endpoint_init(struct lgn_endpoint *endpoint, struct lgn_driver *driver,
                                       .control_address = channel->control.address,
                                       .params = *params};
     memcpy(endpoint->canonical, channel->canonical, sizeof endpoint->canonical);
+    memcpy(endpoint->numeric, channel->numeric, sizeof endpoint->numeric);
     return endpoint->text ? 0 : lgn_fail_no_memory();
 }
 

@@ -10,7 +10,7 @@
 struct lgn_endpoint {
     struct lgn_driver *driver;
     char *text; /* The URI that created it. */
-    char canonical[LGN_CANONICAL_MAX];
+    char canonical[LGN_CANONICAL_MAX], numeric[LGN_NUMERIC_MAX];
     bool anonymous; /* Only its tag reaches it. */
     int64_t tag;
     enum lgn_control_mode mode;

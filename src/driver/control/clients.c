@@ -92,13 +92,18 @@ int lgn_clients_find_holding(const struct lgn_driver_client *client, enum lgn_ho
     return 0;
 }
 
-static void withdraw_counter(struct lgn_driver *driver, int64_t id, struct lgn_gauge *counter)
+static void withdraw_counter(const struct lgn_driver_client *client, int64_t id,
+                             struct lgn_gauge *counter)
 {
+    struct lgn_driver *driver = client->driver;
     const int32_t counter_id = counter->id;
     lgn_driver_respond(driver, &(struct lgn_response){.type = LGN_ON_UNAVAILABLE_COUNTER,
                                                       .correlation_id = id,
                                                       .counter_id = counter_id});
-    lgn_gauge_free(driver, counter);
+    if (client->has_timed_out)
+        lgn_gauge_revoke(driver, counter);
+    else
+        lgn_gauge_free(driver, counter);
     lgn_doorbell_ring(&driver->doorbell, lgn_counter_topic(&driver->doorbell, counter_id));
 }
 
@@ -106,13 +111,15 @@ static void free_holding(struct lgn_driver_client *client, struct lgn_holding *h
 {
     switch (holding->kind) {
     case LGN_HOLDS_PUBLICATION:
+        holding->pub->has_dropped_handle |= client->has_timed_out;
         lgn_pub_remove_handle(holding->pub, client->is_stock, revoke);
         break;
     case LGN_HOLDS_SUBSCRIPTION:
-        lgn_sub_close(holding->sub);
+        lgn_sub_close(holding->sub,
+                      client->has_timed_out ? LGN_PARTING_TIMED_OUT : LGN_PARTING_ASKED);
         break;
     case LGN_HOLDS_COUNTER:
-        withdraw_counter(client->driver, holding->id, &holding->counter);
+        withdraw_counter(client, holding->id, &holding->counter);
         break;
     }
     free(holding);
@@ -135,7 +142,7 @@ void lgn_clients_release(struct lgn_driver_client *client)
     struct lgn_driver *driver = client->driver;
     lgn_list_remove(&driver->clients, client);
     driver->stock_clients -= client->is_stock;
-    withdraw_counter(driver, client->id, &client->heartbeat);
+    withdraw_counter(client, client->id, &client->heartbeat);
     struct lgn_holding *holding = NULL;
     LGN_LIST_EACH (holding, &client->holdings)
         free_holding(client, holding, false);
@@ -154,6 +161,7 @@ static void time_out(struct lgn_driver_client *client)
     lgn_tally(driver, LGN_SYS_CLIENT_TIMEOUTS, 1);
     lgn_driver_respond(driver, &(struct lgn_response){.type = LGN_ON_CLIENT_TIMEOUT,
                                                       .correlation_id = client->id});
+    client->has_timed_out = true;
     lgn_clients_release(client);
 }
 

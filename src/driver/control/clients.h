@@ -23,6 +23,7 @@ struct lgn_driver_client {
     struct lgn_driver *driver;
     int64_t id;
     bool is_stock; /* It rings no bells. */
+    bool has_timed_out;
     struct lgn_gauge heartbeat;
     int64_t last_heartbeat, silent_ns;
     struct lgn_list holdings;

@@ -215,13 +215,21 @@ static void take(struct lgn_driver *driver, int32_t type, const void *bytes, siz
     }
 }
 
+static int read_command(struct lgn_driver *driver, int32_t *type,
+                        uint8_t bytes[LGN_DRIVER_MESSAGE_MAX])
+{
+    lgn_cnc_faults_check_commands(driver);
+    return lgn_ring_read(&driver->cnc.commands, &driver->cnc_copy.command_head, type, bytes,
+                         LGN_DRIVER_MESSAGE_MAX);
+}
+
 int lgn_tasks_read(struct lgn_driver *driver)
 {
     _Alignas(int64_t) uint8_t bytes[LGN_DRIVER_MESSAGE_MAX];
     int count = 0;
     for (; count < COMMANDS_PER_PASS && driver->queued_tasks < QUEUED_TASKS_MAX; count++) {
         int32_t type = 0;
-        const int length = lgn_ring_read(&driver->cnc.commands, &type, bytes, sizeof bytes);
+        const int length = read_command(driver, &type, bytes);
         if (length == -EAGAIN)
             break;
         if (length < 0)

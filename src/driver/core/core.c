@@ -43,6 +43,7 @@ void lgn_driver_respond(struct lgn_driver *driver, const struct lgn_response *re
     if (driver->closing)
         return;
     _Alignas(int64_t) uint8_t bytes[LGN_DRIVER_MESSAGE_MAX];
+    lgn_cnc_faults_check_responses(driver);
     const int length = lgn_response_encode(response, bytes, sizeof bytes);
     if (length < 0 ||
         lgn_broadcast_write(&driver->cnc.responses, response->type, bytes, (size_t)length) < 0) {
@@ -52,6 +53,7 @@ void lgn_driver_respond(struct lgn_driver *driver, const struct lgn_response *re
             (unsigned)response->type);
         return;
     }
+    driver->cnc_copy.response_tail = lgn_acquire(&driver->cnc.responses.trailer->tail);
     lgn_doorbell_ring(&driver->doorbell, lgn_named_topic(&driver->doorbell, LGN_TOPIC_RESPONSES));
 }
 

@@ -9,6 +9,7 @@
 #include "base/map.h"
 #include "base/random.h"
 #include "base/worker.h"
+#include "driver/core/cnc_faults.h"
 #include "driver/core/station.h"
 #include "shm/counter_allocator.h"
 #include "shm/counter_types.h"
@@ -54,6 +55,7 @@ struct lgn_driver {
     struct lgn_loss_report losses; /* The receiver's. */
     struct lgn_station conductor;
 
+    struct lgn_cnc_copy cnc_copy;
     struct lgn_counter_allocator allocator;
     struct lgn_worker *workers[LGN_CHORE_KINDS];
     struct lgn_random random;
@@ -71,7 +73,7 @@ struct lgn_driver {
     uint32_t next_receiver_number;
     int64_t tick_ns, ticked_ns, next_tick_ns, next_name_check_ns, next_stand_in_ns;
     int64_t ring_head, ring_stuck_ns;
-    bool closing;
+    bool subs_lack_images, closing;
 };
 
 /* Any thread may call these four. */

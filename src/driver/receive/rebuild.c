@@ -10,22 +10,17 @@ static bool lacks(const struct lgn_gaps *gaps, int64_t start, int64_t end)
     return start >= lgn_min(end, gaps->highest);
 }
 
-/* Takes a missing range, and stops subscribers at its end if what follows is missing too. */
-static bool claim(struct lgn_gaps *gaps, const struct lgn_log_buffer *log, int64_t start,
-                  int64_t end, int64_t now_ns)
+static bool claim(struct lgn_gaps *gaps, int64_t start, int64_t end, int64_t now_ns)
 {
-    if (lgn_gaps_admit(gaps, start, end, now_ns) == LGN_ARRIVAL_REFUSED)
-        return false;
-    if (lacks(gaps, end, end + LGN_FRAME_HEADER))
-        lgn_frame_commit(lgn_log_frame(log, end), 0);
-    return true;
+    return lacks(gaps, start, end) &&
+           lgn_gaps_admit(gaps, start, end, now_ns) != LGN_ARRIVAL_REFUSED;
 }
 
 void lgn_rebuild_store(struct lgn_gaps *gaps, const struct lgn_log_buffer *log, int64_t position,
                        const uint8_t *frames, int32_t length, int32_t span, int64_t now_ns)
 {
     if (LGN_LIKELY(lacks(gaps, position, position + span))) {
-        if (claim(gaps, log, position, position + span, now_ns))
+        if (claim(gaps, position, position + span, now_ns))
             lgn_log_insert(log, position, frames, (size_t)length);
         return;
     }
@@ -34,7 +29,7 @@ void lgn_rebuild_store(struct lgn_gaps *gaps, const struct lgn_log_buffer *log, 
     for (int32_t offset = 0, extent = 0; offset < length; offset += extent) {
         const int64_t start = position + offset;
         extent = lgn_frame_extent(lgn_get_i32(frames + offset));
-        if (lacks(gaps, start, start + extent) && claim(gaps, log, start, start + extent, now_ns))
+        if (claim(gaps, start, start + extent, now_ns))
             lgn_log_insert(log, start, frames + offset, (size_t)lgn_min(extent, length - offset));
     }
 }
@@ -42,7 +37,6 @@ void lgn_rebuild_store(struct lgn_gaps *gaps, const struct lgn_log_buffer *log, 
 void lgn_rebuild_pad(struct lgn_gaps *gaps, const struct lgn_log_buffer *log, int64_t position,
                      int32_t length, int64_t now_ns)
 {
-    if (lacks(gaps, position, position + length) &&
-        claim(gaps, log, position, position + length, now_ns))
+    if (claim(gaps, position, position + length, now_ns))
         lgn_log_pad(log, position, length);
 }

@@ -1,9 +1,7 @@
 /* Puts received frames into an image's log.
  *
- * An image's terms are never cleaned, which saves a pass over every byte. A subscriber reaches a
- * slot only through the frame before it, and `gaps` says which slots are still missing.
- *
- * Invariant: before a frame is committed, the slot after it is either filled or has a zero length.
+ * Invariant: only slots that `gaps` says are missing are written, so never one that a subscriber
+ * has read or the conductor is cleaning.
  * Thread: the receiver's.
  */
 #pragma once

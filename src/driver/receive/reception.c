@@ -113,6 +113,7 @@ void lgn_reception_on_progress(struct lgn_reception *rx)
     const int64_t contiguous = lgn_gaps_contiguous(&rx->gaps);
     lgn_release(rx->highest_gauge.value, rx->gaps.highest);
     lgn_release(rx->position_gauge.value, contiguous);
+    lgn_release(&rx->received, contiguous);
     lgn_doorbell_ring(receiver->doorbell, lgn_log_topic(receiver->doorbell, rx->id));
     lgn_rota_promote(&receiver->rota, &rx->turn, receiver->now.ns);
     if (contiguous - lgn_acquire(&rx->consumed) >= lgn_reception_report_step(rx))
@@ -313,7 +314,7 @@ int lgn_reception_init(struct lgn_reception *rx, const struct lgn_gauge_owner *o
     lgn_congestion_init(&rx->congestion, &congestion, rx->setup.mtu, window,
                         rx->driver->conductor.now.ns);
     rx->turn = (struct lgn_turn){.step = step, .watch = watch};
-    rx->consumed = rx->reported_position = position;
+    rx->consumed = rx->received = rx->reported_position = position;
     rx->window = rx->reported_window = rx->congestion.window;
     rx->response_session = rx->announced_session = LGN_NO_RESPONSE_SESSION;
     rx->end_position = INT64_MAX;

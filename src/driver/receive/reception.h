@@ -45,7 +45,8 @@ struct lgn_reception {
     char *rejection;                                 /* Travels with `rejecting`. */
 
     _Atomic int64_t consumed, response_session; /* From the conductor. */
-    _Atomic int32_t window;                     /* These three are from the receiver. */
+    _Atomic int64_t received;                   /* These four are from the receiver. */
+    _Atomic int32_t window;
     _Atomic enum lgn_reception_state state;
     _Atomic bool revoked;
     char before_receiver[LGN_CACHE_LINE];

@@ -6,6 +6,7 @@ struct cutter {
     struct lgn_batch *batch;
     const uint8_t *base;
     int32_t offset, datagram_offset; /* From `base`. */
+    struct lgn_frame first;          /* The header that belongs at `base`. */
     int32_t good_length;
     int count_limit;
 };
@@ -23,6 +24,16 @@ static void close_datagram(struct cutter *cutter, int32_t mtu)
     cutter->good_length = length >= mtu - mtu / 4 ? length : mtu;
 }
 
+/* A receiver drops any other frame, and would ask for it for ever. */
+static inline bool continues_stream(const struct cutter *cutter, const struct lgn_frame *frame)
+{
+    const struct lgn_frame *first = &cutter->first;
+    return (frame->version | (frame->type & ~LGN_FRAME_DATA) |
+            (frame->term_offset ^ (first->term_offset + cutter->offset)) |
+            (frame->session_id ^ first->session_id) | (frame->stream_id ^ first->stream_id) |
+            (frame->term_id ^ first->term_id)) == 0;
+}
+
 /* Returns why it stopped. `*skipped` is the part of a final padding frame that is not sent. */
 static enum lgn_batch_stop take_frames(struct cutter *cutter, int32_t mtu, int32_t term_room,
                                        int64_t window, int32_t *skipped)
@@ -35,7 +46,7 @@ static enum lgn_batch_stop take_frames(struct cutter *cutter, int32_t mtu, int32
         __builtin_prefetch((const uint8_t *)frame + PREFETCH_BYTES);
         const bool is_padding = frame->type == LGN_FRAME_PAD;
         if (LGN_UNLIKELY(length < LGN_FRAME_HEADER || length > term_room - cutter->offset ||
-                         (length > mtu && !is_padding)))
+                         (length > mtu && !is_padding) || !continues_stream(cutter, frame)))
             return LGN_BATCH_BAD_FRAME;
 
         const int32_t sent = is_padding ? LGN_FRAME_HEADER : lgn_frame_extent(length);
@@ -62,6 +73,10 @@ void lgn_batch_cut(struct lgn_batch *batch, const struct lgn_log_buffer *log, in
     struct cutter cutter = {
         .batch = batch,
         .base = (const uint8_t *)lgn_log_frame(log, start),
+        .first = {.term_offset = lgn_term_offset(log->terms, start),
+                  .session_id = log->session_id,
+                  .stream_id = log->stream_id,
+                  .term_id = lgn_term_id(log->terms, start)},
         .good_length = log->mtu,
         .count_limit = (int)lgn_min(LGN_MTU_MAX / log->mtu * (LGN_BATCH_BYTES_MAX / LGN_MTU_MAX),
                                     LGN_SEND_BATCH_MAX)};

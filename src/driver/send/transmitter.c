@@ -70,6 +70,7 @@ static void move_to(struct lgn_transmitter *tx, int64_t position)
 {
     tx->position = position;
     tx->blocked = false;
+    atomic_store_explicit(&tx->is_at_bad_frame, false, memory_order_relaxed);
     lgn_release(&tx->sent_position, position);
     lgn_release(tx->position_gauge.value, position);
     lgn_rota_promote(&tx->driver->sender.rota, &tx->turn, now_of(tx));
@@ -97,6 +98,7 @@ static void note_blocked(struct lgn_transmitter *tx)
 static void note_bad_frame(struct lgn_transmitter *tx)
 {
     tx->resume_ns = now_of(tx) + LGN_SECOND;
+    tx->is_at_bad_frame = true;
     lgn_driver_complain(tx->driver, &tx->driver->sender,
                         "stream %d, session %d of %s is stuck at a frame that is malformed or "
                         "longer than the MTU; fix its publisher",
@@ -303,6 +305,7 @@ static int step(struct lgn_turn *turn)
         send_setup(tx);
     work += send_data(tx);
 
+    tx->revoked |= atomic_load_explicit(&tx->is_cut_off, memory_order_relaxed);
     if (!tx->ended && (tx->position >= tx->end_position || tx->revoked))
         note_end(tx);
     if (tx->has_been_heard && now_ns >= tx->heartbeat_due_ns)
@@ -349,7 +352,7 @@ static void learn_end(struct lgn_errand *errand)
 {
     struct lgn_transmitter *tx = LGN_CONTAINER_OF(errand, struct lgn_transmitter, finishing);
     tx->end_position = tx->final_position;
-    tx->revoked = tx->final_revoked;
+    tx->revoked |= tx->final_revoked;
     lgn_rota_promote(&tx->driver->sender.rota, &tx->turn, now_of(tx));
 }
 

@@ -27,8 +27,9 @@ struct lgn_transmitter {
     bool final_revoked;
 
     _Atomic int64_t spied_position; /* From the conductor: how far to skip without receivers. */
-    _Atomic int64_t sent_position;  /* These four are from the sender. */
-    _Atomic bool has_receivers, is_connected, receiver_has_left;
+    _Atomic bool is_cut_off;        /* From the conductor: revoke it, even after it was finished. */
+    _Atomic int64_t sent_position;  /* These five are from the sender. */
+    _Atomic bool has_receivers, is_connected, receiver_has_left, is_at_bad_frame;
     char before_sender[LGN_CACHE_LINE];
 
     struct lgn_turn turn;

@@ -30,20 +30,28 @@ static bool matches(const struct lgn_pub *pub, const struct lgn_sub *sub)
     return sub->kind == LGN_SUB_SPY &&
            ((sub->spied_tag != LGN_NO_TAG && sub->spied_tag == endpoint->tag) ||
             (wants_session && !endpoint->anonymous &&
-             strcmp(sub->spied_canonical, endpoint->canonical) == 0));
+             (strcmp(sub->spied_canonical, endpoint->canonical) == 0 ||
+              strcmp(sub->spied_numeric, endpoint->numeric) == 0)));
 }
 
 static int64_t join_position(const struct lgn_stream *stream)
 {
-    const struct lgn_pub *pub = lgn_pub_of(stream);
-    const int64_t produced = lgn_log_producer_position(&stream->log);
-    if (!pub->endpoint)
-        return lgn_max(pub->clean_target,
-                       lgn_min(lgn_readers_slowest_active(stream, stream->furthest), produced));
+    struct lgn_pub *pub = lgn_pub_of(stream);
+    const int64_t produced = lgn_pub_produced(pub);
+    if (!pub->endpoint) {
+        const int64_t slowest = lgn_readers_slowest_active(stream, stream->furthest);
+        return lgn_readers_settle_join(
+            stream, lgn_max(pub->clean_target, lgn_min(slowest, produced)), produced);
+    }
     /* The sender may not have caught up with the spies yet, but it will. */
     const bool follows_spies = pub->params.spies_connect && !pub->transmitter.has_receivers;
     return lgn_max(lgn_pub_sent_position(pub),
                    follows_spies ? lgn_min(stream->furthest, produced) : 0);
+}
+
+static bool is_live(const struct lgn_stream *stream)
+{
+    return lgn_pub_of(stream)->state == LGN_PUB_ACTIVE;
 }
 
 static bool admits(const struct lgn_stream *stream, const struct lgn_sub *sub)
@@ -76,8 +84,8 @@ static void destroy(struct lgn_stream *stream)
     free(lgn_pub_of(stream));
 }
 
-const struct lgn_stream_ops lgn_pub_ops = {admits, join_position, on_reader_joining,
-                                           on_readers_changed, destroy};
+const struct lgn_stream_ops lgn_pub_ops = {
+    admits, is_live, join_position, on_reader_joining, on_readers_changed, destroy};
 
 struct lgn_pub *lgn_pub_find(const struct lgn_driver *driver, int64_t id)
 {
@@ -97,6 +105,7 @@ void lgn_pub_add_handle(struct lgn_pub *pub, const struct lgn_command *command, 
     if (is_stock) /* It may map the log even after it has asked to remove the handle. */
         lgn_stream_keep_file(stream, now_of(pub));
     pub->stock_handles += is_stock;
+    lgn_stream_restore(stream);
     lgn_driver_respond(
         stream->driver,
         &(struct lgn_response){
@@ -119,13 +128,14 @@ static void end_stream(struct lgn_pub *pub)
 {
     struct lgn_log_buffer *log = &pub->stream.log;
     enter(pub, pub->revoked ? LGN_PUB_LINGERING : LGN_PUB_DRAINING);
-    pub->end_position = lgn_log_producer_position(log);
-    lgn_pub_set_limit(pub, pub->end_position);
+    pub->end_position = lgn_pub_find_end(pub);
+    pub->faulty_ns = 0;
+    lgn_pub_set_limit(pub, pub->damaged ? 0 : pub->end_position);
     lgn_release(pub->position_gauge.value, pub->end_position);
     lgn_release(&log->meta->end_of_stream_position, pub->end_position);
     lgn_stream_ring(&pub->stream);
     on_readers_changed(&pub->stream);
-    if (pub->endpoint)
+    if (pub->endpoint && (pub->revoked || !pub->damaged))
         lgn_transmitter_finish(&pub->transmitter, pub->end_position, pub->revoked);
 }
 
@@ -176,7 +186,10 @@ void lgn_pub_discard(struct lgn_pub *pub)
 {
     struct lgn_driver *driver = pub->stream.driver;
     lgn_list_remove(&driver->pubs, &pub->stream);
-    lgn_gauge_free(driver, &pub->limit_gauge);
+    if (pub->has_dropped_handle)
+        lgn_gauge_revoke(driver, &pub->limit_gauge);
+    else
+        lgn_gauge_free(driver, &pub->limit_gauge);
     lgn_gauge_free(driver, &pub->position_gauge);
     if (pub->endpoint) {
         lgn_transmitter_free(&pub->transmitter);
@@ -202,65 +215,47 @@ static void retire(struct lgn_pub *pub)
 
 /* ---- Timers ---- */
 
-/* Where a hole would stop the stream. */
-static int64_t leading_position(const struct lgn_pub *pub)
+/* What untethered readers must keep up with. */
+static int64_t leading_position(struct lgn_pub *pub)
 {
-    return pub->endpoint ? lgn_pub_sent_position(pub) : pub->stream.furthest;
-}
-
-static void unblock(struct lgn_pub *pub, int64_t position)
-{
-    if (position < pub->clean_target ||
-        !lgn_log_unblock(&pub->stream.log, position, pub->state == LGN_PUB_DRAINING))
-        return;
-    lgn_tally(pub->stream.driver, LGN_SYS_UNBLOCKED_PUBLICATIONS, 1);
-    lgn_stream_ring(&pub->stream);
-}
-
-static void unblock_if_stuck(struct lgn_pub *pub, int64_t produced, int64_t elapsed_ns)
-{
-    const int64_t position = leading_position(pub);
-    if (position != pub->stuck_position || produced <= position) {
-        pub->stuck_position = position;
-        pub->stuck_ns = 0;
-        return;
-    }
-    pub->stuck_ns += elapsed_ns;
-    if (pub->stuck_ns > pub->stream.driver->config.unblock_timeout_ns)
-        unblock(pub, position);
+    return pub->endpoint ? lgn_pub_sent_position(pub)
+                         : lgn_min(lgn_readers_span(&pub->stream).fastest, pub->produced);
 }
 
 static void when_active(struct lgn_pub *pub, int64_t elapsed_ns)
 {
-    const int64_t produced = lgn_log_producer_position(&pub->stream.log);
-    lgn_release(pub->position_gauge.value, produced);
+    lgn_pub_check(pub, elapsed_ns);
+    if (pub->damaged) {
+        end_stream(pub);
+        return;
+    }
+    lgn_release(pub->position_gauge.value, pub->produced);
     lgn_readers_check_tethers(&pub->stream, leading_position(pub), pub->params.window);
-    if (pub->stream.spec.type == LGN_LOG_TYPE_CONCURRENT)
-        unblock_if_stuck(pub, produced, elapsed_ns);
     if (pub->rejected_until_ns != 0 && now_of(pub) >= pub->rejected_until_ns) {
         pub->rejected_until_ns = 0;
         lgn_readers_link_all(&pub->stream);
     }
 }
 
-static void when_draining(struct lgn_pub *pub)
+static void when_draining(struct lgn_pub *pub, int64_t elapsed_ns)
 {
     /* Subscribers get a moment to notice even an empty stream, and receivers to answer. */
     const bool has_audience = pub->endpoint || pub->stream.readers.count > 0;
     if (has_audience && now_of(pub) - pub->state_ns < pub->stream.driver->tick_ns)
         return;
+    lgn_pub_check(pub, elapsed_ns);
     const struct lgn_reader_span span = lgn_readers_span(&pub->stream);
     const bool is_read = span.count == 0 || span.slowest >= pub->end_position;
     const bool is_sent = !pub->endpoint || !pub->transmitter.has_receivers ||
                          lgn_pub_sent_position(pub) >= pub->end_position;
     if (is_read && is_sent) {
+        pub->transmitter.is_cut_off = pub->damaged; /* Only now, so that what is sound has gone. */
         enter(pub, LGN_PUB_LINGERING);
         lgn_readers_withdraw_all(&pub->stream);
         return;
     }
-    const int64_t leader = is_sent ? span.fastest : leading_position(pub);
-    if (leader < pub->end_position)
-        unblock(pub, leader);
+    const int64_t leader =
+        is_sent ? lgn_min(span.fastest, pub->end_position) : leading_position(pub);
     lgn_readers_check_tethers(&pub->stream, leader, pub->params.window);
 }
 
@@ -290,6 +285,6 @@ void lgn_pubs_tick(struct lgn_driver *driver, int64_t elapsed_ns)
         else if (pub->state == LGN_PUB_ACTIVE)
             when_active(pub, elapsed_ns);
         else if (pub->state == LGN_PUB_DRAINING)
-            when_draining(pub);
+            when_draining(pub, elapsed_ns);
     }
 }

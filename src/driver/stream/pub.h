@@ -1,6 +1,7 @@
 /* A publication, as the driver sees it: an IPC one, or a network one with its spies.
  *
- * pub_open.c admits it, pub_limit.c paces its publishers, and pub.c sees it to its end.
+ * pub_open.c admits it, pub_limit.c paces its publishers, pub_faults.c contains what they get
+ * wrong, and pub.c sees it to its end.
  *
  * Thread: the conductor's.
  */
@@ -11,6 +12,14 @@
 
 enum lgn_pub_state { LGN_PUB_CREATING, LGN_PUB_ACTIVE, LGN_PUB_DRAINING, LGN_PUB_LINGERING };
 
+enum { LGN_HOLES_KEPT = 16 };
+
+/* A reservation that the driver padded over. Its writer may only be paused. */
+struct lgn_hole {
+    int64_t position;
+    int32_t length;
+};
+
 struct lgn_pub {
     struct lgn_stream stream;
     struct lgn_pub_params params;
@@ -18,13 +27,17 @@ struct lgn_pub {
     int64_t state_ns;
     int64_t client_id;
     int handles, stock_handles;
-    bool is_response, connected, revoked;
+    bool is_response, connected, revoked, damaged;
+    bool has_dropped_handle; /* Its client may wake, and look at the limit. */
     struct lgn_gauge limit_gauge, position_gauge;
 
-    int64_t limit, wanted_limit, cleaned, clean_target;
+    int64_t limit, wanted_limit, highest_limit, clean_target;
+    int64_t produced; /* The last producer position that was believable. */
     int64_t raised_ns, next_raise_ns;
     int64_t rung_position, end_position;
-    int64_t stuck_position, stuck_ns;
+    int64_t stuck_position, stuck_ns, faulty_ns;
+    struct lgn_hole holes[LGN_HOLES_KEPT]; /* The latest. */
+    unsigned hole_count;
     int64_t rejected_until_ns;
 
     /* Only a network publication has an endpoint, and uses the rest. */
@@ -59,7 +72,7 @@ void lgn_pub_reject(struct lgn_pub *pub, struct lgn_span reason);
 /* `elapsed_ns` leaves out any time for which the driver was paused. */
 void lgn_pubs_tick(struct lgn_driver *driver, int64_t elapsed_ns);
 
-/* ---- Between the three files ---- */
+/* ---- Between the four files ---- */
 
 extern const struct lgn_stream_ops lgn_pub_ops;
 
@@ -76,6 +89,19 @@ void lgn_pub_refresh(struct lgn_pub *pub);
 void lgn_pub_refresh_connected(struct lgn_pub *pub);
 
 void lgn_pub_set_limit(struct lgn_pub *pub, int64_t limit);
+
+/* The producer position, or the last believable one. */
+int64_t lgn_pub_produced(struct lgn_pub *pub);
+
+/* Before `limit` is given: zeroes what late writers may have left in a term that it opens. */
+void lgn_pub_clean_holes(struct lgn_pub *pub, int64_t limit);
+
+/* Where the stream of an active publication ends, now. It may find the log damaged. */
+int64_t lgn_pub_find_end(struct lgn_pub *pub);
+
+/* Each tick of an active or draining publication: repairs what can be, and sets `damaged`
+ * otherwise. A draining one may get an earlier end. */
+void lgn_pub_check(struct lgn_pub *pub, int64_t elapsed_ns);
 
 static inline int64_t lgn_pub_sent_position(const struct lgn_pub *pub)
 {

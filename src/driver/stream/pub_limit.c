@@ -9,13 +9,11 @@
 #include "driver/stream/response.h"
 #include "shm/sleeper.h"
 
-/* More than a sender's batch, yet done in some tens of microseconds. */
-#define CLEAN_STEP (512 * LGN_KIB)
-
 void lgn_pub_set_limit(struct lgn_pub *pub, int64_t limit)
 {
     struct lgn_doorbell *doorbell = &pub->stream.driver->doorbell;
     pub->limit = limit;
+    pub->highest_limit = lgn_max(pub->highest_limit, limit);
     lgn_release(pub->limit_gauge.value, limit);
     lgn_doorbell_ring(doorbell, lgn_counter_topic(doorbell, pub->limit_gauge.id));
 }
@@ -23,7 +21,7 @@ void lgn_pub_set_limit(struct lgn_pub *pub, int64_t limit)
 static void update_connected(struct lgn_pub *pub, int readers)
 {
     const bool connected =
-        !pub->revoked &&
+        !pub->revoked && !pub->damaged &&
         (pub->endpoint ? pub->transmitter.is_connected || (pub->params.spies_connect && readers > 0)
                        : readers > 0);
     if (connected == pub->connected)
@@ -41,7 +39,7 @@ static int report_spies(struct lgn_pub *pub, struct lgn_reader_span span, int64_
     if (!pub->params.spies_connect || span.count == 0 || tx->has_receivers ||
         span.fastest - lgn_acquire(&tx->spied_position) < least_gain)
         return 0;
-    const int64_t position = lgn_min(span.fastest, lgn_log_producer_position(&pub->stream.log));
+    const int64_t position = lgn_min(span.fastest, lgn_pub_produced(pub));
     if (position <= lgn_acquire(&tx->spied_position))
         return 0;
     lgn_release(&tx->spied_position, position);
@@ -77,35 +75,27 @@ static void aim(struct lgn_pub *pub, int64_t consumed, int64_t least_gain)
 
     /* The publishers' cache line is read only now, and keeps a wild reader from doing harm. */
     const struct lgn_log_buffer *log = &pub->stream.log;
-    const int64_t produced = lgn_log_producer_position(log);
+    const int64_t produced = lgn_pub_produced(pub);
     lgn_release(pub->position_gauge.value, produced);
+    /* A network publication keeps a term for retransmissions. Readers that have skipped ahead do
+     * not show that the frames before them are written. */
+    const int64_t kept = pub->endpoint || consumed > produced ? log->terms.length : 0;
     consumed = lgn_align_down(lgn_min(consumed, produced), LGN_FRAME_HEADER);
     if (consumed + window > pub->wanted_limit)
         foresee(pub, consumed + window - pub->wanted_limit);
     pub->wanted_limit = consumed + window;
-    /* A network publication keeps a term for retransmissions. */
-    pub->clean_target =
-        lgn_max(pub->clean_target, consumed - (pub->endpoint ? log->terms.length : 0));
+    pub->clean_target = lgn_max(pub->clean_target, consumed - kept);
 }
 
 static int approach(struct lgn_pub *pub)
 {
-    const struct lgn_log_buffer *log = &pub->stream.log;
-    const int64_t term_length = log->terms.length;
-    int work = 0;
-    if (pub->cleaned < pub->clean_target &&
-        pub->stream.driver->conductor.now.ns >= pub->stream.clean_after_ns) {
-        const int64_t end =
-            lgn_min(pub->clean_target, pub->cleaned + lgn_min(CLEAN_STEP, term_length));
-        if (!atomic_load_explicit(&log->meta->needs_no_cleaning, memory_order_relaxed))
-            lgn_log_clean(log, pub->cleaned, end);
-        pub->cleaned = end;
-        work++;
-    }
+    const int64_t term_length = pub->stream.log.terms.length;
+    int work = lgn_stream_clean(&pub->stream, pub->clean_target);
     const int64_t safe =
-        lgn_align_up(pub->cleaned, term_length) + 2 * term_length - LGN_FRAME_HEADER;
+        lgn_align_up(pub->stream.cleaned, term_length) + 2 * term_length - LGN_FRAME_HEADER;
     const int64_t limit = lgn_min(pub->wanted_limit, safe);
     if (limit != pub->limit) {
+        lgn_pub_clean_holes(pub, limit);
         lgn_pub_set_limit(pub, limit);
         work++;
     }
@@ -181,7 +171,7 @@ int lgn_pub_start_pacing(struct lgn_pub *pub)
 {
     struct lgn_station *conductor = &pub->stream.driver->conductor;
     const int64_t start = pub->stream.spec.start_position;
-    pub->limit = pub->wanted_limit = pub->cleaned = pub->clean_target = start;
+    pub->limit = pub->wanted_limit = pub->highest_limit = pub->produced = pub->clean_target = start;
     pub->rung_position = -1;
     pub->stream.turn = (struct lgn_turn){.step = step, .watch = watch};
     return lgn_rota_add(&conductor->rota, &pub->stream.turn, conductor->now.ns);

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "driver/stream/sub.h"
 #include "shm/sleeper.h"
 
 enum reader_state { READER_ACTIVE, READER_LINGERING, READER_RESTING };
@@ -14,6 +13,7 @@ struct reader {
     enum reader_state state;
     int64_t join_position, announced_ns;
     int64_t since_ns; /* When it entered its state, or last kept up. */
+    int64_t checked_position, stuck_ns;
 };
 
 static int64_t position_of(const struct reader *reader)
@@ -52,6 +52,15 @@ int64_t lgn_readers_slowest_active(const struct lgn_stream *stream, int64_t othe
     return slowest == INT64_MAX ? otherwise : slowest;
 }
 
+bool lgn_readers_is_holding(const struct lgn_stream *stream, int32_t counter_id)
+{
+    const struct reader *reader = NULL;
+    LGN_LIST_EACH (reader, &stream->readers)
+        if (reader->position.id == counter_id)
+            return reader->state != READER_RESTING;
+    return false;
+}
+
 static void enter(struct reader *reader, enum reader_state state)
 {
     reader->state = state;
@@ -61,6 +70,7 @@ static void enter(struct reader *reader, enum reader_state state)
 static void announce(struct reader *reader)
 {
     struct lgn_stream *stream = reader->stream;
+    lgn_stream_restore(stream);
     enter(reader, READER_ACTIVE);
     reader->join_position = position_of(reader);
     reader->announced_ns = reader->since_ns;
@@ -124,10 +134,12 @@ static void admit(struct lgn_stream *stream, struct lgn_sub *sub)
     LGN_LIST_EACH (reader, &stream->readers)
         if (reader->sub->id == sub->id)
             return;
-    if (add(stream, sub) < 0)
-        lgn_driver_complain(stream->driver, &stream->driver->conductor,
-                            "cannot give stream %d of %s an image: %s", sub->stream_id,
-                            sub->channel, lgn_errmsg());
+    if (add(stream, sub) == 0)
+        return;
+    sub->lacks_image = stream->driver->subs_lack_images = true;
+    lgn_driver_complain(stream->driver, &stream->driver->conductor,
+                        "cannot give stream %d of %s an image yet, so it may miss messages: %s",
+                        sub->stream_id, sub->channel, lgn_errmsg());
 }
 
 /* The publisher gets room only once all are told, so a recorder knows of whatever it has sent. */
@@ -157,9 +169,10 @@ void lgn_readers_link_all(struct lgn_stream *stream)
     announce_from(stream, first);
 }
 
-static void discard(struct reader *reader, bool tell)
+static void discard(struct reader *reader, enum lgn_parting parting)
 {
     struct lgn_stream *stream = reader->stream;
+    const bool tell = parting == LGN_PARTING_TOLD;
     lgn_readers_span(stream); /* The stream remembers how far this one got. */
     if (tell && position_of(reader) == reader->join_position) /* It may not have mapped the log. */
         lgn_stream_keep_file(stream, reader->announced_ns);
@@ -169,7 +182,12 @@ static void discard(struct reader *reader, bool tell)
     }
     lgn_list_remove(&stream->readers, reader);
     lgn_list_remove(&reader->sub->readers, reader);
-    lgn_gauge_free(stream->driver, &reader->position);
+    if (parting == LGN_PARTING_ASKED) {
+        lgn_gauge_free(stream->driver, &reader->position);
+    } else {
+        lgn_stream_note_dropped(stream, position_of(reader));
+        lgn_gauge_revoke(stream->driver, &reader->position);
+    }
     free(reader);
     stream->ops->on_readers_changed(stream);
 }
@@ -178,15 +196,70 @@ void lgn_readers_withdraw_all(struct lgn_stream *stream)
 {
     struct reader *reader = NULL;
     LGN_LIST_EACH_REVERSE (reader, &stream->readers)
-        discard(reader, true);
+        discard(reader, LGN_PARTING_TOLD);
 }
 
-void lgn_readers_unlink(struct lgn_sub *sub, bool tell)
+void lgn_readers_unlink(struct lgn_sub *sub, enum lgn_parting parting)
 {
     struct reader *reader = NULL;
     LGN_LIST_EACH_REVERSE (reader, &sub->readers)
-        discard(reader, tell);
+        discard(reader, parting);
     lgn_list_free(&sub->readers);
+}
+
+int64_t lgn_readers_settle_join(const struct lgn_stream *stream, int64_t position, int64_t written)
+{
+    if (position >= written)
+        return position;
+    const enum lgn_slot slot = lgn_log_inspect(&stream->log, position);
+    return slot == LGN_SLOT_FRAME || slot == LGN_SLOT_CLAIMED ? position : written;
+}
+
+static void rejoin(struct reader *reader, int64_t position)
+{
+    lgn_release(reader->position.value, position);
+    announce(reader);
+    reader->stream->ops->on_readers_changed(reader->stream);
+}
+
+static bool is_stuck(struct reader *reader, int64_t written, bool is_whole)
+{
+    const int64_t position = position_of(reader), before = reader->checked_position;
+    reader->checked_position = position;
+    if (reader->state != READER_ACTIVE || position != before || position >= written)
+        return false;
+    const enum lgn_slot slot = lgn_log_inspect(&reader->stream->log, position);
+    return position < reader->stream->cleaned || slot == LGN_SLOT_MALFORMED ||
+           (is_whole && slot != LGN_SLOT_FRAME);
+}
+
+void lgn_readers_drop_stuck(struct lgn_stream *stream, int64_t written, bool is_whole,
+                            int64_t elapsed_ns)
+{
+    struct reader *reader = NULL;
+    LGN_LIST_EACH_REVERSE (reader, &stream->readers) {
+        reader->stuck_ns = is_stuck(reader, written, is_whole) ? reader->stuck_ns + elapsed_ns : 0;
+        if (reader->stuck_ns <= lgn_stream_fault_timeout_ns(stream))
+            continue;
+        reader->stuck_ns = 0;
+        lgn_driver_complain(stream->driver, &stream->driver->conductor,
+                            "a subscriber of stream %d, session %d of %s loses its image, since no "
+                            "sound frame lies at its position; fix the client that wrote either",
+                            stream->spec.stream_id, stream->spec.session_id, stream->channel);
+        if (reader->sub->params.rejoin && stream->ops->is_live(stream)) {
+            tell_to_go(reader);
+            rejoin(reader, written);
+        } else {
+            discard(reader, LGN_PARTING_TOLD);
+        }
+    }
+}
+
+/* A tethered reader may be slower still, but this one must not get a message twice. */
+static int64_t rejoin_position(const struct reader *reader)
+{
+    const struct lgn_stream *stream = reader->stream;
+    return lgn_max(stream->ops->join_position(stream), position_of(reader));
 }
 
 static void check_tether(struct reader *reader, int64_t lag_position)
@@ -206,17 +279,16 @@ static void check_tether(struct reader *reader, int64_t lag_position)
         if (waited_ns < stream->tether.linger_ns)
             break;
         enter(reader, READER_RESTING);
+        lgn_stream_note_dropped(stream, position_of(reader));
         if (reader->sub->params.rejoin)
             stream->ops->on_readers_changed(stream);
         else
-            discard(reader, false);
+            discard(reader, LGN_PARTING_TOLD);
         break;
     case READER_RESTING:
         if (waited_ns < stream->tether.resting_ns)
             break;
-        lgn_release(reader->position.value, stream->ops->join_position(stream));
-        announce(reader);
-        stream->ops->on_readers_changed(stream);
+        rejoin(reader, rejoin_position(reader));
         break;
     }
 }

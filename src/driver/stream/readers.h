@@ -7,6 +7,7 @@
 #pragma once
 
 #include "driver/stream/stream.h"
+#include "driver/stream/sub.h"
 
 /* Of the readers that hold the stream back. Without any, both positions are the furthest ever. */
 struct lgn_reader_span {
@@ -19,6 +20,9 @@ struct lgn_reader_span lgn_readers_span(struct lgn_stream *stream);
 /* The position of the slowest reader in good standing, or `otherwise`. */
 int64_t lgn_readers_slowest_active(const struct lgn_stream *stream, int64_t otherwise);
 
+/* Whether the counter is that of a reader that holds the stream back. */
+bool lgn_readers_is_holding(const struct lgn_stream *stream, int32_t counter_id);
+
 /* Each announces an image to the subscriptions that the stream admits and that do not have it. */
 void lgn_readers_link(struct lgn_stream *stream, struct lgn_sub *sub);
 void lgn_readers_link_all(struct lgn_stream *stream);
@@ -26,8 +30,18 @@ void lgn_readers_link_all(struct lgn_stream *stream);
 /* Tells the readers that the image has gone, and frees them. */
 void lgn_readers_withdraw_all(struct lgn_stream *stream);
 
-/* Frees a subscription's readers. A client that closed it itself needs no telling. */
-void lgn_readers_unlink(struct lgn_sub *sub, bool tell);
+/* Frees a subscription's readers. */
+void lgn_readers_unlink(struct lgn_sub *sub, enum lgn_parting parting);
+
+/* Other readers' positions may be anywhere. Gives `position` if a frame starts there, and otherwise
+ * `written`, the end of what the stream holds. */
+int64_t lgn_readers_settle_join(const struct lgn_stream *stream, int64_t position, int64_t written);
+
+/* Takes the image from each reader that can never get from its position to `written`, whether the
+ * frame there or the position is wrong, and offers it again from `written` on. Unless `is_whole`, a
+ * slot that is still empty may yet be filled. */
+void lgn_readers_drop_stuck(struct lgn_stream *stream, int64_t written, bool is_whole,
+                            int64_t elapsed_ns);
 
 /* A reader lags when it is three quarters of `window` behind `leader`. */
 void lgn_readers_check_tethers(struct lgn_stream *stream, int64_t leader, int64_t window);

@@ -10,6 +10,9 @@
  */
 #define SMALL_WINDOW (256 * LGN_KIB)
 
+/* Cleaning less at a time would cost a slow stream's readers a cache miss for each message. */
+#define CLEAN_LEAST (32 * LGN_KIB)
+
 /* For so many periods, a finished image goes on telling its sender so. */
 enum { FAREWELL_PERIODS = 5 };
 
@@ -20,7 +23,7 @@ static struct lgn_remote_image *image_of(const struct lgn_stream *stream)
 
 static int64_t received_position(const struct lgn_remote_image *image)
 {
-    return lgn_acquire(image->reception.position_gauge.value);
+    return lgn_acquire(&image->reception.received);
 }
 
 static bool matches(const struct lgn_remote_image *image, const struct lgn_sub *sub)
@@ -51,8 +54,17 @@ static int64_t join_position(const struct lgn_stream *stream)
 {
     const struct lgn_remote_image *image = image_of(stream);
     const int64_t received = received_position(image);
-    return lgn_max(lgn_acquire(&image->reception.consumed),
-                   lgn_min(received, lgn_readers_slowest_active(stream, received)));
+    const int64_t position =
+        lgn_max(lgn_acquire(&image->reception.consumed),
+                lgn_min(received, lgn_readers_slowest_active(stream, received)));
+    return lgn_readers_settle_join(stream, position, received);
+}
+
+static bool is_live(const struct lgn_stream *stream)
+{
+    const struct lgn_remote_image *image = image_of(stream);
+    return image->state == LGN_REMOTE_IMAGE_ACTIVE &&
+           image->reception.state == LGN_RECEPTION_ACTIVE;
 }
 
 static bool admits(const struct lgn_stream *stream, const struct lgn_sub *sub)
@@ -60,7 +72,7 @@ static bool admits(const struct lgn_stream *stream, const struct lgn_sub *sub)
     const struct lgn_remote_image *image = image_of(stream);
     if (!matches(image, sub) || image->reception.rejection || image->reception.revoked)
         return false;
-    if (image->state == LGN_REMOTE_IMAGE_ACTIVE && image->reception.state == LGN_RECEPTION_ACTIVE)
+    if (is_live(stream))
         return true;
     return stream->readers.count > 0 && join_position(stream) < received_position(image);
 }
@@ -79,25 +91,29 @@ static void destroy(struct lgn_stream *stream)
     free(image_of(stream));
 }
 
-static const struct lgn_stream_ops ops = {admits, join_position, NULL, on_readers_changed, destroy};
+static const struct lgn_stream_ops ops = {admits, is_live, join_position, NULL, on_readers_changed,
+                                          destroy};
 
 /* ---- Telling the receiver what has been consumed ---- */
 
-static int step(struct lgn_turn *turn)
+/* The receiver writes up to half a term beyond what is consumed, and a reader may skip from there
+ * to the end of the next term. All of that is clean while cleaning trails by half a term at most.
+ */
+static int report_consumed(struct lgn_remote_image *image)
 {
-    struct lgn_remote_image *image = LGN_CONTAINER_OF(turn, struct lgn_remote_image, stream.turn);
     struct lgn_reception *rx = &image->reception;
     struct lgn_driver *driver = rx->driver;
     const struct lgn_reader_span span = lgn_readers_span(&image->stream);
     const int64_t before = atomic_load_explicit(&rx->consumed, memory_order_relaxed);
     if (span.count > 0 && span.slowest <= before)
         return 0;
-    const int64_t consumed =
-        lgn_min(received_position(image), span.count > 0 ? span.slowest : INT64_MAX);
+    const int64_t bound = image->stream.cleaned + image->stream.log.terms.length / 2;
+    const int64_t consumed = lgn_min(lgn_min(received_position(image), bound),
+                                     span.count > 0 ? span.slowest : INT64_MAX);
     if (consumed <= before)
         return 0;
     lgn_release(&rx->consumed, consumed);
-    lgn_rota_promote(&driver->conductor.rota, turn, driver->conductor.now.ns);
+    lgn_rota_promote(&driver->conductor.rota, &image->stream.turn, driver->conductor.now.ns);
 
     const int32_t report_step = lgn_reception_report_step(rx);
     if (consumed - image->rung_position < report_step && report_step >= rx->setup.mtu)
@@ -105,6 +121,17 @@ static int step(struct lgn_turn *turn)
     image->rung_position = consumed;
     lgn_station_ring(&driver->receiver);
     return 1;
+}
+
+/* It cleans right behind the readers, while those bytes are still in the cache. */
+static int step(struct lgn_turn *turn)
+{
+    struct lgn_remote_image *image = LGN_CONTAINER_OF(turn, struct lgn_remote_image, stream.turn);
+    const int work = report_consumed(image);
+    const int64_t consumed = atomic_load_explicit(&image->reception.consumed, memory_order_relaxed);
+    if (consumed - image->stream.cleaned < CLEAN_LEAST || image->state > LGN_REMOTE_IMAGE_DRAINING)
+        return work;
+    return work + lgn_stream_clean(&image->stream, consumed);
 }
 
 /* Readers wake the conductor only when they have a backlog, so a slow stream does not. The receiver
@@ -333,7 +360,8 @@ struct lgn_remote_image *lgn_remote_image_find(const struct lgn_driver *driver, 
 
 static void check_tethers(struct lgn_remote_image *image)
 {
-    lgn_readers_check_tethers(&image->stream, lgn_readers_span(&image->stream).fastest,
+    const int64_t fastest = lgn_readers_span(&image->stream).fastest;
+    lgn_readers_check_tethers(&image->stream, lgn_min(fastest, received_position(image)),
                               image->reception.window);
 }
 
@@ -365,13 +393,15 @@ static void stop(struct lgn_remote_image *image)
     lgn_reception_stop(&image->reception);
 }
 
-void lgn_remote_images_tick(struct lgn_driver *driver)
+void lgn_remote_images_tick(struct lgn_driver *driver, int64_t elapsed_ns)
 {
     const struct lgn_stream *stream = NULL;
     LGN_LIST_EACH (stream, &driver->images) {
         struct lgn_remote_image *image = image_of(stream);
         if (image->state == LGN_REMOTE_IMAGE_CREATING || image->state == LGN_REMOTE_IMAGE_STOPPING)
             continue;
+        lgn_stream_restore(stream);
+        lgn_readers_drop_stuck(&image->stream, received_position(image), true, elapsed_ns);
         if (driver->closing || (image->state == LGN_REMOTE_IMAGE_LINGERING && has_lingered(image)))
             stop(image);
         else if (image->state == LGN_REMOTE_IMAGE_DRAINING)

@@ -35,4 +35,4 @@ int lgn_remote_image_request(struct lgn_transport *transport, const struct lgn_s
 /* By correlation id. It finds only those that subscribers may have. */
 struct lgn_remote_image *lgn_remote_image_find(const struct lgn_driver *driver, int64_t id);
 
-void lgn_remote_images_tick(struct lgn_driver *driver);
+void lgn_remote_images_tick(struct lgn_driver *driver, int64_t elapsed_ns);

@@ -7,6 +7,10 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "driver/core/directory.h"
+#include "driver/stream/readers.h"
+
+/* More than a sender's batch, yet done in some tens of microseconds. */
+#define CLEAN_STEP (512 * LGN_KIB)
 
 static struct lgn_stream *stream_of(struct lgn_chore *chore)
 {
@@ -49,7 +53,8 @@ int lgn_stream_create_log(struct lgn_stream *stream, const char *channel,
     if (!stream->path || !stream->channel)
         return lgn_fail_no_memory();
     stream->spec.page_size = (int32_t)driver->config.page_size;
-    stream->furthest = stream->spec.start_position;
+    stream->furthest = stream->cleaned = stream->spec.start_position;
+    stream->dropped_position = INT64_MAX;
     lgn_chore_start(&stream->chore, driver, LGN_CHORE_FILE, create_file, done);
     return 0;
 }
@@ -64,6 +69,51 @@ void lgn_stream_describe(const struct lgn_stream *stream, const struct lgn_endpo
     meta->untethered_window_limit_ns = stream->tether.window_limit_ns;
     meta->untethered_resting_ns = stream->tether.resting_ns;
     lgn_put_i64(meta->untethered_linger_ns, stream->tether.linger_ns);
+}
+
+/* A stock client that wakes polls from its counter before it hears that the image has gone, and would
+ * take whatever lies there for a frame. Its counter may have been freed, but not yet used again. */
+static void park_readers_below(struct lgn_stream *stream, int64_t end)
+{
+    const struct lgn_counter_allocator *allocator = &stream->driver->allocator;
+    stream->dropped_position = INT64_MAX;
+    for (int32_t id = 0; id < allocator->used; id++) {
+        struct lgn_counter_value *counter = &allocator->counters.values[id];
+        if (lgn_acquire(&counter->reference_id) != stream->spec.correlation_id ||
+            allocator->counters.meta[id].type_id != LGN_TYPE_SUB_POSITION)
+            continue;
+        const int64_t position = lgn_acquire(&counter->value);
+        if (position < end)
+            lgn_release(&counter->value, lgn_log_parked_position(&stream->log, position));
+        else if (!lgn_readers_is_holding(stream, id))
+            lgn_stream_note_dropped(stream, position);
+    }
+}
+
+int lgn_stream_clean(struct lgn_stream *stream, int64_t position)
+{
+    if (stream->cleaned >= position || stream->driver->conductor.now.ns < stream->clean_after_ns)
+        return 0;
+    const int64_t step = lgn_min(CLEAN_STEP, stream->log.terms.length);
+    const int64_t end = lgn_min(position, stream->cleaned + step);
+    if (LGN_UNLIKELY(stream->dropped_position < end))
+        park_readers_below(stream, end);
+    lgn_log_clean(&stream->log, stream->cleaned, end);
+    stream->cleaned = end;
+    return 1;
+}
+
+void lgn_stream_restore(const struct lgn_stream *stream)
+{
+    _Atomic int64_t *cleaning = &stream->log.meta->cleaning_position;
+    lgn_log_restore(&stream->log, &stream->spec);
+    if (lgn_acquire(cleaning) != stream->cleaned)
+        lgn_release(cleaning, stream->cleaned);
+}
+
+int64_t lgn_stream_fault_timeout_ns(const struct lgn_stream *stream)
+{
+    return lgn_max(stream->driver->config.timer_interval_ns, 4 * stream->driver->tick_ns);
 }
 
 void lgn_stream_keep_file(struct lgn_stream *stream, int64_t announced_ns)

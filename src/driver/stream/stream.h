@@ -18,6 +18,7 @@ struct lgn_sub;
 struct lgn_stream_ops {
     /* Whether the subscription matches, and the stream can take a new reader now. */
     bool (*admits)(const struct lgn_stream *stream, const struct lgn_sub *sub);
+    bool (*is_live)(const struct lgn_stream *stream); /* More may be written to it. */
     int64_t (*join_position)(const struct lgn_stream *stream);
     /* Before a reader is told of the image, which on_readers_changed follows. May be NULL. */
     void (*on_reader_joining)(struct lgn_stream *stream);
@@ -36,6 +37,8 @@ struct lgn_stream {
     struct lgn_list readers;
     int64_t furthest; /* The highest position that a reader is known to have reached. */
     int64_t keep_until_ns;
+    int64_t cleaned;        /* Everything below it has been zeroed. */
+    int64_t dropped_position; /* No dropped reader that is yet to be parked is below it. */
     int64_t clean_after_ns; /* Until then, a reader that was told to go may not have heard. */
     struct lgn_turn turn;
     struct lgn_chore chore;
@@ -47,6 +50,21 @@ int lgn_stream_create_log(struct lgn_stream *stream, const char *channel,
 
 /* Fills in the metadata that every kind of log has. */
 void lgn_stream_describe(const struct lgn_stream *stream, const struct lgn_endpoint *endpoint);
+
+/* A reader at `position` holds the stream back no more, though its client may not know. */
+static inline void lgn_stream_note_dropped(struct lgn_stream *stream, int64_t position)
+{
+    stream->dropped_position = lgn_min(stream->dropped_position, position);
+}
+
+/* Zeroes some of the log below `position`, which no reader needs. Returns the work done. */
+int lgn_stream_clean(struct lgn_stream *stream, int64_t position);
+
+/* Puts back the metadata that every kind of log has, should a client have changed it. */
+void lgn_stream_restore(const struct lgn_stream *stream);
+
+/* How long what no sound client causes must last, before the driver acts on it. */
+int64_t lgn_stream_fault_timeout_ns(const struct lgn_stream *stream);
 
 void lgn_stream_keep_file(struct lgn_stream *stream, int64_t announced_ns);
 bool lgn_stream_may_be_deleted(const struct lgn_stream *stream);

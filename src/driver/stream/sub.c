@@ -5,10 +5,10 @@
 #include "driver/receive/sessions.h"
 #include "driver/stream/readers.h"
 
-static void destroy(struct lgn_sub *sub, bool tell)
+static void destroy(struct lgn_sub *sub, enum lgn_parting parting)
 {
     lgn_list_remove(&sub->driver->subs, sub);
-    lgn_readers_unlink(sub, tell);
+    lgn_readers_unlink(sub, parting);
     if (sub->interest)
         lgn_interest_remove(sub->interest);
     if (sub->endpoint)
@@ -20,12 +20,12 @@ static void destroy(struct lgn_sub *sub, bool tell)
     free(sub);
 }
 
-void lgn_sub_close(struct lgn_sub *sub)
+void lgn_sub_close(struct lgn_sub *sub, enum lgn_parting parting)
 {
     struct lgn_sub *destination = NULL;
     LGN_LIST_EACH (destination, &sub->destinations)
-        destroy(destination, false);
-    destroy(sub, false);
+        destroy(destination, parting);
+    destroy(sub, parting);
 }
 
 /* Subscriptions that share an image must want the same of it. */
@@ -78,6 +78,7 @@ static int set_up(struct lgn_sub *sub, const struct lgn_channel *channel)
     sub->kind = LGN_SUB_SPY;
     sub->params.is_response = false;
     sub->spied_tag = channel->tag;
+    memcpy(sub->spied_numeric, channel->numeric, sizeof sub->spied_numeric);
     sub->spied_canonical = strdup(channel->canonical);
     return sub->spied_canonical ? 0 : lgn_fail_no_memory();
 }
@@ -99,7 +100,7 @@ static int create(const struct lgn_sub *model, const struct lgn_channel *channel
     if (rc == 0)
         *created = sub;
     else
-        destroy(sub, false);
+        destroy(sub, LGN_PARTING_ASKED);
     return rc;
 }
 
@@ -126,6 +127,19 @@ void lgn_sub_link(struct lgn_sub *sub)
     struct lgn_stream *stream = NULL;
     LGN_LIST_EACH (stream, sub->kind == LGN_SUB_NETWORK ? &driver->images : &driver->pubs)
         lgn_readers_link(stream, sub);
+}
+
+void lgn_subs_tick(struct lgn_driver *driver)
+{
+    if (!driver->subs_lack_images)
+        return;
+    driver->subs_lack_images = false;
+    struct lgn_sub *sub = NULL;
+    LGN_LIST_EACH (sub, &driver->subs)
+        if (sub->lacks_image) {
+            sub->lacks_image = false;
+            lgn_sub_link(sub);
+        }
 }
 
 /* A parent comes before its destinations in the list. */
@@ -211,6 +225,6 @@ int lgn_sub_remove_destination(struct lgn_sub *sub, const struct lgn_channel *ch
                         "the subscription has no such destination; spell it as it was added");
     lgn_list_remove(&sub->destinations, destination);
     lgn_driver_confirm(sub->driver, command);
-    destroy(destination, true);
+    destroy(destination, LGN_PARTING_TOLD);
     return 0;
 }

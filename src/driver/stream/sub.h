@@ -10,6 +10,13 @@
 
 enum lgn_sub_kind { LGN_SUB_IPC, LGN_SUB_SPY, LGN_SUB_NETWORK };
 
+/* Why a subscription stops reading a stream. */
+enum lgn_parting {
+    LGN_PARTING_ASKED,     /* Its client knows, and has stopped. */
+    LGN_PARTING_TOLD,      /* The driver says so now. */
+    LGN_PARTING_TIMED_OUT, /* Its client may only be paused. */
+};
+
 struct lgn_sub {
     struct lgn_driver *driver;
     enum lgn_sub_kind kind;
@@ -19,9 +26,11 @@ struct lgn_sub {
     struct lgn_sub_params params;
     struct lgn_list readers, destinations;
     struct lgn_gauge presence; /* Shows it to monitors, even while it has no image. */
+    bool lacks_image;          /* For want of memory or of a counter. */
 
     int64_t spied_tag;
     char *spied_canonical;
+    char spied_numeric[LGN_NUMERIC_MAX];
 
     struct lgn_receive_endpoint *endpoint;
     struct lgn_interest *interest; /* A response subscription has none until it has a session. */
@@ -31,7 +40,10 @@ struct lgn_sub {
 int lgn_sub_open(struct lgn_driver *driver, const struct lgn_channel *channel,
                  const struct lgn_command *command, struct lgn_sub **sub);
 void lgn_sub_link(struct lgn_sub *sub);
-void lgn_sub_close(struct lgn_sub *sub);
+void lgn_sub_close(struct lgn_sub *sub, enum lgn_parting parting);
+
+/* Offers again the images that subscriptions could not be given. */
+void lgn_subs_tick(struct lgn_driver *driver);
 
 struct lgn_sub *lgn_sub_find(const struct lgn_driver *driver, int64_t id);
 

@@ -22,6 +22,7 @@ static void close_stream(void)
     if (!publication)
         return;
     lgn_assembler_free(&image->assembler);
+    free(image->copy);
     free(image);
     lgn_publication_free(publication);
     lgn_doorbell_close(&client.doorbell);
@@ -54,6 +55,7 @@ static void open_stream(bool exclusive, int64_t position)
 
     image = calloc(1, sizeof *image);
     assert_ok(lgn_assembler_init(&image->assembler, LONGEST));
+    image->copy = malloc(LGN_IMAGE_COPY_MAX);
     image->log = publication->log;
     image->position_counter = &consumed;
     image->doorbell = &client.doorbell;

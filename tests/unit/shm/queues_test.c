@@ -29,7 +29,7 @@ static int length_of(int32_t number)
 
 static int read_ring(void)
 {
-    return lgn_ring_read(&ring, &type, message, sizeof message);
+    return lgn_ring_read(&ring, &(int64_t){ring.trailer->head}, &type, message, sizeof message);
 }
 
 static void *write_numbers(void *writer)
