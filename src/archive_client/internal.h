@@ -40,6 +40,12 @@ int lgn_archive_runs_async(struct lgn_archive *archive, int64_t recording_id, in
 int lgn_archive_last_forgotten_async(struct lgn_archive *archive, int32_t stream_id,
                                      int64_t *recording_id, struct lgn_request **request);
 
+/* How much of its end a copy is compared over, where runs are not known. */
+#define LGN_COMPARED_TAIL (64 * LGN_MIB)
+
+/* Fails with -EILSEQ, and says where a copy parts from its source and what to do. */
+int lgn_fail_diverged(int64_t copy_id, int64_t position, bool may_be_earlier);
+
 /* Gives a channel at any port of the local address that faces a UDP channel's endpoint. It looks
  * the host up, so it can block. */
 int lgn_channel_facing(char channel[LGN_URI_MAX + 1], const struct lgn_uri *peer);

@@ -99,3 +99,14 @@ int lgn_archive_fail_no_times(int64_t recording_id)
                     "wrote it; give a position instead",
                     recording_id);
 }
+
+int lgn_fail_diverged(int64_t copy_id, int64_t position, bool may_be_earlier)
+{
+    return lgn_fail(-EILSEQ,
+                    "the copy, recording %" PRId64 ", holds other messages than its source from "
+                    "position %" PRId64 " on%s: one of them was cut back or extended by itself; "
+                    "save what you need of the copy with `longeron replay`, then run `longeron "
+                    "truncate %" PRId64 " %" PRId64 "` on it and replicate again",
+                    copy_id, position, may_be_earlier ? ", and perhaps before" : "", copy_id,
+                    position);
+}

@@ -102,7 +102,8 @@ enum lgn_archive_template {
     /* recording_id, position (-1: the end), length. OK(where the last `length` whole messages
      * before `position` begin, or the recording's start if it has fewer). */
     LGN_ARC_SEEK_LAST = 0x4C05,
-    /* recording_id, position, count. Answered by one LGN_ARC_ARRIVALS. */
+    /* recording_id, position, count. Answered by one LGN_ARC_ARRIVALS. In both, `length` is that of
+     * each record: see wire/arrival.h. */
     LGN_ARC_LIST_ARRIVALS = 0x4C06,
     /* `arrivals` holds at most `count` of struct lgn_archive_arrival, by rising position, from the
      * one that covers the position asked for. `position` is that of the next one, or if there is

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "archive/recording/recording.h"
+#include "archive/replication/compare.h"
 #include "archive/server.h"
 
 int lgn_copy_enter(struct lgn_copy *copy, lgn_copy_stage *next, bool timed)
@@ -28,7 +29,7 @@ static int wait_for_request(struct lgn_copy *copy, int started, lgn_copy_stage *
     return started < 0 ? started : lgn_copy_enter(copy, next, false);
 }
 
-static void fail_later(struct lgn_copy *copy, int code, const char *text)
+void lgn_copy_fail_later(struct lgn_copy *copy, int code, const char *text)
 {
     if (copy->failure < 0)
         return;
@@ -85,10 +86,29 @@ static int when_awaiting_image(struct lgn_copy *copy)
     return copy->intake->stopped && copy->intake->recordings.count == 0 ? LGN_COPY_OVER : 0;
 }
 
-static int when_ordering_replay(struct lgn_copy *copy)
+static int when_confirming_run(struct lgn_copy *copy)
 {
     const int rc = lgn_copy_await(copy);
-    return rc <= 0 ? rc : lgn_copy_enter(copy, when_awaiting_image, true);
+    if (rc <= 0)
+        return rc;
+    if (copy->runs.reach < copy->position)
+        return lgn_fail(-EPIPE, "it was cut back just as the copy resumed; replicate again to "
+                                "see where they part");
+    return lgn_copy_enter(copy, when_awaiting_image, true);
+}
+
+static int when_ordering_replay(struct lgn_copy *copy)
+{
+    int rc = lgn_copy_await(copy);
+    copy->is_ordering = rc == 0;
+    if (rc <= 0)
+        return rc;
+    if (!copy->resumes || copy->run_id == 0)
+        return lgn_copy_enter(copy, when_awaiting_image, true);
+    /* Nothing kept the source as it was between the comparison and this replay. */
+    rc = lgn_archive_runs_async(copy->source, copy->source_id, copy->position, copy->run_id,
+                                &copy->runs, &copy->request);
+    return wait_for_request(copy, rc, when_confirming_run);
 }
 
 static int order_replay(struct lgn_copy *copy)
@@ -106,6 +126,7 @@ static int order_replay(struct lgn_copy *copy)
                            .max_read_length = lgn_max(copy->max_read_length, 0),
                            .subscription = subscription),
         &copy->replay_id, &copy->request);
+    copy->is_ordering = rc == 0;
     return wait_for_request(copy, rc, when_ordering_replay);
 }
 
@@ -161,8 +182,7 @@ static int see_what_to_copy(struct lgn_copy *copy)
     if (copy->route.live[0] && !source_is_active)
         return lgn_fail(-EINVAL, "it has stopped, so there is no live stream to merge with; "
                                  "replicate it without a live destination");
-    if (!source_is_active && (source->stop_position == source->start_position ||
-                              source->stop_position == copy->position)) {
+    if (!source_is_active && source->stop_position == copy->position) {
         send_signal(copy, LGN_SIGNAL_SYNC, source->stop_position);
         return LGN_COPY_OVER;
     }
@@ -172,6 +192,14 @@ static int see_what_to_copy(struct lgn_copy *copy)
         return lgn_fail(-ERANGE,
                         "the copy reaches %" PRId64 " already, beyond stop position %" PRId64,
                         copy->position, copy->stop_position);
+    if (!source_is_active && source->stop_position < copy->position) {
+        copy->error = LGN_ARC_ERROR_INVALID_EXTENSION;
+        return lgn_fail(-EILSEQ,
+                        "the copy, recording %" PRId64 ", ends at %" PRId64 ", but the source "
+                        "holds %" PRId64 " to %" PRId64 "; truncate or purge the copy",
+                        copy->destination_id, copy->position, source->start_position,
+                        source->stop_position);
+    }
     return subscribe(copy);
 }
 
@@ -184,7 +212,7 @@ static void on_prepared(void *context, const struct lgn_change *change, int64_t 
     if (result < 0) {
         if (result == -ENOSPC)
             copy->error = LGN_ARC_ERROR_STORAGE_SPACE;
-        fail_later(copy, (int)result, lgn_errmsg());
+        lgn_copy_fail_later(copy, (int)result, lgn_errmsg());
     } else if (change->kind == LGN_CHANGE_CREATE) {
         copy->destination_id = change->id;
         send_signal(copy, LGN_SIGNAL_REPLICATE, copy->position);
@@ -195,9 +223,15 @@ static int prepare_destination(struct lgn_copy *copy)
 {
     const struct lgn_catalog_entry *existing =
         lgn_store_find(copy->server->store, copy->destination_id);
+    if (existing && lgn_entry_is_active(existing)) {
+        copy->error = LGN_ARC_ERROR_ACTIVE_RECORDING;
+        return lgn_fail(-EBUSY, "recording %" PRId64 " has become active; stop it first",
+                        existing->id);
+    }
     if (existing && existing->stop_position != existing->start_position) {
         copy->position = existing->stop_position;
-        return lgn_copy_enter(copy, see_what_to_copy, false);
+        copy->resumes = true;
+        return lgn_compare_begin(copy, existing, see_what_to_copy);
     }
     struct lgn_change change = {
         .kind = copy->destination_id == -1 ? LGN_CHANGE_CREATE : LGN_CHANGE_REPLACE,
@@ -246,9 +280,18 @@ static void on_descriptor(void *context, const struct lgn_recording_info *info)
     copy->described.source_identity = keep(&cursor, info->source);
 }
 
-static int when_describing(struct lgn_copy *copy)
+static int when_asking_run(struct lgn_copy *copy)
 {
     const int rc = lgn_copy_await(copy);
+    if (rc <= 0)
+        return rc;
+    copy->run_id = copy->runs.count > 0 ? copy->runs.items[copy->runs.count - 1].id : 0;
+    return prepare_destination(copy);
+}
+
+static int when_describing(struct lgn_copy *copy)
+{
+    int rc = lgn_copy_await(copy);
     if (rc == -ENOENT)
         copy->error = LGN_ARC_ERROR_UNKNOWN_RECORDING;
     if (rc <= 0)
@@ -260,7 +303,9 @@ static int when_describing(struct lgn_copy *copy)
                         "reads of %" PRId32 " bytes cannot hold its frames; allow at least its "
                         "MTU, %" PRId32,
                         copy->max_read_length, copy->described.mtu);
-    return prepare_destination(copy);
+    rc = lgn_archive_runs_async(copy->source, copy->source_id, INT64_MAX, 0, &copy->runs,
+                                &copy->request);
+    return wait_for_request(copy, rc, when_asking_run);
 }
 
 static int when_connecting(struct lgn_copy *copy)
@@ -277,7 +322,7 @@ static int when_connecting(struct lgn_copy *copy)
 static void on_source_error(void *context, int64_t request_id, int code, const char *text)
 {
     (void)request_id;
-    fail_later(context, code, text);
+    lgn_copy_fail_later(context, code, text);
 }
 
 static int connect_to_source(struct lgn_copy *copy)
@@ -301,7 +346,7 @@ static void look_up(struct lgn_job *job)
     struct lgn_copy *copy = LGN_CONTAINER_OF(job, struct lgn_copy, lookup);
     const int rc = lgn_route_complete(&copy->route);
     if (rc < 0)
-        fail_later(copy, rc, lgn_errmsg());
+        lgn_copy_fail_later(copy, rc, lgn_errmsg());
 }
 
 static void on_looked_up(struct lgn_job *job)

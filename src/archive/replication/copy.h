@@ -35,13 +35,17 @@ struct lgn_copy {
     enum lgn_archive_error error; /* For a stage's failure. */
     bool stop_wanted;
     struct lgn_job lookup;
-    bool lent;   /* To the store or the lookup, so no stage runs until that is done. */
-    int failure; /* Set by a callback, with `failure_text`. */
+    bool lent;   /* To the store or a worker, so no stage runs until that is done. */
+    int failure; /* Set by lgn_copy_fail_later(), with `failure_text`. */
     char failure_text[LGN_ERROR_TEXT_MAX];
 
     struct lgn_archive *source;
     struct lgn_catalog_entry described; /* Its strings lie in `strings`. */
     char *strings;
+    struct lgn_archive_runs runs; /* The source's latest answer. */
+    uint64_t run_id;              /* The source's last, which what is copied will carry; or 0. */
+    struct lgn_comparison *comparison;
+    bool resumes, is_ordering;
     int64_t position;        /* From which it copies. */
     int64_t source_position; /* The source's latest answer, during a merge. */
     int64_t replay_id;       /* The source's, or -1. */
@@ -61,6 +65,9 @@ int lgn_copy_enter(struct lgn_copy *copy, lgn_copy_stage *next, bool timed);
 
 /* For stages: polls `request`. Returns 1 once it has succeeded, 0 until then, or its failure. */
 int lgn_copy_await(struct lgn_copy *copy);
+
+/* For callbacks and workers: keeps the first failure for the next stage. */
+void lgn_copy_fail_later(struct lgn_copy *copy, int code, const char *text);
 
 /* The session that is recording the copy, or NULL once the recorder has finished with it. */
 const struct lgn_recording_session *lgn_copy_recording(const struct lgn_copy *copy);

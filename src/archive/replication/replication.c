@@ -5,6 +5,7 @@
 
 #include "archive/catalog/query.h"
 #include "archive/recording/recording.h"
+#include "archive/replication/compare.h"
 #include "archive/replication/copy.h"
 #include "archive/server.h"
 
@@ -35,6 +36,7 @@ static void leave_source(struct lgn_copy *copy)
 static int end(struct lgn_copy *copy)
 {
     lgn_request_cancel(copy->request);
+    lgn_compare_end(copy);
     lgn_times_end(copy);
     leave_source(copy);
     if (copy->intake) {
@@ -85,6 +87,10 @@ static int step(struct lgn_task *task)
         return 0;
     /* EXTEND comes first: after REPLICATE_END, a copy that looks stopped must stay so. */
     if (copy->stop_wanted && is_recording_being_set_up(copy))
+        return 0;
+    /* Only the answer names the replay, which would otherwise hold its recording for seconds. */
+    if (copy->stop_wanted && copy->is_ordering && !copy->server->closing &&
+        lgn_copy_await(copy) == 0)
         return 0;
     /* The intake has told the requester of its own failure. */
     if (copy->stop_wanted || (copy->intake && copy->intake->failed))

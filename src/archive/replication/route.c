@@ -115,6 +115,14 @@ int lgn_route_destination(const struct lgn_route *route, char channel[LGN_URI_MA
     return rc < 0 ? rc : lgn_uri_format(&uri, channel);
 }
 
+int lgn_route_comparison(const struct lgn_route *route, char channel[LGN_URI_MAX + 1])
+{
+    struct lgn_uri uri = route->replay;
+    lgn_uri_remove(&uri, "session-id");
+    lgn_uri_remove(&uri, "tags");
+    return lgn_uri_format(&uri, channel);
+}
+
 /* The host stays as it was given, since that is the name by which the source knows it. */
 static int resolve_port(struct lgn_uri *uri, const struct lgn_subscription *subscription)
 {

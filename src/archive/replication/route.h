@@ -34,6 +34,9 @@ int lgn_route_subscription(const struct lgn_route *route, int32_t session_id,
 /* The destination on which a multi-destination subscription receives the replay. */
 int lgn_route_destination(const struct lgn_route *route, char channel[LGN_URI_MAX + 1]);
 
+/* The channel for a replay that is only compared, which must share nothing with the copy's. */
+int lgn_route_comparison(const struct lgn_route *route, char channel[LGN_URI_MAX + 1]);
+
 /* The channel to ask the source to replay to. Returns -EAGAIN until a port of 0 is known. */
 int lgn_route_replay(const struct lgn_route *route, const struct lgn_subscription *subscription,
                      int32_t session_id, char channel[LGN_URI_MAX + 1]);

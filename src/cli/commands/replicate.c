@@ -2,14 +2,20 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "archive_client/internal.h"
 #include "base/text.h"
-#include "cli/client/catalog.h"
+#include "cli/client/comparison.h"
 #include "cli/io/report.h"
 #include "cli/io/signals.h"
 #include "cli/io/terminal.h"
 #include "store/reader.h"
 
 #define RETRY_NS (250 * LGN_MS)
+
+/* What changes in a descriptor whenever its recording is cut back or extended. */
+struct ending {
+    int64_t stop_position, stop_epoch_ms, session_id;
+};
 
 struct replicator {
     struct lgn_cli_link link; /* To the archive that keeps the copy. */
@@ -19,6 +25,8 @@ struct replicator {
     struct lgn_cli_login source_login;
     int64_t id, copy_id, copy_end;
     bool follows;
+    struct ending copy_ending;
+    struct ending checked[2]; /* The source's and the copy's, when they were last found to agree. */
 
     /* News of the replication that is under way. */
     bool has_ended;
@@ -71,6 +79,7 @@ static int disconnect_both(struct replicator *replicator, int result)
     lgn_format(cause, sizeof cause, "%s", lgn_errmsg());
     lgn_archive_close(replicator->source);
     replicator->source = NULL;
+    memset(replicator->checked, 0, sizeof replicator->checked);
     return lgn_cli_disconnect(&replicator->link, lgn_fail(result, "%s", cause));
 }
 
@@ -82,18 +91,32 @@ static bool is_copy(const struct lgn_recording_info *a, const struct lgn_recordi
            strcmp(a->source, b->source) == 0;
 }
 
+struct search {
+    const struct lgn_recording_info *original;
+    int64_t *copy_id;
+};
+
+static void consider(void *context, const struct lgn_recording_info *candidate)
+{
+    const struct search *search = context;
+    if (is_copy(candidate, search->original))
+        *search->copy_id = candidate->recording_id;
+}
+
 static int find_copy(struct replicator *replicator, const struct lgn_recording_info *original)
 {
-    struct lgn_list candidates = {0};
-    const int rc =
-        lgn_cli_catalog_list(&(struct lgn_cli_catalog){.archive = replicator->link.archive},
-                             original->stream_id, &candidates);
-    const struct lgn_cli_recording *candidate;
-    LGN_LIST_EACH (candidate, &candidates)
-        if (rc == 0 && is_copy(&candidate->info, original))
-            replicator->copy_id = candidate->info.recording_id;
-    lgn_cli_recordings_free(&candidates);
-    return rc;
+    int64_t copy_id = -1;
+    const int rc = lgn_archive_list(replicator->link.archive,
+                                    LGN_LIST_OPTIONS(.stream_id = original->stream_id), consider,
+                                    &(struct search){original, &copy_id});
+    if (rc >= 0)
+        replicator->copy_id = copy_id;
+    return rc < 0 ? rc : 0;
+}
+
+static struct ending ending_of(const struct lgn_recording_info *info)
+{
+    return (struct ending){info->stop_position, info->stop_epoch_ms, info->session_id};
 }
 
 /* Notes how far the copy has got. Returns 1 if it is active. */
@@ -105,6 +128,7 @@ static int look_at_copy(struct replicator *replicator, const struct lgn_recordin
     if (rc < 0)
         return rc;
     replicator->copy_end = copy->end;
+    replicator->copy_ending = ending_of(&copy->info);
     rc = copy->info.stop_position < 0;
     if (!is_copy(&copy->info, original))
         rc = lgn_fail(-EILSEQ,
@@ -157,9 +181,11 @@ static int copy(struct replicator *replicator, const struct lgn_cli_recording *o
 {
     const bool resumes = replicator->copy_id >= 0;
     const bool is_bounded = !replicator->follows && original->info.stop_position < 0;
-    if (replicator->follows)
+    const bool has_more = original->info.stop_position < 0 || replicator->copy_end < original->end;
+    if (replicator->follows && has_more)
         lgn_cli_say("Copying recording %" PRId64 " from position %" PRId64 ".", replicator->id,
                     resumes ? replicator->copy_end : original->info.start_position);
+    const int64_t end = lgn_max(original->end, replicator->copy_end);
     replicator->has_ended = false;
     replicator->failure = 0;
     int64_t replication_id;
@@ -167,11 +193,42 @@ static int copy(struct replicator *replicator, const struct lgn_cli_recording *o
         replicator->link.archive, replicator->source_channel, replicator->id,
         LGN_REPLICATE_OPTIONS(.flags = resumes ? LGN_REPLICATE_EXTEND : 0,
                               .destination_id = resumes ? replicator->copy_id : 0,
-                              .stop_position = is_bounded ? original->end : 0,
+                              .stop_position = is_bounded ? end : 0,
                               .credentials = lgn_cli_login_credentials(&replicator->source_login),
                               .control_stream_id = replicator->source_stream_id),
         &replication_id);
     return rc < 0 ? rc : await_end(replicator, original, replication_id);
+}
+
+static int compare_here(struct replicator *replicator, const struct lgn_cli_recording *original)
+{
+    struct lgn_archive *destination = replicator->link.archive;
+    struct lgn_cli_recording *copy = NULL;
+    int rc = lgn_cli_catalog_find(&(struct lgn_cli_catalog){.archive = destination},
+                                  replicator->copy_id, &copy);
+    if (rc == 0)
+        rc = lgn_cli_compare(replicator->source, original, destination, copy);
+    free(copy);
+    return rc;
+}
+
+/* Ending where its source ends does not make a copy complete: they must also agree. */
+static int resume(struct replicator *replicator, const struct lgn_cli_recording *original)
+{
+    const bool has_stopped = original->info.stop_position >= 0;
+    const bool has_all =
+        replicator->copy_end >= original->end && (has_stopped || !replicator->follows);
+    const struct ending endings[] = {ending_of(&original->info), replicator->copy_ending};
+    if (has_all && (replicator->copy_end == original->info.start_position ||
+                    memcmp(endings, replicator->checked, sizeof endings) == 0))
+        return 0;
+    const bool archive_compares = lgn_archive_knows_runs(replicator->link.archive);
+    int rc = archive_compares ? 0 : compare_here(replicator, original);
+    if (rc == 0 && (archive_compares || !has_all))
+        rc = copy(replicator, original);
+    if (rc == 0 && has_all)
+        memcpy(replicator->checked, endings, sizeof endings);
+    return rc;
 }
 
 static int bring_up_to(struct replicator *replicator, const struct lgn_cli_recording *original)
@@ -207,10 +264,7 @@ static int bring_up_to(struct replicator *replicator, const struct lgn_cli_recor
             "the copy, recording %" PRId64 ", ends at %" PRId64 ", but the source holds "
             "%" PRId64 " to %" PRId64 "; truncate or purge the copy",
             replicator->copy_id, replicator->copy_end, original->info.start_position, source_end);
-    const bool has_stopped = original->info.stop_position >= 0;
-    const bool is_complete =
-        replicator->copy_end >= original->end && (has_stopped || !replicator->follows);
-    return is_complete ? 0 : copy(replicator, original);
+    return resume(replicator, original);
 }
 
 static int catch_up(struct replicator *replicator)
@@ -305,7 +359,8 @@ const struct lgn_cli_command lgn_replicate_command = {
     .max_operands = 1,
     .summary = "Copy a recording from another archive.",
     .details = "The copy goes to the archive here, or to --archive, with the same positions. If "
-               "that has a copy already, only what is new is added. An active recording is copied "
+               "that has a copy already, the copy is checked against the source, and only what is "
+               "new is added. An active recording is copied "
                "as far as it has got.",
     .example = "longeron replicate 0 --source primary:8010 --follow",
     .options =
