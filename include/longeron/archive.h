@@ -410,7 +410,8 @@ LGN_API int lgn_archive_stop_replays_async(struct lgn_archive *archive, int64_t 
 enum lgn_catch_up_flags {
     /** Never join the live stream, so that even a frozen process does not hold its publisher. */
     LGN_CATCH_UP_REPLAY_ONLY = 1,
-    /** Where unread messages have been purged, tell `on_gap` and go on, rather than fail. */
+    /** Where unread messages have been purged, or others have replaced those that were read, tell
+     * `on_gap` and go on, rather than fail. */
     LGN_CATCH_UP_SKIP_PURGED = 2,
 };
 
@@ -418,10 +419,17 @@ enum lgn_catch_up_flags {
 struct lgn_cursor {
     int64_t recording_id, position;
     /**
-     * When the recording began, which tells it from one with the same id in another archive. Until
-     * the first message the position is 0, and this is when the reader began.
+     * A fingerprint of when the recording began, of the run that wrote the message before
+     * `position`, and of that message. It is below 2^53. Until the first message the position is 0,
+     * and this is when the reader began.
      */
     int64_t start_epoch_ms;
+};
+
+/** Where a reader left one of its channel's recordings, and how that recording ended then. */
+struct lgn_passed_recording {
+    struct lgn_cursor cursor;
+    int64_t stop_position, stop_epoch_ms;
 };
 
 struct lgn_catch_up_options {
@@ -437,7 +445,7 @@ struct lgn_catch_up_options {
     int64_t stream_id;
     /** Where to begin, as from lgn_catch_up_cursor(). Default: the start of the first recording. */
     int64_t recording_id, position;
-    int64_t start_epoch_ms;     /**< The cursor's. 0 takes the id on trust. */
+    int64_t start_epoch_ms;     /**< The cursor's, or the recording's. 0 checks nothing. */
     int64_t since_epoch_ms;     /**< Skip history from before it. It needs a Longeron archive. */
     uint64_t flags;             /**< enum lgn_catch_up_flags. */
     const char *replay_channel; /**< As `channel` in struct lgn_replay_options. */
@@ -447,6 +455,15 @@ struct lgn_catch_up_options {
      */
     void (*on_gap)(void *context, const char *text);
     void *context;
+    /**
+     * Called by lgn_catch_up_poll(), in order with the messages, when the reader leaves a recording.
+     * Keep the latest for each id with the cursor, and give them all back as `passed`: then a
+     * recording that was extended meanwhile is read on exactly. A position of -1 means that the
+     * archive has forgotten the recording, so you can too.
+     */
+    void (*on_pass)(void *context, const struct lgn_passed_recording *passed);
+    const struct lgn_passed_recording *passed;
+    size_t passed_count;
 };
 #define LGN_CATCH_UP_OPTIONS(...) LGN_OPTIONS(lgn_catch_up_options, __VA_ARGS__)
 
@@ -468,7 +485,8 @@ LGN_API void lgn_catch_up_close(struct lgn_catch_up *catch_up);
  *
  * @return The number of messages, at most `limit`. Or, for good, and after all that came before:
  *   -ENODATA    The one recording asked for has stopped and been read. This is the normal end.
- *   -ERANGE     What comes next has been purged, or the cursor is not of this archive.
+ *   -ERANGE     What comes next has been purged, the recording was cut back and now has other
+ *               messages where some were read, or the cursor is not of this archive.
  *   -ENOENT     There is no such recording.
  *   -EREMOTEIO  The archive cannot replay what comes next. lgn_errmsg() quotes it.
  *   Or a failure of the first lgn_connect() or lgn_archive_connect(). Later ones are tried again.

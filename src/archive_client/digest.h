@@ -31,7 +31,6 @@ static inline uint64_t lgn_digest_of(const void *data, size_t length, uint64_t s
     return lgn_digest_step(lgn_digest_step(even, rest), lgn_digest_step(odd, 0));
 }
 
-/* It covers the position, so that those of a range of messages can simply be added. */
 static inline uint64_t lgn_message_digest(const struct lgn_message *message)
 {
     const uint64_t where = lgn_digest_step(1, (uint64_t)message->position);

@@ -6,15 +6,13 @@
 #include "wire/uri.h"
 #include <longeron/archive.h>
 
+enum {
+    LGN_RECORD_FLAGS = LGN_RECORD_REMOTE | LGN_RECORD_AUTO_STOP | LGN_RECORD_EXTEND | LGN_RECORD_SYNCED
+};
+
 /* Each wakes a sleeper when a poll would find something. */
 void lgn_archive_watch(struct lgn_archive *archive, struct lgn_sleeper *sleeper);
 void lgn_replay_watch(const struct lgn_replay *replay, struct lgn_sleeper *sleeper);
-
-/* Fetches arrival times from a Longeron archive, as LGN_ARC_ARRIVALS describes them, into room for
- * LGN_ARCHIVE_ARRIVALS_MAX. The result is how many, or -ENOTSUP at once from a stock archive. */
-int lgn_archive_arrivals_async(struct lgn_archive *archive, int64_t recording_id, int64_t position,
-                               struct lgn_archive_arrival *arrivals, int64_t *next_position,
-                               struct lgn_request **request);
 
 /* As lgn_archive_list_async() with no channel. A Longeron archive also lists, to `on_purged`, the
  * purged recordings that it remembers. */

@@ -174,7 +174,7 @@ int lgn_archive_record_async(struct lgn_archive *archive, const struct lgn_publi
     char channel[LGN_URI_MAX + 1];
     int rc = lgn_options_copy(&given, sizeof given, options);
     if (rc == 0)
-        rc = lgn_options_check_flags(given.flags, LGN_RECORD_SYNCED);
+        rc = lgn_options_check_flags(given.flags, LGN_RECORD_FLAGS);
     if (rc >= 0)
         rc = session_channel(channel, info, is_elsewhere);
     if (rc < 0)

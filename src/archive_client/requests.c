@@ -137,7 +137,7 @@ int lgn_archive_start_recording_async(struct lgn_archive *archive, const char *c
     struct lgn_record_options given;
     int rc = lgn_options_copy(&given, sizeof given, options);
     if (rc == 0)
-        rc = lgn_options_check_flags(given.flags, LGN_RECORD_SYNCED);
+        rc = lgn_options_check_flags(given.flags, LGN_RECORD_FLAGS);
     if (rc >= 0)
         rc = check_channel(channel);
     if (rc < 0)

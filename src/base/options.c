@@ -10,8 +10,7 @@ static int fail_too_new(void)
 
 int lgn_options_check_flags(uint64_t flags, uint64_t known)
 {
-    /* The highest bit of `flags` is at most that of `known`. */
-    return (flags & ~known) <= known ? 0 : fail_too_new();
+    return flags & ~known ? fail_too_new() : 0;
 }
 
 int lgn_options_copy(void *options, size_t size, const void *given)

@@ -40,7 +40,7 @@ static int configure(struct lgn_client *client, const struct lgn_client_options 
     struct lgn_client_options *options = &client->options;
     int rc = lgn_options_copy(options, sizeof *options, given);
     if (rc == 0)
-        rc = lgn_options_check_flags(options->flags, LGN_CLIENT_PRE_TOUCH);
+        rc = lgn_options_check_flags(options->flags, LGN_CLIENT_MANUAL | LGN_CLIENT_PRE_TOUCH);
     if (rc == 0)
         rc = apply_environment(options);
     if (rc < 0)

@@ -21,6 +21,10 @@ struct lgn_writer_progress {
 /* Opens the first segment, in the background. */
 void lgn_writer_start(struct lgn_writer *writer, struct lgn_store_io *io);
 
+/* Gives the position below which the live log may have been zeroed, since its driver does not wait
+ * for a reader that it has dropped. What is copied from there is not taken. */
+void lgn_writer_watch_cleaning(struct lgn_writer *writer, const _Atomic int64_t *position);
+
 /* Takes committed frames from a live log, which it does not change. `frames` is at the accepted
  * position and `limit` is the bytes left in that term. They count as having arrived at
  * `now`, unless the stamper knows better. Returns the bytes taken, for the caller to consume; that

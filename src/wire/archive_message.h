@@ -129,7 +129,7 @@ enum lgn_archive_template {
 enum lgn_trimming { LGN_NOT_TRIMMED, LGN_TRIMMED, LGN_MAYBE_TRIMMED };
 
 enum { LGN_ARCHIVE_EXTENSIONS = 2, LGN_ARCHIVE_EXTENSIONS_WITH_RUNS = 2 };
-enum { LGN_ARCHIVE_ARRIVALS_MAX = 256, LGN_ARCHIVE_RUNS_MAX = 16, LGN_SHORT_RUN_BITS = 26 };
+enum { LGN_ARCHIVE_ARRIVALS_MAX = 256, LGN_ARCHIVE_RUNS_MAX = 16, LGN_SHORT_RUN_BITS = 19 };
 
 /* A run lasts from a recording's start or extension to its stop. Two recordings, or one at two
  * times, that have the same run at a position have the same messages up to there. */

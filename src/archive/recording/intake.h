@@ -37,6 +37,7 @@ struct lgn_intake {
     bool failed;                   /* The requester has been sent an error. */
     bool held;                     /* By a replication, which reads these fields. */
     struct lgn_timeline *timeline; /* If a replication has given it one. */
+    uint64_t run_id;               /* Likewise: that of its source. */
     struct lgn_list recordings;
     struct lgn_list strays; /* Images that nobody wants recorded. */
     struct lgn_list queued; /* Images that are to extend a recording which has yet to stop. */

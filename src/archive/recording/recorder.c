@@ -12,6 +12,7 @@ static int64_t look_interval_ns(const struct lgn_recorder *recorder)
 static void start(struct lgn_recorder *recorder, struct lgn_feed *feed)
 {
     lgn_writer_start(feed->writer, recorder->io);
+    lgn_writer_watch_cleaning(feed->writer, lgn_image_cleaning_position(feed->image));
     feed->progress = lgn_writer_progress(feed->writer);
     feed->shown_recorded = feed->shown_durable = feed->progress->accepted;
     feed->stamper = lgn_writer_stamper(feed->writer);

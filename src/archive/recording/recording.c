@@ -352,6 +352,7 @@ static int catalogue(struct lgn_recording_session *recording)
         .kind = extends ? LGN_CHANGE_EXTEND : LGN_CHANGE_BEGIN,
         .id = intake->extended_id,
         .position = image->join_position,
+        .run_id = intake->run_id,
         .entry = {.control_session_id = extends ? intake->requester.session_id : 0,
                   .correlation_id = extends ? intake->requester.correlation_id : 0,
                   .start_timestamp = lgn_epoch_ms(server->now),

@@ -171,6 +171,7 @@ static int subscribe(struct lgn_copy *copy)
     if ((rc = lgn_intake_open(&copy->intake, &spec, &copy->error)) < 0)
         return rc;
     copy->intake->held = true;
+    copy->intake->run_id = copy->run_id;
     lgn_times_begin(copy);
     return lgn_copy_enter(copy, when_subscribing, false);
 }

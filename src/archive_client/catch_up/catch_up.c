@@ -60,7 +60,7 @@ static void disconnect_both(struct lgn_catch_up *catch_up)
 
 /* A replay costs the server a log buffer and the reading to fill it, just when the publisher is at
  * its busiest. So none is started for a reader that has stalled. */
-static int await_reader(struct lgn_catch_up *catch_up)
+int lgn_catch_up_await_reader(struct lgn_catch_up *catch_up)
 {
     int rc = 0;
     while (rc >= 0 && !lgn_handoff_has_room(&catch_up->handoff)) {
@@ -75,11 +75,25 @@ static int await_reader(struct lgn_catch_up *catch_up)
     return rc < 0 ? rc : 0;
 }
 
+int lgn_catch_up_report_gap(struct lgn_catch_up *catch_up, bool is_owed, const char *gap)
+{
+    const struct lgn_catch_up_options *options = &catch_up->options;
+    if (is_owed && !(options->flags & LGN_CATCH_UP_SKIP_PURGED))
+        return lgn_fail(-ERANGE,
+                        "%s; to go on past the gap, give sub --skip-purged or the library "
+                        "LGN_CATCH_UP_SKIP_PURGED",
+                        gap);
+    if (options->on_gap)
+        options->on_gap(options->context, gap);
+    catch_up->chapter.wants_beginning = false;
+    return 0;
+}
+
 static int read_until_failure(struct lgn_catch_up *catch_up)
 {
     int rc = 0;
     while (rc == 0) {
-        rc = await_reader(catch_up);
+        rc = lgn_catch_up_await_reader(catch_up);
         if (rc == 0)
             rc = lgn_catch_up_locate(catch_up);
         if (rc == 0)
@@ -168,6 +182,8 @@ static int take_options(struct lgn_catch_up *catch_up, const struct lgn_catch_up
                         "impossible; resume from what lgn_catch_up_cursor() gave");
     if (given->channel)
         rc = lgn_uri_parse(&catch_up->channel, lgn_span_of(given->channel));
+    if (rc >= 0 && given->channel)
+        rc = lgn_passed_load(&catch_up->passed, given->passed, given->passed_count);
     if (rc >= 0)
         rc = lgn_options_copy(&catch_up->client_options, sizeof catch_up->client_options,
                               given->client);
@@ -180,6 +196,7 @@ static int take_options(struct lgn_catch_up *catch_up, const struct lgn_catch_up
     }
     given->client = NULL;
     given->archive = NULL;
+    given->passed = NULL;
     catch_up->client_options.size = sizeof catch_up->client_options;
     catch_up->client_options.flags |= LGN_CLIENT_MANUAL;
     catch_up->archive_options.size = sizeof catch_up->archive_options;
@@ -200,8 +217,8 @@ static void destroy(struct lgn_catch_up *catch_up)
     if (credentials.length > 0)
         explicit_bzero((void *)credentials.data, credentials.length);
     free_all(&catch_up->copies);
-    free_all(&catch_up->upcoming);
-    free_all(&catch_up->passed);
+    free(catch_up->upcoming.chapters);
+    lgn_passed_free(&catch_up->passed);
     lgn_handoff_free(&catch_up->handoff);
     free(catch_up);
 }
@@ -214,6 +231,9 @@ int lgn_catch_up_open(struct lgn_catch_up **catch_up, const struct lgn_catch_up_
     int rc = take_options(opened, options);
     opened->state = LGN_CATCH_UP_CONNECTING;
     opened->unlisted_id = opened->options.recording_id;
+    opened->unaccounted_id = INT64_MAX;
+    opened->handoff.on_pass = opened->options.on_pass;
+    opened->handoff.pass_context = opened->options.context;
     opened->handoff.cursor = (struct lgn_cursor){
         opened->options.recording_id, opened->options.position, opened->options.start_epoch_ms};
     if (opened->options.position == 0 && opened->options.start_epoch_ms == 0)

@@ -9,23 +9,52 @@
 
 #include "archive_client/catch_up/handoff.h"
 #include "archive_client/session.h"
+#include "base/map.h"
 
 /* The longest that the thread sleeps, and so takes to stop. */
 #define LGN_CATCH_UP_NAP_NS (50 * LGN_MS)
+
+enum { LGN_GAP_TEXT_MAX = 200 };
 
 /* A recording to read, as it was first seen. */
 struct lgn_chapter {
     int64_t id, start_position, start_epoch_ms;
     int32_t session_id, initial_term_id;
-    int64_t left_at, stop_epoch_ms; /* Once it has been passed: where, and when it had stopped. */
-    bool was_purged;                /* Already then. */
-    bool wants_beginning;           /* The reader must be told of what had been purged by then. */
-    bool is_owed;                   /* It began before that purge, so to be told is to fail. */
+    struct lgn_passed_recording left; /* Once it has been passed. */
+    bool was_left_somewhere;          /* By an earlier reader, whose options do not say where. */
+    bool was_purged;                  /* When it was first seen. */
+    bool wants_beginning;             /* The reader must be told of what had been purged by then. */
+    bool is_owed;                     /* It began before that purge, so to be told is to fail. */
 };
 
 struct lgn_chapter lgn_chapter_of(const struct lgn_recording_info *info);
-int lgn_chapters_add(struct lgn_list *chapters, struct lgn_chapter chapter);
-void lgn_chapters_remove(struct lgn_list *chapters, size_t index);
+
+/* The chapters that are yet to be read, in order. */
+struct lgn_upcoming {
+    struct lgn_chapter *chapters;
+    size_t first, end, capacity;
+};
+
+int lgn_upcoming_add(struct lgn_upcoming *upcoming, const struct lgn_chapter *chapter);
+
+/* The chapters that have been left, which may yet be extended. */
+struct lgn_passed {
+    struct lgn_map by_id;
+    struct lgn_map by_session; /* The one that got furthest. */
+    int64_t highest_id;        /* That the options name. */
+    int64_t *round;            /* Their ids in order, as of when they began to be revisited. */
+    size_t round_count, revisited;
+    struct lgn_list untold; /* Places for on_pass. */
+    size_t told_count;
+};
+
+int lgn_passed_load(struct lgn_passed *passed, const struct lgn_passed_recording *places,
+                    size_t count);
+void lgn_passed_remove(struct lgn_passed *passed, int64_t id);
+void lgn_passed_free(struct lgn_passed *passed);
+
+/* One session can be recorded twice over. Returns how far `next` was read in another recording. */
+int64_t lgn_passed_overlap(const struct lgn_passed *passed, const struct lgn_chapter *next);
 
 struct lgn_catch_up {
     struct lgn_handoff handoff;
@@ -48,6 +77,9 @@ struct lgn_catch_up {
     bool has_chapter;
     struct lgn_chapter chapter;
     int64_t position;
+    int64_t fingerprint;           /* Of the message that ends there, or 0. */
+    bool is_proved_by_run;         /* At the last check, that message's run reached so far. */
+    int64_t checked_stop_ms;       /* The recording's stop time then. */
     int64_t finished_at;           /* The stop position that was last read up to, or -1. */
     struct lgn_recording_info now; /* Its latest description. The strings are not kept. */
     struct lgn_uri recorded_channel;
@@ -55,15 +87,48 @@ struct lgn_catch_up {
     int64_t join_at_ns, rejoin_delay_ns; /* When to try the live stream next. */
 
     /* The channel's later recordings. Noting them early shows if one is purged before its turn. */
-    struct lgn_list upcoming;
+    struct lgn_upcoming upcoming;
     int64_t unlisted_id, survey_at_ns;
+    int64_t unaccounted_id; /* A listing has stepped over ids from here on; or INT64_MAX. */
     bool has_surveyed, survey_failed;
     struct lgn_request *survey;
 
-    /* Its earlier ones, which may yet be extended. */
-    struct lgn_list passed;
-    size_t revisits;
+    struct lgn_passed passed;
+    int64_t resumed_start_ms; /* When the recording of the cursor that it resumes from began. */
 };
+
+static inline void lgn_catch_up_move_to(struct lgn_catch_up *catch_up, int64_t position)
+{
+    if (position != catch_up->position)
+        catch_up->fingerprint = 0;
+    catch_up->position = position;
+}
+
+/* Waits until the handoff has room. */
+int lgn_catch_up_await_reader(struct lgn_catch_up *catch_up);
+
+/* Returns 0 if the reader may go on past the gap, having told it. */
+int lgn_catch_up_report_gap(struct lgn_catch_up *catch_up, bool is_owed, const char *gap);
+
+/* Reports a gap, and moves back, if the chapter now has other messages than those that were read.
+ * `end` is how far it has been recorded. */
+int lgn_catch_up_check_place(struct lgn_catch_up *catch_up, int64_t end);
+
+/* Moves to where a chapter that `was_left_somewhere` was left, or earlier. */
+int lgn_catch_up_infer_place(struct lgn_catch_up *catch_up);
+
+/* The chapter's runs from the position on, and how far that of the last message reaches. */
+int lgn_catch_up_ask_runs(struct lgn_catch_up *catch_up, struct lgn_archive_runs *runs);
+
+/* Notes that a chapter has been left. The reader hears of it by lgn_catch_up_tell_passed(). */
+int lgn_catch_up_pass(struct lgn_catch_up *catch_up, const struct lgn_chapter *chapter);
+int lgn_catch_up_tell_passed(struct lgn_catch_up *catch_up);
+
+/* Returns 1 if the recording had been passed. If it has changed since, it is now upcoming. */
+int lgn_catch_up_review(struct lgn_catch_up *catch_up, const struct lgn_recording_info *info);
+
+/* Reviews the next few of the passed recordings. */
+int lgn_catch_up_revisit(struct lgn_catch_up *catch_up);
 
 /* Waits for a request that has just been started, or fails with -ECANCELED once stopping. */
 int lgn_catch_up_finish(struct lgn_catch_up *catch_up, int started, struct lgn_request **request);

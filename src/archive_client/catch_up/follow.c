@@ -4,6 +4,7 @@
  * recorder's counter can be read, no message is handed off before it is recorded.
  */
 #include "archive_client/catch_up/catch_up.h"
+#include "archive_client/catch_up/fingerprint.h"
 #include "archive_client/gauge.h"
 
 #define REJOIN_MIN_NS (50 * LGN_MS)
@@ -19,7 +20,11 @@ enum { BATCH = 256, NETWORK_WINDOW = 128 * 1024 };
 struct following {
     struct lgn_catch_up *catch_up;
     int64_t now_ns;
-    int64_t staged_position;
+    int64_t staged_position, staged_fingerprint;
+    struct lgn_archive_runs runs;
+    size_t next_run;
+    int64_t run_end; /* Up to here, messages are by `author`. */
+    uint32_t author;
     int failure;               /* Of a handler. */
     struct lgn_replay *replay; /* NULL while live. */
 
@@ -37,6 +42,16 @@ struct following {
     int64_t held_since_ns; /* Since when the image has had data that we cannot take, or 0. */
 };
 
+static bool find_author(struct following *following, int64_t position)
+{
+    while (following->run_end < position && following->next_run < following->runs.count) {
+        const struct lgn_archive_run *run = &following->runs.items[following->next_run++];
+        following->run_end = run->end;
+        following->author = lgn_author_of(run->id, following->catch_up->now.session_id);
+    }
+    return following->run_end >= position;
+}
+
 static enum lgn_action stage_message(void *context, const struct lgn_message *message)
 {
     struct following *following = context;
@@ -45,15 +60,21 @@ static enum lgn_action stage_message(void *context, const struct lgn_message *me
         return LGN_CONTINUE; /* The replay has delivered it. */
     if (!lgn_handoff_has_room(&catch_up->handoff))
         return LGN_ABORT;
+    if (LGN_UNLIKELY(!find_author(following, message->position))) {
+        following->failure = -ENODATA; /* The next runs have to be asked for. */
+        return LGN_ABORT;
+    }
     struct lgn_message original = *message; /* A replay travels under ids of its own. */
     original.session_id = catch_up->now.session_id;
     original.stream_id = catch_up->now.stream_id;
-    const struct lgn_cursor after = {catch_up->chapter.id, message->position,
-                                     catch_up->chapter.start_epoch_ms};
+    const struct lgn_cursor after = {
+        catch_up->chapter.id, message->position,
+        lgn_fingerprint_of(catch_up->chapter.start_epoch_ms, following->author, message)};
     following->failure = lgn_handoff_stage(&catch_up->handoff, after, &original);
     if (following->failure < 0)
         return LGN_ABORT;
     following->staged_position = message->position;
+    following->staged_fingerprint = after.start_epoch_ms;
     return LGN_CONTINUE;
 }
 
@@ -71,6 +92,7 @@ static int settle(struct following *following, const struct lgn_image *image)
     } else if (following->staged_position > catch_up->position) {
         lgn_handoff_publish(&catch_up->handoff);
         catch_up->position = following->staged_position;
+        catch_up->fingerprint = following->staged_fingerprint;
         catch_up->failures = 0;
     }
     return rc < 0 ? rc : following->failure;
@@ -253,13 +275,18 @@ static int open_replay(struct following *following)
                            .channel = catch_up->options.replay_channel);
     struct lgn_request *request = NULL;
     atomic_store(&catch_up->state, LGN_CATCH_UP_REPLAYING);
-    const int rc =
+    int rc =
         lgn_catch_up_finish(catch_up,
                             lgn_archive_replay_async(catch_up->archive, catch_up->chapter.id,
                                                      options, &following->replay, &request),
                             &request);
-    if (rc == 0 && lgn_replay_position(following->replay) != catch_up->position) {
-        lgn_replay_close(following->replay); /* Position 0 means the start, which has just moved. */
+    /* Only from now on can the recording not be cut back. */
+    if (rc == 0)
+        rc = lgn_catch_up_ask_runs(catch_up, &following->runs);
+    const bool is_cut = catch_up->is_proved_by_run && following->runs.reach < catch_up->position;
+    /* Position 0 means the start, which may have just moved. */
+    if (rc == 0 && (is_cut || lgn_replay_position(following->replay) != catch_up->position)) {
+        lgn_replay_close(following->replay);
         following->replay = NULL;
     }
     return rc;

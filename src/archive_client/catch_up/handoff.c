@@ -9,9 +9,11 @@
 /* A longer message goes on the heap, but takes this much of the ring to limit how many do. */
 enum { INLINE_MAX = 64 * 1024 };
 
+enum { PASSED = -1 };
+
 struct record {
     struct lgn_message message;
-    struct lgn_cursor after;
+    struct lgn_cursor after; /* If its id is PASSED, the data is a struct lgn_passed_recording. */
 };
 
 /* A record that begins in the ring may run on past its end, so none is ever split. */
@@ -121,6 +123,13 @@ void lgn_handoff_publish(struct lgn_handoff *handoff)
     wake(handoff, &handoff->reader_sleeps);
 }
 
+void lgn_handoff_pass(struct lgn_handoff *handoff, const struct lgn_passed_recording *passed)
+{
+    lgn_handoff_stage(handoff, (struct lgn_cursor){.recording_id = PASSED},
+                      &(struct lgn_message){.data = passed, .length = sizeof *passed});
+    lgn_handoff_publish(handoff);
+}
+
 void lgn_handoff_discard(struct lgn_handoff *handoff)
 {
     release_from(handoff, atomic_load(&handoff->published));
@@ -147,10 +156,15 @@ int lgn_handoff_poll(struct lgn_handoff *handoff, lgn_handler *handler, void *co
         return outcome < 0 ? lgn_fail(outcome, "%s", handoff->outcome_text) : 0;
 
     int count = 0;
-    for (; count < limit && offset < published; count++) {
+    while (count < limit && offset < published) {
         struct record *record = record_at(handoff, offset);
-        handoff->cursor = record->after;
-        handler(context, &record->message);
+        if (LGN_UNLIKELY(record->after.recording_id == PASSED)) {
+            handoff->on_pass(handoff->pass_context, record->message.data);
+        } else {
+            handoff->cursor = record->after;
+            handler(context, &record->message);
+            count++;
+        }
         offset += release(record);
     }
     atomic_store(&handoff->consumed, offset);

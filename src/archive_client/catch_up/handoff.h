@@ -21,6 +21,8 @@ struct lgn_handoff {
     _Atomic int outcome; /* Negative once nothing more will come. Its text is written first. */
     char outcome_text[LGN_ERROR_TEXT_MAX];
     _Atomic bool reader_sleeps, writer_sleeps;
+    void (*on_pass)(void *context, const struct lgn_passed_recording *passed);
+    void *pass_context;
 
     char before_writer[LGN_CACHE_LINE];
     size_t staged, consumed_seen; /* Like the two below, these count bytes and never wrap. */
@@ -44,6 +46,9 @@ bool lgn_handoff_has_room(struct lgn_handoff *handoff);
 /* Copies a message, for which there is room. Fails only for want of memory. */
 int lgn_handoff_stage(struct lgn_handoff *handoff, struct lgn_cursor after,
                       const struct lgn_message *message);
+
+/* Publishes a call of `on_pass`, for which there is room. */
+void lgn_handoff_pass(struct lgn_handoff *handoff, const struct lgn_passed_recording *passed);
 
 /* Each settles all that is staged. */
 void lgn_handoff_publish(struct lgn_handoff *handoff);

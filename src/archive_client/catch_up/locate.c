@@ -6,10 +6,9 @@
 #include <inttypes.h>
 
 #include "archive_client/catch_up/catch_up.h"
+#include "archive_client/catch_up/fingerprint.h"
 #include "archive_client/internal.h"
 #include "base/text.h"
-
-enum { GAP_TEXT_MAX = 160 };
 
 static void take_description(void *context, const struct lgn_recording_info *info)
 {
@@ -45,7 +44,6 @@ static int fail_foreign(int64_t recording_id)
 struct search {
     struct lgn_catch_up *catch_up;
     int64_t recording_id;
-    bool takes_description;
     int64_t stop_position; /* -1 unless it is found. */
 };
 
@@ -55,8 +53,7 @@ static void take_purged(void *context, const struct lgn_recording_info *info)
     if (info->recording_id != search->recording_id)
         return;
     search->stop_position = info->stop_position;
-    if (search->takes_description)
-        take_description(search->catch_up, info);
+    take_description(search->catch_up, info);
 }
 
 /* Returns 1 if the archive has had that recording or a later one, and 0 if it has not. */
@@ -78,7 +75,7 @@ static int describe_even_if_purged(struct lgn_catch_up *catch_up, int64_t record
     int rc = describe(catch_up, recording_id);
     if (rc != -ENOENT)
         return rc;
-    struct search search = {catch_up, recording_id, .takes_description = true};
+    struct search search = {.catch_up = catch_up, .recording_id = recording_id};
     rc = search_purged(&search);
     catch_up->is_purged = search.stop_position >= 0;
     if (rc < 0 || catch_up->is_purged)
@@ -96,12 +93,13 @@ static int ask_recorded(struct lgn_catch_up *catch_up, int64_t recording_id, int
                                &request);
 }
 
-static void open_chapter(struct lgn_catch_up *catch_up, struct lgn_chapter chapter,
-                         int64_t position)
+static void open_chapter(struct lgn_catch_up *catch_up, const struct lgn_chapter *chapter)
 {
+    const struct lgn_cursor *place = &chapter->left.cursor;
     catch_up->has_chapter = true;
-    catch_up->chapter = chapter;
-    catch_up->position = position;
+    catch_up->chapter = *chapter;
+    catch_up->position = place->position;
+    catch_up->fingerprint = lgn_is_fingerprint(place->start_epoch_ms) ? place->start_epoch_ms : 0;
     catch_up->finished_at = -1;
 }
 
@@ -121,11 +119,11 @@ static int open_named(struct lgn_catch_up *catch_up)
         return lgn_fail(-ERANGE,
                         "recording %" PRId64 " is not of this channel and stream; check the cursor",
                         options->recording_id);
-    if (rc == 0 && options->position && options->start_epoch_ms &&
-        options->start_epoch_ms != catch_up->now.start_epoch_ms)
+    if (rc == 0 && options->position &&
+        !lgn_fingerprint_has_start(options->start_epoch_ms, catch_up->now.start_epoch_ms))
         return fail_foreign(options->recording_id);
-    /* A channel's cursor can be past the end, where a power cut took what was not yet durable. */
-    if (rc == 0 && !options->channel)
+    /* A cursor can be past the end, where a power cut took what was not yet durable. */
+    if (rc == 0 && !options->channel && !lgn_is_fingerprint(options->start_epoch_ms))
         rc = ask_recorded(catch_up, catch_up->now.recording_id, &recorded);
     if (rc < 0)
         return rc;
@@ -136,60 +134,36 @@ static int open_named(struct lgn_catch_up *catch_up)
                         options->recording_id, recorded, options->position);
     struct lgn_chapter chapter = lgn_chapter_of(&catch_up->now);
     chapter.wants_beginning = options->position == 0 && options->since_epoch_ms > 0;
-    open_chapter(catch_up, chapter,
-                 options->position ? options->position : catch_up->now.start_position);
-    catch_up->unlisted_id = options->recording_id + 1;
+    chapter.left.cursor =
+        options->position
+            ? (struct lgn_cursor){chapter.id, options->position, options->start_epoch_ms}
+            : (struct lgn_cursor){.position = chapter.start_position};
+    open_chapter(catch_up, &chapter);
+    lgn_passed_remove(&catch_up->passed, chapter.id);
+    /* A position with no more to it is where to begin, not a place that a reader has come to. */
+    catch_up->unlisted_id = options->position && options->start_epoch_ms ? 0 : chapter.id + 1;
+    catch_up->unaccounted_id = lgn_max(chapter.id, catch_up->passed.highest_id) + 1;
+    catch_up->resumed_start_ms = chapter.start_epoch_ms;
     return 0;
-}
-
-/* One session can be recorded twice over, and what the two share is delivered once. */
-static int64_t first_unread(const struct lgn_catch_up *catch_up, const struct lgn_chapter *next)
-{
-    int64_t position = lgn_max(next->start_position, next->left_at);
-    const struct lgn_chapter *passed = NULL;
-    LGN_LIST_EACH (passed, &catch_up->passed)
-        if (next->session_id == passed->session_id &&
-            next->initial_term_id == passed->initial_term_id &&
-            next->start_epoch_ms < passed->stop_epoch_ms)
-            position = lgn_max(position, passed->left_at);
-    return position;
 }
 
 static int open_upcoming(struct lgn_catch_up *catch_up)
 {
-    struct lgn_chapter last = catch_up->chapter;
-    last.left_at = lgn_max(catch_up->position, catch_up->finished_at);
-    last.stop_epoch_ms = catch_up->now.stop_epoch_ms;
-    const int rc = catch_up->has_chapter ? lgn_chapters_add(&catch_up->passed, last) : 0;
+    struct lgn_chapter *last = &catch_up->chapter;
+    last->left = (struct lgn_passed_recording){
+        {last->id, catch_up->position,
+         catch_up->fingerprint ? catch_up->fingerprint : last->start_epoch_ms},
+        catch_up->finished_at,
+        catch_up->now.stop_epoch_ms};
+    const int rc = catch_up->has_chapter ? lgn_catch_up_pass(catch_up, last) : 0;
     if (rc < 0)
         return rc;
-    const struct lgn_chapter *next = catch_up->upcoming.items[0];
-    open_chapter(catch_up, *next, first_unread(catch_up, next));
-    lgn_chapters_remove(&catch_up->upcoming, 0);
-    return 0;
-}
-
-/* Looks at one passed recording each time, the latest first, and takes it up again if it has grown.
- */
-static int revisit(struct lgn_catch_up *catch_up)
-{
-    struct lgn_list *passed = &catch_up->passed;
-    const size_t index = passed->count - 1 - catch_up->revisits++ % passed->count;
-    const struct lgn_chapter *chapter = passed->items[index];
-    int64_t recorded = 0;
-    int rc = ask_recorded(catch_up, chapter->id, &recorded);
-    if (rc == 0 && recorded <= chapter->left_at)
-        return 0;
-    if (rc == -ENOENT) { /* It may have grown before it was purged. */
-        struct search search = {.catch_up = catch_up, .recording_id = chapter->id};
-        rc = search_purged(&search);
-        recorded = search.stop_position;
-    }
-    if (rc >= 0 && recorded > chapter->left_at)
-        rc = lgn_chapters_add(&catch_up->upcoming, *chapter);
-    if (rc < 0)
-        return rc;
-    lgn_chapters_remove(passed, index);
+    const struct lgn_chapter *next = &catch_up->upcoming.chapters[catch_up->upcoming.first++];
+    open_chapter(catch_up, next);
+    if (catch_up->position == 0)
+        catch_up->position = next->start_position;
+    lgn_catch_up_move_to(catch_up,
+                         lgn_max(catch_up->position, lgn_passed_overlap(&catch_up->passed, next)));
     return 0;
 }
 
@@ -210,47 +184,32 @@ static int skip_to_time(struct lgn_catch_up *catch_up)
                              &request);
     /* Landing on a start that has moved says nothing of what was purged, so that is still told. */
     if (rc == 0 && position > catch_up->now.start_position)
-        catch_up->position = lgn_max(catch_up->position, position);
+        lgn_catch_up_move_to(catch_up, lgn_max(catch_up->position, position));
     return rc;
-}
-
-/* Returns 0 if the reader may go on past the gap, having told it. */
-static int report_gap(struct lgn_catch_up *catch_up, bool is_owed, const char *gap)
-{
-    const struct lgn_catch_up_options *options = &catch_up->options;
-    if (is_owed && !(options->flags & LGN_CATCH_UP_SKIP_PURGED))
-        return lgn_fail(-ERANGE,
-                        "%s; to go on past the gap, give sub --skip-purged or the library "
-                        "LGN_CATCH_UP_SKIP_PURGED",
-                        gap);
-    if (options->on_gap)
-        options->on_gap(options->context, gap);
-    catch_up->chapter.wants_beginning = false;
-    return 0;
 }
 
 static int skip_to(struct lgn_catch_up *catch_up, int64_t position)
 {
     const struct lgn_chapter *chapter = &catch_up->chapter;
-    char gap[GAP_TEXT_MAX];
+    char gap[LGN_GAP_TEXT_MAX];
     lgn_format(gap, sizeof gap,
                "positions %" PRId64 " to %" PRId64 " of recording %" PRId64 " have been purged",
                catch_up->position, position, chapter->id);
-    const int rc = report_gap(catch_up, chapter->is_owed || !chapter->was_purged, gap);
+    const int rc = lgn_catch_up_report_gap(catch_up, chapter->is_owed || !chapter->was_purged, gap);
     if (rc == 0)
-        catch_up->position = position;
+        lgn_catch_up_move_to(catch_up, position);
     return rc;
 }
 
 /* The recording has gone without trace, so there is no telling how far it went. */
 static int skip_forgotten(struct lgn_catch_up *catch_up)
 {
-    char gap[GAP_TEXT_MAX];
+    char gap[LGN_GAP_TEXT_MAX];
     lgn_format(gap, sizeof gap,
                "recording %" PRId64
                " has been purged, with whatever it held after position %" PRId64,
                catch_up->chapter.id, catch_up->position);
-    const int rc = catch_up->finished_at >= 0 ? 0 : report_gap(catch_up, true, gap);
+    const int rc = catch_up->finished_at >= 0 ? 0 : lgn_catch_up_report_gap(catch_up, true, gap);
     if (rc == 0)
         catch_up->finished_at = lgn_max(catch_up->finished_at, catch_up->position);
     return rc;
@@ -277,11 +236,61 @@ static int check_beginning(struct lgn_catch_up *catch_up)
             &request);
     if (rc < 0 || trimming == LGN_NOT_TRIMMED)
         return rc;
-    char gap[GAP_TEXT_MAX];
+    char gap[LGN_GAP_TEXT_MAX];
     lgn_format(gap, sizeof gap, "recording %" PRId64 " %s been purged up to position %" PRId64,
                now->recording_id, trimming == LGN_TRIMMED ? "has" : "may have",
                now->start_position);
-    return report_gap(catch_up, catch_up->chapter.is_owed, gap);
+    return lgn_catch_up_report_gap(catch_up, catch_up->chapter.is_owed, gap);
+}
+
+/* The archive forgets the oldest of very many purged recordings, but for their highest id. */
+static int check_for_forgotten(struct lgn_catch_up *catch_up)
+{
+    const int64_t from = catch_up->unaccounted_id;
+    if (from == INT64_MAX || !lgn_archive_knows_runs(catch_up->archive))
+        return 0;
+    int64_t id = -1;
+    struct lgn_request *request = NULL;
+    int rc = lgn_catch_up_finish(catch_up,
+                                 lgn_archive_last_forgotten_async(catch_up->archive,
+                                                                  (int32_t)catch_up->options.stream_id,
+                                                                  &id, &request),
+                                 &request);
+    char gap[LGN_GAP_TEXT_MAX];
+    lgn_format(gap, sizeof gap,
+               "some of the recordings %" PRId64 " to %" PRId64
+               " have been purged, and may have been of this channel",
+               from, id);
+    if (rc >= 0 && id >= from)
+        rc = lgn_catch_up_report_gap(catch_up, true, gap);
+    if (rc >= 0)
+        catch_up->unaccounted_id = INT64_MAX;
+    return (int)lgn_min(rc, 0);
+}
+
+/* Moves the position over whatever is not to be read, and reports what cannot be. */
+static int settle_position(struct lgn_catch_up *catch_up)
+{
+    const struct lgn_recording_info *now = &catch_up->now;
+    struct lgn_chapter *chapter = &catch_up->chapter;
+    int rc = chapter->was_left_somewhere && !catch_up->is_purged
+                 ? lgn_catch_up_infer_place(catch_up)
+                 : 0;
+    if (rc < 0)
+        return rc;
+    chapter->was_left_somewhere = false;
+    const bool is_unread = catch_up->position == chapter->start_position;
+    if (is_unread && !catch_up->is_purged)
+        rc = skip_to_time(catch_up);
+    if (is_unread && rc == 0)
+        rc = check_beginning(catch_up);
+    const int64_t first_kept = catch_up->is_purged ? now->stop_position : now->start_position;
+    const int64_t read_to = lgn_max(catch_up->finished_at, chapter->left.stop_position);
+    if (rc == 0 && lgn_max(catch_up->position, read_to) < first_kept)
+        rc = skip_to(catch_up, first_kept);
+    if (rc == 0 && catch_up->position < first_kept) /* Only padding lies between. */
+        lgn_catch_up_move_to(catch_up, first_kept);
+    return rc;
 }
 
 /* Returns 1 if the chapter has more to read, 0 if it has not, or a failure. */
@@ -292,31 +301,27 @@ static int examine_chapter(struct lgn_catch_up *catch_up)
     if (rc < 0)
         return rc == -ENOENT ? skip_forgotten(catch_up) : rc;
     if (now->start_epoch_ms != catch_up->chapter.start_epoch_ms ||
-        now->initial_term_id != catch_up->chapter.initial_term_id)
+        now->initial_term_id != catch_up->chapter.initial_term_id ||
+        !lgn_fingerprint_has_start(catch_up->fingerprint, now->start_epoch_ms))
         return fail_foreign(catch_up->chapter.id);
-    const bool is_unread = catch_up->position == catch_up->chapter.start_position;
-    if (is_unread && !catch_up->is_purged)
-        rc = skip_to_time(catch_up);
-    if (is_unread && rc == 0)
-        rc = check_beginning(catch_up);
-    const int64_t first_kept = catch_up->is_purged ? now->stop_position : now->start_position;
-    if (rc == 0 && lgn_max(catch_up->position, catch_up->finished_at) < first_kept)
-        rc = skip_to(catch_up, first_kept);
-    if (rc < 0)
+    if ((rc = settle_position(catch_up)) < 0)
         return rc;
 
-    const bool is_read = now->stop_position >= 0 &&
-                         now->stop_position <= lgn_max(catch_up->position, catch_up->finished_at);
-    if (is_read) {
-        catch_up->finished_at = now->stop_position;
-        return 0;
-    }
-    catch_up->position = lgn_max(catch_up->position, now->start_position);
-    catch_up->finished_at = -1;
     /* A remote archive can trail the live stream that we have just left. */
-    int64_t recorded = 0;
-    rc = ask_recorded(catch_up, catch_up->now.recording_id, &recorded);
-    return rc < 0 ? rc : recorded < 0 || recorded >= catch_up->position;
+    int64_t end = now->stop_position;
+    if (end < 0 && (rc = ask_recorded(catch_up, now->recording_id, &end)) < 0)
+        return rc;
+    const bool has_stopped = now->stop_position >= 0;
+    const bool is_as_it_was = has_stopped && now->stop_position == catch_up->finished_at &&
+                              now->stop_epoch_ms == catch_up->checked_stop_ms;
+    if (!is_as_it_was && (rc = lgn_catch_up_check_place(catch_up, end < 0 ? INT64_MAX : end)) < 0)
+        return rc;
+    catch_up->checked_stop_ms = now->stop_epoch_ms;
+
+    const bool is_read =
+        has_stopped && now->stop_position <= lgn_max(catch_up->position, catch_up->finished_at);
+    catch_up->finished_at = is_read ? now->stop_position : -1;
+    return !is_read && (end < 0 || end >= catch_up->position);
 }
 
 static int pause_for_news(struct lgn_catch_up *catch_up)
@@ -336,12 +341,15 @@ static int move_on(struct lgn_catch_up *catch_up)
     if (!catch_up->options.channel)
         return lgn_fail(-ENODATA, "recording %" PRId64 " has stopped, and has been read to its end",
                         catch_up->chapter.id);
-    if (catch_up->upcoming.count > 0)
-        return open_upcoming(catch_up);
-    int rc = lgn_catch_up_survey_now(catch_up);
-    if (rc == 0 && catch_up->passed.count > 0)
-        rc = revisit(catch_up);
-    return rc < 0 || catch_up->upcoming.count > 0 ? rc : pause_for_news(catch_up);
+    const struct lgn_upcoming *upcoming = &catch_up->upcoming;
+    int rc = upcoming->first == upcoming->end ? lgn_catch_up_survey_now(catch_up) : 0;
+    if (rc == 0)
+        rc = check_for_forgotten(catch_up);
+    if (rc == 0 && upcoming->first == upcoming->end)
+        rc = lgn_catch_up_revisit(catch_up);
+    if (rc < 0)
+        return rc;
+    return upcoming->first == upcoming->end ? pause_for_news(catch_up) : open_upcoming(catch_up);
 }
 
 int lgn_catch_up_locate(struct lgn_catch_up *catch_up)
@@ -349,7 +357,9 @@ int lgn_catch_up_locate(struct lgn_catch_up *catch_up)
     const bool is_named = !catch_up->options.channel || catch_up->options.position > 0;
     int rc = !catch_up->has_chapter && is_named ? open_named(catch_up) : 0;
     while (rc >= 0) {
-        rc = catch_up->has_chapter ? examine_chapter(catch_up) : 0;
+        rc = lgn_catch_up_tell_passed(catch_up);
+        if (rc == 0 && catch_up->has_chapter)
+            rc = examine_chapter(catch_up);
         if (rc > 0)
             return 0;
         if (rc == 0)

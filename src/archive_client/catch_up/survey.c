@@ -18,21 +18,24 @@ struct lgn_chapter lgn_chapter_of(const struct lgn_recording_info *info)
                                 .initial_term_id = info->initial_term_id};
 }
 
-int lgn_chapters_add(struct lgn_list *chapters, struct lgn_chapter chapter)
+int lgn_upcoming_add(struct lgn_upcoming *upcoming, const struct lgn_chapter *chapter)
 {
-    struct lgn_chapter *kept = malloc(sizeof *kept);
-    if (!kept || lgn_list_push(chapters, kept) < 0) {
-        free(kept);
-        return lgn_fail_no_memory();
+    if (upcoming->first > 0 && upcoming->first >= upcoming->end / 2) {
+        upcoming->end -= upcoming->first;
+        memmove(upcoming->chapters, upcoming->chapters + upcoming->first,
+                upcoming->end * sizeof *chapter);
+        upcoming->first = 0;
     }
-    *kept = chapter;
+    if (upcoming->end == upcoming->capacity) {
+        const size_t capacity = 2 * upcoming->capacity + 8;
+        struct lgn_chapter *chapters = realloc(upcoming->chapters, capacity * sizeof *chapter);
+        if (!chapters)
+            return lgn_fail_no_memory();
+        upcoming->chapters = chapters;
+        upcoming->capacity = capacity;
+    }
+    upcoming->chapters[upcoming->end++] = *chapter;
     return 0;
-}
-
-void lgn_chapters_remove(struct lgn_list *chapters, size_t index)
-{
-    free(chapters->items[index]);
-    lgn_list_remove_at(chapters, index);
 }
 
 static bool same_value(const struct lgn_uri *a, const struct lgn_uri *b, const char *key)
@@ -64,24 +67,59 @@ static bool is_owed(const struct lgn_catch_up *catch_up, const struct lgn_record
            (first_run_ms > 0 && (info->stop_epoch_ms < 0 || info->stop_epoch_ms >= first_run_ms));
 }
 
-/* A purged recording that the reader wanted takes its turn, at which the gap is reported. */
-static void note(struct lgn_catch_up *catch_up, const struct lgn_recording_info *info,
-                 bool is_purged)
+static int pass_whole(struct lgn_catch_up *catch_up, const struct lgn_recording_info *info)
 {
-    const bool is_too_old =
-        info->stop_epoch_ms >= 0 && info->stop_epoch_ms < catch_up->options.since_epoch_ms;
+    struct lgn_chapter chapter = lgn_chapter_of(info);
+    chapter.left = (struct lgn_passed_recording){
+        {info->recording_id, info->stop_position, info->start_epoch_ms},
+        info->stop_position,
+        info->stop_epoch_ms};
+    return lgn_catch_up_pass(catch_up, &chapter);
+}
+
+/* It comes before the cursor's, so it was read as far as it went at some time since that began. */
+static int note_earlier(struct lgn_catch_up *catch_up, const struct lgn_recording_info *info,
+                        bool is_purged)
+{
+    if (is_purged || (info->stop_epoch_ms >= 0 && info->stop_epoch_ms <= catch_up->resumed_start_ms))
+        return pass_whole(catch_up, info);
+    struct lgn_chapter chapter = lgn_chapter_of(info);
+    chapter.was_left_somewhere = true;
+    return lgn_upcoming_add(&catch_up->upcoming, &chapter);
+}
+
+/* A purged recording that the reader wanted takes its turn, at which the gap is reported. */
+static int note_later(struct lgn_catch_up *catch_up, const struct lgn_recording_info *info,
+                      bool is_purged)
+{
     struct lgn_chapter chapter = lgn_chapter_of(info);
     chapter.was_purged = is_purged;
     chapter.is_owed = is_owed(catch_up, info);
-    chapter.wants_beginning =
-        !is_too_old && (chapter.is_owed || catch_up->options.since_epoch_ms > 0);
-    if (is_too_old)
-        chapter.left_at = info->stop_position;
-    if (!catch_up->survey_failed && (!is_purged || chapter.wants_beginning) &&
-        lgn_catch_up_is_of_channel(catch_up, info))
-        catch_up->survey_failed =
-            lgn_chapters_add(is_too_old ? &catch_up->passed : &catch_up->upcoming, chapter) < 0;
-    if (!catch_up->survey_failed)
+    chapter.wants_beginning = chapter.is_owed || catch_up->options.since_epoch_ms > 0;
+    const bool is_too_old =
+        info->stop_epoch_ms >= 0 && info->stop_epoch_ms < catch_up->options.since_epoch_ms;
+    return is_too_old || (is_purged && !chapter.wants_beginning)
+               ? pass_whole(catch_up, info)
+               : lgn_upcoming_add(&catch_up->upcoming, &chapter);
+}
+
+static void note(struct lgn_catch_up *catch_up, const struct lgn_recording_info *info,
+                 bool is_purged)
+{
+    const struct lgn_catch_up_options *options = &catch_up->options;
+    if (catch_up->survey_failed)
+        return;
+    const bool is_named = options->position > 0 && info->recording_id == options->recording_id;
+    int rc = is_named || !lgn_catch_up_is_of_channel(catch_up, info)
+                 ? 1
+                 : lgn_catch_up_review(catch_up, info);
+    if (rc == 0)
+        rc = info->recording_id < options->recording_id ? note_earlier(catch_up, info, is_purged)
+                                                        : note_later(catch_up, info, is_purged);
+    catch_up->survey_failed = rc < 0;
+    if (catch_up->has_surveyed && info->recording_id > catch_up->unlisted_id)
+        catch_up->unaccounted_id = lgn_min(catch_up->unaccounted_id, catch_up->unlisted_id);
+    if (rc >= 0)
         catch_up->unlisted_id = info->recording_id + 1;
 }
 
@@ -107,7 +145,12 @@ static int begin_survey(struct lgn_catch_up *catch_up)
 
 static int conclude_survey(struct lgn_catch_up *catch_up, int rc)
 {
-    catch_up->has_surveyed = catch_up->has_surveyed || (rc >= 0 && !catch_up->survey_failed);
+    if (rc >= 0 && !catch_up->survey_failed) {
+        catch_up->has_surveyed = true;
+        if (catch_up->options.position > 0) /* Even if the archive has forgotten that recording. */
+            catch_up->unlisted_id =
+                lgn_max(catch_up->unlisted_id, catch_up->options.recording_id + 1);
+    }
     catch_up->survey_at_ns = lgn_monotonic_ns() + SURVEY_INTERVAL_NS;
     if (catch_up->survey_failed)
         return lgn_fail_no_memory();

@@ -1,5 +1,7 @@
 #include "cli/client/history.h"
 
+#include <stdlib.h>
+
 #include "base/text.h"
 #include "cli/io/cursor.h"
 #include "cli/io/signals.h"
@@ -15,6 +17,10 @@ struct reader {
     struct lgn_cli_output *output;
     struct lgn_cli_cursor *cursor;       /* May be NULL. */
     struct lgn_cursor buffered, written; /* The places after the last such messages. */
+    struct lgn_passed_recording *passed; /* Not yet saved. */
+    size_t passed_count, passed_capacity;
+    size_t passed_written; /* How many of them come before what is still buffered. */
+    int failure;           /* Of a callback. */
     bool is_unsaved;
     int64_t save_due_ns;
     enum lgn_catch_up_state state;
@@ -23,8 +29,11 @@ struct reader {
 static int flush(struct reader *reader)
 {
     const int rc = lgn_cli_output_flush(reader->output);
-    if (rc == 0 && memcmp(&reader->written, &reader->buffered, sizeof reader->written) != 0) {
+    if (rc == 0 && reader->failure == 0 &&
+        (memcmp(&reader->written, &reader->buffered, sizeof reader->written) != 0 ||
+         reader->passed_written < reader->passed_count)) {
         reader->written = reader->buffered;
+        reader->passed_written = reader->passed_count;
         reader->is_unsaved = true;
     }
     return rc;
@@ -42,6 +51,24 @@ static void print_keeping_place(void *context, const struct lgn_message *message
     reader->buffered = lgn_catch_up_cursor(reader->catch_up);
 }
 
+static void note_passed(void *context, const struct lgn_passed_recording *passed)
+{
+    struct reader *reader = context;
+    if (lgn_cli_is_interrupted()) /* Its last messages may not have been printed. */
+        return;
+    if (reader->passed_count == reader->passed_capacity) {
+        const size_t capacity = 2 * reader->passed_capacity + 16;
+        struct lgn_passed_recording *grown = realloc(reader->passed, capacity * sizeof *passed);
+        if (!grown) {
+            reader->failure = lgn_fail_no_memory();
+            return;
+        }
+        reader->passed = grown;
+        reader->passed_capacity = capacity;
+    }
+    reader->passed[reader->passed_count++] = *passed;
+}
+
 /* Nothing is saved for a pipe that has closed, since what it held may never have been read. */
 static int flush_and_save(struct reader *reader)
 {
@@ -49,7 +76,9 @@ static int flush_and_save(struct reader *reader)
     if (!reader->is_unsaved || (rc < 0 && rc != LGN_CLI_INTERRUPTED))
         return rc;
     reader->is_unsaved = false;
-    const int saved = lgn_cli_cursor_save(reader->cursor, reader->written);
+    const int saved = lgn_cli_cursor_save(reader->cursor, reader->written, reader->passed,
+                                          reader->passed_written);
+    reader->passed_count = reader->passed_written = 0; /* If any was left, this is the end. */
     reader->save_due_ns = lgn_monotonic_ns() + SAVE_INTERVAL_NS;
     return saved < 0 ? saved : rc;
 }
@@ -88,6 +117,8 @@ static int print(struct reader *reader, int64_t count)
         rc = reader->cursor
                  ? lgn_catch_up_poll(reader->catch_up, print_keeping_place, reader, limit)
                  : lgn_catch_up_poll(reader->catch_up, lgn_cli_output_message, output, limit);
+        if (reader->failure < 0)
+            rc = lgn_fail_no_memory();
         if (rc == 0)
             rc = idle(reader);
         if (rc >= 0 && reader->cursor && lgn_monotonic_ns() >= reader->save_due_ns)
@@ -105,12 +136,14 @@ static int start_at_cursor(struct lgn_cli_cursor *cursor, struct lgn_catch_up_op
     if (!cursor->has_place)
         return lgn_cli_cursor_save(cursor,
                                    (struct lgn_cursor){LGN_CURSOR_AT_TIME, options->since_epoch_ms,
-                                                       lgn_epoch_ns() / LGN_MS});
+                                                       lgn_epoch_ns() / LGN_MS}, NULL, 0);
     const bool is_time = cursor->place.recording_id == LGN_CURSOR_AT_TIME;
     options->since_epoch_ms = is_time ? cursor->place.position : 0;
     options->recording_id = is_time ? 0 : cursor->place.recording_id;
     options->position = is_time ? 0 : cursor->place.position;
     options->start_epoch_ms = cursor->place.start_epoch_ms;
+    options->passed = cursor->passed;
+    options->passed_count = cursor->passed_count;
     return 0;
 }
 
@@ -134,7 +167,12 @@ static int open_catch_up(struct reader *reader, struct lgn_cli_link *link,
         options->flags |= LGN_CATCH_UP_REPLAY_ONLY;
     if (history->skips_purged)
         options->flags |= LGN_CATCH_UP_SKIP_PURGED;
-    const int started = reader->cursor ? start_at_cursor(reader->cursor, options) : 0;
+    if (!reader->cursor)
+        return lgn_catch_up_open(&reader->catch_up, options);
+    options->on_pass = note_passed;
+    options->context = reader;
+    const int started = start_at_cursor(reader->cursor, options);
+    reader->buffered = reader->written = reader->cursor->place;
     return started < 0 ? started : lgn_catch_up_open(&reader->catch_up, options);
 }
 
@@ -154,6 +192,7 @@ int lgn_cli_print_history(struct lgn_cli_link *link, const struct lgn_cli_histor
     if (rc == 0)
         rc = print(&reader, history->count);
     lgn_catch_up_close(reader.catch_up);
+    free(reader.passed);
     if (reader.cursor)
         lgn_cli_cursor_close(&cursor);
     return rc;

@@ -4,19 +4,33 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/text.h"
 
-#define HEADING "longeron-cursor 1\n"
-enum { TEXT_MAX = LGN_SUBSCRIPTION_KEY_MAX + 128, PLACE_END = sizeof HEADING - 1 + 60 };
+#define HEADING "longeron-cursor "
+#define NUMBER "%019" PRId64
+enum { VERSION = 2, PLACE_START = sizeof HEADING + 1, PLACE_END = PLACE_START + 60 };
+enum { LINE = 128, TEXT_MAX = LGN_SUBSCRIPTION_KEY_MAX + 2 * LINE };
 
-static const char *compose(const struct lgn_cli_cursor *cursor, char text[TEXT_MAX])
+/* The first three lines, which are all of version 1. */
+static size_t compose(const struct lgn_cli_cursor *cursor, int version, char text[TEXT_MAX])
 {
-    lgn_format(text, TEXT_MAX, HEADING "%019" PRId64 " %019" PRId64 " %019" PRId64 "\n%s\n",
+    lgn_format(text, TEXT_MAX, HEADING "%d\n" NUMBER " " NUMBER " " NUMBER "\n%s\n", version,
                cursor->place.recording_id, cursor->place.position, cursor->place.start_epoch_ms,
                cursor->owner);
-    return text;
+    return strlen(text);
+}
+
+static void compose_line(const struct lgn_passed_recording *passed, char line[LINE + 1])
+{
+    char numbers[LINE] = "";
+    if (passed->cursor.position >= 0)
+        lgn_format(numbers, sizeof numbers, NUMBER " " NUMBER " " NUMBER " " NUMBER " " NUMBER,
+                   passed->cursor.recording_id, passed->cursor.position,
+                   passed->cursor.start_epoch_ms, passed->stop_position, passed->stop_epoch_ms);
+    lgn_format(line, LINE + 1, "%-*s\n", LINE - 1, numbers);
 }
 
 static int fail_file(const struct lgn_cli_cursor *cursor, const char *verb)
@@ -25,30 +39,68 @@ static int fail_file(const struct lgn_cli_cursor *cursor, const char *verb)
                     strerror(errno));
 }
 
+static void *line_at(int64_t offset)
+{
+    return (void *)(intptr_t)offset; /* NOLINT(performance-no-int-to-ptr) */
+}
+
+/* A line that a crash left unwritten is free, like a blank one. */
+static int load_line(struct lgn_cli_cursor *cursor)
+{
+    char line[LINE + 1] = "", expected[LINE + 1], *rest = line;
+    if (pread(cursor->descriptor, line, LINE, cursor->end_offset) < 0)
+        return fail_file(cursor, "read");
+    struct lgn_passed_recording *passed = &cursor->passed[cursor->passed_count];
+    int64_t *const fields[] = {&passed->cursor.recording_id, &passed->cursor.position,
+                               &passed->cursor.start_epoch_ms, &passed->stop_position,
+                               &passed->stop_epoch_ms};
+    for (size_t i = 0; i < LGN_COUNT_OF(fields); i++)
+        *fields[i] = strtoll(rest, &rest, 10);
+    compose_line(passed, expected);
+    if (strcmp(line, expected) != 0)
+        return lgn_list_push(&cursor->free_lines, line_at(cursor->end_offset));
+    cursor->passed_count++;
+    return lgn_map_put(&cursor->lines, passed->cursor.recording_id, line_at(cursor->end_offset));
+}
+
+static int load_passed(struct lgn_cli_cursor *cursor)
+{
+    struct stat status;
+    if (fstat(cursor->descriptor, &status) < 0)
+        return fail_file(cursor, "read");
+    if (!(cursor->passed = calloc((size_t)status.st_size / LINE + 1, sizeof *cursor->passed)))
+        return lgn_fail_no_memory();
+    int rc = 0;
+    for (; rc == 0 && cursor->end_offset + LINE <= status.st_size; cursor->end_offset += LINE)
+        rc = load_line(cursor);
+    return rc;
+}
+
 static int load(struct lgn_cli_cursor *cursor)
 {
     if (flock(cursor->descriptor, LOCK_EX | LOCK_NB) < 0)
         return lgn_fail(-EBUSY, "another reader is using the cursor %s; give each its own",
                         cursor->path);
     char text[TEXT_MAX] = "", expected[TEXT_MAX];
+    cursor->end_offset = lgn_align_up((int64_t)compose(cursor, VERSION, expected), LINE);
     const ssize_t length = pread(cursor->descriptor, text, sizeof text - 1, 0);
     if (length <= 0)
         return length < 0 ? fail_file(cursor, "read") : 0;
 
     char *rest;
-    cursor->place.recording_id =
-        lgn_max(strtoll(text + strlen(HEADING), &rest, 10), LGN_CURSOR_AT_TIME);
+    cursor->place.recording_id = lgn_max(strtoll(text + PLACE_START, &rest, 10), LGN_CURSOR_AT_TIME);
     cursor->place.position = lgn_max(strtoll(rest, &rest, 10), 0);
     cursor->place.start_epoch_ms = lgn_max(strtoll(rest, NULL, 10), 0);
     cursor->has_place = true;
-    if (strncmp(text, compose(cursor, expected), PLACE_END) != 0)
+    const size_t head = compose(cursor, text[strlen(HEADING)] == '1' ? 1 : VERSION, expected);
+    if (strncmp(text, expected, PLACE_END) != 0)
         return lgn_fail(-EBADMSG, "%s is not a cursor of this version; name a new file",
                         cursor->path);
-    if (strcmp(text, expected) != 0)
+    if (strncmp(text, expected, head) != 0)
         return lgn_fail(-EINVAL,
                         "the cursor %s belongs to another channel or stream; name a new file",
                         cursor->path);
-    return 0;
+    return load_passed(cursor);
 }
 
 int lgn_cli_cursor_open(struct lgn_cli_cursor *cursor, const char *path,
@@ -68,20 +120,64 @@ int lgn_cli_cursor_open(struct lgn_cli_cursor *cursor, const char *path,
 void lgn_cli_cursor_close(struct lgn_cli_cursor *cursor)
 {
     close(cursor->descriptor);
+    free(cursor->passed);
+    lgn_map_free(&cursor->lines);
+    lgn_list_free(&cursor->free_lines);
 }
 
-int lgn_cli_cursor_save(struct lgn_cli_cursor *cursor, struct lgn_cursor place)
+static int write_at(const struct lgn_cli_cursor *cursor, const char *text, size_t length,
+                    int64_t offset)
+{
+    errno = ENOSPC; /* What a short write means. */
+    return pwrite(cursor->descriptor, text, length, offset) == (ssize_t)length
+               ? 0
+               : fail_file(cursor, "write");
+}
+
+static int save_line(struct lgn_cli_cursor *cursor, const struct lgn_passed_recording *passed)
+{
+    const int64_t id = passed->cursor.recording_id;
+    struct lgn_list *free_lines = &cursor->free_lines;
+    void *place = lgn_map_remove(&cursor->lines, id);
+    if (!place && free_lines->count > 0)
+        place = free_lines->items[--free_lines->count];
+    if (!place) {
+        place = line_at(cursor->end_offset);
+        cursor->end_offset += LINE;
+    }
+    char line[LINE + 1];
+    compose_line(passed, line);
+    const int rc = passed->cursor.position < 0 ? lgn_list_push(free_lines, place)
+                                               : lgn_map_put(&cursor->lines, id, place);
+    return rc < 0 ? rc : write_at(cursor, line, LINE, (intptr_t)place);
+}
+
+static int sync_file(const struct lgn_cli_cursor *cursor)
+{
+    return fdatasync(cursor->descriptor) < 0 ? fail_file(cursor, "write") : 0;
+}
+
+int lgn_cli_cursor_save(struct lgn_cli_cursor *cursor, struct lgn_cursor place,
+                        const struct lgn_passed_recording *passed, size_t passed_count)
 {
     /* If the output is a file, a power cut must not take back what the cursor has passed. */
     if (fdatasync(STDOUT_FILENO) < 0 && errno != EINVAL && errno != EROFS)
         return lgn_fail(-EIO, "cannot sync standard output: %s", strerror(errno));
+    int rc = 0;
+    for (size_t i = 0; rc == 0 && i < passed_count; i++)
+        rc = save_line(cursor, &passed[i]);
+    /* First, or a crash could leave no note of where the recording before was left. */
+    if (rc < 0 || (passed_count > 0 && (rc = sync_file(cursor)) < 0))
+        return rc;
+
     cursor->place = place;
     char text[TEXT_MAX];
-    const size_t length = strlen(compose(cursor, text));
-    errno = ENOSPC; /* What a short write means. */
-    if (pwrite(cursor->descriptor, text, length, 0) != (ssize_t)length ||
-        fdatasync(cursor->descriptor) < 0)
-        return fail_file(cursor, "write");
+    const size_t length = compose(cursor, VERSION, text);
+    const size_t padded = (size_t)lgn_align_up((int64_t)length, LINE);
+    memset(text + length, ' ', padded - length);
+    text[padded - 1] = '\n';
+    if ((rc = write_at(cursor, text, padded, 0)) < 0)
+        return rc;
     cursor->has_place = true;
-    return 0;
+    return sync_file(cursor);
 }

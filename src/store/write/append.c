@@ -2,6 +2,7 @@
  * in cache until the kernel has copied them on. */
 #include <inttypes.h>
 
+#include "base/fence.h"
 #include "store/write/internal.h"
 
 /* Under LGN_SYNC_ALWAYS, running further ahead of the disk would only lengthen every wait. */
@@ -159,6 +160,21 @@ static bool can_take(const struct lgn_writer *writer)
            progress->accepted - progress->recorded < UNSYNCED_MAX;
 }
 
+void lgn_writer_watch_cleaning(struct lgn_writer *writer, const _Atomic int64_t *position)
+{
+    writer->cleaning_position = position;
+}
+
+/* A stock driver does not say what it cleans, but it goes in order. */
+static bool was_overwritten(const struct lgn_writer *writer, const struct lgn_frame *frames,
+                            const struct lgn_frame *first_before)
+{
+    lgn_load_fence();
+    return (writer->cleaning_position && *writer->cleaning_position > writer->progress.accepted) ||
+           lgn_frame_length(frames) != first_before->length ||
+           frames->term_id != first_before->term_id;
+}
+
 int32_t lgn_writer_append(struct lgn_writer *writer, const struct lgn_frame *frames, int32_t limit,
                           struct lgn_time now)
 {
@@ -172,7 +188,14 @@ int32_t lgn_writer_append(struct lgn_writer *writer, const struct lgn_frame *fra
     }
 
     const int sealed = writer->sealing.count;
-    const struct chunk chunk = fill(writer, frames, limit);
+    const struct lgn_block_sums open_block = writer->sealing.open_block;
+    const struct lgn_frame first = *frames;
+    struct chunk chunk = fill(writer, frames, limit);
+    if (LGN_UNLIKELY(was_overwritten(writer, frames, &first))) {
+        writer->sealing.count = sealed;
+        writer->sealing.open_block = open_block;
+        chunk = (struct chunk){0};
+    }
     if (chunk.length > 0) {
         const int64_t end = writer->progress.accepted + chunk.length;
         if (lgn_stamper_catch_up(&writer->stamper, &writer->sealing.time, now))

@@ -19,6 +19,7 @@ struct lgn_writer {
     struct lgn_catalog_entry entry; /* Without strings. */
     struct lgn_store_config config;
     uint64_t run_id;
+    const _Atomic int64_t *cleaning_position; /* Of the live log. May be NULL. */
     struct lgn_store_io *io;
     struct lgn_store_task task;
     int in_flight;
