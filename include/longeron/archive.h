@@ -169,7 +169,7 @@ enum lgn_promise {
  *
  * @return 0, or:
  *   -ETIMEDOUT  Not yet.
- *   -EPIPE      The recording stopped short of the position.
+ *   -EPIPE      The recording stopped short of the position, or its sync failed.
  *   -ENOSPC     It stopped short because the archive's disk is full.
  *   -ENOTSUP    The archive does not say what is durable: it never syncs, or it is stock (see
  *               LGN_RECORD_SYNCED).

@@ -202,6 +202,10 @@ static void release(struct lgn_archive_server *server)
     lgn_sessions_close(server);
     lgn_tokens_close(server);
     lgn_health_close(&server->health);
+    int64_t *synced;
+    LGN_MAP_EACH (synced, &server->unsynced)
+        free(synced);
+    lgn_map_free(&server->unsynced);
     lgn_guard_close(&server->guard);
     lgn_audit_summarise(server);
     lgn_worker_stop(server->lookups);

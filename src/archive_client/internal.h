@@ -14,6 +14,10 @@ enum {
 void lgn_archive_watch(struct lgn_archive *archive, struct lgn_sleeper *sleeper);
 void lgn_replay_watch(const struct lgn_replay *replay, struct lgn_sleeper *sleeper);
 
+/* The failure that the archive has reported for the recording, or 0. The second sets its text. */
+int lgn_recording_error(const struct lgn_recording *recording);
+int lgn_recording_failure(const struct lgn_recording *recording);
+
 /* As lgn_archive_list_async() with no channel. A Longeron archive also lists, to `on_purged`, the
  * purged recordings that it remembers. */
 int lgn_archive_list_with_purged_async(struct lgn_archive *archive,

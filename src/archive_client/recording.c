@@ -19,6 +19,7 @@ struct progress {
     struct lgn_gauge gauge; /* Without one, the archive must be asked. */
     struct lgn_archive_call query;
     int64_t ask_at_ns;
+    bool is_asked_after_stop;
 };
 
 struct lgn_recording {
@@ -226,6 +227,25 @@ static void advance(const struct lgn_recording *recording, struct progress *prog
     progress->position = lgn_max(progress->position, position);
 }
 
+int lgn_recording_error(const struct lgn_recording *recording)
+{
+    return recording->start.error;
+}
+
+int lgn_recording_failure(const struct lgn_recording *recording)
+{
+    return recording->start.error < 0 ? lgn_archive_call_error(&recording->start) : 0;
+}
+
+static int fail_unsynced(const struct lgn_recording *recording, int64_t position)
+{
+    return lgn_fail(-EPIPE,
+                    "recording %" PRId64 " has stopped, and is durable only up to position %" PRId64
+                    ", short of %" PRId64 "; %s",
+                    recording->id, recording->durable.position, position,
+                    lgn_recording_failure(recording) < 0 ? lgn_errmsg() : "check the archive's disk");
+}
+
 /* Keeps at most one query in flight. It outlives the wait, so a later look finds the answer. */
 static int ask_archive(struct lgn_recording *recording, struct progress *progress, int64_t wanted)
 {
@@ -242,6 +262,8 @@ static int ask_archive(struct lgn_recording *recording, struct progress *progres
         if (is_durable && position < 0)
             return lgn_archive_fail_not_durable(recording->archive);
         advance(recording, progress, position);
+        if (progress->position < wanted && progress->is_asked_after_stop)
+            return fail_unsynced(recording, wanted);
         if (progress->position < wanted)
             progress->ask_at_ns = lgn_monotonic_ns() + ASKING_INTERVAL_NS;
         return 0;
@@ -253,12 +275,13 @@ static int ask_archive(struct lgn_recording *recording, struct progress *progres
             is_durable ? LGN_ARC_DURABLE_POSITION : lgn_archive_recorded_query(recording->archive),
         .recording_id = recording->id,
     };
+    progress->is_asked_after_stop = recording->stop_position >= 0;
     return lgn_archive_call_begin(query, recording->archive, message);
 }
 
 static int fail_stopped_short(const struct lgn_recording *recording, int64_t position)
 {
-    const int error = recording->start.error < 0 ? lgn_archive_call_error(&recording->start) : 0;
+    const int error = lgn_recording_failure(recording);
     return lgn_fail(error == -ENOSPC ? -ENOSPC : -EPIPE,
                     "recording %" PRId64 " stopped at position %" PRId64 ", short of %" PRId64
                     "; %s",

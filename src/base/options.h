@@ -8,6 +8,5 @@
  * extended with zeros; a longer one is refused with -E2BIG if its unknown bytes are not zero. */
 int lgn_options_copy(void *options, size_t size, const void *given);
 
-/* Refuses with -E2BIG any flag above the highest in `known`, which may be that flag alone or a
- * mask of them all. */
+/* Refuses with -E2BIG any flag that is not in the mask `known`. */
 int lgn_options_check_flags(uint64_t flags, uint64_t known);

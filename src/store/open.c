@@ -46,10 +46,7 @@ int lgn_store_lock(struct lgn_store *store)
     struct lgn_disk *disk = store->config.disk;
     const int64_t rc = disk->execute(disk, &(struct lgn_disk_op){.verb = LGN_DISK_LOCK});
     if (rc == -EBUSY)
-        return lgn_fail(-EBUSY,
-                        "another Longeron is using the archive directory %s; stop it, or choose "
-                        "another --archive-dir",
-                        disk->path);
+        return -EBUSY;
     return rc < 0 ? lgn_disk_fail(disk, rc, "lock", ".") : 0;
 }
 

@@ -67,7 +67,7 @@ static struct lgn_change_request *request_to_stop(const struct lgn_change *chang
     struct lgn_change_request *request = writer->stop_request;
     *request = (struct lgn_change_request){.change = {.kind = LGN_CHANGE_STOP,
                                                       .id = writer->entry.id,
-                                                      .position = lgn_writer_stop_position(writer),
+                                                      .position = writer->progress.recorded,
                                                       .timestamp = change->timestamp,
                                                       .done = change->done,
                                                       .context = change->context}};

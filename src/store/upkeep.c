@@ -65,6 +65,11 @@ int64_t lgn_store_free_space(const struct lgn_store *store)
     return upkeep->has_free_space ? upkeep->free_space : INT64_MAX;
 }
 
+struct lgn_disk *lgn_store_disk(const struct lgn_store *store)
+{
+    return store->config.disk;
+}
+
 struct lgn_disk *lgn_store_share_disk(struct lgn_store *store, bool (*is_ours)(void *context),
                                       void *context)
 {

@@ -20,3 +20,6 @@ struct lgn_disk *lgn_store_share_disk(struct lgn_store *store, bool (*is_ours)(v
 
 /* Deletes everything in the directory but what makes it ours. Blocks. Only before loading. */
 int lgn_store_delete_all(struct lgn_store *store);
+
+/* For files of its own that the archive keeps there. It refuses once the directory is another's. */
+struct lgn_disk *lgn_store_disk(const struct lgn_store *store);

@@ -38,5 +38,6 @@ struct lgn_stamper *lgn_writer_stamper(struct lgn_writer *writer);
 const char *lgn_writer_error(const struct lgn_writer *writer);
 
 /* Writes and syncs what was accepted; `finished` follows. Call it after a failure too, and as often
- * as is convenient. The stop position will be `recorded`, unless a sync failed: then `durable`. */
+ * as is convenient. The stop position will be `recorded`, even if a sync failed: whatever that
+ * has cost stays in the recording, as damage. */
 void lgn_writer_finish(struct lgn_writer *writer);

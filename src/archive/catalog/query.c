@@ -27,8 +27,9 @@ static int64_t durable_position(const struct lgn_archive_server *server,
 {
     if (server->sync == LGN_SYNC_NEVER)
         return -1;
+    const int64_t *synced = lgn_map_get(&server->unsynced, entry->id);
     if (!lgn_entry_is_active(entry))
-        return entry->stop_position;
+        return synced ? lgn_min(*synced, entry->stop_position) : entry->stop_position;
     const struct lgn_recording_session *recording = lgn_activity_recording(server, entry->id);
     return recording ? lgn_recording_session_durable(recording) : entry->start_position;
 }

@@ -97,6 +97,19 @@ static int abandon(struct lgn_recording_session *recording)
     return 1;
 }
 
+static void note_unsynced(struct lgn_archive_server *server, int64_t recording_id,
+                          const struct lgn_writer_progress *progress)
+{
+    free(lgn_map_remove(&server->unsynced, recording_id));
+    int64_t *synced = progress->error < 0 && progress->durable < progress->recorded
+                          ? malloc(sizeof *synced)
+                          : NULL;
+    if (synced && lgn_map_put(&server->unsynced, recording_id, synced) == 0)
+        *synced = progress->durable;
+    else
+        free(synced);
+}
+
 static void on_finished(struct lgn_roster_entry *entry)
 {
     struct lgn_recording_session *recording =
@@ -104,6 +117,7 @@ static void on_finished(struct lgn_roster_entry *entry)
     const struct lgn_writer_progress *progress = recording->feed.progress;
     recording->intake->stop_position = progress->recorded;
     recording->intake->broke_off = recording->feed.broke_off;
+    note_unsynced(recording->server, recording->activity->recording_id, progress);
     if (progress->error < 0) {
         lgn_set_errmsg("%s", lgn_writer_error(recording->feed.writer));
         lgn_intake_fail(recording->intake, error_for(progress->error));

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "store/clock/history_file.h"
+#include "store/upkeep.h"
 
 /* A step is placed between two readings. */
 #define READING_INTERVAL_NS (100 * LGN_MS)
@@ -166,10 +167,9 @@ int lgn_clock_watch_open(struct lgn_clock_watch **result, struct lgn_archive_ser
     watch->server = server;
     watch->task = (struct lgn_task){.step = step, .watch = watch_nothing};
     watch->job = (struct lgn_job){.run = save, .done = on_saved};
-    int rc = lgn_real_disk_open(&watch->disk, server->config.dir, 0);
-    if (rc < 0 || (rc = load(watch)) < 0 ||
-        (rc = lgn_worker_start(&watch->worker, "archive-clock", 1, NULL, NULL)) < 0) {
-        lgn_real_disk_close(watch->disk);
+    watch->disk = lgn_store_disk(server->store);
+    int rc = load(watch);
+    if (rc < 0 || (rc = lgn_worker_start(&watch->worker, "archive-clock", 1, NULL, NULL)) < 0) {
         free(watch);
         return rc;
     }
@@ -188,6 +188,5 @@ void lgn_clock_watch_close(struct lgn_clock_watch *watch)
     watch->saved = *lgn_clock_watch_history(watch);
     save(&watch->job);
     on_saved(&watch->job);
-    lgn_real_disk_close(watch->disk);
     free(watch);
 }

@@ -12,7 +12,7 @@
 /* Zero, with `recording` set, is empty. */
 struct lgn_cli_ledger {
     struct lgn_recording *recording;
-    bool has_stopped; /* The recording has, so its end is known. */
+    bool has_stopped; /* The recording has, and all of it is kept. */
     int64_t confirmed;
     int64_t *positions; /* Where each later message ends. */
     size_t count, capacity;

@@ -1,6 +1,7 @@
 #include <inttypes.h>
 #include <unistd.h>
 
+#include "archive_client/internal.h"
 #include "base/text.h"
 #include "cli/client/ledger.h"
 #include "cli/client/publisher.h"
@@ -57,14 +58,21 @@ static int await_recorded(const struct lgn_cli_publisher *publisher)
     return rc == -ETIMEDOUT ? LGN_CLI_INTERRUPTED : rc;
 }
 
+/* A full disk takes back nothing that was recorded. Any other failure may have. */
+static bool is_in_doubt(const struct lgn_recording *recording)
+{
+    const int failure = lgn_recording_error(recording);
+    return failure < 0 && failure != -ENOSPC;
+}
+
 static int finish_recording(struct lgn_cli_publisher *publisher, int64_t count)
 {
     const int64_t id = lgn_recording_id(publisher->recording);
     int rc = count > 0 ? await_recorded(publisher) : 0;
     if (rc == 0)
         rc = lgn_recording_stop(publisher->recording, NULL);
-    if (rc == 0 && count > 0) /* If the last sync failed, the recording has stopped short. */
-        rc = await_recorded(publisher);
+    if (rc == 0 && count > 0 && is_in_doubt(publisher->recording))
+        rc = lgn_recording_failure(publisher->recording);
     if (rc >= 0)
         lgn_cli_hint("Recorded %s message%s as recording %" PRId64 ".", lgn_cli_count(count).text,
                      lgn_cli_plural(count), id);
@@ -140,7 +148,7 @@ static int publish_input(struct lgn_cli_publisher *publisher, enum lgn_cli_forma
     lgn_format(cause, sizeof cause, "%s", lgn_errmsg());
 
     int rc = publisher->recording ? finish_recording(publisher, input.count) : 0;
-    ledger.has_stopped = rc == 0 || rc == -EPIPE || rc == -ENOSPC;
+    ledger.has_stopped = rc == 0 || rc == -ENOSPC || (rc == -EPIPE && !is_in_doubt(ledger.recording));
     /* Behind an embedded driver the archive is the receiver, and it has just confirmed the end. */
     if (rc == 0 && !publisher->recording)
         rc = lgn_cli_publisher_finish(publisher);

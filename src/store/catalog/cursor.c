@@ -115,10 +115,11 @@ static bool still_applies(const struct lgn_catalog_cursor *cursor, const struct 
     const struct lgn_entry_bounds found = lgn_entry_bounds_of(&entry);
     const struct lgn_entry_bounds after = lgn_entry_bounds_of(&step->entry);
     const bool is_new = memcmp(&step->record.before, &none, sizeof none) == 0;
-    const bool is_in_place =
-        is_new
-            ? (entry.id == 0 || entry.id == step->entry.id) && step->entry.id > cursor->last_id
-            : entry.id == step->entry.id && header.length == step->record.size - LGN_ENTRY_HEADER;
+    const bool has_length = header.length == step->record.size - LGN_ENTRY_HEADER;
+    const bool is_in_place = is_new ? (entry.id == 0 || entry.id == step->entry.id) &&
+                                          step->entry.id > cursor->last_id &&
+                                          (has_length || header.length == 0)
+                                    : entry.id == step->entry.id && has_length;
     return is_in_place && (header.state != LGN_ENTRY_DELETED || step->state == LGN_ENTRY_DELETED) &&
            (memcmp(&found, &step->record.before, sizeof found) == 0 ||
             memcmp(&found, &after, sizeof found) == 0) &&

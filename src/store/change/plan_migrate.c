@@ -132,6 +132,8 @@ int lgn_plan_migrate(struct lgn_planning *planning, struct lgn_change_request *r
         target.start_position = source.start_position;
     else
         target.stop_position = stop;
+    if (!lgn_entry_is_active(&target)) /* Its age goes by this, and so does a search by time. */
+        target.stop_timestamp = lgn_max(target.stop_timestamp, source.stop_timestamp);
     source.stop_position = source.start_position;
 
     struct lgn_step *step = NULL;

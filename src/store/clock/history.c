@@ -177,7 +177,7 @@ static int suppose_right(const struct translation *translation, int64_t index)
     const int64_t since_ms = translation->range.since_ms - right->offset_ms;
     const int64_t until_ms =
         lgn_min(translation->range.until_ms - right->offset_ms, right->to_ms + HOUR_MS);
-    if (since_ms > until_ms || was_undone(translation, index))
+    if (since_ms > until_ms || right->flags & LGN_SPAN_WRONG || was_undone(translation, index))
         return 0;
     int rc = 0;
     for (int64_t i = is_last ? translation->first : index; rc >= 0 && i <= translation->last; i++) {

@@ -30,6 +30,7 @@ enum lgn_clock_span_flags {
     LGN_SPAN_AFTER_BOOT = 1,   /* Nothing measured the time between the last span and this. */
     LGN_SPAN_UNCOUNTED = 2,    /* And so far it counts as none. */
     LGN_SPAN_SYNCHRONISED = 4, /* At its last reading. */
+    LGN_SPAN_WRONG = 8,        /* Another history shows that it was. This one is never stored. */
 };
 
 /* A stretch of steady time in which the wall clock read `offset_ms` more. Neighbours overlap, since

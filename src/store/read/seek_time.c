@@ -26,7 +26,7 @@ struct search {
     struct lgn_index index;
     int64_t limit;
     int64_t from, to; /* The result so far. */
-    struct lgn_clock_history history;
+    struct lgn_clock_history history, own_history; /* The archive's, and the index's. */
     int count;
     struct stretch stretches[STRETCHES_MAX];
 };
@@ -182,15 +182,25 @@ static int find_stretches(struct search *search)
     return (int)lgn_min(rc, 0);
 }
 
+static bool is_known_wrong(const struct search *search, int64_t epoch_ms)
+{
+    struct lgn_time_range wrong = {0};
+    while (lgn_clock_history_next_wrong(&search->history, wrong.since_ms, &wrong))
+        if (epoch_ms >= wrong.since_ms && epoch_ms <= wrong.until_ms)
+            return true;
+    return false;
+}
+
 /* The steps that the recorder saw between blocks. These go with the recording into a copy. */
 static int include_by_index(struct search *search, struct lgn_time_range range)
 {
-    struct lgn_clock_history *history = &search->history;
+    struct lgn_clock_history *history = &search->own_history;
     *history = (struct lgn_clock_history){0};
     for (int i = 0; i < search->count; i++) {
         const struct stretch *stretch = &search->stretches[i];
         const int64_t shift_ms = stretch->first.time.shift_ns / LGN_MS;
-        const struct lgn_clock_span span = {.from_ms = earliest_ms(&stretch->first) - shift_ms,
+        const bool is_wrong = is_known_wrong(search, latest_ms(&stretch->first));
+        const struct lgn_clock_span span = {.flags = is_wrong ? LGN_SPAN_WRONG : 0, .from_ms = earliest_ms(&stretch->first) - shift_ms,
                                             .to_ms = latest_ms(&stretch->last) - shift_ms,
                                             .offset_ms = shift_ms};
         struct lgn_clock_span *last = history->count ? &history->spans[history->count - 1] : NULL;
@@ -282,12 +292,12 @@ static int check_for_times(const struct search *search)
 static int run_search(struct search *search, struct lgn_disk *disk, struct lgn_time_range range)
 {
     int rc = find_stretches(search);
-    if (rc < 0 || (rc = check_for_times(search)) < 0 || (rc = include_by_index(search, range)) < 0)
+    if (rc < 0 || (rc = check_for_times(search)) < 0)
         return rc;
     const int64_t now_ms = read_history(search, disk);
     if (now_ms < 0)
         return (int)now_ms;
-    if ((rc = include_as_stamped(search, range)) < 0 ||
+    if ((rc = include_by_index(search, range)) < 0 || (rc = include_as_stamped(search, range)) < 0 ||
         (rc = include_too_late(search, range, now_ms)) < 0)
         return rc;
     return lgn_clock_history_translate(&search->history, range, include_stamps, search);

@@ -44,7 +44,6 @@ struct lgn_writer {
 struct lgn_writer *lgn_writer_new(const struct lgn_store_config *config,
                                   const struct lgn_catalog_entry *entry,
                                   const struct lgn_index_state *run, const struct lgn_block *last);
-int64_t lgn_writer_stop_position(const struct lgn_writer *writer);
 void lgn_writer_free(struct lgn_writer *writer);
 
 /* Starts `op`, and calls `done` when it has finished. A write may finish at once. */

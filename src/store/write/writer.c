@@ -60,12 +60,6 @@ void lgn_writer_free(struct lgn_writer *writer)
     free(writer);
 }
 
-int64_t lgn_writer_stop_position(const struct lgn_writer *writer)
-{
-    const struct lgn_writer_progress *progress = &writer->progress;
-    return writer->config.sync == LGN_SYNC_NEVER ? progress->recorded : progress->durable;
-}
-
 static void on_done(struct lgn_disk_op *op)
 {
     struct lgn_writer_op *slot = LGN_CONTAINER_OF(op, struct lgn_writer_op, op);

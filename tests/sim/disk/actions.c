@@ -13,6 +13,11 @@ static void poll_io(struct world *world)
         world_below(world, world_below(world, 6) ? 3 * LGN_MS : 1500 * LGN_MS);
     world->now.ns += elapsed_ns;
     world->now.epoch_ns += elapsed_ns;
+    world->fake->disk.pause(&world->fake->disk, elapsed_ns);
+    if (world->simulation->has_mishaps && world_below(world, 40) == 0)
+        world->now.epoch_ns += (world_below(world, 2001) - 1000) * LGN_MS << world_below(world, 16);
+    if (world->simulation->has_mishaps && world_below(world, 40) == 0)
+        world->fake->shortage_ns = world_below(world, 2 * LGN_SECOND);
     lgn_store_io_poll(world->io, world->now);
     world_note_progress(world);
 }
@@ -68,6 +73,9 @@ static struct reply change(struct world *world, struct lgn_change change, struct
     if (world->fake->is_full &&
         (change.kind == LGN_CHANGE_PURGE || change.kind == LGN_CHANGE_PURGE_SEGMENTS))
         world->recordings[change.id].is_harmed = true;
+    for (int i = 0; i < doubt.count; i++)
+        world->copying.is_rewritten[doubt.ids[i]] |=
+            change.kind != LGN_CHANGE_BEGIN && change.kind != LGN_CHANGE_EXTEND;
     change.done = on_done;
     change.context = &reply;
     lgn_store_submit(world->store, &change);
@@ -77,7 +85,7 @@ static struct reply change(struct world *world, struct lgn_change change, struct
             poll_io(world);
     }
     const bool has_happened = reply.result >= 0 || (changes && catalog_shows(world, &doubt));
-    if (reply.result < 0 && failures == world->fake->failures)
+    if (reply.result < 0 && failures == world->fake->failures && !world->is_losing_files)
         world_fail(world, "change %d fails on a sound disk: %s", change.kind, reply.message);
     if (reply.result >= 0 && !catalog_shows(world, &doubt))
         world_fail(world, "change %d succeeds, but the catalog does not show it", change.kind);
@@ -111,6 +119,9 @@ static void start_writer(struct world *world, const struct reply *reply)
         return;
     struct modelled *recording = &world->recordings[reply->change.id];
     recording->extent.is_loose = true;
+    recording->boot_id = world->fake->disk.boot_id;
+    if (recording->stamp.position > reply->change.position)
+        recording->stamp = (struct stamp){0};
     add_piece(recording,
               (struct piece){reply->change.position, INT64_MAX, lgn_random_next(&world->random)});
     lgn_writer_start(recording->writer = reply->change.writer, world->io);
@@ -148,8 +159,12 @@ static void offer(struct world *world, struct modelled *recording, int count, in
                                lgn_min(lgn_align_down(from, TERM) + TERM, limit));
     test_stream_fill(&stream, from, to, log);
     for (int polls = 0; progress->accepted < to && !progress->error; polls++) {
-        lgn_writer_append(recording->writer, log + (progress->accepted - from) / LGN_FRAME_HEADER,
-                          to - progress->accepted, world->now);
+        const struct lgn_frame *next = log + (progress->accepted - from) / LGN_FRAME_HEADER;
+        const bool is_message = next->type != LGN_FRAME_PAD;
+        const int64_t end = progress->accepted + lgn_frame_extent(next->length);
+        if (lgn_writer_append(recording->writer, next, to - progress->accepted, world->now) > 0 &&
+            is_message && (recording->stamp.position == 0 || world->now.ns % 4 == 0))
+            recording->stamp = (struct stamp){end, lgn_epoch_ms(world->now)};
         if (world_below(world, 4))
             poll_io(world);
         if (polls == POLLS_MAX &&
@@ -163,6 +178,7 @@ static void stop(struct world *world, int64_t id)
 {
     struct modelled *recording = &world->recordings[id];
     struct lgn_writer *writer = recording->writer;
+    world->copying.is_steady[id] = false;
     lgn_writer_finish(writer);
     while (!lgn_writer_progress(writer)->finished)
         poll_io(world);
@@ -176,7 +192,7 @@ static void stop(struct world *world, int64_t id)
                                       (struct doubt){0});
     recording->extent.stop = reply.change.position;
     recording->extent.is_loose = reply.result < 0;
-    if (reply.change.position < (last.error == -EIO ? last.durable : last.recorded) ||
+    if (reply.change.position < last.recorded ||
         (!last.error && reply.change.position != last.accepted))
         world_fail(world, "recording %" PRId64 " stops short, at %" PRId64, id,
                    reply.change.position);
@@ -208,6 +224,7 @@ static void leave_stray(struct world *world, int64_t id)
     if (lgn_file_open(&file, &world->fake->disk, lgn_segment_name(id, base).text,
                       LGN_DISK_WRITABLE) < 0)
         return;
+    world->copying.is_steady[id] = false;
     world->stray = (struct stray){false, true, id, entry->stop_position};
     lgn_file_write(&file, WORLD_STRAY_BYTES, sizeof WORLD_STRAY_BYTES, entry->stop_position - base);
     lgn_file_sync(&file, LGN_SYNC_PURPOSES);
@@ -254,6 +271,7 @@ static void truncate_somewhere(struct world *world, int64_t id)
         position = test_stream_skip(&stream, position, 1);
     }
     give_up_stray(world, id);
+    world->recordings[id].stamp = (struct stamp){0};
     change(world, (struct lgn_change){.kind = LGN_CHANGE_TRUNCATE, .id = id, .position = position},
            doubt_of(id, exactly(start, position)));
 }
@@ -308,6 +326,7 @@ static void join(struct world *world, int64_t from, int64_t to)
         add_piece(target, (struct piece){lgn_max(source->pieces[i].from, source->extent.start),
                                          lgn_min(source->pieces[i].to, source->extent.stop),
                                          source->pieces[i].seed});
+    source->stamp = target->stamp = (struct stamp){0};
     struct extent joined = exactly(lgn_min(source->extent.start, target->extent.start),
                                    lgn_max(source->extent.stop, target->extent.stop));
     joined.is_loose = target->writer;
@@ -379,4 +398,11 @@ void world_stop_all(struct world *world)
     for (int64_t id = 0; id < WORLD_RECORDINGS; id++)
         if (world->recordings[id].writer)
             stop(world, id);
+}
+
+void world_write_to_all(struct world *world)
+{
+    for (int64_t id = 0; id < WORLD_RECORDINGS; id++)
+        if (world->recordings[id].writer)
+            write_some(world, id);
 }

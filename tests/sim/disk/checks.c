@@ -6,6 +6,7 @@
 #include "store/format/index.h"
 #include "store/format/segment.h"
 #include "store/reader.h"
+#include "store/scan.h"
 #include "store/store_internal.h"
 #include "store/verify.h"
 
@@ -92,7 +93,17 @@ static bool check_read(struct world *world, int64_t id, int64_t position,
     return true;
 }
 
-bool world_check_frames(struct world *world, int64_t id, int64_t start, int64_t end)
+static void wait_for_disk(struct world *world)
+{
+    if (world->simulation->has_mishaps) {
+        world->now.ns += LGN_MS;
+        world->now.epoch_ns += LGN_MS;
+        world->fake->disk.pause(&world->fake->disk, LGN_MS);
+    }
+    lgn_store_io_poll(world->io, world->now);
+}
+
+int64_t world_read_frames(struct world *world, int64_t id, int64_t start, int64_t end)
 {
     struct lgn_frame term[64 * 1024 / LGN_FRAME_HEADER];
     const struct lgn_catalog_entry *entry = lgn_store_find(world->store, id);
@@ -104,15 +115,38 @@ bool world_check_frames(struct world *world, int64_t id, int64_t start, int64_t 
     while (!read.at_limit && !world_has_failed(world)) {
         const int32_t length = lgn_reader_read(reader, &read);
         if (length < 0)
-            world_fail(world, "%s", lgn_errmsg());
-        else if (length == 0)
-            lgn_store_io_poll(world->io, world->now);
+            break;
+        if (length == 0)
+            wait_for_disk(world);
         else if (check_read(world, id, position, &read, length))
             position += length;
     }
     lgn_reader_close(reader);
-    return position == end ||
-           world_fail(world, "recording %" PRId64 " ends early, at %" PRId64, id, position);
+    return position;
+}
+
+static bool check_stamp(const struct world *world, int64_t id, int64_t start, int64_t end)
+{
+    const struct stamp stamp = world->recordings[id].stamp;
+    int64_t from = 0, to = 0;
+    if (stamp.position <= start || stamp.position > end || world->fake->failures > 0)
+        return true;
+    const int rc = lgn_store_seek_range(world->store, lgn_store_find(world->store, id), end,
+                                        (struct lgn_time_range){stamp.epoch_ms, stamp.epoch_ms},
+                                        &from, &to);
+    return rc == -ENODATA || (rc == 0 && from < stamp.position && stamp.position <= to) ||
+           world_fail(world,
+                      "recording %" PRId64 " has %" PRId64 "..%" PRId64 " for the time of %" PRId64,
+                      id, from, to, stamp.position);
+}
+
+bool world_check_frames(struct world *world, int64_t id, int64_t start, int64_t end)
+{
+    const int64_t position = world_read_frames(world, id, start, end);
+    if (position != end)
+        return world_fail(world, "recording %" PRId64 " ends early, at %" PRId64 ": %s", id,
+                          position, lgn_errmsg());
+    return !world->simulation->has_mishaps || check_stamp(world, id, start, end);
 }
 
 /* ---- After a clean stop ---- */

@@ -4,9 +4,9 @@
 #include <stdlib.h>
 
 #include "base/span.h"
-#include "store/format/segment.h"
+#include "store/format/damage.h"
 
-static const char *const directories[] = {".", LGN_OWN_DIRECTORY, LGN_SET_ASIDE_DIRECTORY};
+static const char *const directories[] = {".", LGN_OWN_DIRECTORY, LGN_SET_ASIDE_DIRECTORY, LGN_DAMAGE_DIRECTORY};
 
 static bool one_in(struct fake_disk *fake, int64_t count)
 {
@@ -26,12 +26,14 @@ static void io_point(struct fake_disk *fake)
 /* ---- Names ---- */
 
 /* The index of the directory that holds a name. */
-static int depth_of(const char *name)
+static int directory_of(const char *name)
 {
-    int depth = 0;
-    for (; *name; name++)
-        depth += *name == '/';
-    return depth;
+    for (int index = LGN_COUNT_OF(directories) - 1; index > 0; index--) {
+        const size_t length = strlen(directories[index]);
+        if (strncmp(name, directories[index], length) == 0 && name[length] == '/')
+            return index;
+    }
+    return 0;
 }
 
 static struct fake_name *find(struct fake_names *names, const char *text)
@@ -42,11 +44,9 @@ static struct fake_name *find(struct fake_names *names, const char *text)
     return NULL;
 }
 
-static bool has_directory(struct fake_names *names, int depth)
+static bool has_directory(struct fake_names *names, int index)
 {
-    while (depth > 0 && find(names, directories[depth]))
-        depth--;
-    return depth == 0;
+    return index == 0 || (find(names, directories[index]) && find(names, LGN_OWN_DIRECTORY));
 }
 
 static void apply(struct fake_names *names, const struct fake_name_change *change)
@@ -63,16 +63,16 @@ static void apply(struct fake_names *names, const struct fake_name_change *chang
     *name = change->added;
 }
 
-static int depth_of_change(const struct fake_name_change *change)
+static int directory_of_change(const struct fake_name_change *change)
 {
-    return depth_of(change->added.text[0] ? change->added.text : change->removed.text);
+    return directory_of(change->added.text[0] ? change->added.text : change->removed.text);
 }
 
-static void sync_directory(struct fake_disk *fake, int depth)
+static void sync_directory(struct fake_disk *fake, int directory)
 {
     int kept = 0;
     for (int i = 0; i < fake->change_count; i++) {
-        if (depth_of_change(&fake->changes[i]) == depth)
+        if (directory_of_change(&fake->changes[i]) == directory)
             apply(&fake->stable_names, &fake->changes[i]);
         else
             fake->changes[kept++] = fake->changes[i];
@@ -83,12 +83,12 @@ static void sync_directory(struct fake_disk *fake, int depth)
 static int change_name(struct fake_disk *fake, const struct fake_name *removed, const char *added,
                        int inode)
 {
-    if (added && !has_directory(&fake->names, depth_of(added)))
+    if (added && !has_directory(&fake->names, directory_of(added)))
         return -ENOENT;
     if (!removed && (fake->names.count >= FAKE_FILES - 16 || (fake->is_full && one_in(fake, 2))))
         return -ENOSPC;
-    for (int depth = 0; fake->change_count == FAKE_NAME_CHANGES; depth++)
-        sync_directory(fake, depth);
+    for (int directory = 0; fake->change_count == FAKE_NAME_CHANGES; directory++)
+        sync_directory(fake, directory);
     struct fake_name_change *change = &fake->changes[fake->change_count++];
     *change = (struct fake_name_change){.added.inode = inode};
     if (removed)
@@ -100,18 +100,20 @@ static int change_name(struct fake_disk *fake, const struct fake_name *removed, 
 
 static int directory_index(struct fake_disk *fake, const char *name)
 {
-    const int depth = strcmp(name, ".") == 0 ? 0 : depth_of(name) + 1;
-    return has_directory(&fake->names, depth) ? depth : -ENOENT;
+    for (int index = 0; index < (int)LGN_COUNT_OF(directories); index++)
+        if (strcmp(name, directories[index]) == 0 && has_directory(&fake->names, index))
+            return index;
+    return -ENOENT;
 }
 
 static int list(struct fake_disk *fake, const struct lgn_disk_op *op)
 {
-    const int depth = directory_index(fake, op->name);
-    int rc = lgn_min(depth, 0);
+    const int directory = directory_index(fake, op->name);
+    int rc = lgn_min(directory, 0);
     for (int i = 0; rc >= 0 && i < fake->names.count; i++) {
         const char *text = fake->names.names[i].text;
-        if (depth_of(text) == depth)
-            rc = op->visit(op->context, depth ? strrchr(text, '/') + 1 : text);
+        if (directory_of(text) == directory)
+            rc = op->visit(op->context, directory ? strrchr(text, '/') + 1 : text);
     }
     return rc;
 }
@@ -130,8 +132,8 @@ static int open_handle(struct fake_disk *fake, int target)
 static int open_name(struct fake_disk *fake, const struct lgn_disk_op *op)
 {
     if (op->flags & LGN_DISK_DIRECTORY) {
-        const int depth = directory_index(fake, op->name);
-        return depth < 0 ? depth : open_handle(fake, -1 - depth);
+        const int directory = directory_index(fake, op->name);
+        return directory < 0 ? directory : open_handle(fake, -1 - directory);
     }
     const struct fake_name *name = find(&fake->names, op->name);
     if (name)
@@ -405,11 +407,49 @@ struct fake_disk *fake_disk_after_power_cut(const struct fake_disk *before, uint
             apply(&fake->stable_names, &fake->changes[i]);
     fake->change_count = fake->names.count = 0;
     for (int i = 0; i < fake->stable_names.count; i++)
-        if (has_directory(&fake->stable_names, depth_of(fake->stable_names.names[i].text)))
+        if (has_directory(&fake->stable_names, directory_of(fake->stable_names.names[i].text)))
             fake->names.names[fake->names.count++] = fake->stable_names.names[i];
     fake->stable_names = fake->names;
     fake->disk.boot_id++;
     return fake;
+}
+
+struct fake_disk *fake_disk_after_losing_pages(const struct fake_disk *before, uint64_t seed,
+                                               const char *suffix)
+{
+    struct fake_disk *fake = fake_disk_after_kill(before, seed);
+    for (int i = 0; i < fake->names.count; i++) {
+        const struct fake_name *name = &fake->names.names[i];
+        if (name->inode >= 0 && strstr(name->text, suffix))
+            cut_power_to(fake, fake->inodes.items[name->inode]);
+    }
+    return fake;
+}
+
+static void copy_file(struct fake_disk *copy, const struct fake_disk *from,
+                      const struct fake_name *name)
+{
+    struct fake_name_change change = {.added = *name};
+    if (name->inode >= 0) {
+        change.added.inode = copy->inodes.count;
+        lgn_list_push(&copy->inodes, fake_inode_copy(from->inodes.items[name->inode]));
+    }
+    apply(&copy->names, &change);
+}
+
+struct fake_disk *fake_disk_copied(struct fake_disk *const *moments, int count, uint64_t seed)
+{
+    struct fake_disk *copy = fake_disk_new(seed);
+    copy->disk.boot_id = moments[0]->disk.boot_id + one_in(copy, 2);
+    copy->disk.directory_id = moments[0]->disk.directory_id + 1;
+    const struct fake_names *listed = &moments[0]->names;
+    for (int i = 0; i < listed->count; i++) {
+        struct fake_disk *from = moments[lgn_random_below(&copy->random, count)];
+        const struct fake_name *name = find(&from->names, listed->names[i].text);
+        if (name)
+            copy_file(copy, from, name);
+    }
+    return copy;
 }
 
 int fake_disk_open_handles(const struct fake_disk *fake)

@@ -66,6 +66,13 @@ void fake_disk_free(struct fake_disk *fake);
 struct fake_disk *fake_disk_after_kill(const struct fake_disk *fake, uint64_t seed);
 struct fake_disk *fake_disk_after_power_cut(const struct fake_disk *fake, uint64_t seed);
 
+/* The host stays up, but files whose names hold `suffix` fare as in a power cut. */
+struct fake_disk *fake_disk_after_losing_pages(const struct fake_disk *fake, uint64_t seed,
+                                               const char *suffix);
+
+/* Another directory, with the files of the first moment, each as it was at any one of them. */
+struct fake_disk *fake_disk_copied(struct fake_disk *const *moments, int count, uint64_t seed);
+
 int fake_disk_open_handles(const struct fake_disk *fake);
 
 /* For the other parts of the fake. */

@@ -117,7 +117,7 @@ static void dying_while_starting_on_a_full_disk_blocks_no_later_start(void **sta
     faulty->fake->at_io_point = NULL;
 }
 
-static void a_failed_sync_moves_no_position_and_is_not_retried(void **state)
+static void a_failed_sync_takes_back_nothing_and_its_pages_are_written_again(void **state)
 {
     struct faulty *faulty = *state;
     struct stand *stand = &faulty->stand;
@@ -126,7 +126,7 @@ static void a_failed_sync_moves_no_position_and_is_not_retried(void **state)
     const struct lgn_writer_progress *progress = lgn_writer_progress(writer);
     const int64_t durable = stand_write(stand, writer, 5000);
     assert_eventually((stand->now.ns += LGN_MS, stand_poll(stand), progress->durable == durable));
-    stand_write(stand, writer, 30000);
+    const int64_t recorded = stand_write(stand, writer, 30000);
     assert_eventually((stand_poll(stand), lgn_store_io_due_ns(stand->io) > stand->now.ns));
     stand->now.ns += 20 * LGN_MS;
     stand_poll(stand);
@@ -136,10 +136,11 @@ static void a_failed_sync_moves_no_position_and_is_not_retried(void **state)
     assert_eventually((stand_poll(stand), progress->error == -EIO));
     assert_mentions(lgn_writer_error(writer), "cannot sync fake/");
     faulty->fake->fail_one_in = 0;
-    assert_int_equal(stand_stop(stand, writer), durable);
+    assert_int_equal(progress->durable, durable);
+    assert_int_equal(stand_stop(stand, writer), recorded);
     replace_disk(faulty, fake_disk_after_power_cut(faulty->fake, 1));
     stand_open(stand);
-    stand_assert_holds(stand, 0, 0, durable);
+    stand_assert_holds(stand, 0, 0, recorded);
 }
 
 static void pages_that_a_failed_sync_dropped_are_written_again_after_a_kill(void **state)
@@ -274,7 +275,7 @@ int main(void)
         fault_test(a_full_disk_stops_a_recording_at_an_exact_position),
         fault_test(stocks_directory_can_be_purged_on_a_disk_too_full_for_our_files),
         fault_test(dying_while_starting_on_a_full_disk_blocks_no_later_start),
-        fault_test(a_failed_sync_moves_no_position_and_is_not_retried),
+        fault_test(a_failed_sync_takes_back_nothing_and_its_pages_are_written_again),
         fault_test(pages_that_a_failed_sync_dropped_are_written_again_after_a_kill),
         fault_test(a_failed_write_moves_no_position),
         fault_test(a_stalled_disk_holds_up_no_caller),

@@ -43,28 +43,20 @@ void world_note_progress(struct world *world)
         const struct lgn_writer_progress *progress = lgn_writer_progress(recording->writer);
         recording->durable = progress->durable;
         recording->accepted = progress->accepted;
-        /* After a failed sync, the recording is cut back to what is durable. */
-        recording->recorded = progress->error == -EIO && world->config.sync != LGN_SYNC_NEVER
-                                  ? progress->durable
-                                  : progress->recorded;
+        recording->recorded = progress->recorded;
     }
 }
 
 static void live(struct world *world, int actions);
 
-/* Without syncs, or without checksums, the promises hold only for a kill. */
-static bool can_lose_power(const struct world *world)
-{
-    return world->config.sync != LGN_SYNC_NEVER && world->config.checksum != LGN_CHECKSUM_NONE;
-}
-
 static void crash(struct world *world)
 {
-    const bool is_power_cut = can_lose_power(world) && world_below(world, 3) > 0;
+    const bool is_power_cut = world_can_lose_power(world) && world_below(world, 3) > 0;
     world_note_progress(world);
     struct world *next = malloc(sizeof *next);
     *next = *world;
     next->depth++;
+    next->copying.count = 0;
     next->random.state = lgn_random_next(&world->random);
     next->fake = (is_power_cut ? fake_disk_after_power_cut
                                : fake_disk_after_kill)(world->fake, next->random.state + 1);
@@ -74,6 +66,12 @@ static void crash(struct world *world)
         recording->writer = NULL;
         if (is_power_cut)
             recording->recorded = recording->durable;
+        /* Only the archive's own history of the clock, which is not here, places an untimed frame
+         * across a step. The journal keeps no times. */
+        if (recording->extent.is_loose &&
+            (recording->stamp.position > recording->recorded ||
+             (is_power_cut && world->config.sync == LGN_SYNC_ALWAYS)))
+            recording->stamp = (struct stamp){0};
     }
     world->simulation->crashes++;
     live(next, world_below(world, 8) == 0 ? ACTIONS_AFTER_A_CRASH : 0);
@@ -86,7 +84,10 @@ static void at_io_point(void *context)
     const int one_in = world->depth == 0 ? world->simulation->crash_one_in : 60;
     if (world->depth == DEPTH_MAX || world_has_failed(world) || world_below(world, one_in) != 0)
         return;
-    crash(world);
+    if (world->simulation->has_mishaps && world_below(world, 4) > 0)
+        world_try_mishap(world);
+    else
+        crash(world);
 }
 
 static bool start_server(struct world *world)
@@ -117,6 +118,7 @@ static void live(struct world *world, int actions)
 {
     world->fake->at_io_point = at_io_point;
     world->fake->context = world;
+    bool has_lost_a_file = false;
     if (start_server(world) && world_check_catalog(world)) {
         settle(world);
         for (int i = 0; i < actions && !world_has_failed(world); i++) {
@@ -125,12 +127,17 @@ static void live(struct world *world, int actions)
         }
         world->fake->fail_one_in = 0;
         world->fake->is_full = false;
-        world_stop_all(world);
+        has_lost_a_file = world->simulation->has_mishaps && world_below(world, 2);
+        if (has_lost_a_file)
+            world_lose_a_file(world);
+        else
+            world_stop_all(world);
     }
     lgn_store_io_close(world->io);
     lgn_store_close(world->store);
     world->fake->at_io_point = NULL;
-    if (!world_has_failed(world))
+    world_abandon_copy(world);
+    if (!world_has_failed(world) && !has_lost_a_file)
         world_check_directory(world);
     fake_disk_free(world->fake);
 }

@@ -9,14 +9,15 @@
 #include "store/writer.h"
 #include "unit/store/stream.h"
 
-enum { WORLD_RECORDINGS = 6, WORLD_PIECES = 24, WORLD_DOUBTS = 24 };
+enum { WORLD_RECORDINGS = 6, WORLD_PIECES = 24, WORLD_DOUBTS = 24, WORLD_MOMENTS = 3 };
 
-/* The caller sets the first three. */
+/* The caller sets the first four. */
 struct simulation {
     uint64_t seed;
     int crash_one_in; /* I/O points. */
     int omitted_sync; /* As in fake_disk. */
-    int64_t crashes;
+    bool has_mishaps; /* Those of mishaps.c, shortages of descriptors, and steps of the clock. */
+    int64_t crashes, mishaps, reported_losses;
     char failure[1024]; /* The first, or empty. */
 };
 
@@ -36,12 +37,19 @@ struct piece {
     uint64_t seed;
 };
 
+/* What the clock read when the frames up to a position were taken. */
+struct stamp {
+    int64_t position, epoch_ms;
+};
+
 struct modelled {
     struct extent extent;
     int64_t durable, recorded, accepted;
     struct piece pieces[WORLD_PIECES];
     int piece_count;
     struct lgn_writer *writer;
+    uint64_t boot_id; /* Of its last run. */
+    struct stamp stamp;
     bool is_harmed; /* Something has happened that may have cost it data. */
 };
 
@@ -59,6 +67,20 @@ struct stray {
 };
 #define WORLD_STRAY_BYTES "leftover"
 
+/* What has been confirmed, and not given up since. */
+struct debt {
+    int64_t start, end;
+};
+
+/* A copy of the directory that is being made. */
+struct copying {
+    bool is_steady[WORLD_RECORDINGS]; /* It has not stopped, or had stray bytes, meanwhile. */
+    struct fake_disk *moments[WORLD_MOMENTS];
+    int count;
+    struct debt debts[WORLD_RECORDINGS];
+    bool is_rewritten[WORLD_RECORDINGS]; /* Meanwhile, so either version's frames may be there. */
+};
+
 struct world {
     struct simulation *simulation;
     int depth;
@@ -74,7 +96,8 @@ struct world {
     struct doubt doubts[WORLD_DOUBTS];
     int doubt_count;
     struct stray stray;
-    bool has_been_full;
+    bool has_been_full, is_losing_files;
+    struct copying copying;
 };
 
 static inline int64_t world_below(struct world *world, int64_t bound)
@@ -85,6 +108,12 @@ static inline int64_t world_below(struct world *world, int64_t bound)
 static inline bool world_has_failed(const struct world *world)
 {
     return world->simulation->failure[0] != '\0';
+}
+
+/* Without syncs, or without checksums, the promises hold only for a kill. */
+static inline bool world_can_lose_power(const struct world *world)
+{
+    return world->config.sync != LGN_SYNC_NEVER && world->config.checksum != LGN_CHECKSUM_NONE;
 }
 
 /* Returns false. */
@@ -98,8 +127,17 @@ void world_note_progress(struct world *world);
 /* actions.c: does one thing at random; and stops every recording. */
 void world_act(struct world *world);
 void world_stop_all(struct world *world);
+void world_write_to_all(struct world *world);
+
+/* mishaps.c: each has something befall a copy of the disk, and holds that to the promise. The
+ * second first removes a file under the running server, whose life that ends. */
+void world_try_mishap(struct world *world);
+void world_lose_a_file(struct world *world);
+void world_abandon_copy(struct world *world);
 
 /* checks.c. The first compares a recovered catalog with the model, which then adopts it. */
 bool world_check_catalog(struct world *world);
 bool world_check_frames(struct world *world, int64_t id, int64_t start, int64_t end);
+/* Returns how far the frames could be read. */
+int64_t world_read_frames(struct world *world, int64_t id, int64_t start, int64_t end);
 bool world_check_directory(struct world *world);

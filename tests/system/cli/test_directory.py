@@ -13,7 +13,7 @@ import pytest
 
 from harness import longeron, wait_for
 from system.cli.support import IPC, await_recorded, numbered_lines, record
-from system.monitor.test_http import HTTP, fetch
+from system.monitor.situations import HTTP, fetch
 
 FRAME = 64  # What each of the numbered lines takes.
 
@@ -55,7 +55,12 @@ def test_a_segment_that_goes_is_reported_then_and_ever_after(processes, serve, s
     writer.close_input()
     writer.wait(1)
 
-    assert "damaged" in server.run("replay", 0, status=1).stderr
+    replay = server.run("replay", 0, status=None)
+    if sync == "always" and replay.stderr == "":  # The journal still had them.
+        assert replay.stdout == numbered_lines(100) + numbered_lines(1)
+        return
+    replay.wait(1)
+    assert "damaged" in replay.stderr
     assert record(server, 2, "more\n")["id"] == 1
     server.stop()
     assert "0-0.rec" in verify(processes, server.archive_dir, status=1).stdout
@@ -105,13 +110,14 @@ def test_nothing_is_recorded_until_what_was_moved_is_back(serve, name):
     path, aside = server.archive_dir / name, server.archive_dir.parent / "aside"
     path.rename(aside)
     wait_for(lambda: fetch(server, "/healthz")[0] == 503, "the server to notice")
-    assert "put it back" in server.run("doctor", "--for", "100ms", status=1).stdout
+    assert "taken away" in server.run("doctor", "--for", "100ms", status=1).stdout
     server.run("pub", IPC, 2, "--record", input="refused\n", status=1)
     assert_streams_flow(server)
 
     aside.rename(path)
-    wait_for(lambda: fetch(server, "/healthz")[0] == 200, "the server to recover")
+    wait_for(lambda: "archive-dir" not in fetch(server, "/healthz")[1], "the server to notice")
     assert server.run("replay", record(server, 3, "more\n")["id"]).stdout == "more\n"
+    wait_for(lambda: fetch(server, "/healthz")[0] == 200, "the server to recover")
     assert server.run("replay", 0).stdout == "kept\n"
 
 
@@ -142,7 +148,7 @@ def heartbeat_ms(server):
 def test_no_file_of_the_archive_is_mapped(serve):
     server = serve(*HTTP, "--sync", "always")
     start_recording(server)
-    server.run("replay", 0, "--to", FRAME)
+    server.run("replay", 0, "--last", 1)
     assert fetch(server, "/")[0] == fetch(server, "/metrics")[0] == 200
     assert str(server.archive_dir) not in Path(f"/proc/{server.process.pid}/maps").read_text()
 

@@ -2,6 +2,7 @@
 
 import re
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -81,9 +82,15 @@ def test_a_stalled_recorder_is_told_from_a_subscriber(serve):
     wait_for(lambda: driver.json("stat")["recordings"])
     archive.process.signal(signal.SIGSTOP)
     publisher.write(MORE_THAN_A_WINDOW[:150_000])
-    words = await_finding(driver, "slow-recorder")
+
+    def look():
+        findings = {f["kind"]: f["problem"] for f in diagnose(driver.processes, "--dir", driver.dir)}
+        return findings if "slow-recorder" in findings else None
+
+    findings = wait_for(look, "doctor to find the recorder")
     archive.process.signal(signal.SIGCONT)
-    assert f"(process {archive.process.pid})" in words
+    assert findings.keys() == {"slow-recorder", "stuck-archive"}
+    assert f"(process {archive.process.pid})" in findings["slow-recorder"]
 
 
 def test_a_slow_subscriber_on_another_driver_is_traced_to_the_network(serve):

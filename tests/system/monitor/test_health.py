@@ -74,7 +74,7 @@ def test_a_server_that_has_only_just_been_stopped(server):
 
 @pytest.mark.parametrize(
     "thread, kind",
-    [("archive\n", "stuck-archive"), ("recorder", "stuck-archive"), ("store", "stuck-disk")],
+    [("archive\n", "stuck-archive"), ("recorder", "stuck-archive"), ("lgn-disk", "stuck-disk")],
     ids=["conductor", "recorder", "store"],
 )
 def test_a_stuck_thread(server, thread, kind):

@@ -80,10 +80,12 @@ static void only_a_watched_topic_rings_a_bell_and_only_once(void **state)
     eventfd_t rings = 0;
     lgn_doorbell_ring(&doorbell, lgn_counter_topic(&doorbell, 4));
     assert_int_equal(eventfd_read(sleeper.descriptors[0].fd, &rings), -1);
+    const int64_t before_ns = lgn_monotonic_ns();
     lgn_doorbell_ring(&doorbell, lgn_counter_topic(&doorbell, 3));
+    const int64_t after_ns = lgn_monotonic_ns();
     lgn_doorbell_ring(&doorbell, lgn_counter_topic(&doorbell, 3));
     assert_int_equal(eventfd_read(sleeper.descriptors[0].fd, &rings), 0);
-    assert_int_equal(rings, 1);
+    assert_in_range(rings, before_ns, after_ns); /* Each ring adds its time. */
     lgn_sleeper_close(&sleeper);
     lgn_doorbell_close(&doorbell);
 }

@@ -149,7 +149,7 @@ static void run_through_a_small_disk(struct rig *rig, const char *rule)
                     3 * LGN_MIB, 8 * LGN_MIB);
     assert_int_equal(rig_counter_value(rig, LGN_TYPE_ARCHIVE_ERRORS), 0);
     assert_int_equal(served_stop(&served), 0);
-    assert_mentions(served.log, "deleted the start of recording 0");
+    assert_mentions(served.log, "deletion of recording 0, positions");
     served_verify(&served);
 }
 
