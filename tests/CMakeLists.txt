@@ -26,8 +26,8 @@ foreach(source ${tests})
                        "LONGERON_BUILD_DIR=${PROJECT_BINARY_DIR}")
 endforeach()
 
-# Programs that the interop tests drive.
-file(GLOB_RECURSE peers CONFIGURE_DEPENDS interop/*_peer.c)
+# Programs that the Python tests drive.
+file(GLOB_RECURSE peers CONFIGURE_DEPENDS harness/*_peer.c interop/*_peer.c)
 foreach(source ${peers})
   get_filename_component(name ${source} NAME_WE)
   add_executable(${name} ${source})

@@ -7,7 +7,7 @@ import select
 import signal
 import struct
 
-from harness import Process, Processes, Server, is_ready, wait_for
+from harness import BUILD_DIR, Process, Processes, Server, is_ready, wait_for
 
 IPC = "aeron:ipc"
 BINARY = ("--format", "binary")
@@ -35,6 +35,11 @@ def record(server: Server, stream: int, data: str | bytes, *flags: object) -> di
     """Records `data` over IPC, and returns the recording as `list` shows it."""
     server.run("pub", IPC, stream, "--record", *flags, input=data)
     return recordings(server, stream)[-1]
+
+
+def extend(server: Server, recording: int, lines: str) -> None:
+    peer = BUILD_DIR / "tests" / "extend_peer"
+    server.processes.run([peer, server.dir, recording], input=lines)
 
 
 def await_recorded(server: Server, stream: int, position: int) -> dict:

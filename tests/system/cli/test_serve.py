@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import signal
 import socket
 from pathlib import Path
@@ -221,3 +222,10 @@ def test_the_demo_shows_progress_and_cleans_up_after_ctrl_c(processes, scratch):
         demo.process.signal(signal.SIGINT)
         demo.process.wait(-signal.SIGINT)
     assert [path.exists() for path in directories_of(demo.process.stdout)] == [False, False]
+
+
+def test_a_server_whose_driver_directory_is_deleted_ends(server):
+    shutil.rmtree(server.dir)
+    server.process.wait(1)
+    assert str(server.dir) in server.process.stderr.splitlines()[-1]
+    server.start().run("pub", "aeron:ipc", 1, "--record", input="again\n")
