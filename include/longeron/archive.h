@@ -456,10 +456,10 @@ struct lgn_catch_up_options {
     void (*on_gap)(void *context, const char *text);
     void *context;
     /**
-     * Called by lgn_catch_up_poll(), in order with the messages, when the reader leaves a recording.
-     * Keep the latest for each id with the cursor, and give them all back as `passed`: then a
-     * recording that was extended meanwhile is read on exactly. A position of -1 means that the
-     * archive has forgotten the recording, so you can too.
+     * Called by lgn_catch_up_poll(), in order with the messages, when the reader leaves a
+     * recording. Keep the latest for each id with the cursor, and give them all back as `passed`:
+     * then a recording that was extended meanwhile is read on exactly. A position of -1 means that
+     * the archive has forgotten the recording, so you can too.
      */
     void (*on_pass)(void *context, const struct lgn_passed_recording *passed);
     const struct lgn_passed_recording *passed;

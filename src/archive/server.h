@@ -51,8 +51,9 @@ struct lgn_archive_server {
     struct lgn_clock_watch *clock_watch;
     struct lgn_health health;
 
-    struct lgn_list intakes;   /* struct lgn_intake, oldest first. */
-    struct lgn_map unsynced;   /* int64_t, by recording id: how far one is durable whose sync failed. */
+    struct lgn_list intakes; /* struct lgn_intake, oldest first. */
+    struct lgn_map
+        unsynced; /* int64_t, by recording id: how far one is durable whose sync failed. */
     struct lgn_map activities; /* struct lgn_activity, by recording id. */
     struct lgn_map replays;    /* struct lgn_replay_session, by serial number. */
     struct lgn_map replications;

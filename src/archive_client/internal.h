@@ -7,7 +7,8 @@
 #include <longeron/archive.h>
 
 enum {
-    LGN_RECORD_FLAGS = LGN_RECORD_REMOTE | LGN_RECORD_AUTO_STOP | LGN_RECORD_EXTEND | LGN_RECORD_SYNCED
+    LGN_RECORD_FLAGS =
+        LGN_RECORD_REMOTE | LGN_RECORD_AUTO_STOP | LGN_RECORD_EXTEND | LGN_RECORD_SYNCED
 };
 
 /* Each wakes a sleeper when a poll would find something. */

@@ -243,7 +243,8 @@ static int fail_unsynced(const struct lgn_recording *recording, int64_t position
                     "recording %" PRId64 " has stopped, and is durable only up to position %" PRId64
                     ", short of %" PRId64 "; %s",
                     recording->id, recording->durable.position, position,
-                    lgn_recording_failure(recording) < 0 ? lgn_errmsg() : "check the archive's disk");
+                    lgn_recording_failure(recording) < 0 ? lgn_errmsg()
+                                                         : "check the archive's disk");
 }
 
 /* Keeps at most one query in flight. It outlives the wait, so a later look finds the answer. */

@@ -20,7 +20,8 @@ static bool hear_runs(struct lgn_archive_call *call, const struct lgn_archive_me
     const struct lgn_span bytes = message->runs;
     if (bytes.length > sizeof runs->items || bytes.length % sizeof *runs->items) {
         lgn_archive_call_set_error(
-            call, lgn_fail(-EBADMSG, "the archive sent a malformed list of runs; check its version"));
+            call,
+            lgn_fail(-EBADMSG, "the archive sent a malformed list of runs; check its version"));
         return true;
     }
     memcpy(runs->items, bytes.bytes, bytes.length);
@@ -41,7 +42,8 @@ static int step_fetch(struct lgn_request *request)
 
 static void watch_fetch(struct lgn_request *request, struct lgn_sleeper *sleeper)
 {
-    const struct lgn_archive_call *call = &LGN_CONTAINER_OF(request, struct fetching, request)->call;
+    const struct lgn_archive_call *call =
+        &LGN_CONTAINER_OF(request, struct fetching, request)->call;
     if (call->archive)
         lgn_archive_call_watch(call, sleeper);
 }

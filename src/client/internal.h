@@ -70,8 +70,8 @@ const _Atomic int64_t *lgn_image_cleaning_position(const struct lgn_image *image
 /* Gives up `length` bytes of whole frames from the image's position on. */
 void lgn_image_consume(struct lgn_image *image, int32_t length);
 
-/* Whether an exclusive publication can take a block now, which may fill the rest of its term. Returns
- * the position, or fails like lgn_offer(). */
+/* Whether an exclusive publication can take a block now, which may fill the rest of its term.
+ * Returns the position, or fails like lgn_offer(). */
 int64_t lgn_admit_block(struct lgn_publication *publication, int32_t *term_remaining);
 
 /* Publishes `length` bytes of sound frames, once admitted. Returns the new position. */

@@ -24,6 +24,6 @@ void lgn_pulse_note_queue(struct lgn_pulse *pulse, int64_t head, int64_t tail, i
 
 bool lgn_pulse_is_stuck(const struct lgn_pulse *pulse);
 
-/* Whether it takes more looks to tell, which is never for long. With `demands_movement`, a heartbeat
- * that is merely recent does not tell. */
+/* Whether it takes more looks to tell, which is never for long. With `demands_movement`, a
+ * heartbeat that is merely recent does not tell. */
 bool lgn_pulse_is_in_doubt(const struct lgn_pulse *pulse, bool demands_movement);

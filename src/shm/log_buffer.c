@@ -191,8 +191,9 @@ static inline int32_t copy_frame(uint8_t *to, const uint8_t *from)
     return extent;
 }
 
-/* A reader that has skipped ahead may wait at any of the frames, so each has its length stored last.
- * The first waits for all, which keeps the other readers off the lines that are being written. */
+/* A reader that has skipped ahead may wait at any of the frames, so each has its length stored
+ * last. The first waits for all, which keeps the other readers off the lines that are being
+ * written. */
 void lgn_log_insert(const struct lgn_log_buffer *log, int64_t position, const void *frames,
                     size_t length)
 {

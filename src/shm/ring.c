@@ -81,7 +81,8 @@ static int64_t reserved_run(const struct lgn_ring *ring, int64_t head)
     return lgn_max(0, lgn_min(reserved, lgn_bytes_to_wrap(ring->capacity, head)));
 }
 
-int lgn_ring_read(const struct lgn_ring *ring, int64_t *head, int32_t *type, void *message, size_t capacity)
+int lgn_ring_read(const struct lgn_ring *ring, int64_t *head, int32_t *type, void *message,
+                  size_t capacity)
 {
     for (;;) {
         const int32_t record_length = length_at(ring, *head);

@@ -37,9 +37,9 @@ int lgn_ring_init(struct lgn_ring *ring, void *bytes, int64_t length);
 /* Returns 0, -EAGAIN if the ring is full or -EMSGSIZE. Sets no text. */
 int lgn_ring_write(const struct lgn_ring *ring, int32_t type, const void *message, size_t length);
 
-/* Copies the next message out and consumes it. `*head` is the reader's own, and starts at 0. Returns
- * its length, -EAGAIN if there is none, or -EBADMSG after discarding a record that is corrupt or too
- * long for `capacity`. Sets no text. */
+/* Copies the next message out and consumes it. `*head` is the reader's own, and starts at 0.
+ * Returns its length, -EAGAIN if there is none, or -EBADMSG after discarding a record that is
+ * corrupt or too long for `capacity`. Sets no text. */
 int lgn_ring_read(const struct lgn_ring *ring, int64_t *head, int32_t *type, void *message,
                   size_t capacity);
 

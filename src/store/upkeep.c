@@ -18,8 +18,10 @@ static int64_t look(struct lgn_disk_op *op)
     changer->upkeep.access = (struct lgn_outcome){0};
     if (directory && eaccess(directory, W_OK | X_OK) < 0)
         lgn_outcome_note(&changer->upkeep.access,
-                         lgn_fail(lgn_errno(), "cannot make files in %s: %s; check its mount and "
-                                  "its permissions", directory, strerror(errno)));
+                         lgn_fail(lgn_errno(),
+                                  "cannot make files in %s: %s; check its mount and "
+                                  "its permissions",
+                                  directory, strerror(errno)));
     return changer->config.disk->is_local ? 0 : lgn_free_space(changer->config.directory);
 }
 

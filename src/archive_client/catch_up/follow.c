@@ -275,11 +275,10 @@ static int open_replay(struct following *following)
                            .channel = catch_up->options.replay_channel);
     struct lgn_request *request = NULL;
     atomic_store(&catch_up->state, LGN_CATCH_UP_REPLAYING);
-    int rc =
-        lgn_catch_up_finish(catch_up,
-                            lgn_archive_replay_async(catch_up->archive, catch_up->chapter.id,
-                                                     options, &following->replay, &request),
-                            &request);
+    int rc = lgn_catch_up_finish(catch_up,
+                                 lgn_archive_replay_async(catch_up->archive, catch_up->chapter.id,
+                                                          options, &following->replay, &request),
+                                 &request);
     /* Only from now on can the recording not be cut back. */
     if (rc == 0)
         rc = lgn_catch_up_ask_runs(catch_up, &following->runs);

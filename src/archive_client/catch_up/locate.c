@@ -251,11 +251,11 @@ static int check_for_forgotten(struct lgn_catch_up *catch_up)
         return 0;
     int64_t id = -1;
     struct lgn_request *request = NULL;
-    int rc = lgn_catch_up_finish(catch_up,
-                                 lgn_archive_last_forgotten_async(catch_up->archive,
-                                                                  (int32_t)catch_up->options.stream_id,
-                                                                  &id, &request),
-                                 &request);
+    int rc = lgn_catch_up_finish(
+        catch_up,
+        lgn_archive_last_forgotten_async(catch_up->archive, (int32_t)catch_up->options.stream_id,
+                                         &id, &request),
+        &request);
     char gap[LGN_GAP_TEXT_MAX];
     lgn_format(gap, sizeof gap,
                "some of the recordings %" PRId64 " to %" PRId64

@@ -81,7 +81,8 @@ static int pass_whole(struct lgn_catch_up *catch_up, const struct lgn_recording_
 static int note_earlier(struct lgn_catch_up *catch_up, const struct lgn_recording_info *info,
                         bool is_purged)
 {
-    if (is_purged || (info->stop_epoch_ms >= 0 && info->stop_epoch_ms <= catch_up->resumed_start_ms))
+    if (is_purged ||
+        (info->stop_epoch_ms >= 0 && info->stop_epoch_ms <= catch_up->resumed_start_ms))
         return pass_whole(catch_up, info);
     struct lgn_chapter chapter = lgn_chapter_of(info);
     chapter.was_left_somewhere = true;

@@ -136,7 +136,8 @@ static int start_at_cursor(struct lgn_cli_cursor *cursor, struct lgn_catch_up_op
     if (!cursor->has_place)
         return lgn_cli_cursor_save(cursor,
                                    (struct lgn_cursor){LGN_CURSOR_AT_TIME, options->since_epoch_ms,
-                                                       lgn_epoch_ns() / LGN_MS}, NULL, 0);
+                                                       lgn_epoch_ns() / LGN_MS},
+                                   NULL, 0);
     const bool is_time = cursor->place.recording_id == LGN_CURSOR_AT_TIME;
     options->since_epoch_ms = is_time ? cursor->place.position : 0;
     options->recording_id = is_time ? 0 : cursor->place.recording_id;

@@ -148,7 +148,8 @@ static int publish_input(struct lgn_cli_publisher *publisher, enum lgn_cli_forma
     lgn_format(cause, sizeof cause, "%s", lgn_errmsg());
 
     int rc = publisher->recording ? finish_recording(publisher, input.count) : 0;
-    ledger.has_stopped = rc == 0 || rc == -ENOSPC || (rc == -EPIPE && !is_in_doubt(ledger.recording));
+    ledger.has_stopped =
+        rc == 0 || rc == -ENOSPC || (rc == -EPIPE && !is_in_doubt(ledger.recording));
     /* Behind an embedded driver the archive is the receiver, and it has just confirmed the end. */
     if (rc == 0 && !publisher->recording)
         rc = lgn_cli_publisher_finish(publisher);

@@ -80,7 +80,9 @@ static int print_live(struct lgn_cli_link *link, const struct lgn_cli_stream *st
         rc = lgn_cli_check_reach(link, &channel);
     if (rc == 0)
         rc = lgn_add_subscription(link->client, stream->channel, stream->id,
-                                  LGN_SUBSCRIPTION_OPTIONS(.context = &has_lost, .on_image_available = on_image, .on_image_unavailable = on_image_gone),
+                                  LGN_SUBSCRIPTION_OPTIONS(.context = &has_lost,
+                                                           .on_image_available = on_image,
+                                                           .on_image_unavailable = on_image_gone),
                                   &subscription);
     if (rc < 0)
         return rc;

@@ -88,7 +88,8 @@ static int load(struct lgn_cli_cursor *cursor)
         return length < 0 ? fail_file(cursor, "read") : 0;
 
     char *rest;
-    cursor->place.recording_id = lgn_max(strtoll(text + PLACE_START, &rest, 10), LGN_CURSOR_AT_TIME);
+    cursor->place.recording_id =
+        lgn_max(strtoll(text + PLACE_START, &rest, 10), LGN_CURSOR_AT_TIME);
     cursor->place.position = lgn_max(strtoll(rest, &rest, 10), 0);
     cursor->place.start_epoch_ms = lgn_max(strtoll(rest, NULL, 10), 0);
     cursor->has_place = true;

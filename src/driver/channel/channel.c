@@ -156,7 +156,8 @@ static void write_numeric(struct lgn_channel *channel)
 {
     char local[LGN_ADDRESS_TEXT_MAX], remote[LGN_ADDRESS_TEXT_MAX] = "";
     const bool has_control = channel->control.given && !channel->multicast;
-    lgn_address_format(has_control ? &channel->control.address : &channel->interface.address, local);
+    lgn_address_format(has_control ? &channel->control.address : &channel->interface.address,
+                       local);
     if (channel->endpoint.given)
         lgn_address_format(&channel->endpoint.address, remote);
     lgn_format(channel->numeric, sizeof channel->numeric, "%s-%s", local, remote);

@@ -71,8 +71,9 @@ void lgn_stream_describe(const struct lgn_stream *stream, const struct lgn_endpo
     lgn_put_i64(meta->untethered_linger_ns, stream->tether.linger_ns);
 }
 
-/* A stock client that wakes polls from its counter before it hears that the image has gone, and would
- * take whatever lies there for a frame. Its counter may have been freed, but not yet used again. */
+/* A stock client that wakes polls from its counter before it hears that the image has gone, and
+ * would take whatever lies there for a frame. Its counter may have been freed, but not yet used
+ * again. */
 static void park_readers_below(struct lgn_stream *stream, int64_t end)
 {
     const struct lgn_counter_allocator *allocator = &stream->driver->allocator;

@@ -37,9 +37,9 @@ struct lgn_stream {
     struct lgn_list readers;
     int64_t furthest; /* The highest position that a reader is known to have reached. */
     int64_t keep_until_ns;
-    int64_t cleaned;        /* Everything below it has been zeroed. */
+    int64_t cleaned;          /* Everything below it has been zeroed. */
     int64_t dropped_position; /* No dropped reader that is yet to be parked is below it. */
-    int64_t clean_after_ns; /* Until then, a reader that was told to go may not have heard. */
+    int64_t clean_after_ns;   /* Until then, a reader that was told to go may not have heard. */
     struct lgn_turn turn;
     struct lgn_chore chore;
 };

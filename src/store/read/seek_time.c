@@ -25,7 +25,7 @@ struct stretch {
 struct search {
     struct lgn_index index;
     int64_t limit;
-    int64_t from, to; /* The result so far. */
+    int64_t from, to;                              /* The result so far. */
     struct lgn_clock_history history, own_history; /* The archive's, and the index's. */
     int count;
     struct stretch stretches[STRETCHES_MAX];
@@ -200,7 +200,8 @@ static int include_by_index(struct search *search, struct lgn_time_range range)
         const struct stretch *stretch = &search->stretches[i];
         const int64_t shift_ms = stretch->first.time.shift_ns / LGN_MS;
         const bool is_wrong = is_known_wrong(search, latest_ms(&stretch->first));
-        const struct lgn_clock_span span = {.flags = is_wrong ? LGN_SPAN_WRONG : 0, .from_ms = earliest_ms(&stretch->first) - shift_ms,
+        const struct lgn_clock_span span = {.flags = is_wrong ? LGN_SPAN_WRONG : 0,
+                                            .from_ms = earliest_ms(&stretch->first) - shift_ms,
                                             .to_ms = latest_ms(&stretch->last) - shift_ms,
                                             .offset_ms = shift_ms};
         struct lgn_clock_span *last = history->count ? &history->spans[history->count - 1] : NULL;
@@ -297,7 +298,8 @@ static int run_search(struct search *search, struct lgn_disk *disk, struct lgn_t
     const int64_t now_ms = read_history(search, disk);
     if (now_ms < 0)
         return (int)now_ms;
-    if ((rc = include_by_index(search, range)) < 0 || (rc = include_as_stamped(search, range)) < 0 ||
+    if ((rc = include_by_index(search, range)) < 0 ||
+        (rc = include_as_stamped(search, range)) < 0 ||
         (rc = include_too_late(search, range, now_ms)) < 0)
         return rc;
     return lgn_clock_history_translate(&search->history, range, include_stamps, search);

@@ -33,7 +33,8 @@ static void note_failure(struct lgn_writer *writer, int code)
         syncing->is_short = true;
         return;
     }
-    /* It puts in doubt what was recorded, so it must not hide behind an earlier failure to write. */
+    /* It puts in doubt what was recorded, so it must not hide behind an earlier failure to write.
+     */
     if (!syncing->has_failed)
         writer->outcome.error = 0;
     syncing->has_failed = true;
@@ -210,7 +211,8 @@ static bool is_awaited(const struct lgn_writer *writer)
 static void on_checked(struct lgn_writer *writer, const struct lgn_disk_op *op)
 {
     if (op->result == -ESTALE && is_failure(writer, op->result, writer->syncing.segment_base))
-        note_failure(writer, lgn_disk_fail(writer->config.disk, op->result, "go on with", op->name));
+        note_failure(writer,
+                     lgn_disk_fail(writer->config.disk, op->result, "go on with", op->name));
 }
 
 static void check_segment(struct lgn_writer *writer)

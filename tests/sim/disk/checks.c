@@ -131,9 +131,9 @@ static bool check_stamp(const struct world *world, int64_t id, int64_t start, in
     int64_t from = 0, to = 0;
     if (stamp.position <= start || stamp.position > end || world->fake->failures > 0)
         return true;
-    const int rc = lgn_store_seek_range(world->store, lgn_store_find(world->store, id), end,
-                                        (struct lgn_time_range){stamp.epoch_ms, stamp.epoch_ms},
-                                        &from, &to);
+    const int rc =
+        lgn_store_seek_range(world->store, lgn_store_find(world->store, id), end,
+                             (struct lgn_time_range){stamp.epoch_ms, stamp.epoch_ms}, &from, &to);
     return rc == -ENODATA || (rc == 0 && from < stamp.position && stamp.position <= to) ||
            world_fail(world,
                       "recording %" PRId64 " has %" PRId64 "..%" PRId64 " for the time of %" PRId64,

@@ -68,7 +68,8 @@ static void each_confirmed_frame_is_delivered_or_its_loss_is_reported(void **sta
         mishaps += simulation.mishaps;
         losses += simulation.reported_losses;
     }
-    print_message("%" PRId64 " mishaps in %" PRId64 " seeds cost %" PRId64 " losses, all reported\n",
+    print_message("%" PRId64 " mishaps in %" PRId64 " seeds cost %" PRId64
+                  " losses, all reported\n",
                   mishaps, count, losses);
     assert_true(only >= 0 || losses > 0);
 }

@@ -6,7 +6,8 @@
 #include "base/span.h"
 #include "store/format/damage.h"
 
-static const char *const directories[] = {".", LGN_OWN_DIRECTORY, LGN_SET_ASIDE_DIRECTORY, LGN_DAMAGE_DIRECTORY};
+static const char *const directories[] = {".", LGN_OWN_DIRECTORY, LGN_SET_ASIDE_DIRECTORY,
+                                          LGN_DAMAGE_DIRECTORY};
 
 static bool one_in(struct fake_disk *fake, int64_t count)
 {

@@ -89,7 +89,9 @@ static bool deliver(struct world *world, const struct trial *trial, int64_t id, 
     const int64_t reached =
         world_read_frames(world, id, entry->start_position, entry->stop_position);
     if (reached < debt.end)
-        lgn_log(LGN_LOG_INFO, "the simulation reads %" PRId64 " of recording %" PRId64 ", %" PRId64 "..%" PRId64 ": %s",
+        lgn_log(LGN_LOG_INFO,
+                "the simulation reads %" PRId64 " of recording %" PRId64 ", %" PRId64 "..%" PRId64
+                ": %s",
                 reached, id, entry->start_position, entry->stop_position, lgn_errmsg());
     *read_fails = reached < entry->stop_position;
     return debt.end <= debt.start || (entry->start_position <= debt.start && reached >= debt.end);
@@ -147,7 +149,8 @@ static void go_on_copying(struct world *world)
     for (int id = 0; id < WORLD_RECORDINGS; id++) {
         const struct modelled *recording = &world->recordings[id];
         const bool is_settled = recording->writer || !recording->extent.is_loose;
-        copying->is_steady[id] = (copying->count == 0 || copying->is_steady[id]) && is_settled && !(world->stray.is_in_place && world->stray.id == id);
+        copying->is_steady[id] = (copying->count == 0 || copying->is_steady[id]) && is_settled &&
+                                 !(world->stray.is_in_place && world->stray.id == id);
     }
     copying->moments[copying->count++] = fake_disk_after_kill(world->fake, 0);
     if (copying->count < WORLD_MOMENTS)

@@ -68,9 +68,8 @@ static void crash(struct world *world)
             recording->recorded = recording->durable;
         /* Only the archive's own history of the clock, which is not here, places an untimed frame
          * across a step. The journal keeps no times. */
-        if (recording->extent.is_loose &&
-            (recording->stamp.position > recording->recorded ||
-             (is_power_cut && world->config.sync == LGN_SYNC_ALWAYS)))
+        if (recording->extent.is_loose && (recording->stamp.position > recording->recorded ||
+                                           (is_power_cut && world->config.sync == LGN_SYNC_ALWAYS)))
             recording->stamp = (struct stamp){0};
     }
     world->simulation->crashes++;

@@ -84,7 +84,9 @@ def test_a_stalled_recorder_is_told_from_a_subscriber(serve):
     publisher.write(MORE_THAN_A_WINDOW[:150_000])
 
     def look():
-        findings = {f["kind"]: f["problem"] for f in diagnose(driver.processes, "--dir", driver.dir)}
+        findings = {
+            f["kind"]: f["problem"] for f in diagnose(driver.processes, "--dir", driver.dir)
+        }
         return findings if "slow-recorder" in findings else None
 
     findings = wait_for(look, "doctor to find the recorder")

@@ -232,7 +232,8 @@ static void of_hosts_that_start_together_no_two_win(void **state)
     for (int round = 0; round < ROUNDS; round++) {
         struct contender hosts[HOSTS];
         for (int i = 0; i < HOSTS; i++) {
-            hosts[i] = (struct contender){.config = *(struct lgn_lease_config *)*state, .start = &start};
+            hosts[i] =
+                (struct contender){.config = *(struct lgn_lease_config *)*state, .start = &start};
             hosts[i].config.boot_id = i + 1;
             assert_ok(lgn_thread_start(&hosts[i].thread, "host", contend, &hosts[i]));
         }
