@@ -65,6 +65,7 @@ add_custom_target(installable ALL DEPENDS longeron libraries ${written})
 
 install(FILES systemd/longeron.service DESTINATION lib/systemd/system)
 install(FILES systemd/sysusers.conf DESTINATION lib/sysusers.d RENAME longeron.conf)
+install(FILES ${PROJECT_SOURCE_DIR}/CHANGELOG.md TYPE DOC)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs ${PROJECT_SOURCE_DIR}/examples TYPE DOC
         USE_SOURCE_PERMISSIONS)
 

@@ -157,7 +157,7 @@ const struct lgn_cli_command lgn_sub_command = {
              "Begin with what was recorded from then on: 09:30, 10m or 2026-01-31T09:30Z."},
             {"cursor", "FILE", "Keep the place in this file, and resume from it if it has one."},
             {"replay-only", NULL, "Stay on the archive, and never join the live stream."},
-            {"skip-purged", NULL, "Where unread messages have been purged, say so and go on."},
+            {"skip-purged", NULL, "Where messages have been purged or replaced, say so and go on."},
             LGN_CLI_OUTPUT_FORMAT_OPTION,
             LGN_CLI_EMBED_OPTION,
             LGN_CLI_ARCHIVE_OPTIONS,

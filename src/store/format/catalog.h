@@ -105,7 +105,7 @@ struct lgn_catalog_slot *lgn_catalog_slot_copy(const struct lgn_catalog_slot *sl
 
 /* Of this many purged entries the older half is forgotten, but for those that still have segments
  * and the last of each stream, which notes the highest id of the rest. */
-enum { LGN_CATALOG_PURGED_MAX = 8192 };
+enum { LGN_CATALOG_PURGED_MAX = 65536 };
 
 struct lgn_catalog {
     struct lgn_list slots;   /* By id. */

@@ -51,8 +51,12 @@ def test_a_flipped_bit_never_skips_a_message(processes, server, offset):
 
     verify = longeron("verify", "--archive-dir", server.archive_dir)
     assert "archive.catalog" in processes.run(verify, status=1).stdout
-    processes.run([*verify, "--repair"])
-    sub = server.start().run("sub", IPC, 1, "--from-start", "--count", 60_000)
+    server.process = processes.start(server.serve_command())
+    if server.process.wait_for_output("is ready|verify --repair$")[0] != "is ready":
+        server.process.wait(1)
+        processes.run([*verify, "--repair"])
+        server.start()
+    sub = server.run("sub", IPC, 1, "--from-start", "--count", 60_000)
     assert sub.output == numbered_lines(60_000).encode()
 
 
@@ -65,12 +69,12 @@ def test_purged_entries_leave_the_file_and_a_reader_still_hears_of_them(server, 
     record(server, 1, "")
     server.run("purge", 2)
     server.stop()
-    multiply_last_entry(server, 50_000)
+    multiply_last_entry(server, 300_000)
     before = catalog_of(server).stat().st_size
 
     server.start()
     assert catalog_of(server).stat().st_size < before / 4
-    assert record(server, 1, "new\n")["id"] == 50_003
+    assert record(server, 1, "new\n")["id"] == 300_003
     assert "recordings 1 to 1 have been purged" in server.run(*sub, status=1).stderr
     assert server.run(*sub, "--skip-purged").stdout == "new\n"
 

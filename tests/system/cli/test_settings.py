@@ -144,7 +144,16 @@ def test_so_does_one_in_a_flag_or_a_variable(processes, words, env, nearest):
 
 
 def test_the_variables_of_other_programs_do_not(configure):
-    names = "SERVICE_HOST PORT PORT_8010_UDP HTTP_PORT HOME HOST ARCHIVE_DIR VERSION".split()
+    names = [
+        "SERVICE_HOST",
+        "PORT",
+        "PORT_8010_UDP",
+        "HTTP_PORT",
+        "HOME",
+        "HOST",
+        "ARCHIVE_DIR",
+        "VERSION",
+    ]
     _, warnings = configure(env={f"LONGERON_{name}": "1" for name in names})
     assert warnings.count("is not a setting") == len(names)
 
