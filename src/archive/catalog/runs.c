@@ -6,6 +6,7 @@
 #include "archive/server.h"
 #include "store/runs.h"
 
+/* With a second thread, one long search does not hold up all the others. */
 enum { THREADS = 2, WAITING_MAX = 256 };
 
 struct run_query {
@@ -127,9 +128,10 @@ int lgn_on_list_runs(struct lgn_call *call)
     };
     memcpy(&query->entry, entry, LGN_ENTRY_FIXED);
     const int rc = lgn_submit_search(server, &query->job);
-    if (rc < 0)
+    if (rc < 0) {
         free(query);
-    else
-        server->seek_count++;
-    return rc;
+        return rc;
+    }
+    server->seek_count++; /* NOLINT(clang-analyzer-unix.Malloc): the worker has it. */
+    return 0;
 }

@@ -4,11 +4,11 @@
 #include <stdlib.h>
 
 #include "archive/catalog/query.h"
+#include "archive/catalog/runs.h"
 #include "archive/server.h"
 #include "store/scan.h"
 
-/* With a second thread, one long search does not hold up all the others. */
-enum { SEEK_THREADS = 2, SEEKS_MAX = 256 };
+enum { SEEKS_MAX = 256 };
 
 struct seek {
     struct lgn_job job;
@@ -151,14 +151,12 @@ int lgn_on_seek(struct lgn_call *call)
     };
     memcpy(&seek->entry, entry, LGN_ENTRY_FIXED);
     int rc = check_range(call, seek);
-    if (rc == 0 && !server->seeks)
-        rc =
-            lgn_worker_start(&server->seeks, "archive-seek", SEEK_THREADS, lgn_server_wake, server);
+    if (rc == 0)
+        rc = lgn_submit_search(server, &seek->job);
     if (rc < 0) {
         free(seek);
         return rc;
     }
     server->seek_count++;
-    lgn_worker_submit(server->seeks, &seek->job);
     return 0;
 }

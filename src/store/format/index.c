@@ -195,7 +195,7 @@ static int has_only_ended(const struct matching *matching, int64_t count)
         return 0;
     if (lgn_entry_is_active(&index->copy))
         return 1;
-    struct lgn_block block;
+    struct lgn_block block = {0};
     int64_t slot = count - 1;
     int rc = lgn_index_previous_valid(index, &slot, &block);
     if (rc <= 0 || (rc = lgn_index_seek(index, lgn_segment_base(entry, block.position), &slot)) < 0)

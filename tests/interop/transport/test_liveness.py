@@ -1,5 +1,7 @@
 """What survivors see when a client or a driver dies, restarts or is asked to stop."""
 
+import signal
+
 import pytest
 
 from harness import udp_channel, wait_for
@@ -8,6 +10,7 @@ from interop.transport.rig.links import TWO_DRIVERS, on, on_one_driver
 from interop.transport.rig.peers import Refused, deliver
 
 IMPATIENT = {"aeron.client.liveness.timeout": "3s", "aeron.publication.unblock.timeout": "3100ms"}
+ALIGNED = (992, 992)  # Every lap has its frames at the same offsets, and 192 of them.
 ALLOW_TERMINATION = {
     "aeron.driver.termination.validator": "io.aeron.driver.DefaultAllowTerminationValidator"
 }
@@ -32,6 +35,29 @@ def test_publisher_killed_in_a_claim_is_unblocked(own_link, own_rig, sides):
     for _, subscription in streams:
         subscription.expect(105)
     wait_for(lambda: link.sender.system_counter(UNBLOCKED_PUBLICATIONS) == 2, "two unblocks")
+
+
+@on_one_driver
+def test_client_paused_past_its_timeout_reads_nothing_of_a_later_lap(own_link, own_rig, sides):
+    link = own_link(IMPATIENT)
+    victim = own_rig().peer(sides[0].client)
+    client = victim.connect(link.sending_driver)
+    streams = []
+    for channel in "aeron:ipc", udp_channel():
+        paused, keen = client.subscribe(channel, link.stream), link.subscribe(channel)
+        publication = link.publish(channel)
+        deliver(publication, paused, keen, count=5, lengths=ALIGNED)
+        streams.append((publication, paused, keen))
+
+    victim.process.signal(signal.SIGSTOP)
+    for publication, _, keen in streams:
+        deliver(publication, keen, count=10 * 192 + 20, lengths=ALIGNED)
+    victim.process.signal(signal.SIGCONT)
+
+    for _, paused, _ in streams:
+        status = paused.until(lambda s: not s.images, "its image to go")
+        assert status.damaged == 0
+        assert [(tally.next, tally.count) for tally in status.writers] == [(5, 5)]
 
 
 @on_one_driver
