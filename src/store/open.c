@@ -203,6 +203,7 @@ void lgn_store_close(struct lgn_store *store)
         store->queue->close(store->queue);
     }
     lgn_journal_free(store->changer.journal);
+    lgn_changer_close(&store->changer);
     lgn_store_close_catalog(store);
     lgn_real_disk_close(store->own_disk);
     free(store);

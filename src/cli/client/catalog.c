@@ -37,7 +37,7 @@ void lgn_cli_catalog_close(struct lgn_cli_catalog *catalog)
     catalog->store = NULL;
 }
 
-void lgn_cli_recordings_free(struct lgn_list *recordings)
+static void free_recordings(struct lgn_list *recordings)
 {
     void *recording;
     LGN_LIST_EACH (recording, recordings)
@@ -172,7 +172,7 @@ static int visit_pages(const struct listing *listing)
             else if (rc == -ENOENT && recording->end < 0) /* It has been purged since. */
                 rc = 0;
         }
-        lgn_cli_recordings_free(&page.recordings);
+        free_recordings(&page.recordings);
     }
     return rc < 0 ? rc : 0;
 }
@@ -186,7 +186,7 @@ static int ask_for(struct lgn_archive *archive, int64_t id, struct lgn_cli_recor
     if (rc >= 0 && page.recordings.count > 0 &&
         (rc = ask_end(archive, page.recordings.items[0])) >= 0)
         *recording = page.recordings.items[--page.recordings.count];
-    lgn_cli_recordings_free(&page.recordings);
+    free_recordings(&page.recordings);
     return rc == -ENOENT ? 0 : rc;
 }
 
@@ -200,24 +200,6 @@ int lgn_cli_catalog_each(const struct lgn_cli_catalog *catalog, int32_t stream_i
         return visit_pages(&listing);
     const int rc = lgn_store_walk(catalog->store, NULL, NULL); /* Damage gets no half a list. */
     return rc < 0 ? rc : lgn_store_walk(catalog->store, visit_entry, &listing);
-}
-
-static int append(void *recordings, const struct lgn_cli_recording *recording)
-{
-    struct lgn_cli_recording *copy = recording_of(&recording->info);
-    if (!copy || lgn_list_push(recordings, copy) < 0) {
-        free(copy);
-        return lgn_fail_no_memory();
-    }
-    copy->end = recording->end;
-    copy->interrupted = recording->interrupted;
-    return 0;
-}
-
-int lgn_cli_catalog_list(const struct lgn_cli_catalog *catalog, int32_t stream_id,
-                         struct lgn_list *recordings)
-{
-    return lgn_cli_catalog_each(catalog, stream_id, append, recordings);
 }
 
 int lgn_cli_catalog_find(const struct lgn_cli_catalog *catalog, int64_t id,

@@ -42,10 +42,5 @@ typedef int lgn_cli_recording_visitor(void *context, const struct lgn_cli_record
 int lgn_cli_catalog_each(const struct lgn_cli_catalog *catalog, int32_t stream_id,
                          lgn_cli_recording_visitor *visit, void *context);
 
-/* Appends those of one stream, or for 0 of all. Free the list whatever the result. */
-int lgn_cli_catalog_list(const struct lgn_cli_catalog *catalog, int32_t stream_id,
-                         struct lgn_list *recordings);
-void lgn_cli_recordings_free(struct lgn_list *recordings);
-
 /* Fails with -ERANGE unless a frame of the recording could begin or end at `position`. */
 int lgn_cli_check_position(const struct lgn_cli_recording *recording, int64_t position);

@@ -134,14 +134,3 @@ size_t lgn_segment_list_find(const struct lgn_segment_list *list, int64_t id,
     *first = &list->files[low];
     return end - low;
 }
-
-int64_t lgn_segment_list_highest(const struct lgn_segment_list *list, int64_t id)
-{
-    const struct lgn_segment_file *files = NULL;
-    const size_t count = lgn_segment_list_find(list, id, &files);
-    int64_t highest = -1;
-    for (size_t i = 0; i < count; i++)
-        if (!files[i].is_leftover)
-            highest = files[i].base;
-    return highest;
-}

@@ -42,8 +42,5 @@ void lgn_segment_list_free(struct lgn_segment_list *list);
 size_t lgn_segment_list_find(const struct lgn_segment_list *list, int64_t id,
                              const struct lgn_segment_file **first);
 
-/* The highest base of a recording's segments, or -1. */
-int64_t lgn_segment_list_highest(const struct lgn_segment_list *list, int64_t id);
-
 /* Parses the unpadded decimal number that `*text` starts with, and moves past it. Else -1. */
 int64_t lgn_name_number(const char **text);

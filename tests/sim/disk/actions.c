@@ -15,7 +15,8 @@ static void poll_io(struct world *world)
     world->now.epoch_ns += elapsed_ns;
     world->fake->disk.pause(&world->fake->disk, elapsed_ns);
     if (world->simulation->has_mishaps && world_below(world, 40) == 0)
-        world->now.epoch_ns += (world_below(world, 2001) - 1000) * LGN_MS << world_below(world, 16);
+        world->now.epoch_ns +=
+            (world_below(world, 2001) - 1000) * (LGN_MS << world_below(world, 16));
     if (world->simulation->has_mishaps && world_below(world, 40) == 0)
         world->fake->shortage_ns = world_below(world, 2 * LGN_SECOND);
     lgn_store_io_poll(world->io, world->now);

@@ -178,9 +178,10 @@ def test_a_credentials_file_that_has_gone(processes, serve, scratch):
 @pytest.mark.parametrize("part", [(), ("--only", "driver")], ids=["both", "driver"])
 def test_no_descriptors_left(serve, part):
     server = serve(*part)
-    _, hard = resource.prlimit(server.process.pid, resource.RLIMIT_NOFILE)
+    soft, hard = resource.prlimit(server.process.pid, resource.RLIMIT_NOFILE)
     resource.prlimit(server.process.pid, resource.RLIMIT_NOFILE, (3, hard))
     assert "descriptors" in kinds(server)
+    resource.prlimit(server.process.pid, resource.RLIMIT_NOFILE, (soft, hard))
 
 
 @contextlib.contextmanager
