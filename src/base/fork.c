@@ -33,6 +33,9 @@ static void in_child(void)
             close(null);
         }
     }
+#ifdef __SANITIZE_THREAD__
+    pthread_rwlock_unlock(&gate); /* Its model of the lock outlasts an init. */
+#endif
     pthread_rwlock_init(&gate, NULL); /* Its owner's thread id is not this one's. */
 }
 

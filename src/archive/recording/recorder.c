@@ -15,6 +15,7 @@ static void start(struct lgn_recorder *recorder, struct lgn_feed *feed)
     lgn_writer_watch_cleaning(feed->writer, lgn_image_cleaning_position(feed->image));
     feed->progress = lgn_writer_progress(feed->writer);
     feed->shown_recorded = feed->shown_durable = feed->progress->accepted;
+    feed->drain_limit = INT64_MAX;
     feed->stamper = lgn_writer_stamper(feed->writer);
     feed->stamper->clock = lgn_system_clock();
     feed->stamper->empty_ns = feed->appeared_ns ? feed->appeared_ns : lgn_monotonic_ns();
@@ -64,7 +65,8 @@ static int32_t append_run(struct lgn_feed *feed, const struct lgn_frame *frames,
 
 static int take_frames(struct lgn_recorder *recorder, struct lgn_feed *feed, struct lgn_time now)
 {
-    const enum lgn_recording_order order = atomic_load_explicit(&feed->order, memory_order_relaxed);
+    const enum lgn_recording_order order = atomic_load(&feed->order);
+    feed->drain_limit = lgn_min(feed->drain_limit, lgn_acquire(&feed->stop_limit));
     int32_t term_remaining;
     const struct lgn_frame *frames = lgn_image_peek(feed->image, &term_remaining);
     if (LGN_UNLIKELY(!frames || feed->progress->error < 0 || order == LGN_ORDER_STOP ||

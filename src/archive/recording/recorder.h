@@ -26,17 +26,18 @@ struct lgn_feed {
     struct lgn_writer *writer;
     struct lgn_counter *position_counter, *durable_counter; /* The second may be NULL. */
     _Atomic int64_t *recorded;
-    int64_t drain_limit;           /* Where a drain ends. INT64_MAX leaves that to the recorder. */
     struct lgn_timeline *timeline; /* NULL, but for a replication. */
     int64_t appeared_ns;           /* When the conductor found the image. */
 
     _Atomic enum lgn_recording_order order;
+    _Atomic int64_t stop_limit; /* Nothing from here on is taken. At first INT64_MAX. */
     _Atomic bool image_done;
     _Atomic int64_t accepted; /* The image's position. */
 
     const struct lgn_writer_progress *progress; /* NULL until the first step. */
     struct lgn_stamper *stamper;
     int64_t shown_recorded, shown_durable;
+    int64_t drain_limit;
     bool is_remote;
     bool broke_off; /* The stream ended, but not in an orderly way. */
 };

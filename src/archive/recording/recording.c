@@ -159,7 +159,7 @@ void lgn_recording_session_stop(struct lgn_recording_session *recording)
         return;
     note_stop(recording);
     lgn_stop_begin(&recording->stop, recording->image, lgn_acquire(&recording->feed.accepted));
-    recording->feed.drain_limit = recording->stop.limit;
+    lgn_release(&recording->feed.stop_limit, recording->stop.limit);
 }
 
 void lgn_recording_session_cut(struct lgn_recording_session *recording)
@@ -411,7 +411,7 @@ void lgn_recording_session_begin(struct lgn_intake *intake, struct lgn_image *im
     recording->join_position = recording->event_position = lgn_image_info(image)->join_position;
     recording->feed.accepted = recording->join_position;
     recording->feed.appeared_ns = lgn_clock_watch_last_look(server->clock_watch);
-    recording->feed.drain_limit = INT64_MAX;
+    recording->feed.stop_limit = INT64_MAX;
     recording->stopping_ns = INT64_MAX;
     recording->task.step = step;
     server->recording_places++;

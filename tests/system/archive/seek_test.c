@@ -1,6 +1,24 @@
 #include "system/archive/bare_session.h"
+#include "wire/arrival.h"
 
 enum { BURSTS = 5, BURST = 200 };
+
+/* Where the first frames lie that cannot have come by then, given how long they may have waited. */
+static int64_t first_surely_after(struct bare_session *session, int64_t position, int64_t end,
+                                  int64_t epoch_ms)
+{
+    struct lgn_arrival arrival;
+    while (position < end) {
+        bare_send(session,
+                  BARE(LIST_ARRIVALS, .position = position, .count = 1, .length = sizeof arrival));
+        const struct lgn_archive_message answer = bare_receive(session);
+        memcpy(&arrival, answer.arrivals.bytes, sizeof arrival);
+        if (arrival.epoch_ms - arrival.wait_ms > epoch_ms)
+            break;
+        position = answer.position;
+    }
+    return position;
+}
 
 static void seeks_find_bursts_by_time_and_messages_from_the_end(void **state)
 {
@@ -19,8 +37,10 @@ static void seeks_find_bursts_by_time_and_messages_from_the_end(void **state)
     for (int i = 0; i <= BURSTS; i++) {
         assert_int_equal(bare_ask(&session, BARE(SEEK_SINCE, .epoch_ms = began_ms[i])),
                          positions[i]);
-        assert_int_equal(bare_ask(&session, BARE(SEEK_UNTIL, .epoch_ms = began_ms[i] - 1)),
-                         positions[i]);
+        /* A recorder that was kept from running cannot tell that the burst came no sooner. */
+        const int64_t end =
+            first_surely_after(&session, positions[i], positions[BURSTS], began_ms[i] - 1);
+        assert_int_equal(bare_ask(&session, BARE(SEEK_UNTIL, .epoch_ms = began_ms[i] - 1)), end);
     }
     const int64_t last = bare_ask(&session, BARE(SEEK_LAST, .position = -1, .length = 7));
     rig_expect_replay(rig, recording.id, recording.stream_id, LGN_REPLAY_OPTIONS(.position = last),

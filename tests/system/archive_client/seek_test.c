@@ -1,11 +1,14 @@
 /* Replay by time, by count and at a pace. A stock archive has no index, and must say so. */
 #include "system/archive_client/site.h"
 
+#include "archive_client/arrivals.h"
+
 #define AT(message) ((int64_t)(message)*SITE_STRIDE)
 
 enum { BURSTS = 8, BURST = 40, GAP_MS = 20 };
 
 /* Burst i was offered no earlier than began_ms[i], and recorded no later than ended_ms[i]. */
+static int32_t stream;
 static int64_t id = -1, began_ms[BURSTS], ended_ms[BURSTS];
 
 static int64_t now_ms(void)
@@ -13,13 +16,22 @@ static int64_t now_ms(void)
     return lgn_epoch_ns() / LGN_MS;
 }
 
-static void record_bursts_once(struct site *site)
+/* If the recorder was kept from running for a whole gap, the next burst may have come in it. */
+static bool was_watched(struct site *site, int burst)
 {
-    if (site_is_stock())
-        skip();
-    if (id >= 0)
-        return;
-    struct lgn_publication *publication = site_publish(site, "aeron:ipc", 5);
+    struct lgn_arrival arrivals[LGN_ARRIVALS_MAX];
+    struct lgn_request *request = NULL;
+    int64_t next = 0;
+    assert_ok(lgn_archive_list_arrivals_async(site->archive, id, AT(burst * BURST), arrivals, &next,
+                                              &request));
+    assert_true(lgn_request_await(request) > 0);
+    return arrivals[0].epoch_ms - arrivals[0].wait_ms > ended_ms[burst - 1];
+}
+
+static bool record_bursts(struct site *site)
+{
+    struct lgn_publication *publication =
+        site_publish(site, "aeron:ipc", stream = site_new_stream());
     struct lgn_recording *recording = NULL;
     assert_ok(lgn_archive_record(site->archive, publication, NULL, &recording));
     for (int i = 0; i < BURSTS; i++) {
@@ -30,6 +42,18 @@ static void record_bursts_once(struct site *site)
         assert_eventually(now_ms() >= ended_ms[i] + GAP_MS);
     }
     id = lgn_recording_id(recording); /* It stays active, with a tail that may be unsealed. */
+    int burst = 1;
+    while (burst < BURSTS && was_watched(site, burst))
+        burst++;
+    return burst == BURSTS;
+}
+
+static void record_bursts_once(struct site *site)
+{
+    if (site_is_stock())
+        skip();
+    if (id < 0)
+        assert_eventually(record_bursts(site));
 }
 
 static void times_select_exactly_the_bursts_between_them(void **state)
@@ -101,7 +125,7 @@ static void catching_up_can_begin_at_a_time(void **state)
     struct lgn_catch_up *catch_up = NULL;
     assert_ok(lgn_catch_up_open(&catch_up,
                                 LGN_CATCH_UP_OPTIONS(.client = LGN_CLIENT_OPTIONS(.dir = site->dir),
-                                                     .channel = "aeron:ipc", .stream_id = 5,
+                                                     .channel = "aeron:ipc", .stream_id = stream,
                                                      .since_epoch_ms = began_ms[3])));
     int64_t next = AT(3 * BURST);
     assert_eventually(lgn_catch_up_poll(catch_up, site_check_message, &next, 100) >= 0 &&
