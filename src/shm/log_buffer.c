@@ -171,6 +171,8 @@ void lgn_log_pad(const struct lgn_log_buffer *log, int64_t position, int32_t len
     lgn_frame_commit(frame, length);
 }
 
+enum { PREFETCH_BYTES = 2048 };
+
 /* All but the length word. Returns the frame's extent. */
 static inline int32_t copy_frame(uint8_t *to, const uint8_t *from)
 {
@@ -180,6 +182,9 @@ static inline int32_t copy_frame(uint8_t *to, const uint8_t *from)
     copy_uncommitted((struct lgn_frame *)(void *)to, from, LGN_FRAME_HEADER);
     if (LGN_UNLIKELY(type == LGN_FRAME_PAD))
         return extent;
+    /* The log was zeroed a lap ago, and has left the cache since. */
+    for (int32_t at = 0; at < extent; at += LGN_CACHE_LINE)
+        __builtin_prefetch(to + PREFETCH_BYTES + at, 1);
     if (extent > LGN_SHORT_FRAME) {
         memcpy(to + LGN_FRAME_HEADER, from + LGN_FRAME_HEADER, (size_t)extent - LGN_FRAME_HEADER);
         return extent;

@@ -43,7 +43,9 @@ static enum lgn_batch_stop take_frames(struct cutter *cutter, int32_t mtu, int32
         const int32_t length = lgn_frame_length(frame);
         if (length <= 0)
             return LGN_BATCH_CAUGHT_UP;
-        __builtin_prefetch((const uint8_t *)frame + PREFETCH_BYTES);
+        /* All of it, since the kernel's copy would otherwise wait for the publisher's core. */
+        for (int32_t at = 0; at < lgn_min(length, mtu); at += LGN_CACHE_LINE)
+            __builtin_prefetch((const uint8_t *)frame + PREFETCH_BYTES + at);
         const bool is_padding = frame->type == LGN_FRAME_PAD;
         if (LGN_UNLIKELY(length < LGN_FRAME_HEADER || length > term_room - cutter->offset ||
                          (length > mtu && !is_padding) || !continues_stream(cutter, frame)))
