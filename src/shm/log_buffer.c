@@ -1,6 +1,7 @@
 #include "shm/log_buffer.h"
 
 #include "base/error.h"
+#include "base/zero.h"
 
 int64_t lgn_log_file_length(int32_t term_length, int32_t page_size)
 {
@@ -213,6 +214,9 @@ void lgn_log_insert(const struct lgn_log_buffer *log, int64_t position, const vo
     lgn_frame_commit(first, lgn_get_i32(frames));
 }
 
+/* A log of shorter terms may still be in the cache when its writer comes round. */
+#define UNCACHED_TERM_LENGTH (4 * LGN_MIB)
+
 void lgn_log_clean(const struct lgn_log_buffer *log, int64_t from, int64_t to)
 {
     lgn_release(&log->meta->cleaning_position, to);
@@ -220,7 +224,10 @@ void lgn_log_clean(const struct lgn_log_buffer *log, int64_t from, int64_t to)
     while (from < to) {
         const int64_t length =
             lgn_min(to - from, log->terms.length - lgn_term_offset(log->terms, from));
-        memset(lgn_log_frame(log, from), 0, (size_t)length);
+        if (log->terms.length >= UNCACHED_TERM_LENGTH)
+            lgn_zero_uncached(lgn_log_frame(log, from), (size_t)length);
+        else
+            memset(lgn_log_frame(log, from), 0, (size_t)length);
         from += length;
     }
 }

@@ -123,7 +123,7 @@ static int report_consumed(struct lgn_remote_image *image)
     return 1;
 }
 
-/* It cleans right behind the readers, while those bytes are still in the cache. */
+/* It cleans right behind the readers, a little at a time. */
 static int step(struct lgn_turn *turn)
 {
     struct lgn_remote_image *image = LGN_CONTAINER_OF(turn, struct lgn_remote_image, stream.turn);

@@ -104,6 +104,30 @@ static void cleaning_zeroes_exactly_its_range_across_partitions(void **state)
     lgn_log_buffer_close(&log);
 }
 
+/* Long terms are zeroed by whole cache lines, and a faulty reader's position may be anywhere. */
+static void cleaning_a_long_term_zeroes_exactly_its_range_at_any_alignment(void **state)
+{
+    enum { LONG_TERM = 16 * 1024 * 1024, SPAN = 4 * LGN_CACHE_LINE };
+    const struct lgn_log_spec spec = {.term_length = LONG_TERM,
+                                      .mtu = 1408,
+                                      .page_size = 4096,
+                                      .mapping_flags = LGN_MAPPING_SPARSE};
+    struct lgn_log_buffer log;
+    assert_ok(lgn_path_join(path, test_memory_directory(), "long.logbuffer"));
+    assert_ok(lgn_log_buffer_create(&log, path, &spec));
+    for (int from = 0; from <= LGN_CACHE_LINE; from++) {
+        for (int to = from; to < SPAN; to++) {
+            uint8_t expected[SPAN];
+            memset(expected, 1, SPAN);
+            memset(expected + from, 0, (size_t)(to - from));
+            memset(log.mapping.bytes, 1, SPAN);
+            lgn_log_clean(&log, from, to);
+            assert_memory_equal(log.mapping.bytes, expected, SPAN);
+        }
+    }
+    lgn_log_buffer_close(&log);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -113,6 +137,7 @@ int main(void)
         cmocka_unit_test(an_unmarked_reservation_is_padded_only_once_its_end_shows),
         cmocka_unit_test(a_writer_that_died_at_the_end_of_a_term_has_its_rotation_finished),
         cmocka_unit_test(cleaning_zeroes_exactly_its_range_across_partitions),
+        cmocka_unit_test(cleaning_a_long_term_zeroes_exactly_its_range_at_any_alignment),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
