@@ -184,6 +184,18 @@ int lgn_mapping_create(struct lgn_mapping *mapping, const char *path, size_t len
     return rc;
 }
 
+int lgn_file_reserve(const char *path, int64_t offset, int64_t length)
+{
+    const int fd = open(path, O_RDWR | O_CLOEXEC);
+    if (fd < 0)
+        return fail_on("open", path);
+    /* Not posix_fallocate, which would write to a file system that cannot reserve. */
+    const int failed = (int)TEMP_FAILURE_RETRY(fallocate(fd, 0, offset, length));
+    const int rc = failed && errno != EOPNOTSUPP ? fail_on("reserve memory for", path) : 0;
+    close(fd);
+    return rc;
+}
+
 int lgn_mapping_open(struct lgn_mapping *mapping, const char *path, int flags)
 {
     const int fd = open(path, (flags & LGN_MAPPING_READ_ONLY ? O_RDONLY : O_RDWR) | O_CLOEXEC);

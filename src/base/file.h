@@ -40,12 +40,16 @@ struct lgn_mapping {
 
 enum lgn_mapping_flags {
     LGN_MAPPING_READ_ONLY = 1,
-    LGN_MAPPING_SPARSE = 2,    /* Reserve nothing: a full file system then raises SIGBUS later. */
+    LGN_MAPPING_SPARSE =
+        2, /* Reserve nothing: a page that lgn_file_reserve() has not covered may raise SIGBUS. */
     LGN_MAPPING_PRE_TOUCH = 4, /* Fault in every page now. */
 };
 
 /* Creates a zeroed file that must not exist yet. A failure leaves nothing behind. */
 int lgn_mapping_create(struct lgn_mapping *mapping, const char *path, size_t length, int flags);
+
+/* Gives part of a sparse file its blocks, and leaves its contents alone. */
+int lgn_file_reserve(const char *path, int64_t offset, int64_t length);
 
 /* Maps a whole file. Returns -ENODATA if it is empty. */
 int lgn_mapping_open(struct lgn_mapping *mapping, const char *path, int flags);

@@ -11,7 +11,7 @@
 
 enum { EVENT_MAX = 2048 };
 
-static void write_to_standard_error(void *context, enum lgn_log_level level, const char *text)
+static void write_plain(void *context, enum lgn_log_level level, const char *text)
 {
     (void)context;
     static const char *const names[] = {"debug", "info", "warning", "error"};
@@ -22,25 +22,30 @@ static void write_to_standard_error(void *context, enum lgn_log_level level, con
     (void)strftime(date, sizeof date, "%Y-%m-%dT%H:%M:%S", gmtime_r(&seconds, &calendar));
     lgn_format(line, sizeof line, "%s.%03dZ %s: %s", date, (int)(now_ns / LGN_MS % 1000),
                names[level], lgn_escape(lgn_span_of(text), escaped, sizeof escaped));
-    lgn_log_write_line(line);
+    lgn_log_write_line(line, level == LGN_LOG_ERROR);
 }
 
 static struct {
     enum lgn_log_level threshold;
     lgn_log_sink *sink;
     void *context;
-} settings = {LGN_LOG_INFO, write_to_standard_error, NULL};
+} settings = {LGN_LOG_INFO, write_plain, NULL};
 
 void lgn_log_configure(enum lgn_log_level threshold, lgn_log_sink *sink, void *context)
 {
     settings.threshold = threshold;
-    settings.sink = sink ? sink : write_to_standard_error;
+    settings.sink = sink ? sink : write_plain;
     settings.context = context;
+}
+
+bool lgn_log_is_on(enum lgn_log_level level)
+{
+    return level >= settings.threshold;
 }
 
 void lgn_log(enum lgn_log_level level, const char *format, ...)
 {
-    if (level < settings.threshold)
+    if (!lgn_log_is_on(level))
         return;
     char text[EVENT_MAX];
     va_list arguments;

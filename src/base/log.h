@@ -12,6 +12,7 @@ typedef void lgn_log_sink(void *context, enum lgn_log_level level, const char *t
 /* Applies to the whole process; call it before starting threads. A NULL sink is standard error. */
 void lgn_log_configure(enum lgn_log_level threshold, lgn_log_sink *sink, void *context);
 
+bool lgn_log_is_on(enum lgn_log_level level);
 void lgn_log(enum lgn_log_level level, const char *format, ...) LGN_PRINTF(2, 3);
 
 /* For the writer: says that lines are missing. */

@@ -20,6 +20,7 @@
 
 struct line {
     struct line *next;
+    int fd;
     size_t length;
     char text[];
 };
@@ -38,16 +39,23 @@ static struct writer {
 /* Keeps one stop's join apart from the next start. */
 static pthread_mutex_t lifecycle = PTHREAD_MUTEX_INITIALIZER;
 
+static int routine_fd = STDERR_FILENO;
+
+void lgn_log_writer_use_standard_output(void)
+{
+    routine_fd = STDOUT_FILENO;
+}
+
 /* Not through stdio, whose lock exit() would wait for. */
-static void write_out(const char *text, size_t length)
+static void write_out(int fd, const char *text, size_t length)
 {
     for (size_t done = 0; done <= length;) {
         const struct iovec parts[] = {{(char *)text + done, length - done}, {"\n", 1}};
-        const ssize_t count = writev(STDERR_FILENO, parts, LGN_COUNT_OF(parts));
+        const ssize_t count = writev(fd, parts, LGN_COUNT_OF(parts));
         if (count > 0)
             done += (size_t)count;
         else if (count < 0 && errno == EAGAIN)
-            (void)poll(&(struct pollfd){.fd = STDERR_FILENO, .events = POLLOUT}, 1, -1);
+            (void)poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, -1);
         else if (count == 0 || errno != EINTR)
             return;
     }
@@ -69,7 +77,7 @@ static void write_first(void)
     writer.first = line->next;
     writer.queued_bytes -= (int64_t)line->length;
     pthread_mutex_unlock(&writer.mutex);
-    write_out(line->text, line->length);
+    write_out(line->fd, line->text, line->length);
     free(line);
     pthread_mutex_lock(&writer.mutex);
     writer.written++;
@@ -93,12 +101,12 @@ static void *run(void *unused)
     return unused;
 }
 
-static void enqueue(const char *text, size_t length)
+static void enqueue(int fd, const char *text, size_t length)
 {
     const bool has_room = writer.dropped == 0 && writer.queued_bytes + (int64_t)length <= QUEUE_MAX;
     struct line *line = has_room ? malloc(sizeof *line + length) : NULL;
     if (line) {
-        *line = (struct line){.length = length};
+        *line = (struct line){.fd = fd, .length = length};
         memcpy(line->text, text, length);
         *(writer.first ? &writer.last->next : &writer.first) = line;
         writer.last = line;
@@ -110,15 +118,16 @@ static void enqueue(const char *text, size_t length)
     pthread_cond_broadcast(&writer.changed);
 }
 
-void lgn_log_write_line(const char *line)
+void lgn_log_write_line(const char *line, bool is_failure)
 {
+    const int fd = is_failure ? STDERR_FILENO : routine_fd;
     pthread_mutex_lock(&writer.mutex);
     const bool is_queued = writer.is_running;
     if (is_queued)
-        enqueue(line, strlen(line));
+        enqueue(fd, line, strlen(line));
     pthread_mutex_unlock(&writer.mutex);
     if (!is_queued)
-        write_out(line, strlen(line));
+        write_out(fd, line, strlen(line));
 }
 
 static void await_written(void)

@@ -6,11 +6,17 @@
  */
 #pragma once
 
+#include <stdbool.h>
+
 /* Starts nest. Each that succeeds needs its stop. */
 int lgn_log_writer_start(void);
 
 /* Waits until what is queued has been written, or gives up on a reader that has stalled. */
 void lgn_log_writer_stop(void);
 
+/* From now on only failures go to standard error, where harnesses take any line for one. Call it
+ * before starting threads. */
+void lgn_log_writer_use_standard_output(void);
+
 /* Adds the newline. With no thread, the caller writes it. */
-void lgn_log_write_line(const char *line);
+void lgn_log_write_line(const char *line, bool is_failure);

@@ -57,25 +57,76 @@ static int64_t cores_within(const char *quota, const char *period)
     return quota_us > 0 && period_us > 0 ? (quota_us + period_us - 1) / period_us : INT_MAX;
 }
 
-static int64_t cgroup_cores(void)
+static int64_t cores_in_v1(const char *directory)
 {
-    char group[PATH_MAX], quota[PATH_MAX], period[PATH_MAX];
-    if (read_line("/sys/fs/cgroup/cpu", "cpu.cfs_quota_us", "", quota) &&
-        read_line("/sys/fs/cgroup/cpu", "cpu.cfs_period_us", "", period))
-        return cores_within(quota, period);
-    if (!read_line("/proc/self", "cgroup", "0::", group))
-        return INT_MAX;
+    char quota[PATH_MAX], period[PATH_MAX];
+    return read_line(directory, "cpu.cfs_quota_us", "", quota) &&
+                   read_line(directory, "cpu.cfs_period_us", "", period)
+               ? cores_within(quota, period)
+               : INT_MAX;
+}
 
-    /* Every ancestor's quota binds too. */
+static int64_t cores_in_v2(const char *directory)
+{
+    char quota[PATH_MAX];
+    return read_line(directory, "cpu.max", "", quota)
+               ? cores_within(quota, quota + strcspn(quota, " "))
+               : INT_MAX;
+}
+
+/* Every ancestor's quota binds too. In a container the mount may itself be one of them, or the
+ * group, and the longer paths then lead nowhere. */
+static int64_t least_along(const char *root, const char *mount, char *group,
+                           int64_t (*cores_in)(const char *directory))
+{
     int64_t cores = INT_MAX;
     for (char *end = group + strlen(group); end; end = strrchr(group, '/')) {
         char directory[PATH_MAX];
         *end = '\0';
-        if (lgn_format(directory, sizeof directory, "/sys/fs/cgroup%s", group) &&
-            read_line(directory, "cpu.max", "", quota))
-            cores = lgn_min(cores, cores_within(quota, quota + strcspn(quota, " ")));
+        if (lgn_format(directory, sizeof directory, "%s/%s%s", root, mount, group))
+            cores = lgn_min(cores, cores_in(directory));
     }
     return cores;
+}
+
+static bool has_cpu_controller(char *controllers)
+{
+    while (controllers)
+        if (strcmp(strsep(&controllers, ","), "cpu") == 0)
+            return true;
+    return false;
+}
+
+int lgn_cgroup_cores(const char *membership, const char *root)
+{
+    FILE *file = fopen(membership, "re");
+    if (!file)
+        return INT_MAX;
+    int64_t cores = INT_MAX;
+    char line[PATH_MAX];
+    while (fgets(line, sizeof line, file)) { /* ID:CONTROLLERS:PATH */
+        char *group = line;
+        line[strcspn(line, "\n")] = '\0';
+        (void)strsep(&group, ":");
+        char *controllers = strsep(&group, ":");
+        if (group && !*controllers)
+            cores = lgn_min(cores, least_along(root, ".", group, cores_in_v2));
+        else if (group && has_cpu_controller(controllers))
+            cores = lgn_min(cores, least_along(root, "cpu", group, cores_in_v1));
+    }
+    (void)fclose(file);
+    return (int)cores;
+}
+
+int64_t lgn_allowed_cpu(int64_t index)
+{
+    cpu_set_t allowed;
+    if (index < 0 || sched_getaffinity(0, sizeof allowed, &allowed) != 0)
+        return index;
+    size_t cpu = 0;
+    while (cpu < CPU_SETSIZE && (!CPU_ISSET(cpu, &allowed) || index-- > 0))
+        cpu++;
+    return (int64_t)cpu;
 }
 
 int lgn_available_cores(void)
@@ -83,5 +134,6 @@ int lgn_available_cores(void)
     cpu_set_t allowed;
     /* The call fails only on a machine with more processors than the set holds. */
     const bool known = sched_getaffinity(0, sizeof allowed, &allowed) == 0;
-    return (int)lgn_min(known ? CPU_COUNT(&allowed) : CPU_SETSIZE, cgroup_cores());
+    return (int)lgn_min(known ? CPU_COUNT(&allowed) : CPU_SETSIZE,
+                        lgn_cgroup_cores("/proc/self/cgroup", "/sys/fs/cgroup"));
 }

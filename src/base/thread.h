@@ -2,12 +2,20 @@
 #pragma once
 
 #include <pthread.h>
+#include <stdint.h>
 
 /* Starts a named thread that takes no signals, so that they reach the program's own threads. */
 int lgn_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument);
 
 /* Cores that this process can use, by its affinity and its cgroup's quota. At least 1. */
 int lgn_available_cores(void);
+
+/* The quota's part of that, or INT_MAX, from a file like /proc/self/cgroup and cgroups' root. */
+int lgn_cgroup_cores(const char *membership, const char *root);
+
+/* The number of the CPU that comes at `index` among those that this thread may use, or a number
+ * that no CPU has. A negative index is returned as it is. */
+int64_t lgn_allowed_cpu(int64_t index);
 
 static inline void lgn_cpu_pause(void)
 {

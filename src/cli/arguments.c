@@ -187,9 +187,9 @@ static bool find_help(struct lgn_cli_arguments *arguments, char **words)
 }
 
 int lgn_cli_parse(struct lgn_cli_arguments *arguments, const struct lgn_cli_command *command,
-                  char **words)
+                  char **words, bool is_aeronmd)
 {
-    *arguments = (struct lgn_cli_arguments){.command = command};
+    *arguments = (struct lgn_cli_arguments){.command = command, .settings.is_aeronmd = is_aeronmd};
     if (find_help(arguments, words))
         return 0;
     int count = 0, rc = 0;
@@ -217,7 +217,7 @@ static void warn_if_mistyped_channel(const struct lgn_cli_command *command, cons
     if (!word || lgn_uri_parse(&uri, lgn_span_of(word)) < 0)
         return;
     for (size_t i = 0; i < uri.count; i++)
-        if (lgn_channel_check_key(lgn_uri_key(&uri, i)) < 0)
+        if (lgn_channel_check_parameter(&uri, i) < 0)
             lgn_cli_say("longeron %s: warning: %s", command->name, lgn_errmsg());
 }
 

@@ -56,7 +56,7 @@ struct lgn_cli_arguments {
 
 /* `words` ends with NULL. Free the settings whatever the result. */
 int lgn_cli_parse(struct lgn_cli_arguments *arguments, const struct lgn_cli_command *command,
-                  char **words);
+                  char **words, bool is_aeronmd);
 
 /* In any argument that is a channel. The driver warns too, but once, and in its own log. */
 void lgn_cli_warn_of_unknown_parameters(const struct lgn_cli_arguments *arguments);

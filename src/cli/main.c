@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/log_writer.h"
 #include "cli/command.h"
 #include "cli/io/output.h"
 #include "cli/io/signals.h"
@@ -39,11 +40,11 @@ static int find_command(const char *name, const struct lgn_cli_command **found)
     return lgn_fail(LGN_CLI_USAGE, "unknown command \"%s\"", name);
 }
 
-static int run(const struct lgn_cli_command *command, char **words, bool driver_only)
+static int run(const struct lgn_cli_command *command, char **words, bool is_aeronmd)
 {
     struct lgn_cli_arguments arguments;
-    int rc = lgn_cli_parse(&arguments, command, words);
-    if (rc == 0 && driver_only)
+    int rc = lgn_cli_parse(&arguments, command, words, is_aeronmd);
+    if (rc == 0 && is_aeronmd)
         rc = lgn_settings_add(&arguments.settings, "--only", "driver", LGN_FROM_FLAG, "aeronmd");
     if (rc == 0 && arguments.wants_help) {
         lgn_cli_print_help(command, arguments.wants_all_help);
@@ -63,6 +64,7 @@ static int dispatch(const char *program, char **words, const struct lgn_cli_comm
         return 0;
     }
     if (is_aeronmd) {
+        lgn_log_writer_use_standard_output();
         *command = &lgn_serve_command;
         return run(*command, words, true);
     }

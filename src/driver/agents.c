@@ -3,7 +3,9 @@
 #include "driver/channel/names.h"
 #include "driver/control/clients.h"
 #include "driver/control/tasks.h"
+#include "driver/core/lookups.h"
 #include "driver/core/space.h"
+#include "driver/gossip/gossip.h"
 #include "driver/stream/pub.h"
 #include "driver/stream/remote_image.h"
 #include "driver/stream/sub.h"
@@ -47,10 +49,8 @@ static void tick(struct lgn_driver *driver)
 
 static int collect_chores(struct lgn_driver *driver)
 {
-    int count = 0;
-    for (int kind = 0; kind < LGN_CHORE_KINDS && driver->open_chores > 0; kind++)
-        count += lgn_worker_collect(driver->workers[kind]);
-    return count;
+    return lgn_lookups_collect(driver->lookups) +
+           (driver->open_chores > 0 ? lgn_worker_collect(driver->worker) : 0);
 }
 
 static int conduct(void *state, struct lgn_time now)
@@ -59,6 +59,8 @@ static int conduct(void *state, struct lgn_time now)
     int work = lgn_station_begin(&driver->conductor, now) + collect_chores(driver);
     if (work > 0)
         work += lgn_tasks_resume(driver);
+    if (driver->gossip && !driver->closing)
+        lgn_gossip_run(driver->gossip);
     if (!driver->closing)
         work += lgn_tasks_read(driver);
     if (now.ns >= driver->next_tick_ns || driver->closing)
@@ -140,18 +142,6 @@ static void wake_conductor(void *context)
     lgn_station_ring(&driver->conductor);
 }
 
-static int start_workers(struct lgn_driver *driver)
-{
-    static const char *const names[LGN_CHORE_KINDS] = {"lgn-files", "lgn-lookup", "lgn-relookup"};
-    const int64_t threads = driver->config.worker_threads;
-    int rc = 0;
-    for (int kind = 0; rc == 0 && kind < LGN_CHORE_KINDS; kind++)
-        rc = lgn_worker_start(&driver->workers[kind], names[kind],
-                              (int)(kind == LGN_CHORE_LOOKUP ? threads : lgn_min(threads, 1)),
-                              wake_conductor, driver);
-    return rc;
-}
-
 int lgn_agents_open(struct lgn_driver *driver, struct lgn_time now)
 {
     init_station(driver, &driver->conductor, LGN_TOPIC_CONDUCTOR,
@@ -167,7 +157,13 @@ int lgn_agents_open(struct lgn_driver *driver, struct lgn_time now)
     int rc = network->ops->open_poller(network, &driver->sender.poller);
     if (rc == 0)
         rc = network->ops->open_poller(network, &driver->receiver.poller);
-    return rc < 0 ? rc : start_workers(driver);
+    if (rc == 0)
+        rc = lgn_lookups_open(&driver->lookups, driver->config.worker_threads > 0, wake_conductor,
+                              driver);
+    return rc < 0 ? rc
+                  : lgn_worker_start(&driver->worker, "lgn-files",
+                                     (int)lgn_min(driver->config.worker_threads, 1), wake_conductor,
+                                     driver);
 }
 
 static bool holds_anything(const struct lgn_driver *driver)
@@ -196,8 +192,9 @@ void lgn_agents_close(struct lgn_driver *driver)
         if (work == 0 && driver->open_chores > 0)
             lgn_sleep_ns(100 * LGN_US);
     }
-    for (int kind = 0; kind < LGN_CHORE_KINDS; kind++)
-        lgn_worker_stop(driver->workers[kind]);
+    lgn_gossip_close(driver->gossip);
+    lgn_lookups_close(driver->lookups);
+    lgn_worker_stop(driver->worker);
     close_station(&driver->conductor);
     close_station(&driver->sender);
     close_station(&driver->receiver);

@@ -7,6 +7,7 @@
 #include "shm/broadcast.h"
 #include "shm/ring.h"
 #include "wire/frame.h"
+#include "wire/gossip.h"
 
 void lgn_driver_config_init(struct lgn_driver_config *config)
 {
@@ -38,6 +39,10 @@ void lgn_driver_config_init(struct lgn_driver_config *config)
         .max_images = 4096,
         .connect_sockets = true,
         .reresolution_interval_ns = LGN_SECOND,
+        .self_resolution_interval_ns = LGN_SECOND,
+        .neighbour_resolution_interval_ns = 2 * LGN_SECOND,
+        .neighbour_timeout_ns = 10 * LGN_SECOND,
+        .bootstrap_interval_ns = 10 * LGN_SECOND,
         .status_period_ns = 200 * LGN_MS,
         .nak_delay_ns = LGN_US,
         .nak_retry_ratio = 100,
@@ -133,6 +138,44 @@ static int check_ranges(const struct lgn_driver_config *c)
     return 0;
 }
 
+/* A size of 0 is left to the driver, which makes it fit. */
+static int check_holds(const char *name, int64_t size, const char *other, int64_t other_size)
+{
+    if (size == 0 || size >= other_size)
+        return 0;
+    return lgn_fail(-EINVAL,
+                    "%s (%" PRId64 ") is less than %s (%" PRId64
+                    "), so no stream could flow; raise it",
+                    name, size, other, other_size);
+}
+
+static int check_sizes(const struct lgn_driver_config *c)
+{
+    const int64_t window =
+        lgn_min(c->receiver_window, (c->term_length ? c->term_length : 16 * LGN_MIB) / 2);
+    if (check_holds("aeron.socket.so_sndbuf", c->socket_sndbuf, "aeron.mtu.length", c->mtu) < 0 ||
+        check_holds("aeron.rcv.initial.window.length", c->receiver_window, "aeron.mtu.length",
+                    c->mtu) < 0)
+        return -EINVAL;
+    return check_holds("aeron.socket.so_rcvbuf", c->socket_rcvbuf,
+                       "aeron.rcv.initial.window.length", window);
+}
+
+static int check_gossip(const struct lgn_driver_config *c)
+{
+    if (!c->resolver_interface)
+        return 0;
+    if (!c->resolver_name || !*c->resolver_name || strlen(c->resolver_name) > LGN_GOSSIP_NAME_MAX)
+        return lgn_fail(
+            -EINVAL,
+            "aeron.driver.resolver.interface needs aeron.driver.resolver.name; give the "
+            "driver a name of 1 to %d characters",
+            LGN_GOSSIP_NAME_MAX);
+    return check_longer("aeron.driver.resolver.neighbor.timeout", c->neighbour_timeout_ns,
+                        "aeron.driver.resolver.self.resolution.interval",
+                        c->self_resolution_interval_ns);
+}
+
 int lgn_driver_config_check(const struct lgn_driver_config *c)
 {
     if (check_ranges(c) < 0 || check_log("aeron.", c->term_length, c->mtu) < 0 ||
@@ -143,6 +186,7 @@ int lgn_driver_config_check(const struct lgn_driver_config *c)
                      c->timer_interval_ns) < 0 ||
         check_word("aeron.receiver.group.consideration", c->group_consideration,
                    "infer, true, false") < 0 ||
+        check_sizes(c) < 0 || check_gossip(c) < 0 ||
         check_word("the congestion control", c->congestion_control, "static, cubic") < 0)
         return -EINVAL;
     return 0;

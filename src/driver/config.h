@@ -25,7 +25,7 @@ struct lgn_driver_config {
     int64_t term_length, ipc_term_length; /* 0: 16 MiB and 64 MiB, or less if space is short. */
     int64_t mtu, ipc_mtu;
     int64_t publication_window, ipc_publication_window; /* 0: half a term. */
-    bool sparse;
+    bool sparse, sparse_is_stated; /* Unless it is either, it follows the free space. */
 
     /* Timeouts. */
     int64_t timer_interval_ns;
@@ -50,6 +50,11 @@ struct lgn_driver_config {
     const char *sender_port_range, *receiver_port_range; /* "low high", or NULL. */
     bool connect_sockets;
     int64_t reresolution_interval_ns; /* 0: never. */
+
+    /* Name gossip, which an interface turns on. */
+    const char *resolver_name, *resolver_interface, *bootstrap_neighbours;
+    int64_t self_resolution_interval_ns, neighbour_resolution_interval_ns;
+    int64_t neighbour_timeout_ns, bootstrap_interval_ns;
 
     /* Receiving. */
     int64_t receiver_window; /* 0: sized from the socket's receive buffer. */
@@ -77,8 +82,8 @@ struct lgn_driver_config {
     /* The outside world. */
     struct lgn_network *network; /* NULL: the kernel's. */
     int64_t seed;                /* 0: a different one in every run. */
-    /* For name lookups; files and repeated lookups get one each. With 0 all slow work runs inside
-     * the conductor's duty cycle, which makes a simulation deterministic. */
+    /* With 0 all slow work runs inside the conductor's duty cycle, which makes a simulation
+     * deterministic. With any other, files get a thread, and so does each name lookup. */
     int64_t worker_threads;
 };
 

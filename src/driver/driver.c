@@ -5,6 +5,7 @@
 #include "driver/agents.h"
 #include "driver/channel/endpoint.h"
 #include "driver/core/directory.h"
+#include "driver/gossip/gossip.h"
 
 static int adopt_config(struct lgn_driver *driver, const struct lgn_driver_config *given)
 {
@@ -15,6 +16,11 @@ static int adopt_config(struct lgn_driver *driver, const struct lgn_driver_confi
     driver->random.state = config->seed != 0 ? (uint64_t)config->seed : lgn_random_seed();
     driver->next_session_id = (int32_t)lgn_random_next(&driver->random);
     driver->next_receiver_number = (uint32_t)lgn_random_next(&driver->random);
+
+    driver->os_default_sndbuf = lgn_kernel_buffer_setting("wmem_default");
+    driver->os_max_sndbuf = lgn_kernel_buffer_setting("wmem_max");
+    driver->os_default_rcvbuf = lgn_kernel_buffer_setting("rmem_default");
+    driver->os_max_rcvbuf = lgn_kernel_buffer_setting("rmem_max");
 
     struct lgn_flow_config flow;
     if (lgn_driver_config_check(config) < 0 ||
@@ -40,6 +46,8 @@ static int set_up(struct lgn_driver *driver, const struct lgn_driver_config *con
         rc = lgn_agents_open(driver, now);
     if (rc == 0)
         rc = lgn_gauges_add_system(driver);
+    if (rc == 0 && config->resolver_interface)
+        rc = lgn_gossip_open(&driver->gossip, driver);
     if (rc < 0)
         return rc;
     lgn_cnc_faults_start(driver);

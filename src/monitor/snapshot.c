@@ -217,6 +217,8 @@ static void note_progress(struct lgn_seen_stream *stream,
     const int32_t type = counter->type_id;
     if (type == LGN_TYPE_SND_POSITION)
         stream->sent = counter->value;
+    if (type == LGN_TYPE_STREAM_FAULTS)
+        stream->faults = counter->value;
     if (type == LGN_TYPE_SND_LIMIT)
         stream->send_limit = counter->value;
     if (type == LGN_TYPE_SND_NAKS || type == LGN_TYPE_RCV_NAKS)

@@ -48,7 +48,8 @@ struct lgn_seen_stream {
     int64_t tail_position; /* A publication's, from its log; `position` is only sampled. */
     int64_t limit, sent, send_limit, high_water_mark;
     int64_t naks;
-    struct lgn_list subscribers;             /* Of lgn_seen_subscriber. */
+    int64_t faults;              /* Of enum lgn_stream_fault. Stock's driver shows none. */
+    struct lgn_list subscribers; /* Of lgn_seen_subscriber. */
     const struct lgn_seen_client *publisher; /* The client that added it. May be NULL. */
 
     /* From its log buffer. All are zero if that could not be read. */

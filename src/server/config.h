@@ -24,6 +24,7 @@ struct lgn_server_config {
     const char *driver_threading, *archive_threading; /* NULL: by the cores available. */
     struct lgn_thread_config conductor, sender, receiver, network, shared;
     struct lgn_thread_config archive_conductor, recorder, replayer;
+    bool cpus_are_indexes; /* As given. Resolving the settings turns them into numbers. */
 
     bool udp_offload;
     struct lgn_random_loss incoming_loss;

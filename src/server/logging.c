@@ -25,7 +25,7 @@ static void write_json(void *context, enum lgn_log_level level, const char *text
                               lgn_escape(lgn_span_of(text), escaped, sizeof escaped));
     char *line = json_dumps(event, JSON_COMPACT);
     if (line)
-        lgn_log_write_line(line);
+        lgn_log_write_line(line, level == LGN_LOG_ERROR);
     free(line);
     json_decref(event);
 }

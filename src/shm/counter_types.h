@@ -20,10 +20,13 @@ enum lgn_counter_type {
     LGN_TYPE_PUB_POSITION = 12,
     LGN_TYPE_SND_BACK_PRESSURE = 13,
     LGN_TYPE_SOCKET_ADDRESS = 14,
+    LGN_TYPE_RESOLVER_NEIGHBOURS = 15,
+    LGN_TYPE_RESOLVER_NAMES = 16,
     LGN_TYPE_FLOW_RECEIVERS = 17,
     LGN_TYPE_DESTINATIONS = 18,
     LGN_TYPE_SND_NAKS = 19,
     LGN_TYPE_RCV_NAKS = 20,
+    LGN_TYPE_BOOTSTRAP_NEIGHBOUR = 21,
 
     LGN_TYPE_REC_POSITION = 100,
     LGN_TYPE_ARCHIVE_ERRORS = 101,
@@ -47,6 +50,15 @@ enum lgn_counter_type {
     LGN_TYPE_RETENTION_FILES = 0x4C470003,
     LGN_TYPE_RETENTION_BYTES = 0x4C470004,
     LGN_TYPE_ARCHIVE_HEALTH = 0x4C470005, /* Its value is of enum lgn_health_flag. */
+    /* With a stream key, only while a stream has any of enum lgn_stream_fault. */
+    LGN_TYPE_STREAM_FAULTS = 0x4C470006,
+};
+
+enum lgn_stream_fault {
+    LGN_FAULT_NO_WAY_BACK = 1 << 0,  /* An image hears its sender, which does not hear it. */
+    LGN_FAULT_REPAIRS_LOST = 1 << 1, /* Small frames pass both ways, but a gap stays open. */
+    LGN_FAULT_SOCKET_FULL = 1 << 2,  /* A recent loss came with drops at the receive buffer. */
+    LGN_FAULT_NO_MEMORY = 1 << 3,    /* Its log cannot grow. */
 };
 
 /* A thread or a write that makes no progress for this long is stuck. */
@@ -116,6 +128,7 @@ enum lgn_system_counter {
     LGN_SYS_IMAGES_REJECTED,
     LGN_SYS_CONTROL_PROTOCOL,
     LGN_SYS_STATUS_REJECTED,
+    LGN_SYS_WORKER_QUEUE_FULL,
     LGN_SYS_COUNT,
 };
 static_assert(LGN_SYS_ERRORS == 15 && LGN_SYS_CONTROL_PROTOCOL == 43, "system counter ids");

@@ -73,3 +73,9 @@ void lgn_counters_append_label(const struct lgn_counters *counters, int32_t id, 
     memcpy(meta->label + used, text, added);
     atomic_store_explicit(&meta->label_length, (int32_t)(used + added), memory_order_release);
 }
+
+void lgn_counters_set_label(const struct lgn_counters *counters, int32_t id, const char *text)
+{
+    atomic_store(&counters->meta[id].label_length, 0);
+    lgn_counters_append_label(counters, id, text);
+}

@@ -62,3 +62,4 @@ int lgn_counters_read(const struct lgn_counters *counters, int32_t id,
 
 /* Appends as much as fits. Only the counter's owner may call it. */
 void lgn_counters_append_label(const struct lgn_counters *counters, int32_t id, const char *text);
+void lgn_counters_set_label(const struct lgn_counters *counters, int32_t id, const char *text);

@@ -43,7 +43,7 @@ void lgn_doorbell_remove(const char *dir)
         unlink(path);
 }
 
-int lgn_doorbell_create(struct lgn_doorbell *doorbell, const char *dir)
+int lgn_doorbell_create(struct lgn_doorbell *doorbell, const char *dir, int64_t page_size)
 {
     lgn_doorbell_remove(dir);
     char path[PATH_MAX];
@@ -54,7 +54,8 @@ int lgn_doorbell_create(struct lgn_doorbell *doorbell, const char *dir)
                             strerror(errno));
     int rc = lgn_path_join(path, dir, LGN_DOORBELL_FILE);
     if (rc == 0)
-        rc = lgn_mapping_create(&doorbell->mapping, path, sizeof *doorbell->file, 0);
+        rc = lgn_mapping_create(&doorbell->mapping, path,
+                                (size_t)lgn_align_up(sizeof *doorbell->file, page_size), 0);
     if (rc < 0)
         return rc;
     adopt_mapping(doorbell, dir);

@@ -73,7 +73,7 @@ struct lgn_doorbell {
 
 /* For the driver: creates the file in `dir`, in place of any older one, and each descriptor
  * bell's FIFO, longeron-bell-<number>. */
-int lgn_doorbell_create(struct lgn_doorbell *doorbell, const char *dir);
+int lgn_doorbell_create(struct lgn_doorbell *doorbell, const char *dir, int64_t page_size);
 
 /* For clients: opens the driver's doorbell, or makes a private one if `dir` is NULL or has none. */
 int lgn_doorbell_open(struct lgn_doorbell *doorbell, const char *dir);

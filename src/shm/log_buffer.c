@@ -1,5 +1,7 @@
 #include "shm/log_buffer.h"
 
+#include <unistd.h>
+
 #include "base/error.h"
 #include "base/zero.h"
 
@@ -64,11 +66,35 @@ void lgn_log_restore(const struct lgn_log_buffer *log, const struct lgn_log_spec
     restore(&meta->default_header, &header, sizeof header);
 }
 
+int lgn_log_reserve(const struct lgn_log_buffer *log, const char *path, int64_t from, int64_t to)
+{
+    const int64_t lap = LGN_PARTITIONS * (int64_t)log->terms.length;
+    const int64_t offset = from % lap, first = lgn_min(to - from, lap - offset);
+    const int rc = lgn_file_reserve(path, offset, first);
+    return rc < 0 || first == to - from ? rc : lgn_file_reserve(path, 0, to - from - first);
+}
+
+static int create_mapping(struct lgn_mapping *mapping, const char *path,
+                          const struct lgn_log_spec *spec)
+{
+    const int64_t length = lgn_log_file_length(spec->term_length, spec->page_size);
+    int rc = lgn_mapping_create(mapping, path, (size_t)length, spec->mapping_flags);
+    if (rc < 0 || !(spec->mapping_flags & LGN_MAPPING_SPARSE))
+        return rc;
+    rc = lgn_file_reserve(path, length - LGN_LOG_META_LENGTH, LGN_LOG_META_LENGTH);
+    for (int64_t term = 0; rc == 0 && term < LGN_PARTITIONS; term++)
+        rc = lgn_file_reserve(path, term * spec->term_length, LGN_FRAME_HEADER);
+    if (rc < 0) {
+        lgn_mapping_close(mapping);
+        unlink(path);
+    }
+    return rc;
+}
+
 int lgn_log_buffer_create(struct lgn_log_buffer *log, const char *path,
                           const struct lgn_log_spec *spec)
 {
-    const size_t length = (size_t)lgn_log_file_length(spec->term_length, spec->page_size);
-    const int rc = lgn_mapping_create(&log->mapping, path, length, spec->mapping_flags);
+    const int rc = create_mapping(&log->mapping, path, spec);
     if (rc < 0)
         return rc == -ENOSPC ? lgn_fail(rc, "%s, or lower term-length", lgn_errmsg()) : rc;
 

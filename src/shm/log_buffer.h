@@ -74,9 +74,15 @@ struct lgn_log_spec {
 
 int64_t lgn_log_file_length(int32_t term_length, int32_t page_size);
 
-/* Slow: call it off the threads that move messages. The caller adds the descriptive metadata. */
+/* Slow: call it off the threads that move messages. The caller adds the descriptive metadata. Of a
+ * sparse log it reserves only the metadata, and the start of each term, where readers look early.
+ */
 int lgn_log_buffer_create(struct lgn_log_buffer *log, const char *path,
                           const struct lgn_log_spec *spec);
+
+/* Reserves the memory of the positions [from, to), which span at most three terms. */
+int lgn_log_reserve(const struct lgn_log_buffer *log, const char *path, int64_t from, int64_t to);
+
 int lgn_log_buffer_open(struct lgn_log_buffer *log, const char *path, int mapping_flags);
 void lgn_log_buffer_close(struct lgn_log_buffer *log);
 

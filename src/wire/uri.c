@@ -1,6 +1,8 @@
 #include "wire/uri.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
+#include <strings.h>
 
 #include "base/error.h"
 #include "base/parse.h"
@@ -60,6 +62,10 @@ static const char *parse_params(struct lgn_uri *uri, struct lgn_span rest)
     do {
         struct lgn_span value = take_until(&rest, '|');
         const struct lgn_span key = take_until(&value, '=');
+        const bool is_needed =
+            lgn_span_is(key, "ats") || (uri->media == LGN_MEDIA_UDP && uri->count == 0);
+        if (value.length == 0 && rest.length == 0 && !is_needed)
+            break;
         if (key.length == 0 || !skip(&value, "="))
             return "each parameter must be key=value, with | between them";
         if (!put(uri, key, value))
@@ -151,7 +157,7 @@ static int get_number(const struct lgn_uri *uri, const char *key,
 {
     const char *text = lgn_uri_get(uri, key);
     int64_t number = 0;
-    if (!text)
+    if (!text || !*text)
         return 0;
     if (parse_number(text, &number) < 0)
         return fail_parameter(key);
@@ -163,10 +169,23 @@ static int get_number(const struct lgn_uri *uri, const char *key,
     return 1;
 }
 
+int lgn_uri_parse_integer(const char *text, int64_t *value)
+{
+    if (strncasecmp(text, "0x", 2) != 0)
+        return lgn_parse_integer(text, value);
+    char *end = NULL;
+    errno = 0;
+    const long long number = strtoll(text, &end, 16);
+    if (errno != 0 || *end != '\0')
+        return lgn_parse_integer(text, value); /* For its complaint. */
+    *value = number;
+    return 0;
+}
+
 int lgn_uri_get_integer(const struct lgn_uri *uri, const char *key, int64_t min, int64_t max,
                         int64_t *value)
 {
-    return get_number(uri, key, lgn_parse_integer, min, max, value);
+    return get_number(uri, key, lgn_uri_parse_integer, min, max, value);
 }
 
 int lgn_uri_get_size(const struct lgn_uri *uri, const char *key, int64_t min, int64_t max,
@@ -177,15 +196,18 @@ int lgn_uri_get_size(const struct lgn_uri *uri, const char *key, int64_t min, in
 
 int lgn_uri_get_duration(const struct lgn_uri *uri, const char *key, int64_t *ns)
 {
+    if (lgn_uri_has_value(uri, key, "-1"))
+        return 0; /* Aeron's word for "not set". */
     return get_number(uri, key, lgn_parse_duration, 0, INT64_MAX, ns);
 }
 
-int lgn_uri_get_bool(const struct lgn_uri *uri, const char *key, bool *value)
+bool lgn_uri_get_switch(const struct lgn_uri *uri, const char *key, bool otherwise)
 {
     const char *text = lgn_uri_get(uri, key);
-    if (!text)
-        return 0;
-    return lgn_parse_bool(text, value) < 0 ? fail_parameter(key) : 1;
+    bool value = otherwise;
+    if (text && lgn_parse_bool(text, &value) < 0)
+        return strcmp(key, "reliable") == 0 || strcmp(key, "tether") == 0;
+    return value;
 }
 
 static int fail_too_long(void)

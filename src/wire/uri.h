@@ -19,7 +19,8 @@ struct lgn_uri {
     char text[LGN_URI_MAX + 1];
 };
 
-/* Fails with -EINVAL and a message that quotes the channel. A repeated key takes its last value.
+/* Fails with -EINVAL and a message that quotes the channel. A repeated key takes its last value,
+ * and a last parameter with no `=` is dropped, as by stock's C driver.
  * A UDP channel that asks for encryption, with ats=true, is refused. */
 int lgn_uri_parse(struct lgn_uri *uri, struct lgn_span channel);
 
@@ -31,13 +32,19 @@ const char *lgn_uri_value(const struct lgn_uri *uri, size_t index);
 const char *lgn_uri_get(const struct lgn_uri *uri, const char *key);
 bool lgn_uri_has_value(const struct lgn_uri *uri, const char *key, const char *value);
 
-/* Each returns 1 and sets `*value` if the key is there, 0 if it is not, or fails naming the key. */
+/* In decimal, or in hexadecimal after "0x". */
+int lgn_uri_parse_integer(const char *text, int64_t *value);
+
+/* Each returns 1 and sets `*value` if the key has one, 0 if it has not, or fails naming the key. */
 int lgn_uri_get_integer(const struct lgn_uri *uri, const char *key, int64_t min, int64_t max,
                         int64_t *value);
 int lgn_uri_get_size(const struct lgn_uri *uri, const char *key, int64_t min, int64_t max,
                      int64_t *bytes);
 int lgn_uri_get_duration(const struct lgn_uri *uri, const char *key, int64_t *ns);
-int lgn_uri_get_bool(const struct lgn_uri *uri, const char *key, bool *value);
+
+/* A word that is neither true nor false is false, as to stock's Java driver. But for `reliable` and
+ * `tether` it is true, since a slip of the pen must not lose messages. */
+bool lgn_uri_get_switch(const struct lgn_uri *uri, const char *key, bool otherwise);
 
 /* Replaces the value, or appends the parameter. Fails if the URI would grow too long. */
 int lgn_uri_set(struct lgn_uri *uri, const char *key, const char *value);

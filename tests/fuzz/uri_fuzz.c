@@ -11,11 +11,10 @@ static void read_values(const struct lgn_uri *uri)
         struct lgn_host_port name;
         struct lgn_address address;
         int64_t number = 0;
-        bool flag = false;
         fuzz_check(lgn_uri_get(uri, key) == lgn_uri_value(uri, i));
         fuzz_check(lgn_uri_get_size(uri, key, 0, INT32_MAX, &number) < 0 || number <= INT32_MAX);
         fuzz_check(lgn_uri_get_duration(uri, key, &number) < 0 || number >= 0);
-        fuzz_check(lgn_uri_get_bool(uri, key, &flag) != 0);
+        fuzz_check(lgn_uri_get_switch(uri, key, false) == lgn_uri_get_switch(uri, key, true));
         if (lgn_host_port_parse(&name, lgn_uri_value(uri, i)) == 0 &&
             lgn_address_from_literal(&address, &name))
             fuzz_check(lgn_address_port(&address) == name.port);

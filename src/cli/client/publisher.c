@@ -20,9 +20,7 @@ int lgn_cli_publisher_open(struct lgn_cli_publisher *publisher, struct lgn_cli_l
         rc = lgn_uri_format(channel, text);
     if (rc < 0)
         return rc;
-    bool spies_connect = true;
-    publisher->ignores_spies =
-        lgn_uri_get_bool(channel, "ssc", &spies_connect) > 0 && !spies_connect;
+    publisher->ignores_spies = !lgn_uri_get_switch(channel, "ssc", true);
     if (concurrent)
         return lgn_add_publication(link->client, text, stream_id, &publisher->publication);
     return lgn_add_exclusive_publication(link->client, text, stream_id, &publisher->publication);

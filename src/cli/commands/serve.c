@@ -140,7 +140,7 @@ static int report_failure(void)
     } else {
         lgn_format(line, sizeof line, "longeron serve: %s",
                    lgn_escape(lgn_span_of(lgn_errmsg()), escaped, sizeof escaped));
-        lgn_log_write_line(line);
+        lgn_log_write_line(line, true);
     }
     return LGN_CLI_FAILED;
 }
@@ -155,7 +155,7 @@ static int run(const struct lgn_cli_arguments *arguments)
     int rc = lgn_log_writer_start();
     if (rc < 0)
         return rc;
-    struct lgn_settings settings = {0};
+    struct lgn_settings settings = {.is_aeronmd = arguments->settings.is_aeronmd};
     struct lgn_server_config config;
     rc = resolve(&settings, arguments, &config);
     if (rc == 0 && (only_print || config.print_config))

@@ -1,6 +1,6 @@
 /* Where a channel URI points: its addresses, and the identity of the endpoint that they name.
  *
- * Thread: the conductor parses; lgn_channel_resolve() may run on a worker.
+ * Thread: the conductor parses; lgn_channel_resolve() may run on any.
  */
 #pragma once
 
@@ -28,6 +28,7 @@ struct lgn_place {
 };
 
 struct lgn_channel {
+    struct lgn_network *resolver;
     char text[LGN_URI_MAX + 1];
     struct lgn_uri uri;
     enum lgn_control_mode mode;
@@ -52,21 +53,30 @@ static inline bool lgn_is_address(const struct lgn_address *address)
     return address->any.sa_family != AF_UNSPEC;
 }
 
-/* Also warns of each parameter that the driver does not know. */
+static inline bool lgn_place_is_spelled_as(const struct lgn_place *a, const struct lgn_place *b)
+{
+    return a->name.port == b->name.port && strcmp(a->name.host, b->name.host) == 0;
+}
+
+/* A name stays the same place when it moves. Two that are not given are the same too. */
+static inline bool lgn_place_is_same(const struct lgn_place *a, const struct lgn_place *b)
+{
+    return lgn_place_is_spelled_as(a, b) ||
+           (lgn_is_address(&a->address) && lgn_address_equals(&a->address, &b->address));
+}
+
+/* Also warns of each parameter or word that the driver does not know. */
 int lgn_channel_parse(struct lgn_driver *driver, struct lgn_channel *channel, struct lgn_span text);
 
 /* Whether resolving it may block. */
 bool lgn_channel_needs_lookup(const struct lgn_channel *channel);
 
-/* Fails with -EHOSTUNREACH for an unknown name, and otherwise with -EINVAL. */
-int lgn_channel_resolve(struct lgn_driver *driver, struct lgn_channel *channel);
+/* Looks up the names that have no address yet. Fails with -EHOSTUNREACH for an unknown one, which
+ * still leaves `canonical` set, and otherwise with -EINVAL. */
+int lgn_channel_resolve(struct lgn_channel *channel);
 
 /* Whether it has no address, or port 0, so that its text does not name one socket. */
 bool lgn_channel_is_anonymous(const struct lgn_channel *channel);
-
-/* Looks a name up, and counts the time that it took. It may block. */
-int lgn_resolve_name(struct lgn_driver *driver, const struct lgn_host_port *name,
-                     struct lgn_address *address);
 
 /* Reads the first or second value of `tags`. Returns as lgn_uri_get_integer(). */
 int lgn_channel_get_tag(const struct lgn_channel *channel, int index, int64_t *tag);

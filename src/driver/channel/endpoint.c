@@ -13,8 +13,8 @@ int lgn_endpoint_init(struct lgn_endpoint *endpoint, struct lgn_driver *driver,
                                       .anonymous = lgn_channel_is_anonymous(channel),
                                       .tag = channel->tag,
                                       .mode = channel->mode,
-                                      .endpoint_address = channel->endpoint.address,
-                                      .control_address = channel->control.address,
+                                      .endpoint = channel->endpoint,
+                                      .control = channel->control,
                                       .params = *params};
     memcpy(endpoint->canonical, channel->canonical, sizeof endpoint->canonical);
     memcpy(endpoint->numeric, channel->numeric, sizeof endpoint->numeric);
@@ -30,9 +30,8 @@ void lgn_endpoint_free(struct lgn_endpoint *endpoint)
 static int check_tagged(const struct lgn_endpoint *endpoint, const struct lgn_channel *channel)
 {
     const bool has_address = channel->endpoint.given || channel->control.given;
-    if ((has_address &&
-         (!lgn_address_equals(&channel->endpoint.address, &endpoint->endpoint_address) ||
-          !lgn_address_equals(&channel->control.address, &endpoint->control_address))) ||
+    if ((has_address && (!lgn_place_is_same(&channel->endpoint, &endpoint->endpoint) ||
+                         !lgn_place_is_same(&channel->control, &endpoint->control))) ||
         (channel->mode != LGN_CONTROL_NONE && channel->mode != endpoint->mode))
         return lgn_fail(LGN_REFUSED,
                         "the channel tag %" PRId64 " belongs to %s; give the same addresses and "

@@ -14,7 +14,7 @@ struct lgn_endpoint {
     bool anonymous; /* Only its tag reaches it. */
     int64_t tag;
     enum lgn_control_mode mode;
-    struct lgn_address endpoint_address, control_address;
+    struct lgn_place endpoint, control; /* Their addresses follow their names. */
     struct lgn_endpoint_params params;
     int granted_sndbuf, granted_rcvbuf;
     struct lgn_gauge status;

@@ -1,5 +1,7 @@
-/* The channel parameters that the driver knows. */
+/* The channel parameters that the driver knows, and the words that some of them take. */
 #pragma once
 
-/* Fails with -ENOENT for any other, and a message that names the nearest. */
-int lgn_channel_check_key(const char *key);
+#include "wire/uri.h"
+
+/* Fails with -ENOENT for any other key or word, and a message that says what becomes of it. */
+int lgn_channel_check_parameter(const struct lgn_uri *uri, size_t index);

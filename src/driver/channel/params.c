@@ -3,7 +3,7 @@
 
 #include <inttypes.h>
 
-#include "base/parse.h"
+#include "driver/core/space.h"
 #include "wire/udp.h"
 
 #define SESSION_TAG_PREFIX "tag:"
@@ -32,6 +32,15 @@ static int parse_tether(struct lgn_tether_timeouts *tether, const struct lgn_dri
     if (tether->linger_ns < 0)
         tether->linger_ns = tether->window_limit_ns;
     return 0;
+}
+
+static enum lgn_sparse sparse_of(const struct lgn_uri *uri, const struct lgn_driver_config *config)
+{
+    if (lgn_uri_get(uri, "sparse"))
+        return lgn_uri_get_switch(uri, "sparse", false) ? LGN_SPARSE_YES : LGN_SPARSE_NO;
+    if (config->sparse)
+        return LGN_SPARSE_YES;
+    return config->sparse_is_stated ? LGN_SPARSE_NO : LGN_SPARSE_AUTO;
 }
 
 static int parse_lengths(struct lgn_pub_params *params, const struct lgn_uri *uri)
@@ -99,22 +108,14 @@ static int parse_session(struct lgn_pub_params *params, const struct lgn_uri *ur
                                                                                          : 0;
     }
     params->has_session_tag = true;
-    if (lgn_parse_integer(text + prefix, &params->session_tag) < 0)
+    if (lgn_uri_parse_integer(text + prefix, &params->session_tag) < 0)
         return lgn_fail(-EINVAL, "session-id=%s is not allowed; use tag:NUMBER", text);
     return 0;
 }
 
-static int parse_identity(struct lgn_pub_params *params, const struct lgn_channel *channel,
-                          int32_t stream_id)
+static int parse_identity(struct lgn_pub_params *params, const struct lgn_channel *channel)
 {
     const struct lgn_uri *uri = &channel->uri;
-    int32_t stated_stream_id = stream_id;
-    if (get_i32(uri, "stream-id", INT32_MIN, INT32_MAX, &stated_stream_id) < 0)
-        return -EINVAL;
-    if (stated_stream_id != stream_id)
-        return lgn_fail(-EINVAL, "stream-id=%d differs from the stream %d being added; drop one",
-                        stated_stream_id, stream_id);
-
     const int has_tag = lgn_channel_get_tag(channel, 1, &params->entity_tag);
     if (has_tag < 0)
         return -EINVAL;
@@ -130,31 +131,28 @@ static int parse_identity(struct lgn_pub_params *params, const struct lgn_channe
 }
 
 int lgn_pub_params_parse(struct lgn_pub_params *params, const struct lgn_driver *driver,
-                         const struct lgn_channel *channel, int32_t stream_id)
+                         const struct lgn_channel *channel)
 {
     const struct lgn_driver_config *config = &driver->config;
     const bool ipc = lgn_channel_is_ipc(channel);
     const struct lgn_uri *uri = &channel->uri;
     *params = (struct lgn_pub_params){
-        .term_length = (int32_t)(ipc ? driver->limits.ipc_term_length : driver->limits.term_length),
+        .term_length = lgn_space_term_length(driver, ipc),
         .mtu = (int32_t)(ipc ? config->ipc_mtu : config->mtu),
         .entity_tag = LGN_NO_TAG,
         .response_id = LGN_NO_RESPONSE,
         .linger_ns = config->linger_ns,
         .max_resend = (int32_t)config->max_resend,
-        .sparse = config->sparse,
-        .signal_eos = true,
-        .spies_connect = config->spies_connect,
+        .sparse = sparse_of(uri, config),
+        .signal_eos = lgn_uri_get_switch(uri, "eos", true),
+        .spies_connect = lgn_uri_get_switch(uri, "ssc", config->spies_connect),
     };
     if (parse_lengths(params, uri) < 0 || parse_tether(&params->tether, config, uri) < 0 ||
         lgn_uri_get_duration(uri, "linger", &params->linger_ns) < 0)
         return LGN_REFUSED;
-    if (parse_start(params, uri) < 0 || parse_identity(params, channel, stream_id) < 0 ||
+    if (parse_start(params, uri) < 0 || parse_identity(params, channel) < 0 ||
         lgn_uri_get_size(uri, "pub-wnd", 1, INT32_MAX, &params->window) < 0 ||
-        get_i32(uri, "max-resend", 1, 256, &params->max_resend) < 0 ||
-        lgn_uri_get_bool(uri, "sparse", &params->sparse) < 0 ||
-        lgn_uri_get_bool(uri, "eos", &params->signal_eos) < 0 ||
-        lgn_uri_get_bool(uri, "ssc", &params->spies_connect) < 0)
+        get_i32(uri, "max-resend", 1, 256, &params->max_resend) < 0)
         return -EINVAL;
     if (params->response_id == LGN_RESPONSE_PROTOTYPE)
         params->term_length = LGN_TERM_LENGTH_MIN;
@@ -165,7 +163,9 @@ int lgn_pub_params_finish(struct lgn_pub_params *params, const struct lgn_driver
                           bool ipc)
 {
     const int32_t half_term = params->term_length / 2;
-    if (params->mtu > lgn_max_message(params->term_length))
+    if (!params->has_mtu)
+        params->mtu = (int32_t)lgn_min(params->mtu, lgn_max_message(params->term_length));
+    if (params->mtu > lgn_max_message(params->term_length) && !ipc)
         return lgn_fail(-EINVAL, "mtu=%d is above the longest message, %d; raise term-length",
                         params->mtu, lgn_max_message(params->term_length));
     if (params->term_offset > params->term_length)
@@ -193,50 +193,34 @@ int lgn_flow_params_parse(struct lgn_flow_config *flow, const struct lgn_driver_
         .receiver_timeout_ns = config->flow_receiver_timeout_ns,
         .connection_timeout_ns = config->connection_timeout_ns,
     };
-    if (!group && text)
-        return lgn_fail(LGN_REFUSED,
-                        "fc=%s needs multicast or control-mode=manual or dynamic; drop it", text);
     if (group && lgn_flow_config_parse(flow, text ? text : config->group_flow_control) < 0)
         return LGN_REFUSED;
     return 0;
 }
 
-static int parse_group(enum lgn_group_choice *choice, const char *word)
+static enum lgn_group_choice group_of(const char *word)
 {
     if (strcmp(word, "infer") == 0)
-        *choice = LGN_GROUP_INFER;
-    else if (strcmp(word, "true") == 0)
-        *choice = LGN_GROUP_YES;
-    else if (strcmp(word, "false") == 0)
-        *choice = LGN_GROUP_NO;
-    else
-        return lgn_fail(-EINVAL, "group=%s is unknown; use true, false or infer", word);
-    return 0;
+        return LGN_GROUP_INFER;
+    return strcmp(word, "true") == 0 ? LGN_GROUP_YES : LGN_GROUP_NO;
 }
 
 int lgn_sub_params_parse(struct lgn_sub_params *params, const struct lgn_driver_config *config,
                          const struct lgn_channel *channel)
 {
     const struct lgn_uri *uri = &channel->uri;
-    *params = (struct lgn_sub_params){.reliable = config->reliable,
-                                      .rejoin = config->rejoin,
-                                      .tether = config->tether,
-                                      .sparse = config->sparse,
-                                      .is_response = channel->mode == LGN_CONTROL_RESPONSE};
+    const char *group = lgn_uri_get(uri, "group");
+    *params =
+        (struct lgn_sub_params){.reliable = lgn_uri_get_switch(uri, "reliable", config->reliable),
+                                .rejoin = lgn_uri_get_switch(uri, "rejoin", config->rejoin),
+                                .tether = lgn_uri_get_switch(uri, "tether", config->tether),
+                                .sparse = sparse_of(uri, config),
+                                .group = group_of(group ? group : config->group_consideration),
+                                .is_response = channel->mode == LGN_CONTROL_RESPONSE};
     const int has_session = get_i32(uri, "session-id", INT32_MIN, INT32_MAX, &params->session_id);
     params->has_session = has_session > 0;
-    struct lgn_pub_params only_checked = {0};
-    if (has_session < 0 || parse_start(&only_checked, uri) < 0 ||
-        parse_tether(&only_checked.tether, config, uri) < 0)
-        return LGN_REFUSED;
-
-    const char *group = lgn_uri_get(uri, "group");
-    if (lgn_uri_get_bool(uri, "reliable", &params->reliable) < 0 ||
-        lgn_uri_get_bool(uri, "rejoin", &params->rejoin) < 0 ||
-        lgn_uri_get_bool(uri, "tether", &params->tether) < 0 ||
-        lgn_uri_get_bool(uri, "sparse", &params->sparse) < 0)
-        return -EINVAL;
-    return parse_group(&params->group, group ? group : config->group_consideration);
+    struct lgn_tether_timeouts only_checked;
+    return has_session < 0 || parse_tether(&only_checked, config, uri) < 0 ? LGN_REFUSED : 0;
 }
 
 static int parse_stamp(const struct lgn_uri *uri, const char *key, int32_t *offset)
@@ -262,15 +246,26 @@ static int parse_size(const struct lgn_uri *uri, const char *key, int64_t *bytes
     return stated > 0;
 }
 
+static int parse_receiving(struct lgn_endpoint_params *params, const struct lgn_uri *uri)
+{
+    if (parse_size(uri, "rcv-wnd", &params->window) < 0 ||
+        parse_stamp(uri, "media-rcv-ts-offset", &params->media_stamp) < 0 ||
+        lgn_uri_get_integer(uri, "gtag", INT64_MIN + 1, INT64_MAX, &params->group_tag) < 0 ||
+        lgn_uri_get_duration(uri, "nak-delay", &params->nak_delay_ns) < 0)
+        return -EINVAL;
+    return 0;
+}
+
 int lgn_endpoint_params_parse(struct lgn_endpoint_params *params,
                               const struct lgn_driver_config *config,
-                              const struct lgn_channel *channel)
+                              const struct lgn_channel *channel, bool receives)
 {
     const struct lgn_uri *uri = &channel->uri;
     *params = (struct lgn_endpoint_params){.sndbuf = config->socket_sndbuf,
                                            .rcvbuf = config->socket_rcvbuf,
                                            .window = config->receiver_window,
                                            .ttl = (int32_t)config->multicast_ttl,
+                                           .media_stamp = LGN_TIMESTAMP_OFF,
                                            .group_tag = config->receiver_group_tag,
                                            .nak_delay_ns = config->nak_delay_ns};
     const int states_sndbuf = parse_size(uri, "so-sndbuf", &params->sndbuf);
@@ -278,14 +273,13 @@ int lgn_endpoint_params_parse(struct lgn_endpoint_params *params,
     params->states_sndbuf = states_sndbuf > 0;
     params->states_rcvbuf = states_rcvbuf > 0;
     const char *cc = lgn_uri_get(uri, "cc");
-    if (states_sndbuf < 0 || states_rcvbuf < 0 || parse_size(uri, "rcv-wnd", &params->window) < 0 ||
-        get_i32(uri, "ttl", 0, 255, &params->ttl) < 0 ||
+    if (!cc || lgn_congestion_parse(&params->congestion, cc) < 0)
+        (void)lgn_congestion_parse(&params->congestion, config->congestion_control);
+    if (states_sndbuf < 0 || states_rcvbuf < 0 ||
+        (channel->multicast && get_i32(uri, "ttl", 0, 255, &params->ttl) < 0) ||
         parse_stamp(uri, "channel-snd-ts-offset", &params->send_stamp) < 0 ||
         parse_stamp(uri, "channel-rcv-ts-offset", &params->receive_stamp) < 0 ||
-        parse_stamp(uri, "media-rcv-ts-offset", &params->media_stamp) < 0 ||
-        lgn_uri_get_integer(uri, "gtag", INT64_MIN + 1, INT64_MAX, &params->group_tag) < 0 ||
-        lgn_uri_get_duration(uri, "nak-delay", &params->nak_delay_ns) < 0 ||
-        lgn_congestion_parse(&params->congestion, cc ? cc : config->congestion_control) < 0)
+        (receives && parse_receiving(params, uri) < 0))
         return -EINVAL;
     return parse_tether(&params->tether, config, uri);
 }

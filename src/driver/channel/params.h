@@ -6,6 +6,7 @@
 #pragma once
 
 #include "driver/channel/channel.h"
+#include "driver/core/reservation.h"
 #include "driver/flow/congestion.h"
 #include "driver/flow/flow_control.h"
 
@@ -24,18 +25,20 @@ struct lgn_pub_params {
     int64_t window; /* 0 until lgn_pub_params_finish(), unless it is stated. */
     int64_t linger_ns;
     int32_t max_resend;
-    bool sparse, signal_eos, spies_connect;
+    enum lgn_sparse sparse;
+    bool signal_eos, spies_connect;
     struct lgn_tether_timeouts tether;
 };
 
 int lgn_pub_params_parse(struct lgn_pub_params *params, const struct lgn_driver *driver,
-                         const struct lgn_channel *channel, int32_t stream_id);
+                         const struct lgn_channel *channel);
 
-/* Checks what depends on the term length and the MTU, once they are settled. */
+/* Checks what depends on the term length and the MTU, once they are settled. An MTU that the URI
+ * does not state is lowered to suit the term. */
 int lgn_pub_params_finish(struct lgn_pub_params *params, const struct lgn_driver_config *config,
                           bool ipc);
 
-/* `text` is the URI's `fc`, or NULL. */
+/* `text` is the URI's `fc`, or NULL. Only a group heeds it. */
 int lgn_flow_params_parse(struct lgn_flow_config *flow, const struct lgn_driver_config *config,
                           const char *text, bool group);
 
@@ -44,7 +47,8 @@ enum lgn_group_choice { LGN_GROUP_INFER, LGN_GROUP_YES, LGN_GROUP_NO };
 struct lgn_sub_params {
     bool has_session;
     int32_t session_id;
-    bool reliable, rejoin, tether, sparse, is_response;
+    bool reliable, rejoin, tether, is_response;
+    enum lgn_sparse sparse;
     enum lgn_group_choice group;
 };
 
@@ -64,7 +68,7 @@ struct lgn_endpoint_params {
 
 int lgn_endpoint_params_parse(struct lgn_endpoint_params *params,
                               const struct lgn_driver_config *config,
-                              const struct lgn_channel *channel);
+                              const struct lgn_channel *channel, bool receives);
 
 /* Refuses the parameters that only a whole endpoint can have. */
 int lgn_destination_params_check(const struct lgn_channel *channel);

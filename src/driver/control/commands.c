@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/log.h"
+#include "base/text.h"
 #include "driver/send/destinations.h"
 #include "driver/stream/pub.h"
 #include "driver/stream/remote_image.h"
@@ -107,6 +108,7 @@ static int add_subscription(struct lgn_order *order)
     const int rc = lgn_sub_open(order->driver, order->channel, &order->command, &sub);
     if (rc != 0)
         return rc;
+    sub->is_stock = order->client->is_stock;
     lgn_clients_hold(order->client, &(struct lgn_holding){
                                         .kind = LGN_HOLDS_SUBSCRIPTION, .id = sub->id, .sub = sub});
     reply(order, (struct lgn_response){.type = LGN_ON_SUBSCRIPTION_READY,
@@ -250,7 +252,7 @@ static const struct lgn_command_handler handlers[] = {
     [LGN_ADD_SUBSCRIPTION] = {add_subscription, LGN_CHANNEL_RESOLVED, .registers = true},
     [LGN_REMOVE_SUBSCRIPTION] = {remove_subscription, ABOUT_SUBSCRIPTION},
     [LGN_ADD_RCV_DESTINATION] = {add_receive_destination, LGN_CHANNEL_RESOLVED, ABOUT_SUBSCRIPTION},
-    [LGN_REMOVE_RCV_DESTINATION] = {remove_receive_destination, LGN_CHANNEL_RESOLVED,
+    [LGN_REMOVE_RCV_DESTINATION] = {remove_receive_destination, LGN_CHANNEL_NAME_MAY_WAIT,
                                     ABOUT_SUBSCRIPTION},
     [LGN_REJECT_IMAGE] = {.run = reject_image},
     [LGN_ADD_COUNTER] = {add_counter, .registers = true},
@@ -264,4 +266,45 @@ static const struct lgn_command_handler handlers[] = {
 const struct lgn_command_handler *lgn_command_handler_for(int32_t type)
 {
     return &handlers[type];
+}
+
+void lgn_command_log(const struct lgn_command *command)
+{
+    /* Which of a stream id (s), a registration id (r) and a text (t) each has. */
+    static const struct {
+        const char *name, *fields;
+    } forms[] = {
+        [LGN_ADD_PUBLICATION] = {"ADD_PUBLICATION", "st"},
+        [LGN_ADD_EXCLUSIVE_PUBLICATION] = {"ADD_EXCLUSIVE_PUBLICATION", "st"},
+        [LGN_REMOVE_PUBLICATION] = {"REMOVE_PUBLICATION", "r"},
+        [LGN_ADD_DESTINATION] = {"ADD_DESTINATION", "rt"},
+        [LGN_REMOVE_DESTINATION] = {"REMOVE_DESTINATION", "rt"},
+        [LGN_REMOVE_DESTINATION_BY_ID] = {"REMOVE_DESTINATION_BY_ID", "r"},
+        [LGN_NEXT_SESSION_ID] = {"NEXT_SESSION_ID", "s"},
+        [LGN_ADD_SUBSCRIPTION] = {"ADD_SUBSCRIPTION", "st"},
+        [LGN_REMOVE_SUBSCRIPTION] = {"REMOVE_SUBSCRIPTION", "r"},
+        [LGN_ADD_RCV_DESTINATION] = {"ADD_RCV_DESTINATION", "rt"},
+        [LGN_REMOVE_RCV_DESTINATION] = {"REMOVE_RCV_DESTINATION", "rt"},
+        [LGN_REJECT_IMAGE] = {"REJECT_IMAGE", "rt"},
+        [LGN_ADD_COUNTER] = {"ADD_COUNTER", "t"},
+        [LGN_ADD_STATIC_COUNTER] = {"ADD_STATIC_COUNTER", "rt"},
+        [LGN_REMOVE_COUNTER] = {"REMOVE_COUNTER", "r"},
+        [LGN_CLIENT_KEEPALIVE] = {"CLIENT_KEEPALIVE", ""},
+        [LGN_CLIENT_CLOSE] = {"CLIENT_CLOSE", ""},
+        [LGN_TERMINATE_DRIVER] = {"TERMINATE_DRIVER", ""},
+    };
+    static_assert(LGN_COUNT_OF(forms) == LGN_COUNT_OF(handlers), "each command has a name");
+    if (!lgn_log_is_on(LGN_LOG_DEBUG))
+        return;
+    const char *fields = forms[command->type].fields;
+    char subject[48] = "";
+    if (strchr(fields, 's'))
+        lgn_format(subject, sizeof subject, " stream %d", command->stream_id);
+    if (strchr(fields, 'r'))
+        lgn_format(subject, sizeof subject, " registration %" PRId64, command->registration_id);
+    const bool has_text = strchr(fields, 't') != NULL;
+    lgn_log(LGN_LOG_DEBUG, "driver: client %" PRId64 " sent command %" PRId64 ": %s%s%s%s%.*s",
+            command->client_id, command->correlation_id, forms[command->type].name, subject,
+            command->flags & LGN_REMOVE_FLAG_REVOKE ? " revoke" : "", has_text ? " " : "",
+            LGN_SPAN_ARGS(command->text));
 }

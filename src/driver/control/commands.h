@@ -32,3 +32,6 @@ struct lgn_command_handler {
 
 /* `type` is one that lgn_command_decode() accepts. */
 const struct lgn_command_handler *lgn_command_handler_for(int32_t type);
+
+/* One line, at the debug level. */
+void lgn_command_log(const struct lgn_command *command);

@@ -1,28 +1,35 @@
 #include "driver/control/tasks.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
+#include "base/log.h"
 #include "driver/control/commands.h"
+#include "driver/control/overtaking.h"
+#include "driver/core/lookups.h"
+#include "driver/gossip/gossip.h"
 
 enum { COMMANDS_PER_PASS = 16, QUEUED_TASKS_MAX = 16384 };
 
-struct lookup {
-    struct lgn_chore chore;
-    struct lgn_channel channel;
-};
+/* Until a lookup has taken this long, the client's later commands wait for it. */
+#define LOOKUP_PATIENCE_NS (100 * LGN_MS)
 
 struct task {
     struct task *next;
     struct lgn_order order;
     const struct lgn_command_handler *handler;
-    struct lookup *lookup;
+    struct lgn_channel *channel; /* Parsed. The order gets it once it is resolved. */
+    struct lgn_lookup *lookup;
+    int64_t asked_ns;
+    bool has_run; /* Its handler has been called, and may hold something. */
     char bytes[]; /* The command's spans point here. */
 };
 
-/* One client's unfinished commands. The first has begun. */
+/* One client's unfinished commands, in order. */
 struct lane {
     int64_t client_id;
-    struct task *first, *last;
+    struct task *first, **end;
+    int running; /* Tasks that have run. */
 };
 
 static int32_t code_for(int rc, const struct lgn_command_handler *handler)
@@ -33,6 +40,8 @@ static int32_t code_for(int rc, const struct lgn_command_handler *handler)
         return LGN_DRIVER_INVALID_CHANNEL;
     case -ENOSPC:
         return LGN_DRIVER_STORAGE_SPACE;
+    case -EAGAIN:
+        return LGN_DRIVER_TRY_AGAIN;
     case -ESRCH:
         return handler->unknown_code;
     default:
@@ -44,54 +53,69 @@ static void refuse(struct lgn_driver *driver, int64_t correlation_id, int32_t co
 {
     if (driver->closing)
         return;
-    lgn_driver_report(driver, &driver->conductor);
+    lgn_log(LGN_LOG_DEBUG, "driver: command %" PRId64 " is refused with code %d: %s",
+            correlation_id, code, lgn_errmsg());
+    if (code == LGN_DRIVER_TRY_AGAIN)
+        lgn_driver_report_warning(driver, &driver->conductor);
+    else
+        lgn_driver_report(driver, &driver->conductor);
     lgn_driver_respond(driver, &(struct lgn_response){.type = LGN_ON_ERROR,
                                                       .correlation_id = correlation_id,
                                                       .code = code,
                                                       .text = lgn_span_of(lgn_errmsg())});
 }
 
-static int look_up(struct lgn_chore *chore)
+static int parse_channel(struct task *task)
 {
-    return lgn_channel_resolve(chore->driver,
-                               &LGN_CONTAINER_OF(chore, struct lookup, chore)->channel);
+    if (task->channel || task->handler->channel == LGN_CHANNEL_NONE)
+        return 0;
+    task->channel = malloc(sizeof *task->channel);
+    if (!task->channel)
+        return lgn_fail_no_memory();
+    return lgn_channel_parse(task->order.driver, task->channel, task->order.command.text);
+}
+
+static int resolve(void *channel)
+{
+    return lgn_channel_resolve(channel);
 }
 
 static int begin_lookup(struct task *task)
 {
     struct lgn_driver *driver = task->order.driver;
-    struct lookup *lookup = task->lookup = calloc(1, sizeof *lookup);
-    if (!lookup)
-        return lgn_fail_no_memory();
-    const int rc = lgn_channel_parse(driver, &lookup->channel, task->order.command.text);
-    if (rc < 0)
-        return rc;
-    if (!lgn_channel_needs_lookup(&lookup->channel))
-        return lgn_channel_resolve(driver, &lookup->channel);
-    lgn_chore_start(&lookup->chore, driver, LGN_CHORE_LOOKUP, look_up, NULL);
-    return LGN_NOT_YET;
+    struct lgn_channel *channel = task->channel;
+    struct lgn_place *const places[] = {&channel->endpoint, &channel->control};
+    for (size_t i = 0; i < LGN_COUNT_OF(places); i++)
+        if (places[i]->is_name)
+            lgn_gossip_find(driver->gossip, &places[i]->name, &places[i]->address);
+    if (!lgn_channel_needs_lookup(channel))
+        return lgn_channel_resolve(channel);
+    task->asked_ns = driver->conductor.now.ns;
+    return lgn_lookup_start(&task->lookup, driver->lookups, resolve, channel, sizeof *channel);
 }
 
 static int find_channel(struct task *task)
 {
-    int rc = task->lookup ? lgn_chore_result(&task->lookup->chore) : begin_lookup(task);
+    int rc = task->lookup ? 0 : begin_lookup(task);
+    if (task->lookup)
+        rc = lgn_driver_finish_lookup(task->order.driver, &task->lookup, task->channel);
     if (rc == -EHOSTUNREACH && task->handler->channel == LGN_CHANNEL_NAME_MAY_WAIT) {
-        lgn_driver_report(task->order.driver, &task->order.driver->conductor);
+        lgn_driver_report_warning(task->order.driver, &task->order.driver->conductor);
         rc = 0;
     }
     if (rc == 0)
-        task->order.channel = &task->lookup->channel;
+        task->order.channel = task->channel;
     return rc;
 }
 
-static int attempt(struct task *task)
+static int attempt(struct lane *lane, struct task *task)
 {
     struct lgn_order *order = &task->order;
-    int rc = 0;
-    if (task->handler->channel != LGN_CHANNEL_NONE && !order->channel)
-        rc = find_channel(task);
+    int rc = task->channel && !order->channel ? find_channel(task) : 0;
     if (rc != 0)
         return rc;
+    lane->running += !task->has_run;
+    task->has_run = true;
     /* Once admitted, the client stays until its lane is empty. */
     if (task->handler->registers && !order->client)
         rc = lgn_clients_admit(order->driver, order->command.client_id, &order->client);
@@ -102,26 +126,68 @@ static int attempt(struct task *task)
     return rc < 0 && order->channel ? lgn_fail_channel(rc, order->channel) : rc;
 }
 
+static void drop(struct lane *lane, struct task **link)
+{
+    struct task *task = *link;
+    *link = task->next;
+    if (!task->next)
+        lane->end = link;
+    lane->running -= task->has_run;
+    task->order.driver->queued_tasks--;
+    lgn_lookup_end(&task->lookup);
+    free(task->channel);
+    free(task);
+}
+
+static bool is_overdue(const struct task *task)
+{
+    return task->lookup &&
+           task->order.driver->conductor.now.ns - task->asked_ns >= LOOKUP_PATIENCE_NS;
+}
+
+static bool must_wait(const struct lane *lane, const struct task *task)
+{
+    for (const struct task *earlier = lane->first; earlier != task; earlier = earlier->next)
+        if (!lgn_may_overtake(&task->order.command, task->channel, &earlier->order.command,
+                              earlier->channel))
+            return true;
+    return false;
+}
+
 /* Returns whether it is finished. */
-static bool advance(struct task *task)
+static bool advance(struct lane *lane, struct task *task)
 {
     struct lgn_driver *driver = task->order.driver;
-    const int rc = driver->closing && !task->lookup ? 0 : attempt(task);
+    if (driver->closing && !task->has_run)
+        return true;
+    int rc = parse_channel(task);
+    if (rc == 0)
+        rc = !task->has_run && must_wait(lane, task) ? LGN_NOT_YET : attempt(lane, task);
     if (rc < 0)
         refuse(driver, task->order.command.correlation_id, code_for(rc, task->handler));
     return rc != LGN_NOT_YET;
 }
 
-/* Returns how many commands it finished. The lane goes when it is empty. */
+/* Commands run in order, but for those that overtake one that the name server holds up. Returns how
+ * many it finished. The lane goes when it is empty. */
 static int advance_lane(struct lgn_driver *driver, struct lane *lane)
 {
-    int finished = 0;
-    for (; lane->first && advance(lane->first); finished++) {
-        struct task *task = lane->first;
-        lane->first = task->next;
-        free(task->lookup);
-        free(task);
-        driver->queued_tasks--;
+    int finished = 0, running_seen = 0;
+    bool is_overtaking = false, is_open = true;
+    for (struct task **link = &lane->first; *link && (is_open || running_seen < lane->running);) {
+        struct task *task = *link;
+        if (is_open && task->order.command.type == LGN_CLIENT_CLOSE) /* Nobody awaits the rest. */
+            for (link = &lane->first; *link != task;)
+                drop(lane, link);
+        if ((is_open || task->has_run) && advance(lane, task)) {
+            drop(lane, link);
+            finished++;
+            continue;
+        }
+        is_overtaking |= is_overdue(task);
+        is_open &= is_overtaking && !task->has_run;
+        running_seen += task->has_run;
+        link = &task->next;
     }
     if (!lane->first) {
         lgn_list_remove(&driver->lanes, lane);
@@ -182,8 +248,11 @@ static int enqueue(struct lgn_driver *driver, const struct lgn_command *command)
         return lgn_fail_no_memory();
     struct lane *lane = find_lane(driver, command->client_id);
     if (lane) {
-        lane->last = lane->last->next = task;
+        *lane->end = task;
+        lane->end = &task->next;
         driver->queued_tasks++;
+        if (is_overdue(lane->first))
+            advance_lane(driver, lane);
         return 0;
     }
     lane = malloc(sizeof *lane);
@@ -192,7 +261,7 @@ static int enqueue(struct lgn_driver *driver, const struct lgn_command *command)
         free(task);
         return lgn_fail_no_memory();
     }
-    *lane = (struct lane){command->client_id, task, task};
+    *lane = (struct lane){command->client_id, task, &task->next, 0};
     driver->queued_tasks++;
     advance_lane(driver, lane);
     return 0;
@@ -202,9 +271,11 @@ static void take(struct lgn_driver *driver, int32_t type, const void *bytes, siz
 {
     struct lgn_command command = {0};
     const int rc = lgn_command_decode(&command, type, bytes, length);
+    if (rc == 0)
+        lgn_command_log(&command);
     if (rc == -ENOTSUP) {
         lgn_set_errmsg("a client sent a command of unknown type %d; use a client for Aeron 1.44 to "
-                       "1.52",
+                       "1.53",
                        type);
         refuse(driver, command.correlation_id, LGN_DRIVER_UNKNOWN_COMMAND);
     } else if (rc < 0) {
@@ -243,6 +314,8 @@ int lgn_tasks_read(struct lgn_driver *driver)
 
 void lgn_tasks_tick(struct lgn_driver *driver, int64_t elapsed_ns)
 {
+    lgn_tasks_resume(driver); /* A lookup may have become overdue. */
+
     const struct lgn_ring *ring = &driver->cnc.commands;
     const int64_t head = lgn_acquire(&ring->trailer->head);
     if (head != driver->ring_head || head == lgn_acquire(&ring->trailer->tail)) {

@@ -15,6 +15,13 @@ void lgn_driver_report(struct lgn_driver *driver, const struct lgn_station *stat
         lgn_log(LGN_LOG_WARNING, "driver: %s", lgn_errmsg());
 }
 
+void lgn_driver_report_warning(struct lgn_driver *driver, const struct lgn_station *station)
+{
+    lgn_tally(driver, LGN_SYS_ERRORS, 1);
+    if (lgn_error_log_record_warning(&driver->cnc.errors, lgn_errmsg(), lgn_epoch_ms(station->now)))
+        lgn_log(LGN_LOG_WARNING, "driver: %s", lgn_errmsg());
+}
+
 static int64_t fnv1a(const char *text)
 {
     uint64_t hash = UINT64_C(0xCBF29CE484222325);
@@ -57,6 +64,16 @@ void lgn_driver_respond(struct lgn_driver *driver, const struct lgn_response *re
     lgn_doorbell_ring(&driver->doorbell, lgn_named_topic(&driver->doorbell, LGN_TOPIC_RESPONSES));
 }
 
+void lgn_driver_announce_rejection(struct lgn_driver *driver, const struct lgn_response *response)
+{
+    lgn_driver_complain(driver, &driver->conductor,
+                        "a subscriber rejected its image of stream %d, session %d, with error code "
+                        "%d and this reason: %.*s",
+                        response->stream_id, response->session_id, response->code,
+                        LGN_SPAN_ARGS(response->text));
+    lgn_driver_respond(driver, response);
+}
+
 void lgn_driver_confirm(struct lgn_driver *driver, const struct lgn_command *command)
 {
     lgn_driver_respond(driver, &(struct lgn_response){.type = LGN_ON_OPERATION_SUCCESS,
@@ -80,7 +97,7 @@ static void finish_chore(struct lgn_job *job)
         chore->done(chore);
 }
 
-void lgn_chore_start(struct lgn_chore *chore, struct lgn_driver *driver, enum lgn_chore_kind kind,
+void lgn_chore_start(struct lgn_chore *chore, struct lgn_driver *driver,
                      int (*run)(struct lgn_chore *chore), void (*done)(struct lgn_chore *chore))
 {
     chore->job = (struct lgn_job){.run = run_chore, .done = finish_chore};
@@ -89,7 +106,7 @@ void lgn_chore_start(struct lgn_chore *chore, struct lgn_driver *driver, enum lg
     chore->done = done;
     chore->pending = true;
     driver->open_chores++;
-    lgn_worker_submit(driver->workers[kind], &chore->job);
+    lgn_worker_submit(driver->worker, &chore->job);
 }
 
 int lgn_chore_result(const struct lgn_chore *chore)

@@ -17,18 +17,12 @@
 #include "wire/driver_message.h"
 
 /* A failure's errno picks the code that the client gets. -EINVAL is an invalid channel, -ESRCH an
- * unknown registration, -ENOSPC a want of storage, and anything else, such as this, is generic. */
+ * unknown registration, -ENOSPC a want of storage, -EAGAIN a passing condition, and anything else,
+ * such as this, is generic. */
 #define LGN_REFUSED (-EPERM)
 
 /* A command's result when it must be tried again after the next errand or chore. */
 #define LGN_NOT_YET 1
-
-enum lgn_chore_kind {
-    LGN_CHORE_FILE,
-    LGN_CHORE_LOOKUP,
-    LGN_CHORE_RELOOKUP, /* Apart, so that a dead name's slow answers delay no command. */
-    LGN_CHORE_KINDS
-};
 
 struct lgn_port_range {
     uint16_t low, high, next; /* All 0 leaves the choice to the system. */
@@ -36,7 +30,7 @@ struct lgn_port_range {
 
 /* The settings whose defaults follow the room in the directory. */
 struct lgn_space_limits {
-    int64_t term_length, ipc_term_length, image_bytes;
+    int64_t term_length, ipc_term_length;
 };
 
 struct lgn_driver {
@@ -44,6 +38,7 @@ struct lgn_driver {
     char dir[PATH_MAX];
     int dir_lock;
     bool short_of_space;
+    int32_t os_default_sndbuf, os_max_sndbuf, os_default_rcvbuf, os_max_rcvbuf;
     struct lgn_file_identity cnc_identity;
     struct lgn_cnc cnc;
     struct lgn_doorbell doorbell;
@@ -54,10 +49,13 @@ struct lgn_driver {
     struct lgn_station sender, receiver;
     struct lgn_loss_report losses; /* The receiver's. */
     struct lgn_station conductor;
+    _Atomic int64_t image_bytes, image_bytes_limit, free_space; /* Any thread's. */
 
     struct lgn_cnc_copy cnc_copy;
     struct lgn_counter_allocator allocator;
-    struct lgn_worker *workers[LGN_CHORE_KINDS];
+    struct lgn_worker *worker;
+    struct lgn_lookups *lookups;
+    struct lgn_gossip *gossip; /* NULL unless it is on. */
     struct lgn_random random;
     struct lgn_list clients, subs;
     struct lgn_list pubs, images; /* Of struct lgn_stream. */
@@ -66,7 +64,6 @@ struct lgn_driver {
     struct lgn_map warned;
     struct lgn_port_range sender_ports, receiver_ports;
     int stock_clients, queued_tasks, open_chores, closing_sockets;
-    int64_t image_bytes;
     struct lgn_space_limits limits;
     struct lgn_space_watch *space_watch;
     int32_t next_session_id;
@@ -94,15 +91,22 @@ void lgn_driver_report(struct lgn_driver *driver, const struct lgn_station *stat
 #define lgn_driver_complain(driver, station, ...)                                                  \
     (lgn_set_errmsg(__VA_ARGS__), lgn_driver_report(driver, station))
 
+/* The same, for what needs nobody's attention unless it lasts. Tools know it by stock's mark. */
+void lgn_driver_report_warning(struct lgn_driver *driver, const struct lgn_station *station);
+
 /* Logs a warning, unless this driver has logged the same one before. */
 void lgn_driver_warn_once(struct lgn_driver *driver, const char *format, ...) LGN_PRINTF(2, 3);
 
 void lgn_driver_respond(struct lgn_driver *driver, const struct lgn_response *response);
 
+/* Tells a publication's clients, and the error log, that a subscriber has rejected its image. */
+void lgn_driver_announce_rejection(struct lgn_driver *driver, const struct lgn_response *response);
+
 /* Tells the client that its command worked. */
 void lgn_driver_confirm(struct lgn_driver *driver, const struct lgn_command *command);
 
-/* Slow work that can fail. Embed it in state that lives until it is no longer `pending`. */
+/* Slow work on files, which can fail. Embed it in state that lives until it is no longer `pending`.
+ */
 struct lgn_chore {
     struct lgn_job job;
     struct lgn_driver *driver;
@@ -113,7 +117,7 @@ struct lgn_chore {
     char error[LGN_ERROR_TEXT_MAX];
 };
 
-void lgn_chore_start(struct lgn_chore *chore, struct lgn_driver *driver, enum lgn_chore_kind kind,
+void lgn_chore_start(struct lgn_chore *chore, struct lgn_driver *driver,
                      int (*run)(struct lgn_chore *chore), void (*done)(struct lgn_chore *chore));
 
 /* LGN_NOT_YET, or what `run` returned, with its text. */

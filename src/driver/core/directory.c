@@ -98,7 +98,7 @@ static int create_files(struct lgn_driver *driver, struct lgn_time now)
                                       .client_liveness_ns = config->client_liveness_ns,
                                       .start_epoch_ms = lgn_epoch_ms(now)};
     char path[PATH_MAX];
-    int rc = lgn_doorbell_create(&driver->doorbell, driver->dir);
+    int rc = lgn_doorbell_create(&driver->doorbell, driver->dir, driver->config.page_size);
     for (size_t i = 0; rc == 0 && i < LGN_COUNT_OF(log_folders); i++) {
         rc = lgn_path_join(path, driver->dir, log_folders[i]);
         if (rc == 0)

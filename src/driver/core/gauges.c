@@ -56,6 +56,7 @@ static const char *const system_labels[LGN_SYS_COUNT] = {
     [LGN_SYS_IMAGES_REJECTED] = "Images rejected",
     [LGN_SYS_CONTROL_PROTOCOL] = "Control protocol version",
     [LGN_SYS_STATUS_REJECTED] = "Status Messages rejected",
+    [LGN_SYS_WORKER_QUEUE_FULL] = "Failed offers to NativeResourceAgentProxy",
 };
 
 int lgn_gauge_add(struct lgn_driver *driver, struct lgn_gauge *gauge,
@@ -116,6 +117,12 @@ int lgn_gauges_add_system(struct lgn_driver *driver)
               (int64_t)(driver->cnc.mapping.length + driver->loss_file.length));
 
     const struct lgn_driver_config *config = &driver->config;
+    if (config->resolver_name) {
+        lgn_counters_append_label(&driver->cnc.counters, LGN_SYS_RESOLUTION_CHANGES,
+                                  ": driverName=");
+        lgn_counters_append_label(&driver->cnc.counters, LGN_SYS_RESOLUTION_CHANGES,
+                                  config->resolver_name);
+    }
     meter_cycles(driver, &driver->conductor, LGN_SYS_CONDUCTOR_MAX_CYCLE,
                  LGN_SYS_CONDUCTOR_SLOW_CYCLES, config->conductor_cycle_threshold_ns);
     meter_cycles(driver, &driver->sender, LGN_SYS_SENDER_MAX_CYCLE, LGN_SYS_SENDER_SLOW_CYCLES,

@@ -20,6 +20,7 @@ void lgn_postbag_flush(struct lgn_postbag *postbag)
     if (postbag->count == 0)
         return;
     const struct lgn_address *to = postbag->to.any.sa_family != AF_UNSPEC ? &postbag->to : NULL;
-    (void)postbag->socket->ops->send(postbag->socket, to, postbag->datagrams, postbag->count);
+    (void)postbag->socket->ops->send(postbag->socket, to, postbag->datagrams, postbag->count,
+                                     LGN_RUN_CONTROL);
     postbag->count = 0;
 }

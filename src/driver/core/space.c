@@ -12,6 +12,7 @@
 /* Enough for three starts with short buffers. */
 #define RESERVE_LENGTH (4 * LGN_MIB)
 #define RESERVE_STEP (256 * LGN_KIB)
+#define ADVISED_SPACE (896 * LGN_MIB) /* Aeron's advice of 1 GiB, less what else may lie there. */
 #define SHORT_BUFFER (128 * LGN_KIB)
 
 enum {
@@ -19,12 +20,14 @@ enum {
     LOG_SHARE = 8,
     COUNTER_VALUES_SHARE = 128,
     RESERVE_SHARE = 16, /* Of the whole file system, at most. */
+    MANY_PUBLICATIONS = 64,
+    CROWDED_TERM_SHARE = 16,
 };
 
 struct lgn_space_watch {
     struct lgn_chore chore;
     struct lgn_space_limits given; /* Zero where the settings leave the choice. */
-    int64_t given_counter_values_length;
+    int64_t given_counter_values_length, given_image_bytes;
     int64_t space, due_ns;
     bool is_needed; /* The driver started short of room. */
 };
@@ -50,9 +53,11 @@ static bool choose_limits(struct lgn_driver *driver, int64_t space)
 {
     const struct lgn_space_limits *given = &driver->space_watch->given;
     struct lgn_space_limits *limits = &driver->limits;
-    const int64_t budget = space / LOG_SHARE / 3;
-    limits->image_bytes =
-        given->image_bytes != 0 ? given->image_bytes : lgn_max(limits->image_bytes, space / 4 * 3);
+    const int64_t budget = space >= ADVISED_SPACE ? space : space / LOG_SHARE / 3;
+    const int64_t image_bytes = driver->space_watch->given_image_bytes;
+    driver->image_bytes_limit =
+        image_bytes != 0 ? image_bytes : lgn_max(driver->image_bytes_limit, space / 4 * 3);
+    driver->free_space = space;
     /* A term must hold eight frames of the longest length. */
     const bool is_short =
         choose(&limits->term_length, given->term_length, lgn_max(budget, 16 * driver->config.mtu),
@@ -105,21 +110,33 @@ int lgn_space_plan(struct lgn_driver *driver)
     driver->space_watch = calloc(1, sizeof *driver->space_watch);
     if (!driver->space_watch)
         return lgn_fail_no_memory();
-    driver->space_watch->given = (struct lgn_space_limits){
-        config->term_length, config->ipc_term_length, config->max_image_bytes};
-
+    driver->space_watch->given =
+        (struct lgn_space_limits){config->term_length, config->ipc_term_length};
+    driver->space_watch->given_image_bytes = config->max_image_bytes;
     driver->space_watch->given_counter_values_length = config->counter_values_length;
     driver->short_of_space = choose_limits(driver, space);
     config->term_length = driver->limits.term_length;
     config->ipc_term_length = driver->limits.ipc_term_length;
-    config->max_image_bytes = driver->limits.image_bytes;
+    config->max_image_bytes = driver->image_bytes_limit;
     driver->short_of_space |= choose(&config->counter_values_length, config->counter_values_length,
                                      space / COUNTER_VALUES_SHARE, 64 * LGN_KIB, 4 * LGN_MIB);
+    if (driver->space_watch->given_counter_values_length == 0 && space >= ADVISED_SPACE)
+        config->counter_values_length = 8 * LGN_MIB;
     driver->space_watch->is_needed =
         driver->short_of_space || space - fixed_files_length(config) < RESERVE_LENGTH;
     if (fixed_files_length(config) > space / 2)
         shorten_buffers(driver, space);
     return 0;
+}
+
+int32_t lgn_space_term_length(const struct lgn_driver *driver, bool ipc)
+{
+    const struct lgn_space_limits *given = &driver->space_watch->given;
+    const int64_t usual = ipc ? driver->limits.ipc_term_length : driver->limits.term_length;
+    if (driver->pubs.count < MANY_PUBLICATIONS ||
+        (ipc ? given->ipc_term_length : given->term_length))
+        return (int32_t)usual;
+    return (int32_t)fit(driver->free_space / CROWDED_TERM_SHARE, LGN_TERM_LENGTH_MIN, usual);
 }
 
 void lgn_space_reserve(const char *dir)
@@ -162,8 +179,9 @@ void lgn_space_tick(struct lgn_driver *driver)
 {
     struct lgn_space_watch *watch = driver->space_watch;
     const int64_t now_ns = driver->conductor.now.ns;
-    if (!watch->is_needed || driver->closing || watch->chore.pending || now_ns < watch->due_ns)
+    const bool is_needed = watch->is_needed || driver->pubs.count >= MANY_PUBLICATIONS;
+    if (!is_needed || driver->closing || watch->chore.pending || now_ns < watch->due_ns)
         return;
     watch->due_ns = lgn_add_saturating(now_ns, driver->config.timer_interval_ns);
-    lgn_chore_start(&watch->chore, driver, LGN_CHORE_FILE, measure, on_measured);
+    lgn_chore_start(&watch->chore, driver, measure, on_measured);
 }

@@ -14,6 +14,10 @@
 /* Chooses the lengths that the settings left open, and shortens buffers that would not fit. */
 int lgn_space_plan(struct lgn_driver *driver);
 
+/* For a publication that states none. It shrinks while many streams leave little room, since even a
+ * quiet one reserves enough for its longest message. */
+int32_t lgn_space_term_length(const struct lgn_driver *driver, bool ipc);
+
 /* Keeps back as much of the reserve as there is room for. Slow. */
 void lgn_space_reserve(const char *dir);
 

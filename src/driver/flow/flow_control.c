@@ -295,3 +295,11 @@ bool lgn_flow_is_connected(const struct lgn_flow *flow)
 {
     return flow->live_count > 0 && has_minimum_size(flow);
 }
+
+bool lgn_flow_all_live(const struct lgn_flow *flow, bool (*passes)(int64_t receiver_id))
+{
+    for (int i = 0; i < flow->count; i++)
+        if (flow->receivers[i].live && !passes(flow->receivers[i].id))
+            return false;
+    return true;
+}

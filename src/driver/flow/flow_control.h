@@ -72,3 +72,6 @@ void lgn_flow_skip_to(struct lgn_flow *flow, int64_t position);
 
 /* Some receiver is live, and the group has its minimum size. */
 bool lgn_flow_is_connected(const struct lgn_flow *flow);
+
+/* Whether the id of every live receiver passes a test. */
+bool lgn_flow_all_live(const struct lgn_flow *flow, bool (*passes)(int64_t receiver_id));

@@ -2,8 +2,11 @@
 #include "driver/net/kernel.h"
 
 #include <netdb.h>
+#include <stdio.h>
+#include <stdlib.h>
 
 #include "base/error.h"
+#include "base/text.h"
 
 struct kernel_network {
     struct lgn_network base;
@@ -69,14 +72,25 @@ static int find_interface(struct lgn_network *network, const char *text, sa_fami
 static const struct lgn_network_ops network_ops = {open_socket, open_poller, resolve,
                                                    find_interface};
 
+int32_t lgn_kernel_buffer_setting(const char *name)
+{
+    char path[64], text[32] = "";
+    lgn_format(path, sizeof path, "/proc/sys/net/core/%s", name);
+    FILE *file = fopen(path, "re");
+    const bool is_read = file && fgets(text, sizeof text, file);
+    if (file)
+        (void)fclose(file);
+    return is_read ? (int32_t)strtol(text, NULL, 10) : 0;
+}
+
 struct lgn_network *lgn_system_network(void)
 {
-    static struct kernel_network network = {{&network_ops}, .offload = true};
+    static struct kernel_network network = {{&network_ops, &network.base}, .offload = true};
     return &network.base;
 }
 
 struct lgn_network *lgn_system_network_without_offload(void)
 {
-    static struct kernel_network network = {{&network_ops}, .offload = false};
+    static struct kernel_network network = {{&network_ops, &network.base}, .offload = false};
     return &network.base;
 }

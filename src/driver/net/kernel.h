@@ -8,7 +8,8 @@
 struct lgn_kernel_socket {
     struct lgn_socket base;
     int fd;
-    struct lgn_address peer;
+    struct lgn_address asked, peer; /* The first is what it was told to bind. */
+    bool may_coalesce;
     size_t max_segment; /* The longest datagram to offload. It falls when the kernel refuses. */
     int read_batch;     /* The poller's: how many messages to ask for. */
 };
@@ -26,7 +27,7 @@ static inline socklen_t lgn_address_length(const struct lgn_address *address)
 int lgn_kernel_open_socket(const struct lgn_socket_spec *spec, bool offload,
                            struct lgn_socket **opened);
 int lgn_kernel_send(struct lgn_socket *base, const struct lgn_address *to,
-                    const struct lgn_datagram *datagrams, int count);
+                    const struct lgn_datagram *datagrams, int count, int32_t run_bytes);
 int lgn_kernel_open_poller(struct lgn_poller **opened);
 
 /* Takes an address of the `preferred` family if the name has one. */

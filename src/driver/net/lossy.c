@@ -138,11 +138,11 @@ static void on_packets(struct lgn_socket *inner, struct lgn_packet *packets, int
 }
 
 static int send_datagrams(struct lgn_socket *base, const struct lgn_address *to,
-                          const struct lgn_datagram *datagrams, int count)
+                          const struct lgn_datagram *datagrams, int count, int32_t run_bytes)
 {
     struct lossy_socket *socket = (struct lossy_socket *)base;
     if (socket->outgoing.loss->rate == 0)
-        return socket->inner->ops->send(socket->inner, to, datagrams, count);
+        return socket->inner->ops->send(socket->inner, to, datagrams, count, run_bytes);
 
     struct lgn_datagram kept[LGN_SEND_BATCH_MAX];
     int origins[LGN_SEND_BATCH_MAX];
@@ -156,7 +156,8 @@ static int send_datagrams(struct lgn_socket *base, const struct lgn_address *to,
         }
     }
 
-    const int sent = kept_count ? socket->inner->ops->send(socket->inner, to, kept, kept_count) : 0;
+    const int sent =
+        kept_count ? socket->inner->ops->send(socket->inner, to, kept, kept_count, run_bytes) : 0;
     if (sent < 0)
         return sent;
     const int gone = sent < kept_count ? origins[sent] : count;
@@ -167,6 +168,16 @@ static int send_datagrams(struct lgn_socket *base, const struct lgn_address *to,
 static int connect_socket(struct lgn_socket *socket, const struct lgn_address *peer)
 {
     return inner_socket(socket)->ops->connect(inner_socket(socket), peer);
+}
+
+static void coalesce(struct lgn_socket *socket, bool is_wanted)
+{
+    inner_socket(socket)->ops->coalesce(inner_socket(socket), is_wanted);
+}
+
+static int64_t count_drops(struct lgn_socket *socket)
+{
+    return inner_socket(socket)->ops->drops(inner_socket(socket));
 }
 
 static void close_socket(struct lgn_socket *base)
@@ -192,12 +203,15 @@ static struct dice dice_for(const struct lossy_network *network, enum lgn_loss_p
 static int open_socket(struct lgn_network *base, const struct lgn_socket_spec *spec,
                        struct lgn_socket **opened)
 {
-    static const struct lgn_socket_ops ops = {send_datagrams, connect_socket, close_socket};
+    static const struct lgn_socket_ops ops = {send_datagrams, connect_socket, coalesce, count_drops,
+                                              close_socket};
     struct lossy_network *network = (struct lossy_network *)base;
     struct lossy_socket *socket = calloc(1, sizeof *socket);
     if (!socket)
         return lgn_fail_no_memory();
-    const int rc = network->inner->ops->open_socket(network->inner, spec, &socket->inner);
+    struct lgn_socket_spec inner_spec = *spec;
+    inner_spec.shares = spec->shares ? inner_socket(spec->shares) : NULL;
+    const int rc = network->inner->ops->open_socket(network->inner, &inner_spec, &socket->inner);
     if (rc < 0) {
         free(socket);
         return rc;
@@ -261,27 +275,16 @@ static int open_poller(struct lgn_network *network, struct lgn_poller **opened)
     return 0;
 }
 
-static int resolve(struct lgn_network *network, const struct lgn_host_port *name,
-                   struct lgn_address *address)
-{
-    return inner_network(network)->ops->resolve(inner_network(network), name, address);
-}
-
-static int find_interface(struct lgn_network *network, const char *text, sa_family_t family,
-                          struct lgn_interface *interface)
-{
-    struct lgn_network *inner = inner_network(network);
-    return inner->ops->find_interface(inner, text, family, interface);
-}
-
 int lgn_lossy_network_open(struct lgn_network **network, struct lgn_network *inner,
                            const struct lgn_loss_config *config)
 {
-    static const struct lgn_network_ops ops = {open_socket, open_poller, resolve, find_interface};
+    static const struct lgn_network_ops ops = {.open_socket = open_socket,
+                                               .open_poller = open_poller};
     struct lossy_network *lossy = malloc(sizeof *lossy);
     if (!lossy)
         return lgn_fail_no_memory();
-    *lossy = (struct lossy_network){.base.ops = &ops, .inner = inner, .config = *config};
+    *lossy =
+        (struct lossy_network){.base = {&ops, inner->resolver}, .inner = inner, .config = *config};
     *network = &lossy->base;
     return 0;
 }

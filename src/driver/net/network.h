@@ -11,6 +11,14 @@
 
 enum { LGN_SEND_BATCH_MAX = 256 };
 
+/* The most bytes in a run: equal datagrams that the kernel takes, and queues and firewalls may
+ * drop, as one packet. */
+enum {
+    LGN_RUN_NONE = 0,
+    LGN_RUN_CONTROL = 512, /* Nothing tells of their loss, so they must fit any path. */
+    LGN_RUN_MAX = 65507,
+};
+
 struct lgn_datagram {
     const void *bytes;
     size_t length;
@@ -45,6 +53,9 @@ struct lgn_socket_spec {
     int send_buffer, receive_buffer;
     bool timestamps;
     bool receives_data; /* A subscription's socket rather than a publication's. */
+    /* If set, the socket that has `bind`. Each has its own buffers, and either may get what comes.
+     */
+    struct lgn_socket *shares;
 };
 
 struct lgn_socket {
@@ -62,10 +73,14 @@ struct lgn_socket_ops {
     /* Sends up to LGN_SEND_BATCH_MAX datagrams, to the peer if `to` is NULL. Returns how many of
      * the leading ones went: fewer if the buffer is full. An unreachable port is routine, and
      * counts as sent. Other failures are negative, with a text. Offload is applied wherever lengths
-     * allow. */
+     * and `run_bytes` allow. */
     int (*send)(struct lgn_socket *socket, const struct lgn_address *to,
-                const struct lgn_datagram *datagrams, int count);
+                const struct lgn_datagram *datagrams, int count, int32_t run_bytes);
     int (*connect)(struct lgn_socket *socket, const struct lgn_address *peer);
+    /* Whether the kernel may join incoming datagrams into runs, as it may at first. */
+    void (*coalesce)(struct lgn_socket *socket, bool is_wanted);
+    /* How many packets have found its receive buffer full. */
+    int64_t (*drops)(struct lgn_socket *socket);
     /* The socket must be in no poller. */
     void (*close)(struct lgn_socket *socket);
 };
@@ -88,6 +103,9 @@ struct lgn_poller_ops {
 
 struct lgn_network {
     const struct lgn_network_ops *ops;
+    /* The network whose `resolve` and `find_interface` serve this one: itself, or one that outlives
+     * it, since a lookup that the name server leaves unanswered may outlast the driver. */
+    struct lgn_network *resolver;
 };
 
 struct lgn_network_ops {
@@ -95,14 +113,18 @@ struct lgn_network_ops {
     int (*open_socket)(struct lgn_network *network, const struct lgn_socket_spec *spec,
                        struct lgn_socket **socket);
     int (*open_poller)(struct lgn_network *network, struct lgn_poller **poller);
-    /* Can take seconds, so call it on a worker. Fails with -EHOSTUNREACH for an unknown name. */
+    /* Can take seconds, so call it on a thread of its own. Fails with -EHOSTUNREACH for an unknown
+     * name. */
     int (*resolve)(struct lgn_network *network, const struct lgn_host_port *name,
                    struct lgn_address *address);
     /* Finds what a URI's `interface` names: `host[:port][/prefix]`, `[v6][:port][/prefix]` or
-     * `{name}[:port]`. NULL picks the best for multicast in `family`. Call it on a worker. */
+     * `{name}[:port]`. NULL picks the best for multicast in `family`. It may be as slow. */
     int (*find_interface)(struct lgn_network *network, const char *text, sa_family_t family,
                           struct lgn_interface *interface);
 };
+
+/* One of net.core's rmem_default, rmem_max, wmem_default and wmem_max, or 0 if it is hidden. */
+int32_t lgn_kernel_buffer_setting(const char *name);
 
 /* The kernel's network. It needs no closing. */
 struct lgn_network *lgn_system_network(void);

@@ -10,7 +10,13 @@
 #include "base/error.h"
 #include "driver/net/kernel.h"
 
-enum { RUN_DATAGRAMS_MAX = 64, RUN_BYTES_MAX = 65507 }; /* The least that any kernel allows. */
+/* The least that any kernel allows. Those from before 2022 count the headers against it too. */
+enum { RUN_DATAGRAMS_MAX = 64, HEADERS_MAX = 48 };
+
+struct run_limits {
+    size_t segment;
+    int64_t bytes;
+};
 
 struct segment_option {
     alignas(struct cmsghdr) char bytes[CMSG_SPACE(sizeof(uint16_t))];
@@ -25,16 +31,17 @@ struct batch {
 };
 
 /* How many of the leading datagrams can share a message. The last of a run may be shorter. */
-static int run_length(const struct lgn_datagram *datagrams, int count, size_t max_segment)
+static int run_length(const struct lgn_datagram *datagrams, int count, struct run_limits limits)
 {
     const size_t segment = datagrams[0].length;
-    if (segment > max_segment)
+    if (segment > limits.segment)
         return 1;
+    const int64_t most = lgn_min(limits.bytes, RUN_DATAGRAMS_MAX * (int64_t)segment - HEADERS_MAX);
     size_t bytes = segment;
     int run = 1;
-    while (run < count && run < RUN_DATAGRAMS_MAX && datagrams[run - 1].length == segment) {
+    while (run < count && datagrams[run - 1].length == segment) {
         const size_t next = datagrams[run].length;
-        if (next == 0 || next > segment || bytes + next > RUN_BYTES_MAX)
+        if (next == 0 || next > segment || (int64_t)(bytes + next) > most)
             break;
         bytes += next;
         run++;
@@ -72,12 +79,12 @@ static void ask_for_segments(struct msghdr *message, struct segment_option *opti
 }
 
 static void plan(struct batch *batch, const struct lgn_address *to,
-                 const struct lgn_datagram *datagrams, int count, size_t max_segment)
+                 const struct lgn_datagram *datagrams, int count, struct run_limits limits)
 {
     batch->message_count = batch->piece_count = 0;
     for (int first = 0; first < count;) {
         const int index = batch->message_count++;
-        const int run = run_length(datagrams + first, count - first, max_segment);
+        const int run = run_length(datagrams + first, count - first, limits);
         struct msghdr *message = &batch->messages[index].msg_hdr;
         *message =
             (struct msghdr){.msg_name = (void *)to, .msg_namelen = to ? lgn_address_length(to) : 0};
@@ -108,10 +115,11 @@ struct outcome {
 };
 
 static struct outcome transmit(int fd, const struct lgn_address *to,
-                               const struct lgn_datagram *datagrams, int count, size_t max_segment)
+                               const struct lgn_datagram *datagrams, int count,
+                               struct run_limits limits)
 {
     struct batch batch;
-    plan(&batch, to, datagrams, count, max_segment);
+    plan(&batch, to, datagrams, count, limits);
 
     struct outcome outcome = {0};
     for (int next = 0; next < batch.message_count;) {
@@ -149,18 +157,20 @@ static int report(const struct lgn_kernel_socket *socket, const struct lgn_addre
 }
 
 int lgn_kernel_send(struct lgn_socket *base, const struct lgn_address *to,
-                    const struct lgn_datagram *datagrams, int count)
+                    const struct lgn_datagram *datagrams, int count, int32_t run_bytes)
 {
     struct lgn_kernel_socket *socket = lgn_kernel_socket_of(base);
     count = (int)lgn_min(count, LGN_SEND_BATCH_MAX);
 
-    struct outcome outcome = transmit(socket->fd, to, datagrams, count, socket->max_segment);
+    struct run_limits limits = {socket->max_segment, run_bytes};
+    struct outcome outcome = transmit(socket->fd, to, datagrams, count, limits);
     int sent = outcome.sent;
     while (outcome.failure && outcome.was_in_run) {
         const int64_t lower = max_segment_after(outcome.failure, datagrams[sent].length);
         if (lower < 0)
             break;
-        outcome = transmit(socket->fd, to, datagrams + sent, count - sent, (size_t)lower);
+        limits.segment = (size_t)lower;
+        outcome = transmit(socket->fd, to, datagrams + sent, count - sent, limits);
         sent += outcome.sent;
         if (outcome.sent > 0) { /* Only then was offload the cause. */
             socket->max_segment = (size_t)lower;

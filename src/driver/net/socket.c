@@ -3,6 +3,7 @@
  * Invariant: a socket never blocks, and hears no multicast group that it did not join.
  * Thread: as network.h.
  */
+#include <linux/sock_diag.h>
 #include <netinet/udp.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -47,7 +48,22 @@ static void enable_offload(struct lgn_kernel_socket *socket)
     if (set_option(socket->fd, SOL_UDP, UDP_SEGMENT, 0))
         socket->max_segment = UINT16_MAX;
     socket->base.offloads = socket->max_segment > 0;
-    set_option(socket->fd, SOL_UDP, UDP_GRO, 1); /* Without it, datagrams come one by one. */
+    socket->may_coalesce = set_option(socket->fd, SOL_UDP, UDP_GRO, 1);
+}
+
+static void coalesce(struct lgn_socket *base, bool is_wanted)
+{
+    const struct lgn_kernel_socket *socket = lgn_kernel_socket_of(base);
+    if (socket->may_coalesce)
+        set_option(socket->fd, SOL_UDP, UDP_GRO, is_wanted);
+}
+
+static int64_t count_drops(struct lgn_socket *socket)
+{
+    uint32_t figures[SK_MEMINFO_VARS] = {0};
+    socklen_t length = sizeof figures;
+    (void)getsockopt(lgn_kernel_socket_of(socket)->fd, SOL_SOCKET, SO_MEMINFO, figures, &length);
+    return figures[SK_MEMINFO_DROPS];
 }
 
 static struct ip_mreqn ipv4_request(const struct lgn_socket_spec *spec)
@@ -106,9 +122,32 @@ static int bind_socket(struct lgn_kernel_socket *socket, const struct lgn_addres
     return 0;
 }
 
+/* The first socket lets others in only for this moment, so that the port stays the driver's own. */
+static int bind_beside(struct lgn_kernel_socket *socket, struct lgn_socket *first)
+{
+    const int first_fd = lgn_kernel_socket_of(first)->fd;
+    set_option(socket->fd, SOL_SOCKET, SO_REUSEADDR, 1);
+    set_option(first_fd, SOL_SOCKET, SO_REUSEADDR, 1);
+    const int rc = bind_socket(socket, &first->bound);
+    set_option(first_fd, SOL_SOCKET, SO_REUSEADDR, 0);
+    return rc;
+}
+
+/* Connecting fixed the source address, from which the next peer may be out of reach. Undoing it
+ * also gives up a port that the system chose, so that is bound again. */
+static void disconnect(struct lgn_kernel_socket *socket)
+{
+    (void)connect(socket->fd, &(struct sockaddr){.sa_family = AF_UNSPEC}, sizeof(struct sockaddr));
+    struct lgn_address local = socket->asked;
+    lgn_address_set_port(&local, lgn_address_port(&socket->base.bound));
+    (void)bind(socket->fd, &local.any, lgn_address_length(&local));
+}
+
 static int connect_socket(struct lgn_socket *base, const struct lgn_address *peer)
 {
     struct lgn_kernel_socket *socket = lgn_kernel_socket_of(base);
+    if (is_set(&socket->peer))
+        disconnect(socket);
     if (connect(socket->fd, &peer->any, lgn_address_length(peer)) < 0)
         return fail_on("reach", peer, "check the address, the interface and this host's routes");
     socket->peer = *peer;
@@ -133,7 +172,8 @@ static int configure(struct lgn_kernel_socket *socket, const struct lgn_socket_s
         return fail_on("send multicast from", &spec->interface.address, "check interface and ttl");
 
     const struct lgn_address local = is_set(&spec->group) ? isolate_group(fd, spec) : spec->bind;
-    int rc = bind_socket(socket, &local);
+    socket->asked = local;
+    int rc = spec->shares ? bind_beside(socket, spec->shares) : bind_socket(socket, &local);
     if (rc == 0 && is_set(&spec->group) && !join_group(fd, spec))
         rc = fail_on("join", &spec->group, "name a multicast interface with interface=");
     if (rc == 0 && is_set(&spec->peer))
@@ -148,7 +188,8 @@ static int configure(struct lgn_kernel_socket *socket, const struct lgn_socket_s
 int lgn_kernel_open_socket(const struct lgn_socket_spec *spec, bool offload,
                            struct lgn_socket **opened)
 {
-    static const struct lgn_socket_ops ops = {lgn_kernel_send, connect_socket, close_socket};
+    static const struct lgn_socket_ops ops = {lgn_kernel_send, connect_socket, coalesce,
+                                              count_drops, close_socket};
 
     const int fd = LGN_CLOSE_ON_FORK(
         socket(spec->bind.any.sa_family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));

@@ -28,7 +28,7 @@ static void finish(struct run *run)
     struct lgn_reception *rx = run->reception;
     if (rx && run->from) {
         store(run);
-        rx->heard_ns = lgn_reception_now(rx);
+        rx->heard_ns = rx->symptoms.data_ns = lgn_reception_now(rx);
         lgn_paths_on_packet(rx, run->transport, run->from);
         lgn_reception_on_progress(rx);
     }
@@ -78,7 +78,7 @@ static void accept_data(struct run *run, const struct lgn_frame *first, struct l
         lgn_tally(rx->driver, LGN_SYS_UNDER_RUNS, 1);
         if (position >= rx->reported_position - rx->congestion.max_window)
             lgn_paths_on_packet(rx, run->transport, packet->from); /* It is merely slower. */
-    } else {
+    } else if (lgn_reception_has_room(rx, position + span)) {
         stamp(rx, packet);
         extend(run, packet, position, span);
     }
@@ -152,6 +152,8 @@ void lgn_arrivals_on_packets(struct lgn_socket *socket, struct lgn_packet *packe
             lgn_tally(driver, LGN_SYS_INVALID_PACKETS, 1);
     }
     finish(&run);
-    lgn_name_heard(&run.transport->name, driver->receiver.now.ns);
+    if (run.transport->name.place &&
+        lgn_address_equals(packets[count - 1].from, &run.transport->control))
+        lgn_name_heard(&run.transport->name, driver->receiver.now.ns);
     lgn_tally(driver, LGN_SYS_BYTES_RECEIVED, bytes);
 }

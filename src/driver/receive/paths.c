@@ -34,7 +34,7 @@ void lgn_paths_on_packet(struct lgn_reception *rx, const struct lgn_transport *t
 {
     struct lgn_path *path = &rx->paths[transport->slot];
     lgn_paths_open(rx, transport, from);
-    path->fed_ns = lgn_reception_now(rx);
+    path->fed_ns = rx->symptoms.packet_ns = lgn_reception_now(rx);
     if (!path->has_fed) {
         path->has_fed = true;
         lgn_paths_publish_count(rx);
@@ -63,6 +63,21 @@ int64_t lgn_paths_end_position(const struct lgn_reception *rx)
             position = lgn_max(position, path->has_ended ? path->end_position : INT64_MAX);
     }
     return position;
+}
+
+bool lgn_paths_have_overflowed(const struct lgn_reception *rx)
+{
+    for (int slot = 0; slot < rx->endpoint->slot_limit; slot++)
+        if (rx->paths[slot].has_fed && lgn_transport_has_overflowed(rx->endpoint->transports[slot]))
+            return true;
+    return false;
+}
+
+void lgn_paths_stop_coalescing(const struct lgn_reception *rx)
+{
+    for (int slot = 0; slot < rx->endpoint->slot_limit; slot++)
+        if (rx->paths[slot].has_fed)
+            lgn_transport_stop_coalescing(rx->endpoint->transports[slot]);
 }
 
 /* Returns the number of datagrams that went, over all paths. */
@@ -144,19 +159,30 @@ void lgn_paths_send_rtt_probe(struct lgn_reception *rx)
     send_frame(rx, &probe);
 }
 
+static struct lgn_nak_frame nak_of(const struct lgn_reception *rx, int64_t position, int32_t length)
+{
+    return (struct lgn_nak_frame){
+        .header = lgn_udp_header_of(LGN_FRAME_NAK, 0, sizeof(struct lgn_nak_frame)),
+        .session_id = rx->setup.session_id,
+        .stream_id = rx->setup.stream_id,
+        .term_id = lgn_term_id(rx->log->terms, position),
+        .term_offset = lgn_term_offset(rx->log->terms, position),
+        .length = length,
+    };
+}
+
+void lgn_paths_send_loss_hint(struct lgn_reception *rx, int64_t position)
+{
+    const struct lgn_nak_frame nak = nak_of(rx, position, 0);
+    send_frame(rx, &nak);
+}
+
 void lgn_paths_send_naks(struct lgn_reception *rx, const struct lgn_missing *missing, int count)
 {
     struct lgn_nak_frame naks[LGN_NAK_BATCH];
     struct lgn_datagram datagrams[LGN_NAK_BATCH];
     for (int i = 0; i < count; i++) {
-        naks[i] = (struct lgn_nak_frame){
-            .header = lgn_udp_header_of(LGN_FRAME_NAK, 0, sizeof naks[i]),
-            .session_id = rx->setup.session_id,
-            .stream_id = rx->setup.stream_id,
-            .term_id = lgn_term_id(rx->log->terms, missing[i].position),
-            .term_offset = lgn_term_offset(rx->log->terms, missing[i].position),
-            .length = missing[i].length,
-        };
+        naks[i] = nak_of(rx, missing[i].position, missing[i].length);
         datagrams[i] = (struct lgn_datagram){&naks[i], sizeof naks[i]};
     }
     const int sent = count > 0 ? send_back(rx, datagrams, count) : 0;

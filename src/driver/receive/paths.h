@@ -26,8 +26,13 @@ void lgn_paths_publish_count(const struct lgn_reception *rx);
 /* Where the stream ends if every transport has seen it end, or else INT64_MAX. */
 int64_t lgn_paths_end_position(const struct lgn_reception *rx);
 
+/* These two apply to the sockets that feed the image; see transport.h. */
+bool lgn_paths_have_overflowed(const struct lgn_reception *rx);
+void lgn_paths_stop_coalescing(const struct lgn_reception *rx);
+
 void lgn_paths_send_status(struct lgn_reception *rx);
 void lgn_paths_send_rejection(struct lgn_reception *rx);
 void lgn_paths_send_response_setup(struct lgn_reception *rx);
 void lgn_paths_send_rtt_probe(struct lgn_reception *rx);
+void lgn_paths_send_loss_hint(struct lgn_reception *rx, int64_t position);
 void lgn_paths_send_naks(struct lgn_reception *rx, const struct lgn_missing *missing, int count);

@@ -47,7 +47,7 @@ static int step(struct lgn_turn *turn)
     lgn_sessions_sweep(endpoint);
     for (int slot = 0; slot < endpoint->slot_limit; slot++)
         if (endpoint->transports[slot])
-            lgn_transport_call_publisher(endpoint->transports[slot]);
+            lgn_transport_sweep(endpoint->transports[slot]);
     return 0;
 }
 
@@ -158,7 +158,7 @@ int lgn_receive_endpoint_acquire(struct lgn_driver *driver, const struct lgn_cha
 {
     struct lgn_endpoint_params params;
     struct lgn_endpoint *found = NULL;
-    int rc = lgn_endpoint_params_parse(&params, &driver->config, channel);
+    int rc = lgn_endpoint_params_parse(&params, &driver->config, channel, true);
     if (rc == 0)
         rc = lgn_endpoint_find(&driver->receive_endpoints, channel, &params, &found);
     if (rc == 0 && !found)

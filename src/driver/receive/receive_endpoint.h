@@ -8,7 +8,7 @@
 #include "driver/channel/endpoint.h"
 #include "wire/udp.h"
 
-enum { LGN_TRANSPORTS_MAX = 32 };
+enum { LGN_TRANSPORTS_MAX = 256 };
 
 struct lgn_transport;
 

@@ -10,8 +10,24 @@
 /* Ordinary heartbeats come 100 ms after data. A sooner one is from a sender that is blocked. */
 #define PROBE_WITHIN_NS (40 * LGN_MS)
 
+/* A stock archive that replicates misses its SYNC signal if the end follows the data sooner. */
+#define STOCK_END_PAUSE_NS (80 * LGN_MS)
+
 /* An abandoned image's socket may close before its timer can repeat anything. */
 enum { FAREWELL_COPIES = 4 };
+
+static void check_symptoms(struct lgn_reception *rx)
+{
+    const int64_t now_ns = lgn_reception_now(rx);
+    const int64_t gap = rx->gaps.count > 0 ? lgn_gaps_contiguous(&rx->gaps) : LGN_NO_GAP;
+    const bool has_flowed = rx->heard_ns != rx->began_ns;
+    if (lgn_symptoms_step(&rx->symptoms, gap, rx->gaps.config.group && has_flowed, now_ns))
+        lgn_paths_send_rtt_probe(rx);
+    if (lgn_symptoms_is_stuck(&rx->symptoms, now_ns))
+        lgn_paths_stop_coalescing(rx);
+    rx->faults = lgn_symptoms_faults(&rx->symptoms, now_ns) |
+                 (rx->reservation->is_short ? LGN_FAULT_NO_MEMORY : 0);
+}
 
 static void on_status_timer(struct lgn_reception *rx)
 {
@@ -24,6 +40,8 @@ static void on_status_timer(struct lgn_reception *rx)
     }
     lgn_paths_send_status(rx);
     lgn_paths_send_response_setup(rx);
+    if (rx->state == LGN_RECEPTION_ACTIVE)
+        check_symptoms(rx);
 }
 
 static bool has_news(const struct lgn_reception *rx)
@@ -42,6 +60,8 @@ static void report_loss(struct lgn_reception *rx, int32_t length)
 {
     const int64_t epoch_ms = lgn_epoch_ms(rx->driver->receiver.now);
     lgn_congestion_on_loss(&rx->congestion, lgn_reception_now(rx));
+    if (lgn_paths_have_overflowed(rx))
+        rx->symptoms.overflow_ns = lgn_reception_now(rx);
     if (rx->loss) {
         lgn_loss_record_update(rx->loss, length, epoch_ms);
         return;
@@ -70,8 +90,12 @@ static int pursue_gaps(struct lgn_reception *rx)
         lgn_paths_send_naks(rx, missing, count);
         return count;
     }
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < count; i++) {
         lgn_rebuild_pad(&rx->gaps, rx->log, missing[i].position, missing[i].length, now_ns);
+        /* An empty NAK asks for nothing, but makes a Longeron sender shorten its runs. */
+        if (missing[i].length > rx->setup.mtu)
+            lgn_paths_send_loss_hint(rx, missing[i].position);
+    }
     lgn_tally(rx->driver, LGN_SYS_GAP_FILLS, count);
     lgn_reception_on_progress(rx);
     return count;
@@ -101,7 +125,9 @@ void lgn_reception_on_rttm(struct lgn_reception *rx, struct lgn_transport *trans
         lgn_transport_send(transport, lgn_transport_reply_to(transport, from),
                            &(struct lgn_datagram){&reply, sizeof reply}, 1);
     } else if (rttm->echo_ns >= 0 && rttm->echo_ns <= now_ns && rttm->delta_ns >= 0) {
-        lgn_congestion_on_rtt(&rx->congestion, now_ns - rttm->echo_ns - rttm->delta_ns);
+        lgn_symptoms_on_answer(&rx->symptoms, now_ns);
+        if (rx->congestion.config.measure_rtt)
+            lgn_congestion_on_rtt(&rx->congestion, now_ns - rttm->echo_ns - rttm->delta_ns);
     }
 }
 
@@ -175,11 +201,15 @@ void lgn_reception_on_heartbeat(struct lgn_reception *rx, struct lgn_transport *
     if (now_ns - rx->heard_ns < PROBE_WITHIN_NS)
         lgn_paths_send_status(rx);
     rx->heard_ns = now_ns;
+    if (!lgn_reception_has_room(rx, position))
+        return;
     if (position > rx->gaps.highest) {
         lgn_gaps_on_heartbeat(&rx->gaps, position, now_ns);
         lgn_reception_on_progress(rx);
     }
-    if (heartbeat->flags & LGN_FRAME_END_OF_STREAM) {
+    const bool is_too_soon = rx->has_stock_reader && !(heartbeat->flags & LGN_FRAME_REVOKED) &&
+                             now_ns - rx->symptoms.data_ns < STOCK_END_PAUSE_NS;
+    if ((heartbeat->flags & LGN_FRAME_END_OF_STREAM) && !is_too_soon) {
         rx->paths[transport->slot].has_ended = true;
         rx->paths[transport->slot].end_position = position;
         note_end_of_stream(rx, (heartbeat->flags & LGN_FRAME_REVOKED) != 0);
@@ -245,7 +275,8 @@ static void begin(struct lgn_errand *errand)
     struct lgn_reception *rx = LGN_CONTAINER_OF(errand, struct lgn_reception, starting);
     struct lgn_receive_endpoint *endpoint = rx->endpoint;
     struct lgn_station *receiver = &rx->driver->receiver;
-    rx->heard_ns = rx->status_due_ns = receiver->now.ns;
+    rx->began_ns = rx->heard_ns = rx->status_due_ns = receiver->now.ns;
+    lgn_symptoms_init(&rx->symptoms, receiver->now.ns);
     if (endpoint->transports[rx->first_slot])
         lgn_paths_open(rx, endpoint->transports[rx->first_slot], &rx->source);
     lgn_sessions_on_accepted(rx);

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "driver/flow/gaps.h"
+#include "driver/flow/symptoms.h"
 #include "driver/receive/transport.h"
 #include "shm/log_buffer.h"
 
@@ -37,6 +38,7 @@ struct lgn_reception {
     int first_slot;
     bool multicast, reliable, rejoin;
     const struct lgn_log_buffer *log;
+    struct lgn_reservation *reservation;
     const char *channel;
     int64_t id;
     struct lgn_gauge highest_gauge, position_gauge, nak_gauge, rtt_gauge, window_gauge;
@@ -44,18 +46,20 @@ struct lgn_reception {
     void (*on_stopped)(struct lgn_errand *stopping); /* Runs on the conductor. */
     char *rejection;                                 /* Travels with `rejecting`. */
 
-    _Atomic int64_t consumed, response_session; /* From the conductor. */
-    _Atomic int64_t received;                   /* These four are from the receiver. */
-    _Atomic int32_t window;
+    _Atomic int64_t consumed, response_session; /* These three are from the conductor. */
+    _Atomic bool has_stock_reader;
+    _Atomic int64_t received; /* These five are from the receiver. */
+    _Atomic int32_t window, faults;
     _Atomic enum lgn_reception_state state;
     _Atomic bool revoked;
     char before_receiver[LGN_CACHE_LINE];
 
     struct lgn_turn turn;
     struct lgn_congestion congestion;
+    struct lgn_symptoms symptoms;
     struct lgn_loss_record *loss;
     int64_t reported_position, announced_session, end_position;
-    int64_t status_due_ns, heard_ns;
+    int64_t status_due_ns, began_ns, heard_ns;
     int32_t reported_window;
     bool rejected, silent;
     struct lgn_path paths[LGN_TRANSPORTS_MAX];
@@ -82,6 +86,13 @@ static inline int32_t lgn_reception_report_step(const struct lgn_reception *rx)
 static inline int64_t lgn_reception_now(const struct lgn_reception *rx)
 {
     return rx->driver->receiver.now.ns;
+}
+
+/* Whether the log has the memory to hold the stream up to `position`. */
+static inline bool lgn_reception_has_room(struct lgn_reception *rx, int64_t position)
+{
+    return LGN_LIKELY(position <= lgn_reservation_limit(rx->reservation)) ||
+           lgn_reservation_grow(rx->reservation, &rx->driver->receiver, position);
 }
 
 void lgn_reception_on_heartbeat(struct lgn_reception *rx, struct lgn_transport *transport,

@@ -5,12 +5,22 @@
 #include "driver/receive/arrivals.h"
 #include "driver/receive/paths.h"
 
+#define OVERFLOW_RECENT_NS LGN_SECOND
+#define SHORTEST_PLAIN_NS (10 * LGN_SECOND)
+#define LONGEST_PLAIN_NS (640 * LGN_SECOND)
+
 /* ---- On the receiver ---- */
+
+static int64_t now_of(const struct lgn_transport *transport)
+{
+    return transport->endpoint->base.driver->receiver.now.ns;
+}
 
 int lgn_transport_send(struct lgn_transport *transport, const struct lgn_address *to,
                        const struct lgn_datagram *datagrams, int count)
 {
-    const int sent = transport->socket->ops->send(transport->socket, to, datagrams, count);
+    const int sent =
+        transport->socket->ops->send(transport->socket, to, datagrams, count, LGN_RUN_CONTROL);
     if (sent < count)
         lgn_tally(transport->endpoint->base.driver, LGN_SYS_SHORT_SENDS, 1);
     return (int)lgn_max(sent, 0);
@@ -30,6 +40,45 @@ void lgn_transport_call_publisher(struct lgn_transport *transport)
     if (lgn_transport_knows_publisher(transport) &&
         transport->endpoint->base.mode != LGN_CONTROL_RESPONSE)
         lgn_transport_elicit(transport, &transport->control, 0, 0);
+}
+
+static void count_drops(struct lgn_transport *transport)
+{
+    const int64_t drops = transport->socket->ops->drops(transport->socket);
+    if (drops != transport->drops)
+        transport->overflowed_ns = now_of(transport);
+    transport->drops = drops;
+    transport->counted_ns = now_of(transport);
+}
+
+bool lgn_transport_has_overflowed(struct lgn_transport *transport)
+{
+    if (now_of(transport) != transport->counted_ns)
+        count_drops(transport);
+    return transport->drops > 0 &&
+           now_of(transport) - transport->overflowed_ns < OVERFLOW_RECENT_NS;
+}
+
+void lgn_transport_stop_coalescing(struct lgn_transport *transport)
+{
+    if (transport->is_plain)
+        return;
+    const bool is_relapse = now_of(transport) - transport->plain_until_ns < transport->plain_for_ns;
+    transport->plain_for_ns =
+        is_relapse ? lgn_min(2 * transport->plain_for_ns, LONGEST_PLAIN_NS) : SHORTEST_PLAIN_NS;
+    transport->plain_until_ns = now_of(transport) + transport->plain_for_ns;
+    transport->is_plain = true;
+    transport->socket->ops->coalesce(transport->socket, false);
+}
+
+void lgn_transport_sweep(struct lgn_transport *transport)
+{
+    lgn_transport_call_publisher(transport);
+    count_drops(transport);
+    if (transport->is_plain && now_of(transport) >= transport->plain_until_ns) {
+        transport->is_plain = false;
+        transport->socket->ops->coalesce(transport->socket, true);
+    }
 }
 
 static void start_listening(struct lgn_errand *errand)
@@ -133,9 +182,12 @@ static int announce(struct lgn_transport *transport, const struct lgn_channel *c
     if (rc == 0)
         rc = lgn_gauge_add_socket(driver, &transport->address_gauge, "rcv-local-sockaddr", owner,
                                   endpoint->base.status.id, bound);
+    transport->control_place = channel->control;
+    struct lgn_place *control = endpoint->base.mode == LGN_CONTROL_MANUAL
+                                    ? &transport->control_place
+                                    : &endpoint->base.control;
     if (rc == 0 && !channel->multicast)
-        rc = lgn_name_watch(driver, &transport->name, &channel->control, &driver->receiver,
-                            follow_name);
+        rc = lgn_name_watch(driver, &transport->name, control, &driver->receiver, follow_name);
     if (rc < 0) {
         lgn_gauge_free(driver, &transport->address_gauge);
         transport->socket->ops->close(transport->socket);

@@ -15,12 +15,16 @@ struct lgn_transport {
     char canonical[LGN_CANONICAL_MAX];
     struct lgn_gauge address_gauge;
     struct lgn_errand opening, closing;
+    struct lgn_place control_place; /* Of a destination. Others keep the endpoint's current. */
     struct lgn_watched_name name;
 
     /* The receiver's. */
     struct lgn_socket *socket;
     bool polled;
     struct lgn_address control; /* The control group, the publisher's `control`, or none. */
+    int64_t drops, counted_ns, overflowed_ns;
+    bool is_plain; /* It takes no runs. */
+    int64_t plain_until_ns, plain_for_ns;
 };
 
 /* For the conductor. Adding may return LGN_NOT_YET. Removing one that is absent is fine, and a NULL
@@ -40,6 +44,16 @@ void lgn_transport_elicit(struct lgn_transport *transport, const struct lgn_addr
 
 /* Makes this socket a destination of the publisher at `control`, if there is one. */
 void lgn_transport_call_publisher(struct lgn_transport *transport);
+
+/* Whether the kernel has dropped packets at the socket's buffer in the last second or two. */
+bool lgn_transport_has_overflowed(struct lgn_transport *transport);
+
+/* For a while. This host's firewall sees what the kernel has joined as one packet, and may drop it.
+ */
+void lgn_transport_stop_coalescing(struct lgn_transport *transport);
+
+/* Once a second. */
+void lgn_transport_sweep(struct lgn_transport *transport);
 
 static inline bool lgn_transport_knows_publisher(const struct lgn_transport *transport)
 {

@@ -2,7 +2,9 @@
 
 #include <stdlib.h>
 
-#define DYNAMIC_TIMEOUT_NS (5 * LGN_SECOND)
+#include "driver/send/feedback.h"
+
+#define SILENCE_NS (5 * LGN_SECOND)
 #define REST_AFTER_FAILURE_NS (10 * LGN_MS)
 
 struct destination {
@@ -13,8 +15,9 @@ struct destination {
     struct lgn_errand adding, removing;
 
     /* The sender's. */
+    struct lgn_socket *socket; /* A dynamic one has none. */
     struct lgn_address address;
-    bool has_receiver;
+    bool polled, has_receiver;
     int64_t receiver_id, heard_ns, resting_until_ns;
 };
 
@@ -29,7 +32,9 @@ static void start_sending(struct lgn_errand *errand)
 {
     struct destination *destination = LGN_CONTAINER_OF(errand, struct destination, adding);
     struct lgn_driver *driver = destination->endpoint->base.driver;
-    if (lgn_list_push(&destination->endpoint->destinations, destination) < 0)
+    destination->polled = lgn_station_add_socket(&driver->sender, destination->socket) == 0;
+    if (!destination->polled ||
+        lgn_list_push(&destination->endpoint->destinations, destination) < 0)
         lgn_driver_report(driver, &driver->sender);
     publish_count(destination->endpoint);
 }
@@ -43,7 +48,11 @@ static void discard(struct destination *destination)
 
 static void stop_sending(struct lgn_errand *errand)
 {
-    discard(LGN_CONTAINER_OF(errand, struct destination, removing));
+    struct destination *destination = LGN_CONTAINER_OF(errand, struct destination, removing);
+    if (destination->polled)
+        lgn_station_remove_socket(&destination->endpoint->base.driver->sender, destination->socket);
+    destination->socket->ops->close(destination->socket);
+    discard(destination);
 }
 
 static void follow_name(struct lgn_watched_name *name, const struct lgn_address *address)
@@ -56,14 +65,12 @@ static void follow_name(struct lgn_watched_name *name, const struct lgn_address 
 static bool has_expired(const struct destination *destination, const struct lgn_station *sender)
 {
     return destination->endpoint->base.mode == LGN_CONTROL_DYNAMIC &&
-           sender->now.ns - destination->heard_ns > DYNAMIC_TIMEOUT_NS &&
-           lgn_station_may_time_out(sender);
+           sender->now.ns - destination->heard_ns > SILENCE_NS && lgn_station_may_time_out(sender);
 }
 
-/* What reached any destination counts as sent. The others ask for it again, since one that is
- * unreachable must not hold up the rest. */
-int lgn_destinations_send(struct lgn_send_endpoint *endpoint, const struct lgn_datagram *datagrams,
-                          int count)
+/* What reached any destination that answers counts as sent. The others ask for it again, since one
+ * that is unreachable must not hold up the rest. */
+int lgn_destinations_send(struct lgn_send_endpoint *endpoint, struct lgn_burst burst)
 {
     const struct lgn_station *sender = &endpoint->base.driver->sender;
     int most = -1;
@@ -76,12 +83,16 @@ int lgn_destinations_send(struct lgn_send_endpoint *endpoint, const struct lgn_d
         if (!lgn_is_address(&destination->address) ||
             sender->now.ns < destination->resting_until_ns)
             continue;
-        const int sent = lgn_send_endpoint_send(endpoint, &destination->address, datagrams, count);
-        if (sent < 0)
+        struct lgn_socket *socket = destination->socket ? destination->socket : endpoint->socket;
+        const int sent = lgn_send_endpoint_send(endpoint, socket, &destination->address, burst);
+        const bool answers =
+            destination->has_receiver && sender->now.ns - destination->heard_ns <= SILENCE_NS;
+        if (sent < (answers ? 0 : burst.count))
             destination->resting_until_ns = sender->now.ns + REST_AFTER_FAILURE_NS;
-        most = (int)lgn_max(most, sent);
+        if (answers)
+            most = (int)lgn_max(most, sent);
     }
-    return most < 0 ? count : most;
+    return most < 0 ? burst.count : most;
 }
 
 /* A receiver on a host with several addresses may answer from any of them. */
@@ -176,6 +187,17 @@ static int check(const struct lgn_send_endpoint *endpoint, const struct lgn_chan
     return lgn_destination_params_check(channel);
 }
 
+static int open_socket(struct destination *destination)
+{
+    struct lgn_send_endpoint *endpoint = destination->endpoint;
+    struct lgn_socket_spec spec = {.bind = endpoint->socket->bound, .shares = endpoint->socket};
+    if (lgn_endpoint_open_socket(&endpoint->base, &spec, NULL, &destination->socket) != 0)
+        return LGN_REFUSED;
+    destination->socket->on_packets = lgn_feedback_on_packets;
+    destination->socket->context = endpoint;
+    return 0;
+}
+
 int lgn_destination_add(struct lgn_send_endpoint *endpoint, const struct lgn_channel *channel,
                         int64_t id)
 {
@@ -192,9 +214,13 @@ int lgn_destination_add(struct lgn_send_endpoint *endpoint, const struct lgn_cha
     destination->id = id;
     destination->place = channel->endpoint;
     destination->address = channel->endpoint.address;
-    rc = lgn_name_watch(driver, &destination->name, &channel->endpoint, &driver->sender,
-                        follow_name);
+    rc = open_socket(destination);
+    if (rc == 0)
+        rc = lgn_name_watch(driver, &destination->name, &destination->place, &driver->sender,
+                            follow_name);
     if (rc < 0) {
+        if (destination->socket)
+            destination->socket->ops->close(destination->socket);
         free(destination);
         return rc;
     }
@@ -211,26 +237,30 @@ static void withdraw(struct destination *destination)
     lgn_station_post(&driver->sender, &destination->removing, stop_sending);
 }
 
-/* By name as well, since the name may have moved or vanished since it was added. */
-static bool is_place(const struct lgn_place *a, const struct lgn_place *b)
+/* The spelling comes first, since a name may have moved to where another destination was. */
+static struct destination *find_added(const struct lgn_send_endpoint *endpoint,
+                                      const struct lgn_channel *channel, int64_t id)
 {
-    return (lgn_is_address(&a->address) && lgn_address_equals(&a->address, &b->address)) ||
-           (a->name.port == b->name.port && strcmp(a->name.host, b->name.host) == 0);
+    struct destination *same_address = NULL;
+    struct destination *destination = NULL;
+    LGN_LIST_EACH (destination, &endpoint->added) {
+        const struct lgn_place *place = &destination->place;
+        if (channel ? lgn_place_is_spelled_as(place, &channel->endpoint) : destination->id == id)
+            return destination;
+        if (channel && !same_address && lgn_place_is_same(place, &channel->endpoint))
+            same_address = destination;
+    }
+    return same_address;
 }
 
 int lgn_destination_remove(struct lgn_send_endpoint *endpoint, const struct lgn_channel *channel,
                            int64_t id)
 {
     const int rc = check(endpoint, channel);
-    if (rc < 0)
-        return rc;
-    struct destination *destination = NULL;
-    LGN_LIST_EACH (destination, &endpoint->added)
-        if (channel ? is_place(&destination->place, &channel->endpoint) : destination->id == id) {
-            withdraw(destination);
-            break;
-        }
-    return 0;
+    struct destination *destination = rc < 0 ? NULL : find_added(endpoint, channel, id);
+    if (destination)
+        withdraw(destination);
+    return rc;
 }
 
 void lgn_destinations_forget(struct lgn_send_endpoint *endpoint)

@@ -1,6 +1,8 @@
 /* The places that a multi-destination publication sends to. Clients add manual ones; dynamic ones
  * come with their receivers' status messages, and go when those stop.
  *
+ * Invariant: a manual destination sends through a socket of its own. Datagrams for a host that is
+ * off stay in their socket's buffer for seconds, and would leave the others no room.
  * Thread: the sender owns and frees them. The conductor keeps its own list of the manual ones.
  */
 #pragma once
@@ -18,8 +20,7 @@ int lgn_destination_remove(struct lgn_send_endpoint *endpoint, const struct lgn_
 void lgn_destinations_forget(struct lgn_send_endpoint *endpoint);
 
 /* For the sender. Returns as lgn_send_endpoint_send(), but never fails. */
-int lgn_destinations_send(struct lgn_send_endpoint *endpoint, const struct lgn_datagram *datagrams,
-                          int count);
+int lgn_destinations_send(struct lgn_send_endpoint *endpoint, struct lgn_burst burst);
 void lgn_destinations_on_status(struct lgn_send_endpoint *endpoint, int64_t receiver_id,
                                 const struct lgn_address *from);
 

@@ -73,19 +73,28 @@ static void on_nak(struct lgn_transmitter *tx, const struct lgn_nak_frame *nak)
         return;
     }
     lgn_increase(tx->nak_gauge.value, 1);
+    const int64_t now_ns = tx->driver->sender.now.ns;
     const int64_t position = lgn_position(tx->log->terms, nak->term_id, nak->term_offset);
-    if (position < 0 || tx->revoked)
+    if (position < 0 || position >= tx->position || tx->revoked)
         return;
-    if (lgn_retransmits_on_nak(&tx->retransmits, position, nak->length, tx->position,
-                               tx->driver->sender.now.ns) == LGN_NAK_OVERFLOW)
+    const enum lgn_nak_verdict verdict =
+        lgn_retransmits_on_nak(&tx->retransmits, position, nak->length, tx->position, now_ns);
+    if (verdict == LGN_NAK_OVERFLOW)
         lgn_tally(tx->driver, LGN_SYS_RETRANSMIT_OVERFLOWS, 1);
+    /* An empty one is from a receiver that wants no repair, but has lost several datagrams. */
+    if (verdict == LGN_NAK_ACCEPTED || nak->length == 0)
+        lgn_runs_on_loss(&tx->runs, position, nak->length > 0 ? nak->length : tx->runs.bytes,
+                         tx->position, now_ns);
+    if (verdict == LGN_NAK_ACCEPTED)
+        lgn_release(&tx->repairs_fail_until_ns,
+                    lgn_repeated_nak_note(&tx->repeated_nak, position, now_ns));
     lgn_transmitter_resend_due(tx);
 }
 
 static void tell_clients(struct lgn_errand *errand)
 {
     struct notice *notice = LGN_CONTAINER_OF(errand, struct notice, errand);
-    lgn_driver_respond(notice->driver, &notice->response);
+    lgn_driver_announce_rejection(notice->driver, &notice->response);
     free(notice);
 }
 
@@ -172,7 +181,8 @@ static bool note_arrival(struct lgn_send_endpoint *endpoint, const union lgn_udp
     switch (frame->header.type) {
     case LGN_FRAME_STATUS:
         lgn_tally(driver, LGN_SYS_STATUS_RECEIVED, 1);
-        lgn_name_heard(&endpoint->name, driver->sender.now.ns);
+        if (endpoint->connected || lgn_address_equals(from, &endpoint->target))
+            lgn_name_heard(&endpoint->name, driver->sender.now.ns);
         if (endpoint->has_destinations)
             lgn_destinations_on_status(endpoint, frame->status.receiver_id, from);
         return true;

@@ -12,7 +12,7 @@ static void start_polling(struct lgn_errand *errand)
     struct lgn_send_endpoint *endpoint =
         LGN_CONTAINER_OF(errand, struct lgn_send_endpoint, opening);
     struct lgn_driver *driver = endpoint->base.driver;
-    endpoint->polled = lgn_station_add_socket(&driver->sender, endpoint->socket) == 0;
+    endpoint->polled = lgn_station_add_socket(&driver->sender, endpoint->listening) == 0;
     if (!endpoint->polled) {
         lgn_release(endpoint->base.status.value, LGN_CHANNEL_ERRORED);
         lgn_driver_report(driver, &driver->sender);
@@ -24,11 +24,22 @@ static void follow_name(struct lgn_watched_name *name, const struct lgn_address 
     struct lgn_send_endpoint *endpoint = LGN_CONTAINER_OF(name, struct lgn_send_endpoint, name);
     struct lgn_driver *driver = endpoint->base.driver;
     endpoint->target = *address;
-    if (endpoint->connected && endpoint->socket->ops->connect(endpoint->socket, address) < 0)
-        lgn_driver_report(driver, &driver->sender);
+    if (!endpoint->connected || endpoint->socket->ops->connect(endpoint->socket, address) == 0)
+        return;
+    endpoint->connected =
+        false; /* Each send then names the target, and works once it has a route. */
+    lgn_driver_report(driver, &driver->sender);
 }
 
 static void finish_closing(struct lgn_errand *errand);
+
+static void close_sockets(const struct lgn_send_endpoint *endpoint)
+{
+    if (endpoint->listening != endpoint->socket)
+        endpoint->listening->ops->close(endpoint->listening);
+    if (endpoint->socket)
+        endpoint->socket->ops->close(endpoint->socket);
+}
 
 static void close_socket(struct lgn_errand *errand)
 {
@@ -36,23 +47,21 @@ static void close_socket(struct lgn_errand *errand)
         LGN_CONTAINER_OF(errand, struct lgn_send_endpoint, closing);
     struct lgn_driver *driver = endpoint->base.driver;
     if (endpoint->polled)
-        lgn_station_remove_socket(&driver->sender, endpoint->socket);
-    endpoint->socket->ops->close(endpoint->socket);
+        lgn_station_remove_socket(&driver->sender, endpoint->listening);
+    close_sockets(endpoint);
     lgn_destinations_free(endpoint);
     lgn_map_free(&endpoint->transmitters);
     lgn_station_post(&driver->conductor, errand, finish_closing);
 }
 
-int lgn_send_endpoint_send(struct lgn_send_endpoint *endpoint, const struct lgn_address *peer,
-                           const struct lgn_datagram *datagrams, int count)
+int lgn_send_endpoint_send(struct lgn_send_endpoint *endpoint, struct lgn_socket *socket,
+                           const struct lgn_address *to, struct lgn_burst burst)
 {
-    if (!peer && !endpoint->connected)
-        peer = &endpoint->target;
     struct lgn_driver *driver = endpoint->base.driver;
-    const int sent = endpoint->socket->ops->send(endpoint->socket, peer, datagrams, count);
+    const int sent = socket->ops->send(socket, to, burst.datagrams, burst.count, burst.run_bytes);
     if (sent < 0)
-        lgn_driver_report(driver, &driver->sender);
-    else if (sent < count)
+        lgn_driver_report_warning(driver, &driver->sender);
+    else if (sent < burst.count)
         lgn_tally(driver, LGN_SYS_SHORT_SENDS, 1);
     return sent;
 }
@@ -111,20 +120,31 @@ static int open_socket(struct lgn_send_endpoint *endpoint, const struct lgn_chan
     if (endpoint->connected)
         spec.peer = endpoint->target;
 
-    const int rc = lgn_endpoint_open_socket(&endpoint->base, &spec, ports, &endpoint->socket);
+    int rc = lgn_endpoint_open_socket(&endpoint->base, &spec, ports, &endpoint->listening);
     if (rc != 0)
         return rc;
+    if (channel->multicast) { /* From a port of its own, which tells one host's senders apart. */
+        lgn_address_set_port(&spec.bind, 0);
+        spec.group = (struct lgn_address){0};
+        rc = lgn_endpoint_open_socket(&endpoint->base, &spec, NULL, &endpoint->socket);
+    } else {
+        endpoint->socket = endpoint->listening;
+    }
+    if (rc != 0) {
+        close_sockets(endpoint);
+        return rc;
+    }
     endpoint->base.granted_sndbuf = endpoint->socket->send_buffer;
     endpoint->base.granted_rcvbuf = endpoint->socket->receive_buffer;
-    endpoint->socket->on_packets = lgn_feedback_on_packets;
-    endpoint->socket->context = endpoint;
+    endpoint->listening->on_packets = lgn_feedback_on_packets;
+    endpoint->listening->context = endpoint;
     return 0;
 }
 
 static int add_gauges(struct lgn_send_endpoint *endpoint, const struct lgn_gauge_owner *owner)
 {
     struct lgn_driver *driver = endpoint->base.driver;
-    const struct lgn_address *bound = &endpoint->socket->bound;
+    const struct lgn_address *bound = &endpoint->listening->bound;
     int rc = lgn_gauge_add_channel(driver, &endpoint->base.status, LGN_TYPE_SND_CHANNEL,
                                    "snd-channel", owner, bound, LGN_CHANNEL_ACTIVE);
     if (rc == 0)
@@ -150,10 +170,10 @@ static int set_up(struct lgn_send_endpoint *endpoint, const struct lgn_channel *
         return rc;
     rc = add_gauges(endpoint, owner);
     if (rc == 0 && channel->mode == LGN_CONTROL_NONE && !channel->multicast)
-        rc = lgn_name_watch(driver, &endpoint->name, &channel->endpoint, &driver->sender,
+        rc = lgn_name_watch(driver, &endpoint->name, &endpoint->base.endpoint, &driver->sender,
                             follow_name);
     if (rc < 0) {
-        endpoint->socket->ops->close(endpoint->socket);
+        close_sockets(endpoint);
         return rc;
     }
     (void)lgn_list_push(&driver->send_endpoints, &endpoint->base);
@@ -187,7 +207,7 @@ int lgn_send_endpoint_acquire(struct lgn_driver *driver, const struct lgn_channe
 {
     struct lgn_endpoint_params params;
     struct lgn_endpoint *found = NULL;
-    int rc = lgn_endpoint_params_parse(&params, &driver->config, channel);
+    int rc = lgn_endpoint_params_parse(&params, &driver->config, channel, false);
     if (rc == 0)
         rc = lgn_endpoint_find(&driver->send_endpoints, channel, &params, &found);
     if (rc == 0 && !found)

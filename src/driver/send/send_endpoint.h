@@ -17,7 +17,7 @@ struct lgn_send_endpoint {
     struct lgn_list added; /* The conductor's view of the manual destinations. */
 
     /* The sender's. */
-    struct lgn_socket *socket;
+    struct lgn_socket *socket, *listening; /* They differ only for multicast. */
     bool polled, connected;
     struct lgn_address target;
     struct lgn_list destinations;
@@ -36,7 +36,20 @@ int lgn_send_endpoint_acquire(struct lgn_driver *driver, const struct lgn_channe
                               struct lgn_send_endpoint **endpoint);
 void lgn_send_endpoint_release(struct lgn_send_endpoint *endpoint);
 
-/* For the sender. Sends to `peer`, or if that is NULL to the `endpoint` address. Returns how
- * many datagrams went, or a failure that it has reported. */
-int lgn_send_endpoint_send(struct lgn_send_endpoint *endpoint, const struct lgn_address *peer,
-                           const struct lgn_datagram *datagrams, int count);
+/* Datagrams to send at once, and the longest run that they may form. */
+struct lgn_burst {
+    const struct lgn_datagram *datagrams;
+    int count;
+    int32_t run_bytes;
+};
+
+/* For the sender. `socket` is the endpoint's or a destination's, and `to` is NULL for its peer.
+ * Returns how many datagrams went, or a failure that it has reported. */
+int lgn_send_endpoint_send(struct lgn_send_endpoint *endpoint, struct lgn_socket *socket,
+                           const struct lgn_address *to, struct lgn_burst burst);
+
+static inline const struct lgn_address *
+lgn_send_endpoint_target(const struct lgn_send_endpoint *endpoint)
+{
+    return endpoint->connected ? NULL : &endpoint->target;
+}

@@ -25,36 +25,40 @@ static int64_t now_of(const struct lgn_transmitter *tx)
     return tx->driver->sender.now.ns;
 }
 
-static int send_datagrams(struct lgn_transmitter *tx, const struct lgn_datagram *datagrams,
-                          int count)
+static int send_burst(struct lgn_transmitter *tx, struct lgn_burst burst)
 {
-    if (!tx->is_response)
-        return tx->endpoint->has_destinations
-                   ? lgn_destinations_send(tx->endpoint, datagrams, count)
-                   : lgn_send_endpoint_send(tx->endpoint, NULL, datagrams, count);
-    return lgn_is_address(&tx->peer)
-               ? lgn_send_endpoint_send(tx->endpoint, &tx->peer, datagrams, count)
-               : -ENOTCONN;
+    struct lgn_send_endpoint *endpoint = tx->endpoint;
+    if (tx->is_response)
+        return lgn_is_address(&tx->peer)
+                   ? lgn_send_endpoint_send(endpoint, endpoint->socket, &tx->peer, burst)
+                   : -ENOTCONN;
+    return endpoint->has_destinations
+               ? lgn_destinations_send(endpoint, burst)
+               : lgn_send_endpoint_send(endpoint, endpoint->socket,
+                                        lgn_send_endpoint_target(endpoint), burst);
 }
 
 int lgn_transmitter_send_frame(struct lgn_transmitter *tx, const void *frame, size_t length)
 {
-    const int sent = send_datagrams(tx, &(struct lgn_datagram){frame, length}, 1);
+    const int sent =
+        send_burst(tx, (struct lgn_burst){&(struct lgn_datagram){frame, length}, 1, LGN_RUN_NONE});
     if (sent > 0)
         lgn_tally(tx->driver, LGN_SYS_BYTES_SENT, (int64_t)length);
     return sent;
 }
 
 /* Shortens the batch to what went. */
-static void send_batch(struct lgn_transmitter *tx, struct lgn_batch *batch)
+static void send_batch(struct lgn_transmitter *tx, struct lgn_batch *batch, int32_t run_bytes)
 {
     const int32_t stamp = tx->endpoint->base.params.send_stamp;
     for (int i = 0; stamp != LGN_TIMESTAMP_OFF && i < batch->count; i++)
         lgn_udp_stamp((uint8_t *)batch->datagrams[i].bytes, batch->datagrams[i].length, stamp,
                       tx->driver->sender.now.epoch_ns);
 
-    const struct lgn_datagram *datagrams = lgn_filling_apply(&tx->filling, batch, now_of(tx));
-    const int sent = send_datagrams(tx, datagrams, batch->count);
+    const struct lgn_datagram *datagrams = run_bytes > tx->log->mtu
+                                               ? lgn_filling_apply(&tx->filling, batch, now_of(tx))
+                                               : batch->datagrams;
+    const int sent = send_burst(tx, (struct lgn_burst){datagrams, batch->count, run_bytes});
     if (sent < batch->count)
         tx->resume_ns = now_of(tx) + (sent < 0 ? REST_AFTER_FAILURE_NS : REST_WHEN_FULL_NS);
     lgn_batch_shorten(batch, (int)lgn_max(sent, 0));
@@ -73,6 +77,11 @@ static void move_to(struct lgn_transmitter *tx, int64_t position)
     atomic_store_explicit(&tx->is_at_bad_frame, false, memory_order_relaxed);
     lgn_release(&tx->sent_position, position);
     lgn_release(tx->position_gauge.value, position);
+}
+
+static void advance(struct lgn_transmitter *tx, int64_t position)
+{
+    move_to(tx, position);
     lgn_rota_promote(&tx->driver->sender.rota, &tx->turn, now_of(tx));
     if (position - tx->reported_position >= tx->report_step) {
         tx->reported_position = position;
@@ -113,9 +122,11 @@ static int send_data(struct lgn_transmitter *tx)
     struct lgn_batch batch;
     lgn_batch_cut(&batch, tx->log, tx->position, tx->flow.limit);
     if (batch.count > 0)
-        send_batch(tx, &batch);
+        send_batch(tx, &batch, tx->runs.bytes);
     if (batch.count > 0) {
-        move_to(tx, batch.end);
+        advance(tx, batch.end);
+        tx->data_sent_ns = now_of(tx);
+        lgn_runs_on_sent(&tx->runs, batch.end, now_of(tx));
         lgn_filling_on_sent(&tx->filling, batch.end, now_of(tx));
         tx->probe_interval_ns = HEARTBEAT_NS;
         tx->heartbeat_due_ns = now_of(tx) + HEARTBEAT_NS;
@@ -127,14 +138,32 @@ static int send_data(struct lgn_transmitter *tx)
     return batch.count;
 }
 
+/* Only clients write the spies' positions, so they are believed only as far as the log goes. */
+static int64_t spied_position(const struct lgn_transmitter *tx)
+{
+    int64_t fastest = 0;
+    for (size_t i = 0; i < LGN_COUNT_OF(tx->spies) && tx->spies[i]; i++) {
+        const _Atomic int64_t *spy = tx->spies[i];
+        fastest = lgn_max(fastest, spy ? lgn_acquire(spy) : 0);
+    }
+    if (fastest > tx->position)
+        fastest = lgn_min(fastest, lgn_log_checked_producer_position(tx->log));
+    return lgn_max(lgn_align_down(fastest, LGN_FRAME_HEADER), lgn_acquire(&tx->spied_position));
+}
+
+/* A small gain is not work, or the sender would spin beside each spy. */
 static int follow_spies(struct lgn_transmitter *tx)
 {
-    const int64_t spied = lgn_acquire(&tx->spied_position);
+    const int64_t spied = spied_position(tx);
     if (spied <= tx->position || now_of(tx) < tx->hold_skipping_until_ns)
         return 0;
     lgn_flow_skip_to(&tx->flow, spied);
     lgn_transmitter_publish_flow(tx);
-    move_to(tx, spied);
+    if (spied - tx->reported_position < tx->report_step) {
+        move_to(tx, spied);
+        return 0;
+    }
+    advance(tx, spied);
     return 1;
 }
 
@@ -153,8 +182,8 @@ static void resend(struct lgn_transmitter *tx, struct lgn_resend range)
     struct lgn_batch batch;
     for (int64_t position = range.position; position < end; position = batch.end) {
         lgn_batch_cut(&batch, tx->log, position, end);
-        if (batch.count > 0)
-            send_batch(tx, &batch);
+        if (batch.count > 0) /* Not as runs, which may be what was lost and would be again. */
+            send_batch(tx, &batch, LGN_RUN_NONE);
         if (batch.count == 0)
             return;
         lgn_tally(tx->driver, LGN_SYS_RETRANSMITTED_BYTES, batch.bytes);
@@ -208,7 +237,7 @@ static bool post_heartbeat(struct lgn_transmitter *tx, const struct lgn_frame *h
     if (tx->is_response || endpoint->has_destinations)
         return lgn_transmitter_send_frame(tx, heartbeat, sizeof *heartbeat) > 0;
     lgn_postbag_add(&tx->driver->sender.postbag, endpoint->socket,
-                    endpoint->connected ? NULL : &endpoint->target, heartbeat, sizeof *heartbeat);
+                    lgn_send_endpoint_target(endpoint), heartbeat, sizeof *heartbeat);
     lgn_tally(tx->driver, LGN_SYS_BYTES_SENT, sizeof *heartbeat);
     return true;
 }
@@ -218,7 +247,7 @@ static void send_heartbeat(struct lgn_transmitter *tx)
     uint8_t flags = LGN_FRAME_WHOLE;
     if (tx->revoked)
         flags |= LGN_FRAME_END_OF_STREAM | LGN_FRAME_REVOKED;
-    else if (tx->ended && tx->signal_eos)
+    else if (tx->ended && tx->signal_eos && now_of(tx) >= tx->signal_eos_ns)
         flags |= LGN_FRAME_END_OF_STREAM;
     const struct lgn_frame heartbeat = {.flags = flags,
                                         .type = LGN_FRAME_DATA,
@@ -234,12 +263,16 @@ static void send_heartbeat(struct lgn_transmitter *tx)
     tx->heartbeat_due_ns = tx->probe_interval_ns < HEARTBEAT_NS
                                ? now_of(tx) + tx->probe_interval_ns
                                : lgn_turn_next_beat(&tx->turn, now_of(tx), HEARTBEAT_NS);
+    if (tx->signal_eos_ns > now_of(tx))
+        tx->heartbeat_due_ns = lgn_min(tx->heartbeat_due_ns, tx->signal_eos_ns);
 }
 
 void lgn_transmitter_await_newcomer(struct lgn_transmitter *tx)
 {
-    if (tx->flow.live_count == 0)
-        tx->hold_skipping_until_ns = now_of(tx) + JOIN_HOLD_NS;
+    if (tx->flow.live_count > 0)
+        return;
+    follow_spies(tx);
+    tx->hold_skipping_until_ns = now_of(tx) + JOIN_HOLD_NS;
 }
 
 void lgn_transmitter_on_elicit(struct lgn_transmitter *tx)
@@ -265,9 +298,14 @@ void lgn_transmitter_on_receiver(struct lgn_transmitter *tx, int64_t receiver_id
     tx->hold_skipping_until_ns = 0;
 }
 
+/* A stock archive that replicates misses its SYNC signal if the end follows the data at once. So
+ * only Longeron hears of it before the next ordinary heartbeat. Others get the early ones, which
+ * reveal a lost tail, without the flag. */
 static void note_end(struct lgn_transmitter *tx)
 {
     tx->ended = true;
+    if (!lgn_flow_all_live(&tx->flow, lgn_receiver_is_longeron))
+        tx->signal_eos_ns = lgn_max(tx->heartbeat_due_ns, tx->data_sent_ns + HEARTBEAT_NS);
     tx->setup_due_ns = NEVER;
     tx->heartbeat_due_ns = now_of(tx);
     tx->probe_interval_ns = HEARTBEAT_NS / 8;
@@ -387,6 +425,7 @@ int lgn_transmitter_init(struct lgn_transmitter *tx, const struct lgn_flow_confi
     tx->setup_interval_ns = FIRST_SETUP_INTERVAL_NS;
     tx->probe_interval_ns = HEARTBEAT_NS;
     lgn_flow_init(&tx->flow, flow, position);
+    lgn_runs_init(&tx->runs, tx->log->mtu, LGN_RUN_MAX);
 
     const struct lgn_retransmit_config config = {
         .group = lgn_send_endpoint_is_group(tx->endpoint),

@@ -8,9 +8,13 @@
 #pragma once
 
 #include "driver/flow/retransmits.h"
+#include "driver/flow/runs.h"
+#include "driver/flow/symptoms.h"
 #include "driver/send/filling.h"
 #include "driver/send/send_endpoint.h"
 #include "shm/log_buffer.h"
+
+enum { LGN_SPIES_FOLLOWED = 8 };
 
 struct lgn_transmitter {
     struct lgn_driver *driver;
@@ -26,20 +30,25 @@ struct lgn_transmitter {
     int64_t final_position;                          /* These two travel with `finishing`. */
     bool final_revoked;
 
-    _Atomic int64_t spied_position; /* From the conductor: how far to skip without receivers. */
-    _Atomic bool is_cut_off;        /* From the conductor: revoke it, even after it was finished. */
-    _Atomic int64_t sent_position;  /* These five are from the sender. */
+    /* From the conductor: how far to skip without receivers. It may be asleep when one joins, so
+     * it also lends the first few spies' own counters. */
+    _Atomic int64_t spied_position;
+    const _Atomic int64_t *_Atomic spies[LGN_SPIES_FOLLOWED];
+    _Atomic bool is_cut_off; /* From the conductor: revoke it, even after it was finished. */
+    _Atomic int64_t sent_position, repairs_fail_until_ns; /* These six are from the sender. */
     _Atomic bool has_receivers, is_connected, receiver_has_left, is_at_bad_frame;
     char before_sender[LGN_CACHE_LINE];
 
     struct lgn_turn turn;
     struct lgn_flow flow;
     struct lgn_retransmits retransmits;
+    struct lgn_runs runs;
+    struct lgn_repeated_nak repeated_nak;
     struct lgn_filling filling;
     struct lgn_address peer; /* Of a response publication. */
     int64_t position, reported_position, end_position;
     int64_t setup_due_ns, setup_sent_ns, setup_interval_ns;
-    int64_t heartbeat_due_ns, probe_interval_ns;
+    int64_t heartbeat_due_ns, probe_interval_ns, data_sent_ns, signal_eos_ns;
     int64_t resume_ns, hold_skipping_until_ns, response_setup_ns;
     bool has_been_heard, owes_setup, blocked, ended, revoked;
 };

@@ -13,8 +13,13 @@ static int64_t now_of(const struct lgn_pub *pub)
     return pub->stream.driver->conductor.now.ns;
 }
 
-static void enter(struct lgn_pub *pub, enum lgn_pub_state state)
+void lgn_pub_enter(struct lgn_pub *pub, enum lgn_pub_state state)
 {
+    static const char *const names[] = {[LGN_PUB_ACTIVE] = "active",
+                                        [LGN_PUB_DRAINING] = "draining",
+                                        [LGN_PUB_LINGERING] = "lingering"};
+    if (state != pub->state)
+        lgn_stream_log(&pub->stream, "is %s%s", names[state], pub->revoked ? ", revoked" : "");
     pub->state = state;
     pub->state_ns = now_of(pub);
 }
@@ -74,6 +79,8 @@ static void on_readers_changed(struct lgn_stream *stream)
     struct lgn_pub *pub = lgn_pub_of(stream);
     struct lgn_driver *driver = stream->driver;
     lgn_pub_refresh(pub);
+    if (pub->endpoint && pub->params.spies_connect)
+        lgn_readers_lend_positions(stream, pub->transmitter.spies, LGN_SPIES_FOLLOWED);
     /* Its memory may be what the next publication needs. */
     if (!pub->endpoint && pub->state != LGN_PUB_ACTIVE && stream->readers.count == 0)
         driver->next_tick_ns = lgn_min(driver->next_tick_ns, now_of(pub) + PROMPT_TICK_NS);
@@ -127,7 +134,7 @@ void lgn_pub_add_handle(struct lgn_pub *pub, const struct lgn_command *command, 
 static void end_stream(struct lgn_pub *pub)
 {
     struct lgn_log_buffer *log = &pub->stream.log;
-    enter(pub, pub->revoked ? LGN_PUB_LINGERING : LGN_PUB_DRAINING);
+    lgn_pub_enter(pub, pub->revoked ? LGN_PUB_LINGERING : LGN_PUB_DRAINING);
     pub->end_position = lgn_pub_find_end(pub);
     pub->faulty_ns = 0;
     lgn_pub_set_limit(pub, pub->damaged ? 0 : pub->end_position);
@@ -164,18 +171,18 @@ void lgn_pub_remove_handle(struct lgn_pub *pub, bool is_stock, bool revoke)
 void lgn_pub_reject(struct lgn_pub *pub, struct lgn_span reason)
 {
     struct lgn_driver *driver = pub->stream.driver;
-    lgn_driver_respond(driver,
-                       &(struct lgn_response){.type = LGN_ON_PUBLICATION_ERROR,
-                                              .correlation_id = pub->stream.spec.correlation_id,
-                                              .registration_id = -1,
-                                              .session_id = pub->stream.spec.session_id,
-                                              .stream_id = pub->stream.spec.stream_id,
-                                              .receiver_id = -1,
-                                              .group_tag = -1,
-                                              .address_type = LGN_ADDRESS_TYPE_IPV4,
-                                              .address = {127, 0, 0, 1},
-                                              .code = LGN_DRIVER_IMAGE_REJECTED,
-                                              .text = reason});
+    lgn_driver_announce_rejection(
+        driver, &(struct lgn_response){.type = LGN_ON_PUBLICATION_ERROR,
+                                       .correlation_id = pub->stream.spec.correlation_id,
+                                       .registration_id = -1,
+                                       .session_id = pub->stream.spec.session_id,
+                                       .stream_id = pub->stream.spec.stream_id,
+                                       .receiver_id = -1,
+                                       .group_tag = -1,
+                                       .address_type = LGN_ADDRESS_TYPE_IPV4,
+                                       .address = {127, 0, 0, 1},
+                                       .code = LGN_DRIVER_IMAGE_REJECTED,
+                                       .text = reason});
     pub->rejected_until_ns = lgn_add_saturating(now_of(pub), driver->config.image_liveness_ns);
     lgn_readers_withdraw_all(&pub->stream);
 }
@@ -201,7 +208,7 @@ void lgn_pub_discard(struct lgn_pub *pub)
 static void retire(struct lgn_pub *pub)
 {
     struct lgn_driver *driver = pub->stream.driver;
-    enter(pub, LGN_PUB_LINGERING);
+    lgn_pub_enter(pub, LGN_PUB_LINGERING);
     lgn_readers_withdraw_all(&pub->stream);
     if (!pub->endpoint) {
         lgn_pub_discard(pub);
@@ -250,8 +257,9 @@ static void when_draining(struct lgn_pub *pub, int64_t elapsed_ns)
                          lgn_pub_sent_position(pub) >= pub->end_position;
     if (is_read && is_sent) {
         pub->transmitter.is_cut_off = pub->damaged; /* Only now, so that what is sound has gone. */
-        enter(pub, LGN_PUB_LINGERING);
-        lgn_readers_withdraw_all(&pub->stream);
+        lgn_pub_enter(pub, LGN_PUB_LINGERING);
+        if (pub->damaged)
+            lgn_readers_withdraw_all(&pub->stream);
         return;
     }
     const int64_t leader =
@@ -269,6 +277,41 @@ static bool has_lingered(const struct lgn_pub *pub)
                                                   pub->stream.driver->config.timer_interval_ns);
 }
 
+/* Programs look for an image a moment after it has ended, since stock keeps it to its next timer.
+ */
+static void when_lingering(struct lgn_pub *pub)
+{
+    if (now_of(pub) - pub->state_ns >= pub->stream.driver->config.timer_interval_ns)
+        lgn_readers_withdraw_all(&pub->stream);
+}
+
+static bool is_over(const struct lgn_pub *pub)
+{
+    return pub->state == LGN_PUB_LINGERING && has_lingered(pub) && pub->stream.readers.count == 0 &&
+           lgn_stream_may_be_deleted(&pub->stream);
+}
+
+bool lgn_pub_make_way(struct lgn_pub *pub)
+{
+    if (pub->state != LGN_PUB_LINGERING || !has_lingered(pub))
+        return false;
+    lgn_readers_withdraw_all(&pub->stream);
+    if (!pub->endpoint)
+        return true;
+    if (!is_over(pub) || pub->handles > 0)
+        return false;
+    retire(pub);
+    return true;
+}
+
+static int faults_of(const struct lgn_pub *pub)
+{
+    const bool loses_repairs = lgn_acquire(&pub->transmitter.repairs_fail_until_ns) > now_of(pub);
+    return (loses_repairs ? LGN_FAULT_REPAIRS_LOST : 0) |
+           (pub->stream.reservation.is_short && pub->state == LGN_PUB_ACTIVE ? LGN_FAULT_NO_MEMORY
+                                                                             : 0);
+}
+
 void lgn_pubs_tick(struct lgn_driver *driver, int64_t elapsed_ns)
 {
     const struct lgn_stream *stream = NULL;
@@ -277,14 +320,14 @@ void lgn_pubs_tick(struct lgn_driver *driver, int64_t elapsed_ns)
         if (pub->state == LGN_PUB_CREATING)
             continue;
         lgn_pub_refresh(pub);
-        const bool is_over =
-            driver->closing || (pub->state == LGN_PUB_LINGERING && has_lingered(pub) &&
-                                lgn_stream_may_be_deleted(stream));
-        if (is_over && pub->handles == 0)
+        lgn_stream_show_faults(&pub->stream, faults_of(pub));
+        if ((driver->closing || is_over(pub)) && pub->handles == 0)
             retire(pub);
         else if (pub->state == LGN_PUB_ACTIVE)
             when_active(pub, elapsed_ns);
         else if (pub->state == LGN_PUB_DRAINING)
             when_draining(pub, elapsed_ns);
+        else
+            when_lingering(pub);
     }
 }

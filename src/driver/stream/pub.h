@@ -79,6 +79,12 @@ extern const struct lgn_stream_ops lgn_pub_ops;
 /* Frees a publication that never became active, or whose transmitter has stopped. */
 void lgn_pub_discard(struct lgn_pub *pub);
 
+/* Lets a publication that is over go early, since a new one wants its session id. Returns whether
+ * the id is free. It may remove the publication from the driver's list. */
+bool lgn_pub_make_way(struct lgn_pub *pub);
+
+void lgn_pub_enter(struct lgn_pub *pub, enum lgn_pub_state state);
+
 /* Joins the conductor's rota. */
 int lgn_pub_start_pacing(struct lgn_pub *pub);
 

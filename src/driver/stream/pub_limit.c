@@ -9,6 +9,9 @@
 #include "driver/stream/response.h"
 #include "shm/sleeper.h"
 
+#define GROWTH_POLL_NS (100 * LGN_US)
+#define GROWTH_WATCH_NS (10 * LGN_MS)
+
 void lgn_pub_set_limit(struct lgn_pub *pub, int64_t limit)
 {
     struct lgn_doorbell *doorbell = &pub->stream.driver->doorbell;
@@ -27,16 +30,18 @@ static void update_connected(struct lgn_pub *pub, int readers)
     if (connected == pub->connected)
         return;
     pub->connected = connected;
+    lgn_stream_log(&pub->stream, "is %s", connected ? "connected" : "not connected");
     atomic_store(&pub->stream.log.meta->is_connected, connected);
     if (connected && pub->is_response)
         lgn_response_settle(pub);
 }
 
-/* With ssc, the sender passes over what the fastest spy has read while there is no receiver. */
+/* With ssc, the sender passes over what the fastest spy has read while there is no receiver, even
+ * if that spy has left. */
 static int report_spies(struct lgn_pub *pub, struct lgn_reader_span span, int64_t least_gain)
 {
     struct lgn_transmitter *tx = &pub->transmitter;
-    if (!pub->params.spies_connect || span.count == 0 || tx->has_receivers ||
+    if (!pub->params.spies_connect || tx->has_receivers ||
         span.fastest - lgn_acquire(&tx->spied_position) < least_gain)
         return 0;
     const int64_t position = lgn_min(span.fastest, lgn_pub_produced(pub));
@@ -87,13 +92,28 @@ static void aim(struct lgn_pub *pub, int64_t consumed, int64_t least_gain)
     pub->clean_target = lgn_max(pub->clean_target, consumed - kept);
 }
 
+static int reserve_ahead(struct lgn_pub *pub)
+{
+    struct lgn_reservation *reservation = &pub->stream.reservation;
+    if (LGN_LIKELY(lgn_reservation_limit(reservation) >= pub->wanted_limit))
+        return 0;
+    struct lgn_station *conductor = &pub->stream.driver->conductor;
+    const int64_t produced = lgn_pub_produced(pub);
+    if (!lgn_reservation_is_due(reservation, produced) ||
+        !lgn_reservation_grow(reservation, conductor, produced))
+        return 0;
+    lgn_rota_promote(&conductor->rota, &pub->stream.turn, conductor->now.ns);
+    return 1;
+}
+
 static int approach(struct lgn_pub *pub)
 {
     const int64_t term_length = pub->stream.log.terms.length;
-    int work = lgn_stream_clean(&pub->stream, pub->clean_target);
+    int work = lgn_stream_clean(&pub->stream, pub->clean_target) + reserve_ahead(pub);
     const int64_t safe =
         lgn_align_up(pub->stream.cleaned, term_length) + 2 * term_length - LGN_FRAME_HEADER;
-    const int64_t limit = lgn_min(pub->wanted_limit, safe);
+    const int64_t limit =
+        lgn_min(lgn_min(pub->wanted_limit, safe), lgn_reservation_limit(&pub->stream.reservation));
     if (limit != pub->limit) {
         lgn_pub_clean_holes(pub, limit);
         lgn_pub_set_limit(pub, limit);
@@ -158,12 +178,16 @@ static int step(struct lgn_turn *turn)
 static void watch(struct lgn_turn *turn, struct lgn_sleeper *sleeper)
 {
     const struct lgn_pub *pub = LGN_CONTAINER_OF(turn, struct lgn_pub, stream.turn);
+    const struct lgn_reservation *reservation = &pub->stream.reservation;
+    const int64_t now_ns = pub->stream.driver->conductor.now.ns;
+    if (reservation->end != INT64_MAX && now_ns - reservation->grown_ns < GROWTH_WATCH_NS)
+        lgn_sleeper_wake_by(sleeper, now_ns + GROWTH_POLL_NS);
     if (pub->state != LGN_PUB_ACTIVE || !pub->connected || pub->stream.readers.count == 0)
         return;
     const int64_t window = pub->params.window;
     if (pub->limit - lgn_log_producer_position(&pub->stream.log) < window / 2)
         lgn_readers_watch(&pub->stream, sleeper, pub->limit - window / 2);
-    else if (pub->next_raise_ns > pub->stream.driver->conductor.now.ns)
+    else if (pub->next_raise_ns > now_ns)
         lgn_sleeper_wake_by(sleeper, pub->next_raise_ns);
 }
 

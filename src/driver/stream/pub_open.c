@@ -99,10 +99,10 @@ static int check_sharing(const struct lgn_pub *pub, const struct lgn_pub_params 
 static bool is_session_taken(const struct wish *wish)
 {
     const struct lgn_stream *stream = NULL;
-    LGN_LIST_EACH (stream, &wish->driver->pubs) {
-        const struct lgn_pub *pub = lgn_pub_of(stream);
+    LGN_LIST_EACH_REVERSE (stream, &wish->driver->pubs) {
+        struct lgn_pub *pub = lgn_pub_of(stream);
         if (is_same_stream(pub, wish) && stream->spec.session_id == wish->params.session_id &&
-            (pub->endpoint || pub->state != LGN_PUB_LINGERING))
+            !lgn_pub_make_way(pub))
             return true;
     }
     return false;
@@ -173,6 +173,16 @@ static int complete(struct wish *wish)
     return 0;
 }
 
+/* A publisher just below its limit may still append its longest message, or if it is exclusive a
+ * block as long as an archive replays. Readers then look at the slot after that. */
+static int64_t overshoot_of(const struct lgn_pub_params *params, bool exclusive)
+{
+    const int64_t fragments =
+        lgn_max_message(params->term_length) / (params->mtu - LGN_FRAME_HEADER) + 1;
+    const int64_t longest = lgn_max(fragments * params->mtu, exclusive ? LGN_MIB : 0);
+    return lgn_min(longest, params->term_length) + LGN_FRAME_HEADER;
+}
+
 /* The publication takes over the wish's endpoint. */
 static int create(struct wish *wish, struct lgn_pub **created)
 {
@@ -202,8 +212,9 @@ static int create(struct wish *wish, struct lgn_pub **created)
         .initial_term_id = params->initial_term_id,
         .term_length = params->term_length,
         .mtu = params->mtu,
-        .mapping_flags = params->sparse ? LGN_MAPPING_SPARSE : 0,
     };
+    stream->reservation.sparse = params->sparse;
+    stream->reservation.margin = overshoot_of(params, exclusive);
     lgn_format(stream->source, sizeof stream->source, "aeron:ipc");
 
     int rc = lgn_list_push(&wish->driver->pubs, stream);
@@ -238,7 +249,7 @@ static int begin(struct wish *wish, struct lgn_pub **pub)
         return lgn_fail(-EINVAL, "only a subscription can spy; drop the aeron-spy: prefix");
     const struct lgn_gauge_owner owner = {command->correlation_id, command->client_id,
                                           .channel = channel->text};
-    int rc = lgn_pub_params_parse(&wish->params, wish->driver, channel, command->stream_id);
+    int rc = lgn_pub_params_parse(&wish->params, wish->driver, channel);
     if (rc == 0)
         rc = follow_tags(wish);
     if (rc == 0 && !lgn_channel_is_ipc(channel))
@@ -307,7 +318,7 @@ static int activate(struct lgn_pub *pub)
         rc = lgn_pub_start_pacing(pub);
     if (rc < 0)
         return rc;
-    pub->state = LGN_PUB_ACTIVE;
+    lgn_pub_enter(pub, LGN_PUB_ACTIVE);
     if (pub->endpoint)
         lgn_transmitter_start(&pub->transmitter);
     return 0;

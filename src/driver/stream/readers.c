@@ -1,5 +1,6 @@
 #include "driver/stream/readers.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "shm/sleeper.h"
@@ -52,6 +53,27 @@ int64_t lgn_readers_slowest_active(const struct lgn_stream *stream, int64_t othe
     return slowest == INT64_MAX ? otherwise : slowest;
 }
 
+bool lgn_readers_include_stock(const struct lgn_stream *stream)
+{
+    const struct reader *reader = NULL;
+    LGN_LIST_EACH (reader, &stream->readers)
+        if (reader->sub->is_stock)
+            return true;
+    return false;
+}
+
+void lgn_readers_lend_positions(const struct lgn_stream *stream,
+                                const _Atomic int64_t *_Atomic *positions, size_t capacity)
+{
+    size_t count = 0;
+    const struct reader *reader = NULL;
+    LGN_LIST_EACH (reader, &stream->readers)
+        if (reader->state == READER_ACTIVE && count < capacity)
+            positions[count++] = reader->position.value;
+    while (count < capacity)
+        positions[count++] = NULL;
+}
+
 bool lgn_readers_is_holding(const struct lgn_stream *stream, int32_t counter_id)
 {
     const struct reader *reader = NULL;
@@ -74,6 +96,8 @@ static void announce(struct reader *reader)
     enter(reader, READER_ACTIVE);
     reader->join_position = position_of(reader);
     reader->announced_ns = reader->since_ns;
+    lgn_stream_log(stream, "is given to subscription %" PRId64 " at position %" PRId64,
+                   reader->sub->id, reader->join_position);
     if (stream->ops->on_reader_joining)
         stream->ops->on_reader_joining(stream);
     lgn_driver_respond(stream->driver,
@@ -90,6 +114,8 @@ static void announce(struct reader *reader)
 static void tell_to_go(const struct reader *reader)
 {
     const struct lgn_stream *stream = reader->stream;
+    lgn_stream_log(stream, "is taken from subscription %" PRId64 " at position %" PRId64,
+                   reader->sub->id, position_of(reader));
     char channel[LGN_COUNTER_LABEL_MAX]; /* Clients ignore it, and old ones choke on a long one. */
     lgn_span_copy(lgn_span_of(reader->sub->channel), channel, sizeof channel);
     lgn_driver_respond(stream->driver,
@@ -273,6 +299,7 @@ static void check_tether(struct reader *reader, int64_t lag_position)
         } else if (waited_ns >= stream->tether.window_limit_ns) {
             tell_to_go(reader);
             enter(reader, READER_LINGERING);
+            stream->ops->on_readers_changed(stream);
         }
         break;
     case READER_LINGERING:

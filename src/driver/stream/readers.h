@@ -20,6 +20,12 @@ struct lgn_reader_span lgn_readers_span(struct lgn_stream *stream);
 /* The position of the slowest reader in good standing, or `otherwise`. */
 int64_t lgn_readers_slowest_active(const struct lgn_stream *stream, int64_t otherwise);
 
+bool lgn_readers_include_stock(const struct lgn_stream *stream);
+
+/* Lends the counters of the first readers that hold the stream back, and NULL after them. */
+void lgn_readers_lend_positions(const struct lgn_stream *stream,
+                                const _Atomic int64_t *_Atomic *positions, size_t capacity);
+
 /* Whether the counter is that of a reader that holds the stream back. */
 bool lgn_readers_is_holding(const struct lgn_stream *stream, int32_t counter_id);
 

@@ -44,6 +44,13 @@ static const struct lgn_sub *oldest_subscription(const struct lgn_remote_image *
 
 static void start_draining(struct lgn_remote_image *image)
 {
+    static const char *const causes[] = {[LGN_RECEPTION_ACTIVE] = "nobody subscribes",
+                                         [LGN_RECEPTION_COMPLETE] = "its stream has ended",
+                                         [LGN_RECEPTION_ABANDONED] = "nobody subscribes",
+                                         [LGN_RECEPTION_TIMED_OUT] = "its sender is silent"};
+    lgn_stream_log(&image->stream, "is draining to position %" PRId64 ": %s",
+                   received_position(image),
+                   image->reception.revoked ? "it is revoked" : causes[image->reception.state]);
     image->state = LGN_REMOTE_IMAGE_DRAINING;
     image->ended_ns = image->stream.driver->conductor.now.ns;
 }
@@ -80,6 +87,7 @@ static bool admits(const struct lgn_stream *stream, const struct lgn_sub *sub)
 static void on_readers_changed(struct lgn_stream *stream)
 {
     struct lgn_remote_image *image = image_of(stream);
+    image->reception.has_stock_reader = lgn_readers_include_stock(stream);
     if (image->state == LGN_REMOTE_IMAGE_ACTIVE && stream->readers.count == 0 &&
         !oldest_subscription(image))
         start_draining(image);
@@ -87,7 +95,6 @@ static void on_readers_changed(struct lgn_stream *stream)
 
 static void destroy(struct lgn_stream *stream)
 {
-    stream->driver->image_bytes -= image_of(stream)->charged_bytes;
     free(image_of(stream));
 }
 
@@ -191,6 +198,26 @@ static void describe(const struct lgn_remote_image *image, const struct lgn_sub 
     meta->tether = sub->params.tether;
 }
 
+static void when_draining(struct lgn_remote_image *image);
+
+/* Programs find an image by its session id, so one that is only being kept goes first. */
+static void replace_older(const struct lgn_remote_image *image)
+{
+    const struct lgn_stream *stream = NULL;
+    LGN_LIST_EACH (stream, &image->stream.driver->images) {
+        struct lgn_remote_image *old = image_of(stream);
+        if (old == image || old->reception.endpoint != image->reception.endpoint ||
+            stream->spec.stream_id != image->stream.spec.stream_id ||
+            stream->spec.session_id != image->stream.spec.session_id)
+            continue;
+        old->is_replaced = true;
+        if (old->state == LGN_REMOTE_IMAGE_ACTIVE && old->reception.state != LGN_RECEPTION_ACTIVE)
+            start_draining(old);
+        if (old->state == LGN_REMOTE_IMAGE_DRAINING)
+            when_draining(old);
+    }
+}
+
 static int activate(struct lgn_remote_image *image, const struct lgn_sub *sub)
 {
     struct lgn_stream *stream = &image->stream;
@@ -203,6 +230,7 @@ static int activate(struct lgn_remote_image *image, const struct lgn_sub *sub)
     rx->reliable = sub->params.reliable;
     rx->rejoin = sub->params.rejoin;
     rx->log = &stream->log;
+    rx->reservation = &stream->reservation;
     rx->channel = stream->channel;
     rx->id = stream->spec.correlation_id;
     stream->turn = (struct lgn_turn){.step = step, .watch = watch};
@@ -211,6 +239,9 @@ static int activate(struct lgn_remote_image *image, const struct lgn_sub *sub)
         rc = lgn_rota_add(&conductor->rota, &stream->turn, conductor->now.ns);
     if (rc < 0)
         return rc;
+    replace_older(image);
+    lgn_stream_log(stream, "is active, from %s at position %" PRId64, stream->source,
+                   stream->spec.start_position);
     image->state = LGN_REMOTE_IMAGE_ACTIVE;
     image->rung_position = stream->spec.start_position;
     lgn_readers_link_all(stream);
@@ -246,7 +277,7 @@ static int choose_window(struct lgn_remote_image *image)
     return 0;
 }
 
-static int check_limits(const struct lgn_remote_image *image, int64_t bytes)
+static int check_limits(const struct lgn_remote_image *image)
 {
     const struct lgn_driver *driver = image->stream.driver;
     const struct lgn_driver_config *config = &driver->config;
@@ -255,8 +286,8 @@ static int check_limits(const struct lgn_remote_image *image, int64_t bytes)
     const struct lgn_stream *stream = NULL;
     LGN_LIST_EACH (stream, &driver->images) {
         const struct lgn_remote_image *other = image_of(stream);
-        all += other->charged_bytes > 0;
-        of_stream += other->charged_bytes > 0 && other->state <= LGN_REMOTE_IMAGE_ACTIVE &&
+        all += other->is_admitted;
+        of_stream += other->is_admitted && other->state <= LGN_REMOTE_IMAGE_ACTIVE &&
                      other->reception.endpoint == image->reception.endpoint &&
                      stream->spec.stream_id == image->reception.setup.stream_id;
     }
@@ -270,12 +301,6 @@ static int check_limits(const struct lgn_remote_image *image, int64_t bytes)
                         "the driver has its limit of %" PRId64 " images; raise "
                         "longeron.max.images",
                         config->max_images);
-    if (driver->image_bytes + bytes > driver->limits.image_bytes)
-        return lgn_fail(-ENOSPC,
-                        "its log of %" PRId64 " bytes would take the images past their "
-                        "limit of %" PRId64 "; lower the sender's term-length, or raise "
-                        "longeron.max.image.bytes",
-                        bytes, driver->limits.image_bytes);
     return 0;
 }
 
@@ -284,15 +309,14 @@ static int create_log(struct lgn_remote_image *image, const struct lgn_sub *sub)
     struct lgn_stream *stream = &image->stream;
     struct lgn_driver *driver = stream->driver;
     const struct lgn_setup_frame *setup = &image->reception.setup;
-    const int64_t bytes =
-        lgn_log_file_length(setup->term_length, (int32_t)driver->config.page_size);
     int rc = choose_window(image);
     if (rc == 0)
-        rc = check_limits(image, bytes);
+        rc = check_limits(image);
     if (rc < 0)
         return rc;
-    image->charged_bytes = bytes;
-    driver->image_bytes += bytes;
+    image->is_admitted = true;
+    stream->reservation.sparse = sub->params.sparse;
+    stream->reservation.margin = LGN_FRAME_HEADER; /* Readers look at the next slot. */
     stream->tether = image->reception.endpoint->base.params.tether;
     stream->spec = (struct lgn_log_spec){
         .type = LGN_LOG_TYPE_IMAGE,
@@ -304,7 +328,6 @@ static int create_log(struct lgn_remote_image *image, const struct lgn_sub *sub)
         .initial_term_id = setup->initial_term_id,
         .term_length = setup->term_length,
         .mtu = setup->mtu,
-        .mapping_flags = sub->params.sparse ? LGN_MAPPING_SPARSE : 0,
     };
     lgn_address_format(&image->reception.source, stream->source);
     return lgn_stream_create_log(stream, sub->channel, on_log_created);
@@ -365,6 +388,17 @@ static void check_tethers(struct lgn_remote_image *image)
                               image->reception.window);
 }
 
+/* Programs look for an image a moment after it has ended. Stock keeps it for its farewell, and then
+ * to its next timer. */
+static bool is_kept(const struct lgn_remote_image *image)
+{
+    const struct lgn_driver *driver = image->stream.driver;
+    const int64_t kept_ns =
+        FAREWELL_PERIODS * driver->config.status_period_ns + driver->config.timer_interval_ns / 2;
+    return image->reception.state == LGN_RECEPTION_COMPLETE && !image->reception.revoked &&
+           !image->is_replaced && driver->conductor.now.ns - image->ended_ns < kept_ns;
+}
+
 static void when_draining(struct lgn_remote_image *image)
 {
     const struct lgn_reader_span span = lgn_readers_span(&image->stream);
@@ -372,6 +406,9 @@ static void when_draining(struct lgn_remote_image *image)
         check_tethers(image);
         return;
     }
+    if (span.count > 0 && is_kept(image))
+        return;
+    lgn_stream_log(&image->stream, "is lingering");
     image->state = LGN_REMOTE_IMAGE_LINGERING;
     lgn_readers_withdraw_all(&image->stream);
 }
@@ -401,6 +438,7 @@ void lgn_remote_images_tick(struct lgn_driver *driver, int64_t elapsed_ns)
         if (image->state == LGN_REMOTE_IMAGE_CREATING || image->state == LGN_REMOTE_IMAGE_STOPPING)
             continue;
         lgn_stream_restore(stream);
+        lgn_stream_show_faults(&image->stream, is_live(stream) ? image->reception.faults : 0);
         lgn_readers_drop_stuck(&image->stream, received_position(image), true, elapsed_ns);
         if (driver->closing || (image->state == LGN_REMOTE_IMAGE_LINGERING && has_lingered(image)))
             stop(image);

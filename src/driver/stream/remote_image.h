@@ -21,7 +21,8 @@ struct lgn_remote_image {
     struct lgn_stream stream;
     enum lgn_remote_image_state state;
     int64_t ended_ns;
-    int64_t charged_bytes;
+    bool is_admitted; /* It counts against the limits. */
+    bool is_replaced; /* A newer image has its session. */
     int64_t rung_position;
     int32_t window;
     struct lgn_errand requesting;

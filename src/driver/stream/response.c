@@ -32,7 +32,7 @@ int lgn_response_check(const struct lgn_driver *driver, int64_t response_id, boo
                         "response-correlation-id=%" PRId64 " is no image that asked "
                         "for a response; give the request image's correlation id",
                         response_id);
-    if (!is_response && !lgn_sub_find(driver, response_id))
+    if (!is_response && !ipc && !lgn_sub_find(driver, response_id))
         return lgn_fail(LGN_REFUSED,
                         "response-correlation-id=%" PRId64 " is no subscription; "
                         "give the response subscription's registration id",

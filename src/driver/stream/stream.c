@@ -1,6 +1,8 @@
 #include "driver/stream/stream.h"
 
 #include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -17,11 +19,11 @@ static struct lgn_stream *stream_of(struct lgn_chore *chore)
     return LGN_CONTAINER_OF(chore, struct lgn_stream, chore);
 }
 
-static void warn_if_space_is_low(const struct lgn_driver *driver)
+static void measure_space(struct lgn_driver *driver)
 {
-    if (driver->config.low_space_warning == 0)
-        return;
     const int64_t space = lgn_free_space(driver->dir);
+    if (space >= 0)
+        driver->free_space = space;
     if (space >= 0 && space < driver->config.low_space_warning)
         lgn_log(LGN_LOG_WARNING, "driver: only %" PRId64 " bytes are free in %s", space,
                 driver->dir);
@@ -30,11 +32,12 @@ static void warn_if_space_is_low(const struct lgn_driver *driver)
 static int create_file(struct lgn_chore *chore)
 {
     struct lgn_stream *stream = stream_of(chore);
-    const int rc = lgn_log_buffer_create(&stream->log, stream->path, &stream->spec);
+    const int rc =
+        lgn_reservation_create_log(&stream->reservation, &stream->log, stream->path, &stream->spec);
     if (rc < 0)
         return rc;
     lgn_tally(stream->driver, LGN_SYS_BYTES_MAPPED, (int64_t)stream->log.mapping.length);
-    warn_if_space_is_low(stream->driver);
+    measure_space(stream->driver);
     return 0;
 }
 
@@ -55,7 +58,8 @@ int lgn_stream_create_log(struct lgn_stream *stream, const char *channel,
     stream->spec.page_size = (int32_t)driver->config.page_size;
     stream->furthest = stream->cleaned = stream->spec.start_position;
     stream->dropped_position = INT64_MAX;
-    lgn_chore_start(&stream->chore, driver, LGN_CHORE_FILE, create_file, done);
+    stream->reservation.driver = driver;
+    lgn_chore_start(&stream->chore, driver, create_file, done);
     return 0;
 }
 
@@ -66,9 +70,49 @@ void lgn_stream_describe(const struct lgn_stream *stream, const struct lgn_endpo
         meta->socket_sndbuf = (int32_t)lgn_max(endpoint->granted_sndbuf, endpoint->params.sndbuf);
         meta->socket_rcvbuf = (int32_t)lgn_max(endpoint->granted_rcvbuf, endpoint->params.rcvbuf);
     }
+    meta->os_default_sndbuf = stream->driver->os_default_sndbuf;
+    meta->os_max_sndbuf = stream->driver->os_max_sndbuf;
+    meta->os_default_rcvbuf = stream->driver->os_default_rcvbuf;
+    meta->os_max_rcvbuf = stream->driver->os_max_rcvbuf;
     meta->untethered_window_limit_ns = stream->tether.window_limit_ns;
     meta->untethered_resting_ns = stream->tether.resting_ns;
     lgn_put_i64(meta->untethered_linger_ns, stream->tether.linger_ns);
+}
+
+void lgn_stream_log(const struct lgn_stream *stream, const char *format, ...)
+{
+    if (!lgn_log_is_on(LGN_LOG_DEBUG))
+        return;
+    char event[256];
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(event, sizeof event, format, arguments);
+    va_end(arguments);
+    lgn_log(LGN_LOG_DEBUG, "driver: %s %" PRId64 " %s (stream %d, session %d, %s)",
+            stream->spec.type == LGN_LOG_TYPE_IMAGE ? "image" : "publication",
+            stream->spec.correlation_id, event, stream->spec.stream_id, stream->spec.session_id,
+            stream->channel);
+}
+
+void lgn_stream_show_faults(struct lgn_stream *stream, int faults)
+{
+    struct lgn_gauge *gauge = &stream->fault_gauge;
+    if (faults == (gauge->value ? lgn_acquire(gauge->value) : 0))
+        return;
+    lgn_stream_log(stream, "%s%s%s%s%s", faults ? "has faults:" : "has no faults",
+                   faults & LGN_FAULT_NO_WAY_BACK ? " no-way-back" : "",
+                   faults & LGN_FAULT_REPAIRS_LOST ? " large-datagrams-lost" : "",
+                   faults & LGN_FAULT_SOCKET_FULL ? " socket-drops" : "",
+                   faults & LGN_FAULT_NO_MEMORY ? " memory-full" : "");
+    const struct lgn_gauge_owner owner = {stream->spec.correlation_id, -1, stream->spec.session_id,
+                                          stream->spec.stream_id, stream->channel};
+    const struct lgn_gauge_row row = {gauge, LGN_TYPE_STREAM_FAULTS, "faults", faults};
+    if (faults == 0)
+        lgn_gauge_free(stream->driver, gauge);
+    else if (gauge->value)
+        lgn_release(gauge->value, faults);
+    else
+        (void)lgn_gauges_add_stream(stream->driver, &owner, &row, 1); /* It works without. */
 }
 
 /* A stock client that wakes polls from its counter before it hears that the image has gone, and
@@ -143,6 +187,7 @@ static int delete_file(struct lgn_chore *chore)
 static void destroy(struct lgn_chore *chore)
 {
     struct lgn_stream *stream = stream_of(chore);
+    lgn_reservation_free(&stream->reservation);
     free(stream->path);
     free(stream->channel);
     lgn_list_free(&stream->readers);
@@ -152,10 +197,13 @@ static void destroy(struct lgn_chore *chore)
 void lgn_stream_delete(struct lgn_stream *stream)
 {
     lgn_rota_remove(&stream->driver->conductor.rota, &stream->turn);
-    if (stream->log.mapping.bytes)
-        lgn_chore_start(&stream->chore, stream->driver, LGN_CHORE_FILE, delete_file, destroy);
-    else
+    lgn_gauge_free(stream->driver, &stream->fault_gauge);
+    if (!stream->log.mapping.bytes) {
         destroy(&stream->chore);
+        return;
+    }
+    lgn_stream_log(stream, "has gone");
+    lgn_chore_start(&stream->chore, stream->driver, delete_file, destroy);
 }
 
 void lgn_stream_ring(const struct lgn_stream *stream)

@@ -31,6 +31,8 @@ struct lgn_stream {
     struct lgn_driver *driver;
     struct lgn_log_spec spec;
     struct lgn_log_buffer log;
+    struct lgn_reservation reservation; /* Its owner sets `sparse` and `margin`. */
+    struct lgn_gauge fault_gauge;
     char *path, *channel;
     char source[LGN_ADDRESS_TEXT_MAX];
     struct lgn_tether_timeouts tether;
@@ -50,6 +52,12 @@ int lgn_stream_create_log(struct lgn_stream *stream, const char *channel,
 
 /* Fills in the metadata that every kind of log has. */
 void lgn_stream_describe(const struct lgn_stream *stream, const struct lgn_endpoint *endpoint);
+
+/* A change in its state, at the debug level. */
+void lgn_stream_log(const struct lgn_stream *stream, const char *format, ...) LGN_PRINTF(2, 3);
+
+/* Shows monitors a set of enum lgn_stream_fault. */
+void lgn_stream_show_faults(struct lgn_stream *stream, int faults);
 
 /* A reader at `position` holds the stream back no more, though its client may not know. */
 static inline void lgn_stream_note_dropped(struct lgn_stream *stream, int64_t position)

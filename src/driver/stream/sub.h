@@ -26,6 +26,7 @@ struct lgn_sub {
     struct lgn_sub_params params;
     struct lgn_list readers, destinations;
     struct lgn_gauge presence; /* Shows it to monitors, even while it has no image. */
+    bool is_stock;             /* Its client is. */
     bool lacks_image;          /* For want of memory or of a counter. */
 
     int64_t spied_tag;

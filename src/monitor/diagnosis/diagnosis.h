@@ -45,6 +45,10 @@ int64_t lgn_diagnosis_health(const struct lgn_diagnosis *diagnosis);
 void lgn_diagnose_damage(struct lgn_diagnosis *diagnosis, enum lgn_health_flag flag);
 void lgn_diagnose_exhaustion(struct lgn_diagnosis *diagnosis);
 void lgn_diagnose_streams(struct lgn_diagnosis *diagnosis);
+void lgn_diagnose_wire(struct lgn_diagnosis *diagnosis, const struct lgn_seen_stream *stream);
+
+/* For a network publication that has no subscriber. */
+void lgn_diagnose_silence(struct lgn_diagnosis *diagnosis, const struct lgn_seen_stream *stream);
 void lgn_diagnose_host(struct lgn_diagnosis *diagnosis);
 
 /* The subscription that the publication was most likely meant for, or NULL. */

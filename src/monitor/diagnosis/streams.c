@@ -81,6 +81,8 @@ static void blame_absence(struct lgn_diagnosis *diagnosis, const struct lgn_seen
                       "Stream %d on %s has no subscriber, so %s cannot publish.", stream->stream_id,
                       stream->channel,
                       lgn_seen_client_text(stream->publisher, publisher, sizeof publisher));
+    if (!near && stream->sent != LGN_SEEN_NONE)
+        lgn_diagnose_silence(diagnosis, stream);
 }
 
 /* The other end of a stream that this driver both sends and receives. */
@@ -99,7 +101,7 @@ static void blame_receiver(struct lgn_diagnosis *diagnosis, const struct lgn_flo
 {
     const struct lgn_seen_stream *stream = flow->stream;
     const struct lgn_flow *image = far_end(diagnosis->watch, stream);
-    if (image && image->hold == LGN_HOLD_SUBSCRIBER)
+    if ((image && image->hold == LGN_HOLD_SUBSCRIBER) || stream->faults != 0)
         return;
     lgn_diagnosis_add(diagnosis, "slow-receiver",
                       "Run `longeron doctor` on the receiving host. If it finds nothing, the "
@@ -113,6 +115,14 @@ static void check_flow(struct lgn_diagnosis *diagnosis, const struct lgn_flow *f
 {
     const struct lgn_seen_stream *stream = flow->stream;
     const enum lgn_hold hold = flow->held_ns >= diagnosis->patience_ns ? flow->hold : LGN_HOLD_NONE;
+    lgn_diagnose_wire(diagnosis, stream);
+    if (stream->faults & LGN_FAULT_NO_MEMORY)
+        lgn_diagnosis_add(
+            diagnosis, "memory-full",
+            "It goes on once there is room. Enlarge the shared memory (for a container, "
+            "--shm-size), or lower term-length. `longeron errors` has the cause.",
+            "Stream %d on %s waits, because its log buffer cannot get more memory.",
+            stream->stream_id, stream->channel);
     if (hold == LGN_HOLD_SUBSCRIBER)
         blame_subscriber(diagnosis, flow);
     if (hold == LGN_HOLD_NO_SUBSCRIBER)

@@ -50,7 +50,8 @@ static const struct lgn_setting logs[] = {
         driver.ipc_publication_window, "How far a publisher may run ahead of IPC subscribers.",
         .automatic = "half a term"),
     ROW("sparse", "aeron.term.buffer.sparse.file", BOOL, driver.sparse,
-        "Reserve no memory for log buffers. Running out then kills whoever writes."),
+        "Reserve a log buffer's memory only as its stream moves.",
+        .automatic = "when shared memory is short"),
     ROW("spies-simulate-connection", "aeron.spies.simulate.connection", BOOL, driver.spies_connect,
         "A spy alone connects a publication."),
     ROW("tether", "aeron.tether.subscriptions", BOOL, driver.tether,
@@ -145,6 +146,26 @@ static const struct lgn_setting network[] = {
         "The NAKs that a publication answers at once."),
 };
 
+static const struct lgn_setting gossip[] = {
+    ROW("resolver-name", "aeron.driver.resolver.name", TEXT, driver.resolver_name,
+        "This driver's name, which others may then use as a host.", .placeholder = "NAME"),
+    ROW("resolver-interface", "aeron.driver.resolver.interface", TEXT, driver.resolver_interface,
+        "Where to listen for other drivers' names. It turns gossip on.",
+        .placeholder = "HOST:PORT"),
+    ROW("resolver-bootstrap", "aeron.driver.resolver.bootstrap.neighbor", TEXT,
+        driver.bootstrap_neighbours, "The resolver interfaces of up to 20 other drivers.",
+        .placeholder = "HOST:PORT,..."),
+    ROW("resolver-self-interval", "aeron.driver.resolver.self.resolution.interval", DURATION,
+        driver.self_resolution_interval_ns, "How often the driver announces its name."),
+    ROW("resolver-neighbor-interval", "aeron.driver.resolver.neighbor.resolution.interval",
+        DURATION, driver.neighbour_resolution_interval_ns, "How often it passes on the others."),
+    ROW("resolver-neighbor-timeout", "aeron.driver.resolver.neighbor.timeout", DURATION,
+        driver.neighbour_timeout_ns, "Silence after which a name is forgotten."),
+    ROW("resolver-bootstrap-interval",
+        "aeron.driver.resolver.bootstrap.neighbor.resolution.interval", DURATION,
+        driver.bootstrap_interval_ns, "How often a silent bootstrap neighbour is looked up again."),
+};
+
 #define DRIVER "io.aeron.driver."
 static const struct lgn_choice flow_strategies[] = {
     {"max", DRIVER "MaxMulticastFlowControl"},
@@ -203,6 +224,7 @@ static const struct lgn_setting flow[] = {
 const struct lgn_setting_group lgn_driver_setting_groups[] = {
     GROUP("Streams", logs),
     GROUP("Network", network),
+    GROUP("Name gossip", gossip),
     GROUP("Flow and congestion control", flow),
     GROUP("Driver timeouts", timeouts),
     GROUP("Driver directory", directory),

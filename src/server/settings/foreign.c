@@ -10,7 +10,8 @@
 #define REFUSED LGN_FOREIGN_REFUSED
 
 static const char batches[] = "batches are sized by the traffic";
-static const char no_gossip[] = "names are looked up by the system's resolver only";
+static const char no_resolvers[] = "names come from gossip and the system's resolver only";
+static const char no_idling[] = "worker threads sleep until needed";
 static const char no_tracing[] = "there is no event log; use --log-level debug";
 static const char no_plugins[] = "Longeron loads no transport plug-ins, so traffic would go "
                                  "without what they add, such as encryption";
@@ -45,10 +46,17 @@ static const struct lgn_foreign_setting foreign[] = {
     {"aeron.sender.io.vector.capacity", IGNORED, batches, ""},
     {"aeron.receiver.io.vector.capacity", IGNORED, batches, ""},
     {"aeron.network.publication.max.messages.per.send", IGNORED, batches, ""},
-    {"aeron.driver.resolver.", IGNORED, no_gossip, ""},
-    {"aeron.name.resolver.supplier", IGNORED, no_gossip, "default"},
-    {"aeron.name.resolver.init.args", IGNORED, no_gossip, ""},
-    {"aeron.native.resource.agent.idle.strategy", IGNORED, "worker threads sleep until needed", ""},
+    {"aeron.name.resolver.supplier", IGNORED, no_resolvers, "default driver"},
+    {"aeron.name.resolver.init.args", IGNORED, no_resolvers, ""},
+    {"aeron.native.resource.agent.idle.strategy", IGNORED, no_idling, ""},
+    {"aeron.driver.async.executor.idle.strategy", IGNORED, no_idling, ""},
+    {"aeron.driver.async.executor.enabled", IGNORED, "slow work always has threads of its own",
+     "true on 1"},
+    {"aeron.driver.native.resource.agent.", IGNORED,
+     "worker threads sleep until needed, on any core", ""},
+    {"aeron.driver.cpuset.warnings.as.errors", IGNORED,
+     "a CPU that cannot be had always stops the start", "true false on off 1 0"},
+    {"aeron.thread.naming", IGNORED, "threads have names of their own", "classic"},
     {"aeron.event.", IGNORED, no_tracing, ""},
 
     SKIPPED("aeron.client.name"),
@@ -57,6 +65,7 @@ static const struct lgn_foreign_setting foreign[] = {
     SKIPPED("aeron.client.pre.touch.mapped.memory"),
     SKIPPED("aeron.pre.touch.mapped.memory"),
     SKIPPED("aeron.archive.client.name"),
+    SKIPPED("aeron.archive.message.retry.attempts"),
     SKIPPED("aeron.cluster."),
     SKIPPED("aeron.sample."),
     SKIPPED("agrona."),

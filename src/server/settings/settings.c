@@ -11,6 +11,7 @@
 #include "base/log.h"
 #include "base/parse.h"
 #include "base/text.h"
+#include "base/thread.h"
 #include "server/logging.h"
 #include "server/settings/foreign.h"
 #include "server/settings/properties.h"
@@ -56,13 +57,23 @@ static struct lgn_given_setting *find_rival(const struct lgn_settings *settings,
     return NULL;
 }
 
+static int rank_of(const struct lgn_settings *settings, const char *name,
+                   enum lgn_setting_source source)
+{
+    if (!settings->is_aeronmd)
+        return (int)source;
+    if (source == LGN_FROM_FILE)
+        return LGN_FROM_FLAG + 1;
+    return is_flag(name) ? LGN_FROM_FLAG + 2 : (int)source;
+}
+
 int lgn_settings_add(struct lgn_settings *settings, const char *name, const char *value,
                      enum lgn_setting_source source, const char *origin)
 {
     const struct lgn_setting *row =
         is_flag(name) ? lgn_setting_by_flag(name + 2) : lgn_setting_by_name(name);
     struct lgn_given_setting *rival = find_rival(settings, row, name);
-    if (rival && rival->source > source)
+    if (rival && rank_of(settings, rival->name, rival->source) > rank_of(settings, name, source))
         return 0;
 
     struct lgn_given_setting *given = malloc(sizeof *given);
@@ -235,6 +246,24 @@ static int parse_given(const struct lgn_given_setting *given, struct lgn_server_
     return lgn_setting_parse(row, given->value, config);
 }
 
+/* An unknown class or strategy stops stock's drivers too, unless it is a threading mode. */
+static bool is_forgiven(const struct lgn_settings *settings, const struct lgn_given_setting *given)
+{
+    const struct lgn_setting *row = given->row;
+    return settings->is_aeronmd && !is_flag(given->name) &&
+           strncmp(row->property, "aeron.", 6) == 0 &&
+           (!row->choices || strcmp(row->flag, "threading-mode") == 0);
+}
+
+static void number_cpus(struct lgn_server_config *config)
+{
+    struct lgn_thread_config *const threads[] = {&config->conductor, &config->sender,
+                                                 &config->receiver,  &config->archive_conductor,
+                                                 &config->recorder,  &config->replayer};
+    for (size_t i = 0; config->cpus_are_indexes && i < LGN_COUNT_OF(threads); i++)
+        threads[i]->cpu = lgn_allowed_cpu(threads[i]->cpu);
+}
+
 int lgn_settings_resolve(const struct lgn_settings *settings, struct lgn_server_config *config)
 {
     lgn_server_config_init(config);
@@ -242,8 +271,12 @@ int lgn_settings_resolve(const struct lgn_settings *settings, struct lgn_server_
     const struct lgn_given_setting *given;
     for (size_t i = 0; (row = lgn_setting_at(i)); i++) {
         given = lgn_settings_find(settings, row);
-        if (given && parse_given(given, config) < 0)
-            return lgn_fail(-EINVAL, "%s (%s): %s", given->name, given->origin, lgn_errmsg());
+        if (!given || parse_given(given, config) >= 0)
+            continue;
+        lgn_set_errmsg("%s (%s): %s", given->name, given->origin, lgn_errmsg());
+        if (!is_forgiven(settings, given))
+            return -EINVAL;
+        lgn_log(LGN_LOG_WARNING, "%s. The default is used", lgn_errmsg());
     }
     if (lgn_settings_find(settings, lgn_setting_by_flag("log-level")) ||
         lgn_settings_find(settings, lgn_setting_by_flag("log-format")))
@@ -251,6 +284,8 @@ int lgn_settings_resolve(const struct lgn_settings *settings, struct lgn_server_
     LGN_LIST_EACH (given, &settings->given)
         if (!given->row && judge_stranger(given) < 0)
             return -EINVAL;
+    config->driver.sparse_is_stated = lgn_settings_find(settings, lgn_setting_by_flag("sparse"));
+    number_cpus(config);
     share_with_archive(settings, config);
     choose_sync(settings, config);
     return lgn_server_config_check(config);

@@ -21,6 +21,9 @@ struct lgn_given_setting {
 /* Zero is empty. */
 struct lgn_settings {
     struct lgn_list given;
+    /* As stock's driver: a file beats -D, which beats the environment, and a malformed value of
+     * Aeron's leaves the default. Set it before adding any. */
+    bool is_aeronmd;
 };
 
 void lgn_settings_free(struct lgn_settings *settings);

@@ -63,10 +63,26 @@ def test_settings_come_from_properties_files(aeronmd, scratch):
 
 
 def test_unsupported_setting_is_warned_about_by_name(aeronmd):
-    driver = aeronmd("-Daeron.driver.resolver.bootstrap.neighbor=localhost:1")
+    driver = aeronmd("-Daeron.name.resolver.supplier=csv_table")
 
-    driver.process.wait_for_output(r"aeron\.driver\.resolver\.bootstrap\.neighbor")
+    driver.process.wait_for_output(r"aeron\.name\.resolver\.supplier")
     carry(driver)
+
+
+def test_standard_error_is_left_for_failures(aeronmd):
+    driver = aeronmd(AERON_MTU_LENGTH="large", AERON_NO_SUCH_SETTING=1)
+
+    assert carry(driver).mtu == 1408
+
+    assert "AERON_MTU_LENGTH" in driver.process.stdout
+    assert driver.process.stderr == ""
+
+
+def test_a_properties_file_overrides_an_argument_as_in_stock(aeronmd, scratch):
+    file = scratch / "driver.properties"
+    file.write_text("aeron.mtu.length=8k\n")
+
+    assert carry(aeronmd("-Daeron.mtu.length=2048", file)).mtu == 8192
 
 
 @pytest.mark.parametrize("mode", ["DEDICATED", "SHARED_NETWORK", "SHARED"])
@@ -91,7 +107,7 @@ def test_idle_strategy(aeronmd, strategy):
 
     carry(driver)
 
-    assert "warning" not in driver.process.stderr.lower()
+    assert "warning" not in (driver.process.stdout + driver.process.stderr).lower()
 
 
 @pytest.mark.parametrize(

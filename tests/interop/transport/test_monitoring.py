@@ -86,7 +86,8 @@ def test_counters_have_the_ids_and_labels_of_stocks(rig):
     )
 
     assert len(theirs[1]) > 10
-    assert ours[0] == [*theirs[0], (44, "Status Messages rejected")]  # As in Aeron 1.51.
+    assert ours[0][:-2] == theirs[0]
+    assert [id for id, _ in ours[0][-2:]] == [44, 45]  # As in later releases of Aeron.
     assert ours[1] == theirs[1]
 
 

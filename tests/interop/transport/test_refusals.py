@@ -1,6 +1,7 @@
 """Our driver accepts and refuses the same requests as stock's, with the same error codes.
 
 A case is a series of steps, of which the last is compared. `A` and `B` stand for free addresses.
+What only stock's C driver accepts is in test_c_client.py.
 """
 
 import re
@@ -17,7 +18,6 @@ POSITION = "init-term-id=5|term-id=6"
 CASES = {
     "no_scheme": ["publish udp?endpoint=A"],
     "unknown_medium": ["subscribe aeron:tcp"],
-    "key_without_value": ["publish aeron:ipc?alias"],
     "unknown_key": ["publish aeron:ipc?colour=red"],
     "repeated_key": ["publish aeron:ipc?mtu=3|mtu=4k"],
     "spy_on_ipc": ["subscribe aeron-spy:aeron:ipc"],
@@ -38,7 +38,6 @@ CASES = {
     "window_above_half_a_term": ["publish aeron:ipc?pub-wnd=64k"],
     "window_below_mtu": [f"publish {UDP}|pub-wnd=1k"],
     "max_resend_0": [f"publish {UDP}|max-resend=0"],
-    "other_stream_id": [f"publish {UDP}|stream-id=99"],
     "bad_linger": [f"publish {UDP}|linger=1h"],
     "incomplete_position": [f"publish {UDP}|{POSITION}"],
     "unaligned_position": [f"publish {UDP}|{POSITION}|term-offset=8"],
@@ -51,7 +50,6 @@ CASES = {
     "unknown_channel_tag": ["publish aeron:udp?tags=404"],
     "channel_tag_elsewhere": [f"publish {UDP}|tags=41", "publish aeron:udp?endpoint=B|tags=41"],
     "entity_tag_in_use": [f"publish {UDP}|tags=42,43", "publish aeron:ipc?tags=44,43"],
-    "flow_control_on_unicast": [f"publish {UDP}|fc=min"],
     "unknown_flow_control": [f"publish {MANUAL}|fc=mean"],
     "bad_flow_control_option": [f"publish {MANUAL}|fc=tagged,g:x"],
     "unknown_flow_control_option": [f"publish {MANUAL}|fc=min,z:1"],

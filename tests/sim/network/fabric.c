@@ -5,13 +5,16 @@
 #include "base/text.h"
 #include "support/test.h"
 
-enum { FIRST_FREE_PORT = 50000, DEFAULT_BUFFER = 256 * 1024, POLL_BATCH = 16 };
+enum { FIRST_FREE_PORT = 50000, DEFAULT_BUFFER = 256 * 1024, POLL_BATCH = 16, RUN_MAX = 64 };
+
+#define NEIGHBOUR_WAIT_NS (3 * LGN_SECOND)
 
 struct flight {
     struct flight *next; /* In a socket's queue. */
     int64_t arrival_ns;
     int host;
     struct lgn_address from, to;
+    int64_t burst_bytes; /* Of all that was sent with it. */
     size_t length;
     _Alignas(32) uint8_t bytes[];
 };
@@ -21,7 +24,9 @@ struct fabric_socket {
     struct fabric_host *host;
     struct lgn_address peer, group;
     struct flight *oldest, **queue_end;
-    int64_t queued_bytes;
+    int64_t queued_bytes, drops;
+    int64_t stuck_bytes, stuck_until_ns; /* Of its send buffer. */
+    bool is_plain;
 };
 
 struct fabric_poller {
@@ -67,7 +72,7 @@ static bool strikes(struct fabric *fabric, double share, int64_t *count)
 static void launch(struct fabric *fabric, const struct flight *header, const void *bytes, bool late)
 {
     struct flight *flight = copy_flight(header, bytes);
-    flight->arrival_ns = fabric->now_ns + fabric->faults.delay_ns;
+    flight->arrival_ns = header->arrival_ns + fabric->faults.delay_ns;
     if (late)
         flight->arrival_ns += lgn_random_below(&fabric->random, fabric->faults.jitter_ns + 1);
 
@@ -85,7 +90,8 @@ static void carry(struct fabric_host *source, const struct flight *header, const
 {
     struct fabric *fabric = source->fabric;
     const struct fabric_faults *faults = &fabric->faults;
-    if (source->isolated != fabric->hosts[header->host].isolated) {
+    const struct fabric_host *target = &fabric->hosts[header->host];
+    if (source->isolated != target->isolated || source->is_mute || target->is_off) {
         fabric->cut_off++;
     } else if (!strikes(fabric, faults->loss, &fabric->lost)) {
         launch(fabric, header, bytes, strikes(fabric, faults->reordering, &fabric->reordered));
@@ -122,8 +128,68 @@ static void add_to_digest(struct fabric *fabric, const struct lgn_datagram *data
         fabric->digest = fabric->digest * 31 + ((const uint8_t *)datagram->bytes)[i];
 }
 
+/* How many of the leading datagrams go as one packet, and their bytes. */
+static int run_of(const struct lgn_datagram *datagrams, int count, int64_t run_bytes,
+                  int64_t *bytes)
+{
+    int run = 1;
+    *bytes = datagrams[0].length;
+    while (run < count && run < RUN_MAX && datagrams[run - 1].length == datagrams[0].length &&
+           datagrams[run].length <= datagrams[0].length &&
+           *bytes + (int64_t)datagrams[run].length <= run_bytes)
+        *bytes += datagrams[run++].length;
+    return run;
+}
+
+/* When the packet has left the host's link, or -1 if it is dropped on the way. */
+static int64_t departure_of(struct fabric_host *host, int64_t bytes)
+{
+    struct fabric *fabric = host->fabric;
+    const struct fabric_faults *faults = &fabric->faults;
+    if (faults->largest_packet && bytes > faults->largest_packet) {
+        fabric->oversized++;
+        return -1;
+    }
+    const int64_t rate = faults->bytes_per_second;
+    const int64_t start_ns = lgn_max(host->link_free_ns, fabric->now_ns);
+    if (rate && (start_ns - fabric->now_ns) * rate / LGN_SECOND + bytes > faults->queue_bytes) {
+        fabric->overflowed++;
+        return -1;
+    }
+    fabric->longest_run = lgn_max(fabric->longest_run, bytes);
+    return host->link_free_ns = rate ? start_ns + bytes * LGN_SECOND / rate : fabric->now_ns;
+}
+
+/* Whether the send buffer takes it. */
+static bool has_room(struct fabric_socket *socket, const struct lgn_address *to, int64_t bytes)
+{
+    const struct fabric *fabric = socket->host->fabric;
+    if (fabric->now_ns >= socket->stuck_until_ns) {
+        socket->stuck_bytes = 0;
+        socket->stuck_until_ns = fabric->now_ns + NEIGHBOUR_WAIT_NS;
+    }
+    if (socket->stuck_bytes >= socket->base.send_buffer)
+        return false;
+    for (int host = 1; host < FABRIC_HOSTS_MAX; host++)
+        if (fabric->hosts[host].is_off && is_address_of(&fabric->hosts[host], to))
+            socket->stuck_bytes += bytes;
+    return true;
+}
+
+static void spread(struct fabric_socket *socket, struct flight *header,
+                   const struct lgn_datagram *datagram)
+{
+    struct fabric *fabric = socket->host->fabric;
+    const bool multicast = lgn_address_is_multicast(&header->to);
+    header->length = datagram->length;
+    for (header->host = 1; header->host < FABRIC_HOSTS_MAX; header->host++)
+        if (multicast ? has_listener(fabric, header)
+                      : is_address_of(&fabric->hosts[header->host], &header->to))
+            carry(socket->host, header, datagram->bytes);
+}
+
 static int send_datagrams(struct lgn_socket *base, const struct lgn_address *to,
-                          const struct lgn_datagram *datagrams, int count)
+                          const struct lgn_datagram *datagrams, int count, int32_t run_bytes)
 {
     struct fabric_socket *socket = (struct fabric_socket *)base;
     struct fabric *fabric = socket->host->fabric;
@@ -136,14 +202,19 @@ static int send_datagrams(struct lgn_socket *base, const struct lgn_address *to,
         fail_msg("a socket with no peer was given no destination");
     header.from = fabric_address(socket->host->number, header.to.any.sa_family,
                                  lgn_address_port(&base->bound));
-    const bool multicast = lgn_address_is_multicast(&header.to);
-    for (int i = 0; i < count; i++) {
-        add_to_digest(fabric, &datagrams[i]);
-        header.length = datagrams[i].length;
-        for (header.host = 1; header.host < FABRIC_HOSTS_MAX; header.host++)
-            if (multicast ? has_listener(fabric, &header)
-                          : is_address_of(&fabric->hosts[header.host], &header.to))
-                carry(socket->host, &header, datagrams[i].bytes);
+    for (int i = 0; i < count; i++)
+        header.burst_bytes += datagrams[i].length;
+    for (int first = 0, run; first < count; first += run) {
+        int64_t bytes;
+        run = run_of(datagrams + first, count - first, run_bytes, &bytes);
+        if (!has_room(socket, &header.to, bytes))
+            return first;
+        header.arrival_ns = departure_of(socket->host, bytes);
+        for (int i = first; i < first + run; i++) {
+            add_to_digest(fabric, &datagrams[i]);
+            if (header.arrival_ns >= 0)
+                spread(socket, &header, &datagrams[i]);
+        }
     }
     return count;
 }
@@ -152,11 +223,20 @@ static void arrive(struct fabric *fabric, const struct flight *flight)
 {
     struct fabric_socket *socket = NULL;
     LGN_LIST_EACH (socket, &fabric->sockets) {
-        if (!listens_to(socket, flight) || socket->queued_bytes > socket->base.receive_buffer)
+        if (!listens_to(socket, flight))
             continue;
-        *socket->queue_end = copy_flight(flight, flight->bytes);
-        socket->queue_end = &(*socket->queue_end)->next;
-        socket->queued_bytes += flight->length;
+        const int64_t largest = socket->host->largest_joined;
+        if (largest && !socket->is_plain && flight->burst_bytes > largest) {
+            fabric->oversized++;
+        } else if (socket->queued_bytes > socket->base.receive_buffer) {
+            socket->drops++;
+        } else {
+            *socket->queue_end = copy_flight(flight, flight->bytes);
+            socket->queue_end = &(*socket->queue_end)->next;
+            socket->queued_bytes += flight->length;
+        }
+        if (!lgn_address_is_multicast(&flight->to))
+            return;
     }
 }
 
@@ -193,6 +273,16 @@ static int connect_socket(struct lgn_socket *socket, const struct lgn_address *p
     return 0;
 }
 
+static void coalesce(struct lgn_socket *socket, bool is_wanted)
+{
+    ((struct fabric_socket *)socket)->is_plain = !is_wanted;
+}
+
+static int64_t count_drops(struct lgn_socket *socket)
+{
+    return ((struct fabric_socket *)socket)->drops;
+}
+
 static void close_socket(struct lgn_socket *base)
 {
     struct fabric_socket *socket = (struct fabric_socket *)base;
@@ -216,11 +306,12 @@ static bool is_taken(const struct fabric_host *host, const struct lgn_socket_spe
 static int open_socket(struct lgn_network *network, const struct lgn_socket_spec *spec,
                        struct lgn_socket **opened)
 {
-    static const struct lgn_socket_ops ops = {send_datagrams, connect_socket, close_socket};
+    static const struct lgn_socket_ops ops = {send_datagrams, connect_socket, coalesce, count_drops,
+                                              close_socket};
     struct fabric_host *host = (struct fabric_host *)network;
     if (!lgn_address_is_wildcard(&spec->bind) && !is_address_of(host, &spec->bind))
         return lgn_fail(-EADDRNOTAVAIL, "host %d cannot bind another's address", host->number);
-    if (is_taken(host, spec))
+    if (!spec->shares && is_taken(host, spec))
         return lgn_fail(-EADDRINUSE, "host %d already uses that port", host->number);
 
     struct fabric_socket *socket = malloc(sizeof *socket);
@@ -334,8 +425,8 @@ void fabric_init(struct fabric *fabric, uint64_t seed, int64_t now_ns)
     static const struct lgn_network_ops ops = {open_socket, open_poller, resolve, find_interface};
     *fabric = (struct fabric){.now_ns = now_ns, .random = {seed}};
     for (int number = 1; number < FABRIC_HOSTS_MAX; number++)
-        fabric->hosts[number] =
-            (struct fabric_host){{&ops}, fabric, number, .next_port = FIRST_FREE_PORT};
+        fabric->hosts[number] = (struct fabric_host){
+            {&ops, &fabric->hosts[number].network}, fabric, number, .next_port = FIRST_FREE_PORT};
 }
 
 void fabric_free(struct fabric *fabric)

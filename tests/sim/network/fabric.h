@@ -22,6 +22,11 @@ struct fabric_faults {
     double short_sends; /* Of calls that find the send buffer full part of the way. */
     int64_t delay_ns;
     int64_t jitter_ns; /* How much later a reordered or repeated datagram may come. */
+
+    /* These see a run, which a sender offloads, as one packet, and drop it whole. 0 is no limit. */
+    int64_t largest_packet;   /* A firewall, or a path that drops by size. */
+    int64_t bytes_per_second; /* Of each host's link, behind a queue of `queue_bytes`. */
+    int64_t queue_bytes;
 };
 
 struct fabric_host {
@@ -29,6 +34,13 @@ struct fabric_host {
     struct fabric *fabric;
     int number;
     bool isolated; /* It reaches only the other isolated hosts. */
+    bool is_off; /* What is sent to it stays in the sender's buffer for seconds, as for want of ARP.
+                  */
+    bool is_mute; /* What it sends is dropped. */
+    /* Its card joins what comes for a socket that allows it, and its firewall then drops what is
+     * longer than this. 0 is neither. */
+    int64_t largest_joined;
+    int64_t link_free_ns;
     uint16_t next_port;
 };
 
@@ -36,12 +48,13 @@ struct fabric {
     /* A test changes these at will. */
     struct fabric_faults faults;
     _Atomic int named_host;     /* Where FABRIC_NAME points, or 0 for nowhere. */
-    _Atomic bool lookups_stall; /* While this is set. */
+    _Atomic bool lookups_stall; /* Those of any other name too, while this is set. */
 
     _Atomic int stalled_lookups;
     int64_t now_ns;
-    int64_t lost, duplicated, reordered, cut_off;
-    uint64_t digest; /* Of every datagram sent, and when. */
+    int64_t lost, duplicated, reordered, cut_off, overflowed, oversized;
+    int64_t longest_run; /* In bytes, of those that got through. */
+    uint64_t digest;     /* Of every datagram sent, and when. */
 
     struct fabric_host hosts[FABRIC_HOSTS_MAX];
     struct lgn_random random;

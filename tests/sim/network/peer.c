@@ -43,5 +43,6 @@ struct peer *add_peer(struct world *world)
 void peer_say(struct peer *peer, const void *bytes, size_t length)
 {
     const struct lgn_datagram datagram = {bytes, length};
-    assert_int_equal(peer->socket->ops->send(peer->socket, &peer->other, &datagram, 1), 1);
+    assert_int_equal(
+        peer->socket->ops->send(peer->socket, &peer->other, &datagram, 1, LGN_RUN_NONE), 1);
 }

@@ -34,22 +34,19 @@ static void a_bad_publication_is_refused_by_name_and_leaves_nothing(void **state
         {"aeron:udp?control-mode=manual|ats=true", "plain text"},
         {"aeron:ipc?term-length=100k", "term-length"},
         {"aeron:ipc?mtu=100", "mtu"},
-        {"aeron:ipc?mtu=16k", "term-length"},
+        {"aeron:udp?control-mode=manual|mtu=16k", "term-length"},
         {"aeron:ipc?pub-wnd=1m", "pub-wnd"},
         {"aeron:ipc?term-id=1", "all of"},
         {"aeron:ipc?init-term-id=2|term-id=1|term-offset=0", "before"},
         {"aeron:ipc?init-term-id=1|term-id=1|term-offset=8", "term-offset"},
-        {"aeron:ipc?stream-id=5", "stream-id"},
         {"aeron:ipc?session-id=tag:5", "entity tag 5"},
         {"aeron:ipc?linger=soon", "linger"},
-        {"aeron:ipc?sparse=maybe", "sparse"},
-        {"aeron:ipc?response-correlation-id=12345", "no subscription"},
+        {"aeron:udp?control-mode=manual|response-correlation-id=12345", "no subscription"},
     };
     struct stage *stage = *state;
     for (size_t i = 0; i < LGN_COUNT_OF(cases); i++)
         assert_refused(stage, true, cases[i][0], cases[i][1]);
-    assert_refused(stage, true, stage_udp_channel("|fc=min"), "fc=min");
-    assert_true(stage_has_logged(stage, "fc=min"));
+    assert_true(stage_has_logged(stage, "fc=fastest"));
     assert_eventually(stage_counter_count(stage, LGN_TYPE_SND_CHANNEL) == 0);
     assert_int_equal(stage_log_file_count(stage), 0);
 }
@@ -63,7 +60,6 @@ static void a_bad_subscription_is_refused_by_name(void **state)
     struct lgn_subscription *manual = stage_subscribe(*state, "aeron:udp?control-mode=manual");
     assert_fails(lgn_subscription_add_destination(manual, stage_udp_channel("|ats=true")), -EINVAL,
                  "plain text");
-    assert_refused(*state, false, stage_udp_channel("|cc=vegas"), "vegas");
     assert_refused(*state, false, stage_udp_channel("|rcv-wnd=32k|so-rcvbuf=16k"), "so-rcvbuf");
 
     const int port = test_free_port();
@@ -72,6 +68,53 @@ static void a_bad_subscription_is_refused_by_name(void **state)
     assert_refused(*state, false, stage_text("%s|reliable=false", channel), "reliable");
     assert_refused(*state, false, stage_text("%s|so-rcvbuf=64k", channel), "so-rcvbuf");
     assert_refused(*state, false, stage_text("aeron:udp?endpoint=localhost:%d", port), "in use");
+}
+
+static void what_either_stock_driver_takes_carries_a_stream(void **state)
+{
+    static const char *const udp[] = {
+        "|fc=min",
+        "|fc=tagged,g:1/3",
+        "|fc=fastest",
+        "|",
+        "|unfinished",
+        "|cc=vegas",
+        "|group=maybe",
+        "|ttl=far",
+        "|eos=nope",
+        "|control-mode=none",
+        "|alias=|ssc=no",
+        "|mtu=2k",
+        "|nak-delay=10us",
+        "|linger=1ms|interface={lo}",
+        "|mtu=|session-id=|control=",
+        "|session-id=0x40|gtag=0x7",
+        "|linger=-1|nak-delay=-1",
+        "|stream-id=5",
+    };
+    static const char *const ipc[] = {"aeron:ipc?", "aeron:ipc?mtu=16k", "aeron:ipc?stream-id=5",
+                                      "aeron:ipc?sparse=maybe",
+                                      "aeron:ipc?response-correlation-id=12345"};
+    for (size_t i = 0; i < LGN_COUNT_OF(udp) + LGN_COUNT_OF(ipc); i++) {
+        const char *channel =
+            i < LGN_COUNT_OF(udp) ? stage_udp_channel(udp[i]) : ipc[i - LGN_COUNT_OF(udp)];
+        struct traffic_reader reader = {.subscription = stage_subscribe(*state, channel)};
+        struct lgn_publication *publication = stage_publish_exclusive(*state, channel);
+        traffic_run(publication, 0, 100, &reader, 1);
+        lgn_subscription_close(reader.subscription);
+        lgn_publication_revoke(publication);
+    }
+    stage_publish(*state, stage_udp_channel("|gtag=x|rcv-wnd=x"));
+    stage_subscribe(*state, stage_udp_channel("|term-id=1|mtu=x"));
+}
+
+/* Two that disagree on `reliable` clash, which shows how each word was taken. */
+static void a_slip_in_reliable_does_not_make_a_stream_lossy(void **state)
+{
+    const char *channel = stage_udp_channel("");
+    stage_subscribe(*state, channel);
+    stage_subscribe(*state, stage_text("%s|reliable=yes", channel));
+    assert_refused(*state, false, stage_text("%s|reliable=off", channel), "reliable");
 }
 
 static _Atomic int warnings;
@@ -292,6 +335,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         stage_test(a_bad_publication_is_refused_by_name_and_leaves_nothing),
         stage_test(a_bad_subscription_is_refused_by_name),
+        stage_test(what_either_stock_driver_takes_carries_a_stream),
+        stage_test(a_slip_in_reliable_does_not_make_a_stream_lossy),
         stage_test(an_unknown_parameter_is_warned_about_once),
         stage_test(concurrent_publications_share_a_log_and_exclusive_ones_do_not),
         stage_test(clients_that_add_at_the_same_moment_share_one_log),

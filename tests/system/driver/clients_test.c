@@ -177,10 +177,10 @@ static int open_system_socket(struct lgn_network *network, const struct lgn_sock
     return lgn_system_network()->ops->open_socket(lgn_system_network(), spec, socket);
 }
 
-static void a_slow_name_holds_up_only_its_own_clients_commands(void **state)
+static void a_slow_name_holds_up_only_what_depends_on_it(void **state)
 {
     static struct lgn_network_ops ops;
-    static struct lgn_network network = {&ops};
+    static struct lgn_network network = {&ops, &network};
     ops = *lgn_system_network()->ops;
     ops.open_socket = open_system_socket;
     ops.resolve = resolve_slowly;
@@ -189,13 +189,13 @@ static void a_slow_name_holds_up_only_its_own_clients_commands(void **state)
     struct stage *stage = stage_start(state, &config);
 
     struct lgn_client *waiter = test_driver_connect(stage->driver);
-    struct lgn_subscription *subscriptions[2];
-    struct lgn_request *requests[2];
+    enum { SLOW = 24 }; /* More than any pool of threads would have. */
+    struct lgn_subscription *subscriptions[SLOW];
+    struct lgn_request *requests[SLOW];
     answer_is_held = true;
-    assert_ok(lgn_add_subscription_async(waiter, "aeron:udp?endpoint=slow.test:0", 1, NULL,
-                                         &subscriptions[0], &requests[0]));
-    assert_ok(
-        lgn_add_subscription_async(waiter, "aeron:ipc", 1, NULL, &subscriptions[1], &requests[1]));
+    for (int i = 0; i < SLOW; i++)
+        assert_ok(lgn_add_subscription_async(waiter, "aeron:udp?endpoint=slow.test:0", 1, NULL,
+                                             &subscriptions[i], &requests[i]));
     assert_eventually(question_was_asked);
 
     const char *channel = stage_udp_channel("");
@@ -205,11 +205,12 @@ static void a_slow_name_holds_up_only_its_own_clients_commands(void **state)
     assert_fails(
         lgn_add_publication(stage->client, "aeron:udp?endpoint=absent.test:1", 1, &publication),
         -EINVAL, "absent.test is unknown");
-    assert_int_equal(lgn_request_poll(requests[1]), -EINPROGRESS);
+    assert_ok(lgn_add_publication(waiter, "aeron:ipc", 1, &publication));
+    assert_int_equal(lgn_request_poll(requests[0]), -EINPROGRESS);
 
     answer_is_held = false;
-    assert_ok(lgn_request_await(requests[1]));
-    assert_ok(lgn_request_poll(requests[0]));
+    for (int i = 0; i < SLOW; i++)
+        assert_ok(lgn_request_await(requests[i]));
     lgn_disconnect(waiter);
 }
 
@@ -236,7 +237,7 @@ int main(void)
         stage_test_configured(a_half_written_command_is_cleared_from_the_ring),
         stage_test(malformed_and_unknown_commands_are_refused_and_counted),
         stage_test_configured(running_out_of_counters_fails_one_request),
-        stage_test_configured(a_slow_name_holds_up_only_its_own_clients_commands),
+        stage_test_configured(a_slow_name_holds_up_only_what_depends_on_it),
         stage_test_configured(terminate_is_obeyed_only_when_allowed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

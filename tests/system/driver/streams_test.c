@@ -117,9 +117,17 @@ static void a_log_that_has_been_read_goes_at_once_and_an_unseen_one_stays(void *
     config.client_liveness_ns = 2 * config.timer_interval_ns;
     config.unblock_timeout_ns = 3 * config.timer_interval_ns;
     struct stage *stage = stage_start(state, &config);
-    carries_a_stream_to_its_end(stage, "aeron:ipc");
+    struct traffic_reader reader = {.subscription = stage_subscribe(stage, "aeron:ipc")};
+    struct lgn_publication *publication = stage_publish_exclusive(stage, "aeron:ipc");
+    traffic_run(publication, 0, 10, &reader, 1);
+    lgn_publication_close(publication);
+    lgn_subscription_close(reader.subscription);
+    assert_eventually(stage_log_file_count(stage) == 0);
 
-    lgn_publication_close(stage_publish(stage, "aeron:ipc"));
+    reader.subscription = stage_subscribe(stage, "aeron:ipc");
+    publication = stage_publish(stage, "aeron:ipc");
+    stage_await_image(reader.subscription);
+    lgn_publication_revoke(publication);
     assert_eventually(stage_counter_count(stage, LGN_TYPE_SUB_POSITION) == 0);
     stage_let_time_pass(stage, 100 * LGN_MS);
     assert_int_equal(stage_log_file_count(stage), 1);

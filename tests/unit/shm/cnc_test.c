@@ -104,7 +104,7 @@ static void our_driver_is_alive_exactly_while_it_holds_its_lock(void **state)
     struct lgn_cnc cnc, opened;
     struct lgn_doorbell doorbell;
     create(&cnc);
-    assert_ok(lgn_doorbell_create(&doorbell, dir));
+    assert_ok(lgn_doorbell_create(&doorbell, dir, 4096));
     lgn_cnc_publish(&cnc);
     assert_ok(lgn_cnc_open(&opened, dir, LGN_MAPPING_READ_ONLY));
 

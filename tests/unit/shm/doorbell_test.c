@@ -51,7 +51,7 @@ static void a_ring_wakes_either_kind_of_sleeper_through_another_mapping(void **s
 {
     const char *dir = test_memory_directory();
     struct lgn_doorbell drivers, clients;
-    assert_ok(lgn_doorbell_create(&drivers, dir));
+    assert_ok(lgn_doorbell_create(&drivers, dir, 4096));
     assert_ok(lgn_doorbell_open(&clients, dir));
 
     for (int uses_descriptor = 0; uses_descriptor <= 1; uses_descriptor++) {
@@ -94,7 +94,7 @@ static void each_descriptor_bell_has_one_owner(void **state)
 {
     struct lgn_doorbell doorbell;
     int descriptors[LGN_DESCRIPTOR_BELLS], spare = -1;
-    assert_ok(lgn_doorbell_create(&doorbell, test_memory_directory()));
+    assert_ok(lgn_doorbell_create(&doorbell, test_memory_directory(), 4096));
     for (int bell = 0; bell < LGN_DESCRIPTOR_BELLS; bell++)
         assert_int_equal(lgn_doorbell_claim(&doorbell, &descriptors[bell]), bell);
     assert_fails(lgn_doorbell_claim(&doorbell, &spare), -EBUSY, "taken");
@@ -110,7 +110,7 @@ static void a_doorbell_of_an_unknown_version_is_left_alone(void **state)
 {
     const char *dir = test_memory_directory();
     struct lgn_doorbell drivers, clients;
-    assert_ok(lgn_doorbell_create(&drivers, dir));
+    assert_ok(lgn_doorbell_create(&drivers, dir, 4096));
     drivers.file->version++;
     assert_ok(lgn_doorbell_open(&clients, dir));
     lgn_doorbell_enrol(&clients, 42);

@@ -31,8 +31,9 @@ static void bad_grammar_is_refused_with_the_channel_and_a_remedy(void **state)
     assert_fails(parse(NULL), -EINVAL, "aeron:udp?endpoint=HOST:PORT");
     assert_fails(parse("aeron:tcp?endpoint=h:1"), -EINVAL, "\"aeron:tcp?endpoint=h:1\"");
     assert_fails(parse("aeron:udp://h:1"), -EINVAL, "put ?");
-    assert_fails(parse("aeron:ipc?"), -EINVAL, "key=value");
-    assert_fails(parse("aeron:ipc?a=1|"), -EINVAL, "key=value");
+    assert_fails(parse("aeron:ipc?a|b=1"), -EINVAL, "key=value");
+    assert_fails(parse("aeron:ipc?a=1||b=1"), -EINVAL, "key=value");
+    assert_fails(parse("aeron:udp?a=1|ats"), -EINVAL, "key=value");
     assert_fails(parse("aeron:ipc?=1"), -EINVAL, "key=value");
     assert_fails(parse("aeron-spy:aeron:ipc"), -EINVAL, "spies");
     assert_fails(lgn_uri_parse(&uri, (struct lgn_span){"aeron:ipc?a=\0b", 14}), -EINVAL, "NUL");
@@ -53,12 +54,11 @@ static void the_longest_uri_parses_and_cannot_grow(void **state)
 static void typed_values_name_their_key_when_they_are_wrong(void **state)
 {
     int64_t value = 0;
-    bool flag = false;
     assert_ok(parse("aeron:udp?mtu=8k|ttl=300|linger=soon|ssc=true"));
     assert_int_equal(lgn_uri_get_size(&uri, "mtu", 64, 65504, &value), 1);
     assert_int_equal(lgn_uri_get_size(&uri, "rcv-wnd", 0, 1, &value), 0);
     assert_int_equal(value, 8192);
-    assert_true(lgn_uri_get_bool(&uri, "ssc", &flag) == 1 && flag);
+    assert_true(lgn_uri_get_switch(&uri, "ssc", false));
     assert_fails(lgn_uri_get_integer(&uri, "ttl", 0, 255, &value), -EINVAL, "ttl=300");
     assert_fails(lgn_uri_get_duration(&uri, "linger", &value), -EINVAL, "linger");
 }

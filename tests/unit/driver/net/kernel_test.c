@@ -90,7 +90,7 @@ static void lay_out(int count, const size_t *lengths, size_t length_count)
 
 static int send_first(int count)
 {
-    return loopback.sender->ops->send(loopback.sender, NULL, datagrams, count);
+    return loopback.sender->ops->send(loopback.sender, NULL, datagrams, count, LGN_RUN_MAX);
 }
 
 static void assert_all_arrive(int count)
@@ -288,7 +288,8 @@ static void many_sockets_are_all_read_and_wake_one_descriptor(void **state)
     }
     assert_false(is_readable());
     for (int i = 0; i < COUNT; i++)
-        assert_int_equal(sockets[0]->ops->send(sockets[0], &sockets[i]->bound, datagrams, 1), 1);
+        assert_int_equal(
+            sockets[0]->ops->send(sockets[0], &sockets[i]->bound, datagrams, 1, LGN_RUN_MAX), 1);
     assert_eventually(is_readable());
     assert_eventually(loopback_poll(&loopback) == COUNT);
     assert_false(is_readable());

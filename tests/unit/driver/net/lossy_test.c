@@ -42,7 +42,8 @@ static const char *fates(int count, uint16_t type, int32_t session_id)
     }
     const int first = loopback.count;
     const int64_t total = first + lgn_lossy_network_dropped(network) + count;
-    assert_int_equal(loopback.sender->ops->send(loopback.sender, NULL, datagrams, count), count);
+    assert_int_equal(
+        loopback.sender->ops->send(loopback.sender, NULL, datagrams, count, LGN_RUN_MAX), count);
     assert_eventually(loopback_poll(&loopback) + lgn_lossy_network_dropped(network) >= total);
 
     memset(result, '-', count);

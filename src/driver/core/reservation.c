@@ -1,0 +1,116 @@
+#include "driver/core/reservation.h"
+
+#include <inttypes.h>
+#include <unistd.h>
+
+#define SHORTEST_LEAD (64 * LGN_KIB)
+#define LONGEST_LEAD LGN_MIB
+#define BUSY_NS (100 * LGN_MS) /* A stream that needs more this soon gets a longer lead. */
+#define RETRY_NS (100 * LGN_MS)
+
+/* A log is reserved whole while it takes at most this fraction of the free space. */
+enum { WHOLE_SHARE = 64 };
+
+static int charge(struct lgn_reservation *reservation, int64_t bytes)
+{
+    struct lgn_driver *driver = reservation->driver;
+    if (!reservation->is_image)
+        return 0;
+    const int64_t limit = driver->image_bytes_limit;
+    if (atomic_fetch_add(&driver->image_bytes, bytes) + bytes <= limit || bytes < 0) {
+        reservation->charged_bytes += bytes;
+        return 0;
+    }
+    driver->image_bytes -= bytes;
+    return lgn_fail(-ENOSPC,
+                    "its log would take the images past their limit of %" PRId64
+                    " bytes; lower the sender's term-length, or raise longeron.max.image.bytes",
+                    limit);
+}
+
+void lgn_reservation_free(struct lgn_reservation *reservation)
+{
+    (void)charge(reservation, -reservation->charged_bytes);
+}
+
+static int extend(struct lgn_reservation *reservation, int64_t position)
+{
+    const int64_t lap_end =
+        reservation->start + LGN_PARTITIONS * (int64_t)reservation->log->terms.length;
+    const int64_t wanted = position + reservation->lead + reservation->margin;
+    const int64_t end = lgn_min(lgn_align_up(wanted, LGN_PAGE_SIZE_MIN), lap_end);
+    const int64_t bytes = end - reservation->end;
+    if (bytes <= 0)
+        return 0;
+    int rc = charge(reservation, bytes);
+    if (rc < 0)
+        return rc;
+    rc = lgn_log_reserve(reservation->log, reservation->path, reservation->end, end);
+    if (rc < 0)
+        (void)charge(reservation, -bytes);
+    else
+        reservation->end = end == lap_end ? INT64_MAX : end;
+    return rc;
+}
+
+bool lgn_reservation_grow(struct lgn_reservation *reservation, const struct lgn_station *station,
+                          int64_t position)
+{
+    const int64_t now_ns = station->now.ns;
+    if (now_ns < reservation->retry_ns)
+        return false;
+    reservation->lead = now_ns - reservation->grown_ns < BUSY_NS
+                            ? lgn_min(4 * reservation->lead, LONGEST_LEAD)
+                            : SHORTEST_LEAD;
+    const bool was_short = reservation->is_short;
+    reservation->is_short = extend(reservation, position) < 0;
+    if (!reservation->is_short) {
+        reservation->grown_ns = now_ns;
+        return true;
+    }
+    reservation->retry_ns = now_ns + RETRY_NS;
+    if (!was_short)
+        lgn_driver_complain(reservation->driver, station, "stream %d waits for memory: %s",
+                            reservation->log->stream_id, lgn_errmsg());
+    return false;
+}
+
+/* A log that could not be whole even by itself would be sure to stall, so it is refused. */
+static bool is_sparse(const struct lgn_reservation *reservation, const struct lgn_log_spec *spec,
+                      int64_t length)
+{
+    const struct lgn_driver *driver = reservation->driver;
+    if (spec->page_size > LGN_PAGE_SIZE_MIN || reservation->sparse == LGN_SPARSE_NO ||
+        (reservation->is_image && length > driver->image_bytes_limit))
+        return false;
+    if (reservation->sparse == LGN_SPARSE_YES)
+        return true;
+    const int64_t space = lgn_free_space(driver->dir);
+    return length <= space && length > space / WHOLE_SHARE;
+}
+
+int lgn_reservation_create_log(struct lgn_reservation *reservation, struct lgn_log_buffer *log,
+                               const char *path, struct lgn_log_spec *spec)
+{
+    const int64_t length = lgn_log_file_length(spec->term_length, spec->page_size);
+    reservation->log = log;
+    reservation->path = path;
+    reservation->is_image = spec->type == LGN_LOG_TYPE_IMAGE;
+    reservation->start = lgn_align_down(spec->start_position, LGN_PAGE_SIZE_MIN);
+    reservation->lead = SHORTEST_LEAD;
+    const bool sparse = is_sparse(reservation, spec, length);
+    reservation->end = sparse ? reservation->start : INT64_MAX;
+    spec->mapping_flags = sparse ? LGN_MAPPING_SPARSE : 0;
+
+    int rc = charge(reservation, sparse ? LGN_LOG_META_LENGTH : length);
+    if (rc == 0)
+        rc = lgn_log_buffer_create(log, path, spec);
+    if (rc < 0 || !sparse)
+        return rc;
+    rc = extend(reservation, spec->start_position);
+    if (rc < 0) {
+        lgn_log_buffer_close(log);
+        unlink(path);
+    }
+    return rc;
+}
