@@ -208,7 +208,7 @@ static void release(struct lgn_archive_server *server)
     lgn_map_free(&server->unsynced);
     lgn_guard_close(&server->guard);
     lgn_audit_summarise(server);
-    lgn_worker_stop(server->lookups);
+    lgn_lookups_close(server->lookups);
     lgn_auth_close(server->auth);
     lgn_recorder_close(&server->recorder);
     lgn_replayer_close(&server->replayer);

@@ -76,7 +76,7 @@ static int work(void *state, struct lgn_time now)
         done += lgn_listener_poll(server);
     done += lgn_auth_poll(server->auth);
     done += lgn_guard_poll(server);
-    done += server->lookups ? lgn_worker_collect(server->lookups) : 0;
+    done += server->lookups ? lgn_lookups_collect(server->lookups) : 0;
     done += server->seeks ? lgn_worker_collect(server->seeks) : 0;
     done += lgn_recording_sessions_collect(server);
     done += lgn_replay_sessions_collect(server);

@@ -16,7 +16,9 @@
 #include "archive/runtime/meters.h"
 #include "archive/runtime/scribe.h"
 #include "base/list.h"
+#include "base/lookups.h"
 #include "base/worker.h"
+#include "shm/error_log.h"
 #include "store/store.h"
 
 struct lgn_archive_server {
@@ -62,9 +64,10 @@ struct lgn_archive_server {
     /* Places taken under the two limits. What is being set up holds one. */
     int64_t recording_places, replay_places;
 
-    /* For host names, and for searches of recordings. Each is started when first needed. */
-    struct lgn_worker *lookups, *seeks;
+    struct lgn_lookups *lookups;
+    struct lgn_worker *seeks; /* For searches of recordings. It is started when first needed. */
     int seek_count;
+    int early_answers; /* Changes that have been answered, but that the catalog has yet to show. */
 
     struct lgn_recorder recorder;
     struct lgn_replayer replayer;
@@ -72,6 +75,10 @@ struct lgn_archive_server {
 
 /* Counts an error, keeps it in the mark file, and logs it the first time that it is seen. */
 void lgn_server_report(struct lgn_archive_server *server, const char *format, ...) LGN_PRINTF(2, 3);
+
+/* The same, for what a client did to itself. It is marked as stock marks its warnings. */
+#define lgn_server_warn(server, ...)                                                               \
+    (lgn_set_errmsg(__VA_ARGS__), lgn_server_report(server, LGN_WARNING_MARK "%s", lgn_errmsg()))
 
 /* Begins a request that ends once the driver has acted on every command given to it so far, by any
  * client, and has announced the images that follow from them. */

@@ -112,7 +112,11 @@ struct lgn_change {
     int64_t position, recorded, timestamp;
     struct lgn_catalog_entry entry;
     struct lgn_writer *writer;
-    uint64_t run_id; /* For the EXTEND of a copy: its source's run, which its blocks bear; or 0. */
+    uint64_t run_id;  /* For the EXTEND of a copy: its source's run, which its blocks bear; or 0. */
+    bool only_checks; /* For a TRUNCATE: fails as it would, and otherwise does nothing. */
+    /* If set, a disk thread stores the result here once no crash can undo the change. Its files may
+     * take much longer to go. */
+    _Atomic int64_t *decided;
 
     /* Called from lgn_store_poll(), with the catalog already changed. `result` is the count of
      * files (or 0), or a failure with lgn_errmsg() set:

@@ -2,7 +2,10 @@
  * order gives their offsets. */
 #include "wire/archive_message.h"
 
+#include <inttypes.h>
+
 #include "base/error.h"
+#include "base/text.h"
 
 enum { FIELDS_MAX = 16, NONE = 0xFF };
 
@@ -11,6 +14,7 @@ struct field {
     uint8_t size;    /* 4, 8, or 0 for variable-length data, which comes last. */
     uint8_t since;   /* The schema version that added it. */
     uint8_t values;  /* How many an enum has; NONE for any other number. */
+    const char *name;
 };
 
 struct layout {
@@ -23,11 +27,11 @@ struct layout {
 /* clang-format off */
 #define MEMBER(name) offsetof(struct lgn_archive_message, name)
 #define SIZE(name) sizeof(((struct lgn_archive_message *)NULL)->name)
-#define NUMBER_SINCE(name, since) {MEMBER(name), SIZE(name), since, NONE}
+#define NUMBER_SINCE(name, since) {MEMBER(name), SIZE(name), since, NONE, #name}
 #define NUMBER(name) NUMBER_SINCE(name, 0)
-#define ENUM(name, values) {MEMBER(name), SIZE(name), 0, values}
+#define ENUM(name, values) {MEMBER(name), SIZE(name), 0, values, #name}
 #define BOOL(name) ENUM(name, 2)
-#define DATA_SINCE(name, since) {MEMBER(name), 0, since, NONE}
+#define DATA_SINCE(name, since) {MEMBER(name), 0, since, NONE, #name}
 #define DATA(name) DATA_SINCE(name, 0)
 #define IDS NUMBER(control_session_id), NUMBER(correlation_id)
 #define RECORDING IDS, NUMBER(recording_id)
@@ -189,7 +193,8 @@ static bool decode_block(struct lgn_archive_message *message, const struct field
 static bool decode_data(struct lgn_archive_message *message, const struct field *field,
                         struct lgn_span rest, int version)
 {
-    for (; field->member && field->since <= version; field++) {
+    /* Some clients end a message early whatever its version, and stock reads zeros beyond. */
+    for (; field->member && field->since <= version && rest.length > 0; field++) {
         if (rest.length < sizeof(uint32_t))
             return false;
         const struct lgn_span data = {rest.bytes + sizeof(uint32_t),
@@ -285,6 +290,33 @@ const char *lgn_archive_template_name(int template_id)
 {
     const struct layout *layout = find_layout(template_id);
     return layout ? layout->name : "unknown message";
+}
+
+static bool is_shown(const struct field *field)
+{
+    return field->member != MEMBER(credentials) && field->member != MEMBER(replay_token) &&
+           field->member != MEMBER(arrivals) && field->member != MEMBER(runs);
+}
+
+const char *lgn_archive_describe_message(const struct lgn_archive_message *message, char *text,
+                                         size_t capacity)
+{
+    const struct layout *layout = find_layout((int)message->type);
+    lgn_format(text, capacity, "%s", lgn_archive_template_name((int)message->type));
+    for (const struct field *field = layout ? layout->fields : NULL; field && field->member;
+         field++) {
+        const size_t used = strlen(text);
+        const char *value = (const char *)message + field->member;
+        if (!is_shown(field))
+            continue;
+        if (field->size > 0)
+            lgn_format(text + used, capacity - used, " %s=%" PRId64, field->name,
+                       field->size == sizeof(int64_t) ? lgn_get_i64(value) : lgn_get_i32(value));
+        else if (data_of(message, field).length > 0)
+            lgn_format(text + used, capacity - used, " %s=%.*s", field->name,
+                       LGN_SPAN_ARGS(data_of(message, field)));
+    }
+    return text;
 }
 
 bool lgn_archive_is_request(int template_id)

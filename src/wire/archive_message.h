@@ -227,5 +227,9 @@ ssize_t lgn_archive_encode(const struct lgn_archive_message *message, void *byte
 /* The protocol's name for a template, such as "ReplayRequest". Never NULL. */
 const char *lgn_archive_template_name(int template_id);
 
+/* Its name and fields on one line, but for credentials and tokens. Returns `text`, unescaped. */
+const char *lgn_archive_describe_message(const struct lgn_archive_message *message, char *text,
+                                         size_t capacity);
+
 /* Whether clients send this template. */
 bool lgn_archive_is_request(int template_id);

@@ -12,6 +12,10 @@
 #include "base/text.h"
 #include "wire/archive_channel.h"
 
+/* Stock answers before it deletes, and its clients wait only 10 s. */
+#define EARLY_ANSWER_NS LGN_SECOND
+#define DECISION_LOOK_NS (50 * LGN_MS)
+
 static enum lgn_change_kind kind_of(enum lgn_archive_template type)
 {
     switch (type) {
@@ -71,6 +75,10 @@ struct order {
     struct lgn_requester requester;
     int64_t start_position, stop_position;
     char who[LGN_WHO_MAX];
+    struct lgn_task task; /* While a stock client waits for a deletion. */
+    int64_t look_ns;
+    _Atomic int64_t decided;
+    bool is_answered;
 };
 
 static void log_change(const struct order *order, const struct lgn_change *change, int64_t result)
@@ -124,15 +132,39 @@ static void on_done(void *context, const struct lgn_change *change, int64_t resu
 {
     struct order *order = context;
     const struct lgn_requester *requester = &order->requester;
+    lgn_task_rest(&requester->server->tasks, &order->task);
+    requester->server->early_answers -= order->is_answered;
     log_change(order, change, result);
     if (result < 0) {
         reply_failure(requester, change->kind, result);
     } else {
-        lgn_reply_ok(requester, change->kind == LGN_CHANGE_DETACH ? 0 : result);
+        if (!order->is_answered)
+            lgn_reply_ok(requester, change->kind == LGN_CHANGE_DETACH ? 0 : result);
         if (signals_delete(change, result))
             lgn_reply_signal(requester, LGN_SIGNAL_DELETE, change->id, -1, -1);
     }
     free(order);
+}
+
+static int answer_early(struct lgn_task *task)
+{
+    struct order *order = LGN_CONTAINER_OF(task, struct order, task);
+    struct lgn_archive_server *server = order->requester.server;
+    if (server->now.ns < order->look_ns)
+        return 0;
+    order->look_ns = lgn_server_after(server, DECISION_LOOK_NS);
+    if (order->decided < 0)
+        return 0;
+    order->is_answered = true;
+    server->early_answers++;
+    lgn_task_rest(&server->tasks, task);
+    lgn_reply_ok(&order->requester, order->decided);
+    return 1;
+}
+
+static void watch_order(struct lgn_task *task, struct lgn_sleeper *sleeper)
+{
+    lgn_sleeper_wake_by(sleeper, LGN_CONTAINER_OF(task, struct order, task)->look_ns);
 }
 
 static int submit(struct lgn_call *call, struct lgn_change *change)
@@ -143,14 +175,53 @@ static int submit(struct lgn_call *call, struct lgn_change *change)
     const struct lgn_catalog_entry *entry = lgn_store_find(call->server->store, change->id);
     *order = (struct order){.requester = call->requester,
                             .start_position = entry->start_position,
-                            .stop_position = entry->stop_position};
+                            .stop_position = entry->stop_position,
+                            .task = {.step = answer_early, .watch = watch_order},
+                            .look_ns = lgn_server_after(call->server, EARLY_ANSWER_NS),
+                            .decided = -1};
     lgn_audit_who(call->session, order->who);
     change->done = on_done;
     change->context = order;
+    change->decided = &order->decided;
     const int rc = lgn_store_submit(call->server->store, change);
     if (rc < 0)
         free(order);
+    else if (!call->session->knows_extensions && change->kind != LGN_CHANGE_MIGRATE &&
+             signals_delete(change, 0))
+        lgn_task_wake(&call->server->tasks, &order->task);
     return rc;
+}
+
+static void on_truncation_checked(void *context, const struct lgn_change *change, int64_t result)
+{
+    struct lgn_requester *requester = context;
+    struct lgn_control_session *session =
+        lgn_session_find(requester->server, requester->session_id);
+    if (session)
+        session->truncation = result < 0 ? LGN_TRUNCATION_REFUSED : LGN_TRUNCATION_GOOD;
+    if (result < 0)
+        reply_failure(requester, change->kind, result);
+    free(requester);
+}
+
+/* A truncation stops the recording's replays, but only once its position has proved good. */
+static int clear_the_way(struct lgn_call *call, struct lgn_change *change)
+{
+    if (call->session->truncation == LGN_TRUNCATION_GOOD) {
+        lgn_replays_stop(call->server, change->id);
+        return LGN_CALL_LATER;
+    }
+    struct lgn_requester *requester = malloc(sizeof *requester);
+    if (!requester)
+        return lgn_fail_no_memory();
+    *requester = call->requester;
+    change->only_checks = true;
+    change->done = on_truncation_checked;
+    change->context = requester;
+    const int rc = lgn_store_submit(call->server->store, change);
+    if (rc < 0)
+        free(requester);
+    return rc < 0 ? rc : LGN_CALL_LATER;
 }
 
 static int check_users(struct lgn_call *call, const struct lgn_change *change)
@@ -177,7 +248,7 @@ static int check_users(struct lgn_call *call, const struct lgn_change *change)
     return 0;
 }
 
-int lgn_on_maintenance(struct lgn_call *call)
+static int maintain(struct lgn_call *call)
 {
     const struct lgn_archive_message *request = call->request;
     struct lgn_change change = {
@@ -195,8 +266,19 @@ int lgn_on_maintenance(struct lgn_call *call)
     if (!entry || (migrates && !lgn_call_entry(call, change.destination_id)))
         return -ENOENT;
     change.recorded = lgn_activity_reach(call->server, entry);
+    const struct lgn_activity *activity = lgn_activity_find(call->server, change.id);
+    if (change.kind == LGN_CHANGE_TRUNCATE && activity && !activity->recording)
+        return clear_the_way(call, &change);
     const int rc = check_users(call, &change);
     return rc < 0 ? rc : submit(call, &change);
+}
+
+int lgn_on_maintenance(struct lgn_call *call)
+{
+    const int rc = call->session->truncation == LGN_TRUNCATION_REFUSED ? 0 : maintain(call);
+    if (rc != LGN_CALL_LATER)
+        call->session->truncation = LGN_TRUNCATION_UNCHECKED;
+    return rc;
 }
 
 int lgn_on_update_channel(struct lgn_call *call)

@@ -5,14 +5,21 @@
 #include "archive/recording/recording.h"
 #include "archive/server.h"
 
+/* Older C programs know this error by stock's words. */
+int lgn_fail_unknown_id(int64_t recording_id)
+{
+    return lgn_fail(-ENOENT,
+                    "unknown recording id: %" PRId64 "; list its recordings to see their ids",
+                    recording_id);
+}
+
 const struct lgn_catalog_entry *lgn_call_entry(struct lgn_call *call, int64_t recording_id)
 {
     const struct lgn_catalog_entry *entry = lgn_store_find(call->server->store, recording_id);
-    if (!entry)
-        (void)lgn_refuse(call, LGN_ARC_ERROR_UNKNOWN_RECORDING,
-                         "unknown recording %" PRId64
-                         " in this archive; list its recordings to see their ids",
-                         recording_id);
+    if (!entry) {
+        call->error = LGN_ARC_ERROR_UNKNOWN_RECORDING;
+        (void)lgn_fail_unknown_id(recording_id);
+    }
     return entry;
 }
 

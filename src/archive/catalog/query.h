@@ -16,3 +16,6 @@ const struct lgn_catalog_entry *lgn_call_entry(struct lgn_call *call, int64_t re
 
 /* How listings and searches match a channel: by bytes. Every channel contains the empty text. */
 bool lgn_channel_contains(struct lgn_span channel, struct lgn_span text);
+
+/* Returns -ENOENT. */
+int lgn_fail_unknown_id(int64_t recording_id);

@@ -1,13 +1,21 @@
 #include "archive/control/call.h"
 
 #include "archive/server.h"
+#include "base/log.h"
 
 void lgn_reply(const struct lgn_requester *to, struct lgn_archive_message *message)
 {
     struct lgn_control_session *session = lgn_session_find(to->server, to->session_id);
     message->correlation_id = to->correlation_id;
-    if (session)
-        lgn_session_send(session, message);
+    if (!session)
+        return;
+    lgn_session_send(session, message);
+    char text[LGN_ERROR_TEXT_MAX];
+    /* Not each OK, which may hold a replay token. */
+    if (lgn_log_is_on(LGN_LOG_DEBUG) &&
+        (message->type == LGN_ARC_SIGNAL || message->code == LGN_RESPONSE_ERROR))
+        lgn_log(LGN_LOG_DEBUG, "archive: answered %s",
+                lgn_archive_describe_message(message, text, sizeof text));
 }
 
 int lgn_reply_ok(const struct lgn_requester *to, int64_t relevant_id)

@@ -4,6 +4,7 @@
 #include "archive/control/settling.h"
 #include "archive/control/token.h"
 #include "archive/server.h"
+#include "base/log.h"
 #include "wire/uri.h"
 
 /* Of one client in one pass, so that none can keep the others waiting. */
@@ -23,12 +24,12 @@ static struct lgn_control_session *own_session(const struct origin *origin,
     if (session && session->image_id == origin->image->correlation_id)
         return session;
     if (session)
-        lgn_server_report(origin->server,
-                          "dropped a request (%s) that named another client's session",
-                          lgn_archive_template_name((int)request->type));
+        lgn_server_warn(origin->server,
+                        "dropped a request (%s) that named another client's session",
+                        lgn_archive_template_name((int)request->type));
     else if (request->type != LGN_ARC_CLOSE_SESSION)
-        lgn_server_report(origin->server, "dropped a request (%s) that named no open session",
-                          lgn_archive_template_name((int)request->type));
+        lgn_server_warn(origin->server, "dropped a request (%s) that named no open session",
+                        lgn_archive_template_name((int)request->type));
     return NULL;
 }
 
@@ -67,7 +68,7 @@ static enum lgn_action take_token_request(const struct origin *origin,
 {
     struct lgn_control_session *session = lgn_token_session(origin->server, request);
     if (!session) {
-        lgn_server_report(origin->server, "dropped a replay request with a wrong or expired token");
+        lgn_server_warn(origin->server, "dropped a replay request with a wrong or expired token");
         return LGN_CONTINUE;
     }
     struct lgn_call call = call_of(origin, session, request);
@@ -88,7 +89,7 @@ static enum lgn_action take_session_request(const struct origin *origin,
         struct lgn_call call = call_of(origin, session, request);
         if (lgn_login_authorise(session->login, (int)request->type) == 0)
             return run_handler(&call);
-        lgn_server_report(origin->server, "%s", lgn_errmsg());
+        lgn_server_warn(origin->server, "%s", lgn_errmsg());
         call.error = LGN_ARC_ERROR_UNAUTHORISED_ACTION;
         refuse(&call);
     }
@@ -108,6 +109,14 @@ static void refuse_malformed(const struct origin *origin, const struct lgn_archi
     }
 }
 
+static void log_request(const struct origin *origin, const struct lgn_archive_message *request)
+{
+    char text[LGN_ERROR_TEXT_MAX];
+    if (lgn_log_is_on(LGN_LOG_DEBUG))
+        lgn_log(LGN_LOG_DEBUG, "archive: %s sent %s", origin->image->source,
+                lgn_archive_describe_message(request, text, sizeof text));
+}
+
 static enum lgn_action on_message(void *context, const struct lgn_message *message)
 {
     const struct origin *origin = context;
@@ -121,6 +130,8 @@ static enum lgn_action on_message(void *context, const struct lgn_message *messa
     if (rc < 0 || !lgn_archive_is_request((int)request.type))
         return LGN_CONTINUE;
 
+    if (!lgn_settling_holds(origin->server, origin->image->correlation_id))
+        log_request(origin, &request);
     if (request.type == LGN_ARC_CONNECT || request.type == LGN_ARC_OLD_CONNECT) {
         if (lgn_session_open(origin->server, &request, origin->image) < 0)
             lgn_server_report(origin->server, "dropped a connect request: %s", lgn_errmsg());

@@ -32,7 +32,7 @@ void lgn_session_end(struct lgn_control_session *session)
 
 static int give_up(struct lgn_control_session *session, const char *reason)
 {
-    lgn_server_report(session->server, "ended a control session: %s", reason);
+    lgn_server_warn(session->server, "ended a control session: %s", reason);
     if (session->state < LGN_SESSION_REFUSED && !session->refusal)
         lgn_audit_refusal(session->server, session, "a login", reason);
     lgn_session_end(session);
@@ -151,7 +151,7 @@ static void refuse(struct lgn_control_session *session, int64_t code, const char
 {
     session->refusal = reason;
     session->refusal_code = code;
-    lgn_server_report(session->server, "refused a control session: %s", reason);
+    lgn_server_warn(session->server, "refused a control session: %s", reason);
     lgn_audit_refusal(session->server, session, "a login", reason);
 }
 
@@ -201,8 +201,8 @@ static int when_checking(struct lgn_control_session *session)
     case LGN_LOGIN_REJECTED:
         break;
     }
-    lgn_server_report(session->server, "rejected a control session%s",
-                      session->has_credentials ? "'s credentials" : " that gave no credentials");
+    lgn_server_warn(session->server, "rejected a control session%s",
+                    session->has_credentials ? "'s credentials" : " that gave no credentials");
     session->refusal =
         session->has_credentials
             ? "authentication rejected; check the user and secret"
@@ -323,13 +323,14 @@ static int response_channel(char channel[LGN_URI_MAX + 1], const struct lgn_arch
 {
     struct lgn_uri given, uri;
     int64_t term_length = config->control_term_length;
-    int64_t mtu = config->control_mtu;
-    bool sparse = config->control_sparse;
     int rc;
     if ((rc = lgn_uri_parse(&given, requested)) < 0 || (rc = lgn_uri_strip(&uri, &given)) < 0 ||
-        (rc = lgn_uri_get_size(&given, "term-length", 1, INT32_MAX, &term_length)) < 0 ||
-        (rc = lgn_uri_get_size(&given, "mtu", 1, INT32_MAX, &mtu)) < 0 ||
-        (rc = lgn_uri_get_bool(&given, "sparse", &sparse)) < 0 ||
+        (rc = lgn_uri_get_size(&given, "term-length", 1, INT32_MAX, &term_length)) < 0)
+        return rc;
+    /* The setting follows the driver's MTU, which may be too long for so short a term. */
+    int64_t mtu = lgn_min(config->control_mtu, lgn_max_message((int32_t)term_length));
+    const bool sparse = lgn_uri_get_switch(&given, "sparse", config->control_sparse);
+    if ((rc = lgn_uri_get_size(&given, "mtu", 1, INT32_MAX, &mtu)) < 0 ||
         (rc = lgn_uri_set_integer(&uri, "term-length", term_length)) < 0 ||
         (rc = lgn_uri_set_integer(&uri, "mtu", mtu)) < 0 ||
         (rc = lgn_uri_set(&uri, "sparse", sparse ? "true" : "false")) < 0)

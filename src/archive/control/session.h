@@ -22,14 +22,17 @@ enum lgn_session_state {
     LGN_SESSION_ENDED,
 };
 
+enum lgn_truncation_check { LGN_TRUNCATION_UNCHECKED, LGN_TRUNCATION_GOOD, LGN_TRUNCATION_REFUSED };
+
 struct lgn_control_session {
     struct lgn_archive_server *server;
     int64_t id, image_id;
     enum lgn_session_state state;
     struct lgn_login *login;
-    bool knows_extensions;             /* The client is Longeron's. */
-    struct lgn_listing *listing;       /* The one under way, if any. */
-    char source[64], client_info[128]; /* For the log. The second is the client's own word. */
+    bool knows_extensions;                /* The client is Longeron's. */
+    struct lgn_listing *listing;          /* The one under way, if any. */
+    enum lgn_truncation_check truncation; /* Of the request that is first on its image. */
+    char source[64], client_info[128];    /* For the log. The second is the client's own word. */
 
     /* The answer to the connect request. */
     int64_t connect_id;

@@ -5,8 +5,13 @@
 #include "archive/recording/recording.h"
 #include "archive/server.h"
 
-/* Half of what clients allow for an answer. With a disk that slow, they get things as they are. */
-#define PATIENCE_NS (5 * LGN_SECOND)
+/* A little less than clients allow for an answer. With a disk that slow, they get things as they
+ * are.
+ */
+#define PATIENCE_NS (8 * LGN_SECOND)
+
+/* For a datagram that another receiver has had to reach this one too. */
+#define ARRIVAL_NS LGN_SECOND
 
 struct held_request {
     int64_t since_ns;
@@ -70,14 +75,36 @@ static bool is_any_ending(const struct lgn_call *call, enum scope scope, int64_t
     return found;
 }
 
+/* A subscriber that falls back from a live stream asks for a replay from where it was, which the
+ * recorder may have yet to reach. */
+static bool is_start_on_its_way(const struct lgn_call *call, int64_t waited_ns)
+{
+    const struct lgn_archive_message *request = call->request;
+    const struct lgn_recording_session *recording =
+        lgn_activity_recording(call->server, request->recording_id);
+    if ((request->type != LGN_ARC_REPLAY && request->type != LGN_ARC_BOUNDED_REPLAY) ||
+        !recording || request->position <= lgn_acquire(&recording->activity->recorded))
+        return false;
+    return request->position <= lgn_recording_session_horizon(recording, waited_ns < ARRIVAL_NS);
+}
+
 static bool must_wait(const struct lgn_call *call, int64_t since_ns)
 {
-    const enum scope scope = scope_of(call->request->type);
-    if (scope == SCOPE_NONE || call->server->now.ns - since_ns >= PATIENCE_NS)
+    const struct lgn_archive_server *server = call->server;
+    const int64_t id = call->request->recording_id, waited_ns = server->now.ns - since_ns;
+    if (is_start_on_its_way(call, waited_ns))
+        return true;
+    if (waited_ns >= PATIENCE_NS)
         return false;
+    const struct lgn_activity *activity = lgn_activity_find(server, id);
+    if (call->request->type == LGN_ARC_MIGRATE_SEGMENTS) /* Its replays may be nearly done. */
+        return activity && !activity->recording;
+    const enum scope scope = scope_of(call->request->type);
     if (scope == SCOPE_RECORDING)
-        return lgn_activity_is_ending(call->server, call->request->recording_id);
-    return is_any_ending(call, scope, since_ns);
+        return lgn_activity_is_ending(server, id) ||
+               (server->early_answers > 0 && lgn_store_is_changing(server->store, id));
+    return scope != SCOPE_NONE && (is_any_ending(call, scope, since_ns) ||
+                                   (scope == SCOPE_ALL && server->early_answers > 0));
 }
 
 static bool is_busy(const struct lgn_call *call, int rc)
@@ -124,6 +151,8 @@ int lgn_settling_run(struct lgn_call *call, lgn_call_handler *handler)
         return hold(call) ? LGN_CALL_LATER : lgn_fail_no_memory();
 
     const int rc = handler(call);
+    if (rc == LGN_CALL_LATER)
+        return hold(call) ? rc : lgn_fail_no_memory();
     if (!is_busy(call, rc) || !(held = hold(call)) || held->has_asked_driver)
         return rc;
     held->has_asked_driver = true;
@@ -135,6 +164,11 @@ static void release(struct held_request *held)
     if (held)
         lgn_request_cancel(held->round_trip);
     free(held);
+}
+
+bool lgn_settling_holds(const struct lgn_archive_server *server, int64_t image_id)
+{
+    return lgn_map_get(&server->listener.held, image_id) != NULL;
 }
 
 void lgn_settling_forget(struct lgn_archive_server *server, int64_t image_id)

@@ -15,6 +15,9 @@
  * must stay first on its image. */
 int lgn_settling_run(struct lgn_call *call, lgn_call_handler *handler);
 
+/* Whether the image's first request has been seen before, and waits. */
+bool lgn_settling_holds(const struct lgn_archive_server *server, int64_t image_id);
+
 /* The image's first request, if it has waited, waits no more. */
 void lgn_settling_forget(struct lgn_archive_server *server, int64_t image_id);
 

@@ -24,9 +24,8 @@ static int draw(int64_t *value)
 int lgn_on_replay_token(struct lgn_call *call)
 {
     struct lgn_archive_server *server = call->server;
-    if (server->tokens.count >= TOKENS_MAX)
-        return lgn_fail(-EMFILE, "%d replay tokens are valid already; ask again when some expire",
-                        TOKENS_MAX);
+    if (server->tokens.count >= TOKENS_MAX) /* They soon expire. */
+        return LGN_CALL_LATER;
     struct token *token = malloc(sizeof *token);
     if (!token)
         return lgn_fail_no_memory();

@@ -46,8 +46,15 @@ static void take_latest_images(struct lgn_intake *intake)
     lgn_next_image(intake->subscription, NULL);
 }
 
+void lgn_intake_give_up_place(struct lgn_intake *intake)
+{
+    intake->requester.server->recording_places -= intake->has_place;
+    intake->has_place = false;
+}
+
 static void end_with(struct lgn_intake *intake, void (*end)(struct lgn_recording_session *))
 {
+    lgn_intake_give_up_place(intake);
     intake->keyed = false;
     intake->stopped = true;
     struct lgn_recording_session *recording;
@@ -193,7 +200,6 @@ static int when_adding(struct lgn_intake *intake)
         if ((rc = lgn_server_round_trip(server, &intake->adding)) == 0)
             return 1;
     }
-    server->recording_places--;
     if (rc < 0) {
         intake->failed = true;
         lgn_reply_error(&intake->requester, LGN_ARC_ERROR_GENERIC);
@@ -281,7 +287,6 @@ static int64_t count_stopping(const struct lgn_archive_server *server)
     int64_t count = 0;
     const struct lgn_intake *intake;
     LGN_LIST_EACH (intake, &server->intakes) {
-        count += intake->adding && intake->stopped;
         const struct lgn_recording_session *recording;
         LGN_LIST_EACH (recording, &intake->recordings)
             count += lgn_recording_session_is_stopping(recording);
@@ -307,6 +312,8 @@ static int check_extension(const struct lgn_archive_server *server,
     const struct lgn_catalog_entry *entry = lgn_store_find(server->store, spec->extended_id);
     if (!entry || entry->stream_id != spec->stream_id) {
         *error = LGN_ARC_ERROR_UNKNOWN_RECORDING;
+        if (!entry)
+            return lgn_fail_unknown_id(spec->extended_id);
         return lgn_fail(-ENOENT,
                         "there is no recording %" PRId64 " of stream %" PRId32 " to extend",
                         spec->extended_id, spec->stream_id);
@@ -395,7 +402,7 @@ static int open_intake(struct lgn_intake **result, const struct lgn_intake_spec 
         destroy(intake);
         return rc;
     }
-    intake->keyed = true;
+    intake->keyed = intake->has_place = true;
     server->recording_places++;
     lgn_intake_review(intake);
     *result = intake;

@@ -33,6 +33,7 @@ struct lgn_intake {
     int64_t subscription_id;
 
     bool keyed;                    /* It holds its key, so it can be listed and stopped. */
+    bool has_place;                /* Under the limit, until its first recording takes it over. */
     bool stopped;                  /* It takes no more images. */
     bool failed;                   /* The requester has been sent an error. */
     bool held;                     /* By a replication, which reads these fields. */
@@ -61,6 +62,8 @@ void lgn_intake_finish(struct lgn_intake *intake);
 
 /* Frees its key, and ends its recordings where they stand. */
 void lgn_intake_stop(struct lgn_intake *intake);
+
+void lgn_intake_give_up_place(struct lgn_intake *intake);
 
 /* Sends lgn_errmsg() to the requester. */
 void lgn_intake_fail(struct lgn_intake *intake, enum lgn_archive_error error);

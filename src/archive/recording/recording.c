@@ -183,6 +183,22 @@ int64_t lgn_recording_session_stopping_since(struct lgn_recording_session *recor
     return recording->stopping_ns;
 }
 
+int64_t lgn_recording_session_horizon(const struct lgn_recording_session *recording,
+                                      bool counts_flight)
+{
+    const int64_t accepted = lgn_acquire(&recording->feed.accepted);
+    if (!recording->image)
+        return accepted;
+    const struct lgn_image_info *info = lgn_image_info(recording->image);
+    if (strcmp(info->source, "aeron:ipc") == 0) /* A spy's source is that too. */
+        return lgn_log_producer_position(&recording->image->log);
+    const struct lgn_counters *counters = &lgn_client_cnc(recording->server->client)->counters;
+    const int32_t id = lgn_counters_find(counters, LGN_TYPE_RCV_HWM, info->correlation_id);
+    const int64_t highest =
+        id == LGN_NO_COUNTER ? accepted : lgn_acquire(lgn_counters_value(counters, id));
+    return lgn_add_saturating(highest, counts_flight ? info->term_length : 0);
+}
+
 int64_t lgn_recording_session_durable(const struct lgn_recording_session *recording)
 {
     return recording->announced && recording->feed.durable_counter
@@ -415,6 +431,7 @@ void lgn_recording_session_begin(struct lgn_intake *intake, struct lgn_image *im
     recording->stopping_ns = INT64_MAX;
     recording->task.step = step;
     server->recording_places++;
+    lgn_intake_give_up_place(intake);
     lgn_meters_change(&server->meters, LGN_METER_RECORDINGS, 1);
     if (catalogue(recording) < 0) {
         lgn_intake_fail(intake, LGN_ARC_ERROR_GENERIC);

@@ -53,6 +53,11 @@ bool lgn_recording_session_is_stopping(const struct lgn_recording_session *recor
 /* When that was first seen, or INT64_MAX while it is not so. */
 int64_t lgn_recording_session_stopping_since(struct lgn_recording_session *recording);
 
+/* How far its stream is known to have got, and so will be recorded unless it is stopped. With
+ * `counts_flight`, also as far as a remote sender could have sent. */
+int64_t lgn_recording_session_horizon(const struct lgn_recording_session *recording,
+                                      bool counts_flight);
+
 int64_t lgn_recording_session_durable(const struct lgn_recording_session *recording);
 
 /* Ends the sessions that the recorder has finished with. Returns how many. */

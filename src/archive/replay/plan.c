@@ -88,9 +88,9 @@ static int set_position(struct lgn_uri *uri, const struct lgn_catalog_entry *ent
 
 static int copy_flag(struct lgn_uri *uri, const struct lgn_uri *given, const char *key)
 {
-    bool value;
-    const int found = lgn_uri_get_bool(given, key, &value);
-    return found <= 0 ? found : lgn_uri_set(uri, key, value ? "true" : "false");
+    if (!lgn_uri_get(given, key))
+        return 0;
+    return lgn_uri_set(uri, key, lgn_uri_get_switch(given, key, false) ? "true" : "false");
 }
 
 int lgn_plan_channel(const struct lgn_call *call, const struct lgn_catalog_entry *entry,

@@ -14,14 +14,25 @@
 
 /* ---- Ending ---- */
 
+/* Revoking drops what is undelivered and ends the image. So a replay that met damage drains like
+ * one that is done, and so does one that is stopped on a channel with eos=false. */
+static bool is_to_be_revoked(const struct lgn_replay_session *replay)
+{
+    const int result = replay->playback.result;
+    struct lgn_uri uri;
+    if (result != -EPIPE || !lgn_replay_session_is_stopping(replay))
+        return result == -EPIPE || result == -ETIMEDOUT;
+    return lgn_uri_parse(&uri, lgn_span_of(replay->channel)) < 0 ||
+           lgn_uri_get_switch(&uri, "eos", true);
+}
+
 static void destroy(struct lgn_replay_session *replay)
 {
     struct lgn_archive_server *server = replay->requester.server;
     struct lgn_playback *playback = &replay->playback;
     lgn_task_rest(&server->tasks, &replay->task);
     lgn_request_cancel(replay->adding);
-    /* Revoking drops what is undelivered, so one that met damage drains like one that is done. */
-    if (playback->publication && (playback->result == -EPIPE || playback->result == -ETIMEDOUT))
+    if (playback->publication && is_to_be_revoked(replay))
         lgn_publication_revoke(playback->publication);
     else
         lgn_publication_close(playback->publication);
@@ -40,6 +51,30 @@ static void destroy(struct lgn_replay_session *replay)
 static int refuse(struct lgn_replay_session *replay, enum lgn_archive_error error)
 {
     lgn_reply_error(&replay->requester, error);
+    destroy(replay);
+    return 1;
+}
+
+static bool is_for_longeron(const struct lgn_replay_session *replay)
+{
+    const struct lgn_control_session *session =
+        lgn_session_find(replay->requester.server, replay->requester.session_id);
+    return session && session->knows_extensions;
+}
+
+static bool is_passing(int failure)
+{
+    return failure == -EAGAIN || failure == -ETIMEDOUT || failure == -ENOSPC ||
+           failure == -ENOMEM || failure == -EMFILE || failure == -ENFILE || failure == -ECONNRESET;
+}
+
+/* For a condition that may pass. Stock's PersistentSubscription takes any error as final, but asks
+ * again after silence, so only our own client is told. */
+static int give_up(struct lgn_replay_session *replay)
+{
+    lgn_server_warn(replay->requester.server, "cannot begin a replay for now: %s", lgn_errmsg());
+    if (is_for_longeron(replay))
+        return refuse(replay, LGN_ARC_ERROR_GENERIC);
     destroy(replay);
     return 1;
 }
@@ -119,25 +154,49 @@ void lgn_replays_resume_bounded(struct lgn_archive_server *server, struct lgn_ac
 static int publish(struct lgn_replay_session *replay)
 {
     struct lgn_archive_server *server = replay->requester.server;
-    if (lgn_add_exclusive_publication_async(server->client, replay->channel, replay->stream_id,
-                                            &replay->playback.publication, &replay->adding) < 0)
-        return refuse(replay, LGN_ARC_ERROR_GENERIC);
+    const int rc =
+        lgn_add_exclusive_publication_async(server->client, replay->channel, replay->stream_id,
+                                            &replay->playback.publication, &replay->adding);
+    if (rc < 0)
+        return is_passing(rc) ? give_up(replay) : refuse(replay, LGN_ARC_ERROR_GENERIC);
     replay->state = LGN_REPLAY_SESSION_PUBLISHING;
     lgn_task_wake(&server->tasks, &replay->task);
     return 1;
 }
 
-static int refuse_stopped(struct lgn_replay_session *replay)
+/* It is granted, as it would have been a moment sooner, and no image follows. */
+static int end_unbegun(struct lgn_replay_session *replay)
 {
+    lgn_reply_ok(&replay->requester, lgn_map_key(replay->serial, 0));
     lgn_set_errmsg("the replay of recording %" PRId64 " was stopped before it began",
                    replay->playback.recording.id);
-    return refuse(replay, LGN_ARC_ERROR_GENERIC);
+    if (is_for_longeron(replay))
+        lgn_reply_error(&replay->requester, LGN_ARC_ERROR_GENERIC);
+    destroy(replay);
+    return 1;
 }
 
-/* The publications of replays that are over, and that have the session id which this one wants. */
+/* The archive's publications that have ended, and whose memory is about to be free. */
+static int count_ended(const struct lgn_archive_server *server)
+{
+    int count = -(int)server->sessions.by_id.count - (server->events.publication != NULL) -
+                (int)server->replications.count;
+    struct lgn_driver_publication found = {.counter_id = LGN_NO_COUNTER};
+    while (lgn_driver_publication_next(server, &found))
+        count += found.is_archives;
+    const struct lgn_replay_session *other;
+    LGN_MAP_EACH (other, &server->replays)
+        count -= other->state == LGN_REPLAY_SESSION_PLAYING && !lgn_replay_session_is_over(other);
+    return count;
+}
+
+/* The publications of replays that are over, and that have the memory or the session id which this
+ * one wants. */
 static int count_remains(const struct lgn_replay_session *replay)
 {
     const struct lgn_archive_server *server = replay->requester.server;
+    if (replay->waits_for_memory)
+        return count_ended(server);
     struct lgn_uri uri;
     int64_t session_id;
     if (lgn_uri_parse(&uri, lgn_span_of(replay->channel)) < 0 ||
@@ -157,7 +216,7 @@ static int count_remains(const struct lgn_replay_session *replay)
 
 /* The drivers give a clash of session ids no code of its own. The remains may have just gone, so
  * the first clash is always worth another try. */
-static int on_publication_refused(struct lgn_replay_session *replay)
+static int on_publication_refused(struct lgn_replay_session *replay, int failure)
 {
     const struct lgn_archive_server *server = replay->requester.server;
     char cause[LGN_ERROR_TEXT_MAX];
@@ -165,20 +224,24 @@ static int on_publication_refused(struct lgn_replay_session *replay)
     const bool is_first = replay->give_up_ns == 0;
     if (is_first)
         replay->give_up_ns = lgn_server_after(server, CLASH_PATIENCE_NS);
-    if (strstr(cause, "clashing") && server->now.ns < replay->give_up_ns &&
-        ((replay->remains = count_remains(replay)) > 0 || is_first)) {
+    const bool is_full = failure == -ENOSPC, clashes = strstr(cause, "clashing") != NULL;
+    replay->waits_for_memory = is_full;
+    replay->remains = is_full || clashes ? count_remains(replay) : 0;
+    if (server->now.ns < replay->give_up_ns && (replay->remains > 0 || (clashes && is_first))) {
         replay->state = LGN_REPLAY_SESSION_WAITING;
         return 1;
     }
     lgn_set_errmsg("%s", cause);
-    return refuse(replay, LGN_ARC_ERROR_GENERIC);
+    return replay->remains > 0 || is_passing(failure) || strstr(cause, "counters are in use")
+               ? give_up(replay)
+               : refuse(replay, LGN_ARC_ERROR_GENERIC);
 }
 
 static int when_waiting(struct lgn_replay_session *replay)
 {
     const struct lgn_archive_server *server = replay->requester.server;
     if (lgn_replay_session_is_stopping(replay))
-        return refuse_stopped(replay);
+        return end_unbegun(replay);
     if (server->now.ns < replay->look_ns)
         return 0;
     replay->look_ns = lgn_server_after(server, CLASH_LOOK_NS);
@@ -192,7 +255,7 @@ static int when_publishing(struct lgn_replay_session *replay)
     struct lgn_playback *playback = &replay->playback;
     const int rc = lgn_pending_poll(&replay->adding);
     if (rc < 0)
-        return rc == -EINPROGRESS ? 0 : on_publication_refused(replay);
+        return rc == -EINPROGRESS ? 0 : on_publication_refused(replay, rc);
     if (lgn_guard_note_publication(replay) < 0)
         return refuse(replay, LGN_ARC_ERROR_GENERIC);
 
@@ -217,7 +280,7 @@ static void on_checked(struct lgn_replay_session *replay)
 {
     const struct lgn_playback *playback = &replay->playback;
     if (playback->result == -EPIPE) {
-        refuse_stopped(replay);
+        end_unbegun(replay);
     } else if (playback->result == -ERANGE) {
         lgn_set_errmsg("%s", playback->error);
         refuse(replay, LGN_ARC_ERROR_INVALID_POSITION);
@@ -236,12 +299,19 @@ static void on_finished(struct lgn_roster_entry *entry)
         on_checked(replay);
         return;
     }
+    if (checking && is_passing(result)) {
+        lgn_set_errmsg("%s", replay->playback.error);
+        give_up(replay);
+        return;
+    }
     if (result == -EBADMSG)
         lgn_health_note_damage(replay->requester.server, replay->playback.recording.id,
                                lgn_replay_session_position(replay));
     if (result < 0 && result != -EPIPE) {
         lgn_set_errmsg("%s", replay->playback.error);
-        lgn_reply_fault(&replay->requester, LGN_ARC_ERROR_GENERIC);
+        lgn_server_report(replay->requester.server, "%s%s",
+                          result == -ETIMEDOUT ? LGN_WARNING_MARK : "", replay->playback.error);
+        lgn_reply_error(&replay->requester, LGN_ARC_ERROR_GENERIC);
     }
     destroy(replay);
 }
@@ -337,9 +407,9 @@ int lgn_on_replay(struct lgn_call *call)
                      : 0;
     if (rc < 0)
         return rc;
-    if (is_at_limit(server))
+    if (is_at_limit(server)) /* Older C programs know this error by stock's words. */
         return lgn_refuse(call, LGN_ARC_ERROR_MAX_REPLAYS,
-                          "the archive is at its limit of %" PRId64 " replays; stop some, or raise "
+                          "max concurrent replays reached %" PRId64 "; stop some, or raise "
                           "aeron.archive.max.concurrent.replays",
                           server->config.max_replays);
     const struct lgn_catalog_entry *entry = lgn_call_entry(call, request->recording_id);

@@ -1,9 +1,9 @@
 /* A replay session: a range of one recording on its way to one publication, as the conductor sees
  * it.
  *
- * Invariant: its request is answered once, with OK only after the position has proved good and the
- * publication exists. It holds a place under the limit from the request until it ends or is
- * stopped. Thread: the conductor, but for `playback`.
+ * Invariant: its request is answered at most once, with OK only after the position has proved good
+ * and the publication exists, or once it is stopped. It holds a place under the limit from the
+ * request until it ends or is stopped. Thread: the conductor, but for `playback`.
  */
 #pragma once
 
@@ -14,7 +14,7 @@
 enum lgn_replay_state {
     LGN_REPLAY_SESSION_CHECKING,   /* The replayer is checking the position. */
     LGN_REPLAY_SESSION_PUBLISHING, /* The driver is adding the publication. */
-    LGN_REPLAY_SESSION_WAITING,    /* An earlier replay's publication still has its session id. */
+    LGN_REPLAY_SESSION_WAITING,    /* An earlier replay's publication still has what it needs. */
     LGN_REPLAY_SESSION_PLAYING,
 };
 
@@ -27,7 +27,8 @@ struct lgn_replay_session {
     char *channel;
     bool is_guarded; /* See replay/guard.h. */
     struct lgn_request *adding;
-    int remains; /* How many closed publications had its session id at the last try. */
+    bool waits_for_memory;
+    int remains; /* How many closed publications had its session id, or memory, at the last try. */
     int64_t look_ns, give_up_ns; /* For those to go. Both are 0 before the first clash. */
     struct lgn_task task;
     struct lgn_playback playback;

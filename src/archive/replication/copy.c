@@ -342,17 +342,18 @@ static int connect_to_source(struct lgn_copy *copy)
     return wait_for_request(copy, rc, when_connecting);
 }
 
-static void look_up(struct lgn_job *job)
+static int complete_route(void *route)
 {
-    struct lgn_copy *copy = LGN_CONTAINER_OF(job, struct lgn_copy, lookup);
-    const int rc = lgn_route_complete(&copy->route);
-    if (rc < 0)
-        lgn_copy_fail_later(copy, rc, lgn_errmsg());
+    return lgn_route_complete(route);
 }
 
-static void on_looked_up(struct lgn_job *job)
+static int when_looking_up(struct lgn_copy *copy)
 {
-    LGN_CONTAINER_OF(job, struct lgn_copy, lookup)->lent = false;
+    int64_t took_ns;
+    const int rc = lgn_lookup_finish(&copy->lookup, &copy->route, &took_ns);
+    if (rc == LGN_LOOKUP_PENDING)
+        return 0;
+    return rc < 0 ? rc : connect_to_source(copy);
 }
 
 int lgn_copy_begin(struct lgn_copy *copy)
@@ -361,14 +362,10 @@ int lgn_copy_begin(struct lgn_copy *copy)
     copy->error = LGN_ARC_ERROR_REPLICATION_CONNECTION;
     if (lgn_route_is_complete(&copy->route))
         return connect_to_source(copy);
-    if (!server->lookups) {
-        const int rc =
-            lgn_worker_start(&server->lookups, "archive-lookup", 1, lgn_server_wake, server);
-        if (rc < 0)
-            return rc;
-    }
-    copy->lookup = (struct lgn_job){.run = look_up, .done = on_looked_up};
-    copy->lent = true;
-    lgn_worker_submit(server->lookups, &copy->lookup);
-    return lgn_copy_enter(copy, connect_to_source, false);
+    int rc =
+        server->lookups ? 0 : lgn_lookups_open(&server->lookups, true, lgn_server_wake, server);
+    if (rc == 0)
+        rc = lgn_lookup_start(&copy->lookup, server->lookups, complete_route, &copy->route,
+                              sizeof copy->route);
+    return wait_for_request(copy, rc, when_looking_up);
 }

@@ -8,7 +8,7 @@
 #include "archive/replication/route.h"
 #include "archive/replication/times.h"
 #include "archive_client/internal.h"
-#include "base/worker.h"
+#include "base/lookups.h"
 #include "store/entry.h"
 
 struct lgn_copy;
@@ -34,8 +34,8 @@ struct lgn_copy {
     struct lgn_request *request;
     enum lgn_archive_error error; /* For a stage's failure. */
     bool stop_wanted;
-    struct lgn_job lookup;
-    bool lent;   /* To the store or a worker, so no stage runs until that is done. */
+    struct lgn_lookup *lookup;
+    bool lent;   /* To the store, so no stage runs until that is done. */
     int failure; /* Set by lgn_copy_fail_later(), with `failure_text`. */
     char failure_text[LGN_ERROR_TEXT_MAX];
 
@@ -66,7 +66,7 @@ int lgn_copy_enter(struct lgn_copy *copy, lgn_copy_stage *next, bool timed);
 /* For stages: polls `request`. Returns 1 once it has succeeded, 0 until then, or its failure. */
 int lgn_copy_await(struct lgn_copy *copy);
 
-/* For callbacks and workers: keeps the first failure for the next stage. */
+/* For callbacks: keeps the first failure for the next stage. */
 void lgn_copy_fail_later(struct lgn_copy *copy, int code, const char *text);
 
 /* The session that is recording the copy, or NULL once the recorder has finished with it. */

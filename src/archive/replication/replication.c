@@ -36,6 +36,7 @@ static void leave_source(struct lgn_copy *copy)
 static int end(struct lgn_copy *copy)
 {
     lgn_request_cancel(copy->request);
+    lgn_lookup_end(&copy->lookup);
     lgn_compare_end(copy);
     lgn_times_end(copy);
     leave_source(copy);

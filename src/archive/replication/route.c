@@ -15,14 +15,14 @@ static int take_channel(char channel[LGN_URI_MAX + 1], struct lgn_span given)
     return rc;
 }
 
-/* Clients pass on their own control channel, whose session id a second publication cannot have. */
-static int take_control_channel(char channel[LGN_URI_MAX + 1], struct lgn_span given)
+/* Clients pass on their own control channels, with what belongs to their own session. */
+static int drop_session(char channel[LGN_URI_MAX + 1])
 {
     struct lgn_uri uri;
-    const int rc = lgn_uri_parse(&uri, given);
-    if (rc < 0)
-        return rc;
+    if (!channel[0] || lgn_uri_parse(&uri, lgn_span_of(channel)) < 0)
+        return 0;
     lgn_uri_remove(&uri, "session-id");
+    lgn_uri_remove(&uri, "response-correlation-id");
     return lgn_uri_format(&uri, channel);
 }
 
@@ -41,10 +41,25 @@ static int take_replay_channel(struct lgn_route *route, const char *channel)
         return rc;
     route->has_replay = true;
     route->is_response = lgn_uri_has_value(&route->replay, "control-mode", "response");
+    /* Such replays share the source's socket, so two with one session id would clash there. */
+    if (route->is_response)
+        lgn_uri_remove(&route->replay, "session-id");
     if (route->has_destinations && (route->is_response || !lgn_uri_get(&route->replay, "endpoint")))
         return lgn_fail(-EINVAL, "a replication with a live destination or a tag needs a "
                                  "replication channel with an endpoint, not a response channel");
     return 0;
+}
+
+static void take_own_host(struct lgn_route *route, const char *control_channel)
+{
+    struct lgn_uri uri;
+    const char *endpoint = control_channel && lgn_uri_parse(&uri, lgn_span_of(control_channel)) == 0
+                               ? lgn_uri_get(&uri, "endpoint")
+                               : NULL;
+    const char *port = endpoint ? strrchr(endpoint, ':') : NULL;
+    if (port && strspn(endpoint, "0.[:]") < (size_t)(port - endpoint)) /* Not a wildcard. */
+        lgn_format(route->own_host, sizeof route->own_host, "%.*s", (int)(port - endpoint),
+                   endpoint);
 }
 
 int lgn_route_init(struct lgn_route *route, const struct lgn_archive_message *request,
@@ -57,12 +72,16 @@ int lgn_route_init(struct lgn_route *route, const struct lgn_archive_message *re
     route->subscription_tag =
         request->subscription_tag != -1 ? request->subscription_tag : replication_id;
 
+    take_own_host(route, lgn_archive_udp_channel(config));
+
     char replay[LGN_URI_MAX + 1];
     int rc;
-    if ((rc = take_control_channel(route->control, request->channel)) < 0 ||
+    if ((rc = take_channel(route->control, request->channel)) < 0 ||
+        (rc = drop_session(route->control)) < 0 ||
         (rc = choose(route->live, request->live_destination, NULL)) < 0 ||
         (rc = choose(route->response, request->response_channel,
                      config->control_response_channel)) < 0 ||
+        (rc = drop_session(route->response)) < 0 ||
         (rc = choose(replay, request->replication_channel, config->replication_channel)) < 0)
         return rc;
     return replay[0] ? take_replay_channel(route, replay) : 0;
@@ -80,8 +99,10 @@ int lgn_route_complete(struct lgn_route *route)
     int rc = lgn_uri_parse(&source, lgn_span_of(route->control));
     if (rc == 0 && source.media == LGN_MEDIA_UDP)
         rc = lgn_channel_facing(channel, &source);
-    if (rc < 0)
+    if (rc < 0 && !route->own_host[0])
         return rc;
+    if (rc < 0) /* The driver may know the source's name, by gossip. */
+        lgn_format(channel, sizeof channel, "aeron:udp?endpoint=%s:0", route->own_host);
     if (!route->response[0])
         memcpy(route->response, channel, sizeof channel);
     return route->has_replay ? 0 : take_replay_channel(route, channel);
@@ -144,7 +165,7 @@ int lgn_route_replay(const struct lgn_route *route, const struct lgn_subscriptio
 {
     struct lgn_uri uri = route->replay;
     int rc = resolve_port(&uri, subscription);
-    if (rc == 0)
+    if (rc == 0 && !route->is_response)
         rc = lgn_uri_set_integer(&uri, "session-id", session_id);
     /* The replay's end must not end the image, which the live stream goes on feeding. */
     if (rc == 0 && route->live[0] && (rc = lgn_uri_set(&uri, "linger", "0")) == 0)

@@ -10,6 +10,7 @@ struct lgn_route {
     char response[LGN_URI_MAX + 1]; /* Where it answers. */
     char live[LGN_URI_MAX + 1];     /* Empty without a merge. */
     struct lgn_uri replay;          /* Where its replay is received. */
+    char own_host[256];             /* Of this archive's control channel, or empty. */
     int64_t channel_tag, subscription_tag;
     bool has_replay;       /* `replay` has been chosen. */
     bool is_response;      /* The replay comes on a response channel. */
@@ -23,7 +24,8 @@ int lgn_route_init(struct lgn_route *route, const struct lgn_archive_message *re
 /* Whether both channels back from the source are known. */
 bool lgn_route_is_complete(const struct lgn_route *route);
 
-/* Puts those that are not at any port of the address that faces the source. It looks up the
+/* Puts those that are not at any port of the address that faces the source, or failing that of
+ * the archive's own host. It looks up the
  * source's host, so it can block. */
 int lgn_route_complete(struct lgn_route *route);
 

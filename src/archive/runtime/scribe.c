@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/log.h"
+#include "shm/error_log.h"
 
 /* A flood of errors leaves room for news of deletions. */
 enum { ERROR_BACKLOG_MAX = 1024, NEWS_BACKLOG_MAX = 65536 };
@@ -17,8 +18,10 @@ struct note {
 static void write_error(struct lgn_job *job)
 {
     const struct note *note = LGN_CONTAINER_OF(job, struct note, job);
+    const size_t mark = strlen(LGN_WARNING_MARK);
     if (lgn_mark_file_record(note->scribe->mark, note->text, note->epoch_ms))
-        lgn_log(LGN_LOG_WARNING, "archive: %s", note->text);
+        lgn_log(LGN_LOG_WARNING, "archive: %s",
+                note->text + (strncmp(note->text, LGN_WARNING_MARK, mark) == 0 ? mark : 0));
 }
 
 static void write_news(struct lgn_job *job)

@@ -186,6 +186,13 @@ static void retire(struct lgn_changer *changer, const struct lgn_list *steps, bo
     }
 }
 
+static void announce_decisions(const struct lgn_change_request *requests)
+{
+    for (const struct lgn_change_request *request = requests; request; request = request->next)
+        if (request->change.decided && !request->outcome.error)
+            *request->change.decided = request->result;
+}
+
 /* Commits the unfinished steps, which `steps` begins with, and the rest. Unless it fails, the
  * unfinished list then holds those with a failed outcome. */
 static int commit(struct lgn_changer *changer, const struct lgn_list *steps, bool has_intent,
@@ -199,6 +206,8 @@ static int commit(struct lgn_changer *changer, const struct lgn_list *steps, boo
         return rc;
     if (planning)
         changer->catalog_end = planning->catalog_end;
+    if (planning && has_intent)
+        announce_decisions(planning->requests);
     struct lgn_step *step = NULL;
     const size_t carried = changer->unfinished.count;
     LGN_LIST_EACH (step, steps) {
@@ -295,6 +304,7 @@ static void transact(struct lgn_changer *changer, struct lgn_change_request *req
 {
     struct lgn_disk *disk = changer->config.disk;
     struct lgn_planning planning = {.changer = changer,
+                                    .requests = requests,
                                     .disk = disk,
                                     .syncs = {.disk = disk, .disabled = !changer->intent.syncs},
                                     .next_id = changer->next_id,
@@ -460,7 +470,8 @@ void lgn_batch_run(struct lgn_changer *changer, struct lgn_change_request *reque
     if (can_write && requests)
         transact(changer, requests);
     for (struct lgn_change_request *request = requests; request; request = request->next) {
-        if (request->outcome.error && changer->has_met_full_disk && !changer->guard.place.error)
+        if (request->outcome.error && changer->has_met_full_disk && !changer->guard.place.error &&
+            !request->change.only_checks)
             finish_after_making_room(changer, request);
         changer->has_failed_stops |=
             request->outcome.error &&

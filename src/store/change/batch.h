@@ -61,6 +61,7 @@ struct lgn_changer {
 /* What the planners of one commit share. */
 struct lgn_planning {
     struct lgn_changer *changer;
+    const struct lgn_change_request *requests;
     struct lgn_disk *disk;
     struct lgn_segment_list segments;
     struct lgn_journal_contents journaled;

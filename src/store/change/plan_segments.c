@@ -91,7 +91,8 @@ int lgn_plan_truncate(struct lgn_planning *planning, struct lgn_change_request *
     entry.stop_position = position;
     struct lgn_step *step = NULL;
     int rc = check_truncation(planning, &slot->entry, position);
-    if (rc < 0 || (rc = lgn_plan_step(planning, request, slot, &entry, &step)) < 0)
+    if (rc < 0 || request->change.only_checks ||
+        (rc = lgn_plan_step(planning, request, slot, &entry, &step)) < 0)
         return rc;
     step->record.position = position;
     if (position == entry.start_position) {

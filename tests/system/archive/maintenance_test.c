@@ -66,13 +66,12 @@ static void a_truncated_recording_ends_at_the_cut_and_goes_on_from_there(void **
 }
 
 /* As Aeron Cluster does when it cuts its log. */
-static void a_replay_blocks_truncation_only_until_it_is_told_to_stop(void **state)
+static void a_truncation_may_follow_the_stop_of_its_replays_at_once(void **state)
 {
     ((struct rig *)*state)->server.config.connect_timeout_ns = TEST_TIMEOUT_NS;
     struct rig *rig = rig_start(state);
     const struct rig_recording recording = rig_recorded(rig, 100);
     park_replay(rig, recording.id, 0);
-    assert_fails(lgn_archive_truncate(rig->archive, recording.id, 0), -EBUSY, "being replayed");
     assert_fails(lgn_archive_purge(rig->archive, recording.id), -EBUSY, "being replayed");
 
     struct bare_session session;
@@ -187,7 +186,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         rig_test(a_truncated_recording_ends_at_the_cut_and_goes_on_from_there),
-        rig_test(a_replay_blocks_truncation_only_until_it_is_told_to_stop),
+        rig_test(a_truncation_may_follow_the_stop_of_its_replays_at_once),
         rig_test(a_purged_recording_is_unknown_and_its_neighbours_are_not),
         rig_test(segments_are_detached_attached_and_deleted_while_recording),
         rig_test(segments_that_a_replay_has_yet_to_read_are_kept),

@@ -197,7 +197,7 @@ static void stopping_one_recording_leaves_its_sibling_running(void **state)
 
     assert_int_equal(lgn_archive_stop_recording(rig->archive, 1), 0);
     assert_eventually(!lgn_publication_is_connected(sibling));
-    assert_fails(lgn_archive_stop_recording(rig->archive, 2), -ENOENT, "unknown recording 2");
+    assert_fails(lgn_archive_stop_recording(rig->archive, 2), -ENOENT, "unknown recording id: 2; ");
 }
 
 static void a_tagged_publication_is_recorded_without_its_siblings(void **state)

@@ -50,7 +50,6 @@ static void a_recording_in_use_cannot_be_purged(void **state)
     struct lgn_replay *replay = NULL;
     assert_ok(lgn_archive_replay(site->archive, id, NULL, &replay));
     assert_fails(lgn_archive_purge(site->archive, id), -EBUSY, "replayed");
-    assert_int_equal(lgn_archive_truncate(site->archive, id, 0), -EBUSY);
 
     lgn_replay_close(replay);
     int rc = 0;

@@ -69,7 +69,7 @@ static void a_response_has_the_specified_bytes(void **state)
     assert_fails(lgn_archive_encode(&ok, bytes, 43), -EMSGSIZE, "ControlResponse");
 }
 
-static void every_message_has_its_shape_and_no_shorter_one_decodes(void **state)
+static void every_message_has_its_shape_and_may_lack_only_whole_trailing_items(void **state)
 {
     for (size_t i = 0; i < LGN_COUNT_OF(shapes); i++) {
         const size_t length = encode((struct lgn_archive_message){.type = shapes[i].id});
@@ -77,8 +77,10 @@ static void every_message_has_its_shape_and_no_shorter_one_decodes(void **state)
         assert_int_equal(length, 8 + shapes[i].block_length + 4 * shapes[i].data_items);
         assert_int_equal(decode_copy(length), 0);
         assert_int_equal(decode_copy(length + 9), 0);
+        const size_t fixed = 8 + shapes[i].block_length;
         for (size_t cut = 0; cut < length; cut++)
-            assert_int_equal(decode_copy(cut), -EBADMSG);
+            assert_int_equal(decode_copy(cut),
+                             cut >= fixed && (cut - fixed) % 4 == 0 ? 0 : -EBADMSG);
     }
 }
 
@@ -174,7 +176,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_response_has_the_specified_bytes),
-        cmocka_unit_test(every_message_has_its_shape_and_no_shorter_one_decodes),
+        cmocka_unit_test(every_message_has_its_shape_and_may_lack_only_whole_trailing_items),
         cmocka_unit_test(fields_are_packed_without_alignment),
         cmocka_unit_test(what_an_older_sender_lacks_reads_as_none),
         cmocka_unit_test(what_a_newer_sender_adds_is_skipped),

@@ -67,7 +67,7 @@ final class Maintenance extends Scenarios {
         client.finish(recording);
 
         final Reader reader = client.replay(id, 0, -1);
-        Check.refused(ACTIVE_RECORDING, () -> archive.truncateRecording(id, 0));
+        // Whether a replay prevents a truncation depends on the release of Aeron.
         Check.refused(ACTIVE_RECORDING, () -> archive.purgeRecording(id));
         Check.refused(GENERIC, () -> archive.purgeSegments(id, 2 * SEGMENT_LENGTH));
         reader.readToEnd().expect(recording.ticks());
