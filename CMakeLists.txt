@@ -52,6 +52,13 @@ function(longeron_library name)
   endforeach()
 endfunction()
 
+include(CheckSymbolExists)
+set(CMAKE_REQUIRED_DEFINITIONS -D_GNU_SOURCE)
+check_symbol_exists(gettid unistd.h HAS_GLIBC_2_30)
+if(NOT HAS_GLIBC_2_30)
+  message(FATAL_ERROR "Longeron needs glibc 2.30 or later")
+endif()
+
 find_package(Threads REQUIRED)
 longeron_sources(client_sources base wire shm client archive_client)
 add_library(client_objects OBJECT ${client_sources})
@@ -60,9 +67,12 @@ longeron_library(longeron OBJECTS client_objects)
 
 if(NOT LONGERON_CLIENT_ONLY)
   find_package(PkgConfig REQUIRED)
-  pkg_check_modules(SERVER_DEPS REQUIRED IMPORTED_TARGET liburing libisal jansson libsodium)
-  pkg_check_modules(TERMINAL REQUIRED IMPORTED_TARGET ncursesw)
-  pkg_check_modules(HTTP REQUIRED libmicrohttpd)
+  # Each is the release that brought the newest thing in use: io_uring_register_iowq_max_workers,
+  # crc32_gzip_refl, json_pack's "?", crypto_pwhash_str_alg, and enum MHD_Result.
+  pkg_check_modules(SERVER_DEPS REQUIRED IMPORTED_TARGET
+                    liburing>=2.1 libisal>=2.19 jansson>=2.8 libsodium>=1.0.15)
+  pkg_check_modules(TERMINAL REQUIRED IMPORTED_TARGET ncursesw>=5.9)
+  pkg_check_modules(HTTP REQUIRED libmicrohttpd>=0.9.71)
 
   longeron_sources(server_sources driver store archive monitor server)
   add_library(server_objects OBJECT ${server_sources})

@@ -41,7 +41,7 @@ test: with-tests
 	LONGERON_BUILD_DIR=$(BUILD) $(PYTEST) tests --ignore tests/interop
 
 interop: with-tests
-	@scripts/install-packages java
+	@scripts/install-packages java venv
 	LONGERON_BUILD_DIR=$(BUILD) $(PYTEST) tests/interop
 
 sanitize:
@@ -67,11 +67,11 @@ soak: with-tests
 	LONGERON_SIM_SEEDS=100 ctest --output-on-failure -j $(JOBS) --test-dir $(BUILD) -R '^sim_network'
 
 lint: with-tests
-	@scripts/install-packages lint
+	@scripts/install-packages venv lint
 	scripts/lint $(BUILD)
 
 format:
-	@scripts/install-packages lint
+	@scripts/install-packages venv lint
 	scripts/lint --fix $(BUILD)
 
 bench: with-tests

@@ -77,6 +77,10 @@ class Host:
         """Configures the host: ip("link set eth0 mtu 1280")."""
         _run([*self.prefix, "ip", "-batch", "-"], "\n".join(commands) + "\n")
 
+    def tc(self, command: str) -> None:
+        """Configures its queues: tc("qdisc add dev eth0 root ...")."""
+        _run([*self.prefix, "tc", *command.split()])
+
 
 class Network:
     def __init__(self) -> None:
@@ -138,6 +142,10 @@ class Network:
         """Sets the share of UDP datagrams that each fault strikes, on the way to each host."""
         faults = {"loss": loss, "duplication": duplication, "reordering": reordering}
         self._ask(self._switch, {"faults": faults, "seed": seed})
+
+    def limit_size(self, host: Host, largest: int = 65536) -> None:
+        """Drops the UDP frames from a host that are longer than that."""
+        self._ask(self._switch, {"host": host.number, "largest": largest})
 
     def partition(self, *side: Host) -> None:
         """Cuts these hosts off from the rest."""

@@ -18,6 +18,7 @@ from harness.server import REPOSITORY
 from harness.waiting import wait_for
 
 BASELINE = "1.49.3"
+PYAERON = "0.1.0"  # Built on Aeron 1.53.
 CACHE = REPOSITORY / "build" / "stock"
 
 MEDIA_DRIVER = "io.aeron.driver.MediaDriver"
@@ -90,6 +91,31 @@ def jar(version: str = BASELINE) -> Path:
             _run_tool(command, "maven", cwd=directory)
 
     return cached(f"aeron-{version}", fetch) / f"aeron-all-{version}.jar"
+
+
+def _is_python_3_12(name: str) -> bool:
+    """Or a later one. It is run, since a version manager's shim may lead nowhere."""
+    if shutil.which(name) is None:
+        return False
+    command = [name, "-c", "import sys; sys.exit(sys.version_info < (3, 12))"]
+    return subprocess.run(command, capture_output=True, check=False).returncode == 0
+
+
+def python_with_c_client() -> Path:
+    """A Python that has pyaeron, which holds stock's C client and C driver."""
+
+    def install(directory: Path) -> None:
+        python = next(filter(_is_python_3_12, ("python3", "python3.12", "python3.13")), None)
+        if python is None:
+            prefix = CACHE / "python"  # Made in place, since it cannot be moved.
+            command = ["micromamba", "create", "-qy", "-p", str(prefix), "-c", "conda-forge"]
+            _run_tool([*command, "python=3.12"], "micromamba, or Python 3.12 or later")
+            python = str(prefix / "bin" / "python")
+        _run_tool([python, "-m", "venv", directory], "python3-venv")
+        pip = [str(directory / "bin" / "python"), "-m", "pip", "install", "-q"]
+        _run_tool([*pip, "--only-binary=:all:", f"pyaeron=={PYAERON}"], "python3-venv")
+
+    return cached(f"pyaeron-{PYAERON}", install) / "bin" / "python"
 
 
 def compile_java(*sources: Path) -> Path:

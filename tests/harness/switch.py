@@ -31,6 +31,7 @@ class Switch:
         self.ports: dict[int, int] = {}  # From a host's number, its MAC's last byte, to its tap.
         self.faults = {"loss": 0.0, "duplication": 0.0, "reordering": 0.0}
         self.isolated: set[int] = set()
+        self.largest: dict[int, int] = {}  # The longest UDP frame that a host may send.
         self.random = random.Random(0)
         self.delayed: list[tuple[float, int, bytes]] = []
         self.counts: Counter[str] = Counter()
@@ -46,6 +47,8 @@ class Switch:
             self.random.seed(request["seed"])
         if "isolate" in request:
             self.isolated = set(request["isolate"])
+        if "largest" in request:
+            self.largest[request["host"]] = request["largest"]
 
     def strikes(self, fault: str) -> bool:
         struck = self.random.random() < self.faults[fault]
@@ -67,6 +70,8 @@ class Switch:
             self.counts["partition"] += _is_udp(frame)
         elif not _is_udp(frame):
             self.deliver(port, frame)
+        elif len(frame) > self.largest.get(source, len(frame)):
+            self.counts["size"] += 1
         elif not self.strikes("loss"):
             self.counts["carried"] += 1
             if self.strikes("duplication"):

@@ -66,11 +66,11 @@ void lgn_driver_respond(struct lgn_driver *driver, const struct lgn_response *re
 
 void lgn_driver_announce_rejection(struct lgn_driver *driver, const struct lgn_response *response)
 {
-    lgn_driver_complain(driver, &driver->conductor,
-                        "a subscriber rejected its image of stream %d, session %d, with error code "
-                        "%d and this reason: %.*s",
-                        response->stream_id, response->session_id, response->code,
-                        LGN_SPAN_ARGS(response->text));
+    lgn_set_errmsg("a subscriber rejected its image of stream %d, session %d, with error code "
+                   "%d and this reason: %.*s",
+                   response->stream_id, response->session_id, response->code,
+                   LGN_SPAN_ARGS(response->text));
+    lgn_driver_report_warning(driver, &driver->conductor);
     lgn_driver_respond(driver, response);
 }
 

@@ -118,6 +118,27 @@ def test_error_stat_shows_our_errors(link, processes):
     assert re.search(r"^3 observations from .*\n.*77777", report, re.MULTILINE), report
 
 
+@pytest.mark.parametrize("media", ["ipc", "udp"])
+def test_a_rejected_image_is_in_the_publishers_error_log_as_in_stocks(
+    rig, own_rig, processes, media
+):
+    def outcome(kind):
+        driver = own_rig().driver(kind)
+        client = rig.peer(stock.BASELINE).connect(driver)
+        channel = "aeron:ipc" if media == "ipc" else udp_channel()
+        subscription = client.subscribe(channel, 1)
+        deliver(client.publish(channel, 1), subscription, count=1)
+        subscription.reject("wrong-schema")
+        client.until(lambda status: status.publication_errors, "an error")
+        errors = client.system_counter(drivers.ERRORS)
+        client.close()
+        tool = stock.java("io.aeron.samples.ErrorStat", properties={"aeron.dir": driver.dir})
+        lines = [line for line in processes.run(tool).stdout.splitlines() if "wrong-schema" in line]
+        return errors > 0, {"WARN" in line for line in lines}
+
+    assert outcome("longeron") == outcome("stock")
+
+
 @on_our_driver
 def test_loss_stat_shows_our_losses(link, relay, processes):
     _, subscription = lose_one_datagram(link, relay)

@@ -1,7 +1,7 @@
 """Our driver accepts and refuses the same requests as stock's, with the same error codes.
 
 A case is a series of steps, of which the last is compared. `A` and `B` stand for free addresses.
-What only stock's C driver accepts is in test_c_client.py.
+What only stock's C driver accepts is in ../c_client.
 """
 
 import re

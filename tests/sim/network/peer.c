@@ -9,6 +9,9 @@ static void on_packets(struct lgn_socket *socket, struct lgn_packet *packets, in
     struct peer *peer = socket->context;
     peer->other = *packets[0].from;
     peer->heard += count;
+    const struct lgn_packet *packet = &packets[count - 1];
+    memcpy(&peer->latest, packet->bytes,
+           (size_t)lgn_min((int64_t)packet->length, sizeof peer->latest));
 }
 
 static int step_peer(struct actor *actor)

@@ -9,6 +9,7 @@ struct peer {
     struct lgn_poller *poller;
     struct lgn_address other; /* Where it sends: whoever it last heard, or 192.0.2.2:4000. */
     int64_t heard;
+    struct lgn_frame latest; /* The start of the latest datagram. */
 };
 
 /* It lives as long as the world. */

@@ -228,6 +228,32 @@ static void a_copy_can_come_through_response_channels(void **state)
     rig_expect_replay(pair->standby, 0, recording.stream_id, NULL, 0, 1000);
 }
 
+/* Both give the session id that Cluster Backup would, and follow a recording that goes on. */
+static void two_archives_copy_one_recording_at_once_through_response_channels(void **state)
+{
+    struct pair *pair = start(state);
+    void *other_state = NULL;
+    rig_prepare(&other_state);
+    struct rig *standbys[] = {pair->standby, rig_start(&other_state)};
+    struct rig_recording recording = rig_record(pair->source, RIG_IPC);
+    const int64_t position = rig_append(&recording, 100);
+    char responses[96], control[128];
+    lgn_format(responses, sizeof responses, "aeron:udp?control-mode=response|control=127.0.0.1:%d",
+               test_free_port());
+    lgn_format(control, sizeof control, "%s|session-id=77", pair->source->server.control_channel);
+    for (size_t i = 0; i < LGN_COUNT_OF(standbys); i++) {
+        assert_ok(lgn_archive_replicate(standbys[i]->archive, control, recording.id,
+                                        LGN_REPLICATE_OPTIONS(.channel = responses,
+                                                              .response_channel = responses,
+                                                              .session_id = 42),
+                                        NULL));
+        rig_signal(standbys[i], LGN_SIGNAL_EXTEND);
+        assert_eventually(rig_position(standbys[i], 0, LGN_POSITION_ACTIVE) == position);
+    }
+    assert_int_equal(rig_counter_value(pair->source, LGN_TYPE_ARCHIVE_REPLAYS), 2);
+    rig_finish(&other_state);
+}
+
 static void expect_failure(struct rig *rig, int64_t replication, int code, const char *signals)
 {
     const struct rig_error error = rig_error(rig);
@@ -266,6 +292,7 @@ int main(void)
         pair_test(a_copy_keeps_the_arrival_times_of_its_source),
         pair_test(a_copy_merges_with_the_live_stream_and_goes_on_without_the_source),
         pair_test(a_copy_can_come_through_response_channels),
+        pair_test(two_archives_copy_one_recording_at_once_through_response_channels),
         pair_test(every_failure_is_reported_and_then_ends_the_replication),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -229,3 +229,33 @@ def test_a_server_whose_driver_directory_is_deleted_ends(server):
     server.process.wait(1)
     assert str(server.dir) in server.process.stderr.splitlines()[-1]
     server.start().run("pub", "aeron:ipc", 1, "--record", input="again\n")
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"aeron.mtu.length": "16k"},
+        {"aeron.mtu.length": "16k", "aeron.ipc.mtu.length": "16k"},
+        {"aeron.mtu.length": 64, "aeron.ipc.mtu.length": 64},
+        {"aeron.mtu.length": "32k", "aeron.term.buffer.length": "64k"},
+        {"aeron.file.page.size": "2m", "aeron.term.buffer.sparse.file": "true"},
+        {"aeron.archive.control.term.buffer.length": "64k", "aeron.mtu.length": "60k"},
+    ],
+    ids=lambda settings: ",".join(f"{name}={value}" for name, value in settings.items()),
+)
+def test_settings_that_it_accepts_work_with_our_own_commands(processes, serve, settings):
+    server = serve(settings=settings)
+    for recording, channel in enumerate(["aeron:ipc", udp_channel()]):
+        server.run("pub", channel, 1, "--record", input="kept\n")
+        for way in [], ["--archive", server.control_channel]:
+            assert server.run("replay", recording, *way).stdout == "kept\n"
+
+
+def test_the_debug_log_follows_commands_requests_and_streams(serve):
+    server = serve("--log-level", "debug")
+    server.run("pub", udp_channel() + "|alias=\x1b[31m", 7, "--record", input="one\n")
+    server.process.wait_for_output("is lingering")
+    log = server.process.stderr
+    for words in "publication", "StartRecording", "is active", "is draining":
+        assert words.lower() in log.lower()
+    assert "\x1b" not in log

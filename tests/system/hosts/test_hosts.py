@@ -98,6 +98,16 @@ def test_a_stream_arrives_whole_and_in_order_on_a_harsh_network(network, drivers
     assert all(counts[fault] > 10 for fault in HARSH), counts
 
 
+@pytest.mark.parametrize("channels", [UNICAST, MULTICAST], ids=["unicast", "multicast"])
+def test_a_stream_passes_a_queue_that_drops_long_runs_whole(network, drivers, channels):
+    # The bucket is so large that the kernel does not split a run, which the queue then refuses.
+    network.hosts[0].tc("qdisc add dev eth0 root tbf rate 50mbit burst 128k limit 8k")
+    stream = Stream(drivers, channels)
+    stream.sent = (b"x" * 1376 + b"\n") * 2000
+    stream.send(1)
+    stream.assert_arrives()
+
+
 def test_every_kind_of_stream_outlasts_a_three_second_partition(network, drivers):
     streams = [Stream(drivers, channels) for channels in (UNICAST, MULTICAST, DESTINATIONS)]
     for stream in streams:

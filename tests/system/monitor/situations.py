@@ -81,11 +81,12 @@ def diagnose(processes, *options):
     return findings
 
 
-def await_finding(server, kind, *options):
-    """Waits for a finding of that kind, which must be the only one, and returns its words."""
+def await_finding(server, kind, *options, beside=None):
+    """Waits for a finding of that kind, the only one but for `beside`, and returns its words."""
 
     def look():
         findings = diagnose(server.processes, "--dir", server.dir, *options)
+        findings = [finding for finding in findings if finding["kind"] != beside]
         return findings if any(finding["kind"] == kind for finding in findings) else None
 
     (finding,) = wait_for(look, f"doctor to find {kind}")

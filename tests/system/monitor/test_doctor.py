@@ -111,7 +111,7 @@ def test_a_slow_subscriber_on_another_driver_is_traced_to_the_network(serve):
 def test_a_publication_with_no_subscriber(server):
     server.spawn("sub", udp_channel(), 8)
     publisher = open_stream(server, udp_channel(), 7)
-    words = await_finding(server, "no-subscriber")
+    words = await_finding(server, "no-subscriber", beside="no-answer")
     assert f"(process {publisher.pid})" in words
     assert "Start a subscriber" in words
 

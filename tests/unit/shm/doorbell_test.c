@@ -120,12 +120,24 @@ static void a_doorbell_of_an_unknown_version_is_left_alone(void **state)
     lgn_doorbell_close(&drivers);
 }
 
+static void the_file_is_whole_pages_of_any_size(void **state)
+{
+    struct lgn_doorbell drivers, clients;
+    const char *dir = test_memory_directory();
+    assert_ok(lgn_doorbell_create(&drivers, dir, 2 * LGN_MIB));
+    assert_ok(lgn_doorbell_open(&clients, dir));
+    assert_int_equal(clients.mapping.length, 2 * LGN_MIB);
+    lgn_doorbell_close(&clients);
+    lgn_doorbell_close(&drivers);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_ring_wakes_either_kind_of_sleeper_through_another_mapping),
         cmocka_unit_test(only_a_watched_topic_rings_a_bell_and_only_once),
         cmocka_unit_test(each_descriptor_bell_has_one_owner),
+        cmocka_unit_test(the_file_is_whole_pages_of_any_size),
         cmocka_unit_test(a_doorbell_of_an_unknown_version_is_left_alone),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

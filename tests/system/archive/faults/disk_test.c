@@ -172,8 +172,12 @@ static void full_shared_memory_fails_one_request_while_recording_goes_on(void **
     served_start(&served, rig);
     struct rig_recording recording = rig_record(rig, RIG_IPC);
     rig_append(&recording, 1);
+    struct bare_session stock;
+    bare_connect(&stock, rig);
 
     const int ballast = add_ballast(mounted);
+    bare_send(&stock,
+              bare_replay(recording.id)); /* It gets no error, since the shortage may pass. */
     struct lgn_replay *replay;
     /* Not the storage-space error, which would tell Aeron Cluster that the disk is full. */
     assert_fails(lgn_archive_replay(rig->archive, recording.id, NULL, &replay), -EREMOTEIO,
@@ -183,7 +187,59 @@ static void full_shared_memory_fails_one_request_while_recording_goes_on(void **
         assert_int_equal(rig_position(rig, recording.id, LGN_POSITION_ACTIVE), recording.position);
 
     close(ballast);
+    bare_ask(&stock, bare_replay(recording.id));
     rig_expect_replay(rig, recording.id, recording.stream_id, NULL, 0, recording.count);
+    assert_int_equal(served_stop(&served), 0);
+}
+
+/* With stock's advice for a container, and its default terms. */
+static void quiet_streams_fit_and_busy_ones_wait_when_memory_is_full(void **state)
+{
+    enum { QUIET = 2 * RIG_MANY / 10 };
+    struct rig *rig = *state;
+    char aeron_dir[PATH_MAX];
+    assert_ok(lgn_path_join(aeron_dir, mount_memory("size=1g"), "aeron"));
+    struct served served = {.aeron_dir = aeron_dir, .archive_dir = test_disk_directory()};
+    served_start(&served, rig);
+    char udp[64];
+    lgn_format(udp, sizeof udp, "aeron:udp?endpoint=127.0.0.1:%d", test_free_port());
+    struct lgn_publication *publications[QUIET];
+    struct lgn_subscription *subscriptions[QUIET];
+    static struct rig_reader readers[QUIET];
+    for (int i = 0; i < QUIET; i++) {
+        const char *channel = i % 2 ? "aeron:ipc" : udp;
+        readers[i].stream_id = rig_new_stream();
+        publications[i] = rig_publication(rig, channel, readers[i].stream_id);
+        assert_ok(lgn_add_subscription(rig->client, channel, readers[i].stream_id, NULL,
+                                       &subscriptions[i]));
+    }
+    for (int i = 0; i < QUIET; i++) {
+        rig_publish(publications[i], 0, 1);
+        assert_eventually(lgn_poll(subscriptions[i], rig_read, &readers[i], 9) >= 0 &&
+                          readers[i].next == 1);
+    }
+
+    for (int i = 0; i < 2; i++) {
+        const int ballast = add_ballast(mounted);
+        uint8_t bytes[RIG_MESSAGE_MAX];
+        struct lgn_counter_snapshot fault;
+        int64_t sent = 1;
+        while (!rig_counter(rig, LGN_TYPE_STREAM_FAULTS, &fault) ||
+               fault.value != LGN_FAULT_NO_MEMORY) {
+            for (int round = 0; round < 1000; round++) {
+                sent += lgn_offer(publications[i], bytes,
+                                  rig_message(readers[i].stream_id, sent, bytes)) > 0;
+                assert_ok(lgn_poll(subscriptions[i], rig_read, &readers[i], 9));
+            }
+        }
+        close(ballast);
+        assert_eventually(lgn_poll(subscriptions[i], rig_read, &readers[i], 99) >= 0 &&
+                          readers[i].next == sent);
+        rig_publish(publications[i], sent, 100);
+        assert_eventually(lgn_poll(subscriptions[i], rig_read, &readers[i], 99) >= 0 &&
+                          readers[i].next == sent + 100);
+        assert_eventually(!rig_counter(rig, LGN_TYPE_STREAM_FAULTS, &fault));
+    }
     assert_int_equal(served_stop(&served), 0);
 }
 
@@ -255,6 +311,7 @@ int main(void)
         mount_test(retain_bytes_lets_ten_times_as_much_through_a_small_disk),
         mount_test(min_free_does_too),
         mount_test(full_shared_memory_fails_one_request_while_recording_goes_on),
+        mount_test(quiet_streams_fit_and_busy_ones_wait_when_memory_is_full),
         mount_test(a_stalled_disk_holds_up_only_what_is_recorded),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -16,6 +16,7 @@ static struct {
     size_t refused_above; /* ...this length. */
     int failure;          /* An errno for every message after... */
     int room;             /* ...this many. */
+    bool counts_headers;  /* Against its limit of 64 segments, as before 2022. */
     int calls, refusals, messages, pieces;
 } kernel;
 
@@ -37,6 +38,11 @@ static int failure_of(const struct msghdr *message)
     uint16_t segment = 0;
     if (message->msg_controllen > 0)
         memcpy(&segment, CMSG_DATA(CMSG_FIRSTHDR(message)), sizeof segment);
+    size_t bytes = 48;
+    for (size_t i = 0; i < message->msg_iovlen; i++)
+        bytes += message->msg_iov[i].iov_len;
+    if (kernel.counts_headers && segment > 0 && bytes > 64U * segment)
+        return EINVAL;
     if (kernel.run_failure && segment > kernel.refused_above)
         return kernel.run_failure;
     return kernel.messages >= kernel.room ? kernel.failure : 0;
@@ -122,6 +128,24 @@ static void equal_datagrams_go_and_come_as_few_messages(void **state)
     assert_int_equal(kernel.messages, 2);
     assert_int_equal(kernel.pieces, 2);
     assert_true(came_coalesced());
+}
+
+static void a_kernel_from_before_2022_takes_every_run(void **state)
+{
+    kernel.counts_headers = true;
+    open_ipv4();
+    LAY_OUT(92, 256);
+    assert_all_arrive(92);
+    assert_int_equal(kernel.refusals, 0);
+    assert_int_equal(kernel.messages, 2);
+}
+
+static void a_run_is_no_longer_than_the_caller_allows(void **state)
+{
+    open_ipv4();
+    LAY_OUT(12, 1408);
+    assert_int_equal(loopback.sender->ops->send(loopback.sender, NULL, datagrams, 12, 6000), 12);
+    assert_int_equal(kernel.messages, 3);
 }
 
 static void a_shorter_datagram_ends_a_run_and_a_longer_one_starts_the_next(void **state)
@@ -337,6 +361,8 @@ int main(void)
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
     const struct CMUnitTest tests[] = {
         TEST(equal_datagrams_go_and_come_as_few_messages),
+        TEST(a_kernel_from_before_2022_takes_every_run),
+        TEST(a_run_is_no_longer_than_the_caller_allows),
         TEST(a_shorter_datagram_ends_a_run_and_a_longer_one_starts_the_next),
         TEST(a_heartbeat_behind_control_frames_is_aligned),
         TEST(the_smallest_the_largest_and_the_most_datagrams_arrive),
