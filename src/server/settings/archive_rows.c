@@ -85,7 +85,7 @@ static const struct lgn_setting control[] = {
     ROW("control-term-length", "aeron.archive.control.term.buffer.length", SIZE,
         archive.control_term_length, "Bytes per term of a control stream."),
     ROW("control-sparse", "aeron.archive.control.term.buffer.sparse", BOOL, archive.control_sparse,
-        "Reserve no memory for control streams."),
+        "Reserve a control stream's memory only as it moves."),
     ROW("control-mtu", "aeron.archive.control.mtu.length", SIZE, archive.control_mtu,
         "The largest datagram of a control stream."),
     ROW("connect-timeout", "aeron.archive.connect.timeout", DURATION, archive.connect_timeout_ns,

@@ -125,7 +125,7 @@ static void a_log_that_has_been_read_goes_at_once_and_an_unseen_one_stays(void *
     assert_eventually(stage_log_file_count(stage) == 0);
 
     reader.subscription = stage_subscribe(stage, "aeron:ipc");
-    publication = stage_publish(stage, "aeron:ipc");
+    publication = stage_publish_exclusive(stage, "aeron:ipc");
     stage_await_image(reader.subscription);
     lgn_publication_revoke(publication);
     assert_eventually(stage_counter_count(stage, LGN_TYPE_SUB_POSITION) == 0);
