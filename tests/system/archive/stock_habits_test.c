@@ -126,6 +126,8 @@ static void a_replay_that_is_stopped_before_it_begins_is_no_error(void **state)
     archive_fixture_resume(&rig->server);
     for (int i = 0; i < 2; i++)
         assert_int_equal(bare_receive(&session).code, LGN_RESPONSE_OK);
+    assert_eventually(rig_counter_value(rig, LGN_TYPE_ARCHIVE_REPLAYS) == 0);
+    bare_ask(&session, BARE(STOP_POSITION, .recording_id = id)); /* No error has come before it. */
 }
 
 static void the_recording_limit_counts_requests_that_have_no_stream_yet(void **state)
