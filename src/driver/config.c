@@ -36,7 +36,7 @@ void lgn_driver_config_init(struct lgn_driver_config *config)
         .reserved_session_low = -1,
         .reserved_session_high = 1000,
         .stream_session_limit = INT32_MAX,
-        .max_images = 4096,
+        .max_images = 8192,
         .connect_sockets = true,
         .reresolution_interval_ns = LGN_SECOND,
         .self_resolution_interval_ns = LGN_SECOND,

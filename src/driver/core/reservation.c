@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <unistd.h>
 
+#define FIRST_LEAD (16 * LGN_KIB)
 #define SHORTEST_LEAD (64 * LGN_KIB)
 #define LONGEST_LEAD LGN_MIB
 #define BUSY_NS (100 * LGN_MS) /* A stream that needs more this soon gets a longer lead. */
@@ -37,7 +38,8 @@ static int extend(struct lgn_reservation *reservation, int64_t position)
 {
     const int64_t lap_end =
         reservation->start + LGN_PARTITIONS * (int64_t)reservation->log->terms.length;
-    const int64_t wanted = position + reservation->lead + reservation->margin;
+    const int64_t wanted =
+        position + reservation->cushion + reservation->lead + reservation->margin;
     const int64_t end = lgn_min(lgn_align_up(wanted, LGN_PAGE_SIZE_MIN), lap_end);
     const int64_t bytes = end - reservation->end;
     if (bytes <= 0)
@@ -97,7 +99,7 @@ int lgn_reservation_create_log(struct lgn_reservation *reservation, struct lgn_l
     reservation->path = path;
     reservation->is_image = spec->type == LGN_LOG_TYPE_IMAGE;
     reservation->start = lgn_align_down(spec->start_position, LGN_PAGE_SIZE_MIN);
-    reservation->lead = SHORTEST_LEAD;
+    reservation->lead = FIRST_LEAD;
     const bool sparse = is_sparse(reservation, spec, length);
     reservation->end = sparse ? reservation->start : INT64_MAX;
     spec->mapping_flags = sparse ? LGN_MAPPING_SPARSE : 0;

@@ -14,11 +14,12 @@
 
 enum lgn_sparse { LGN_SPARSE_AUTO, LGN_SPARSE_YES, LGN_SPARSE_NO };
 
-/* Set the first three, and zero the rest. */
+/* Set the first four, and zero the rest. */
 struct lgn_reservation {
     struct lgn_driver *driver;
     enum lgn_sparse sparse;
-    int64_t margin; /* How far past a position something may be touched unasked. */
+    int64_t cushion; /* Always kept ahead, so that a burst meets no back pressure. */
+    int64_t margin;  /* How far past a position something may be touched unasked. */
 
     int64_t end;   /* INT64_MAX once it is the whole log. */
     bool is_short; /* The last try to grow failed. */
@@ -46,7 +47,8 @@ static inline int64_t lgn_reservation_limit(const struct lgn_reservation *reserv
 static inline bool lgn_reservation_is_due(const struct lgn_reservation *reservation,
                                           int64_t position)
 {
-    return position > lgn_reservation_limit(reservation) - reservation->lead / 2;
+    return position >
+           lgn_reservation_limit(reservation) - reservation->cushion - reservation->lead / 2;
 }
 
 /* Reserves up to `position`, and a lead that grows with the stream's speed. It reports a failure,

@@ -20,15 +20,15 @@ enum {
     LOG_SHARE = 8,
     COUNTER_VALUES_SHARE = 128,
     RESERVE_SHARE = 16, /* Of the whole file system, at most. */
-    MANY_PUBLICATIONS = 64,
-    CROWDED_TERM_SHARE = 16,
+    MANY_LOGS = 64,
+    CUSHION_SHARE = 1024,
 };
 
 struct lgn_space_watch {
     struct lgn_chore chore;
     struct lgn_space_limits given; /* Zero where the settings leave the choice. */
     int64_t given_counter_values_length, given_image_bytes;
-    int64_t space, due_ns;
+    int64_t space, most_space, due_ns;
     bool is_needed; /* The driver started short of room. */
 };
 
@@ -58,6 +58,7 @@ static bool choose_limits(struct lgn_driver *driver, int64_t space)
     driver->image_bytes_limit =
         image_bytes != 0 ? image_bytes : lgn_max(driver->image_bytes_limit, space / 4 * 3);
     driver->free_space = space;
+    driver->space_watch->most_space = lgn_max(driver->space_watch->most_space, space);
     /* A term must hold eight frames of the longest length. */
     const bool is_short =
         choose(&limits->term_length, given->term_length, lgn_max(budget, 16 * driver->config.mtu),
@@ -129,14 +130,32 @@ int lgn_space_plan(struct lgn_driver *driver)
     return 0;
 }
 
+static int64_t count_logs(const struct lgn_driver *driver)
+{
+    return (int64_t)(driver->pubs.count + driver->images.count);
+}
+
+static bool is_crowded(const struct lgn_driver *driver)
+{
+    return count_logs(driver) >= MANY_LOGS &&
+           driver->free_space < driver->space_watch->most_space / 2;
+}
+
 int32_t lgn_space_term_length(const struct lgn_driver *driver, bool ipc)
 {
     const struct lgn_space_limits *given = &driver->space_watch->given;
     const int64_t usual = ipc ? driver->limits.ipc_term_length : driver->limits.term_length;
-    if (driver->pubs.count < MANY_PUBLICATIONS ||
-        (ipc ? given->ipc_term_length : given->term_length))
+    if (!is_crowded(driver) || (ipc ? given->ipc_term_length : given->term_length))
         return (int32_t)usual;
-    return (int32_t)fit(driver->free_space / CROWDED_TERM_SHARE, LGN_TERM_LENGTH_MIN, usual);
+    return (int32_t)fit(driver->free_space / count_logs(driver), LGN_TERM_LENGTH_MIN, usual);
+}
+
+void lgn_space_allot(const struct lgn_driver *driver, struct lgn_reservation *reservation,
+                     enum lgn_sparse sparse, int64_t burst)
+{
+    const bool crowded = is_crowded(driver);
+    reservation->sparse = crowded && sparse == LGN_SPARSE_AUTO ? LGN_SPARSE_YES : sparse;
+    reservation->cushion = crowded ? 0 : lgn_min(burst, driver->free_space / CUSHION_SHARE);
 }
 
 void lgn_space_reserve(const char *dir)
@@ -179,7 +198,7 @@ void lgn_space_tick(struct lgn_driver *driver)
 {
     struct lgn_space_watch *watch = driver->space_watch;
     const int64_t now_ns = driver->conductor.now.ns;
-    const bool is_needed = watch->is_needed || driver->pubs.count >= MANY_PUBLICATIONS;
+    const bool is_needed = watch->is_needed || count_logs(driver) >= MANY_LOGS;
     if (!is_needed || driver->closing || watch->chore.pending || now_ns < watch->due_ns)
         return;
     watch->due_ns = lgn_add_saturating(now_ns, driver->config.timer_interval_ns);

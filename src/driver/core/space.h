@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "driver/core/core.h"
+#include "driver/core/reservation.h"
 
 /* Clients that still map a dead driver's files keep their memory. Nobody maps this one. */
 #define LGN_RESERVE_FILE "longeron-reserve.dat"
@@ -14,9 +14,13 @@
 /* Chooses the lengths that the settings left open, and shortens buffers that would not fit. */
 int lgn_space_plan(struct lgn_driver *driver);
 
-/* For a publication that states none. It shrinks while many streams leave little room, since even a
- * quiet one reserves enough for its longest message. */
+/* For a publication that states none. It shrinks once many logs have taken half the room, since
+ * even a quiet one reserves enough for its longest message. */
 int32_t lgn_space_term_length(const struct lgn_driver *driver, bool ipc);
+
+/* Decides how a new log is reserved. `burst` is what its writers could add without a pause. */
+void lgn_space_allot(const struct lgn_driver *driver, struct lgn_reservation *reservation,
+                     enum lgn_sparse sparse, int64_t burst);
 
 /* Keeps back as much of the reserve as there is room for. Slow. */
 void lgn_space_reserve(const char *dir);

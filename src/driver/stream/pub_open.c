@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/text.h"
+#include "driver/core/space.h"
 #include "driver/stream/response.h"
 
 /* What is being asked for. */
@@ -213,7 +214,7 @@ static int create(struct wish *wish, struct lgn_pub **created)
         .term_length = params->term_length,
         .mtu = params->mtu,
     };
-    stream->reservation.sparse = params->sparse;
+    lgn_space_allot(stream->driver, &stream->reservation, params->sparse, params->window);
     stream->reservation.margin = overshoot_of(params, exclusive);
     lgn_format(stream->source, sizeof stream->source, "aeron:ipc");
 

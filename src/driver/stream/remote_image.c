@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "driver/core/space.h"
 #include "driver/stream/readers.h"
 #include "driver/stream/sub.h"
 
@@ -315,7 +316,7 @@ static int create_log(struct lgn_remote_image *image, const struct lgn_sub *sub)
     if (rc < 0)
         return rc;
     image->is_admitted = true;
-    stream->reservation.sparse = sub->params.sparse;
+    lgn_space_allot(driver, &stream->reservation, sub->params.sparse, 0);
     stream->reservation.margin = LGN_FRAME_HEADER; /* Readers look at the next slot. */
     stream->tether = image->reception.endpoint->base.params.tether;
     stream->spec = (struct lgn_log_spec){

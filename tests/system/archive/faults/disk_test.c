@@ -195,7 +195,7 @@ static void full_shared_memory_fails_one_request_while_recording_goes_on(void **
 /* With stock's advice for a container, and its default terms. */
 static void quiet_streams_fit_and_busy_ones_wait_when_memory_is_full(void **state)
 {
-    enum { QUIET = 2 * RIG_MANY / 10 };
+    enum { QUIET = 2 * RIG_MANY };
     struct rig *rig = *state;
     char aeron_dir[PATH_MAX];
     assert_ok(lgn_path_join(aeron_dir, mount_memory("size=1g"), "aeron"));
@@ -203,8 +203,8 @@ static void quiet_streams_fit_and_busy_ones_wait_when_memory_is_full(void **stat
     served_start(&served, rig);
     char udp[64];
     lgn_format(udp, sizeof udp, "aeron:udp?endpoint=127.0.0.1:%d", test_free_port());
-    struct lgn_publication *publications[QUIET];
-    struct lgn_subscription *subscriptions[QUIET];
+    static struct lgn_publication *publications[QUIET];
+    static struct lgn_subscription *subscriptions[QUIET];
     static struct rig_reader readers[QUIET];
     for (int i = 0; i < QUIET; i++) {
         const char *channel = i % 2 ? "aeron:ipc" : udp;
@@ -218,6 +218,10 @@ static void quiet_streams_fit_and_busy_ones_wait_when_memory_is_full(void **stat
         assert_eventually(lgn_poll(subscriptions[i], rig_read, &readers[i], 9) >= 0 &&
                           readers[i].next == 1);
     }
+
+    static const uint8_t burst[1000];
+    for (int i = 0; i < 500; i++)
+        assert_ok(lgn_offer(publications[3], burst, sizeof burst));
 
     for (int i = 0; i < 2; i++) {
         const int ballast = add_ballast(mounted);
