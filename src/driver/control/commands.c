@@ -272,7 +272,8 @@ void lgn_command_log(const struct lgn_command *command)
 {
     /* Which of a stream id (s), a registration id (r) and a text (t) each has. */
     static const struct {
-        const char *name, *fields;
+        const char *name;
+        char fields[4];
     } forms[] = {
         [LGN_ADD_PUBLICATION] = {"ADD_PUBLICATION", "st"},
         [LGN_ADD_EXCLUSIVE_PUBLICATION] = {"ADD_EXCLUSIVE_PUBLICATION", "st"},

@@ -176,9 +176,12 @@ static int advance_lane(struct lgn_driver *driver, struct lane *lane)
     bool is_overtaking = false, is_open = true;
     for (struct task **link = &lane->first; *link && (is_open || running_seen < lane->running);) {
         struct task *task = *link;
-        if (is_open && task->order.command.type == LGN_CLIENT_CLOSE) /* Nobody awaits the rest. */
-            for (link = &lane->first; *link != task;)
+        if (is_open && task->order.command.type == LGN_CLIENT_CLOSE && link != &lane->first) {
+            link = &lane->first;
+            while (*link && *link != task) /* Nobody awaits the earlier ones. */
                 drop(lane, link);
+            continue;
+        }
         if ((is_open || task->has_run) && advance(lane, task)) {
             drop(lane, link);
             finished++;

@@ -246,7 +246,7 @@ static int open_socket(struct lgn_gossip *gossip, const char *interface)
         rc = network->ops->open_socket(network, &spec, &gossip->socket);
     if (rc == 0)
         rc = network->ops->open_poller(network, &gossip->poller);
-    if (rc < 0)
+    if (rc != 0)
         return rc;
     gossip->socket->on_packets = on_packets;
     gossip->socket->context = gossip;

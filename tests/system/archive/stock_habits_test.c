@@ -1,6 +1,18 @@
 /* What stock's clients rely on in an archive, in releases that the interop tests do not run. */
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include "shm/counter_types.h"
 #include "system/archive/bare_session.h"
+
+static _Atomic bool deletions_stall;
+
+int unlinkat(int fd, const char *name, int flag)
+{
+    while (deletions_stall && strstr(name, ".rec"))
+        lgn_sleep_ns(LGN_MS);
+    return syscall(SYS_unlinkat, fd, name, flag);
+}
 
 static void assert_begins(struct lgn_span text, const char *words)
 {
@@ -130,6 +142,25 @@ static void a_replay_that_is_stopped_before_it_begins_is_no_error(void **state)
     bare_ask(&session, BARE(STOP_POSITION, .recording_id = id)); /* No error has come before it. */
 }
 
+static void a_slow_deletion_is_answered_before_its_files_have_gone(void **state)
+{
+    struct rig *rig = rig_start(state);
+    const int64_t id = rig_recorded(rig, 1000).id;
+    struct bare_session session;
+    bare_connect(&session, rig);
+    deletions_stall = true;
+    bare_send(&session, BARE(PURGE_RECORDING, .recording_id = id));
+    const struct lgn_archive_message answer = bare_receive(&session);
+    const bool has_files = rig_has_segment(rig, id, 0);
+    deletions_stall = false;
+    assert_int_equal(answer.code, LGN_RESPONSE_OK);
+    assert_true(has_files);
+
+    assert_int_equal(lgn_archive_list(rig->archive, NULL, NULL, NULL), 0);
+    assert_int_equal(bare_receive(&session).signal, LGN_SIGNAL_DELETE);
+    assert_false(rig_has_segment(rig, id, 0));
+}
+
 static void the_recording_limit_counts_requests_that_have_no_stream_yet(void **state)
 {
     ((struct rig *)*state)->server.config.max_recordings = 2;
@@ -169,6 +200,7 @@ int main(void)
         rig_test(a_stopped_replay_without_eos_leaves_its_reader_what_was_sent),
         rig_test(a_replay_may_start_where_the_recorder_has_yet_to_get),
         rig_test(a_replay_that_is_stopped_before_it_begins_is_no_error),
+        rig_test(a_slow_deletion_is_answered_before_its_files_have_gone),
         rig_test(the_recording_limit_counts_requests_that_have_no_stream_yet),
         rig_test(segments_attach_when_the_first_frame_lies_far_into_its_file),
     };
