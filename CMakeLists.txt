@@ -3,6 +3,7 @@ project(longeron VERSION 0.1.0 LANGUAGES C)
 
 option(LONGERON_TESTS "Build the tests, examples and benchmark programs" OFF)
 option(LONGERON_CLIENT_ONLY "Build only liblongeron, which needs nothing but libc" OFF)
+option(LONGERON_ASSERTS "Check invariants and the ownership of threads, at some cost in speed" OFF)
 option(LONGERON_WERROR "Treat warnings as errors" OFF)
 set(LONGERON_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
@@ -20,6 +21,9 @@ add_compile_definitions(_GNU_SOURCE)
 add_compile_options(-fno-strict-aliasing -fno-semantic-interposition)
 add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wundef -Wvla
                     -Wstrict-prototypes -Wmissing-prototypes)
+if(LONGERON_ASSERTS)
+  add_compile_definitions(LONGERON_ASSERTS)
+endif()
 if(LONGERON_WERROR)
   add_compile_options(-Werror)
 endif()

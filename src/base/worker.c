@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/assert.h"
 #include "base/error.h"
 #include "base/thread.h"
 
@@ -27,6 +28,7 @@ static struct lgn_job *job_of(struct lgn_letter *letter)
 /* Called and left with the mutex held. */
 static void run_first_job(struct lgn_worker *worker)
 {
+    LGN_RUN_AS(LGN_WORKER_THREAD);
     struct lgn_job *job = job_of(worker->first);
     worker->first = job->letter.next;
     pthread_mutex_unlock(&worker->mutex);

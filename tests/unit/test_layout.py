@@ -2,7 +2,9 @@
 
 import re
 import subprocess
-from graphlib import TopologicalSorter
+from functools import cache
+from graphlib import CycleError, TopologicalSorter
+from os.path import dirname
 
 import pytest
 
@@ -22,6 +24,23 @@ LAYERS = {
     "server": ["driver", "archive", "monitor"],
     "cli": ["server"],
 }
+# A layer's subfolders, lowest first. Each may use only those before it. The files beside them are
+# either what they all share or what stands on top of them; the test for cycles keeps those apart.
+SUBFOLDERS = {
+    "driver": ["net", "flow", "core", "gossip", "channel", "stream", "send", "receive", "control"],
+
+    "store": ["disk", "format", "segments", "clock", "read", "write", "catalog", "change", "check"],
+
+    "archive_client": ["replay", "catch_up"],
+
+    "archive": ["runtime", "auth", "control", "catalog", "recording", "replay", "replication"],
+
+    "monitor": ["diagnosis", "http"],
+    "server": ["settings"],
+
+    "cli": ["io", "client", "bench", "commands"],
+}
+SOURCE = REPOSITORY / "src"
 PUBLIC_HEADERS = sorted((REPOSITORY / "include" / "longeron").glob("*.h"))
 
 
@@ -40,6 +59,32 @@ def output_of(*command):
     return subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
 
+def module_of(path):
+    return str(path.relative_to(SOURCE).with_suffix(""))
+
+
+@cache
+def uses():
+    """What each module includes or calls: a shared header or a declaration hides nothing."""
+    graph = {module_of(path): set() for path in SOURCE.rglob("*.[ch]")}
+    for path in SOURCE.rglob("*.[ch]"):
+        graph[module_of(path)] |= {name.removesuffix(".h") for name in includes(path)} & set(graph)
+
+    owners, needs = {}, []
+    for path in SOURCE.rglob("*.c"):
+        module = module_of(path)
+        (compiled,) = BUILD_DIR.glob(f"CMakeFiles/*.dir/src/{module}.c.o")
+        for line in output_of("nm", "--extern-only", "--portability", compiled).splitlines():
+            symbol, kind = line.split()[:2]
+            if kind == "U":
+                needs.append((module, symbol))
+            else:
+                owners[symbol] = module
+    for module, symbol in needs:
+        graph[module].add(owners.get(symbol, module))
+    return {module: used - {module} for module, used in graph.items()}
+
+
 def test_every_folder_is_a_layer():
     assert {path.name for path in (REPOSITORY / "src").iterdir()} == set(LAYERS)
 
@@ -54,6 +99,29 @@ def test_a_layer_includes_only_those_below_it(layer):
         if name.split("/")[0] in forbidden
     ]
     assert offences == []
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_a_subfolder_uses_only_those_before_it(layer):
+    order = SUBFOLDERS.get(layer, [])
+    assert {path.name for path in (SOURCE / layer).iterdir() if path.is_dir()} == set(order)
+    rank = {f"{layer}/{name}": index for index, name in enumerate(order)}
+    offences = [
+        f"{module} uses {used}"
+        for module, all_used in uses().items()
+        for used in all_used
+        if rank.get(dirname(used), -1) > rank.get(dirname(module), len(order))
+    ]
+    assert offences == []
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_no_modules_use_each_other(layer):
+    graph = {module: used for module, used in uses().items() if module.startswith(f"{layer}/")}
+    try:
+        TopologicalSorter(graph).prepare()
+    except CycleError as cycle:
+        pytest.fail(" uses ".join(reversed(cycle.args[1])))
 
 
 @pytest.mark.parametrize("header", PUBLIC_HEADERS, ids=lambda path: path.name)
