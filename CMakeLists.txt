@@ -71,10 +71,10 @@ longeron_library(longeron OBJECTS client_objects)
 
 if(NOT LONGERON_CLIENT_ONLY)
   find_package(PkgConfig REQUIRED)
-  # Each is the release that brought the newest thing in use: io_uring_register_iowq_max_workers,
-  # crc32_gzip_refl, json_pack's "?", crypto_pwhash_str_alg, and enum MHD_Result.
+  # Each is the release that brought the newest thing in use: crc32_gzip_refl,
+  # json_pack's "?", crypto_pwhash_str_alg, and enum MHD_Result.
   pkg_check_modules(SERVER_DEPS REQUIRED IMPORTED_TARGET
-                    liburing>=2.1 libisal>=2.19 jansson>=2.8 libsodium>=1.0.15)
+                    libisal>=2.19 jansson>=2.8 libsodium>=1.0.15)
   pkg_check_modules(TERMINAL REQUIRED IMPORTED_TARGET ncursesw>=5.9)
   pkg_check_modules(HTTP REQUIRED libmicrohttpd>=0.9.71)
 

@@ -30,7 +30,6 @@ def _by_amount(workload: str, unit: str, *amounts: int, sync: str = "never") -> 
 
 
 _SMALL_BUFFERS = {"aeron.socket.so_rcvbuf": "128k", "aeron.socket.so_sndbuf": "128k"}
-_SYNCED = {"longeron.sync": "always"}
 
 # Most do not sync, so that they show the server and not the disk. The long recordings must, or only
 # the longer would outgrow the kernel's allowance of unwritten pages.
@@ -64,14 +63,6 @@ STUDIES = (
             "defaults": Case("stream"),
             "no offload": Case("stream", 0, {"longeron.udp.offload": False}),
             "128 KiB socket buffers": Case("stream", 0, _SMALL_BUFFERS),
-        },
-    ),
-    Study(
-        "disk-fallback",
-        "aeron:ipc?term-length=512k",
-        {
-            "16 synced, io_uring": Case("recordings", 16, _SYNCED),
-            "16 synced, threads": Case("recordings", 16, {**_SYNCED, "longeron.io.uring": False}),
         },
     ),
 )

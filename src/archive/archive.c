@@ -59,7 +59,6 @@ static int lock_directory(struct lgn_archive_server *server)
     struct lgn_store_config store = {
         .directory = config->dir,
         .sync_interval_ns = config->sync_interval_ns,
-        .no_io_uring = !config->io_uring,
     };
     int rc = lgn_archive_config_sync(config, &store.sync);
     if (rc < 0 || (rc = lgn_archive_config_checksum(config, &store.checksum)) < 0 ||

@@ -21,7 +21,6 @@ void lgn_archive_config_init(struct lgn_archive_config *config)
         .low_space_threshold = 128 * LGN_MIB,
         .checksum = "CRC-32C",
         .sync_interval_ns = 100 * LGN_MS,
-        .io_uring = true,
 
         .control_enabled = true,
         .control_stream_id = 10,

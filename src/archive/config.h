@@ -17,7 +17,6 @@ struct lgn_archive_config {
     /* Files. */
     const char *dir;             /* dir */
     bool delete_dir_on_start;    /* dir.delete.on.start */
-    bool io_uring;               /* longeron.io.uring. False: disk threads instead. */
     const char *mark_file_dir;   /* mark.file.dir. Unset: `dir`. */
     int64_t error_buffer_length; /* error.buffer.length */
     int64_t segment_length;      /* segment.file.length */

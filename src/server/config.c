@@ -17,6 +17,7 @@ void lgn_server_config_init(struct lgn_server_config *config)
         .archive_conductor = anywhere,
         .recorder = anywhere,
         .replayer = anywhere,
+        .io_uring = true,
         .udp_offload = true,
     };
     lgn_driver_config_init(&config->driver);

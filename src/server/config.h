@@ -17,6 +17,7 @@ struct lgn_server_config {
     const char *log_level, *log_format;
     const char *http; /* HOST:PORT, or NULL for none. */
     bool print_config;
+    bool io_uring; /* Accepted, and not used. */
 
     struct lgn_driver_config driver;
     struct lgn_archive_config archive;

@@ -16,7 +16,6 @@ int lgn_store_new(struct lgn_store **made, const struct lgn_store_config *config
     struct lgn_store *store = calloc(1, sizeof *store);
     if (!store)
         return lgn_fail_no_memory();
-    flags |= config->no_io_uring ? LGN_REAL_DISK_NO_IO_URING : 0;
     const int rc =
         config->disk ? 0 : lgn_real_disk_open(&store->own_disk, config->directory, flags);
     if (rc < 0) {

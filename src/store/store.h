@@ -21,7 +21,6 @@ struct lgn_store_config {
     enum lgn_sync_mode sync;
     int64_t sync_interval_ns; /* 100 ms. */
     enum lgn_checksum checksum;
-    bool no_io_uring;       /* Use threads even where io_uring works. */
     int64_t journal_length; /* 16 MiB. A power of two, at least 32 KiB. */
     struct lgn_disk *disk;  /* A simulator's, in place of `directory`. It stays the caller's. */
 };

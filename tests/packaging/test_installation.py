@@ -125,7 +125,7 @@ def test_deb(run, scratch, user):
     run("dpkg-deb", "--raw-extract", package, root)
 
     depends = run("dpkg-deb", "--field", package, "Depends")
-    assert {"libc6", "liburing2", "libisal2"} <= set(re.findall(r"[\w.+-]+", depends))
+    assert {"libc6", "libisal2"} <= set(re.findall(r"[\w.+-]+", depends))
     user.does_everything_with(root / "usr")
     assert (root / "DEBIAN/postinst").stat().st_mode & stat.S_IXOTH
 

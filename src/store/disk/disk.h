@@ -146,7 +146,7 @@ bool lgn_is_local_file_system(const char *path);
  */
 void lgn_keep_in_place(int descriptor);
 
-enum lgn_real_disk_flags { LGN_REAL_DISK_CREATE = 1, LGN_REAL_DISK_NO_IO_URING = 2 };
+enum lgn_real_disk_flags { LGN_REAL_DISK_CREATE = 1 };
 
 int lgn_real_disk_open(struct lgn_disk **disk, const char *directory, int flags);
 

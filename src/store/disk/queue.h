@@ -1,10 +1,7 @@
-/* The real disk's queue. */
+/* A queue whose worker threads execute operations on any disk. */
 #pragma once
 
 #include "store/disk/disk.h"
 
-/* Uses threads alone if the kernel refuses io_uring, or if one thread is all that is asked for. */
-int lgn_real_queue_open(struct lgn_disk_queue **queue, struct lgn_disk *disk, int threads,
-                        bool use_io_uring);
-
-bool lgn_real_queue_has_io_uring(const struct lgn_disk_queue *queue);
+/* `threads` is for each of two pools, which start when they are first needed. */
+int lgn_disk_queue_open(struct lgn_disk *disk, int threads, struct lgn_disk_queue **queue);

@@ -1,6 +1,4 @@
 /* The disk interface on a real directory, by plain system calls. */
-#include "store/disk/real.h"
-
 #include <dirent.h>
 #include <fcntl.h>
 #include <linux/fs.h>
@@ -33,7 +31,6 @@ struct real_disk {
     uint64_t device;
     int64_t identity;
     struct lgn_lease *lease; /* Once it is locked. */
-    bool use_io_uring;
     atomic_bool lacks_no_wait;
     char path[PATH_MAX];
 };
@@ -194,20 +191,15 @@ static int check_pin(const struct real_disk *real, const char *name, struct lgn_
                : -ESTALE;
 }
 
-int64_t lgn_real_disk_confirm(struct lgn_disk *disk, const struct lgn_disk_op *op, int64_t result)
+/* Returns `result`, unless the operation succeeded on a pinned file that is no longer in place. */
+static int64_t confirm(struct real_disk *real, const struct lgn_disk_op *op, int64_t result)
 {
-    struct real_disk *real = real_disk_of(disk);
     if (result < 0 || !op->pin.identity)
         return result;
     int rc = lgn_lease_check(real->lease); /* We may have been paused since the last check. */
     if (rc == 0)
         rc = check_pin(real, op->name, op->pin);
     return rc < 0 ? rc : result;
-}
-
-bool lgn_real_disk_can_skip_threads(struct lgn_disk *disk, const struct lgn_disk_op *op)
-{
-    return (disk->is_local || !op->pin.identity) && lgn_lease_is_fresh(real_disk_of(disk)->lease);
 }
 
 static int64_t dispatch(struct real_disk *real, const struct lgn_disk_op *op)
@@ -271,12 +263,7 @@ static int64_t execute(struct lgn_disk *disk, const struct lgn_disk_op *op)
     const int64_t result = dispatch(real, op);
     const bool promises =
         op->verb == LGN_DISK_WRITE || op->verb == LGN_DISK_SYNC || op->verb == LGN_DISK_CHECK;
-    return promises ? lgn_real_disk_confirm(disk, op, result) : result;
-}
-
-static int open_queue(struct lgn_disk *disk, int threads, struct lgn_disk_queue **queue)
-{
-    return lgn_real_queue_open(queue, disk, threads, real_disk_of(disk)->use_io_uring);
+    return promises ? confirm(real, op, result) : result;
 }
 
 static void pause_for(struct lgn_disk *disk, int64_t duration_ns)
@@ -368,9 +355,8 @@ int lgn_real_disk_open(struct lgn_disk **disk, const char *directory, int flags)
         free(real);
         return rc;
     }
-    real->use_io_uring = !(flags & LGN_REAL_DISK_NO_IO_URING);
     real->disk = (struct lgn_disk){.execute = execute,
-                                   .open_queue = open_queue,
+                                   .open_queue = lgn_disk_queue_open,
                                    .pause = pause_for,
                                    .is_scarce = is_scarce,
                                    .path = real->path,

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <ifaddrs.h>
-#include <liburing.h>
 #include <netdb.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -41,9 +40,6 @@ FALLIBLE(pthread_create, int, EAGAIN, EAGAIN,
 FALLIBLE(sched_getaffinity, int, -1, EINVAL, (pid_t a, size_t b, cpu_set_t *c), a, b, c)
 FALLIBLE(getrandom, ssize_t, -1, ENOSYS, (void *a, size_t b, unsigned c), a, b, c)
 FALLIBLE(eventfd, int, -1, EMFILE, (unsigned a, int b), a, b)
-FALLIBLE(io_uring_queue_init, int, -EPERM, EPERM,
-         (unsigned a, struct io_uring *b, unsigned c), a, b, c)
-FALLIBLE(io_uring_register_eventfd, int, -ENOMEM, ENOMEM, (struct io_uring *a, int b), a, b)
 
 FALLIBLE(fopen, FILE *, NULL, EMFILE, (const char *a, const char *b), a, b)
 FALLIBLE(opendir, DIR *, NULL, EMFILE, (const char *a), a)

@@ -34,13 +34,12 @@ static void every_mode_gives_back_what_it_was_given(void **state)
                     (struct stand){.config = {.sync = sync, .checksum = checksum}, .mode = mode});
 }
 
-static void a_real_disk_works_with_and_without_io_uring(void **state)
+static void a_real_disk_works_on_a_shared_and_a_dedicated_thread(void **state)
 {
-    for (int variant = 0; variant < 4; variant++)
-        record_and_read((struct stand){.config = {.directory = test_disk_directory(),
-                                                  .sync = LGN_SYNC_ALWAYS,
-                                                  .no_io_uring = variant & 1},
-                                       .mode = variant & 2 ? LGN_IO_SHARED : LGN_IO_DEDICATED});
+    for (int variant = 0; variant < 2; variant++)
+        record_and_read(
+            (struct stand){.config = {.directory = test_disk_directory(), .sync = LGN_SYNC_ALWAYS},
+                           .mode = variant ? LGN_IO_SHARED : LGN_IO_DEDICATED});
 }
 
 static void checksums_have_their_published_values(void **state)
@@ -286,7 +285,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_mode_gives_back_what_it_was_given),
-        cmocka_unit_test(a_real_disk_works_with_and_without_io_uring),
+        cmocka_unit_test(a_real_disk_works_on_a_shared_and_a_dedicated_thread),
         cmocka_unit_test(checksums_have_their_published_values),
         cmocka_unit_test(segments_are_named_from_the_term_of_the_start),
         cmocka_unit_test(durable_trails_recorded_by_the_interval),
