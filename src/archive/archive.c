@@ -235,7 +235,7 @@ int lgn_archive_server_open(struct lgn_archive_server **result,
     server->now = read_clock();
     server->sessions.next_id = (int64_t)(lgn_random_seed() & INT32_MAX);
     lgn_tasks_init(&server->tasks);
-    lgn_chain_init(&server->starting);
+    lgn_link_init(&server->starting);
 
     /* Whatever can refuse the start comes before the first change to the directory. */
     if ((rc = open_auth(server)) < 0 || (rc = lock_directory(server)) < 0 ||

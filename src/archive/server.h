@@ -59,7 +59,7 @@ struct lgn_archive_server {
     struct lgn_map activities; /* struct lgn_activity, by recording id. */
     struct lgn_map replays;    /* struct lgn_replay_session, by serial number. */
     struct lgn_map replications;
-    struct lgn_chain starting; /* Recording sessions that wait for their counters, oldest first. */
+    struct lgn_link starting; /* Recording sessions that wait for their counters, oldest first. */
     int64_t intake_serial, replay_serial;
     /* Places taken under the two limits. What is being set up holds one. */
     int64_t recording_places, replay_places;

@@ -15,5 +15,5 @@ void lgn_log_configure(enum lgn_log_level threshold, lgn_log_sink *sink, void *c
 bool lgn_log_is_on(enum lgn_log_level level);
 void lgn_log(enum lgn_log_level level, const char *format, ...) LGN_PRINTF(2, 3);
 
-/* For the writer: says that lines are missing. */
+/* For lgn_log_writer_start(): says that lines are missing. */
 void lgn_log_dropped(int64_t count);

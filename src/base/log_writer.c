@@ -7,8 +7,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/bits.h"
 #include "base/clock.h"
-#include "base/log.h"
 #include "base/thread.h"
 
 /* Some 50,000 lines, so that a burst of deletions outruns no reader that is reading. */
@@ -30,6 +30,7 @@ static struct writer {
     pthread_mutex_t mutex;
     pthread_cond_t changed;
     pthread_t thread;
+    void (*log_dropped)(int64_t count);
     int users;
     bool is_running, is_busy, is_given_up;
     struct line *first, *last;
@@ -67,7 +68,7 @@ static void say_dropped(void)
     const int64_t dropped = writer.dropped;
     writer.dropped = 0;
     pthread_mutex_unlock(&writer.mutex);
-    lgn_log_dropped(dropped);
+    writer.log_dropped(dropped);
     pthread_mutex_lock(&writer.mutex);
 }
 
@@ -165,12 +166,14 @@ static void install_handlers(void)
     (void)pthread_atfork(NULL, NULL, forget_in_child);
 }
 
-int lgn_log_writer_start(void)
+int lgn_log_writer_start(void (*log_dropped)(int64_t count))
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, install_handlers);
     pthread_mutex_lock(&lifecycle);
     pthread_mutex_lock(&writer.mutex);
+    if (!writer.is_running)
+        writer.log_dropped = log_dropped;
     const int rc = writer.is_running ? 0 : lgn_thread_start(&writer.thread, "log", run, NULL);
     writer.is_running = rc == 0;
     writer.users += rc == 0;

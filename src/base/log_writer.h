@@ -7,9 +7,11 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 
-/* Starts nest. Each that succeeds needs its stop. */
-int lgn_log_writer_start(void);
+/* Starts nest. Each that succeeds needs its stop. The thread calls `log_dropped` to have a line
+ * written where others are missing. */
+int lgn_log_writer_start(void (*log_dropped)(int64_t count));
 
 /* Waits until what is queued has been written, or gives up on a reader that has stalled. */
 void lgn_log_writer_stop(void);

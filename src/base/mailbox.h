@@ -6,18 +6,18 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-struct lgn_letter {
-    struct lgn_letter *next;
+struct lgn_mailbox_node {
+    struct lgn_mailbox_node *next;
 };
 
 struct lgn_mailbox {
-    struct lgn_letter *_Atomic newest;
+    struct lgn_mailbox_node *_Atomic newest;
 };
 
-void lgn_mailbox_post(struct lgn_mailbox *mailbox, struct lgn_letter *letter);
+void lgn_mailbox_post(struct lgn_mailbox *mailbox, struct lgn_mailbox_node *node);
 
-/* Takes all letters, linked oldest first. Read a letter's `next` before reusing or freeing it. */
-struct lgn_letter *lgn_mailbox_take(struct lgn_mailbox *mailbox);
+/* Takes all nodes, linked oldest first. Read a node's `next` before reusing or freeing it. */
+struct lgn_mailbox_node *lgn_mailbox_take(struct lgn_mailbox *mailbox);
 
 static inline bool lgn_mailbox_is_empty(const struct lgn_mailbox *mailbox)
 {

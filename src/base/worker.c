@@ -9,7 +9,7 @@
 struct lgn_worker {
     pthread_mutex_t mutex; /* Guards the fields down to `stopping`. Never held during a job. */
     pthread_cond_t submitted, drained;
-    struct lgn_letter *first, *last;
+    struct lgn_mailbox_node *first, *last;
     int unfinished;
     bool stopping;
 
@@ -20,9 +20,9 @@ struct lgn_worker {
     pthread_t threads[];
 };
 
-static struct lgn_job *job_of(struct lgn_letter *letter)
+static struct lgn_job *job_of(struct lgn_mailbox_node *node)
 {
-    return LGN_CONTAINER_OF(letter, struct lgn_job, letter);
+    return LGN_CONTAINER_OF(node, struct lgn_job, node);
 }
 
 /* Called and left with the mutex held. */
@@ -30,11 +30,11 @@ static void run_first_job(struct lgn_worker *worker)
 {
     LGN_RUN_AS(LGN_WORKER_THREAD);
     struct lgn_job *job = job_of(worker->first);
-    worker->first = job->letter.next;
+    worker->first = job->node.next;
     pthread_mutex_unlock(&worker->mutex);
 
     job->run(job);
-    lgn_mailbox_post(&worker->finished, &job->letter);
+    lgn_mailbox_post(&worker->finished, &job->node);
     if (worker->wake)
         worker->wake(worker->context);
 
@@ -83,13 +83,13 @@ int lgn_worker_start(struct lgn_worker **started, const char *name, int threads,
 
 void lgn_worker_submit(struct lgn_worker *worker, struct lgn_job *job)
 {
-    job->letter.next = NULL;
+    job->node.next = NULL;
     pthread_mutex_lock(&worker->mutex);
     if (worker->first)
-        worker->last->next = &job->letter;
+        worker->last->next = &job->node;
     else
-        worker->first = &job->letter;
-    worker->last = &job->letter;
+        worker->first = &job->node;
+    worker->last = &job->node;
     worker->unfinished++;
     pthread_mutex_unlock(&worker->mutex);
     pthread_cond_signal(&worker->submitted);
@@ -113,9 +113,9 @@ int lgn_worker_collect(struct lgn_worker *worker)
     if (worker->thread_count == 0 && worker->first)
         drain(worker);
     int count = 0;
-    for (struct lgn_letter *letter = lgn_mailbox_take(&worker->finished); letter; count++) {
-        struct lgn_job *job = job_of(letter);
-        letter = letter->next;
+    for (struct lgn_mailbox_node *node = lgn_mailbox_take(&worker->finished); node; count++) {
+        struct lgn_job *job = job_of(node);
+        node = node->next;
         job->done(job);
     }
     return count;

@@ -12,7 +12,7 @@ struct lgn_worker;
 struct lgn_job {
     void (*run)(struct lgn_job *job);  /* On a worker thread. */
     void (*done)(struct lgn_job *job); /* In lgn_worker_collect(). */
-    struct lgn_letter letter;
+    struct lgn_mailbox_node node;
 };
 
 /* With no threads, jobs run inside lgn_worker_collect(), which keeps a simulation deterministic.

@@ -115,9 +115,10 @@ void lgn_image_release(struct lgn_image *image)
 int lgn_images_collect(struct lgn_client *client)
 {
     int count = 0;
-    for (struct lgn_letter *letter = lgn_mailbox_take(&client->released_images); letter; count++) {
-        struct lgn_image *image = LGN_CONTAINER_OF(letter, struct lgn_image, release);
-        letter = letter->next;
+    for (struct lgn_mailbox_node *node = lgn_mailbox_take(&client->released_images); node;
+         count++) {
+        struct lgn_image *image = LGN_CONTAINER_OF(node, struct lgn_image, release);
+        node = node->next;
         lgn_map_remove(&client->images, key_of(image));
         lgn_image_free(image);
     }

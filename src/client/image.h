@@ -11,7 +11,7 @@
 
 /* News of an image, from the conductor to the subscription's thread. */
 struct lgn_image_event {
-    struct lgn_letter letter;
+    struct lgn_mailbox_node node;
     struct lgn_image *image;
 };
 
@@ -32,7 +32,7 @@ struct lgn_image {
     struct lgn_image *next; /* In the subscription's thread's list. */
 
     struct lgn_image_event arrival, departure;
-    struct lgn_letter release;
+    struct lgn_mailbox_node release;
     _Atomic int references;
     struct lgn_client *client;
     struct lgn_image_info info;

@@ -14,7 +14,7 @@ static struct lgn_topic *news_topic(const struct lgn_subscription *subscription)
 
 static void announce(struct lgn_subscription *subscription, struct lgn_image_event *event)
 {
-    lgn_mailbox_post(&subscription->news, &event->letter);
+    lgn_mailbox_post(&subscription->news, &event->node);
     lgn_doorbell_ring(&subscription->client->doorbell, news_topic(subscription));
 }
 
@@ -170,9 +170,9 @@ static void let_go(struct lgn_subscription *subscription, struct lgn_image *imag
 
 static void read_news(struct lgn_subscription *subscription)
 {
-    for (struct lgn_letter *letter = lgn_mailbox_take(&subscription->news); letter;) {
-        struct lgn_image_event *event = LGN_CONTAINER_OF(letter, struct lgn_image_event, letter);
-        letter = letter->next;
+    for (struct lgn_mailbox_node *node = lgn_mailbox_take(&subscription->news); node;) {
+        struct lgn_image_event *event = LGN_CONTAINER_OF(node, struct lgn_image_event, node);
+        node = node->next;
         if (event == &event->image->arrival)
             take_in(subscription, event->image);
         else

@@ -24,6 +24,7 @@
  * new traffic that way, so the others can afford to look less often. */
 #define SENDER_QUIET_TURN_NS (5 * LGN_US)
 #define QUIET_TURN_NS (20 * LGN_US)
+#define QUIET_AFTER_NS (50 * LGN_MS)
 
 /* ---- The conductor ---- */
 
@@ -65,7 +66,7 @@ static int conduct(void *state, struct lgn_time now)
         work += lgn_tasks_read(driver);
     if (now.ns >= driver->next_tick_ns || driver->closing)
         tick(driver);
-    work += lgn_rota_run(&driver->conductor.rota, now.ns);
+    work += lgn_scheduler_run(&driver->conductor.scheduler, now);
     if (driver->stock_clients > 0 && now.ns >= driver->next_stand_in_ns) {
         driver->next_stand_in_ns = now.ns + STAND_IN_INTERVAL_NS;
         lgn_clients_ring_for_stock(driver);
@@ -100,8 +101,9 @@ static int transmit(void *state, struct lgn_time now)
     int work = lgn_station_begin(sender, now);
     if (sender->expects_packets)
         work += poll_sockets(sender);
-    const int sent = lgn_rota_run(&sender->rota, now.ns);
-    const bool is_due = sender->rota.thorough || now.ns - sender->polled_ns >= FEEDBACK_POLL_NS;
+    const int sent = lgn_scheduler_run(&sender->scheduler, now);
+    const bool is_due =
+        sender->scheduler.is_before_sleep || now.ns - sender->polled_ns >= FEEDBACK_POLL_NS;
     /* The first message after a lull goes on its way without waiting for this system call. */
     if (is_due && (sent == 0 || sender->was_working))
         work += poll_sockets(sender);
@@ -114,7 +116,7 @@ static int receive(void *state, struct lgn_time now)
     struct lgn_station *receiver = state;
     int work = lgn_station_begin(receiver, now);
     work += poll_sockets(receiver);
-    work += lgn_rota_run(&receiver->rota, now.ns);
+    work += lgn_scheduler_run(&receiver->scheduler, now);
     return lgn_station_end(receiver, work);
 }
 
@@ -133,7 +135,12 @@ static void init_station(struct lgn_driver *driver, struct lgn_station *station,
     station->doorbell = &driver->doorbell;
     station->topic = lgn_named_topic(&driver->doorbell, topic);
     station->now = now;
-    station->rota.quiet_turn_ns = topic == LGN_TOPIC_SENDER ? SENDER_QUIET_TURN_NS : QUIET_TURN_NS;
+    lgn_scheduler_init(&station->scheduler,
+                       (struct lgn_scheduler_policy){.quiet_after_ns = QUIET_AFTER_NS,
+                                                     .quiet_turn_ns = topic == LGN_TOPIC_SENDER
+                                                                          ? SENDER_QUIET_TURN_NS
+                                                                          : QUIET_TURN_NS,
+                                                     .quiet_turns_min = 4});
 }
 
 static void wake_conductor(void *context)
@@ -178,7 +185,6 @@ static void close_station(struct lgn_station *station)
 {
     if (station->poller)
         station->poller->ops->close(station->poller);
-    lgn_list_free(&station->rota.members);
 }
 
 void lgn_agents_close(struct lgn_driver *driver)

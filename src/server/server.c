@@ -141,7 +141,7 @@ static int start(struct lgn_server *server)
     int rc = lgn_path_absolute(server->dir, config->driver.dir ? config->driver.dir : default_dir);
     config->driver.dir = config->archive.aeron_dir = server->dir;
     if (rc == 0)
-        rc = lgn_log_writer_start();
+        rc = lgn_log_writer_start(lgn_log_dropped);
     server->has_log_writer = rc == 0;
     if (rc == 0 && lgn_server_has_driver(config))
         rc = start_driver(server);

@@ -71,7 +71,7 @@ static void end(struct lgn_recording_session *recording)
 {
     struct lgn_archive_server *server = recording->server;
     if (recording->state == LGN_RECORDING_COUNTING)
-        lgn_chain_unlink(&recording->turn);
+        lgn_link_remove(&recording->turn);
     recording->state = LGN_RECORDING_ENDING;
     lgn_task_rest(&server->tasks, &recording->task);
     lgn_request_cancel(recording->adding_position);
@@ -233,7 +233,7 @@ static void start(struct lgn_recording_session *recording)
 
     atomic_store(&activity->counter_id, lgn_counter_id(recording->feed.position_counter));
     lgn_replays_resume_bounded(server, activity);
-    lgn_chain_unlink(&recording->turn);
+    lgn_link_remove(&recording->turn);
     recording->state = LGN_RECORDING_RUNNING;
     recording->announced = true;
     send_signal(recording, activity->recording_id, extends ? LGN_SIGNAL_EXTEND : LGN_SIGNAL_START,
@@ -366,7 +366,7 @@ static void on_catalogued(void *context, const struct lgn_change *change, int64_
     }
     lgn_release(&recording->activity->recorded, recording->join_position);
     recording->state = LGN_RECORDING_COUNTING;
-    lgn_chain_append(&recording->server->starting, &recording->turn);
+    lgn_link_append(&recording->server->starting, &recording->turn);
     lgn_task_wake(&recording->server->tasks, &recording->task);
     if (add_counters(recording) < 0)
         abandon(recording);

@@ -33,7 +33,7 @@ struct lgn_recording_session {
     int64_t join_position;
     int64_t event_position; /* The last that a recording event has told of. */
     struct lgn_request *adding_position, *adding_durable;
-    struct lgn_chain turn; /* In the server's `starting`, while COUNTING. */
+    struct lgn_link turn; /* In the server's `starting`, while COUNTING. */
     struct lgn_task task;
     struct lgn_feed feed;
 };

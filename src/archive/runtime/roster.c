@@ -10,13 +10,13 @@ void lgn_roster_init(struct lgn_roster *roster, struct lgn_doorbell *doorbell,
 {
     roster->doorbell = doorbell;
     roster->topic = lgn_named_topic(doorbell, topic);
-    lgn_chain_init(&roster->busy);
-    lgn_chain_init(&roster->quiet);
+    lgn_link_init(&roster->busy);
+    lgn_link_init(&roster->quiet);
 }
 
 void lgn_roster_send(struct lgn_roster *roster, struct lgn_roster_entry *entry)
 {
-    lgn_mailbox_post(&roster->arrivals, &entry->letter);
+    lgn_mailbox_post(&roster->arrivals, &entry->node);
     lgn_roster_ring(roster);
 }
 
@@ -30,15 +30,15 @@ int lgn_roster_collect(struct lgn_roster *roster, void (*finished)(struct lgn_ro
     if (lgn_mailbox_is_empty(&roster->departures))
         return 0;
     int count = 0;
-    for (struct lgn_letter *letter = lgn_mailbox_take(&roster->departures); letter; count++) {
-        struct lgn_roster_entry *entry = LGN_CONTAINER_OF(letter, struct lgn_roster_entry, letter);
-        letter = letter->next;
+    for (struct lgn_mailbox_node *node = lgn_mailbox_take(&roster->departures); node; count++) {
+        struct lgn_roster_entry *entry = LGN_CONTAINER_OF(node, struct lgn_roster_entry, node);
+        node = node->next;
         finished(entry);
     }
     return count;
 }
 
-static struct lgn_roster_entry *entry_at(struct lgn_chain *link)
+static struct lgn_roster_entry *entry_at(struct lgn_link *link)
 {
     return LGN_CONTAINER_OF(link, struct lgn_roster_entry, link);
 }
@@ -47,32 +47,32 @@ static int take_arrivals(struct lgn_roster *roster, int64_t now_ns)
 {
     if (lgn_mailbox_is_empty(&roster->arrivals))
         return 0;
-    for (struct lgn_letter *letter = lgn_mailbox_take(&roster->arrivals); letter;
-         letter = letter->next) {
-        struct lgn_roster_entry *entry = LGN_CONTAINER_OF(letter, struct lgn_roster_entry, letter);
+    for (struct lgn_mailbox_node *node = lgn_mailbox_take(&roster->arrivals); node;
+         node = node->next) {
+        struct lgn_roster_entry *entry = LGN_CONTAINER_OF(node, struct lgn_roster_entry, node);
         entry->worked_ns = now_ns;
-        lgn_chain_append(&roster->busy, &entry->link);
+        lgn_link_append(&roster->busy, &entry->link);
     }
     return 1;
 }
 
 static void give_back(struct lgn_roster *roster, struct lgn_roster_entry *entry)
 {
-    lgn_chain_unlink(&entry->link);
-    lgn_mailbox_post(&roster->departures, &entry->letter);
+    lgn_link_remove(&entry->link);
+    lgn_mailbox_post(&roster->departures, &entry->node);
     lgn_doorbell_ring(roster->doorbell, lgn_named_topic(roster->doorbell, LGN_TOPIC_ARCHIVE));
 }
 
-static void move(struct lgn_roster_entry *entry, struct lgn_chain *list)
+static void move(struct lgn_roster_entry *entry, struct lgn_link *list)
 {
-    lgn_chain_unlink(&entry->link);
-    lgn_chain_append(list, &entry->link);
+    lgn_link_remove(&entry->link);
+    lgn_link_append(list, &entry->link);
 }
 
 static int step_busy(struct lgn_roster *roster, struct lgn_time now)
 {
     int work = 0;
-    for (struct lgn_chain *link = roster->busy.next; link != &roster->busy;) {
+    for (struct lgn_link *link = roster->busy.next; link != &roster->busy;) {
         struct lgn_roster_entry *entry = entry_at(link);
         link = link->next;
         const int result = roster->step(roster, entry, now);
@@ -123,10 +123,10 @@ int lgn_roster_work(struct lgn_roster *roster, struct lgn_time now)
     return work + step_quiet(roster, turns, now);
 }
 
-static void watch_each(struct lgn_roster *roster, struct lgn_chain *list,
+static void watch_each(struct lgn_roster *roster, struct lgn_link *list,
                        struct lgn_sleeper *sleeper)
 {
-    for (struct lgn_chain *link = list->next; link != list; link = link->next)
+    for (struct lgn_link *link = list->next; link != list; link = link->next)
         roster->watch(roster, entry_at(link), sleeper);
 }
 

@@ -8,8 +8,8 @@
  */
 #pragma once
 
-#include "archive/runtime/chain.h"
 #include "base/clock.h"
+#include "base/linked_list.h"
 #include "base/mailbox.h"
 #include "shm/sleeper.h"
 
@@ -18,9 +18,9 @@ enum { LGN_ROSTER_FINISHED = -1 };
 
 /* Embed it in the session. */
 struct lgn_roster_entry {
-    struct lgn_chain link;
+    struct lgn_link link;
     int64_t worked_ns;
-    struct lgn_letter letter;
+    struct lgn_mailbox_node node;
 };
 
 struct lgn_roster {
@@ -30,7 +30,7 @@ struct lgn_roster {
     struct lgn_doorbell *doorbell;
     struct lgn_topic *topic;
 
-    struct lgn_chain busy, quiet;
+    struct lgn_link busy, quiet;
     int64_t quiet_count;
     _Atomic int64_t passed_ns; /* The conductor watches it move. */
     struct lgn_mailbox arrivals, departures;

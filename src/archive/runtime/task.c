@@ -4,7 +4,7 @@
 
 void lgn_tasks_init(struct lgn_tasks *tasks)
 {
-    lgn_chain_init(&tasks->awake);
+    lgn_link_init(&tasks->awake);
     tasks->next = NULL;
 }
 
@@ -22,7 +22,7 @@ int lgn_tasks_step(struct lgn_tasks *tasks)
 
 void lgn_tasks_watch(struct lgn_tasks *tasks, struct lgn_sleeper *sleeper)
 {
-    for (struct lgn_chain *link = tasks->awake.next; link != &tasks->awake; link = link->next) {
+    for (struct lgn_link *link = tasks->awake.next; link != &tasks->awake; link = link->next) {
         struct lgn_task *task = LGN_CONTAINER_OF(link, struct lgn_task, link);
         if (task->watch)
             task->watch(task, sleeper);
@@ -33,15 +33,15 @@ void lgn_tasks_watch(struct lgn_tasks *tasks, struct lgn_sleeper *sleeper)
 
 void lgn_task_wake(struct lgn_tasks *tasks, struct lgn_task *task)
 {
-    if (!lgn_chain_is_linked(&task->link))
-        lgn_chain_append(&tasks->awake, &task->link);
+    if (!lgn_link_is_linked(&task->link))
+        lgn_link_append(&tasks->awake, &task->link);
 }
 
 void lgn_task_rest(struct lgn_tasks *tasks, struct lgn_task *task)
 {
-    if (!lgn_chain_is_linked(&task->link))
+    if (!lgn_link_is_linked(&task->link))
         return;
     if (tasks->next == &task->link)
         tasks->next = task->link.next;
-    lgn_chain_unlink(&task->link);
+    lgn_link_remove(&task->link);
 }

@@ -5,8 +5,8 @@
  */
 #pragma once
 
-#include "archive/runtime/chain.h"
 #include "base/agent.h"
+#include "base/linked_list.h"
 
 /* Embed it in the resource. */
 struct lgn_task {
@@ -15,12 +15,12 @@ struct lgn_task {
     /* Says what could let `step` advance, beyond the driver's responses and the conductor's own
      * bell. With NULL, the conductor keeps polling. */
     void (*watch)(struct lgn_task *task, struct lgn_sleeper *sleeper);
-    struct lgn_chain link;
+    struct lgn_link link;
 };
 
 struct lgn_tasks {
-    struct lgn_chain awake;
-    struct lgn_chain *next; /* Where the current pass goes on. */
+    struct lgn_link awake;
+    struct lgn_link *next; /* Where the current pass goes on. */
 };
 
 void lgn_tasks_init(struct lgn_tasks *tasks);

@@ -152,7 +152,7 @@ static int run(const struct lgn_cli_arguments *arguments)
     if (as_json && !only_print)
         return lgn_fail(LGN_CLI_USAGE, "--json goes with --print-config");
 
-    int rc = lgn_log_writer_start();
+    int rc = lgn_log_writer_start(lgn_log_dropped);
     if (rc < 0)
         return rc;
     struct lgn_settings settings = {.is_aeronmd = arguments->settings.is_aeronmd};

@@ -9,7 +9,7 @@ void lgn_station_post(struct lgn_station *station, struct lgn_errand *errand,
                       void (*run)(struct lgn_errand *errand))
 {
     errand->run = run;
-    lgn_mailbox_post(&station->mailbox, &errand->letter);
+    lgn_mailbox_post(&station->mailbox, &errand->node);
     lgn_station_ring(station);
 }
 
@@ -34,9 +34,9 @@ int lgn_station_begin(struct lgn_station *station, struct lgn_time now)
         return 0;
 
     int count = 0;
-    for (struct lgn_letter *letter = lgn_mailbox_take(&station->mailbox); letter; count++) {
-        struct lgn_errand *errand = LGN_CONTAINER_OF(letter, struct lgn_errand, letter);
-        letter = letter->next;
+    for (struct lgn_mailbox_node *node = lgn_mailbox_take(&station->mailbox); node; count++) {
+        struct lgn_errand *errand = LGN_CONTAINER_OF(node, struct lgn_errand, node);
+        node = node->next;
         errand->run(errand);
     }
     return count;
@@ -47,7 +47,7 @@ int lgn_station_end(struct lgn_station *station, int work)
     lgn_postbag_flush(&station->postbag);
     station->was_working = work > 0;
     if (work > 0)
-        station->rota.thorough = false;
+        station->scheduler.is_before_sleep = false;
     return work;
 }
 
@@ -59,7 +59,7 @@ void lgn_station_watch(struct lgn_station *station, struct lgn_sleeper *sleeper)
         if (descriptor >= 0)
             lgn_sleeper_watch_descriptor(sleeper, descriptor);
     }
-    lgn_rota_watch(&station->rota, sleeper);
+    lgn_scheduler_watch(&station->scheduler, sleeper);
 }
 
 int lgn_station_add_socket(struct lgn_station *station, struct lgn_socket *socket)

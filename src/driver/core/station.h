@@ -7,14 +7,15 @@
  */
 #pragma once
 
+#include "base/list.h"
 #include "base/mailbox.h"
+#include "base/scheduler.h"
 #include "driver/core/postbag.h"
-#include "driver/core/rota.h"
 #include "driver/driver.h"
 
 /* Embed it in the object that it is about. It may be posted again once it has begun to run. */
 struct lgn_errand {
-    struct lgn_letter letter;
+    struct lgn_mailbox_node node;
     void (*run)(struct lgn_errand *errand);
 };
 
@@ -32,7 +33,7 @@ struct lgn_station {
     char after_mailbox[LGN_CACHE_LINE];
 
     struct lgn_time now;
-    struct lgn_rota rota;
+    struct lgn_scheduler scheduler;
     struct lgn_poller *poller; /* The conductor has none. */
     int socket_count;
     int64_t polled_ns;

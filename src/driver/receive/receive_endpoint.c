@@ -36,12 +36,12 @@ struct lgn_rttm_frame lgn_rtt_probe_from(const struct lgn_receive_endpoint *endp
     };
 }
 
-static int step(struct lgn_turn *turn)
+static int step(struct lgn_scheduled *scheduled, struct lgn_time now)
 {
     struct lgn_receive_endpoint *endpoint =
-        LGN_CONTAINER_OF(turn, struct lgn_receive_endpoint, turn);
+        LGN_CONTAINER_OF(scheduled, struct lgn_receive_endpoint, scheduled);
     const struct lgn_station *receiver = &endpoint->base.driver->receiver;
-    if (receiver->now.ns < endpoint->sweep_due_ns)
+    if (now.ns < endpoint->sweep_due_ns)
         return 0;
     endpoint->sweep_due_ns = lgn_station_next_beat(receiver, SWEEP_INTERVAL_NS);
     lgn_sessions_sweep(endpoint);
@@ -51,10 +51,10 @@ static int step(struct lgn_turn *turn)
     return 0;
 }
 
-static void watch(struct lgn_turn *turn, struct lgn_sleeper *sleeper)
+static void watch(struct lgn_scheduled *scheduled, struct lgn_sleeper *sleeper)
 {
-    lgn_sleeper_wake_by(sleeper,
-                        LGN_CONTAINER_OF(turn, struct lgn_receive_endpoint, turn)->sweep_due_ns);
+    lgn_sleeper_wake_by(
+        sleeper, LGN_CONTAINER_OF(scheduled, struct lgn_receive_endpoint, scheduled)->sweep_due_ns);
 }
 
 static void begin(struct lgn_errand *errand)
@@ -62,10 +62,9 @@ static void begin(struct lgn_errand *errand)
     struct lgn_receive_endpoint *endpoint =
         LGN_CONTAINER_OF(errand, struct lgn_receive_endpoint, opening);
     struct lgn_station *receiver = &endpoint->base.driver->receiver;
-    endpoint->turn = (struct lgn_turn){.step = step, .watch = watch};
+    endpoint->scheduled = (struct lgn_scheduled){.step = step, .watch = watch};
     endpoint->sweep_due_ns = lgn_station_next_beat(receiver, SWEEP_INTERVAL_NS);
-    if (lgn_rota_add(&receiver->rota, &endpoint->turn, receiver->now.ns) < 0)
-        lgn_driver_report(endpoint->base.driver, receiver);
+    lgn_scheduler_add(&receiver->scheduler, &endpoint->scheduled, receiver->now.ns);
 }
 
 static void finish_closing(struct lgn_errand *errand);
@@ -75,7 +74,7 @@ static void halt(struct lgn_errand *errand)
     struct lgn_receive_endpoint *endpoint =
         LGN_CONTAINER_OF(errand, struct lgn_receive_endpoint, closing);
     struct lgn_driver *driver = endpoint->base.driver;
-    lgn_rota_remove(&driver->receiver.rota, &endpoint->turn);
+    lgn_scheduler_remove(&driver->receiver.scheduler, &endpoint->scheduled);
     lgn_station_post(&driver->conductor, errand, finish_closing);
 }
 

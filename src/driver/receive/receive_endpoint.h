@@ -20,7 +20,7 @@ struct lgn_receive_endpoint {
     int references;
 
     /* The receiver's. */
-    struct lgn_turn turn;
+    struct lgn_scheduled scheduled;
     struct lgn_transport *transports[LGN_TRANSPORTS_MAX];
     int slot_limit;
     struct lgn_map interests, sessions;

@@ -31,8 +31,8 @@ static void check_symptoms(struct lgn_reception *rx)
 
 static void on_status_timer(struct lgn_reception *rx)
 {
-    rx->status_due_ns =
-        lgn_turn_next_beat(&rx->turn, lgn_reception_now(rx), rx->driver->config.status_period_ns);
+    rx->status_due_ns = lgn_scheduled_next_due(&rx->scheduled, lgn_reception_now(rx),
+                                               rx->driver->config.status_period_ns);
     lgn_paths_publish_count(rx);
     if (rx->rejected) {
         lgn_paths_send_rejection(rx);
@@ -141,7 +141,7 @@ void lgn_reception_on_progress(struct lgn_reception *rx)
     lgn_release(rx->position_gauge.value, contiguous);
     lgn_release(&rx->received, contiguous);
     lgn_doorbell_ring(receiver->doorbell, lgn_log_topic(receiver->doorbell, rx->id));
-    lgn_rota_promote(&receiver->rota, &rx->turn, receiver->now.ns);
+    lgn_scheduler_promote(&receiver->scheduler, &rx->scheduled, receiver->now.ns);
     if (contiguous - lgn_acquire(&rx->consumed) >= lgn_reception_report_step(rx))
         lgn_station_ring(&rx->driver->conductor);
 }
@@ -248,18 +248,18 @@ static int when_active(struct lgn_reception *rx)
     return work;
 }
 
-static int step(struct lgn_turn *turn)
+static int step(struct lgn_scheduled *scheduled, struct lgn_time now)
 {
-    struct lgn_reception *rx = LGN_CONTAINER_OF(turn, struct lgn_reception, turn);
+    struct lgn_reception *rx = LGN_CONTAINER_OF(scheduled, struct lgn_reception, scheduled);
     const int work = rx->state == LGN_RECEPTION_ACTIVE ? when_active(rx) : 0;
-    if (lgn_reception_now(rx) >= rx->status_due_ns && !rx->silent)
+    if (now.ns >= rx->status_due_ns && !rx->silent)
         on_status_timer(rx);
     return work;
 }
 
-static void watch(struct lgn_turn *turn, struct lgn_sleeper *sleeper)
+static void watch(struct lgn_scheduled *scheduled, struct lgn_sleeper *sleeper)
 {
-    const struct lgn_reception *rx = LGN_CONTAINER_OF(turn, struct lgn_reception, turn);
+    const struct lgn_reception *rx = LGN_CONTAINER_OF(scheduled, struct lgn_reception, scheduled);
     if (!rx->silent)
         lgn_sleeper_wake_by(sleeper, rx->status_due_ns);
     if (rx->state == LGN_RECEPTION_ACTIVE)
@@ -280,8 +280,8 @@ static void begin(struct lgn_errand *errand)
     if (endpoint->transports[rx->first_slot])
         lgn_paths_open(rx, endpoint->transports[rx->first_slot], &rx->source);
     lgn_sessions_on_accepted(rx);
-    if (lgn_list_push(&endpoint->receptions, rx) < 0 ||
-        lgn_rota_add(&receiver->rota, &rx->turn, receiver->now.ns) < 0) {
+    lgn_scheduler_add(&receiver->scheduler, &rx->scheduled, receiver->now.ns);
+    if (lgn_list_push(&endpoint->receptions, rx) < 0) {
         lgn_driver_report(rx->driver, receiver);
         end(rx, LGN_RECEPTION_TIMED_OUT);
     }
@@ -307,7 +307,7 @@ static void halt(struct lgn_errand *errand)
     struct lgn_reception *rx = LGN_CONTAINER_OF(errand, struct lgn_reception, stopping);
     lgn_sessions_on_retired(rx);
     lgn_list_remove(&rx->endpoint->receptions, rx);
-    lgn_rota_remove(&rx->driver->receiver.rota, &rx->turn);
+    lgn_scheduler_remove(&rx->driver->receiver.scheduler, &rx->scheduled);
     lgn_station_post(&rx->driver->conductor, errand, rx->on_stopped);
 }
 
@@ -344,7 +344,7 @@ int lgn_reception_init(struct lgn_reception *rx, const struct lgn_gauge_owner *o
     lgn_gaps_init(&rx->gaps, &naks, rx->setup.term_length, position);
     lgn_congestion_init(&rx->congestion, &congestion, rx->setup.mtu, window,
                         rx->driver->conductor.now.ns);
-    rx->turn = (struct lgn_turn){.step = step, .watch = watch};
+    rx->scheduled = (struct lgn_scheduled){.step = step, .watch = watch};
     rx->consumed = rx->received = rx->reported_position = position;
     rx->window = rx->reported_window = rx->congestion.window;
     rx->response_session = rx->announced_session = LGN_NO_RESPONSE_SESSION;

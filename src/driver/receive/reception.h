@@ -54,7 +54,7 @@ struct lgn_reception {
     _Atomic bool revoked;
     char before_receiver[LGN_CACHE_LINE];
 
-    struct lgn_turn turn;
+    struct lgn_scheduled scheduled;
     struct lgn_congestion congestion;
     struct lgn_symptoms symptoms;
     struct lgn_loss_record *loss;

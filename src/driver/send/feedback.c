@@ -224,7 +224,7 @@ static void on_packet(struct lgn_send_endpoint *endpoint, const struct lgn_packe
 
     struct lgn_station *sender = &tx->driver->sender;
     if (tx->blocked || tx->owes_setup)
-        lgn_rota_promote(&sender->rota, &tx->turn, sender->now.ns);
+        lgn_scheduler_promote(&sender->scheduler, &tx->scheduled, sender->now.ns);
 }
 
 void lgn_feedback_on_packets(struct lgn_socket *socket, struct lgn_packet *packets, int count)

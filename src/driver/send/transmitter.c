@@ -82,7 +82,7 @@ static void move_to(struct lgn_transmitter *tx, int64_t position)
 static void advance(struct lgn_transmitter *tx, int64_t position)
 {
     move_to(tx, position);
-    lgn_rota_promote(&tx->driver->sender.rota, &tx->turn, now_of(tx));
+    lgn_scheduler_promote(&tx->driver->sender.scheduler, &tx->scheduled, now_of(tx));
     if (position - tx->reported_position >= tx->report_step) {
         tx->reported_position = position;
         lgn_station_ring(&tx->driver->conductor);
@@ -227,7 +227,7 @@ static void send_setup(struct lgn_transmitter *tx)
     else if (tx->setup_interval_ns < SETUP_INTERVAL_NS)
         tx->setup_due_ns = now_of(tx) + tx->setup_interval_ns;
     else
-        tx->setup_due_ns = lgn_turn_next_beat(&tx->turn, now_of(tx), SETUP_INTERVAL_NS);
+        tx->setup_due_ns = lgn_scheduled_next_due(&tx->scheduled, now_of(tx), SETUP_INTERVAL_NS);
     tx->setup_interval_ns = lgn_min(2 * tx->setup_interval_ns, SETUP_INTERVAL_NS);
 }
 
@@ -262,7 +262,7 @@ static void send_heartbeat(struct lgn_transmitter *tx)
     tx->probe_interval_ns = lgn_min(2 * tx->probe_interval_ns, HEARTBEAT_NS);
     tx->heartbeat_due_ns = tx->probe_interval_ns < HEARTBEAT_NS
                                ? now_of(tx) + tx->probe_interval_ns
-                               : lgn_turn_next_beat(&tx->turn, now_of(tx), HEARTBEAT_NS);
+                               : lgn_scheduled_next_due(&tx->scheduled, now_of(tx), HEARTBEAT_NS);
     if (tx->signal_eos_ns > now_of(tx))
         tx->heartbeat_due_ns = lgn_min(tx->heartbeat_due_ns, tx->signal_eos_ns);
 }
@@ -328,10 +328,10 @@ void lgn_transmitter_publish_flow(struct lgn_transmitter *tx)
 }
 
 /* Timers are not work, so an idle publication lets its thread go straight back to sleep. */
-static int step(struct lgn_turn *turn)
+static int step(struct lgn_scheduled *scheduled, struct lgn_time now)
 {
-    struct lgn_transmitter *tx = LGN_CONTAINER_OF(turn, struct lgn_transmitter, turn);
-    const int64_t now_ns = now_of(tx);
+    struct lgn_transmitter *tx = LGN_CONTAINER_OF(scheduled, struct lgn_transmitter, scheduled);
+    const int64_t now_ns = now.ns;
     if (now_ns >= tx->flow.next_expiry_ns && lgn_station_may_time_out(&tx->driver->sender)) {
         lgn_flow_expire(&tx->flow, now_ns);
         lgn_transmitter_publish_flow(tx);
@@ -351,9 +351,9 @@ static int step(struct lgn_turn *turn)
     return work;
 }
 
-static void watch(struct lgn_turn *turn, struct lgn_sleeper *sleeper)
+static void watch(struct lgn_scheduled *scheduled, struct lgn_sleeper *sleeper)
 {
-    struct lgn_transmitter *tx = LGN_CONTAINER_OF(turn, struct lgn_transmitter, turn);
+    struct lgn_transmitter *tx = LGN_CONTAINER_OF(scheduled, struct lgn_transmitter, scheduled);
     const struct lgn_station *sender = &tx->driver->sender;
     if (tx->resume_ns > sender->now.ns)
         lgn_sleeper_wake_by(sleeper, tx->resume_ns);
@@ -381,8 +381,8 @@ static void begin(struct lgn_errand *errand)
     tx->setup_sent_ns = sender->now.ns - SETUP_INTERVAL_NS;
     tx->setup_due_ns = tx->is_response ? NEVER : sender->now.ns;
     tx->heartbeat_due_ns = sender->now.ns + HEARTBEAT_NS;
-    if (lgn_map_put(&tx->endpoint->transmitters, key_of(tx), tx) < 0 ||
-        lgn_rota_add(&sender->rota, &tx->turn, sender->now.ns) < 0)
+    lgn_scheduler_add(&sender->scheduler, &tx->scheduled, sender->now.ns);
+    if (lgn_map_put(&tx->endpoint->transmitters, key_of(tx), tx) < 0)
         lgn_driver_report(tx->driver, sender);
 }
 
@@ -391,14 +391,14 @@ static void learn_end(struct lgn_errand *errand)
     struct lgn_transmitter *tx = LGN_CONTAINER_OF(errand, struct lgn_transmitter, finishing);
     tx->end_position = tx->final_position;
     tx->revoked |= tx->final_revoked;
-    lgn_rota_promote(&tx->driver->sender.rota, &tx->turn, now_of(tx));
+    lgn_scheduler_promote(&tx->driver->sender.scheduler, &tx->scheduled, now_of(tx));
 }
 
 static void halt(struct lgn_errand *errand)
 {
     struct lgn_transmitter *tx = LGN_CONTAINER_OF(errand, struct lgn_transmitter, stopping);
     lgn_map_remove(&tx->endpoint->transmitters, key_of(tx));
-    lgn_rota_remove(&tx->driver->sender.rota, &tx->turn);
+    lgn_scheduler_remove(&tx->driver->sender.scheduler, &tx->scheduled);
     lgn_station_post(&tx->driver->conductor, errand, tx->on_stopped);
 }
 
@@ -419,7 +419,7 @@ static int add_gauges(struct lgn_transmitter *tx, const struct lgn_gauge_owner *
 int lgn_transmitter_init(struct lgn_transmitter *tx, const struct lgn_flow_config *flow,
                          int32_t max_resend, const struct lgn_gauge_owner *owner, int64_t position)
 {
-    tx->turn = (struct lgn_turn){.step = step, .watch = watch};
+    tx->scheduled = (struct lgn_scheduled){.step = step, .watch = watch};
     tx->sent_position = tx->position = tx->reported_position = position;
     tx->end_position = INT64_MAX;
     tx->setup_interval_ns = FIRST_SETUP_INTERVAL_NS;

@@ -39,7 +39,7 @@ struct lgn_transmitter {
     _Atomic bool has_receivers, is_connected, receiver_has_left, is_at_bad_frame;
     char before_sender[LGN_CACHE_LINE];
 
-    struct lgn_turn turn;
+    struct lgn_scheduled scheduled;
     struct lgn_flow flow;
     struct lgn_retransmits retransmits;
     struct lgn_runs runs;

@@ -85,8 +85,8 @@ bool lgn_pub_make_way(struct lgn_pub *pub);
 
 void lgn_pub_enter(struct lgn_pub *pub, enum lgn_pub_state state);
 
-/* Joins the conductor's rota. */
-int lgn_pub_start_pacing(struct lgn_pub *pub);
+/* Joins the conductor's scheduler. */
+void lgn_pub_start_pacing(struct lgn_pub *pub);
 
 /* Brings the connected flag and the limit up to date, however small the change. */
 void lgn_pub_refresh(struct lgn_pub *pub);

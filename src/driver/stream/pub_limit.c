@@ -68,7 +68,7 @@ static void foresee(struct lgn_pub *pub, int64_t gain)
     const int64_t elapsed_ns = lgn_min(conductor->now.ns - pub->raised_ns, LGN_SECOND);
     pub->raised_ns = conductor->now.ns;
     pub->next_raise_ns = conductor->now.ns + elapsed_ns * (pub->params.window / 4) / gain;
-    lgn_rota_promote(&conductor->rota, &pub->stream.turn, conductor->now.ns);
+    lgn_scheduler_promote(&conductor->scheduler, &pub->stream.scheduled, conductor->now.ns);
 }
 
 static void aim(struct lgn_pub *pub, int64_t consumed, int64_t least_gain)
@@ -102,7 +102,7 @@ static int reserve_ahead(struct lgn_pub *pub)
     if (!lgn_reservation_is_due(reservation, produced) ||
         !lgn_reservation_grow(reservation, conductor, produced))
         return 0;
-    lgn_rota_promote(&conductor->rota, &pub->stream.turn, conductor->now.ns);
+    lgn_scheduler_promote(&conductor->scheduler, &pub->stream.scheduled, conductor->now.ns);
     return 1;
 }
 
@@ -135,8 +135,8 @@ static int ring_for_publisher(struct lgn_pub *pub, int64_t consumed)
     const bool is_news = consumed != pub->rung_position;
     pub->rung_position = consumed;
     if (is_news)
-        lgn_rota_promote(&stream->driver->conductor.rota, &pub->stream.turn,
-                         stream->driver->conductor.now.ns);
+        lgn_scheduler_promote(&stream->driver->conductor.scheduler, &pub->stream.scheduled,
+                              stream->driver->conductor.now.ns);
     return is_news;
 }
 
@@ -167,17 +167,18 @@ void lgn_pub_refresh_connected(struct lgn_pub *pub)
     update_connected(pub, lgn_readers_span(&pub->stream).count);
 }
 
-static int step(struct lgn_turn *turn)
+static int step(struct lgn_scheduled *scheduled, struct lgn_time now)
 {
-    struct lgn_pub *pub = LGN_CONTAINER_OF(turn, struct lgn_pub, stream.turn);
+    (void)now;
+    struct lgn_pub *pub = LGN_CONTAINER_OF(scheduled, struct lgn_pub, stream.scheduled);
     return pace(pub, pub->params.window / 8);
 }
 
 /* Readers wake the conductor only when the publisher is near its limit, so a slow stream does not.
  * The sender rings for itself. */
-static void watch(struct lgn_turn *turn, struct lgn_sleeper *sleeper)
+static void watch(struct lgn_scheduled *scheduled, struct lgn_sleeper *sleeper)
 {
-    const struct lgn_pub *pub = LGN_CONTAINER_OF(turn, struct lgn_pub, stream.turn);
+    const struct lgn_pub *pub = LGN_CONTAINER_OF(scheduled, struct lgn_pub, stream.scheduled);
     const struct lgn_reservation *reservation = &pub->stream.reservation;
     const int64_t now_ns = pub->stream.driver->conductor.now.ns;
     if (reservation->end != INT64_MAX && now_ns - reservation->grown_ns < GROWTH_WATCH_NS)
@@ -191,12 +192,12 @@ static void watch(struct lgn_turn *turn, struct lgn_sleeper *sleeper)
         lgn_sleeper_wake_by(sleeper, pub->next_raise_ns);
 }
 
-int lgn_pub_start_pacing(struct lgn_pub *pub)
+void lgn_pub_start_pacing(struct lgn_pub *pub)
 {
     struct lgn_station *conductor = &pub->stream.driver->conductor;
     const int64_t start = pub->stream.spec.start_position;
     pub->limit = pub->wanted_limit = pub->highest_limit = pub->produced = pub->clean_target = start;
     pub->rung_position = -1;
-    pub->stream.turn = (struct lgn_turn){.step = step, .watch = watch};
-    return lgn_rota_add(&conductor->rota, &pub->stream.turn, conductor->now.ns);
+    pub->stream.scheduled = (struct lgn_scheduled){.step = step, .watch = watch};
+    lgn_scheduler_add(&conductor->scheduler, &pub->stream.scheduled, conductor->now.ns);
 }

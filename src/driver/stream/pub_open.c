@@ -315,10 +315,9 @@ static int activate(struct lgn_pub *pub)
     int rc = lgn_gauges_add_stream(pub->stream.driver, &owner, rows, LGN_COUNT_OF(rows));
     if (rc == 0 && pub->endpoint)
         rc = prepare_transmitter(pub, &owner);
-    if (rc == 0)
-        rc = lgn_pub_start_pacing(pub);
     if (rc < 0)
         return rc;
+    lgn_pub_start_pacing(pub);
     lgn_pub_enter(pub, LGN_PUB_ACTIVE);
     if (pub->endpoint)
         lgn_transmitter_start(&pub->transmitter);

@@ -121,7 +121,8 @@ static int report_consumed(struct lgn_remote_image *image)
     if (consumed <= before)
         return 0;
     lgn_release(&rx->consumed, consumed);
-    lgn_rota_promote(&driver->conductor.rota, &image->stream.turn, driver->conductor.now.ns);
+    lgn_scheduler_promote(&driver->conductor.scheduler, &image->stream.scheduled,
+                          driver->conductor.now.ns);
 
     const int32_t report_step = lgn_reception_report_step(rx);
     if (consumed - image->rung_position < report_step && report_step >= rx->setup.mtu)
@@ -132,9 +133,11 @@ static int report_consumed(struct lgn_remote_image *image)
 }
 
 /* It cleans right behind the readers, a little at a time. */
-static int step(struct lgn_turn *turn)
+static int step(struct lgn_scheduled *scheduled, struct lgn_time now)
 {
-    struct lgn_remote_image *image = LGN_CONTAINER_OF(turn, struct lgn_remote_image, stream.turn);
+    (void)now;
+    struct lgn_remote_image *image =
+        LGN_CONTAINER_OF(scheduled, struct lgn_remote_image, stream.scheduled);
     const int work = report_consumed(image);
     const int64_t consumed = atomic_load_explicit(&image->reception.consumed, memory_order_relaxed);
     if (consumed - image->stream.cleaned < CLEAN_LEAST || image->state > LGN_REMOTE_IMAGE_DRAINING)
@@ -144,10 +147,10 @@ static int step(struct lgn_turn *turn)
 
 /* Readers wake the conductor only when they have a backlog, so a slow stream does not. The receiver
  * rings when one builds up. */
-static void watch(struct lgn_turn *turn, struct lgn_sleeper *sleeper)
+static void watch(struct lgn_scheduled *scheduled, struct lgn_sleeper *sleeper)
 {
     const struct lgn_remote_image *image =
-        LGN_CONTAINER_OF(turn, struct lgn_remote_image, stream.turn);
+        LGN_CONTAINER_OF(scheduled, struct lgn_remote_image, stream.scheduled);
     const int64_t consumed = lgn_acquire(&image->reception.consumed);
     const int32_t report_step = lgn_reception_report_step(&image->reception);
     if (image->state == LGN_REMOTE_IMAGE_ACTIVE &&
@@ -234,12 +237,11 @@ static int activate(struct lgn_remote_image *image, const struct lgn_sub *sub)
     rx->reservation = &stream->reservation;
     rx->channel = stream->channel;
     rx->id = stream->spec.correlation_id;
-    stream->turn = (struct lgn_turn){.step = step, .watch = watch};
-    int rc = lgn_reception_init(rx, &owner, image->window, is_group(image, sub));
-    if (rc == 0)
-        rc = lgn_rota_add(&conductor->rota, &stream->turn, conductor->now.ns);
+    stream->scheduled = (struct lgn_scheduled){.step = step, .watch = watch};
+    const int rc = lgn_reception_init(rx, &owner, image->window, is_group(image, sub));
     if (rc < 0)
         return rc;
+    lgn_scheduler_add(&conductor->scheduler, &stream->scheduled, conductor->now.ns);
     replace_older(image);
     lgn_stream_log(stream, "is active, from %s at position %" PRId64, stream->source,
                    stream->spec.start_position);

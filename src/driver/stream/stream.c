@@ -196,7 +196,7 @@ static void destroy(struct lgn_chore *chore)
 
 void lgn_stream_delete(struct lgn_stream *stream)
 {
-    lgn_rota_remove(&stream->driver->conductor.rota, &stream->turn);
+    lgn_scheduler_remove(&stream->driver->conductor.scheduler, &stream->scheduled);
     lgn_gauge_free(stream->driver, &stream->fault_gauge);
     if (!stream->log.mapping.bytes) {
         destroy(&stream->chore);

@@ -42,7 +42,7 @@ struct lgn_stream {
     int64_t cleaned;          /* Everything below it has been zeroed. */
     int64_t dropped_position; /* No dropped reader that is yet to be parked is below it. */
     int64_t clean_after_ns;   /* Until then, a reader that was told to go may not have heard. */
-    struct lgn_turn turn;
+    struct lgn_scheduled scheduled;
     struct lgn_chore chore;
 };
 

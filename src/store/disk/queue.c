@@ -27,9 +27,9 @@ static struct thread_queue *thread_queue_of(struct lgn_disk_queue *queue)
     return LGN_CONTAINER_OF(queue, struct thread_queue, queue);
 }
 
-static struct lgn_disk_op *op_of(struct lgn_letter *letter)
+static struct lgn_disk_op *op_of(struct lgn_mailbox_node *node)
 {
-    return LGN_CONTAINER_OF(letter, struct lgn_disk_op, job.letter);
+    return LGN_CONTAINER_OF(node, struct lgn_disk_op, job.node);
 }
 
 static void wake(void *context)
@@ -40,14 +40,14 @@ static void wake(void *context)
 
 static void run_job(struct lgn_job *job)
 {
-    struct lgn_disk_op *op = op_of(&job->letter);
+    struct lgn_disk_op *op = op_of(&job->node);
     struct lgn_disk *disk = thread_queue_of(op->queue)->disk;
     op->result = op->verb == LGN_DISK_CALL ? op->run(op) : lgn_disk_execute(disk, op);
 }
 
 static void finish_job(struct lgn_job *job)
 {
-    struct lgn_disk_op *op = op_of(&job->letter);
+    struct lgn_disk_op *op = op_of(&job->node);
     op->done(op);
 }
 
@@ -62,7 +62,7 @@ static void submit(struct lgn_disk_queue *queue, struct lgn_disk_op *op)
         lgn_worker_start(pool, syncs ? "lgn-sync" : "lgn-disk", self->threads, wake, self) < 0) {
         *pool = NULL;
         run_job(&op->job);
-        lgn_mailbox_post(&self->finished, &op->job.letter);
+        lgn_mailbox_post(&self->finished, &op->job.node);
         wake(self);
         return;
     }
@@ -78,9 +78,9 @@ static int complete(struct lgn_disk_queue *queue)
             count += lgn_worker_collect(self->pools[pool]);
     if (lgn_mailbox_is_empty(&self->finished))
         return count;
-    for (struct lgn_letter *letter = lgn_mailbox_take(&self->finished); letter; count++) {
-        struct lgn_disk_op *op = op_of(letter);
-        letter = letter->next;
+    for (struct lgn_mailbox_node *node = lgn_mailbox_take(&self->finished); node; count++) {
+        struct lgn_disk_op *op = op_of(node);
+        node = node->next;
         op->done(op);
     }
     return count;

@@ -38,7 +38,7 @@ static void lines_beyond_the_queue_are_counted_where_they_are_missing(void **sta
     int ends[2];
     const int saved = dup(STDERR_FILENO);
     assert_ok(pipe2(ends, O_CLOEXEC));
-    assert_ok(lgn_log_writer_start());
+    assert_ok(lgn_log_writer_start(lgn_log_dropped));
     dup2(ends[1], STDERR_FILENO);
     close(ends[1]);
 
