@@ -86,7 +86,7 @@ static int change_name(struct fake_disk *fake, const struct fake_name *removed, 
 {
     if (added && !has_directory(&fake->names, directory_of(added)))
         return -ENOENT;
-    if (!removed && (fake->names.count >= FAKE_FILES - 16 || (fake->is_full && one_in(fake, 2))))
+    if (!removed && (fake->names.count >= fake->max_files || (fake->is_full && one_in(fake, 2))))
         return -ENOSPC;
     for (int directory = 0; fake->change_count == FAKE_NAME_CHANGES; directory++)
         sync_directory(fake, directory);
@@ -353,6 +353,7 @@ struct fake_disk *fake_disk_new(uint64_t seed)
                                    .directory_id = 1};
     fake->random.state = seed;
     fake->omitted_sync = -1;
+    fake->max_files = 80;
     return fake;
 }
 

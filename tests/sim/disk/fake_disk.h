@@ -11,7 +11,7 @@
 #include "base/random.h"
 #include "store/disk/file.h"
 
-enum { FAKE_FILES = 96, FAKE_HANDLES = 64, FAKE_PAGES = 40, FAKE_NAME_CHANGES = 96 };
+enum { FAKE_FILES = 192, FAKE_HANDLES = 128, FAKE_PAGES = 40, FAKE_NAME_CHANGES = 96 };
 
 struct fake_page;
 
@@ -51,6 +51,7 @@ struct fake_disk {
     void (*at_io_point)(void *context);
     void *context;
 
+    int max_files;       /* Any more find the disk full. */
     int fail_one_in;     /* Operations that fail with EIO; 0 for none. */
     bool is_full;        /* No page can be allocated. */
     bool is_stalled;     /* Nothing that is queued runs. */

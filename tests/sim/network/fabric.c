@@ -31,6 +31,8 @@ struct fabric_socket {
 
 struct fabric_poller {
     struct lgn_poller base;
+    struct fabric *fabric;
+    int descriptor;
     struct lgn_list sockets;
 };
 
@@ -292,6 +294,14 @@ static void close_socket(struct lgn_socket *base)
     free(socket);
 }
 
+void fabric_close_sockets(struct fabric_host *host)
+{
+    struct fabric_socket *socket = NULL;
+    LGN_LIST_EACH_REVERSE (socket, &host->fabric->sockets)
+        if (socket->host == host)
+            close_socket(&socket->base);
+}
+
 static bool is_taken(const struct fabric_host *host, const struct lgn_socket_spec *spec)
 {
     const struct fabric_socket *other = NULL;
@@ -373,13 +383,24 @@ static void remove_socket(struct lgn_poller *poller, struct lgn_socket *socket)
     lgn_list_remove(sockets_of(poller), socket);
 }
 
+bool fabric_poller_is_ready(struct lgn_poller *poller)
+{
+    const struct fabric_socket *socket = NULL;
+    LGN_LIST_EACH (socket, sockets_of(poller))
+        if (socket->oldest)
+            return true;
+    return false;
+}
+
 static int descriptor(struct lgn_poller *poller)
 {
-    return -1;
+    return ((struct fabric_poller *)poller)->descriptor;
 }
 
 static void close_poller(struct lgn_poller *poller)
 {
+    if (descriptor(poller) >= 0)
+        ((struct fabric_poller *)poller)->fabric->close_descriptor(descriptor(poller));
     lgn_list_free(sockets_of(poller));
     free(poller);
 }
@@ -390,7 +411,10 @@ static int open_poller(struct lgn_network *network, struct lgn_poller **opened)
                                               close_poller};
     struct fabric_poller *poller = calloc(1, sizeof *poller);
     assert_non_null(poller);
+    struct fabric *fabric = ((struct fabric_host *)network)->fabric;
     poller->base.ops = &ops;
+    poller->fabric = fabric;
+    poller->descriptor = fabric->open_descriptor ? fabric->open_descriptor(&poller->base) : -1;
     *opened = &poller->base;
     return 0;
 }

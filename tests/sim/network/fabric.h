@@ -50,6 +50,10 @@ struct fabric {
     _Atomic int named_host;     /* Where FABRIC_NAME points, or 0 for nowhere. */
     _Atomic bool lookups_stall; /* Those of any other name too, while this is set. */
 
+    /* If set, each poller has a descriptor for its thread to sleep on. */
+    int (*open_descriptor)(struct lgn_poller *poller);
+    int (*close_descriptor)(int descriptor);
+
     _Atomic int stalled_lookups;
     int64_t now_ns;
     int64_t lost, duplicated, reordered, cut_off, overflowed, oversized;
@@ -66,6 +70,11 @@ void fabric_init(struct fabric *fabric, uint64_t seed, int64_t now_ns);
 
 /* Its sockets must be closed first. */
 void fabric_free(struct fabric *fabric);
+
+/* As the kernel does for a driver that was killed. */
+void fabric_close_sockets(struct fabric_host *host);
+
+bool fabric_poller_is_ready(struct lgn_poller *poller);
 
 struct lgn_address fabric_address(int host, sa_family_t family, uint16_t port);
 
