@@ -17,7 +17,7 @@
 #include "archive/server.h"
 #include "base/log.h"
 #include "base/random.h"
-#include "store/upkeep.h"
+#include "store/directory.h"
 #include "wire/uri.h"
 
 #define WAIT_NS (50 * LGN_US)

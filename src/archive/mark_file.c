@@ -11,8 +11,8 @@
 #include "base/fork.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "store/directory.h"
 #include "store/disk/file.h"
-#include "store/upkeep.h"
 
 enum { BLOCK_LENGTH = 128, SCHEMA_VERSION = 2, STOPPED = -1, RECORD_MAX = 2 * LGN_ERROR_TEXT_MAX };
 

@@ -4,18 +4,17 @@
 #include "store/format/block.h"
 #include "store/io_internal.h"
 #include "store/reader.h"
-#include "store/store_internal.h"
 
 enum { THREADS = 8 };
 
-int lgn_store_io_open(struct lgn_store_io **opened, const struct lgn_store *store,
+int lgn_store_io_open(struct lgn_store_io **opened, struct lgn_disk *disk,
                       enum lgn_store_io_mode mode)
 {
     struct lgn_store_io *io = malloc(sizeof *io);
     uint8_t *memory = aligned_alloc(LGN_CACHE_LINE, LGN_BLOCK_STORED_MAX + LGN_READ_CAPACITY);
     int rc = io && memory ? 0 : lgn_fail_no_memory();
     if (rc >= 0) {
-        *io = (struct lgn_store_io){.disk = store->config.disk,
+        *io = (struct lgn_store_io){.disk = disk,
                                     .mode = mode,
                                     .due_ns = INT64_MAX,
                                     .scratch = memory,

@@ -5,8 +5,10 @@
  */
 #pragma once
 
-#include "store/store.h"
+#include "base/clock.h"
+#include "store/entry.h"
 
+struct lgn_disk; /* store/disk/disk.h */
 struct lgn_store_io;
 
 enum lgn_store_io_mode {
@@ -19,8 +21,7 @@ enum lgn_store_io_mode {
     LGN_IO_BLOCKING,
 };
 
-int lgn_store_io_open(struct lgn_store_io **io, const struct lgn_store *store,
-                      enum lgn_store_io_mode mode);
+int lgn_store_io_open(struct lgn_store_io **io, struct lgn_disk *disk, enum lgn_store_io_mode mode);
 
 /* Waits for what is in flight. Its writers must be finished and its readers closed. NULL is fine.
  */

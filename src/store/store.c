@@ -5,6 +5,11 @@
 #include "store/store_internal.h"
 #include "store/write/internal.h"
 
+struct lgn_disk *lgn_store_disk(const struct lgn_store *store)
+{
+    return store->config.disk;
+}
+
 static const struct lgn_catalog_entry *entry_at(const struct lgn_store *store, size_t index)
 {
     const struct lgn_catalog_slot *slot = lgn_list_at(&store->catalog.slots, index);

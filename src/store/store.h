@@ -7,23 +7,10 @@
 #pragma once
 
 #include "base/clock.h"
-#include "store/entry.h"
+#include "store/change.h"
+#include "store/config.h"
 
-struct lgn_disk;   /* store/disk/disk.h */
-struct lgn_writer; /* store/writer.h */
 struct lgn_store;
-
-enum lgn_sync_mode { LGN_SYNC_INTERVAL, LGN_SYNC_ALWAYS, LGN_SYNC_NEVER };
-
-/* Zero is the default for all but the directory. */
-struct lgn_store_config {
-    const char *directory;
-    enum lgn_sync_mode sync;
-    int64_t sync_interval_ns; /* 100 ms. */
-    enum lgn_checksum checksum;
-    int64_t journal_length; /* 16 MiB. A power of two, at least 32 KiB. */
-    struct lgn_disk *disk;  /* A simulator's, in place of `directory`. It stays the caller's. */
-};
 
 /* Makes the directory if need be and takes its lock, or fails with -EBUSY. It reads and changes
  * nothing in it, so the caller can still refuse a directory where stock Aeron is alive. */
@@ -46,6 +33,9 @@ int lgn_store_open_read_only(struct lgn_store **store, const char *directory);
 /* Finishes every submitted change, calling its `done`, and unlocks. Close each lgn_store_io first.
  * NULL is fine. */
 void lgn_store_close(struct lgn_store *store);
+
+/* For its io, and for the archive's own files there. It refuses once the directory is another's. */
+struct lgn_disk *lgn_store_disk(const struct lgn_store *store);
 
 /* ---- The catalog. An entry is valid until the next lgn_store_poll(). ---- */
 
@@ -72,64 +62,6 @@ int64_t lgn_store_count(const struct lgn_store *store);
 int64_t lgn_store_next_id(const struct lgn_store *store);
 
 /* ---- Changes ---- */
-
-/* Each comment names the fields that the change reads, and then what it yields. */
-enum lgn_change_kind {
-    /* entry, but for its id and its stop -> id, writer. The segment length is raised to a term. */
-    LGN_CHANGE_BEGIN,
-    /* id, position (which must be the stop position), and entry's session_id, initial_term_id,
-     * term_length, mtu, stream_id, control_session_id and correlation_id -> writer. */
-    LGN_CHANGE_EXTEND,
-    /* writer (finished, or never started), timestamp -> id, position. Frees the writer. Even if
-     * this fails, the catalog shows the recording as stopped at `position`. */
-    LGN_CHANGE_STOP,
-    /* entry, but for its id and stop position -> id of an empty recording with no files. */
-    LGN_CHANGE_CREATE,
-    /* id of an empty recording, entry as for CREATE. */
-    LGN_CHANGE_REPLACE,
-    /* id, entry's stripped_channel and original_channel. */
-    LGN_CHANGE_UPDATE_CHANNEL,
-    /* id, position -> files deleted. */
-    LGN_CHANGE_TRUNCATE,
-    /* id -> files deleted. */
-    LGN_CHANGE_PURGE,
-    /* id, position (the new start), and `recorded` if the recording is active. */
-    LGN_CHANGE_DETACH,
-    /* As DETACH -> files deleted. */
-    LGN_CHANGE_PURGE_SEGMENTS,
-    /* id -> files deleted. */
-    LGN_CHANGE_DELETE_DETACHED,
-    /* id -> files attached. */
-    LGN_CHANGE_ATTACH,
-    /* id (the source), destination_id -> files renamed, and `deleted`. */
-    LGN_CHANGE_MIGRATE,
-};
-
-struct lgn_change {
-    enum lgn_change_kind kind;
-    int64_t id, destination_id;
-    int64_t position, recorded, timestamp;
-    struct lgn_catalog_entry entry;
-    struct lgn_writer *writer;
-    uint64_t run_id;  /* For the EXTEND of a copy: its source's run, which its blocks bear; or 0. */
-    bool only_checks; /* For a TRUNCATE: fails as it would, and otherwise does nothing. */
-    /* If set, a disk thread stores the result here once no crash can undo the change. Its files may
-     * take much longer to go. */
-    _Atomic int64_t *decided;
-
-    /* Called from lgn_store_poll(), with the catalog already changed. `result` is the count of
-     * files (or 0), or a failure with lgn_errmsg() set:
-     *   -ENOENT  The recording is unknown.
-     *   -EBUSY   It is active.
-     *   -ERANGE  The position is not one that this change can take.
-     *   -EINVAL  The entry is not valid, or does not match the recording.
-     *   -ENOSPC  The disk is full.
-     *   -EIO     Any other failure of the disk or of a file. */
-    void (*done)(void *context, const struct lgn_change *change, int64_t result);
-    void *context;
-
-    int64_t deleted; /* Files that the change removed. */
-};
 
 /* Copies the change and its strings. Changes to one recording are checked and made in the order of
  * submission, so none is refused because another is under way. The store knows nothing of replays:

@@ -7,7 +7,9 @@
 #pragma once
 
 #include "store/io.h"
-#include "store/stamper.h"
+#include "store/timestamper.h"
+
+struct lgn_writer;
 
 struct lgn_writer_progress {
     int64_t accepted; /* Taken from the log. */
@@ -27,14 +29,15 @@ void lgn_writer_watch_cleaning(struct lgn_writer *writer, const _Atomic int64_t 
 
 /* Takes committed frames from a live log, which it does not change. `frames` is at the accepted
  * position and `limit` is the bytes left in that term. They count as having arrived at
- * `now`, unless the stamper knows better. Returns the bytes taken, for the caller to consume; that
- * is 0 if there is no frame, if the writer has failed, or until something in flight completes. */
+ * `now`, unless the timestamper knows better. Returns the bytes taken, for the caller to consume;
+ * that is 0 if there is no frame, if the writer has failed, or until something in flight completes.
+ */
 int32_t lgn_writer_append(struct lgn_writer *writer, const struct lgn_frame *frames, int32_t limit,
                           struct lgn_time now);
 
 /* The pointer lasts as long as the writer. Appends and lgn_store_io_poll() change what it shows. */
 const struct lgn_writer_progress *lgn_writer_progress(const struct lgn_writer *writer);
-struct lgn_stamper *lgn_writer_stamper(struct lgn_writer *writer);
+struct lgn_timestamper *lgn_writer_timestamper(struct lgn_writer *writer);
 const char *lgn_writer_error(const struct lgn_writer *writer);
 
 /* Writes and syncs what was accepted; `finished` follows. Call it after a failure too, and as often

@@ -1,7 +1,7 @@
 /* Our own files: indexes, the intent and the journal. The first byte picks a part of one. The
  * records' CRCs are put right, so that the input reaches the code behind them. */
 #include "fuzz/archive_image.h"
-#include "store/format/index.h"
+#include "store/index/index.h"
 
 enum { INPUT_MAX = 4096 };
 

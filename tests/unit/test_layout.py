@@ -29,7 +29,7 @@ LAYERS = {
 SUBFOLDERS = {
     "driver": ["net", "flow", "core", "gossip", "channel", "stream", "send", "receive", "control"],
 
-    "store": ["disk", "format", "segments", "clock", "read", "write", "catalog", "change", "check"],
+    "store": ["disk", "format", "segments", "index", "clock", "read", "write", "catalog", "change", "check"],
 
     "archive_client": ["replay", "catch_up"],
 
@@ -122,6 +122,19 @@ def test_no_modules_use_each_other(layer):
         TopologicalSorter(graph).prepare()
     except CycleError as cycle:
         pytest.fail(" uses ".join(reversed(cycle.args[1])))
+
+
+def test_only_one_folder_names_or_opens_segment_files():
+    offences = []
+    for path in SOURCE.rglob("*.[ch]"):
+        if path.parent == SOURCE / "store" / "segments":
+            continue
+        code = re.sub(r"/\*.*?\*/", "", path.read_text(), flags=re.DOTALL)
+        secrets = r'\.rec\b|store/segments/name\.h|plain_file'
+        label_as_name = r"\b(?:lgn_(?:file|path|disk(?!_fail))_\w+|open|stat)\([^;]*lgn_segment_label"
+        for found in re.findall(f"{secrets}|{label_as_name}", code):
+            offences.append(f"{module_of(path)}: {found}")
+    assert offences == []
 
 
 @pytest.mark.parametrize("header", PUBLIC_HEADERS, ids=lambda path: path.name)

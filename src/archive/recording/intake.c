@@ -6,7 +6,7 @@
 #include "archive/catalog/query.h"
 #include "archive/recording/recording.h"
 #include "archive/server.h"
-#include "store/upkeep.h"
+#include "store/directory.h"
 #include "wire/archive_channel.h"
 
 #define SPY_PREFIX "aeron-spy:"

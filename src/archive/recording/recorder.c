@@ -16,9 +16,9 @@ static void start(struct lgn_recorder *recorder, struct lgn_feed *feed)
     feed->progress = lgn_writer_progress(feed->writer);
     feed->shown_recorded = feed->shown_durable = feed->progress->accepted;
     feed->drain_limit = INT64_MAX;
-    feed->stamper = lgn_writer_stamper(feed->writer);
-    feed->stamper->clock = lgn_system_clock();
-    feed->stamper->empty_ns = feed->appeared_ns ? feed->appeared_ns : lgn_monotonic_ns();
+    feed->timestamper = lgn_writer_timestamper(feed->writer);
+    feed->timestamper->clock = lgn_system_clock();
+    feed->timestamper->empty_ns = feed->appeared_ns ? feed->appeared_ns : lgn_monotonic_ns();
     feed->is_remote = strcmp(lgn_image_info(feed->image)->source, "aeron:ipc") != 0;
     recorder->feed_count++;
 }
@@ -57,7 +57,7 @@ static int32_t append_run(struct lgn_feed *feed, const struct lgn_frame *frames,
     const int64_t position = feed->progress->accepted;
     int64_t run = feed->drain_limit - position;
     if (feed->timeline)
-        run = lgn_min(run, lgn_timeline_at(feed->timeline, position, feed->stamper));
+        run = lgn_min(run, lgn_timeline_at(feed->timeline, position, feed->timestamper));
     const int64_t first = lgn_align_up(lgn_frame_length(frames), LGN_FRAME_HEADER);
     const int32_t limit = (int32_t)lgn_min(lgn_max(run, first), term_remaining);
     return run == 0 ? 0 : lgn_writer_append(feed->writer, frames, limit, now);
@@ -74,13 +74,14 @@ static int take_frames(struct lgn_recorder *recorder, struct lgn_feed *feed, str
         return stop_reading(recorder, feed);
 
     if (lgn_frame_length(frames) <= 0) {
-        lgn_stamper_note_empty(feed->stamper, now.ns);
+        lgn_timestamper_note_empty(feed->timestamper, now.ns);
         const bool over = order == LGN_ORDER_DRAIN || lgn_image_is_at_end(feed->image);
         return over ? stop_reading(recorder, feed) : 0;
     }
     const struct lgn_quiet quiet = lgn_sleeper_last_quiet();
-    if (feed->stamper->empty_ns >= quiet.from_ns && feed->stamper->empty_ns < quiet.until_ns)
-        lgn_stamper_note_empty(feed->stamper, quiet.until_ns);
+    if (feed->timestamper->empty_ns >= quiet.from_ns &&
+        feed->timestamper->empty_ns < quiet.until_ns)
+        lgn_timestamper_note_empty(feed->timestamper, quiet.until_ns);
     const int32_t taken = append_run(feed, frames, term_remaining, now);
     if (taken == 0)
         return feed->progress->error < 0;
@@ -126,7 +127,7 @@ static void watch_feed(struct lgn_roster *roster, struct lgn_roster_entry *entry
     const struct lgn_recorder *recorder = LGN_CONTAINER_OF(roster, struct lgn_recorder, roster);
     const struct lgn_feed *feed = LGN_CONTAINER_OF(entry, struct lgn_feed, entry);
     if (feed->is_remote)
-        feed->stamper->stall_ns = 3 * look_interval_ns(recorder);
+        feed->timestamper->stall_ns = 3 * look_interval_ns(recorder);
     if (feed->image)
         lgn_image_watch(feed->image, sleeper);
 }
@@ -166,7 +167,7 @@ int lgn_recorder_open(struct lgn_recorder *recorder, const struct lgn_store *sto
     recorder->roster.step = step_feed;
     recorder->roster.watch = watch_feed;
     lgn_roster_init(&recorder->roster, doorbell, LGN_TOPIC_RECORDER);
-    return lgn_store_io_open(&recorder->io, store, mode);
+    return lgn_store_io_open(&recorder->io, lgn_store_disk(store), mode);
 }
 
 void lgn_recorder_close(struct lgn_recorder *recorder)

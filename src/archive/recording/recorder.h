@@ -10,6 +10,7 @@
 #include "archive/runtime/meters.h"
 #include "archive/runtime/roster.h"
 #include "store/io.h"
+#include "store/store.h"
 
 enum lgn_recording_order {
     LGN_ORDER_RUN,
@@ -35,7 +36,7 @@ struct lgn_feed {
     _Atomic int64_t accepted; /* The image's position. */
 
     const struct lgn_writer_progress *progress; /* NULL until the first step. */
-    struct lgn_stamper *stamper;
+    struct lgn_timestamper *timestamper;
     int64_t shown_recorded, shown_durable;
     int64_t drain_limit;
     bool is_remote;

@@ -359,7 +359,8 @@ static void on_catalogued(void *context, const struct lgn_change *change, int64_
         return;
     }
     recording->feed.writer = change->writer;
-    lgn_clock_watch_begin_run(recording->server->clock_watch, lgn_writer_stamper(change->writer));
+    lgn_clock_watch_begin_run(recording->server->clock_watch,
+                              lgn_writer_timestamper(change->writer));
     if (!recording->activity && join_activity(recording, change->id) < 0) {
         abandon(recording);
         return;

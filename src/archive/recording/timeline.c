@@ -57,7 +57,7 @@ void lgn_timeline_end(struct lgn_timeline *timeline)
 }
 
 int64_t lgn_timeline_at(struct lgn_timeline *timeline, int64_t position,
-                        struct lgn_stamper *stamper)
+                        struct lgn_timestamper *timestamper)
 {
     /* The reverse of the order in which they are stored, so each load is covered by the next. */
     const bool more = atomic_load(&timeline->more);
@@ -68,17 +68,17 @@ int64_t lgn_timeline_at(struct lgn_timeline *timeline, int64_t position,
         timeline->current = *next;
         next->position = NONE;
     }
-    stamper->is_copying = position < known;
+    timestamper->is_copying = position < known;
     if (position >= known)
         return more ? 0 : INT64_MAX;
 
     /* What precedes the source's first time is no later than it, and must not push the rest on. */
     const struct lgn_arrival *timed =
         timeline->current.position != NONE ? &timeline->current : next;
-    stamper->copied = (struct lgn_block_time){.time_ns = timed->epoch_ms * LGN_MS,
-                                              .shift_ns = timed->shift_ms * LGN_MS,
-                                              .wait_us = timed->wait_ms < UINT32_MAX / 1000
-                                                             ? (uint32_t)timed->wait_ms * 1000
-                                                             : UINT32_MAX};
+    timestamper->copied = (struct lgn_block_time){.time_ns = timed->epoch_ms * LGN_MS,
+                                                  .shift_ns = timed->shift_ms * LGN_MS,
+                                                  .wait_us = timed->wait_ms < UINT32_MAX / 1000
+                                                                 ? (uint32_t)timed->wait_ms * 1000
+                                                                 : UINT32_MAX};
     return (next->position != NONE ? lgn_min(next->position, known) : known) - position;
 }

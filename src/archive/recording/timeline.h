@@ -7,7 +7,7 @@
 #pragma once
 
 #include "base/queue.h"
-#include "store/stamper.h"
+#include "store/timestamper.h"
 #include "wire/arrival.h"
 
 struct lgn_timeline {
@@ -35,7 +35,7 @@ void lgn_timeline_add(struct lgn_timeline *timeline, const struct lgn_arrival *a
 /* For the conductor: nothing more will be added. */
 void lgn_timeline_end(struct lgn_timeline *timeline);
 
-/* For the recorder: tells the stamper the time at `position`, or that none is known. Returns
+/* For the recorder: tells the timestamper the time at `position`, or that none is known. Returns
  * how many bytes from there share it, or 0 to wait. */
 int64_t lgn_timeline_at(struct lgn_timeline *timeline, int64_t position,
-                        struct lgn_stamper *stamper);
+                        struct lgn_timestamper *timestamper);

@@ -190,7 +190,8 @@ int lgn_replayer_open(struct lgn_replayer *replayer, const struct lgn_store *sto
     replayer->roster.watch = watch_playback;
     lgn_roster_init(&replayer->roster, doorbell, LGN_TOPIC_REPLAYER);
     replayer->block = aligned_alloc(LGN_CACHE_LINE, LGN_READ_CAPACITY);
-    return replayer->block ? lgn_store_io_open(&replayer->io, store, mode) : lgn_fail_no_memory();
+    return replayer->block ? lgn_store_io_open(&replayer->io, lgn_store_disk(store), mode)
+                           : lgn_fail_no_memory();
 }
 
 void lgn_replayer_close(struct lgn_replayer *replayer)

@@ -9,6 +9,7 @@
 #include "archive/runtime/meters.h"
 #include "archive/runtime/roster.h"
 #include "store/io.h"
+#include "store/store.h"
 
 /* A counter that a replay must not pass. Its value stays as it last was once the counter goes. */
 struct lgn_bound {

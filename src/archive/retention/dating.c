@@ -1,11 +1,8 @@
 #include "archive/retention/dating.h"
 
-#include <sys/stat.h>
-
 #include "base/clock.h"
-#include "base/file.h"
-#include "store/format/index.h"
-#include "store/format/segment.h"
+#include "store/index/index.h"
+#include "store/segments/segment.h"
 
 #define UNKNOWN LGN_CLOCK_UNKNOWN
 
@@ -29,20 +26,6 @@ static int read_arrival(struct lgn_disk *disk, const struct lgn_clock_history *h
         !(block.flags & LGN_BLOCK_UNTIMED))
         *arrived_ms = lgn_clock_history_date(history, block.time.time_ns / LGN_MS);
     return rc == -EMFILE || rc == -ENFILE || rc == -ENOMEM ? rc : 0;
-}
-
-static void read_file_time(const struct lgn_disk *disk, const struct lgn_clock_history *history,
-                           const char *name, struct evidence *evidence)
-{
-    char path[PATH_MAX];
-    struct stat file;
-    if (lgn_path_join(path, disk->path, name) < 0)
-        return;
-    if (stat(path, &file) < 0)
-        evidence->is_lost = errno == ENOENT;
-    else if (file.st_mtim.tv_sec > 0 && file.st_mtim.tv_sec < INT64_MAX / LGN_SECOND)
-        evidence->modified_ms = lgn_clock_history_date(history, file.st_mtim.tv_sec * 1000 +
-                                                                    file.st_mtim.tv_nsec / LGN_MS);
 }
 
 static int64_t weigh(const struct evidence *evidence, const struct lgn_catalog_entry *entry)
@@ -85,7 +68,10 @@ int lgn_segment_date(struct lgn_disk *disk, const struct lgn_clock_history *hist
         *written_ms = evidence.arrived_ms;
         return 0;
     }
-    read_file_time(disk, history, lgn_segment_name(entry->id, base).text, &evidence);
+    const int64_t modified_ms = lgn_segment_modified_ms(disk, entry->id, base);
+    evidence.is_lost = modified_ms == -ENOENT;
+    if (modified_ms > 0)
+        evidence.modified_ms = lgn_clock_history_date(history, modified_ms);
     *written_ms = weigh(&evidence, entry);
     return 0;
 }

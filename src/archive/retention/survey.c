@@ -7,8 +7,8 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "store/clock/history_file.h"
-#include "store/format/segment.h"
 #include "store/scan.h"
+#include "store/segments/list.h"
 
 struct judging {
     struct lgn_survey_scope *scope;
@@ -101,10 +101,7 @@ static int must_stay(struct judging *judging, const struct lgn_holding *holding)
         first_base == 0)
         return 0;
     const int rc = lgn_segment_list_make(&judging->files, judging->disk);
-    const struct lgn_segment_file *lowest = NULL;
-    return rc < 0 ? rc
-                  : lgn_segment_list_find(&judging->files, entry->id, &lowest) > 0 &&
-                        lowest->base < first_base;
+    return rc < 0 ? rc : lgn_segment_list_has_below(&judging->files, entry->id, first_base);
 }
 
 static void take_segment(struct judging *judging, struct lgn_holding *holding, const char *reason)

@@ -6,7 +6,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "store/clock/history_file.h"
-#include "store/upkeep.h"
+#include "store/directory.h"
 
 /* A step is placed between two readings. */
 #define READING_INTERVAL_NS (100 * LGN_MS)
@@ -89,12 +89,12 @@ int64_t lgn_clock_watch_last_look(const struct lgn_clock_watch *watch)
     return now_ns - watch->read_at.ns > STALL_NS ? watch->read_at.ns : now_ns - WAKING_NS;
 }
 
-void lgn_clock_watch_begin_run(struct lgn_clock_watch *watch, struct lgn_stamper *stamper)
+void lgn_clock_watch_begin_run(struct lgn_clock_watch *watch, struct lgn_timestamper *timestamper)
 {
-    if (stamper->earlier_run_ns)
-        stamper->first_step_ns =
+    if (timestamper->earlier_run_ns)
+        timestamper->first_step_ns =
             LGN_MS * lgn_clock_history_steps_since(lgn_clock_watch_history(watch),
-                                                   stamper->earlier_run_ns / LGN_MS);
+                                                   timestamper->earlier_run_ns / LGN_MS);
 }
 
 static void save(struct lgn_job *job)

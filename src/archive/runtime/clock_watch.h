@@ -7,7 +7,7 @@
 
 #include "archive/archive.h"
 #include "store/clock/history.h"
-#include "store/stamper.h"
+#include "store/timestamper.h"
 
 struct lgn_clock_watch;
 
@@ -22,5 +22,5 @@ const struct lgn_clock_history *lgn_clock_watch_history(struct lgn_clock_watch *
 /* A monotonic time before which nothing came that the conductor has only now found. */
 int64_t lgn_clock_watch_last_look(const struct lgn_clock_watch *watch);
 
-/* Tells the stamper of a new run how far the clock has stepped since the run before it. */
-void lgn_clock_watch_begin_run(struct lgn_clock_watch *watch, struct lgn_stamper *stamper);
+/* Tells the timestamper of a new run how far the clock has stepped since the run before it. */
+void lgn_clock_watch_begin_run(struct lgn_clock_watch *watch, struct lgn_timestamper *timestamper);

@@ -8,7 +8,7 @@
 #include "archive/server.h"
 #include "client/image.h"
 #include "shm/counter_types.h"
-#include "store/upkeep.h"
+#include "store/directory.h"
 
 /* Often enough for doctor, which goes by the last minute's errors. */
 #define REPORT_INTERVAL_NS (10 * LGN_SECOND)
@@ -88,7 +88,7 @@ static bool is_disk_stuck(struct lgn_archive_server *server)
 static int64_t directory_trouble(struct lgn_archive_server *server)
 {
     struct lgn_health *health = &server->health;
-    if (lgn_store_keep_up(server->store) == 0) {
+    if (lgn_store_check_directory(server->store) == 0) {
         health->report_due_ns = 0;
         const int64_t space = lgn_store_free_space(server->store);
         return space >= 0 && space <= server->config.low_space_threshold ? LGN_HEALTH_DISK_FULL : 0;

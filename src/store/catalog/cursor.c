@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/text.h"
-#include "store/format/segment.h"
+#include "store/format/names.h"
 
 enum {
     FIRST_OFFSET = sizeof(struct lgn_catalog_header),

@@ -64,7 +64,7 @@ int lgn_has_segments(struct lgn_evidence *evidence, const struct lgn_catalog_ent
     int rc = 1;
     for (int64_t base = lgn_segment_base(entry, from); rc > 0 && base < to;
          base += entry->segment_length)
-        rc = lgn_disk_has(evidence->disk, lgn_segment_name(entry->id, base).text);
+        rc = lgn_segment_exists(evidence->disk, entry->id, base);
     return rc;
 }
 

@@ -6,7 +6,8 @@
  */
 #pragma once
 
-#include "store/format/segment.h"
+#include "store/segments/list.h"
+#include "store/segments/segment.h"
 
 struct lgn_evidence {
     struct lgn_disk *disk;

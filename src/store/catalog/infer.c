@@ -7,31 +7,31 @@
 enum { USUAL_MTU = 1408 };
 
 /* The first header in the file, and its offset. Returns the file's length, or 0 if it is blank. */
-static int64_t read_first_header(const struct lgn_file *file, struct lgn_frame *header,
+static int64_t read_first_header(const struct lgn_segment *segment, struct lgn_frame *header,
                                  int64_t *offset)
 {
     struct lgn_frame slots[512];
     for (*offset = 0;;) {
-        const int64_t count = lgn_file_read(file, slots, sizeof slots, *offset);
+        const int64_t count = lgn_segment_read(segment, slots, sizeof slots, *offset);
         if (count < LGN_FRAME_HEADER)
             return lgn_min(count, 0);
         for (int64_t i = 0; i < count / LGN_FRAME_HEADER; i++, *offset += LGN_FRAME_HEADER) {
             *header = slots[i];
             if (header->length != 0)
-                return lgn_file_length(file);
+                return lgn_segment_length(segment);
         }
     }
 }
 
 /* The second term begins where a header first has offset zero and the next id. A recording that
  * never left its first term gets the longest that its position allows. */
-static int64_t infer_term_length(const struct lgn_file *file, const struct lgn_frame *first,
+static int64_t infer_term_length(const struct lgn_segment *segment, const struct lgn_frame *first,
                                  int64_t base, int64_t segment_length)
 {
     int64_t length = LGN_TERM_LENGTH_MIN;
     for (; length < segment_length && base % (2 * length) == 0; length *= 2) {
         struct lgn_frame header = {0};
-        const int64_t count = lgn_file_read(file, &header, sizeof header, length);
+        const int64_t count = lgn_segment_read(segment, &header, sizeof header, length);
         if (count < 0)
             return count;
         if (header.length > 0 && header.term_offset == 0 && header.stream_id == first->stream_id &&
@@ -43,15 +43,15 @@ static int64_t infer_term_length(const struct lgn_file *file, const struct lgn_f
 
 static int infer_geometry(struct lgn_disk *disk, int64_t base, struct lgn_catalog_entry *entry)
 {
-    struct lgn_file file;
+    struct lgn_segment segment;
     struct lgn_frame first = {0};
     int64_t offset = 0;
-    int64_t length = lgn_file_open(&file, disk, lgn_segment_name(entry->id, base).text, 0);
+    int64_t length = lgn_segment_open(&segment, disk, entry->id, base, LGN_SEGMENT_READ);
     if (length >= 0)
-        length = read_first_header(&file, &first, &offset);
+        length = read_first_header(&segment, &first, &offset);
     const bool is_usable = lgn_is_term_length(length) && first.term_offset == offset;
-    const int64_t term_length = is_usable ? infer_term_length(&file, &first, base, length) : 0;
-    lgn_file_close(&file);
+    const int64_t term_length = is_usable ? infer_term_length(&segment, &first, base, length) : 0;
+    lgn_segment_close(&segment);
     if (length == -ENOENT) /* A server has purged it since the listing. */
         return 0;
     if (term_length <= 0)
@@ -96,16 +96,15 @@ static int infer_end(struct lgn_evidence *evidence, struct lgn_catalog_entry *en
 
 int lgn_infer_entry(struct lgn_evidence *evidence, int64_t id, struct lgn_catalog_entry *entry)
 {
-    const struct lgn_segment_file *files = NULL;
     int rc = lgn_segment_list_make(&evidence->segments, evidence->disk);
-    const size_t count = lgn_segment_list_find(&evidence->segments, id, &files);
-    for (size_t i = 0; rc == 0 && i < count; i++) {
+    LGN_SEGMENTS_EACH (listed, &evidence->segments, id) {
+        if (rc != 0 || listed->is_leftover)
+            continue;
         *entry = (struct lgn_catalog_entry){.id = id,
                                             .stop_position = LGN_STILL_ACTIVE,
                                             .stop_timestamp = LGN_STILL_ACTIVE,
                                             .mtu = USUAL_MTU};
-        if (!files[i].is_leftover)
-            rc = infer_geometry(evidence->disk, files[i].base, entry);
+        rc = infer_geometry(evidence->disk, listed->base, entry);
     }
     return rc <= 0 ? rc : infer_end(evidence, entry);
 }

@@ -2,8 +2,9 @@
 
 #include <stdlib.h>
 
-#include "store/format/index.h"
-#include "store/format/segment.h"
+#include "store/format/names.h"
+#include "store/index/index.h"
+#include "store/segments/list.h"
 
 static int ascending(const void *left, const void *right)
 {
@@ -42,12 +43,9 @@ static int add(struct lgn_inventory *inventory, int64_t id, int flag)
     return 0;
 }
 
-static int add_if_segment(void *inventory, const char *name)
+static int add_segment(void *inventory, const struct lgn_listed_segment *segment)
 {
-    const int64_t id = lgn_name_number(&name);
-    const bool is_segment =
-        id >= 0 && *name++ == '-' && lgn_name_number(&name) >= 0 && strcmp(name, ".rec") == 0;
-    return is_segment ? add(inventory, id, LGN_HAS_SEGMENTS) : 0;
+    return segment->is_leftover ? 0 : add(inventory, segment->id, LGN_HAS_SEGMENTS);
 }
 
 static int add_if_index(void *context, const char *name)
@@ -63,7 +61,7 @@ static int add_if_index(void *context, const char *name)
 int lgn_inventory_make(struct lgn_inventory *inventory, struct lgn_disk *disk)
 {
     *inventory = (struct lgn_inventory){0};
-    int rc = lgn_disk_list(disk, ".", add_if_segment, inventory);
+    int rc = lgn_segments_visit(disk, add_segment, inventory);
     if (rc >= 0 &&
         (rc = lgn_disk_list(disk, LGN_OWN_DIRECTORY, add_if_index, inventory)) == -ENOENT)
         rc = 0;

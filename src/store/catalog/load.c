@@ -4,7 +4,7 @@
 
 #include "base/file.h"
 #include "base/log.h"
-#include "store/change/files.h"
+#include "store/format/set_aside.h"
 #include "store/store_internal.h"
 
 enum { NEW_CATALOG_LENGTH = 4096, FAULTS_LOGGED = 20, BATCHES_BETWEEN_TRIES = 64 };

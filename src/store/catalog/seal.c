@@ -1,7 +1,7 @@
 #include "store/catalog/seal.h"
 
 #include "store/format/block.h"
-#include "store/format/segment.h"
+#include "store/format/names.h"
 
 #define NAME LGN_OWN_DIRECTORY "/catalog-seal"
 #define MAGIC "LGNCSEAL"

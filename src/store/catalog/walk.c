@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "store/catalog/walker.h"
+#include "store/format/names.h"
 
 #define UNKNOWN_CHANNEL "aeron:ipc?alias=channel-lost"
 

@@ -3,7 +3,7 @@
 
 #include "store/catalog/evidence.h"
 #include "store/catalog/walk.h"
-#include "store/format/index.h"
+#include "store/index/index.h"
 
 struct lgn_walker {
     struct lgn_catalog_walk *walk;

@@ -9,7 +9,9 @@
 #include "store/change/guard.h"
 #include "store/change/intent.h"
 #include "store/disk/sync_set.h"
-#include "store/format/journal.h"
+#include "store/read/journal.h"
+#include "store/segments/list.h"
+#include "store/segments/segment.h"
 #include "store/store.h"
 
 /* A change, from submission to `done`. */

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "store/format/segment.h"
+#include "store/format/names.h"
 
 #define MAGIC "LGNINTNT"
 enum { VERSION = 2, RESERVED = 64 * 1024 };

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "store/change/batch.h"
-#include "store/change/files.h"
+#include "store/format/set_aside.h"
 #include "store/read/reseal.h"
 #include "store/read/tail.h"
 
@@ -154,30 +154,22 @@ int lgn_plan_end_index(struct lgn_planning *planning, struct lgn_change_request 
     return rc;
 }
 
-static int64_t set_aside_segment(struct lgn_planning *planning,
-                                 const struct lgn_catalog_entry *entry, int64_t base, int64_t from)
-{
-    const struct lgn_disk_name name = lgn_segment_name(entry->id, base);
-    return lgn_set_aside_copy(planning->disk, name.text, from, !planning->syncs.disabled);
-}
-
 int64_t lgn_plan_set_aside(struct lgn_planning *planning, const struct lgn_catalog_entry *entry,
                            int64_t position, bool needs_listing)
 {
     const int64_t base = lgn_segment_base(entry, position);
-    int64_t total = set_aside_segment(planning, entry, base, position - base);
+    const bool syncs = !planning->syncs.disabled;
+    int64_t total = lgn_segment_set_aside(planning->disk, entry->id, base, position - base, syncs);
     int64_t rc = total;
     if (rc >= 0 && !needs_listing)
-        rc = lgn_disk_has(planning->disk,
-                          lgn_segment_name(entry->id, base + entry->segment_length).text);
+        rc = lgn_segment_exists(planning->disk, entry->id, base + entry->segment_length);
     if (rc < 0 || (rc == 0 && !needs_listing))
         return rc < 0 ? rc : total;
 
     rc = lgn_segment_list_make(&planning->segments, planning->disk);
-    const struct lgn_segment_file *files = NULL;
-    const size_t count = lgn_segment_list_find(&planning->segments, entry->id, &files);
-    for (size_t i = 0; rc >= 0 && i < count; i++)
-        if (files[i].base > base && (rc = set_aside_segment(planning, entry, files[i].base, 0)) > 0)
+    LGN_SEGMENTS_EACH (listed, &planning->segments, entry->id)
+        if (rc >= 0 && listed->base > base &&
+            (rc = lgn_segment_set_aside(planning->disk, entry->id, listed->base, 0, syncs)) > 0)
             total += rc;
     return rc < 0 ? rc : total;
 }

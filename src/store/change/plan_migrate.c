@@ -46,13 +46,14 @@ static int check_files(struct lgn_disk *disk, const struct migration *migration,
 {
     for (int64_t base = record->from_base; base < record->to_base;
          base += migration->source->segment_length, ++*count) {
-        const struct lgn_disk_name from = lgn_segment_name(migration->source->id, base);
-        const struct lgn_disk_name to = lgn_segment_name(migration->target->id, base);
-        int rc = lgn_disk_has(disk, from.text);
+        const int64_t from = migration->source->id, to = migration->target->id;
+        int rc = lgn_segment_exists(disk, from, base);
         if (rc == 0)
-            rc = lgn_fail(-EINVAL, "%s is missing; longeron verify shows what else is", from.text);
-        if (rc >= 0 && base != migration->join && (rc = lgn_disk_has(disk, to.text)) > 0)
-            rc = lgn_fail(-EINVAL, "%s is in the way; delete the detached segments first", to.text);
+            rc = lgn_fail(-EINVAL, "%s is missing; longeron verify shows what else is",
+                          lgn_segment_label(from, base).text);
+        if (rc >= 0 && base != migration->join && (rc = lgn_segment_exists(disk, to, base)) > 0)
+            rc = lgn_fail(-EINVAL, "%s is in the way; delete the detached segments first",
+                          lgn_segment_label(to, base).text);
         if (rc < 0)
             return rc;
     }
@@ -149,7 +150,7 @@ int lgn_plan_migrate(struct lgn_planning *planning, struct lgn_change_request *r
     record->to_base = stop;
     if (stop == lgn_segment_base(&source, stop)) {
         record->donor_spare_base = stop;
-        rc = lgn_disk_has(planning->disk, lgn_segment_name(source.id, stop).text);
+        rc = lgn_segment_exists(planning->disk, source.id, stop);
         request->change.deleted = rc > 0;
     }
     if (rc >= 0)

@@ -155,23 +155,20 @@ static int sync_found_data(struct lgn_planning *planning, struct lgn_change_requ
     const int64_t from = request->unsettled.synced_position;
     planning->changer->has_new_names = true;
     int rc = lgn_segment_list_make(&planning->segments, planning->disk);
-    const struct lgn_segment_file *files = NULL;
-    const size_t count = lgn_segment_list_find(&planning->segments, entry->id, &files);
-    for (size_t i = 0; rc >= 0 && i < count; i++) {
-        const int64_t offset = lgn_max(from - files[i].base, 0);
-        const int64_t end = lgn_min(entry->stop_position - files[i].base, entry->segment_length);
-        if (offset >= end || files[i].is_leftover)
+    LGN_SEGMENTS_EACH (listed, &planning->segments, entry->id) {
+        const int64_t offset = lgn_max(from - listed->base, 0);
+        const int64_t end = lgn_min(entry->stop_position - listed->base, entry->segment_length);
+        if (rc < 0 || offset >= end || listed->is_leftover)
             continue;
-        struct lgn_file file;
-        rc = lgn_file_open(&file, planning->disk, lgn_segment_name(entry->id, files[i].base).text,
-                           LGN_DISK_WRITABLE);
+        struct lgn_segment segment;
+        rc = lgn_segment_open(&segment, planning->disk, entry->id, listed->base, LGN_SEGMENT_WRITE);
         if (rc >= 0 && !planning->syncs.disabled)
-            rc = lgn_file_copy(&file, offset, end, &file, offset);
-        if (rc == -ENOSPC && lgn_file_is_open(&file) && !request->unsettled.has_failed)
+            rc = lgn_segment_rewrite(&segment, offset, end);
+        if (rc == -ENOSPC && lgn_segment_is_open(&segment) && !request->unsettled.has_failed)
             rc = 0; /* Padding's holes would take space, and no sync is known to have failed. */
         if (rc >= 0)
-            lgn_sync_set_add(&planning->syncs, &file, LGN_FOR_FOUND_DATA, &request->outcome);
-        lgn_file_close(&file);
+            lgn_segment_sync_in(&segment, &planning->syncs, LGN_FOR_FOUND_DATA, &request->outcome);
+        lgn_segment_close(&segment);
     }
     return rc;
 }

@@ -9,10 +9,8 @@ static int count_files(struct lgn_planning *planning, struct lgn_change_request 
                        int64_t from, int64_t to)
 {
     const int rc = lgn_segment_list_make(&planning->segments, planning->disk);
-    const struct lgn_segment_file *files = NULL;
-    const size_t count = lgn_segment_list_find(&planning->segments, request->change.id, &files);
-    for (size_t i = 0; i < count; i++)
-        request->result += files[i].base >= from && files[i].base < to;
+    LGN_SEGMENTS_EACH (listed, &planning->segments, request->change.id)
+        request->result += listed->base >= from && listed->base < to;
     request->change.deleted = request->result;
     return rc;
 }
@@ -148,9 +146,7 @@ int lgn_plan_detach(struct lgn_planning *planning, struct lgn_change_request *re
     /* Blocks can be given up only from the front, so not while older detached segments remain. */
     if ((rc = plan_deletion(planning, request, step, old_base, entry.start_position)) < 0)
         return rc;
-    const struct lgn_segment_file *lowest = NULL;
-    if (lgn_segment_list_find(&planning->segments, entry.id, &lowest) > 0 &&
-        lowest->base < old_base)
+    if (lgn_segment_list_has_below(&planning->segments, entry.id, old_base))
         return 0;
     return plan_index(planning, step, slot, entry.start_position);
 }
@@ -171,19 +167,20 @@ int lgn_plan_delete_detached(struct lgn_planning *planning, struct lgn_change_re
 static int64_t examine_detached(struct lgn_planning *planning, struct lgn_change_request *request,
                                 const struct lgn_catalog_entry *entry, int64_t base)
 {
-    struct lgn_file file;
-    int64_t rc = lgn_file_open(&file, planning->disk, lgn_segment_name(entry->id, base).text, 0);
-    if (rc >= 0 && (rc = lgn_file_length(&file)) >= 0 && rc != entry->segment_length)
+    struct lgn_segment segment;
+    int64_t rc = lgn_segment_open(&segment, planning->disk, entry->id, base, LGN_SEGMENT_READ);
+    if (rc >= 0 && (rc = lgn_segment_length(&segment)) >= 0 && rc != entry->segment_length)
         rc = lgn_fail(-EINVAL, "%s cannot be attached: it is %" PRId64 " bytes long, not %d",
-                      file.name.text, rc, entry->segment_length);
+                      lgn_segment_label(entry->id, base).text, rc, entry->segment_length);
     const int64_t term_end = base + entry->term_length;
     if (rc >= 0 && (rc = lgn_segment_find_frame(planning->disk, entry, base, term_end)) == term_end)
         rc = lgn_fail(-EINVAL,
                       "%s cannot be attached: its first term has no frame of stream %d and term %d",
-                      file.name.text, entry->stream_id, lgn_term_id(lgn_entry_terms(entry), base));
+                      lgn_segment_label(entry->id, base).text, entry->stream_id,
+                      lgn_term_id(lgn_entry_terms(entry), base));
     if (rc >= 0)
-        lgn_sync_set_add(&planning->syncs, &file, LGN_FOR_FOUND_DATA, &request->outcome);
-    lgn_file_close(&file);
+        lgn_segment_sync_in(&segment, &planning->syncs, LGN_FOR_FOUND_DATA, &request->outcome);
+    lgn_segment_close(&segment);
     return rc;
 }
 

@@ -24,13 +24,10 @@ static bool is_migrating(const struct lgn_changer *changer, int64_t id)
 
 static int64_t delete_segments(struct lgn_planning *planning, const struct lgn_step *step)
 {
-    const struct lgn_segment_file *files = NULL;
-    const size_t count = lgn_segment_list_find(&planning->segments, step->entry.id, &files);
     int64_t deleted = 0;
-    for (size_t i = 0; i < count; i++)
-        if (files[i].base >= step->record.from_base && files[i].base < step->record.to_base)
-            deleted += lgn_disk_remove(planning->disk,
-                                       lgn_segment_name(step->entry.id, files[i].base).text) > 0;
+    LGN_SEGMENTS_EACH (listed, &planning->segments, step->entry.id)
+        if (listed->base >= step->record.from_base && listed->base < step->record.to_base)
+            deleted += lgn_listed_segment_delete(planning->disk, listed) > 0;
     /* The blocks are free only once the deletion is durable. */
     lgn_disk_sync_directory(planning->disk, ".", LGN_FOR_NAMES_AFTER);
     return deleted;

@@ -3,7 +3,9 @@
 #include <stdlib.h>
 
 #include "store/disk/sync_set.h"
-#include "store/format/segment.h"
+#include "store/format/names.h"
+#include "store/segments/list.h"
+#include "store/segments/segment.h"
 
 struct lgn_step *lgn_step_new(const struct lgn_catalog_entry *entry, enum lgn_entry_state state,
                               enum lgn_checksum checksum, int64_t offset, int32_t size)
@@ -28,15 +30,9 @@ static int delete_listed(struct work *work, int64_t id, int64_t from, int64_t to
                          struct lgn_outcome *outcome)
 {
     const int rc = lgn_segment_list_make(&work->segments, work->disk);
-    const struct lgn_segment_file *files = NULL;
-    const size_t count = lgn_segment_list_find(&work->segments, id, &files);
-    for (size_t i = 0; i < count; i++) {
-        if (files[i].base < from || files[i].base >= to)
-            continue;
-        const struct lgn_disk_name name = lgn_disk_name(
-            "%s%s", lgn_segment_name(id, files[i].base).text, files[i].is_leftover ? ".del" : "");
-        lgn_outcome_note(outcome, lgn_disk_remove(work->disk, name.text));
-    }
+    LGN_SEGMENTS_EACH (listed, &work->segments, id)
+        if (listed->base >= from && listed->base < to)
+            lgn_outcome_note(outcome, lgn_listed_segment_delete(work->disk, listed));
     return rc;
 }
 
@@ -45,7 +41,7 @@ static int delete_run(struct work *work, const struct lgn_catalog_entry *entry, 
 {
     int rc = 1;
     for (int64_t base = from; rc > 0; base += entry->segment_length)
-        rc = lgn_disk_remove(work->disk, lgn_segment_name(entry->id, base).text);
+        rc = lgn_segment_delete(work->disk, entry->id, base);
     return rc;
 }
 
@@ -58,15 +54,14 @@ static int cut(struct work *work, struct lgn_step *step)
     int rc = step->is_redone || step->needs_listing
                  ? delete_listed(work, entry->id, next, INT64_MAX, &step->outcome)
                  : delete_run(work, entry, next);
-    struct lgn_file file = {0};
+    struct lgn_segment segment = {0};
     if (rc >= 0)
-        rc = lgn_file_open(&file, work->disk, lgn_segment_name(entry->id, base).text,
-                           LGN_DISK_CREATE);
+        rc = lgn_segment_open(&segment, work->disk, entry->id, base, LGN_SEGMENT_CREATE);
     if (rc >= 0)
-        rc = lgn_file_zero_tail(&file, step->record.position - base, entry->segment_length);
+        rc = lgn_segment_cut(&segment, step->record.position - base, entry->segment_length);
     if (rc >= 0)
-        lgn_sync_set_add(&work->syncs, &file, LGN_FOR_CUT, &step->outcome);
-    lgn_file_close(&file);
+        lgn_segment_sync_in(&segment, &work->syncs, LGN_FOR_CUT, &step->outcome);
+    lgn_segment_close(&segment);
     return rc;
 }
 
@@ -74,16 +69,12 @@ static int take(struct work *work, const struct lgn_step *step)
 {
     const struct lgn_step_record *record = &step->record;
     int rc = lgn_segment_list_make(&work->segments, work->disk);
-    const struct lgn_segment_file *files = NULL;
-    const size_t count = lgn_segment_list_find(&work->segments, record->donor_id, &files);
-    for (size_t i = 0; rc >= 0 && i < count; i++) {
-        const int64_t base = files[i].base;
-        const struct lgn_disk_name name = lgn_segment_name(record->donor_id, base);
-        if (base >= record->from_base && base < record->to_base)
-            rc =
-                lgn_disk_rename(work->disk, name.text, lgn_segment_name(step->entry.id, base).text);
-        else if (base == record->donor_spare_base)
-            rc = lgn_disk_remove(work->disk, name.text);
+    LGN_SEGMENTS_EACH (listed, &work->segments, record->donor_id) {
+        const int64_t base = listed->base;
+        if (rc >= 0 && base >= record->from_base && base < record->to_base)
+            rc = lgn_segment_move(work->disk, record->donor_id, base, step->entry.id);
+        else if (rc >= 0 && base == record->donor_spare_base)
+            rc = lgn_segment_delete(work->disk, record->donor_id, base);
     }
     return rc;
 }

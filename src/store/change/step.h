@@ -5,7 +5,7 @@
 #pragma once
 
 #include "store/format/catalog.h"
-#include "store/format/index.h"
+#include "store/index/index.h"
 
 /* Stored in the intent: the values never change. */
 enum lgn_step_action {

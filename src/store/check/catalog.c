@@ -2,8 +2,8 @@
  * indexes' copies, then what the segments themselves show. */
 #include <stdlib.h>
 
-#include "store/change/files.h"
 #include "store/check/checker.h"
+#include "store/format/set_aside.h"
 
 static void note(void *checker, enum lgn_catalog_fault fault, int64_t id, const char *reason)
 {

@@ -1,9 +1,9 @@
 /* Checks one recording: its frames, its files and its index. */
 #include <stdlib.h>
 
-#include "store/change/files.h"
 #include "store/check/checker.h"
 #include "store/format/damage.h"
+#include "store/format/set_aside.h"
 #include "store/read/reseal.h"
 #include "store/read/source.h"
 #include "store/read/tail.h"
@@ -43,7 +43,7 @@ static void add_damage(struct frames_check *check, int64_t position, int64_t end
     const struct lgn_catalog_entry *entry = &check->source.entry;
     if (!check->pending.reason || check->pending.end != position) {
         report_pending(check);
-        check->pending_file = lgn_segment_name(entry->id, lgn_segment_base(entry, position));
+        check->pending_file = lgn_segment_label(entry->id, lgn_segment_base(entry, position));
         check->pending = (struct lgn_finding){LGN_FINDING_DATA,         entry->id, position, end,
                                               check->pending_file.text, reason,    false};
     }
@@ -56,15 +56,17 @@ static void add_damage(struct frames_check *check, int64_t position, int64_t end
 static int check_padding(struct frames_check *check, const struct lgn_frame *frame,
                          int64_t position)
 {
-    const struct lgn_file *file = &check->source.segment;
-    const int64_t offset = position - check->source.segment_base;
+    const struct lgn_segment *segment = &check->source.segment;
+    const int64_t offset = position - check->source.segment.base;
     const int64_t body = offset + LGN_FRAME_HEADER;
-    const int64_t used = lgn_file_data_end(file, body, offset + lgn_frame_extent(frame->length));
+    const int64_t used =
+        lgn_segment_data_end(segment, body, offset + lgn_frame_extent(frame->length));
     if (used > body)
         lgn_checker_report(
             check->checker,
             (struct lgn_finding){LGN_FINDING_SEGMENT, check->source.entry.id, position,
-                                 position + lgn_frame_extent(frame->length), file->name.text,
+                                 position + lgn_frame_extent(frame->length),
+                                 lgn_segment_label(check->source.entry.id, segment->base).text,
                                  "padding is not blank, though no message is lost", false});
     return (int)lgn_min(used, 0);
 }
@@ -130,7 +132,7 @@ static int check_losses(struct lgn_checker *checker, const struct lgn_catalog_en
         lgn_checker_report(
             checker, (struct lgn_finding){
                          LGN_FINDING_DATA, entry->id, tail.stop, tail.recorded,
-                         lgn_segment_name(entry->id, lgn_segment_base(entry, tail.stop)).text,
+                         lgn_segment_label(entry->id, lgn_segment_base(entry, tail.stop)).text,
                          "the index shows that this was recorded, but it is not there", false});
     return lgn_damage_notes_visit(checker->disk, report_loss, &(struct losses){checker, entry});
 }
@@ -160,32 +162,32 @@ int lgn_check_frames(struct lgn_checker *checker, const struct lgn_catalog_entry
 /* ---- Files ---- */
 
 /* `used` is how much of the file belongs to the recording; -1 if it should not be there at all. */
-static int mend_file(struct lgn_disk *disk, const char *name, int64_t used, int64_t length)
+static int mend_file(struct lgn_disk *disk, int64_t id, int64_t base, int64_t used, int64_t length)
 {
-    const int64_t saved = lgn_set_aside_copy(disk, name, lgn_max(used, 0), true);
+    const int64_t saved = lgn_segment_set_aside(disk, id, base, lgn_max(used, 0), true);
     if (saved < 0)
         return (int)saved;
     if (used < 0)
-        return lgn_disk_remove(disk, name);
-    struct lgn_file file;
-    int rc = lgn_file_open(&file, disk, name, LGN_DISK_WRITABLE);
-    if (rc >= 0 && (rc = lgn_file_zero_tail(&file, used, length)) >= 0)
-        rc = lgn_file_sync(&file, LGN_FOR_CUT);
-    lgn_file_close(&file);
+        return lgn_segment_delete(disk, id, base);
+    struct lgn_segment segment;
+    int rc = lgn_segment_open(&segment, disk, id, base, LGN_SEGMENT_WRITE);
+    if (rc >= 0 && (rc = lgn_segment_cut(&segment, used, length)) >= 0)
+        rc = lgn_segment_sync(&segment, LGN_FOR_CUT);
+    lgn_segment_close(&segment);
     return rc;
 }
 
 /* Gives what is wrong with the file, or NULL. */
-static int examine_file(struct lgn_disk *disk, const char *name, int64_t used, int64_t length,
-                        const char **reason)
+static int examine_file(struct lgn_disk *disk, int64_t id, int64_t base, int64_t used,
+                        int64_t length, const char **reason)
 {
-    struct lgn_file file;
-    int64_t found = lgn_file_open(&file, disk, name, 0);
-    if (found >= 0 && (found = lgn_file_length(&file)) >= 0 && found != length)
+    struct lgn_segment segment;
+    int64_t found = lgn_segment_open(&segment, disk, id, base, LGN_SEGMENT_READ);
+    if (found >= 0 && (found = lgn_segment_length(&segment)) >= 0 && found != length)
         *reason = "the file has the wrong length";
-    else if (found >= 0 && (found = lgn_file_data_end(&file, used, length)) > used)
+    else if (found >= 0 && (found = lgn_segment_data_end(&segment, used, length)) > used)
         *reason = "there are bytes beyond the stop position";
-    lgn_file_close(&file);
+    lgn_segment_close(&segment);
     return found < 0 && found != -ENOENT ? (int)found : 0;
 }
 
@@ -193,21 +195,19 @@ int lgn_check_files(struct lgn_checker *checker, const struct lgn_catalog_entry 
 {
     const int64_t length = entry->segment_length;
     const int64_t last = lgn_segment_base(entry, entry->stop_position);
-    const struct lgn_segment_file *files = NULL;
-    const size_t count = lgn_segment_list_find(&checker->segments, entry->id, &files);
     int rc = 0;
-    for (size_t i = 0; rc >= 0 && i < count; i++) {
-        const int64_t base = files[i].base;
-        if (files[i].is_leftover || base + length <= entry->start_position)
+    LGN_SEGMENTS_EACH (listed, &checker->segments, entry->id) {
+        const int64_t base = listed->base;
+        if (rc < 0 || listed->is_leftover || base + length <= entry->start_position)
             continue;
-        const struct lgn_disk_name name = lgn_segment_name(entry->id, base);
+        const struct lgn_disk_name name = lgn_segment_label(entry->id, base);
         const bool belongs = base <= last && base == lgn_segment_base(entry, base);
         const int64_t used = belongs ? lgn_min(entry->stop_position - base, length) : -1;
         const char *reason = belongs ? NULL : "the file is not one of the recording's segments";
         if (belongs)
-            rc = examine_file(checker->disk, name.text, used, length, &reason);
+            rc = examine_file(checker->disk, entry->id, base, used, length, &reason);
         if (rc >= 0 && reason && checker->options->repair)
-            rc = mend_file(checker->disk, name.text, used, length);
+            rc = mend_file(checker->disk, entry->id, base, used, length);
         if (rc >= 0 && reason)
             lgn_checker_note(checker, LGN_FINDING_SEGMENT, entry->id, name.text, reason);
     }

@@ -81,11 +81,9 @@ static int on_note(void *context, const struct lgn_damage_note *note)
 static void check_files(struct check *check, const struct lgn_catalog_entry *entry,
                         const struct lgn_segment_list *segments)
 {
-    const struct lgn_segment_file *files = NULL;
-    const size_t count = lgn_segment_list_find(segments, entry->id, &files);
     int64_t base = lgn_segment_base(entry, entry->start_position);
-    for (size_t i = 0; i < count; i++)
-        if (files[i].base == base && !files[i].is_leftover)
+    LGN_SEGMENTS_EACH (listed, segments, entry->id)
+        if (listed->base == base && !listed->is_leftover)
             base += entry->segment_length;
     const int64_t position = lgn_max(base, entry->start_position);
     if (position >= entry->stop_position || was_told(check, entry->id))
@@ -94,7 +92,7 @@ static void check_files(struct check *check, const struct lgn_catalog_entry *ent
         lgn_set_errmsg("recording %" PRId64 LGN_DAMAGE_WORDS "%" PRId64 ": %s/%s is missing; "
                        "restore it from a copy",
                        entry->id, position, check->disk->path,
-                       lgn_segment_name(entry->id, base).text);
+                       lgn_segment_label(entry->id, base).text);
     tell(check, entry->id);
 }
 
@@ -104,11 +102,11 @@ static int probe(struct lgn_disk *disk, const struct lgn_catalog_entry *entry, i
     const int64_t position = lgn_max(base, entry->start_position);
     const struct lgn_frame_place place = lgn_frame_place_of(entry, position);
     struct lgn_frame header = {0};
-    struct lgn_file file;
-    int64_t rc = lgn_file_open(&file, disk, lgn_segment_name(entry->id, base).text, 0);
-    if (rc >= 0 && (rc = lgn_file_read(&file, &header, sizeof header, position - base)) >= 0)
-        rc = lgn_file_length(&file);
-    lgn_file_close(&file);
+    struct lgn_segment segment;
+    int64_t rc = lgn_segment_open(&segment, disk, entry->id, base, LGN_SEGMENT_READ);
+    if (rc >= 0 && (rc = lgn_segment_read(&segment, &header, sizeof header, position - base)) >= 0)
+        rc = lgn_segment_length(&segment);
+    lgn_segment_close(&segment);
     if (rc < 0)
         return (int)rc;
     const bool has_frame = lgn_frame_fits(&header, &place, 0);
@@ -117,7 +115,8 @@ static int probe(struct lgn_disk *disk, const struct lgn_catalog_entry *entry, i
     lgn_set_errmsg("recording %" PRId64 LGN_DAMAGE_WORDS "%" PRId64 ": %s/%s %s; restore it from a "
                    "copy",
                    entry->id, has_frame ? lgn_max(base + rc, position) : position, disk->path,
-                   file.name.text, has_frame ? "is cut short" : "lacks its first frame");
+                   lgn_segment_label(entry->id, base).text,
+                   has_frame ? "is cut short" : "lacks its first frame");
     return 1;
 }
 

@@ -1,7 +1,7 @@
 /* What a start can find out about damage without reading every recording. Blocking. */
 #pragma once
 
-#include "store/format/segment.h"
+#include "store/segments/list.h"
 #include "store/store.h"
 
 /* Logs what the notes say, which segments are missing, and whether the recordings that stopped last

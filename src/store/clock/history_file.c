@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "store/format/checksum.h"
-#include "store/format/segment.h"
+#include "store/format/names.h"
 
 #define NAME LGN_OWN_DIRECTORY "/clock"
 #define MAGIC "LGNCLOCK"

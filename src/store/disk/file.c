@@ -262,13 +262,6 @@ bool lgn_file_punch(const struct lgn_file *file, int64_t offset, int64_t length)
     return length <= 0 || file->disk->execute(file->disk, &op) >= 0;
 }
 
-int lgn_file_zero_tail(const struct lgn_file *file, int64_t offset, int64_t length)
-{
-    const int rc =
-        lgn_file_punch(file, offset, length - offset) ? 0 : lgn_file_resize(file, offset);
-    return rc < 0 ? rc : lgn_file_resize(file, length);
-}
-
 static int64_t without_trailing_zeros(const uint8_t *bytes, int64_t length)
 {
     if (bytes[0] == 0 && memcmp(bytes, bytes + 1, (size_t)length - 1) == 0)

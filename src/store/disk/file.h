@@ -75,9 +75,6 @@ int lgn_file_copy(const struct lgn_file *from, int64_t offset, int64_t end,
 /* Gives back the blocks of a range, if the file system can. Returns whether it did. */
 bool lgn_file_punch(const struct lgn_file *file, int64_t offset, int64_t length);
 
-/* Makes the file `length` long, and zero from `offset` on. */
-int lgn_file_zero_tail(const struct lgn_file *file, int64_t offset, int64_t length);
-
 /* The end of the last byte in [from, to) that is not zero; `from` if there is none. */
 int64_t lgn_file_data_end(const struct lgn_file *file, int64_t from, int64_t to);
 

@@ -5,7 +5,8 @@
  */
 #pragma once
 
-#include "store/format/segment.h"
+#include "store/entry.h"
+#include "store/format/names.h"
 
 #define LGN_DAMAGE_DIRECTORY LGN_OWN_DIRECTORY "/damage"
 

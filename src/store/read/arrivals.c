@@ -1,8 +1,8 @@
 /* Lists a recording's arrival times, from its index. Blocking. */
 #include "store/read/source.h"
 #include "store/scan.h"
-#include "store/stamper.h"
 #include "store/store_internal.h"
+#include "store/timestamper.h"
 
 struct listing {
     struct lgn_arrival *arrivals;

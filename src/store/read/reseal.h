@@ -1,7 +1,7 @@
 /* Makes blocks from frames that are already stored. Blocking. */
 #pragma once
 
-#include "store/format/index.h"
+#include "store/index/index.h"
 
 /* Appends untimed blocks for the intact frames in [from, to), from slot `*count` on, and advances
  * it. They take the time and the run of `before`. Damaged ranges stay unsealed. */

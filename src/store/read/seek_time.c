@@ -7,11 +7,11 @@
 #include <stdlib.h>
 
 #include "store/clock/history_file.h"
-#include "store/format/index.h"
+#include "store/index/index.h"
 #include "store/read/seek.h"
 #include "store/scan.h"
-#include "store/stamper.h"
 #include "store/store_internal.h"
+#include "store/timestamper.h"
 
 /* Whatever follows that many steps is in every range. */
 enum { STRETCHES_MAX = 4096 };

@@ -5,7 +5,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "store/format/segment.h"
+#include "store/segments/list.h"
 
 /* Two whole frames, which inferring a checksum may need. */
 enum { UNSEALED_MIN = 2 * LGN_STORED_FRAME_MAX };
@@ -23,7 +23,7 @@ void lgn_source_init(struct lgn_source *source, struct lgn_disk *disk,
 void lgn_source_close(struct lgn_source *source)
 {
     lgn_index_close(&source->index);
-    lgn_file_close(&source->segment);
+    lgn_segment_close(&source->segment);
 }
 
 void lgn_source_move(struct lgn_source *source, int64_t position)
@@ -52,7 +52,7 @@ static int fail_damaged(struct lgn_source *source, const char *damage, int64_t e
                     "recording %" PRId64 LGN_DAMAGE_WORDS "%" PRId64
                     ", in %s/%s: %s; longeron verify shows where it can be replayed from",
                     source->entry.id, source->position, source->disk->path,
-                    lgn_segment_name(source->entry.id, base).text, damage);
+                    lgn_segment_label(source->entry.id, base).text, damage);
 }
 
 static int fail_off_frame(const struct lgn_source *source)
@@ -164,14 +164,13 @@ const struct lgn_block *lgn_source_block(const struct lgn_source *source)
 static int find_segment(struct lgn_source *source, bool may_wait)
 {
     const int64_t base = lgn_segment_base(&source->entry, source->position);
-    if (lgn_file_is_open(&source->segment) && source->segment_base == base)
+    if (lgn_segment_is_open(&source->segment) && source->segment.base == base)
         return 0;
     if (!may_wait)
         return -EAGAIN;
-    lgn_file_close(&source->segment);
-    source->segment_base = base;
-    const int rc = lgn_file_open(&source->segment, source->disk,
-                                 lgn_segment_name(source->entry.id, base).text, 0);
+    lgn_segment_close(&source->segment);
+    const int rc =
+        lgn_segment_open(&source->segment, source->disk, source->entry.id, base, LGN_SEGMENT_READ);
     if (rc == -ENOENT)
         return fail_damaged(source, "the file is missing", base + source->entry.segment_length);
     return rc;
@@ -198,14 +197,9 @@ static int load(struct lgn_source *source, struct lgn_stored_frames *frames, voi
                 int64_t position, int64_t length, bool may_wait)
 {
     int32_t first_length = 0;
-    const struct lgn_disk_op op = {.verb = LGN_DISK_READ,
-                                   .handle = source->segment.handle,
-                                   .flags = may_wait ? 0 : LGN_DISK_NO_WAIT,
-                                   .bytes = bytes,
-                                   .first_word = &first_length,
-                                   .offset = position - source->segment_base,
-                                   .length = length};
-    const int64_t count = source->disk->execute(source->disk, &op);
+    const int64_t base = source->segment.base;
+    const int64_t count = lgn_segment_read_frames(&source->segment, bytes, &first_length, length,
+                                                  position - base, may_wait);
     *frames = lgn_stored_frames_of(bytes, (int32_t)lgn_max(count, 0), first_length,
                                    lgn_frame_place_of(&source->entry, position));
     if (count == length || (count >= 0 && may_wait))
@@ -213,8 +207,8 @@ static int load(struct lgn_source *source, struct lgn_stored_frames *frames, voi
     erase(frames, 0, count >= 0 || count == -EAGAIN ? count : length);
     if (count >= 0 || count == -EAGAIN)
         return -EAGAIN;
-    return fail_unreadable(source,
-                           lgn_disk_fail(source->disk, count, "read", source->segment.name.text));
+    const struct lgn_disk_name label = lgn_segment_label(source->entry.id, base);
+    return fail_unreadable(source, lgn_disk_fail(source->disk, count, "read", label.text));
 }
 
 /* Makes the checked frames in [from, to) ready, as far as the limits allow. Returns where it
@@ -407,7 +401,7 @@ int lgn_source_prepare(struct lgn_source *source, int64_t limit)
         lgn_min(limit - from, LGN_READ_CAPACITY) + (int64_t)2 * LGN_STORED_FRAME_MAX;
     void *discarded = malloc((size_t)length);
     if (discarded)
-        lgn_file_read(&source->segment, discarded, length, from - source->segment_base);
+        lgn_segment_read(&source->segment, discarded, length, from - source->segment.base);
     free(discarded);
     return 0;
 }
@@ -461,11 +455,10 @@ static int64_t next_segment_present(const struct lgn_source *source, int64_t lim
 {
     struct lgn_segment_list segments = {0};
     const int rc = lgn_segment_list_make(&segments, source->disk);
-    const struct lgn_segment_file *files = NULL;
-    for (size_t i = lgn_segment_list_find(&segments, source->entry.id, &files); i-- > 0;)
-        if (files[i].base > source->position &&
-            files[i].base == lgn_segment_base(&source->entry, files[i].base))
-            limit = lgn_min(limit, files[i].base);
+    LGN_SEGMENTS_EACH (listed, &segments, source->entry.id)
+        if (listed->base > source->position &&
+            listed->base == lgn_segment_base(&source->entry, listed->base))
+            limit = lgn_min(limit, listed->base);
     lgn_segment_list_free(&segments);
     return rc < 0 ? rc : limit;
 }
@@ -474,7 +467,7 @@ int lgn_source_skip_damage(struct lgn_source *source, int64_t limit)
 {
     int64_t next = lgn_min(limit, lgn_segment_base(&source->entry, source->position) +
                                       source->entry.segment_length);
-    if (!lgn_file_is_open(&source->segment))
+    if (!lgn_segment_is_open(&source->segment))
         next = next_segment_present(source, limit);
     else if (source->damage_end < next)
         next = lgn_segment_find_frame(source->disk, &source->entry, source->damage_end, next);

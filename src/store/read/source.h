@@ -4,8 +4,9 @@
  */
 #pragma once
 
-#include "store/format/index.h"
+#include "store/index/index.h"
 #include "store/reader.h"
+#include "store/segments/segment.h"
 
 enum { LGN_SOURCE_BLOCKS = 64 };
 
@@ -24,8 +25,7 @@ struct lgn_source {
     int block_at, block_count;
     struct lgn_inference inference;
 
-    struct lgn_file segment;
-    int64_t segment_base;
+    struct lgn_segment segment;
 
     /* After -EBADMSG: what is wrong at `position`, and the least that it spoils. */
     const char *damage;

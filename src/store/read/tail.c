@@ -94,12 +94,12 @@ static int remember(void *context, const struct lgn_frame *frame, int64_t positi
 static int looks_unwritten(const struct scan *scan)
 {
     const struct lgn_source *source = &scan->source;
-    if (!lgn_file_is_open(&source->segment))
+    if (!lgn_segment_is_open(&source->segment))
         return !scan->has_all_files;
-    const int64_t offset = source->position - source->segment_base;
+    const int64_t offset = source->position - source->segment.base;
     const struct lgn_frame_place place = lgn_frame_place_of(&source->entry, source->position);
     struct lgn_frame header = {0};
-    const int64_t count = lgn_file_read(&source->segment, &header, sizeof header, offset);
+    const int64_t count = lgn_segment_read(&source->segment, &header, sizeof header, offset);
     if (count < LGN_FRAME_HEADER)
         return count < 0 ? (int)count : 1;
     /* Only without checksums is a length word written apart from its header. */
@@ -110,12 +110,12 @@ static int looks_unwritten(const struct scan *scan)
     if (block && header.length > lgn_block_end(block) - source->position)
         return 0;
     /* Sums that fail cast doubt on a whole block, and without checksums it may lack any part. */
-    int64_t end = source->damage_end - source->segment_base;
+    int64_t end = source->damage_end - source->segment.base;
     if (lgn_frame_fits(&header, &place, 0) && header.type != LGN_FRAME_PAD)
         end = lgn_max(end, offset + header.length);
     end = lgn_min(end, offset + LGN_BLOCK_STORED_MAX);
     for (int64_t at = lgn_align_up(offset + 1, SECTOR); at < end; at += SECTOR) {
-        const int64_t used = lgn_file_data_end(&source->segment, at, at + SECTOR);
+        const int64_t used = lgn_segment_data_end(&source->segment, at, at + SECTOR);
         if (used <= at)
             return used < 0 ? (int)used : 1;
     }
@@ -155,10 +155,10 @@ static int64_t find_last_segment(const struct lgn_source *source, struct lgn_seg
 {
     const struct lgn_catalog_entry *entry = &source->entry;
     int rc = lgn_segment_list_make(segments, source->disk);
-    const struct lgn_segment_file *files = NULL;
-    for (size_t i = lgn_segment_list_find(segments, entry->id, &files); rc == 0 && i-- > 0;) {
-        const int64_t base = lgn_segment_base(entry, files[i].base);
-        if (files[i].is_leftover || base <= entry->start_position)
+    for (const struct lgn_listed_segment *listed = lgn_segment_list_last(segments, entry->id);
+         listed && rc == 0; listed = lgn_segment_list_step(segments, listed, -1)) {
+        const int64_t base = lgn_segment_base(entry, listed->base);
+        if (listed->is_leftover || base <= entry->start_position)
             continue;
         if ((rc = passes_empty ? lgn_segment_has_frame(source->disk, entry, base) : 1) > 0)
             return base;
@@ -277,12 +277,12 @@ static int cut_if_half_written(const struct scan *scan, struct lgn_tail *tail)
     const int64_t page = lgn_align_down(end - LGN_FRAME_HEADER, LGN_DISK_PAGE);
     if (page <= scan->last_position - base)
         return 0;
-    struct lgn_file file;
+    struct lgn_segment segment;
     int64_t used =
-        lgn_file_open(&file, source->disk, lgn_segment_name(source->entry.id, base).text, 0);
+        lgn_segment_open(&segment, source->disk, source->entry.id, base, LGN_SEGMENT_READ);
     if (used >= 0)
-        used = lgn_file_data_end(&file, page, end);
-    lgn_file_close(&file);
+        used = lgn_segment_data_end(&segment, page, end);
+    lgn_segment_close(&segment);
     if (used == page)
         tail->end = scan->last_position;
     return (int)lgn_min(used, 0);

@@ -6,7 +6,8 @@
  */
 #pragma once
 
-#include "store/format/journal.h"
+#include "store/read/journal.h"
+#include "store/segments/list.h"
 
 /* Why frames that were recorded lie beyond the stop. */
 enum lgn_tail_loss {

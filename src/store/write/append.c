@@ -98,11 +98,9 @@ static void on_written(struct lgn_writer *writer, const struct lgn_disk_op *op);
 
 static void write_at_start(struct lgn_writer *writer, int32_t length)
 {
-    const struct lgn_disk_op op = {.verb = LGN_DISK_WRITE,
-                                   .handle = writer->segments.current.handle,
-                                   .bytes = writer->buffer,
-                                   .offset = writer->written - writer->segments.base,
-                                   .length = length};
+    const struct lgn_segment *segment = &writer->segments.current;
+    const struct lgn_disk_op op = lgn_segment_append_op(segment, LGN_DISK_WRITE, writer->buffer,
+                                                        length, writer->written - segment->base);
     lgn_writer_submit(writer, &writer->write, &op, on_written);
 }
 
@@ -119,8 +117,10 @@ static void on_written(struct lgn_writer *writer, const struct lgn_disk_op *op)
                         writer->progress.accepted);
     lgn_store_io_return_buffer(writer->io, writer->buffer);
     if (op->result < 0) {
-        lgn_writer_fail(writer, lgn_disk_fail(writer->config.disk, op->result, "write",
-                                              writer->segments.current.name.text));
+        lgn_writer_fail(
+            writer,
+            lgn_disk_fail(writer->config.disk, op->result, "write",
+                          lgn_segment_label(writer->entry.id, writer->segments.current.base).text));
         return;
     }
     writer->written = writer->progress.accepted;
@@ -182,7 +182,7 @@ int32_t lgn_writer_append(struct lgn_writer *writer, const struct lgn_frame *fra
         !(writer->buffer = lgn_store_io_take_buffer(writer->io, &writer->buffer_round)))
         return 0;
     struct lgn_block_time time = writer->sealing.time;
-    if (lgn_stamper_advance(&writer->stamper, &time, now)) {
+    if (lgn_timestamper_advance(&writer->timestamper, &time, now)) {
         lgn_writer_seal(writer, writer->progress.accepted);
         writer->sealing.time = time;
     }
@@ -198,11 +198,11 @@ int32_t lgn_writer_append(struct lgn_writer *writer, const struct lgn_frame *fra
     }
     if (chunk.length > 0) {
         const int64_t end = writer->progress.accepted + chunk.length;
-        if (lgn_stamper_catch_up(&writer->stamper, &writer->sealing.time, now))
+        if (lgn_timestamper_catch_up(&writer->timestamper, &writer->sealing.time, now))
             restamp(writer, sealed, end);
-        if (chunk.is_all && writer->stamper.empty_ns)
-            lgn_stamper_note_empty(&writer->stamper, now.ns);
-        lgn_stamper_note_taken(&writer->stamper, end, writer->entry.term_length, now.ns);
+        if (chunk.is_all && writer->timestamper.empty_ns)
+            lgn_timestamper_note_empty(&writer->timestamper, now.ns);
+        lgn_timestamper_note_taken(&writer->timestamper, end, writer->entry.term_length, now.ns);
         write_chunk(writer, chunk);
         return chunk.length;
     }

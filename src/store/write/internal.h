@@ -3,7 +3,8 @@
  */
 #pragma once
 
-#include "store/format/index.h"
+#include "store/config.h"
+#include "store/index/index.h"
 #include "store/io_internal.h"
 #include "store/write/journal.h"
 #include "store/write/sealing.h"
@@ -13,7 +14,7 @@
 
 struct lgn_writer {
     struct lgn_writer_progress progress;
-    struct lgn_stamper stamper;
+    struct lgn_timestamper timestamper;
     int64_t written;                /* In the page cache. */
     int64_t safe;                   /* On disk. A journal commit can overtake the index. */
     struct lgn_catalog_entry entry; /* Without strings. */
@@ -64,8 +65,8 @@ int64_t lgn_writer_step_syncing(struct lgn_writer *writer, int64_t now_ns);
 /* Whether there is a file for the accepted position. */
 static inline bool lgn_writer_has_segment(const struct lgn_writer *writer)
 {
-    return lgn_file_is_open(&writer->segments.current) &&
-           writer->progress.accepted < writer->segments.base + writer->entry.segment_length;
+    return lgn_segment_is_open(&writer->segments.current) &&
+           writer->progress.accepted < writer->segments.current.base + writer->entry.segment_length;
 }
 
 /* Closes a former segment's handle, unless an operation still has it. */

@@ -1,7 +1,7 @@
 /* A writer's blocks, on their way to the index. */
 #pragma once
 
-#include "store/format/index.h"
+#include "store/index/index.h"
 #include "store/write/slot.h"
 
 enum { LGN_WRITER_BLOCKS = 32 };

@@ -9,7 +9,6 @@
 #include <inttypes.h>
 
 #include "base/log.h"
-#include "store/format/segment.h"
 #include "store/write/internal.h"
 
 #define ALLOCATION_MIN (64 * LGN_KIB)
@@ -21,8 +20,9 @@ enum { SHORT_OPENS_MAX = 12 };
 static void close_oldest(struct lgn_writer *writer)
 {
     struct lgn_writer_segments *segments = &writer->segments;
-    lgn_file_close(
-        &(struct lgn_file){.disk = writer->config.disk, .handle = segments->full[0].handle});
+    struct lgn_segment oldest =
+        lgn_segment_of_sealed(&segments->full[0], writer->config.disk, writer->entry.id);
+    lgn_segment_close(&oldest);
     memmove(segments->full, segments->full + 1,
             (size_t)--segments->full_count * sizeof *segments->full);
 }
@@ -31,7 +31,7 @@ void lgn_writer_close_segments(struct lgn_writer *writer)
 {
     while (writer->segments.full_count > 0)
         close_oldest(writer);
-    lgn_file_close(&writer->segments.current);
+    lgn_segment_close(&writer->segments.current);
 }
 
 static bool can_close_oldest(const struct lgn_writer *writer)
@@ -39,7 +39,8 @@ static bool can_close_oldest(const struct lgn_writer *writer)
     const struct lgn_writer_segments *segments = &writer->segments;
     const struct lgn_writer_syncing *syncing = &writer->syncing;
     if (segments->full_count == 0 || syncing->current.is_busy || syncing->earlier.is_busy ||
-        (segments->allocate.is_busy && segments->allocate.op.handle == segments->full[0].handle))
+        (segments->allocate.is_busy &&
+         lgn_segment_base(&writer->entry, segments->allocated - 1) == segments->full[0].base))
         return false;
     return writer->config.sync == LGN_SYNC_NEVER || syncing->has_failed ||
            segments->full[0].base + writer->entry.segment_length <= syncing->synced;
@@ -61,10 +62,8 @@ static int64_t run_open(struct lgn_disk_op *op)
     struct lgn_writer_segments *segments = &writer->segments;
     int rc = lgn_file_is_open(&writer->sealing.file) ? 0 : open_pinned_index(writer);
     if (rc >= 0)
-        rc = lgn_segment_create(&segments->next, writer->config.disk, &writer->entry,
-                                segments->next_base);
-    if (rc >= 0 && (rc = lgn_file_pin(&segments->next, writer->entry.segment_length)) < 0)
-        lgn_file_close(&segments->next);
+        rc = lgn_segment_begin(&segments->next, writer->config.disk, &writer->entry,
+                               segments->next_base);
     if (lgn_is_shortage(rc) && segments->short_opens == 0)
         lgn_log(LGN_LOG_WARNING, "recording %" PRId64 " is waiting: %s", writer->entry.id,
                 lgn_errmsg());
@@ -83,7 +82,6 @@ static void on_opened(struct lgn_writer *writer, const struct lgn_disk_op *op)
     }
     segments->short_opens = 0;
     segments->current = segments->next;
-    segments->base = segments->next_base;
     writer->syncing.has_new_name = true;
     writer->progress.ready = true;
 }
@@ -92,12 +90,10 @@ static void on_opened(struct lgn_writer *writer, const struct lgn_disk_op *op)
 static void open_next(struct lgn_writer *writer)
 {
     struct lgn_writer_segments *segments = &writer->segments;
-    if (lgn_file_is_open(&segments->current)) {
+    if (lgn_segment_is_open(&segments->current)) {
         if (segments->full_count == LGN_FULL_SEGMENTS_MAX)
             return;
-        segments->full[segments->full_count++] = (struct lgn_full_segment){
-            segments->current.handle, segments->base, segments->current.pin};
-        segments->current.disk = NULL;
+        segments->full[segments->full_count++] = lgn_segment_seal(&segments->current);
         if (can_close_oldest(writer))
             close_oldest(writer);
     }
@@ -120,14 +116,12 @@ static void allocate_ahead(struct lgn_writer *writer)
     const int64_t step = lgn_min(lgn_max(size / 4, ALLOCATION_MIN), ALLOCATION_MAX);
     const int64_t from = lgn_max(segments->allocated, writer->written);
     const int64_t to = lgn_min(lgn_align_up(from + step, ALLOCATION_MIN),
-                               segments->base + writer->entry.segment_length);
+                               segments->current.base + writer->entry.segment_length);
     if (size == 0 || from - writer->written > step / 2 || from >= to)
         return;
     segments->allocated = to;
-    const struct lgn_disk_op op = {.verb = LGN_DISK_ALLOCATE,
-                                   .handle = segments->current.handle,
-                                   .offset = from - segments->base,
-                                   .length = to - from};
+    const struct lgn_disk_op op = lgn_segment_append_op(&segments->current, LGN_DISK_ALLOCATE, NULL,
+                                                        to - from, from - segments->current.base);
     lgn_writer_submit(writer, &segments->allocate, &op, on_allocated);
 }
 

@@ -4,7 +4,6 @@
  * Invariant: synced <= target <= covered. A failed sync is never simply repeated, since the kernel
  * reports a lost write only once. If it lacked memory, the next round writes the bytes again first.
  */
-#include "store/format/segment.h"
 #include "store/write/internal.h"
 
 /* Nobody waits for the sync of what the journal holds, and it slows the commits beside it. */
@@ -78,7 +77,7 @@ static void end_round_if_done(struct lgn_writer *writer)
 
 static void on_current_synced(struct lgn_writer *writer, const struct lgn_disk_op *op)
 {
-    if (is_failure(writer, op->result, writer->syncing.segment_base))
+    if (is_failure(writer, op->result, writer->syncing.segment.base))
         note_failure(writer, lgn_disk_fail(writer->config.disk, op->result, "sync", op->name));
     end_round_if_done(writer);
 }
@@ -99,18 +98,19 @@ static void on_earlier_synced(struct lgn_writer *writer, const struct lgn_disk_o
 
 /* ---- On a disk thread ---- */
 
-static int sync_segment(const struct lgn_writer *writer, const struct lgn_file *file, int64_t base,
+static int sync_segment(const struct lgn_writer *writer, const struct lgn_segment *segment,
                         enum lgn_sync_purpose purpose)
 {
     const struct lgn_writer_syncing *syncing = &writer->syncing;
+    const int64_t base = segment->base;
     int rc = 0;
     if (syncing->short_rounds > 0) {
         const int64_t from = lgn_max(syncing->synced - base, 0);
         const int64_t to = lgn_min(syncing->target - base, writer->entry.segment_length);
-        rc = lgn_file_copy(file, from, to, file, from);
+        rc = lgn_segment_rewrite(segment, from, to);
     }
     if (rc >= 0)
-        rc = lgn_file_sync(file, purpose);
+        rc = lgn_segment_sync(segment, purpose);
     return is_failure(writer, rc, base) ? rc : 0;
 }
 
@@ -125,9 +125,9 @@ static int sync_the_rest_again(const struct lgn_writer *writer)
     int rc = lgn_file_copy(index, from, to, index, from);
     if (rc >= 0)
         rc = lgn_file_sync(index, LGN_FOR_CHECKPOINT);
-    return rc < 0 || !lgn_file_is_open(&syncing->segment)
+    return rc < 0 || !lgn_segment_is_open(&syncing->segment)
                ? rc
-               : sync_segment(writer, &syncing->segment, syncing->segment_base, LGN_FOR_SEGMENT);
+               : sync_segment(writer, &syncing->segment, LGN_FOR_SEGMENT);
 }
 
 static int64_t sync_earlier(struct lgn_disk_op *op)
@@ -136,12 +136,9 @@ static int64_t sync_earlier(struct lgn_disk_op *op)
     struct lgn_writer_syncing *syncing = &writer->syncing;
     int rc = syncing->short_rounds > 0 ? sync_the_rest_again(writer) : 0;
     for (int i = 0; rc >= 0 && i < syncing->full_count; i++) {
-        const struct lgn_full_segment *full = &writer->segments.full[i];
-        const struct lgn_file file = {.disk = writer->config.disk,
-                                      .handle = full->handle,
-                                      .name = lgn_segment_name(writer->entry.id, full->base),
-                                      .pin = full->pin};
-        rc = sync_segment(writer, &file, full->base, LGN_FOR_FULL_SEGMENT);
+        const struct lgn_segment full =
+            lgn_segment_of_sealed(&writer->segments.full[i], writer->config.disk, writer->entry.id);
+        rc = sync_segment(writer, &full, LGN_FOR_FULL_SEGMENT);
     }
     if (rc >= 0)
         rc = lgn_disk_sync_directory(writer->config.disk, ".", LGN_FOR_SEGMENT_NAME);
@@ -150,11 +147,10 @@ static int64_t sync_earlier(struct lgn_disk_op *op)
 
 /* ---- Starting a round ---- */
 
-static void sync_file(struct lgn_writer *writer, struct lgn_writer_op *slot,
-                      const struct lgn_file *file, enum lgn_sync_purpose purpose,
+static void sync_file(struct lgn_writer *writer, struct lgn_writer_op *slot, struct lgn_disk_op op,
+                      enum lgn_sync_purpose purpose,
                       void (*done)(struct lgn_writer *writer, const struct lgn_disk_op *op))
 {
-    struct lgn_disk_op op = lgn_file_op(file, LGN_DISK_SYNC);
     op.purpose = purpose;
     lgn_writer_submit(writer, slot, &op, done);
 }
@@ -169,7 +165,6 @@ static void start_round(struct lgn_writer *writer)
     syncing->due_ns = INT64_MAX;
     syncing->target = goal_of(writer);
     syncing->segment = writer->segments.current;
-    syncing->segment_base = writer->segments.base;
     syncing->full_count = writer->segments.full_count;
     syncing->earlier_outcome.error = 0;
     syncing->checkpoint = (struct lgn_index_checkpoint){
@@ -177,10 +172,12 @@ static void start_round(struct lgn_writer *writer)
     lgn_record_stamp(&syncing->checkpoint, sizeof syncing->checkpoint);
 
     const bool is_repeat = syncing->short_rounds > 0;
-    if (!is_repeat && lgn_file_is_open(&syncing->segment))
-        sync_file(writer, &syncing->current, &syncing->segment, LGN_FOR_SEGMENT, on_current_synced);
+    if (!is_repeat && lgn_segment_is_open(&syncing->segment))
+        sync_file(writer, &syncing->current, lgn_segment_op(&syncing->segment, LGN_DISK_SYNC),
+                  LGN_FOR_SEGMENT, on_current_synced);
     if (!is_repeat)
-        sync_file(writer, &syncing->checkpointing, &writer->sealing.file, LGN_FOR_CHECKPOINT,
+        sync_file(writer, &syncing->checkpointing,
+                  lgn_file_op(&writer->sealing.file, LGN_DISK_SYNC), LGN_FOR_CHECKPOINT,
                   on_index_synced);
     if (!is_repeat && !syncing->has_new_name && syncing->full_count == 0)
         return;
@@ -210,7 +207,7 @@ static bool is_awaited(const struct lgn_writer *writer)
 
 static void on_checked(struct lgn_writer *writer, const struct lgn_disk_op *op)
 {
-    if (op->result == -ESTALE && is_failure(writer, op->result, writer->syncing.segment_base))
+    if (op->result == -ESTALE && is_failure(writer, op->result, writer->syncing.segment.base))
         note_failure(writer,
                      lgn_disk_fail(writer->config.disk, op->result, "go on with", op->name));
 }
@@ -221,8 +218,7 @@ static void check_segment(struct lgn_writer *writer)
     syncing->due_ns = INT64_MAX;
     syncing->checked = goal_of(writer);
     syncing->segment = writer->segments.current;
-    syncing->segment_base = writer->segments.base;
-    const struct lgn_disk_op op = lgn_file_op(&syncing->segment, LGN_DISK_CHECK);
+    const struct lgn_disk_op op = lgn_segment_op(&syncing->segment, LGN_DISK_CHECK);
     lgn_writer_submit(writer, &syncing->current, &op, on_checked);
 }
 
@@ -231,7 +227,7 @@ static void check_segment(struct lgn_writer *writer)
 static int64_t step_checking(struct lgn_writer *writer, int64_t now_ns)
 {
     struct lgn_writer_syncing *syncing = &writer->syncing;
-    if (!lgn_file_is_open(&writer->segments.current) || syncing->current.is_busy)
+    if (!lgn_segment_is_open(&writer->segments.current) || syncing->current.is_busy)
         return INT64_MAX;
     if (writer->is_finishing) {
         if (!syncing->has_checked_last && writer->in_flight == 0) {

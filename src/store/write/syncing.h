@@ -1,7 +1,8 @@
 /* A writer's rounds of syncs, and the checkpoints that tell recovery of them. */
 #pragma once
 
-#include "store/format/index.h"
+#include "store/index/index.h"
+#include "store/segments/segment.h"
 #include "store/write/slot.h"
 
 struct lgn_writer_syncing {
@@ -11,8 +12,7 @@ struct lgn_writer_syncing {
     int64_t due_ns;
 
     /* What the round under way syncs. The writer may go on to other segments meanwhile. */
-    struct lgn_file segment;
-    int64_t segment_base;
+    struct lgn_segment segment;
     int full_count;
     struct lgn_writer_op current, earlier, checkpointing;
     struct lgn_outcome earlier_outcome;

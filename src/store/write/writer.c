@@ -33,7 +33,7 @@ struct lgn_writer *lgn_writer_new(const struct lgn_store_config *config,
     const int64_t position = run->run_position;
     *writer = (struct lgn_writer){
         .progress = {.accepted = position, .recorded = position, .durable = position},
-        .stamper.earlier_run_ns = last->time.time_ns,
+        .timestamper.earlier_run_ns = last->time.time_ns,
         .written = position,
         .safe = position,
         .config = *config,
@@ -126,9 +126,9 @@ const struct lgn_writer_progress *lgn_writer_progress(const struct lgn_writer *w
     return &writer->progress;
 }
 
-struct lgn_stamper *lgn_writer_stamper(struct lgn_writer *writer)
+struct lgn_timestamper *lgn_writer_timestamper(struct lgn_writer *writer)
 {
-    return &writer->stamper;
+    return &writer->timestamper;
 }
 
 const char *lgn_writer_error(const struct lgn_writer *writer)

@@ -3,7 +3,7 @@
 
 #include "base/text.h"
 #include "sim/disk/world.h"
-#include "store/format/segment.h"
+#include "store/segments/name.h"
 
 enum { TERM = 64 * 1024, SEGMENT = 2 * TERM, POLLS_MAX = 100000 };
 

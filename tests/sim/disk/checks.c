@@ -3,10 +3,10 @@
 
 #include "base/text.h"
 #include "sim/disk/world.h"
-#include "store/format/index.h"
-#include "store/format/segment.h"
+#include "store/index/index.h"
 #include "store/reader.h"
 #include "store/scan.h"
+#include "store/segments/name.h"
 #include "store/store_internal.h"
 #include "store/verify.h"
 

@@ -74,7 +74,7 @@ static bool start_server(struct world *world, struct trial *trial)
         rc = open_store(world);
     if (rc < 0)
         return world_fail(world, "%s: the server does not start: %s", trial->mishap, lgn_errmsg());
-    lgn_store_io_open(&world->io, world->store, LGN_IO_DEDICATED);
+    lgn_store_io_open(&world->io, lgn_store_disk(world->store), LGN_IO_DEDICATED);
     lgn_store_drain(world->store);
     return true;
 }

@@ -97,7 +97,7 @@ static bool start_server(struct world *world)
     if (rc >= 0)
         rc = lgn_store_load(world->store, world->now);
     if (rc >= 0)
-        rc = lgn_store_io_open(&world->io, world->store,
+        rc = lgn_store_io_open(&world->io, lgn_store_disk(world->store),
                                world_below(world, 2) ? LGN_IO_SHARED : LGN_IO_DEDICATED);
     return rc >= 0 || world_fail(world, "the server does not start: %s", lgn_errmsg());
 }

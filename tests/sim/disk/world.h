@@ -6,6 +6,7 @@
 #pragma once
 
 #include "sim/disk/fake_disk.h"
+#include "store/store.h"
 #include "store/writer.h"
 #include "unit/store/stream.h"
 

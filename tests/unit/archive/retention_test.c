@@ -6,7 +6,7 @@
 #include "archive/retention/cluster.h"
 #include "archive/retention/survey.h"
 #include "base/random.h"
-#include "store/format/segment.h"
+#include "store/segments/name.h"
 #include "support/test.h"
 
 enum { SEGMENT = 64 * 1024, STREAM = 1001, NOW_S = 1000 };

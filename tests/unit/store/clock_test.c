@@ -152,11 +152,11 @@ static void what_waited_for_the_recorder_is_in_every_range_that_it_waited_in(voi
     struct lgn_writer *writer = stand_begin(&stand, 0);
     write_some(&stand, writer);
     let_pass(&stand, 1000);
-    lgn_stamper_note_empty(lgn_writer_stamper(writer), stand.now.ns);
+    lgn_timestamper_note_empty(lgn_writer_timestamper(writer), stand.now.ns);
     let_pass(&stand, 2 * HOUR_MS); /* Longer than a block can say. */
     const struct stretch late = write_some(&stand, writer);
     let_pass(&stand, 1000);
-    lgn_stamper_note_empty(lgn_writer_stamper(writer), stand.now.ns);
+    lgn_timestamper_note_empty(lgn_writer_timestamper(writer), stand.now.ns);
     let_pass(&stand, 5000);
     const struct stretch later = write_some(&stand, writer);
     stand_stop(&stand, writer);
@@ -183,7 +183,7 @@ static void frames_taken_after_a_stall_in_the_middle_of_a_pass_are_not_stamped_e
     const int64_t began_ms = lgn_epoch_ms(stand.now);
     struct lgn_writer *writer = stand_begin(&stand, 0);
     stalled_until = (struct lgn_time){stand.now.ns + LGN_SECOND, stand.now.epoch_ns + LGN_SECOND};
-    lgn_writer_stamper(writer)->clock = &(struct lgn_clock){read_after_stall};
+    lgn_writer_timestamper(writer)->clock = &(struct lgn_clock){read_after_stall};
     const struct stretch all = {0, stand_write(&stand, writer, 50000)};
     stand_stop(&stand, writer);
     for (int64_t ms = 0; ms <= 1000; ms += 500)
@@ -194,24 +194,24 @@ static void frames_taken_after_a_stall_in_the_middle_of_a_pass_are_not_stamped_e
 
 static void a_log_that_is_never_empty_has_waited_no_longer_than_two_terms_take(void **state)
 {
-    struct lgn_stamper stamper = {.empty_ns = LGN_SECOND};
+    struct lgn_timestamper timestamper = {.empty_ns = LGN_SECOND};
     struct lgn_block_time time = {0};
     for (int64_t ms = 1000; ms < 5000; ms++) {
-        assert_true(
-            lgn_stamper_advance(&stamper, &time, (struct lgn_time){ms * LGN_MS, ms * LGN_MS}));
+        assert_true(lgn_timestamper_advance(&timestamper, &time,
+                                            (struct lgn_time){ms * LGN_MS, ms * LGN_MS}));
         assert_in_range(time.wait_us, lgn_min(ms - 1000, 64) * 1000, 128 * 1000);
-        lgn_stamper_note_taken(&stamper, ms * 1024, 64 * 1024, ms * LGN_MS);
+        lgn_timestamper_note_taken(&timestamper, ms * 1024, 64 * 1024, ms * LGN_MS);
     }
 }
 
 static void after_a_stall_an_empty_image_does_not_prove_that_nothing_came(void **state)
 {
-    struct lgn_stamper stamper = {.empty_ns = LGN_SECOND, .stall_ns = 30 * LGN_MS};
-    lgn_stamper_note_empty(&stamper, 5 * LGN_SECOND);
-    lgn_stamper_note_empty(&stamper, 5 * LGN_SECOND + 100 * LGN_MS);
-    assert_int_equal(stamper.empty_ns, LGN_SECOND);
-    lgn_stamper_note_empty(&stamper, 6 * LGN_SECOND);
-    assert_int_equal(stamper.empty_ns, 6 * LGN_SECOND);
+    struct lgn_timestamper timestamper = {.empty_ns = LGN_SECOND, .stall_ns = 30 * LGN_MS};
+    lgn_timestamper_note_empty(&timestamper, 5 * LGN_SECOND);
+    lgn_timestamper_note_empty(&timestamper, 5 * LGN_SECOND + 100 * LGN_MS);
+    assert_int_equal(timestamper.empty_ns, LGN_SECOND);
+    lgn_timestamper_note_empty(&timestamper, 6 * LGN_SECOND);
+    assert_int_equal(timestamper.empty_ns, 6 * LGN_SECOND);
 }
 
 static void pacing_leaves_the_steps_out(void **state)

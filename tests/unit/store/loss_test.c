@@ -5,7 +5,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "store/format/catalog.h"
-#include "store/format/index.h"
+#include "store/index/index.h"
 #include "store/scan.h"
 #include "unit/store/stand.h"
 

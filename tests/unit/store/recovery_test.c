@@ -4,7 +4,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "store/format/index.h"
+#include "store/index/index.h"
 #include "unit/store/stand.h"
 
 static char logged[4096];

@@ -4,7 +4,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "sim/disk/fake_disk.h"
-#include "store/format/index.h"
+#include "store/index/index.h"
 #include "store/scan.h"
 #include "unit/store/stand.h"
 

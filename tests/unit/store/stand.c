@@ -24,7 +24,7 @@ int stand_try_open(struct stand *stand)
     if (rc >= 0)
         rc = lgn_store_note_last_server(stand->store, stand->was_longerons);
     if (rc >= 0 && (rc = lgn_store_load(stand->store, stand->now)) >= 0)
-        rc = lgn_store_io_open(&stand->io, stand->store, stand->mode);
+        rc = lgn_store_io_open(&stand->io, lgn_store_disk(stand->store), stand->mode);
     if (rc < 0)
         stand_close(stand);
     return rc;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "store/reader.h"
+#include "store/store.h"
 #include "store/verify.h"
 #include "store/writer.h"
 #include "support/test.h"

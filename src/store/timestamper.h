@@ -13,7 +13,7 @@
 enum lgn_stamp_origin { LGN_STAMP_EARLIER_RUN, LGN_STAMP_HERE, LGN_STAMP_COPIED };
 
 /* Zero takes frames to arrive at the time that the writer is told. */
-struct lgn_stamper {
+struct lgn_timestamper {
     /* Monotonic. What is still in the log came after it; 0 if nobody has said. */
     int64_t empty_ns;
 
@@ -33,34 +33,34 @@ struct lgn_stamper {
 };
 
 /* Says that the log held no frame at `now_ns`, or later. */
-static inline void lgn_stamper_note_empty(struct lgn_stamper *stamper, int64_t now_ns)
+static inline void lgn_timestamper_note_empty(struct lgn_timestamper *timestamper, int64_t now_ns)
 {
     /* What came during a stall is still in the socket, or held back at its sender. */
-    const int64_t waited_ns = now_ns - stamper->empty_ns;
-    if (LGN_UNLIKELY(stamper->stall_ns && waited_ns > stamper->stall_ns)) {
-        if (!stamper->settled_ns)
-            stamper->settled_ns = now_ns + lgn_min(waited_ns, 250 * LGN_MS);
-        if (now_ns < stamper->settled_ns)
+    const int64_t waited_ns = now_ns - timestamper->empty_ns;
+    if (LGN_UNLIKELY(timestamper->stall_ns && waited_ns > timestamper->stall_ns)) {
+        if (!timestamper->settled_ns)
+            timestamper->settled_ns = now_ns + lgn_min(waited_ns, 250 * LGN_MS);
+        if (now_ns < timestamper->settled_ns)
             return;
     }
-    stamper->settled_ns = 0;
-    stamper->empty_ns = now_ns;
+    timestamper->settled_ns = 0;
+    timestamper->empty_ns = now_ns;
 }
 
 /* Says that the log has been taken up to `position`. It is never a whole term ahead of its reader,
  * which bounds the wait even if it is never empty. */
-void lgn_stamper_note_taken(struct lgn_stamper *stamper, int64_t position, int32_t term_length,
-                            int64_t now_ns);
+void lgn_timestamper_note_taken(struct lgn_timestamper *timestamper, int64_t position,
+                                int32_t term_length, int64_t now_ns);
 
 /* Moves `*time` on for frames that are about to be taken. Returns false, and leaves it alone, if
  * they can join the block that has it. */
-bool lgn_stamper_advance(struct lgn_stamper *stamper, struct lgn_block_time *time,
-                         struct lgn_time now);
+bool lgn_timestamper_advance(struct lgn_timestamper *timestamper, struct lgn_block_time *time,
+                             struct lgn_time now);
 
 /* Call it once they are taken. Returns true, having made `*time` later, if that took so long that
  * some may have come after it. */
-bool lgn_stamper_catch_up(const struct lgn_stamper *stamper, struct lgn_block_time *time,
-                          struct lgn_time now);
+bool lgn_timestamper_catch_up(const struct lgn_timestamper *timestamper,
+                              struct lgn_block_time *time, struct lgn_time now);
 
 /* The first moment at which a block's frames can have arrived. */
 static inline int64_t lgn_block_earliest_ns(const struct lgn_block_time *time)

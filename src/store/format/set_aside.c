@@ -1,9 +1,9 @@
-#include "store/change/files.h"
+#include "store/format/set_aside.h"
 
 #include <inttypes.h>
 
 #include "store/format/catalog.h"
-#include "store/format/segment.h"
+#include "store/format/names.h"
 
 static void remove_quietly(struct lgn_disk *disk, const char *name)
 {

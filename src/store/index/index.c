@@ -1,10 +1,11 @@
-#include "store/format/index.h"
+#include "store/index/index.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
 #include "store/format/catalog.h"
-#include "store/format/segment.h"
+#include "store/format/names.h"
+#include "store/segments/segment.h"
 
 #define MAGIC "LGNINDEX"
 
@@ -169,13 +170,14 @@ static int still_matches(const struct lgn_block *block, const void *context)
     if (!lgn_entry_is_active(entry) && lgn_block_end(block) > entry->stop_position)
         return 0;
     const int64_t base = lgn_segment_base(entry, block->position);
-    struct lgn_file file;
+    struct lgn_segment segment;
     int64_t count =
-        lgn_file_open(&file, matching->index->file.disk, lgn_segment_name(entry->id, base).text, 0);
+        lgn_segment_open(&segment, matching->index->file.disk, entry->id, base, LGN_SEGMENT_READ);
     if (count >= 0)
-        count = lgn_file_read(&file, matching->buffer, lgn_min(block->length, LGN_BLOCK_STORED_MAX),
-                              block->position - base);
-    lgn_file_close(&file);
+        count =
+            lgn_segment_read(&segment, matching->buffer,
+                             lgn_min(block->length, LGN_BLOCK_STORED_MAX), block->position - base);
+    lgn_segment_close(&segment);
     if (count < LGN_FRAME_HEADER)
         return count < 0 && count != -ENOENT ? (int)count : 0;
     const struct lgn_stored_frames frames =

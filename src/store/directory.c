@@ -1,4 +1,4 @@
-#include "store/upkeep.h"
+#include "store/directory.h"
 
 #include <dirent.h>
 #include <stdlib.h>
@@ -48,7 +48,7 @@ static void on_looked(struct lgn_disk_op *op)
     }
 }
 
-int lgn_store_keep_up(struct lgn_store *store)
+int lgn_store_check_directory(struct lgn_store *store)
 {
     if (!store->is_running) {
         store->is_running = true;
@@ -65,11 +65,6 @@ int64_t lgn_store_free_space(const struct lgn_store *store)
     if (store->config.disk->is_local)
         return lgn_free_space(store->config.directory);
     return upkeep->has_free_space ? upkeep->free_space : INT64_MAX;
-}
-
-struct lgn_disk *lgn_store_disk(const struct lgn_store *store)
-{
-    return store->config.disk;
 }
 
 struct lgn_disk *lgn_store_share_disk(struct lgn_store *store, bool (*is_ours)(void *context),

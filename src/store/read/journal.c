@@ -1,8 +1,9 @@
-#include "store/format/journal.h"
+#include "store/read/journal.h"
 
 #include <stdlib.h>
 
-#include "store/format/index.h"
+#include "store/index/index.h"
+#include "store/segments/segment.h"
 
 /* Returns the length of the commit that `bytes` starts with, or 0. */
 static int64_t commit_length(const struct lgn_disk *disk, const uint8_t *bytes, int64_t available)
@@ -86,19 +87,19 @@ static size_t first_from(const struct lgn_list *entries, const struct lgn_journa
 }
 
 /* A segment before the start has been detached, and is not brought back if it was deleted too. */
-static int open_segment(struct lgn_file *file, struct lgn_disk *disk,
+static int open_segment(struct lgn_segment *segment, struct lgn_disk *disk,
                         const struct lgn_catalog_entry *entry, int64_t base)
 {
-    lgn_file_close(file);
+    lgn_segment_close(segment);
     const bool is_detached = base + entry->segment_length <= entry->start_position;
-    const int rc = is_detached ? lgn_disk_has(disk, lgn_segment_name(entry->id, base).text) : 1;
-    return rc <= 0 ? rc : lgn_segment_create(file, disk, entry, base);
+    const int rc = is_detached ? lgn_segment_exists(disk, entry->id, base) : 1;
+    return rc <= 0 ? rc : lgn_segment_create(segment, disk, entry, base);
 }
 
 static int restore_run(const struct lgn_list *entries, struct lgn_disk *disk,
                        const struct lgn_catalog_entry *entry, const struct lgn_journal_entry *from)
 {
-    struct lgn_file file = {0};
+    struct lgn_segment segment = {0};
     int64_t open_base = -1;
     int rc = 0;
     for (size_t i = first_from(entries, from); rc >= 0 && i < entries->count; i++) {
@@ -107,12 +108,12 @@ static int restore_run(const struct lgn_list *entries, struct lgn_disk *disk,
             break;
         const int64_t base = lgn_segment_base(entry, each->position);
         if (base != open_base)
-            rc = open_segment(&file, disk, entry, open_base = base);
-        if (lgn_file_is_open(&file) &&
+            rc = open_segment(&segment, disk, entry, open_base = base);
+        if (lgn_segment_is_open(&segment) &&
             each->position + each->length <= base + entry->segment_length)
-            rc = lgn_file_write(&file, each + 1, each->length, each->position - base);
+            rc = lgn_segment_write(&segment, each + 1, each->length, each->position - base);
     }
-    lgn_file_close(&file);
+    lgn_segment_close(&segment);
     return rc;
 }
 

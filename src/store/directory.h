@@ -9,7 +9,7 @@
 /* Call it about once a second. In the background it looks whether the directory and the catalog are
  * still in place, and tries again to write the stops and changes that the disk refused.
  * Returns what the last look found: 0, or a failure that keeps any recording from starting. */
-int lgn_store_keep_up(struct lgn_store *store);
+int lgn_store_check_directory(struct lgn_store *store);
 
 /* As lgn_free_space(). Where asking could wait for a network, it is what the last look found. */
 int64_t lgn_store_free_space(const struct lgn_store *store);
@@ -20,6 +20,3 @@ struct lgn_disk *lgn_store_share_disk(struct lgn_store *store, bool (*is_ours)(v
 
 /* Deletes everything in the directory but what makes it ours. Blocks. Only before loading. */
 int lgn_store_delete_all(struct lgn_store *store);
-
-/* For files of its own that the archive keeps there. It refuses once the directory is another's. */
-struct lgn_disk *lgn_store_disk(const struct lgn_store *store);

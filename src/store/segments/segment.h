@@ -1,0 +1,88 @@
+/* A recording's segments. Callers name one by its recording id and base position, and bytes in it
+ * by their offset. Only this folder knows how and where a segment is kept.
+ *
+ * Thread: any. Calls block, but for those that return an operation.
+ */
+#pragma once
+
+#include "store/disk/sync_set.h"
+#include "store/entry.h"
+
+/* Zero is a closed one. */
+struct lgn_segment {
+    int64_t base;
+    struct lgn_file plain_file; /* For this folder alone. */
+};
+
+enum lgn_segment_access {
+    LGN_SEGMENT_READ = 0,
+    LGN_SEGMENT_WRITE = LGN_DISK_WRITABLE,
+    LGN_SEGMENT_CREATE = LGN_DISK_CREATE, /* Empty, if it is missing. */
+};
+
+/* What messages call it. */
+struct lgn_disk_name lgn_segment_label(int64_t id, int64_t base);
+
+/* Fails with -ENOENT if it is missing. It may be closed whatever the result. */
+int lgn_segment_open(struct lgn_segment *segment, struct lgn_disk *disk, int64_t id, int64_t base,
+                     enum lgn_segment_access access);
+void lgn_segment_close(struct lgn_segment *segment);
+
+static inline bool lgn_segment_is_open(const struct lgn_segment *segment)
+{
+    return lgn_file_is_open(&segment->plain_file);
+}
+
+/* ---- Reading. A count is short only at the end. ---- */
+
+int64_t lgn_segment_length(const struct lgn_segment *segment);
+int64_t lgn_segment_read(const struct lgn_segment *segment, void *bytes, int64_t length,
+                         int64_t offset);
+
+/* Puts the first four bytes in `*first_word`, not in `bytes`, and sets no message. Unless it may
+ * wait, it gives only what is at hand: a short count, or -EAGAIN. */
+int64_t lgn_segment_read_frames(const struct lgn_segment *segment, void *bytes, int32_t *first_word,
+                                int64_t length, int64_t offset, bool may_wait);
+
+/* The end of the last byte in [from, to) that is not zero; `from` if there is none. */
+int64_t lgn_segment_data_end(const struct lgn_segment *segment, int64_t from, int64_t to);
+
+/* Reads the header at `position`. Returns 1 if a frame of this recording begins there, else 0. */
+int lgn_segment_has_frame(struct lgn_disk *disk, const struct lgn_catalog_entry *entry,
+                          int64_t position);
+
+/* The first position in [from, to), within one segment, at which a frame begins; else `to`. */
+int64_t lgn_segment_find_frame(struct lgn_disk *disk, const struct lgn_catalog_entry *entry,
+                               int64_t from, int64_t to);
+
+/* When it was last written, in epoch milliseconds; 0 if that is unknown. Sets no message. */
+int64_t lgn_segment_modified_ms(const struct lgn_disk *disk, int64_t id, int64_t base);
+
+/* ---- Recovery and repair ---- */
+
+/* Opens it for writing, created if need be, and at its full length. */
+int lgn_segment_create(struct lgn_segment *segment, struct lgn_disk *disk,
+                       const struct lgn_catalog_entry *entry, int64_t base);
+int lgn_segment_write(const struct lgn_segment *segment, const void *bytes, int64_t length,
+                      int64_t offset);
+
+/* Writes [from, to) again as it is, since a failed sync can leave pages looking clean. */
+int lgn_segment_rewrite(const struct lgn_segment *segment, int64_t from, int64_t to);
+
+/* Makes it `length` long, and zero from `offset` on. */
+int lgn_segment_cut(const struct lgn_segment *segment, int64_t offset, int64_t length);
+
+int lgn_segment_sync(const struct lgn_segment *segment, enum lgn_sync_purpose purpose);
+
+/* As lgn_sync_set_add(). */
+void lgn_segment_sync_in(struct lgn_segment *segment, struct lgn_sync_set *set,
+                         enum lgn_sync_purpose purpose, struct lgn_outcome *outcome);
+
+/* As lgn_set_aside_copy(). */
+int64_t lgn_segment_set_aside(struct lgn_disk *disk, int64_t id, int64_t base, int64_t offset,
+                              bool syncs);
+
+/* Each returns 1 if there was such a segment, and 0 if not. The caller syncs the directory. */
+int lgn_segment_exists(struct lgn_disk *disk, int64_t id, int64_t base);
+int lgn_segment_delete(struct lgn_disk *disk, int64_t id, int64_t base);
+int lgn_segment_move(struct lgn_disk *disk, int64_t id, int64_t base, int64_t new_id);
