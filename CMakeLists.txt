@@ -78,7 +78,7 @@ if(NOT LONGERON_CLIENT_ONLY)
   pkg_check_modules(TERMINAL REQUIRED IMPORTED_TARGET ncursesw>=5.9)
   pkg_check_modules(HTTP REQUIRED libmicrohttpd>=0.9.71)
 
-  longeron_sources(server_sources driver store archive monitor server)
+  longeron_sources(server_sources driver store archive reader monitor server)
   add_library(server_objects OBJECT ${server_sources})
   target_include_directories(server_objects PUBLIC include src PRIVATE ${HTTP_INCLUDE_DIRS})
   target_link_libraries(server_objects PUBLIC PkgConfig::SERVER_DEPS)

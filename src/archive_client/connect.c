@@ -1,11 +1,12 @@
-/* Opens a control session: subscribes, publishes, logs in and asks for the archive's id.
+/* Opens and closes a control session. Opening subscribes, publishes, logs in and asks for the
+ * archive's id.
  *
  * Invariant: the request owns the session until it succeeds, and a failure leaves nothing open.
  * Thread: the caller's.
  */
 #include <stdlib.h>
 
-#include "archive_client/inbox.h"
+#include "archive_client/session/channels.h"
 #include "base/options.h"
 #include "base/text.h"
 
@@ -16,7 +17,7 @@ struct connecting {
     struct lgn_archive *archive, **result;
     int64_t deadline_ns;
 
-    struct lgn_inbox inbox;
+    struct lgn_pending_subscription subscribing;
     struct lgn_request *adding;
     struct lgn_archive_call call;
     char reply_to[LGN_URI_MAX + 1], client_info[256];
@@ -123,14 +124,14 @@ static int await_publication(struct connecting *connecting)
 static int await_subscription(struct connecting *connecting)
 {
     struct lgn_archive *archive = connecting->archive;
-    const int rc = lgn_inbox_step(&connecting->inbox, connecting->reply_to);
+    const int rc = lgn_pending_subscription_step(&connecting->subscribing, connecting->reply_to);
     if (rc < 0)
         return rc;
-    archive->responses = connecting->inbox.subscription;
-    connecting->inbox.subscription = NULL;
+    archive->responses = connecting->subscribing.subscription;
+    connecting->subscribing.subscription = NULL;
     connecting->stage = await_publication;
     return lgn_archive_add_request_publication(
-        archive, lgn_uri_is_response_mode(&connecting->inbox.uri) ? archive->responses : NULL,
+        archive, lgn_uri_is_response_mode(&connecting->subscribing.uri) ? archive->responses : NULL,
         &archive->requests, &connecting->adding);
 }
 
@@ -168,6 +169,7 @@ static int step_connect(struct lgn_request *request)
         return fail_timed_out(connecting);
     if (rc < 0)
         return rc;
+    LGN_ASSERT(connecting->archive->requests && connecting->archive->responses);
     *connecting->result = connecting->archive;
     connecting->archive = NULL;
     return 0;
@@ -186,7 +188,7 @@ static void destroy_connect(struct lgn_request *request)
     struct connecting *connecting = LGN_CONTAINER_OF(request, struct connecting, request);
     lgn_archive_call_end(&connecting->call);
     lgn_request_cancel(connecting->adding);
-    lgn_inbox_close(&connecting->inbox);
+    lgn_pending_subscription_close(&connecting->subscribing);
     lgn_archive_close(connecting->archive);
     keep_secret(connecting, (struct lgn_bytes){0});
     free(connecting);
@@ -264,8 +266,8 @@ int lgn_archive_connect_async(struct lgn_client *client, const struct lgn_archiv
 
     int rc = take_options(connecting, options);
     if (rc >= 0)
-        rc = lgn_inbox_open(
-            &connecting->inbox, client, session->response_channel,
+        rc = lgn_pending_subscription_open(
+            &connecting->subscribing, client, session->response_channel,
             session->options.response_stream_id,
             LGN_SUBSCRIPTION_OPTIONS(.context = session,
                                      .on_image_unavailable = lgn_archive_on_image_gone));
@@ -275,4 +277,23 @@ int lgn_archive_connect_async(struct lgn_client *client, const struct lgn_archiv
     }
     *request = &connecting->request;
     return 0;
+}
+
+void lgn_archive_close(struct lgn_archive *archive)
+{
+    if (!archive)
+        return;
+    while (archive->replays.count > 0)
+        lgn_replay_close(archive->replays.items[archive->replays.count - 1]);
+    while (archive->recordings.count > 0)
+        lgn_recording_close(archive->recordings.items[archive->recordings.count - 1]);
+    if (archive->session_id != -1)
+        lgn_archive_notify(archive, (struct lgn_archive_message){.type = LGN_ARC_CLOSE_SESSION});
+    lgn_publication_close(archive->requests);
+    lgn_subscription_close(archive->responses);
+    lgn_list_free(&archive->replays);
+    lgn_list_free(&archive->recordings);
+    lgn_list_free(&archive->unsent);
+    lgn_map_free(&archive->calls);
+    free(archive);
 }

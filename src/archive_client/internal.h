@@ -3,17 +3,19 @@
 
 #include "client/internal.h"
 #include "wire/archive_message.h"
+#include "wire/arrival.h"
 #include "wire/uri.h"
 #include <longeron/archive.h>
 
-enum {
-    LGN_RECORD_FLAGS =
-        LGN_RECORD_REMOTE | LGN_RECORD_AUTO_STOP | LGN_RECORD_EXTEND | LGN_RECORD_SYNCED
-};
+enum { LGN_DEFAULT_CONTROL_STREAM = 10, LGN_DEFAULT_RESPONSE_STREAM = 20 };
 
 /* Each wakes a sleeper when a poll would find something. */
 void lgn_archive_watch(struct lgn_archive *archive, struct lgn_sleeper *sleeper);
 void lgn_replay_watch(const struct lgn_replay *replay, struct lgn_sleeper *sleeper);
+
+/* Takes a replay's next data frame, fragment or not, which lasts until the next call on it. Returns
+ * 1, 0 if there is none yet, or a failure as lgn_replay_poll() does. It does not pace. */
+int lgn_replay_next_frame(struct lgn_replay *replay, const struct lgn_frame **frame);
 
 /* The failure that the archive has reported for the recording, or 0. The second sets its text. */
 int lgn_recording_error(const struct lgn_recording *recording);
@@ -26,6 +28,12 @@ int lgn_archive_list_with_purged_async(struct lgn_archive *archive,
                                        lgn_recording_handler *on_recording,
                                        lgn_recording_handler *on_purged, void *context,
                                        struct lgn_request **request);
+
+/* Lists arrival times as LGN_ARC_ARRIVALS describes, into room for LGN_ARRIVALS_MAX. The result is
+ * how many, or -ENOTSUP at once from a stock archive. */
+int lgn_archive_list_arrivals_async(struct lgn_archive *archive, int64_t recording_id,
+                                    int64_t position, struct lgn_arrival *arrivals,
+                                    int64_t *next_position, struct lgn_request **request);
 
 /* Asks LGN_ARC_IS_TRIMMED of an archive that is Longeron. */
 int lgn_archive_is_trimmed_async(struct lgn_archive *archive, int64_t recording_id,

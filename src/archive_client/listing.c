@@ -5,18 +5,17 @@
  */
 #include <stdlib.h>
 
-#include "archive_client/session.h"
+#include "archive_client/session/session.h"
 #include "base/options.h"
 
 struct listing {
-    struct lgn_request request;
-    struct lgn_archive_call call;
+    struct lgn_archive_query query;
     lgn_recording_handler *on_recording, *on_purged;
     lgn_subscription_handler *on_subscription;
     void *context;
     int32_t expected; /* Descriptors that the archive may yet send. */
     int32_t wanted, delivered;
-    char *channel_filter; /* The archive can match a channel only together with a stream. */
+    char channel_filter[]; /* The archive can match a channel only together with a stream. */
 };
 
 static int deliver_recording(struct listing *listing, const struct lgn_archive_message *message,
@@ -56,8 +55,7 @@ static int deliver(struct listing *listing, const struct lgn_archive_message *me
     if (!channel)
         return lgn_fail_no_memory();
     int rc = 0;
-    if (listing->delivered < listing->wanted &&
-        (!listing->channel_filter || strstr(channel, listing->channel_filter))) {
+    if (listing->delivered < listing->wanted && strstr(channel, listing->channel_filter)) {
         listing->delivered++;
         if (message->type != LGN_ARC_SUBSCRIPTION_DESCRIPTOR)
             rc = deliver_recording(listing, message, channel);
@@ -71,7 +69,7 @@ static int deliver(struct listing *listing, const struct lgn_archive_message *me
 
 static bool hear_listing(struct lgn_archive_call *call, const struct lgn_archive_message *message)
 {
-    struct listing *listing = LGN_CONTAINER_OF(call, struct listing, call);
+    struct listing *listing = LGN_CONTAINER_OF(call, struct listing, query.call);
     if (call->answered)
         return false;
     if (message->type == LGN_ARC_DESCRIPTOR || message->type == LGN_ARC_PURGED_DESCRIPTOR ||
@@ -91,55 +89,30 @@ static bool hear_listing(struct lgn_archive_call *call, const struct lgn_archive
     return call->answered;
 }
 
-static int step_listing(struct lgn_request *request)
+static int conclude(struct lgn_archive_query *query)
 {
-    struct listing *listing = LGN_CONTAINER_OF(request, struct listing, request);
-    const int rc = lgn_archive_call_step(&listing->call);
-    return rc < 0 || listing->call.type == LGN_ARC_LIST_RECORDING ? rc : listing->delivered;
+    const struct listing *listing = LGN_CONTAINER_OF(query, struct listing, query);
+    LGN_ASSERT(listing->expected >= 0 && listing->delivered <= listing->wanted);
+    return query->call.type == LGN_ARC_LIST_RECORDING ? 0 : listing->delivered;
 }
-
-static void watch_listing(struct lgn_request *request, struct lgn_sleeper *sleeper)
-{
-    lgn_archive_call_watch(&LGN_CONTAINER_OF(request, struct listing, request)->call, sleeper);
-}
-
-static void destroy_listing(struct lgn_request *request)
-{
-    struct listing *listing = LGN_CONTAINER_OF(request, struct listing, request);
-    lgn_archive_call_end(&listing->call);
-    free(listing->channel_filter);
-    free(listing);
-}
-
-static const struct lgn_request_ops listing_ops = {step_listing, watch_listing, destroy_listing};
 
 /* `handlers` has the handlers and their context. */
 static int begin_listing(struct lgn_archive *archive, struct lgn_archive_message message,
-                         struct listing handlers, struct lgn_request **request)
+                         const struct listing *handlers, struct lgn_request **request)
 {
-    struct listing *listing = malloc(sizeof *listing);
+    const struct lgn_span filter =
+        message.type == LGN_ARC_LIST_RECORDINGS ? message.channel : lgn_span_of("");
+    struct listing *listing = malloc(sizeof *listing + filter.length + 1);
     if (!listing)
         return lgn_fail_no_memory();
-    *listing = handlers;
-    listing->request = (struct lgn_request){.ops = &listing_ops, .client = archive->client};
-    listing->call.hear = hear_listing;
+    *listing = *handlers;
+    listing->query = (struct lgn_archive_query){.call.hear = hear_listing, .conclude = conclude};
     listing->wanted = message.count;
-
-    int rc = 0;
-    if (message.type == LGN_ARC_LIST_RECORDINGS && message.channel.length > 0) {
+    lgn_span_copy(filter, listing->channel_filter, filter.length + 1);
+    if (filter.length > 0)
         message.count = INT32_MAX;
-        listing->channel_filter = lgn_span_dup(message.channel);
-        rc = listing->channel_filter ? 0 : lgn_fail_no_memory();
-    }
     listing->expected = message.count;
-    if (rc == 0)
-        rc = lgn_archive_call_begin(&listing->call, archive, message);
-    if (rc < 0) {
-        destroy_listing(&listing->request);
-        return rc;
-    }
-    *request = &listing->request;
-    return 0;
+    return lgn_archive_query_begin(&listing->query, archive, &message, request);
 }
 
 static int query_of(struct lgn_archive_message *query, const struct lgn_list_options *options)
@@ -172,7 +145,7 @@ int lgn_archive_list_async(struct lgn_archive *archive, const struct lgn_list_op
         return rc;
     query.type = query.match_stream ? LGN_ARC_LIST_MATCHING : LGN_ARC_LIST_RECORDINGS;
     return begin_listing(archive, query,
-                         (struct listing){.on_recording = handler, .context = context}, request);
+                         &(struct listing){.on_recording = handler, .context = context}, request);
 }
 
 int lgn_archive_list_with_purged_async(struct lgn_archive *archive,
@@ -190,7 +163,7 @@ int lgn_archive_list_with_purged_async(struct lgn_archive *archive,
     query.type = LGN_ARC_LIST_WITH_PURGED;
     const struct listing handlers = {
         .on_recording = on_recording, .on_purged = on_purged, .context = context};
-    return begin_listing(archive, query, handlers, request);
+    return begin_listing(archive, query, &handlers, request);
 }
 
 int lgn_archive_describe_async(struct lgn_archive *archive, int64_t recording_id,
@@ -200,7 +173,7 @@ int lgn_archive_describe_async(struct lgn_archive *archive, int64_t recording_id
     const struct lgn_archive_message query = {
         .type = LGN_ARC_LIST_RECORDING, .recording_id = recording_id, .count = 1};
     return begin_listing(archive, query,
-                         (struct listing){.on_recording = handler, .context = context}, request);
+                         &(struct listing){.on_recording = handler, .context = context}, request);
 }
 
 int lgn_archive_list_subscriptions_async(struct lgn_archive *archive,
@@ -213,8 +186,8 @@ int lgn_archive_list_subscriptions_async(struct lgn_archive *archive,
     if (rc < 0)
         return rc;
     query.type = LGN_ARC_LIST_SUBSCRIPTIONS;
-    return begin_listing(archive, query,
-                         (struct listing){.on_subscription = handler, .context = context}, request);
+    return begin_listing(
+        archive, query, &(struct listing){.on_subscription = handler, .context = context}, request);
 }
 
 int64_t lgn_recording_segment_start(const struct lgn_recording_info *info, int64_t position)

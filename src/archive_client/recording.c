@@ -7,8 +7,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "archive_client/gauge.h"
-#include "base/options.h"
+#include "archive_client/requests.h"
+#include "archive_client/session/rec_counter.h"
 
 /* How long to leave an archive alone after it has said "not yet". */
 #define ASKING_INTERVAL_NS LGN_MS
@@ -16,7 +16,7 @@
 /* What is known of one promise. */
 struct progress {
     int64_t position;
-    struct lgn_gauge gauge; /* Without one, the archive must be asked. */
+    struct lgn_rec_counter counter; /* Without one, the archive must be asked. */
     struct lgn_archive_call query;
     int64_t ask_at_ns;
     bool is_asked_after_stop;
@@ -109,10 +109,10 @@ static int step_start(struct lgn_request *request)
         return lgn_fail(-ENOTCONN, "the archive subscribed, but the publication's stream did not "
                                    "reach it; check that the channel leads to the archive");
     }
-    recording->recorded.gauge =
-        lgn_gauge_find(recording->archive, LGN_TYPE_REC_POSITION, recording->id);
-    recording->durable.gauge =
-        lgn_gauge_find(recording->archive, LGN_TYPE_REC_DURABLE, recording->id);
+    recording->recorded.counter =
+        lgn_rec_counter_find(recording->archive, LGN_TYPE_REC_POSITION, recording->id);
+    recording->durable.counter =
+        lgn_rec_counter_find(recording->archive, LGN_TYPE_REC_DURABLE, recording->id);
     *waiting->result = recording;
     waiting->recording = NULL;
     return 0;
@@ -173,9 +173,7 @@ int lgn_archive_record_async(struct lgn_archive *archive, const struct lgn_publi
     const bool is_elsewhere = !lgn_archive_shares_driver(archive);
     struct lgn_record_options given;
     char channel[LGN_URI_MAX + 1];
-    int rc = lgn_options_copy(&given, sizeof given, options);
-    if (rc == 0)
-        rc = lgn_options_check_flags(given.flags, LGN_RECORD_FLAGS);
+    int rc = lgn_record_options_take(&given, options);
     if (rc >= 0)
         rc = session_channel(channel, info, is_elsewhere);
     if (rc < 0)
@@ -261,7 +259,7 @@ static int ask_archive(struct lgn_recording *recording, struct progress *progres
         if (rc < 0)
             return rc;
         if (is_durable && position < 0)
-            return lgn_archive_fail_not_durable(recording->archive);
+            return lgn_archive_fail_not_durable(recording->archive->is_longeron);
         advance(recording, progress, position);
         if (progress->position < wanted && progress->is_asked_after_stop)
             return fail_unsynced(recording, wanted);
@@ -296,12 +294,12 @@ static int check_promise(struct lgn_recording *recording, struct progress *progr
 {
     /* Counters outlive a session, so its end matters only without them. */
     int rc = lgn_archive_drain(recording->archive);
-    advance(recording, progress, lgn_gauge_read(&progress->gauge));
+    advance(recording, progress, lgn_rec_counter_read(&progress->counter));
     if (progress->position >= position)
         return 0;
     if (recording->stop_position >= 0 && recording->stop_position < position)
         return fail_stopped_short(recording, position);
-    if (progress->gauge.archive)
+    if (progress->counter.archive)
         rc = lgn_client_status(recording->archive->client);
     else if (rc == 0)
         rc = ask_archive(recording, progress, position);
@@ -332,7 +330,7 @@ static int step_await(struct lgn_request *request)
 static void watch_await(struct lgn_request *request, struct lgn_sleeper *sleeper)
 {
     watch_session(request, sleeper);
-    lgn_gauge_watch(&waiting_of(request)->progress->gauge, sleeper);
+    lgn_rec_counter_watch(&waiting_of(request)->progress->counter, sleeper);
 }
 
 static const struct lgn_request_ops await_ops = {step_await, watch_await, destroy_waiting};
@@ -363,7 +361,7 @@ static int choose_progress(struct lgn_recording *recording, int64_t position,
     const bool needs_sync = promise == LGN_DURABLE && !recording->recorded_is_durable;
     *progress = needs_sync ? &recording->durable : &recording->recorded;
     if (needs_sync && !recording->archive->is_longeron)
-        return lgn_archive_fail_not_durable(recording->archive);
+        return lgn_archive_fail_not_durable(recording->archive->is_longeron);
     return 0;
 }
 

@@ -1,17 +1,13 @@
-/* The requests that take one answer.
- *
- * Thread: the one that holds the archive handle.
- */
+#include "archive_client/requests.h"
+
 #include <stdlib.h>
 
-#include "archive_client/session.h"
 #include "base/options.h"
 
 #define MESSAGE(...) ((struct lgn_archive_message){__VA_ARGS__})
 
 struct asking {
-    struct lgn_request request;
-    struct lgn_archive_call call;
+    struct lgn_archive_query query;
     int64_t *value; /* Where the answer goes. Without it, the answer is the result. */
     bool awaits_deletion;
 };
@@ -31,27 +27,25 @@ static bool answers_with_count(enum lgn_archive_template type)
 static bool hear_deletion(struct lgn_archive_call *call, const struct lgn_archive_message *message)
 {
     if (message->type == LGN_ARC_SIGNAL && message->signal == LGN_SIGNAL_DELETE)
-        LGN_CONTAINER_OF(call, struct asking, call)->awaits_deletion = false;
+        LGN_CONTAINER_OF(call, struct asking, query.call)->awaits_deletion = false;
     return false;
 }
 
 static int await_deletion(struct asking *asking)
 {
-    const int rc = lgn_archive_drain(asking->call.archive);
-    if (asking->call.error < 0)
-        return lgn_archive_call_error(&asking->call);
-    if (asking->awaits_deletion && rc == 0 && lgn_monotonic_ns() < asking->call.deadline_ns)
+    const int rc = lgn_archive_drain(asking->query.call.archive);
+    if (asking->query.call.error < 0)
+        return lgn_archive_call_error(&asking->query.call);
+    if (asking->awaits_deletion && rc == 0 && lgn_monotonic_ns() < asking->query.call.deadline_ns)
         return -EINPROGRESS;
     return 0; /* The catalog has changed already, whatever becomes of the files. */
 }
 
-static int step_ask(struct lgn_request *request)
+static int conclude(struct lgn_archive_query *query)
 {
-    struct asking *asking = LGN_CONTAINER_OF(request, struct asking, request);
-    const struct lgn_archive_call *call = &asking->call;
-    int rc = lgn_archive_call_step(&asking->call);
-    if (rc == 0 && asking->awaits_deletion)
-        rc = await_deletion(asking);
+    struct asking *asking = LGN_CONTAINER_OF(query, struct asking, query);
+    const struct lgn_archive_call *call = &query->call;
+    const int rc = asking->awaits_deletion ? await_deletion(asking) : 0;
     if (rc < 0)
         return rc;
 
@@ -59,7 +53,7 @@ static int step_ask(struct lgn_request *request)
         return lgn_fail(-ENOENT, "no recording matches; list the recordings to see their "
                                  "sessions, streams and channels");
     if (call->type == LGN_ARC_DURABLE_POSITION && call->value < 0)
-        return lgn_archive_fail_not_durable(call->archive);
+        return lgn_archive_fail_not_durable(call->archive->is_longeron);
     if ((call->type == LGN_ARC_SEEK_SINCE || call->type == LGN_ARC_SEEK_UNTIL) && call->value < 0)
         return lgn_archive_fail_no_times(call->recording_id);
     if (asking->value)
@@ -67,37 +61,16 @@ static int step_ask(struct lgn_request *request)
     return answers_with_count(call->type) ? (int)lgn_min(lgn_max(call->value, 0), INT32_MAX) : 0;
 }
 
-static void watch_ask(struct lgn_request *request, struct lgn_sleeper *sleeper)
-{
-    lgn_archive_call_watch(&LGN_CONTAINER_OF(request, struct asking, request)->call, sleeper);
-}
-
-static void destroy_ask(struct lgn_request *request)
-{
-    struct asking *asking = LGN_CONTAINER_OF(request, struct asking, request);
-    lgn_archive_call_end(&asking->call);
-    free(asking);
-}
-
-static const struct lgn_request_ops ask_ops = {step_ask, watch_ask, destroy_ask};
-
 static int ask(struct lgn_archive *archive, struct lgn_archive_message message, int64_t *value,
                struct lgn_request **request)
 {
     struct asking *asking = calloc(1, sizeof *asking);
     if (!asking)
         return lgn_fail_no_memory();
-    asking->request = (struct lgn_request){.ops = &ask_ops, .client = archive->client};
-    asking->call.hear = hear_deletion;
+    asking->query = (struct lgn_archive_query){.call.hear = hear_deletion, .conclude = conclude};
     asking->value = value;
     asking->awaits_deletion = deletes_files(message.type);
-    const int rc = lgn_archive_call_begin(&asking->call, archive, message);
-    if (rc < 0) {
-        free(asking);
-        return rc;
-    }
-    *request = &asking->request;
-    return 0;
+    return lgn_archive_query_begin(&asking->query, archive, &message, request);
 }
 
 static int ask_about(struct lgn_archive *archive, enum lgn_archive_template type,
@@ -119,6 +92,16 @@ static int check_optional_channel(const char *channel)
     return channel && channel[0] ? check_channel(channel) : 0;
 }
 
+int lgn_record_options_take(struct lgn_record_options *taken,
+                            const struct lgn_record_options *options)
+{
+    const int rc = lgn_options_copy(taken, sizeof *taken, options);
+    return rc < 0
+               ? rc
+               : lgn_options_check_flags(taken->flags, LGN_RECORD_REMOTE | LGN_RECORD_AUTO_STOP |
+                                                           LGN_RECORD_EXTEND | LGN_RECORD_SYNCED);
+}
+
 struct lgn_archive_message lgn_archive_record_message(const char *channel, int32_t stream_id,
                                                       const struct lgn_record_options *options)
 {
@@ -135,9 +118,7 @@ int lgn_archive_start_recording_async(struct lgn_archive *archive, const char *c
                                       int64_t *subscription_id, struct lgn_request **request)
 {
     struct lgn_record_options given;
-    int rc = lgn_options_copy(&given, sizeof given, options);
-    if (rc == 0)
-        rc = lgn_options_check_flags(given.flags, LGN_RECORD_FLAGS);
+    int rc = lgn_record_options_take(&given, options);
     if (rc >= 0)
         rc = check_channel(channel);
     if (rc < 0)
@@ -182,12 +163,6 @@ int lgn_archive_find_async(struct lgn_archive *archive, int64_t min_id, const ch
                recording_id, request);
 }
 
-enum lgn_archive_template lgn_archive_recorded_query(const struct lgn_archive *archive)
-{
-    return archive->protocol >= LGN_ARCHIVE_PROTOCOL_WITH_ID ? LGN_ARC_MAX_RECORDED_POSITION
-                                                             : LGN_ARC_RECORDING_POSITION;
-}
-
 int lgn_archive_position_async(struct lgn_archive *archive, int64_t recording_id,
                                enum lgn_position_kind kind, int64_t *position,
                                struct lgn_request **request)
@@ -203,7 +178,7 @@ int lgn_archive_position_async(struct lgn_archive *archive, int64_t recording_id
         return lgn_fail(-EINVAL, "%d is no kind of position; use enum lgn_position_kind",
                         (int)kind);
     if (kind == LGN_POSITION_DURABLE && !archive->is_longeron)
-        return lgn_archive_fail_not_durable(archive);
+        return lgn_archive_fail_not_durable(archive->is_longeron);
     return ask(archive, MESSAGE(.type = queries[kind], .recording_id = recording_id), position,
                request);
 }

@@ -6,10 +6,10 @@
 
 /* A command returns 0, a failure with its message set, or one of these. */
 enum {
-    LGN_CLI_USAGE = -10001,       /* The message is set, and the exit status is 2. */
-    LGN_CLI_INTERRUPTED = -10002, /* A signal came before the work was done. */
-    LGN_CLI_READER_GONE = -10003, /* Standard output was closed, which is no failure. */
-    LGN_CLI_FAILED = -10004,      /* The failure has been told already. */
+    LGN_CLI_USAGE = -10001,           /* The message is set, and the exit status is 2. */
+    LGN_CLI_INTERRUPTED = -ECANCELED, /* A signal came before the work was done. */
+    LGN_CLI_READER_GONE = -10003,     /* Standard output was closed, which is no failure. */
+    LGN_CLI_FAILED = -10004,          /* The failure has been told already. */
 };
 
 enum { LGN_CLI_OPTIONS_MAX = 20, LGN_CLI_OPERANDS_MAX = 2, LGN_CLI_VALUES_MAX = 2 };

@@ -20,9 +20,10 @@ LAYERS = {
     "store": ["wire"],
     "archive_client": ["client"],
     "archive": ["archive_client", "store"],
+    "reader": ["archive"],
     "monitor": ["shm", "store"],
     "server": ["driver", "archive", "monitor"],
-    "cli": ["server"],
+    "cli": ["server", "reader"],
 }
 # A layer's subfolders, lowest first. Each may use only those before it. The files beside them are
 # either what they all share or what stands on top of them; the test for cycles keeps those apart.
@@ -31,7 +32,7 @@ SUBFOLDERS = {
 
     "store": ["disk", "format", "segments", "index", "clock", "read", "write", "catalog", "change", "check"],
 
-    "archive_client": ["replay", "catch_up"],
+    "archive_client": ["session", "replay", "catch_up"],
 
     "archive": ["runtime", "auth", "control", "catalog", "recording", "replay", "replication"],
 

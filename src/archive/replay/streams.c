@@ -6,7 +6,7 @@
 #include "archive/replay/publications.h"
 #include "archive/replication/copy.h"
 #include "archive/server.h"
-#include "archive_client/session.h"
+#include "archive_client/session/session.h"
 #include "base/text.h"
 #include "client/subscription.h"
 #include "shm/counter_types.h"

@@ -5,7 +5,7 @@
 
 #include "archive/catalog/runs.h"
 #include "archive/server.h"
-#include "archive_client/replay/replay.h"
+#include "archive_client/internal.h"
 #include "base/text.h"
 #include "store/runs.h"
 #include "store/scan.h"
@@ -196,37 +196,20 @@ static int when_batch_is_compared(struct lgn_copy *copy)
 /* Frames, not messages, since a copy can end in the middle of one. */
 static int take_frames(struct lgn_comparison *comparison)
 {
-    struct lgn_image *image = comparison->replay->image;
-    int32_t remaining = 0, taken = 0;
-    const uint8_t *log = image ? (const void *)lgn_image_peek(image, &remaining) : NULL;
-    while (log && taken < remaining && comparison->filled < BATCH) {
-        const struct lgn_frame *frame = (const void *)(log + taken);
-        const int32_t length = lgn_frame_length(frame);
-        if (length <= 0)
-            break;
-        const bool is_data = frame->type != LGN_FRAME_PAD;
-        if (length < LGN_FRAME_HEADER || length > remaining - taken ||
-            (is_data && length > LGN_MTU_MAX))
-            return lgn_fail(-EBADMSG, "its replay holds a malformed frame; verify the source");
-        if (is_data) {
-            memcpy(comparison->batch + comparison->filled, frame, (size_t)length);
-            ((struct lgn_frame *)(void *)(comparison->batch + comparison->filled))->length = length;
-            comparison->filled += lgn_frame_extent(length);
-        }
-        taken += lgn_frame_extent(length);
+    const int64_t before = lgn_replay_position(comparison->replay);
+    const struct lgn_frame *frame = NULL;
+    while (comparison->filled < BATCH && lgn_replay_next_frame(comparison->replay, &frame) > 0) {
+        memcpy(comparison->batch + comparison->filled, frame, (size_t)frame->length);
+        comparison->filled += lgn_frame_extent(frame->length);
     }
-    if (taken > 0)
-        lgn_image_consume(image, taken);
     comparison->batch_end = lgn_replay_position(comparison->replay);
-    return taken;
+    return comparison->batch_end > before;
 }
 
 static int when_receiving(struct lgn_copy *copy)
 {
     struct lgn_comparison *comparison = copy->comparison;
     const int taken = take_frames(comparison);
-    if (taken < 0)
-        return taken;
     if (comparison->filled >= BATCH || comparison->batch_end >= comparison->to)
         return lend(copy, compare_batch, when_batch_is_compared);
     if (taken > 0)

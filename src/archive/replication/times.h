@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "archive_client/arrivals.h"
+#include "archive_client/internal.h"
 
 struct lgn_copy;
 

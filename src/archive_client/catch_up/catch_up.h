@@ -8,7 +8,7 @@
 #pragma once
 
 #include "archive_client/catch_up/handoff.h"
-#include "archive_client/session.h"
+#include "archive_client/session/session.h"
 #include "base/map.h"
 
 /* The longest that the thread sleeps, and so takes to stop. */

@@ -5,7 +5,8 @@
  */
 #include "archive_client/catch_up/catch_up.h"
 #include "archive_client/catch_up/fingerprint.h"
-#include "archive_client/gauge.h"
+#include "archive_client/replay/replay.h"
+#include "archive_client/session/rec_counter.h"
 
 #define REJOIN_MIN_NS (50 * LGN_MS)
 #define REJOIN_MAX_NS (2 * LGN_SECOND)
@@ -28,8 +29,8 @@ struct following {
     int failure;               /* Of a handler. */
     struct lgn_replay *replay; /* NULL while live. */
 
-    struct lgn_gauge gauge;
-    bool is_gauged, has_stopped;
+    struct lgn_rec_counter counter;
+    bool has_counter, has_stopped;
     int64_t recorded; /* -1 until known. */
     int64_t answer, query_at_ns;
     struct lgn_request *query;
@@ -64,13 +65,10 @@ static enum lgn_action stage_message(void *context, const struct lgn_message *me
         following->failure = -ENODATA; /* The next runs have to be asked for. */
         return LGN_ABORT;
     }
-    struct lgn_message original = *message; /* A replay travels under ids of its own. */
-    original.session_id = catch_up->now.session_id;
-    original.stream_id = catch_up->now.stream_id;
     const struct lgn_cursor after = {
         catch_up->chapter.id, message->position,
         lgn_fingerprint_of(catch_up->chapter.start_epoch_ms, following->author, message)};
-    following->failure = lgn_handoff_stage(&catch_up->handoff, after, &original);
+    following->failure = lgn_handoff_stage(&catch_up->handoff, after, message);
     if (following->failure < 0)
         return LGN_ABORT;
     following->staged_position = message->position;
@@ -102,8 +100,8 @@ static int track_recorder(struct following *following)
 {
     const struct lgn_catch_up *catch_up = following->catch_up;
     int64_t recorded = 0;
-    if (following->is_gauged) {
-        recorded = lgn_gauge_read(&following->gauge);
+    if (following->has_counter) {
+        recorded = lgn_rec_counter_read(&following->counter);
     } else if (following->query) {
         const int rc = lgn_request_poll_in_place(&following->query);
         if (rc < 0)
@@ -203,7 +201,7 @@ static int read_live(struct following *following)
         following->live_since_ns = following->now_ns;
         atomic_store(&catch_up->state, LGN_CATCH_UP_LIVE);
     }
-    const int64_t limit = following->is_gauged ? following->recorded : INT64_MAX;
+    const int64_t limit = following->has_counter ? following->recorded : INT64_MAX;
     const int count = following->replay ? 0
                                         : lgn_image_poll_controlled(image, stage_message, following,
                                                                     BATCH, limit);
@@ -262,8 +260,8 @@ static void idle(struct following *following, int work_count)
         lgn_replay_watch(following->replay, sleeper);
     if (following->subscription)
         lgn_subscription_watch(following->subscription, sleeper);
-    if (following->subscription && following->is_gauged)
-        lgn_gauge_watch(&following->gauge, sleeper);
+    if (following->subscription && following->has_counter)
+        lgn_rec_counter_watch(&following->counter, sleeper);
 }
 
 /* Returns 0 with a replay, or without one if the recording has changed and needs another look. */
@@ -279,6 +277,8 @@ static int open_replay(struct following *following)
                                  lgn_archive_replay_async(catch_up->archive, catch_up->chapter.id,
                                                           options, &following->replay, &request),
                                  &request);
+    if (rc == 0)
+        lgn_replay_set_ids(following->replay, catch_up->now.session_id, catch_up->now.stream_id);
     /* Only from now on can the recording not be cut back. */
     if (rc == 0)
         rc = lgn_catch_up_ask_runs(catch_up, &following->runs);
@@ -296,11 +296,12 @@ int lgn_catch_up_follow(struct lgn_catch_up *catch_up)
     struct following following = {
         .catch_up = catch_up,
         .staged_position = catch_up->position,
-        .gauge = lgn_gauge_find(catch_up->archive, LGN_TYPE_REC_POSITION, catch_up->chapter.id),
+        .counter =
+            lgn_rec_counter_find(catch_up->archive, LGN_TYPE_REC_POSITION, catch_up->chapter.id),
         .has_stopped = catch_up->now.stop_position >= 0,
         .recorded = -1,
     };
-    following.is_gauged = following.gauge.archive != NULL;
+    following.has_counter = following.counter.archive != NULL;
     following.can_join =
         !following.has_stopped && lgn_catch_up_live_channel(catch_up, following.live_channel);
     int rc = open_replay(&following);

@@ -1,69 +1,48 @@
 #include "archive_client/replay/pace.h"
 
-#include <stdlib.h>
+#include "base/clock.h"
+#include "base/error.h"
 
-struct lgn_pace *lgn_pace_new(struct lgn_archive *archive, int64_t recording_id, double speed)
+int64_t lgn_pace_due_ns(const struct lgn_pace *pace)
 {
-    struct lgn_pace *pace = malloc(sizeof *pace);
-    if (pace)
-        *pace = (struct lgn_pace){.archive = archive, .recording_id = recording_id, .speed = speed};
-    return pace;
-}
-
-void lgn_pace_free(struct lgn_pace *pace)
-{
-    if (pace)
-        lgn_request_cancel(pace->fetch);
-    free(pace);
-}
-
-static int64_t next_due_ns(const struct lgn_pace *pace)
-{
+    if (pace->next == pace->count)
+        return -1;
     struct lgn_arrival_clock clock = pace->clock;
-    const double gap_ms = lgn_arrival_clock_move(&clock, &pace->arrivals[pace->next]);
+    const double gap_ms = lgn_arrival_clock_move(&clock, &pace->page.arrivals[pace->next]);
     const double delay_ns = gap_ms * LGN_MS / pace->speed;
     if (delay_ns >= 0x1p62)
         return INT64_MAX;
     return delay_ns > 0 ? pace->origin_ns + (int64_t)delay_ns : pace->origin_ns;
 }
 
-static int fetch(struct lgn_pace *pace, int64_t position)
+/* Lets through all that precedes the next arrival. What has no time of its own, as when stock
+ * recorded it, thus goes with what came before. */
+static void raise_limit(struct lgn_pace *pace)
 {
-    int rc = pace->fetch ? 0
-                         : lgn_archive_list_arrivals_async(pace->archive, pace->recording_id,
-                                                           position, pace->arrivals,
-                                                           &pace->next_position, &pace->fetch);
-    if (rc == 0)
-        rc = lgn_request_poll_in_place(&pace->fetch);
-    if (rc < 0)
-        return rc == -EINPROGRESS ? 0 : rc;
-    pace->count = rc;
-    pace->next = 0;
-    /* What has no time of its own, as when stock recorded it, goes with what came before. */
-    pace->limit = lgn_max(pace->limit, rc > 0 ? pace->arrivals[0].position : pace->next_position);
-    return 0;
+    const struct lgn_arrival_page *page = &pace->page;
+    pace->limit =
+        lgn_max(pace->limit, pace->next < pace->count ? page->arrivals[pace->next].position
+                                                      : page->next_position);
 }
 
-int lgn_pace_step(struct lgn_pace *pace, int64_t position, int64_t now_ns)
+int lgn_pace_step(struct lgn_pace *pace, struct lgn_replay_source *source, int64_t position,
+                  int64_t now_ns)
 {
-    const int rc = pace->next == pace->count && position >= pace->limit ? fetch(pace, position) : 0;
+    if (pace->next == pace->count && position >= pace->limit) {
+        const int count = source->ops->list_arrivals(source, position, &pace->page);
+        if (count < 0)
+            return count == -EINPROGRESS ? 0 : count;
+        pace->count = count;
+        pace->next = 0;
+        raise_limit(pace);
+    }
     if (!pace->has_origin && pace->next < pace->count) {
         pace->has_origin = true;
         pace->origin_ns = now_ns;
     }
-    while (pace->next < pace->count && next_due_ns(pace) <= now_ns) {
-        lgn_arrival_clock_move(&pace->clock, &pace->arrivals[pace->next]);
-        const bool is_last = ++pace->next == pace->count;
-        pace->limit = lgn_max(pace->limit,
-                              is_last ? pace->next_position : pace->arrivals[pace->next].position);
+    while (pace->next < pace->count && lgn_pace_due_ns(pace) <= now_ns) {
+        lgn_arrival_clock_move(&pace->clock, &pace->page.arrivals[pace->next++]);
+        raise_limit(pace);
     }
-    return rc;
-}
-
-void lgn_pace_watch(const struct lgn_pace *pace, struct lgn_sleeper *sleeper)
-{
-    if (pace->next < pace->count)
-        lgn_sleeper_wake_by(sleeper, next_due_ns(pace));
-    else
-        lgn_sleeper_keep_polling(sleeper);
+    return 0;
 }

@@ -5,28 +5,23 @@
  */
 #pragma once
 
-#include "archive_client/arrivals.h"
-#include "archive_client/session.h"
+#include "archive_client/replay/source.h"
 
+/* Zero, with `speed` set, has let nothing through. */
 struct lgn_pace {
-    struct lgn_archive *archive;
-    int64_t recording_id;
     double speed;
     int64_t limit; /* Fragments that begin below it are due. */
 
     bool has_origin;
     int64_t origin_ns;
     struct lgn_arrival_clock clock; /* At the last arrival that was due. */
-    struct lgn_request *fetch;
-    struct lgn_arrival arrivals[LGN_ARRIVALS_MAX];
-    int count, next;       /* Of `arrivals`. */
-    int64_t next_position; /* Where the last of them ends. */
+    struct lgn_arrival_page page;
+    int count, next; /* Of the page's arrivals. */
 };
 
-/* NULL for want of memory. */
-struct lgn_pace *lgn_pace_new(struct lgn_archive *archive, int64_t recording_id, double speed);
-void lgn_pace_free(struct lgn_pace *pace);
+/* Call it while a fragment waits at `position`. It raises `limit`, or fails. */
+int lgn_pace_step(struct lgn_pace *pace, struct lgn_replay_source *source, int64_t position,
+                  int64_t now_ns);
 
-/* Call these while a fragment waits at `position`. The first raises `limit`, or fails. */
-int lgn_pace_step(struct lgn_pace *pace, int64_t position, int64_t now_ns);
-void lgn_pace_watch(const struct lgn_pace *pace, struct lgn_sleeper *sleeper);
+/* When `limit` next rises, or -1 if the source has yet to say. */
+int64_t lgn_pace_due_ns(const struct lgn_pace *pace);

@@ -1,25 +1,23 @@
-/* A replay with its own subscription, which knows where it must end.
+/* The one reader of a recording: it pulls frames from a source, and delivers whole messages at the
+ * pace asked for. The public lgn_replay_* calls work on it, whatever the source.
  *
  * Invariant: the normal end is reported only when all that was asked for has been delivered, and a
  * failure only after all that came before it has.
- * Thread: the one that holds the archive handle.
+ * Thread: one at a time; with an archive, the one that holds its handle.
  */
 #pragma once
 
-#include "archive_client/replay/order.h"
-#include "archive_client/replay/pace.h"
+#include "archive_client/replay/source.h"
 
-struct lgn_replay {
-    struct lgn_archive *archive;
-    int64_t recording_id, start_position;
-    int64_t end_position; /* INT64_MAX while it follows. */
-    bool may_end_early;   /* The recording, or the bound, can stop short of `end_position`. */
+/* Takes the source over, whatever the result. The options have been checked. */
+int lgn_replay_new(struct lgn_replay **replay, struct lgn_replay_source *source,
+                   const struct lgn_replay_options *options);
 
-    struct lgn_replay_order order;
-    struct lgn_subscription *subscription;
-    struct lgn_image *image;         /* Retained. NULL if there was nothing to replay. */
-    struct lgn_pace *pace;           /* NULL: flat out. */
-    struct lgn_archive_call inquiry; /* Into why the stream ended. */
-    int outcome;                     /* Negative once it is over. */
-    char outcome_text[LGN_ERROR_TEXT_MAX];
-};
+/* Chooses the range and starts the source. Returns -EINPROGRESS, a failure, or 0 once the replay
+ * can be polled. */
+int lgn_replay_open_step(struct lgn_replay *replay);
+
+struct lgn_replay_range lgn_replay_range(const struct lgn_replay *replay);
+
+/* An archive sends a replay under ids of its own. This gives the messages others. */
+void lgn_replay_set_ids(struct lgn_replay *replay, int32_t session_id, int32_t stream_id);

@@ -1,6 +1,6 @@
 #include "cli/client/control_streams.h"
 
-#include "archive_client/session.h"
+#include "archive_client/internal.h"
 #include "client/internal.h"
 #include "shm/counter_types.h"
 

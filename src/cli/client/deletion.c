@@ -6,52 +6,14 @@
 #include "cli/io/report.h"
 #include "cli/io/terminal.h"
 
-int lgn_cli_with_recording(const struct lgn_cli_arguments *arguments, int64_t id, int64_t operand,
-                           lgn_cli_recording_action *action)
+static int confirm(struct lgn_cli_link *link, const struct lgn_planned_deletion *deletion)
 {
-    struct lgn_cli_link link = {.arguments = arguments};
-    struct lgn_cli_catalog catalog;
-    struct lgn_cli_recording *recording = NULL;
-    int rc = lgn_cli_catalog_open(&catalog, &link);
-    if (rc == 0)
-        rc = lgn_cli_catalog_find(&catalog, id, &recording);
-    if (rc == 0)
-        rc = action(&link, recording, operand);
-    free(recording);
-    lgn_cli_catalog_close(&catalog);
-    return lgn_cli_disconnect(&link, rc);
-}
-
-int lgn_cli_check_stopped(const struct lgn_cli_recording *recording)
-{
-    if (recording->info.stop_position >= 0)
-        return 0;
-    return lgn_fail(-EBUSY,
-                    "recording %" PRId64
-                    " is active; end its publisher, or use `longeron record --stop`, first",
-                    recording->info.recording_id);
-}
-
-/* The question can stand for long, and the answer covers only what was shown. */
-static int check_unchanged(struct lgn_cli_link *link, const struct lgn_cli_deletion *deletion)
-{
-    const struct lgn_recording_info *shown = &deletion->recording->info;
-    struct lgn_cli_recording *now;
-    int rc = lgn_cli_catalog_find(&(struct lgn_cli_catalog){.archive = link->archive},
-                                  shown->recording_id, &now);
-    if (rc == 0 && deletion->to == shown->stop_position && now->end != shown->stop_position)
-        rc = lgn_fail(-EBUSY, "recording %" PRId64 " has changed meanwhile; nothing was deleted",
-                      shown->recording_id);
-    free(now);
-    return rc;
-}
-
-int lgn_cli_deletion_confirm(struct lgn_cli_link *link, const struct lgn_cli_deletion *deletion)
-{
+    static const char *const parts[] = {
+        [LGN_DELETE_ALL] = "all", [LGN_DELETE_START] = "the start", [LGN_DELETE_END] = "the end"};
     const struct lgn_recording_info *info = &deletion->recording->info;
     lgn_cli_say("This deletes %s of recording %" PRId64 " (stream %d on %s): %s, from position "
                 "%" PRId64 " to %" PRId64 ".",
-                deletion->part, info->recording_id, info->stream_id, info->channel,
+                parts[deletion->part], info->recording_id, info->stream_id, info->channel,
                 lgn_cli_bytes(deletion->to - deletion->from).text, deletion->from, deletion->to);
     if (deletion->from > 0 && deletion->from == info->start_position &&
         deletion->to == info->stop_position)
@@ -59,11 +21,12 @@ int lgn_cli_deletion_confirm(struct lgn_cli_link *link, const struct lgn_cli_del
     if (lgn_cli_option(link->arguments, "yes"))
         return 0;
     const int rc = lgn_cli_confirm("It cannot be undone. Go on?");
-    return rc < 0 ? rc : check_unchanged(link, deletion);
+    /* The question can stand for long, and the answer covers only what was shown. */
+    return rc < 0 ? rc : lgn_deletion_check(deletion, link->archive);
 }
 
-int lgn_cli_deletion_report(const struct lgn_cli_link *link,
-                            const struct lgn_cli_deletion *deletion, int files)
+static int report(const struct lgn_cli_link *link, const struct lgn_planned_deletion *deletion,
+                  int files)
 {
     if (lgn_cli_option(link->arguments, "json"))
         return lgn_cli_print_json(
@@ -73,4 +36,35 @@ int lgn_cli_deletion_report(const struct lgn_cli_link *link,
     lgn_cli_say("Deleted %s, and %d whole segment file%s.",
                 lgn_cli_bytes(deletion->to - deletion->from).text, files, lgn_cli_plural(files));
     return 0;
+}
+
+static int carry_out(struct lgn_cli_link *link, const struct lgn_planned_deletion *deletion)
+{
+    if (deletion->part == LGN_DELETE_START && deletion->from == deletion->to)
+        return report(link, deletion, 0);
+    int rc = confirm(link, deletion);
+    if (rc == 0)
+        rc = lgn_deletion_apply(deletion, link->archive);
+    return rc < 0 ? rc : report(link, deletion, rc);
+}
+
+int lgn_cli_delete(const struct lgn_cli_arguments *arguments, struct lgn_cli_deletion wanted,
+                   lgn_cli_deletion_printer *preview)
+{
+    struct lgn_cli_link link = {.arguments = arguments};
+    struct lgn_listed_recording *recording = NULL;
+    struct lgn_planned_deletion deletion;
+    int rc = lgn_cli_connect_archive(&link);
+    if (rc == 0)
+        rc = lgn_catalog_view_find(&(struct lgn_catalog_view){.archive = link.archive},
+                                   wanted.recording_id, &recording);
+    if (rc == 0 && wanted.epoch_ms)
+        rc = lgn_archive_seek(link.archive, wanted.recording_id, LGN_SEEK_SINCE, wanted.epoch_ms,
+                              &wanted.position);
+    if (rc == 0)
+        rc = lgn_deletion_plan(&deletion, recording, wanted.part, wanted.position);
+    if (rc == 0)
+        rc = preview ? preview(arguments, &deletion) : carry_out(&link, &deletion);
+    free(recording);
+    return lgn_cli_disconnect(&link, rc);
 }

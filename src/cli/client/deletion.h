@@ -1,27 +1,24 @@
 /* What truncate and purge share: saying what will go, asking, and saying what went. */
 #pragma once
 
-#include "cli/client/catalog.h"
+#include "cli/client/link.h"
+#include "reader/deletion.h"
 
 #define LGN_CLI_YES_OPTION                                                                         \
     {                                                                                              \
         "yes", NULL, "Do not ask."                                                                 \
     }
 
+typedef int lgn_cli_deletion_printer(const struct lgn_cli_arguments *arguments,
+                                     const struct lgn_planned_deletion *deletion);
+
 struct lgn_cli_deletion {
-    const struct lgn_cli_recording *recording;
-    int64_t from, to;
-    const char *part; /* "all", "the start" or "the end". */
+    int64_t recording_id;
+    enum lgn_deleted_part part;
+    int64_t position, epoch_ms; /* A time, unless it is 0, stands for the position. */
 };
 
-typedef int lgn_cli_recording_action(struct lgn_cli_link *link,
-                                     const struct lgn_cli_recording *recording, int64_t operand);
-
-/* Connects, finds the recording, acts on it and disconnects. */
-int lgn_cli_with_recording(const struct lgn_cli_arguments *arguments, int64_t id, int64_t operand,
-                           lgn_cli_recording_action *action);
-
-int lgn_cli_check_stopped(const struct lgn_cli_recording *recording);
-int lgn_cli_deletion_confirm(struct lgn_cli_link *link, const struct lgn_cli_deletion *deletion);
-int lgn_cli_deletion_report(const struct lgn_cli_link *link,
-                            const struct lgn_cli_deletion *deletion, int files);
+/* Connects, and gives the plan to `preview` if that is set. Otherwise it asks, deletes and reports.
+ */
+int lgn_cli_delete(const struct lgn_cli_arguments *arguments, struct lgn_cli_deletion wanted,
+                   lgn_cli_deletion_printer *preview);

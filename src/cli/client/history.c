@@ -1,11 +1,13 @@
 #include "cli/client/history.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
+#include "base/assert.h"
 #include "base/text.h"
-#include "cli/io/cursor.h"
 #include "cli/io/signals.h"
 #include "cli/io/terminal.h"
+#include "reader/cursor_file.h"
 
 enum { BATCH = 1024 };
 
@@ -15,7 +17,7 @@ enum { BATCH = 1024 };
 struct reader {
     struct lgn_catch_up *catch_up;
     struct lgn_cli_output *output;
-    struct lgn_cli_cursor *cursor;       /* May be NULL. */
+    struct lgn_cursor_file *cursor;      /* May be NULL. */
     struct lgn_cursor buffered, written; /* The places after the last such messages. */
     struct lgn_passed_recording *passed; /* Not yet saved. */
     size_t passed_count, passed_capacity;
@@ -76,8 +78,12 @@ static int flush_and_save(struct reader *reader)
     if (!reader->is_unsaved || (rc < 0 && rc != LGN_CLI_INTERRUPTED))
         return rc;
     reader->is_unsaved = false;
-    const int saved = lgn_cli_cursor_save(reader->cursor, reader->written, reader->passed,
-                                          reader->passed_written);
+    /* If the output is a file, a power cut must not take back what the cursor has passed. */
+    if (fdatasync(STDOUT_FILENO) < 0 && errno != EINVAL && errno != EROFS)
+        return lgn_fail(-EIO, "cannot sync standard output: %s", strerror(errno));
+    LGN_ASSERT(reader->passed_written <= reader->passed_count);
+    const int saved = lgn_cursor_file_save(reader->cursor, reader->written, reader->passed,
+                                           reader->passed_written);
     reader->passed_count = reader->passed_written = 0; /* If any was left, this is the end. */
     reader->save_due_ns = lgn_monotonic_ns() + SAVE_INTERVAL_NS;
     return saved < 0 ? saved : rc;
@@ -130,24 +136,6 @@ static int print(struct reader *reader, int64_t count)
     return rc < 0 ? lgn_fail(rc, "%s", cause) : saved;
 }
 
-/* A new cursor takes the time given, since "10m" would mean a later one at the next run. */
-static int start_at_cursor(struct lgn_cli_cursor *cursor, struct lgn_catch_up_options *options)
-{
-    if (!cursor->has_place)
-        return lgn_cli_cursor_save(cursor,
-                                   (struct lgn_cursor){LGN_CURSOR_AT_TIME, options->since_epoch_ms,
-                                                       lgn_epoch_ns() / LGN_MS},
-                                   NULL, 0);
-    const bool is_time = cursor->place.recording_id == LGN_CURSOR_AT_TIME;
-    options->since_epoch_ms = is_time ? cursor->place.position : 0;
-    options->recording_id = is_time ? 0 : cursor->place.recording_id;
-    options->position = is_time ? 0 : cursor->place.position;
-    options->start_epoch_ms = cursor->place.start_epoch_ms;
-    options->passed = cursor->passed;
-    options->passed_count = cursor->passed_count;
-    return 0;
-}
-
 static int open_catch_up(struct reader *reader, struct lgn_cli_link *link,
                          const struct lgn_cli_history *history)
 {
@@ -172,7 +160,7 @@ static int open_catch_up(struct reader *reader, struct lgn_cli_link *link,
         return lgn_catch_up_open(&reader->catch_up, options);
     options->on_pass = note_passed;
     options->context = reader;
-    const int started = start_at_cursor(reader->cursor, options);
+    const int started = lgn_cursor_file_resume(reader->cursor, options);
     reader->buffered = reader->written = reader->cursor->place;
     return started < 0 ? started : lgn_catch_up_open(&reader->catch_up, options);
 }
@@ -181,10 +169,10 @@ int lgn_cli_print_history(struct lgn_cli_link *link, const struct lgn_cli_histor
                           struct lgn_cli_output *output)
 {
     struct lgn_uri channel;
-    struct lgn_cli_cursor cursor = {0};
+    struct lgn_cursor_file cursor = {0};
     int rc = lgn_uri_parse(&channel, lgn_span_of(history->stream.channel));
     if (rc == 0 && history->cursor_path)
-        rc = lgn_cli_cursor_open(&cursor, history->cursor_path, &channel, history->stream.id);
+        rc = lgn_cursor_file_open(&cursor, history->cursor_path, &channel, history->stream.id);
     if (rc < 0)
         return rc;
 
@@ -195,6 +183,6 @@ int lgn_cli_print_history(struct lgn_cli_link *link, const struct lgn_cli_histor
     lgn_catch_up_close(reader.catch_up);
     free(reader.passed);
     if (reader.cursor)
-        lgn_cli_cursor_close(&cursor);
+        lgn_cursor_file_close(&cursor);
     return rc;
 }

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "archive_client/session/wait.h"
 #include "base/text.h"
 #include "cli/io/signals.h"
 #include "client/internal.h"
@@ -62,25 +63,6 @@ int lgn_cli_control_channel(const char *flag, const char *text, char channel[LGN
     return 0;
 }
 
-static int await(struct lgn_client *client, struct lgn_request *request)
-{
-    struct lgn_sleeper sleeper;
-    lgn_sleeper_init(&sleeper, lgn_client_doorbell(client));
-    int rc;
-    while ((rc = lgn_request_poll(request)) == -EINPROGRESS) {
-        if (lgn_cli_is_interrupted()) {
-            lgn_request_cancel(request);
-            return LGN_CLI_INTERRUPTED;
-        }
-        const int64_t now_ns = lgn_monotonic_ns();
-        if (lgn_sleeper_idle(&sleeper, 0, now_ns)) {
-            lgn_request_watch(request, &sleeper);
-            lgn_sleeper_wake_by(&sleeper, now_ns + LGN_CLI_NAP_NS);
-        }
-    }
-    return rc;
-}
-
 /* A challenge comes only while a session connects, and sessions connect one at a time. */
 static struct lgn_bytes challenge_answer;
 
@@ -103,9 +85,9 @@ struct lgn_archive_options lgn_cli_session_options(const struct lgn_cli_link *li
 int lgn_cli_open_session(struct lgn_cli_link *link, const struct lgn_archive_options *options,
                          struct lgn_archive **archive)
 {
-    struct lgn_request *request;
+    struct lgn_request *request = NULL;
     const int rc = lgn_archive_connect_async(link->client, options, archive, &request);
-    return rc < 0 ? rc : await(link->client, request);
+    return lgn_request_finish_unless(lgn_cli_interruption(), rc, &request);
 }
 
 int lgn_cli_read_login(struct lgn_cli_link *link)
@@ -157,9 +139,6 @@ int lgn_cli_prepare_archive(struct lgn_cli_link *link, struct lgn_archive_option
     options->control_channel = remote ? link->control_channel : NULL;
     options->control_stream_id = stream_id;
     options->response_channel = lgn_cli_option(arguments, "response-channel");
-    options->context = link;
-    options->on_signal = link->on_signal;
-    options->on_error = link->on_error;
     return rc;
 }
 
@@ -172,6 +151,19 @@ int lgn_cli_connect_archive(struct lgn_cli_link *link)
     rc = lgn_cli_open_session(link, &options, &link->archive);
     if (rc == -EACCES && !*link->login.text)
         return lgn_fail(rc, "the archive wants credentials; give --user or --login-file");
+    return rc;
+}
+
+int lgn_cli_open_catalog(struct lgn_cli_link *link, struct lgn_catalog_view *catalog)
+{
+    *catalog = (struct lgn_catalog_view){0};
+    const char *dir = lgn_cli_option(link->arguments, "archive-dir");
+    if (dir && lgn_cli_option(link->arguments, "archive"))
+        return lgn_fail(LGN_CLI_USAGE, "give --archive or --archive-dir, not both");
+    if (dir)
+        return lgn_catalog_view_open(catalog, dir);
+    const int rc = lgn_cli_connect_archive(link);
+    catalog->archive = link->archive;
     return rc;
 }
 

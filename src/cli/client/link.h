@@ -5,6 +5,7 @@
 #include "cli/client/login.h"
 #include "cli/client/scratch.h"
 #include "cli/command.h"
+#include "reader/catalog_view.h"
 #include "wire/uri.h"
 
 #define LGN_CLI_TIMEOUT_NS (10 * LGN_SECOND)
@@ -15,6 +16,8 @@
 #define LGN_CLI_DRIVER_OPTIONS                                                                     \
     LGN_CLI_DIR_OPTION,                                                                            \
     {"timeout", "TIME", "How long to wait for each answer. Default: 10s."}
+#define LGN_CLI_ARCHIVE_DIR_OPTION                                                                 \
+    {"archive-dir", "DIR", "Read these files, whether or not a server runs there."}
 #define LGN_CLI_EMBED_OPTION                                                                       \
     {"embed", NULL, "If no driver runs here, use one inside this command. For UDP only."}
 #define LGN_CLI_ARCHIVE_OPTIONS                                                                    \
@@ -35,10 +38,6 @@ struct lgn_cli_link {
     struct lgn_archive *archive;
     struct lgn_cli_login login;
     char name[64], control_channel[LGN_URI_MAX + 1];
-
-    /* Set these before connecting. Each gets the link as its context. */
-    void (*on_signal)(void *link, const struct lgn_signal *signal);
-    void (*on_error)(void *link, int64_t request_id, int code, const char *text);
 };
 
 /* With --archive, --archive-dir or --embed, it embeds a driver if none runs here. */
@@ -52,6 +51,9 @@ int lgn_cli_prepare_archive(struct lgn_cli_link *link, struct lgn_archive_option
 
 /* Prepares, and then opens the link's own session. */
 int lgn_cli_connect_archive(struct lgn_cli_link *link);
+
+/* Connects, unless --archive-dir is given. Close the catalog whatever the result. */
+int lgn_cli_open_catalog(struct lgn_cli_link *link, struct lgn_catalog_view *catalog);
 
 /* For a second client or session beside a link that has connected. They borrow its text. */
 struct lgn_client_options lgn_cli_client_options(const struct lgn_cli_link *link);

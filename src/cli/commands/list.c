@@ -1,16 +1,16 @@
-#include "cli/client/catalog.h"
+#include "cli/client/link.h"
 #include "cli/io/report.h"
 #include "cli/io/signals.h"
 #include "cli/io/terminal.h"
 
-static const char *state_of(const struct lgn_cli_recording *recording)
+static const char *state_of(const struct lgn_listed_recording *recording)
 {
     if (recording->interrupted)
         return "interrupted";
     return recording->info.stop_position < 0 ? "active" : "stopped";
 }
 
-static json_t *to_json(const struct lgn_cli_recording *recording)
+static json_t *to_json(const struct lgn_listed_recording *recording)
 {
     const struct lgn_recording_info *info = &recording->info;
     return json_pack(
@@ -31,7 +31,7 @@ struct printer {
     int64_t count;
 };
 
-static void add_row(struct lgn_cli_table *table, const struct lgn_cli_recording *recording)
+static void add_row(struct lgn_cli_table *table, const struct lgn_listed_recording *recording)
 {
     const struct lgn_recording_info *info = &recording->info;
     LGN_CLI_ROW(table, lgn_cli_integer(info->recording_id).text, state_of(recording),
@@ -43,7 +43,7 @@ static void add_row(struct lgn_cli_table *table, const struct lgn_cli_recording 
     lgn_cli_table_spill(table);
 }
 
-static int print(void *context, const struct lgn_cli_recording *recording)
+static int print(void *context, const struct lgn_listed_recording *recording)
 {
     struct printer *printer = context;
     if (ferror(stdout))
@@ -67,11 +67,11 @@ static int run(const struct lgn_cli_arguments *arguments)
     LGN_CLI_ROW(&printer.table, "ID", "STATE", "STARTED", "START", "END", "SIZE", "STREAM",
                 "SESSION", "CHANNEL");
     struct lgn_cli_link link = {.arguments = arguments};
-    struct lgn_cli_catalog catalog;
-    int rc = lgn_cli_catalog_open(&catalog, &link);
+    struct lgn_catalog_view catalog;
+    int rc = lgn_cli_open_catalog(&link, &catalog);
     if (rc == 0)
-        rc = lgn_cli_catalog_each(&catalog, stream_id, print, &printer);
-    lgn_cli_catalog_close(&catalog);
+        rc = lgn_catalog_view_each(&catalog, stream_id, print, &printer);
+    lgn_catalog_view_close(&catalog);
     /* A failure to write is told when standard output is flushed. */
     rc = lgn_cli_disconnect(&link, ferror(stdout) ? 0 : rc);
 

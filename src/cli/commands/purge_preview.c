@@ -51,7 +51,7 @@ static int print(const struct lgn_cli_arguments *arguments, struct lgn_holding *
 }
 
 int lgn_cli_preview_deletion(const struct lgn_cli_arguments *arguments,
-                             const struct lgn_cli_deletion *deletion)
+                             const struct lgn_planned_deletion *deletion)
 {
     const struct lgn_recording_info *info = &deletion->recording->info;
     struct lgn_holding holding = {

@@ -17,4 +17,4 @@ bool lgn_cli_has_rule_options(const struct lgn_cli_arguments *arguments);
 
 int lgn_cli_preview_rules(const struct lgn_cli_arguments *arguments);
 int lgn_cli_preview_deletion(const struct lgn_cli_arguments *arguments,
-                             const struct lgn_cli_deletion *deletion);
+                             const struct lgn_planned_deletion *deletion);

@@ -1,6 +1,6 @@
 #include <stdlib.h>
 
-#include "cli/client/catalog.h"
+#include "cli/client/link.h"
 #include "cli/io/report.h"
 #include "cli/io/signals.h"
 #include "cli/io/terminal.h"
@@ -41,7 +41,7 @@ struct latest {
     } * reaches;
 };
 
-static int note_if_published(void *context, const struct lgn_cli_recording *recording)
+static int note_if_published(void *context, const struct lgn_listed_recording *recording)
 {
     const struct latest *latest = context;
     const struct lgn_seen_stream *stream;
@@ -59,8 +59,8 @@ static int measure_backlog(struct lgn_cli_link *link, const struct lgn_snapshot 
     struct latest latest = {published, calloc(published->streams.count + 1, sizeof(struct reach))};
     if (!latest.reaches)
         return lgn_fail_no_memory();
-    const int rc = lgn_cli_catalog_each(&(struct lgn_cli_catalog){.archive = link->archive},
-                                        stream_id, note_if_published, &latest);
+    const int rc = lgn_catalog_view_each(&(struct lgn_catalog_view){.archive = link->archive},
+                                         stream_id, note_if_published, &latest);
     *backlog = (struct backlog){0};
     const struct lgn_seen_stream *stream;
     LGN_LIST_EACH (stream, &published->streams) {
@@ -112,7 +112,7 @@ struct tally {
     int count;
 };
 
-static int count_if_active(void *context, const struct lgn_cli_recording *recording)
+static int count_if_active(void *context, const struct lgn_listed_recording *recording)
 {
     struct tally *tally = context;
     const struct lgn_recording_info *info = &recording->info;
@@ -128,8 +128,8 @@ static int count_active(struct lgn_cli_link *link, const struct lgn_cli_stream *
     struct tally tally = {.count = 0};
     if (!key_of(stream->channel, stream->id, tally.key))
         return -EINVAL;
-    const int rc = lgn_cli_catalog_each(&(struct lgn_cli_catalog){.archive = link->archive},
-                                        stream->id, count_if_active, &tally);
+    const int rc = lgn_catalog_view_each(&(struct lgn_catalog_view){.archive = link->archive},
+                                         stream->id, count_if_active, &tally);
     return rc < 0 ? rc : tally.count;
 }
 

@@ -2,26 +2,24 @@
 #include <stdlib.h>
 
 #include "base/text.h"
+#include "cli/client/sink.h"
 #include "cli/io/signals.h"
-#include "cli/replay/files.h"
+#include "reader/replay.h"
 
 enum { BATCH = 1024 };
 
-struct order {
+struct request {
     int64_t id, from, last;            /* The last two are -1 unless given. */
     struct lgn_replay_options options; /* But for those two. */
     struct lgn_cli_stream target;      /* Of --to. */
     enum lgn_cli_format format;
 };
 
-static int from_archive(struct lgn_archive *archive, int64_t id,
-                        const struct lgn_replay_options *options, struct lgn_cli_sink *sink)
+static int deliver(struct lgn_replay *replay, struct lgn_cli_sink *sink)
 {
-    struct lgn_replay *replay;
-    int rc = lgn_archive_replay(archive, id, options, &replay);
-    if (rc < 0)
-        return rc;
-    sink->from = lgn_max(sink->from, lgn_replay_position(replay));
+    sink->from = lgn_replay_range(replay).start;
+    sink->end = lgn_min(sink->end, lgn_replay_range(replay).end);
+    int rc = 0;
     while (rc >= 0 && (rc = lgn_cli_sink_check(sink)) == 0) {
         rc = lgn_replay_poll(replay, lgn_cli_sink_deliver, sink, BATCH);
         if (rc == 0 && lgn_cli_sink_flush(sink) == 0)
@@ -41,29 +39,29 @@ static int finish(struct lgn_cli_sink *sink, bool follows, int result)
     return result < 0 ? lgn_fail(result, "%s", cause) : rc;
 }
 
-static int replay(struct lgn_cli_link *link, struct lgn_cli_catalog *catalog,
-                  const struct lgn_cli_recording *recording, const struct order *order)
+static int replay(struct lgn_cli_link *link, struct lgn_catalog_view *catalog,
+                  const struct lgn_listed_recording *recording, const struct request *request)
 {
-    struct lgn_replay_options options = order->options;
-    options.position = order->from < 0 ? recording->info.start_position : order->from;
-    int rc = lgn_cli_check_position(recording, options.position);
-    if (order->last == 0)
+    struct lgn_replay_options options = request->options;
+    options.position = request->from < 0 ? recording->info.start_position : request->from;
+    int rc = lgn_check_recorded_position(recording, options.position);
+    if (request->last == 0)
         options.position = recording->end;
-    options.last = lgn_max(order->last, 0);
+    options.last = lgn_max(request->last, 0);
 
     const bool follows = options.flags & LGN_REPLAY_FOLLOW;
-    struct lgn_cli_sink sink = {.session_id = recording->info.session_id,
-                                .stream_id = recording->info.stream_id,
-                                .from = options.position,
-                                .end = follows ? 0 : recording->end};
-    lgn_cli_output_init(&sink.output, order->format);
-    if (rc == 0 && order->target.channel)
-        rc = lgn_cli_sink_publish_to(&sink, link, &order->target, recording->info.term_length);
+    struct lgn_cli_sink sink = {.end = follows ? 0 : recording->end};
+    lgn_cli_output_init(&sink.output, request->format);
+    if (rc == 0 && request->target.channel)
+        rc = lgn_cli_sink_publish_to(&sink, link, &request->target, recording->info.term_length);
     if (rc < 0)
         return rc;
-    rc = catalog->store ? lgn_cli_replay_files(catalog, recording, &options, &sink)
-                        : from_archive(catalog->archive, order->id, &options, &sink);
-    return finish(&sink, follows, rc);
+    struct lgn_replay *opened = NULL;
+    if ((rc = lgn_catalog_view_replay(catalog, recording, &options, &opened)) < 0)
+        return finish(&sink, follows, rc);
+    rc = finish(&sink, follows, deliver(opened, &sink));
+    lgn_replay_close(opened);
+    return rc;
 }
 
 static int read_speed(const char *text, double *speed)
@@ -78,22 +76,22 @@ static int read_speed(const char *text, double *speed)
     return 0;
 }
 
-static int read_order(const struct lgn_cli_arguments *arguments, struct order *order)
+static int read_request(const struct lgn_cli_arguments *arguments, struct request *request)
 {
     const bool follows = lgn_cli_option(arguments, "follow");
-    *order =
-        (struct order){.from = -1,
-                       .last = -1,
-                       .options = *LGN_REPLAY_OPTIONS(.flags = follows ? LGN_REPLAY_FOLLOW : 0)};
-    struct lgn_replay_options *options = &order->options;
+    *request =
+        (struct request){.from = -1,
+                         .last = -1,
+                         .options = *LGN_REPLAY_OPTIONS(.flags = follows ? LGN_REPLAY_FOLLOW : 0)};
+    struct lgn_replay_options *options = &request->options;
     const char *to = lgn_cli_option(arguments, "to");
-    if (lgn_cli_number("the recording id", arguments->operands[0], &order->id) < 0 ||
-        lgn_cli_number("--from", lgn_cli_option(arguments, "from"), &order->from) < 0 ||
-        lgn_cli_number("--last", lgn_cli_option(arguments, "last"), &order->last) < 0 ||
+    if (lgn_cli_number("the recording id", arguments->operands[0], &request->id) < 0 ||
+        lgn_cli_number("--from", lgn_cli_option(arguments, "from"), &request->from) < 0 ||
+        lgn_cli_number("--last", lgn_cli_option(arguments, "last"), &request->last) < 0 ||
         lgn_cli_time_range(arguments, &options->since_epoch_ms, &options->until_epoch_ms) < 0 ||
         read_speed(lgn_cli_option(arguments, "speed"), &options->speed) < 0 ||
-        lgn_cli_format(arguments, LGN_FORMAT_JSON, &order->format) < 0 ||
-        (to && lgn_cli_stream(to, lgn_cli_second_value(arguments, "to"), &order->target) < 0))
+        lgn_cli_format(arguments, LGN_FORMAT_JSON, &request->format) < 0 ||
+        (to && lgn_cli_stream(to, lgn_cli_second_value(arguments, "to"), &request->target) < 0))
         return LGN_CLI_USAGE;
 
     if (to && lgn_cli_option(arguments, "format"))
@@ -105,19 +103,19 @@ static int read_order(const struct lgn_cli_arguments *arguments, struct order *o
 
 static int run(const struct lgn_cli_arguments *arguments)
 {
-    struct order order;
-    if (read_order(arguments, &order) < 0)
+    struct request request;
+    if (read_request(arguments, &request) < 0)
         return LGN_CLI_USAGE;
     struct lgn_cli_link link = {.arguments = arguments};
-    struct lgn_cli_catalog catalog;
-    struct lgn_cli_recording *recording = NULL;
-    int rc = lgn_cli_catalog_open(&catalog, &link);
+    struct lgn_catalog_view catalog;
+    struct lgn_listed_recording *recording = NULL;
+    int rc = lgn_cli_open_catalog(&link, &catalog);
     if (rc == 0)
-        rc = lgn_cli_catalog_find(&catalog, order.id, &recording);
+        rc = lgn_catalog_view_find(&catalog, request.id, &recording);
     if (recording)
-        rc = replay(&link, &catalog, recording, &order);
+        rc = replay(&link, &catalog, recording, &request);
     free(recording);
-    lgn_cli_catalog_close(&catalog);
+    lgn_catalog_view_close(&catalog);
     return lgn_cli_disconnect(&link, rc);
 }
 

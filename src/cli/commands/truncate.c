@@ -1,28 +1,12 @@
 #include "cli/client/deletion.h"
 
-static int truncate_at(struct lgn_cli_link *link, const struct lgn_cli_recording *recording,
-                       int64_t position)
-{
-    const int64_t id = recording->info.recording_id;
-    int rc = lgn_cli_check_stopped(recording);
-    if (rc == 0)
-        rc = lgn_cli_check_position(recording, position);
-    if (rc < 0)
-        return rc;
-    const struct lgn_cli_deletion deletion = {recording, position, recording->end, "the end"};
-    rc = lgn_cli_deletion_confirm(link, &deletion);
-    if (rc == 0)
-        rc = lgn_archive_truncate(link->archive, id, position);
-    return rc < 0 ? rc : lgn_cli_deletion_report(link, &deletion, rc);
-}
-
 static int run(const struct lgn_cli_arguments *arguments)
 {
-    int64_t id = 0, position = 0;
-    if (lgn_cli_number("the recording id", arguments->operands[0], &id) < 0 ||
-        lgn_cli_number("the position", arguments->operands[1], &position) < 0)
+    struct lgn_cli_deletion wanted = {.part = LGN_DELETE_END};
+    if (lgn_cli_number("the recording id", arguments->operands[0], &wanted.recording_id) < 0 ||
+        lgn_cli_number("the position", arguments->operands[1], &wanted.position) < 0)
         return LGN_CLI_USAGE;
-    return lgn_cli_with_recording(arguments, id, position, truncate_at);
+    return lgn_cli_delete(arguments, wanted, NULL);
 }
 
 const struct lgn_cli_command lgn_truncate_command = {

@@ -1,15 +1,16 @@
 #include "cli/io/signals.h"
 
 #include <signal.h>
-#include <time.h>
 
 #include "cli/command.h"
 
 static volatile sig_atomic_t caught;
+static atomic_bool is_interrupted;
 
 static void on_signal(int number)
 {
     caught = number;
+    atomic_store(&is_interrupted, true);
 }
 
 void lgn_cli_catch_signals(void)
@@ -29,10 +30,15 @@ bool lgn_cli_is_interrupted(void)
     return caught != 0;
 }
 
+const atomic_bool *lgn_cli_interruption(void)
+{
+    return &is_interrupted;
+}
+
 int lgn_cli_pause(int64_t duration_ns)
 {
     if (!caught)
-        nanosleep(&(struct timespec){duration_ns / LGN_SECOND, duration_ns % LGN_SECOND}, NULL);
+        lgn_sleep_ns(duration_ns);
     return caught ? LGN_CLI_INTERRUPTED : 0;
 }
 

@@ -2,6 +2,7 @@
  * can finish what it owes and clean up. A closed pipe is a failed write, not a signal. */
 #pragma once
 
+#include <stdatomic.h>
 #include <stdbool.h>
 
 #include "base/clock.h"
@@ -11,6 +12,9 @@
 
 void lgn_cli_catch_signals(void);
 bool lgn_cli_is_interrupted(void);
+
+/* The flag itself, for the library's waits that can be cancelled. */
+const atomic_bool *lgn_cli_interruption(void);
 
 /* Sleeps, but not past a signal. Returns 0 or LGN_CLI_INTERRUPTED. */
 int lgn_cli_pause(int64_t duration_ns);

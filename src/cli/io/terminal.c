@@ -116,7 +116,7 @@ int lgn_cli_confirm(const char *question)
     const int rc = read_line(answer, sizeof answer);
     if (rc < 0 || lgn_is_one_of(answer, "y yes"))
         return rc;
-    return lgn_fail(-ECANCELED, "cancelled; nothing was deleted");
+    return lgn_fail(-EINTR, "cancelled; nothing was deleted");
 }
 
 int lgn_cli_ask_secret(const char *prompt, char *secret, size_t capacity)

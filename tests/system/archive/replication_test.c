@@ -1,6 +1,6 @@
 #include <stdlib.h>
 
-#include "archive_client/arrivals.h"
+#include "archive_client/internal.h"
 #include "base/text.h"
 #include "shm/counter_types.h"
 #include "system/archive/rig.h"

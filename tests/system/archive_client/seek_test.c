@@ -1,7 +1,7 @@
 /* Replay by time, by count and at a pace. A stock archive has no index, and must say so. */
 #include "system/archive_client/site.h"
 
-#include "archive_client/arrivals.h"
+#include "archive_client/internal.h"
 
 #define AT(message) ((int64_t)(message)*SITE_STRIDE)
 

@@ -1,4 +1,4 @@
-#include "archive_client/inbox.h"
+#include "archive_client/session/channels.h"
 
 #include <netdb.h>
 #include <sys/socket.h>
@@ -11,70 +11,74 @@ bool lgn_uri_is_response_mode(const struct lgn_uri *uri)
     return lgn_uri_has_value(uri, "control-mode", "response");
 }
 
-static int subscribe(struct lgn_inbox *inbox)
+static int subscribe(struct lgn_pending_subscription *pending)
 {
     char channel[LGN_URI_MAX + 1];
-    const int rc = lgn_uri_format(&inbox->uri, channel);
+    const int rc = lgn_uri_format(&pending->uri, channel);
     if (rc < 0)
         return rc;
-    inbox->is_subscribing = true;
-    return lgn_add_subscription_async(inbox->client, channel, inbox->stream_id, &inbox->options,
-                                      &inbox->subscription, &inbox->request);
+    LGN_ASSERT(lgn_uri_is_response_mode(&pending->uri) || lgn_uri_get(&pending->uri, "session-id"));
+    pending->is_subscribing = true;
+    return lgn_add_subscription_async(pending->client, channel, pending->stream_id,
+                                      &pending->options, &pending->subscription, &pending->request);
 }
 
-int lgn_inbox_open(struct lgn_inbox *inbox, struct lgn_client *client, const char *channel,
-                   int32_t stream_id, const struct lgn_subscription_options *options)
+int lgn_pending_subscription_open(struct lgn_pending_subscription *pending,
+                                  struct lgn_client *client, const char *channel, int32_t stream_id,
+                                  const struct lgn_subscription_options *options)
 {
-    *inbox = (struct lgn_inbox){.client = client, .stream_id = stream_id, .options = *options};
-    const int rc = lgn_uri_parse(&inbox->uri, lgn_span_of(channel));
+    *pending = (struct lgn_pending_subscription){
+        .client = client, .stream_id = stream_id, .options = *options};
+    const int rc = lgn_uri_parse(&pending->uri, lgn_span_of(channel));
     if (rc < 0)
         return rc;
     /* In response mode, the driver picks the session. */
-    if (lgn_uri_is_response_mode(&inbox->uri) || lgn_uri_get(&inbox->uri, "session-id"))
-        return subscribe(inbox);
-    return lgn_next_session_id_async(client, stream_id, &inbox->session_id, &inbox->request);
+    if (lgn_uri_is_response_mode(&pending->uri) || lgn_uri_get(&pending->uri, "session-id"))
+        return subscribe(pending);
+    return lgn_next_session_id_async(client, stream_id, &pending->session_id, &pending->request);
 }
 
 /* Keeps the host as it was given, since the socket may be bound to every address. */
-static int resolve_port(struct lgn_inbox *inbox)
+static int resolve_port(struct lgn_pending_subscription *pending)
 {
-    const char *endpoint = lgn_uri_get(&inbox->uri, "endpoint");
+    const char *endpoint = lgn_uri_get(&pending->uri, "endpoint");
     const char *port = endpoint ? strrchr(endpoint, ':') : NULL;
-    if (inbox->uri.media != LGN_MEDIA_UDP || !port || strcmp(port, ":0") != 0 ||
-        lgn_uri_is_response_mode(&inbox->uri))
+    if (pending->uri.media != LGN_MEDIA_UDP || !port || strcmp(port, ":0") != 0 ||
+        lgn_uri_is_response_mode(&pending->uri))
         return 0;
 
     char bound[128];
-    const int rc = lgn_subscription_address(inbox->subscription, bound, sizeof bound);
+    const int rc = lgn_subscription_address(pending->subscription, bound, sizeof bound);
     if (rc < 0)
         return rc == -EAGAIN ? -EINPROGRESS : rc;
     char resolved[LGN_URI_MAX + 1];
     const char *bound_port = strrchr(bound, ':');
     lgn_format(resolved, sizeof resolved, "%.*s%s", (int)(port - endpoint), endpoint,
                bound_port ? bound_port : port);
-    return lgn_uri_set(&inbox->uri, "endpoint", resolved);
+    return lgn_uri_set(&pending->uri, "endpoint", resolved);
 }
 
-int lgn_inbox_step(struct lgn_inbox *inbox, char channel[LGN_URI_MAX + 1])
+int lgn_pending_subscription_step(struct lgn_pending_subscription *pending,
+                                  char channel[LGN_URI_MAX + 1])
 {
-    int rc = inbox->request ? lgn_request_poll_in_place(&inbox->request) : 0;
-    if (rc >= 0 && !inbox->is_subscribing) {
-        rc = lgn_uri_set_integer(&inbox->uri, "session-id", inbox->session_id);
+    int rc = pending->request ? lgn_request_poll_in_place(&pending->request) : 0;
+    if (rc >= 0 && !pending->is_subscribing) {
+        rc = lgn_uri_set_integer(&pending->uri, "session-id", pending->session_id);
         if (rc >= 0)
-            rc = subscribe(inbox);
+            rc = subscribe(pending);
         return rc < 0 ? rc : -EINPROGRESS;
     }
     if (rc >= 0)
-        rc = resolve_port(inbox);
-    return rc < 0 ? rc : lgn_uri_format(&inbox->uri, channel);
+        rc = resolve_port(pending);
+    return rc < 0 ? rc : lgn_uri_format(&pending->uri, channel);
 }
 
-void lgn_inbox_close(struct lgn_inbox *inbox)
+void lgn_pending_subscription_close(struct lgn_pending_subscription *pending)
 {
-    lgn_request_cancel(inbox->request);
-    lgn_subscription_close(inbox->subscription);
-    inbox->request = NULL;
-    inbox->subscription = NULL;
+    lgn_request_cancel(pending->request);
+    lgn_subscription_close(pending->subscription);
+    pending->request = NULL;
+    pending->subscription = NULL;
 }
 
 /* Connecting a datagram socket sends nothing, but makes the kernel pick the route. */

@@ -1,4 +1,4 @@
-#include "cli/replay/sink.h"
+#include "cli/client/sink.h"
 
 #include "cli/io/signals.h"
 #include "cli/io/terminal.h"
@@ -23,15 +23,11 @@ void lgn_cli_sink_deliver(void *context, const struct lgn_message *message)
 {
     struct lgn_cli_sink *sink = context;
     sink->position = message->position;
-    if (!sink->publishes) {
-        struct lgn_message shown = *message;
-        shown.session_id = sink->session_id;
-        shown.stream_id = sink->stream_id;
-        lgn_cli_output_message(&sink->output, &shown);
-    } else if (sink->publish_failure == 0) {
+    if (!sink->publishes)
+        lgn_cli_output_message(&sink->output, message);
+    else if (sink->publish_failure == 0)
         sink->publish_failure = lgn_cli_publish(&sink->publisher, message->data, message->length,
                                                 message->reserved_value);
-    }
 }
 
 int lgn_cli_sink_check(struct lgn_cli_sink *sink)

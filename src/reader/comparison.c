@@ -1,10 +1,9 @@
-#include "cli/client/comparison.h"
-
-#include <stdlib.h>
+#include "reader/comparison.h"
 
 #include "archive_client/digest.h"
 #include "archive_client/internal.h"
-#include "cli/io/signals.h"
+#include "archive_client/session/wait.h"
+#include "base/error.h"
 
 /* One recording's replay, and its next message. */
 struct side {
@@ -20,7 +19,7 @@ static void take_message(void *context, const struct lgn_message *message)
     side->digest = lgn_message_digest(message);
 }
 
-static int advance(struct side *side)
+static int advance(struct side *side, const atomic_bool *is_cancelled)
 {
     for (const int64_t before = side->position; side->position == before;) {
         const int rc = lgn_replay_poll(side->replay, take_message, side, 1);
@@ -28,16 +27,17 @@ static int advance(struct side *side)
             side->position = INT64_MAX;
         else if (rc < 0)
             return rc;
-        else if (lgn_cli_is_interrupted())
-            return LGN_CLI_INTERRUPTED;
+        else if (atomic_load(is_cancelled))
+            return -ECANCELED;
         else if (rc == 0)
-            lgn_replay_wait(side->replay, LGN_CLI_NAP_NS);
+            lgn_replay_wait(side->replay, LGN_CANCEL_CHECK_NS);
     }
     return 0;
 }
 
-int lgn_cli_compare(struct lgn_archive *source, const struct lgn_cli_recording *original,
-                    struct lgn_archive *destination, const struct lgn_cli_recording *copy)
+int lgn_compare_copy(struct lgn_archive *source, const struct lgn_listed_recording *original,
+                     struct lgn_archive *destination, const struct lgn_listed_recording *copy,
+                     const atomic_bool *is_cancelled)
 {
     const int64_t first = lgn_max(original->info.start_position, copy->info.start_position);
     const int64_t to = lgn_min(original->end, copy->end);
@@ -53,7 +53,8 @@ int lgn_cli_compare(struct lgn_archive *source, const struct lgn_cli_recording *
     if (rc == 0)
         rc = lgn_archive_replay(destination, copy->info.recording_id, range, &ours.replay);
     for (int64_t agreed = from; rc == 0 && agreed != INT64_MAX; agreed = ours.position) {
-        if ((rc = advance(&theirs)) == 0 && (rc = advance(&ours)) == 0 &&
+        if ((rc = advance(&theirs, is_cancelled)) == 0 &&
+            (rc = advance(&ours, is_cancelled)) == 0 &&
             (theirs.position != ours.position || theirs.digest != ours.digest))
             rc = lgn_fail_diverged(copy->info.recording_id, agreed, agreed == from && from > first);
     }

@@ -5,9 +5,9 @@
  */
 #pragma once
 
-#include "archive_client/session.h"
+#include "archive_client/session/session.h"
 
-struct lgn_replay_order {
+struct lgn_replay_request {
     struct lgn_archive *archive;
     struct lgn_archive_message message;
     char channel[LGN_URI_MAX + 1];
@@ -19,13 +19,13 @@ struct lgn_replay_order {
         call; /* In the end its value is the replay's id, and it hears any failure. */
 };
 
-/* The order is zeroed, and must be ended whatever the result. */
-int lgn_replay_order_begin(struct lgn_replay_order *order, struct lgn_archive *archive,
-                           int64_t recording_id, const struct lgn_replay_options *options);
+/* It is zeroed, and must be ended whatever the result. */
+int lgn_replay_request_begin(struct lgn_replay_request *asked, struct lgn_archive *archive,
+                             int64_t recording_id, const struct lgn_replay_options *options);
 
 /* Returns -EINPROGRESS, a failure, or 0 once the archive has agreed. */
-int lgn_replay_order_step(struct lgn_replay_order *order);
-void lgn_replay_order_end(struct lgn_replay_order *order);
+int lgn_replay_request_step(struct lgn_replay_request *asked);
+void lgn_replay_request_end(struct lgn_replay_request *asked);
 
 /* Copies and checks a caller's options. */
 int lgn_replay_options_take(struct lgn_replay_options *taken,

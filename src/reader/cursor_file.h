@@ -1,4 +1,5 @@
-/* The file in which `sub --cursor` keeps its place. docs/command-line.md has its layout.
+/* The file in which a catch-up subscription's reader, such as `sub --cursor`, keeps its place.
+ * docs/command-line.md has its layout.
  *
  * Invariant: no place in it is ahead of the output. Each changes by one write within one sector, so
  * a crash leaves the old place or the new one. An empty file has no place yet.
@@ -9,12 +10,11 @@
 
 #include "base/list.h"
 #include "base/map.h"
-#include "cli/command.h"
 #include "wire/archive_channel.h"
 
 enum { LGN_CURSOR_AT_TIME = -1 };
 
-struct lgn_cli_cursor {
+struct lgn_cursor_file {
     const char *path;
     int descriptor;
     bool has_place;
@@ -31,10 +31,13 @@ struct lgn_cli_cursor {
 };
 
 /* Creates the file if need be, and locks it. A failure leaves nothing to close. */
-int lgn_cli_cursor_open(struct lgn_cli_cursor *cursor, const char *path,
-                        const struct lgn_uri *channel, int32_t stream_id);
-void lgn_cli_cursor_close(struct lgn_cli_cursor *cursor);
+int lgn_cursor_file_open(struct lgn_cursor_file *cursor, const char *path,
+                         const struct lgn_uri *channel, int32_t stream_id);
+void lgn_cursor_file_close(struct lgn_cursor_file *cursor);
 
-/* Everything before these places must have been written to standard output. */
-int lgn_cli_cursor_save(struct lgn_cli_cursor *cursor, struct lgn_cursor place,
-                        const struct lgn_passed_recording *passed, size_t passed_count);
+/* Makes the options resume from the file. A new one takes their time instead. */
+int lgn_cursor_file_resume(struct lgn_cursor_file *cursor, struct lgn_catch_up_options *options);
+
+/* Everything before these places must have been durably dealt with. */
+int lgn_cursor_file_save(struct lgn_cursor_file *cursor, struct lgn_cursor place,
+                         const struct lgn_passed_recording *passed, size_t passed_count);

@@ -1,15 +1,10 @@
-/* Where replayed messages go: standard output, or with --to a publication.
- *
- * Invariant: messages carry the recording's own ids, so a server and its files give the same
- * output.
- */
+/* Where replayed messages go: standard output, or with --to a publication. */
 #pragma once
 
 #include "cli/client/publisher.h"
 #include "cli/io/output.h"
 
 struct lgn_cli_sink {
-    int32_t session_id, stream_id;
     int64_t from, position, end; /* For the progress bar. An `end` of 0 shows none. */
     bool publishes;
     int publish_failure;

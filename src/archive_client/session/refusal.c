@@ -1,7 +1,9 @@
-/* Puts the archive's refusals into errno values and words. */
+#include "archive_client/session/refusal.h"
+
 #include <inttypes.h>
 
-#include "archive_client/session.h"
+#include "archive_client/internal.h"
+#include "base/error.h"
 #include "base/text.h"
 
 #define QUOTING "the archive says: "
@@ -57,9 +59,9 @@ int lgn_archive_fail_unknown_recording(int64_t recording_id)
                     refusals[LGN_ARC_ERROR_UNKNOWN_RECORDING].remedy);
 }
 
-int lgn_archive_fail_not_durable(const struct lgn_archive *archive)
+int lgn_archive_fail_not_durable(bool is_longeron)
 {
-    if (archive->is_longeron)
+    if (is_longeron)
         return lgn_fail(-ENOTSUP, "the archive never syncs, so nothing is known to be durable; "
                                   "wait for LGN_RECORDED, or run it with another --sync");
     return lgn_fail(
@@ -67,8 +69,8 @@ int lgn_archive_fail_not_durable(const struct lgn_archive *archive)
                   "at sync level 1 or 2 and record with LGN_RECORD_SYNCED");
 }
 
-int lgn_archive_refusal(const struct lgn_archive *archive,
-                        const struct lgn_archive_message *response, int64_t recording_id)
+int lgn_archive_refusal(bool is_longeron, const struct lgn_archive_message *response,
+                        int64_t recording_id)
 {
     if (response->code == LGN_RESPONSE_RECORDING_UNKNOWN)
         return lgn_archive_fail_unknown_recording(recording_id);
@@ -79,7 +81,7 @@ int lgn_archive_refusal(const struct lgn_archive *archive,
     if (error <= LGN_ARC_ERROR_GENERIC || error >= (int64_t)LGN_COUNT_OF(refusals))
         return lgn_fail(-EREMOTEIO, "%s%s", strstr(said, QUOTING) ? "" : QUOTING, said);
     /* Longeron gives a remedy of its own after a semicolon, and it is the more exact. */
-    if (archive->is_longeron && strstr(said, "; "))
+    if (is_longeron && strstr(said, "; "))
         return lgn_fail(refusals[error].code, "%s: %s", refusals[error].cause, said);
     return lgn_fail(refusals[error].code, "%s; %s (it says: %s)", refusals[error].cause,
                     refusals[error].remedy, said);

@@ -1,37 +1,35 @@
-#include "cli/client/catalog.h"
+#include "reader/catalog_view.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
 #include "archive/mark_file.h"
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/list.h"
 #include "base/text.h"
 #include "store/scan.h"
 #include "store/view.h"
 
 enum { PAGE_LENGTH = 1024 };
 
-int lgn_cli_catalog_open(struct lgn_cli_catalog *catalog, struct lgn_cli_link *link)
+void lgn_catalog_view_look_for_server(struct lgn_catalog_view *catalog)
 {
-    *catalog = (struct lgn_cli_catalog){0};
-    const char *dir = lgn_cli_option(link->arguments, "archive-dir");
-    if (dir && lgn_cli_option(link->arguments, "archive"))
-        return lgn_fail(LGN_CLI_USAGE, "give --archive or --archive-dir, not both");
-    if (dir) {
-        catalog->directory = dir;
-        catalog->has_server = lgn_mark_file_is_alive(dir, lgn_epoch_ns() / LGN_MS);
-        const bool is_ours = lgn_mark_file_is_longerons(dir);
-        return lgn_store_open_view(
-            &catalog->store,
-            &(struct lgn_view_options){.directory = dir,
-                                       .was_longerons = is_ours,
-                                       .is_served = is_ours && catalog->has_server});
-    }
-    const int rc = lgn_cli_connect_archive(link);
-    catalog->archive = link->archive;
-    return rc;
+    catalog->has_server = lgn_mark_file_is_alive(catalog->directory, lgn_epoch_ns() / LGN_MS);
 }
 
-void lgn_cli_catalog_close(struct lgn_cli_catalog *catalog)
+int lgn_catalog_view_open(struct lgn_catalog_view *catalog, const char *directory)
+{
+    *catalog = (struct lgn_catalog_view){.directory = directory};
+    lgn_catalog_view_look_for_server(catalog);
+    const bool is_ours = lgn_mark_file_is_longerons(directory);
+    return lgn_store_open_view(
+        &catalog->store, &(struct lgn_view_options){.directory = directory,
+                                                    .was_longerons = is_ours,
+                                                    .is_served = is_ours && catalog->has_server});
+}
+
+void lgn_catalog_view_close(struct lgn_catalog_view *catalog)
 {
     lgn_store_close(catalog->store);
     catalog->store = NULL;
@@ -53,15 +51,15 @@ static const char *keep_text(char **room, struct lgn_span text)
     return kept;
 }
 
-static struct lgn_cli_recording *recording_with(const struct lgn_recording_info *info,
-                                                struct lgn_span channel, struct lgn_span stripped,
-                                                struct lgn_span source)
+static struct lgn_listed_recording *recording_with(const struct lgn_recording_info *info,
+                                                   struct lgn_span channel,
+                                                   struct lgn_span stripped, struct lgn_span source)
 {
-    struct lgn_cli_recording *recording =
+    struct lgn_listed_recording *recording =
         malloc(sizeof *recording + channel.length + stripped.length + source.length + 3);
     if (!recording)
         return NULL;
-    *recording = (struct lgn_cli_recording){.info = *info, .end = info->stop_position};
+    *recording = (struct lgn_listed_recording){.info = *info, .end = info->stop_position};
     char *room = (char *)(recording + 1);
     recording->info.channel = keep_text(&room, channel);
     recording->info.stripped_channel = keep_text(&room, stripped);
@@ -69,7 +67,7 @@ static struct lgn_cli_recording *recording_with(const struct lgn_recording_info 
     return recording;
 }
 
-static struct lgn_cli_recording *recording_of(const struct lgn_recording_info *info)
+static struct lgn_listed_recording *recording_of(const struct lgn_recording_info *info)
 {
     return recording_with(info, lgn_span_of(info->channel), lgn_span_of(info->stripped_channel),
                           lgn_span_of(info->source));
@@ -77,9 +75,9 @@ static struct lgn_cli_recording *recording_of(const struct lgn_recording_info *i
 
 /* ---- From a directory ---- */
 
-static int read_recording(const struct lgn_cli_catalog *catalog,
+static int read_recording(const struct lgn_catalog_view *catalog,
                           const struct lgn_catalog_entry *entry,
-                          struct lgn_cli_recording **recording)
+                          struct lgn_listed_recording **recording)
 {
     const int64_t end = lgn_store_find_end(catalog->store, entry);
     if (end < 0)
@@ -108,9 +106,9 @@ static int read_recording(const struct lgn_cli_catalog *catalog,
 }
 
 struct listing {
-    const struct lgn_cli_catalog *catalog;
+    const struct lgn_catalog_view *catalog;
     int32_t stream_id;
-    lgn_cli_recording_visitor *visit;
+    lgn_recording_visitor *visit;
     void *context;
 };
 
@@ -119,7 +117,7 @@ static int visit_entry(void *context, const struct lgn_catalog_entry *entry)
     const struct listing *listing = context;
     if (listing->stream_id != 0 && entry->stream_id != listing->stream_id)
         return 0;
-    struct lgn_cli_recording *recording = NULL;
+    struct lgn_listed_recording *recording = NULL;
     int rc = read_recording(listing->catalog, entry, &recording);
     if (recording)
         rc = listing->visit(listing->context, recording);
@@ -137,14 +135,14 @@ struct page {
 static void collect(void *context, const struct lgn_recording_info *info)
 {
     struct page *page = context;
-    struct lgn_cli_recording *recording = recording_of(info);
+    struct lgn_listed_recording *recording = recording_of(info);
     if (!recording || lgn_list_push(&page->recordings, recording) < 0) {
         free(recording);
         page->ran_out_of_memory = true;
     }
 }
 
-static int ask_end(struct lgn_archive *archive, struct lgn_cli_recording *recording)
+static int ask_end(struct lgn_archive *archive, struct lgn_listed_recording *recording)
 {
     return recording->end >= 0 ? 0
                                : lgn_archive_position(archive, recording->info.recording_id,
@@ -164,7 +162,7 @@ static int visit_pages(const struct listing *listing)
             collect, &page);
         if (page.ran_out_of_memory)
             rc = lgn_fail_no_memory();
-        struct lgn_cli_recording *recording;
+        struct lgn_listed_recording *recording;
         LGN_LIST_EACH (recording, &page.recordings) {
             from = recording->info.recording_id + 1;
             if (rc >= 0 && (rc = ask_end(archive, recording)) >= 0)
@@ -177,7 +175,7 @@ static int visit_pages(const struct listing *listing)
     return rc < 0 ? rc : 0;
 }
 
-static int ask_for(struct lgn_archive *archive, int64_t id, struct lgn_cli_recording **recording)
+static int ask_for(struct lgn_archive *archive, int64_t id, struct lgn_listed_recording **recording)
 {
     struct page page = {0};
     int rc = lgn_archive_describe(archive, id, collect, &page);
@@ -192,8 +190,8 @@ static int ask_for(struct lgn_archive *archive, int64_t id, struct lgn_cli_recor
 
 /* ---- From either ---- */
 
-int lgn_cli_catalog_each(const struct lgn_cli_catalog *catalog, int32_t stream_id,
-                         lgn_cli_recording_visitor *visit, void *context)
+int lgn_catalog_view_each(const struct lgn_catalog_view *catalog, int32_t stream_id,
+                          lgn_recording_visitor *visit, void *context)
 {
     struct listing listing = {catalog, stream_id, visit, context};
     if (!catalog->store)
@@ -202,8 +200,8 @@ int lgn_cli_catalog_each(const struct lgn_cli_catalog *catalog, int32_t stream_i
     return rc < 0 ? rc : lgn_store_walk(catalog->store, visit_entry, &listing);
 }
 
-int lgn_cli_catalog_find(const struct lgn_cli_catalog *catalog, int64_t id,
-                         struct lgn_cli_recording **recording)
+int lgn_catalog_view_find(const struct lgn_catalog_view *catalog, int64_t id,
+                          struct lgn_listed_recording **recording)
 {
     *recording = NULL;
     int rc = catalog->store ? lgn_store_look_up(catalog->store, id)
@@ -216,7 +214,7 @@ int lgn_cli_catalog_find(const struct lgn_cli_catalog *catalog, int64_t id,
     return rc < 0 ? rc : 0;
 }
 
-int lgn_cli_check_position(const struct lgn_cli_recording *recording, int64_t position)
+int lgn_check_recorded_position(const struct lgn_listed_recording *recording, int64_t position)
 {
     const struct lgn_recording_info *info = &recording->info;
     if (position < info->start_position || position > recording->end)

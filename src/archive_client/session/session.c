@@ -1,4 +1,4 @@
-#include "archive_client/session.h"
+#include "archive_client/session/session.h"
 
 #include <stdlib.h>
 
@@ -26,6 +26,7 @@ static void send_waiting(struct lgn_archive *archive)
 {
     struct lgn_archive_call *call = NULL;
     while ((call = lgn_list_at(&archive->unsent, 0))) {
+        LGN_ASSERT(call->unsent && call->archive == archive);
         const int64_t rc = lgn_offer(route_of(call), call->unsent, call->unsent_length);
         if (rc == -EAGAIN || rc == -ENOTCONN)
             return;
@@ -38,6 +39,7 @@ static void send_waiting(struct lgn_archive *archive)
 int lgn_archive_call_begin(struct lgn_archive_call *call, struct lgn_archive *archive,
                            struct lgn_archive_message message)
 {
+    LGN_ASSERT(!call->archive);
     message.control_session_id = archive->session_id;
     message.correlation_id = lgn_next_id(archive->client);
     *call = (struct lgn_archive_call){
@@ -125,6 +127,43 @@ void lgn_archive_watch(struct lgn_archive *archive, struct lgn_sleeper *sleeper)
         lgn_publication_watch(route_of(oldest), sleeper);
 }
 
+static struct lgn_archive_query *query_of(struct lgn_request *request)
+{
+    return LGN_CONTAINER_OF(request, struct lgn_archive_query, request);
+}
+
+static int step_query(struct lgn_request *request)
+{
+    struct lgn_archive_query *query = query_of(request);
+    const int rc = query->call.archive ? lgn_archive_call_step(&query->call) : 0;
+    return rc < 0 ? rc : query->conclude(query);
+}
+
+static void watch_query(struct lgn_request *request, struct lgn_sleeper *sleeper)
+{
+    if (query_of(request)->call.archive)
+        lgn_archive_call_watch(&query_of(request)->call, sleeper);
+}
+
+static void destroy_query(struct lgn_request *request)
+{
+    lgn_archive_call_end(&query_of(request)->call);
+    free(query_of(request));
+}
+
+int lgn_archive_query_begin(struct lgn_archive_query *query, struct lgn_archive *archive,
+                            const struct lgn_archive_message *message, struct lgn_request **request)
+{
+    static const struct lgn_request_ops ops = {step_query, watch_query, destroy_query};
+    query->request = (struct lgn_request){.ops = &ops, .client = archive->client};
+    const int rc = message ? lgn_archive_call_begin(&query->call, archive, *message) : 0;
+    if (rc < 0)
+        free(query);
+    else
+        *request = &query->request;
+    return rc;
+}
+
 void lgn_archive_notify(struct lgn_archive *archive, struct lgn_archive_message message)
 {
     char bytes[64];
@@ -149,7 +188,8 @@ static void take_response(struct lgn_archive *archive, struct lgn_archive_call *
     if (response->code != LGN_RESPONSE_ERROR && !is_awaited)
         return; /* The end of a listing that was given up. */
 
-    const int code = lgn_archive_refusal(archive, response, call ? call->recording_id : -1);
+    const int code =
+        lgn_archive_refusal(archive->is_longeron, response, call ? call->recording_id : -1);
     if (call)
         lgn_archive_call_set_error(call, code);
     if (!is_awaited && response->correlation_id != -1 && archive->options.on_error)
@@ -187,6 +227,7 @@ static enum lgn_action take_message(void *context, const struct lgn_message *byt
     if (message.control_session_id != archive->session_id || archive->session_id == -1)
         return LGN_CONTINUE;
 
+    LGN_ASSERT(!call || (call->archive == archive && call->id == message.correlation_id));
     const bool was_awaited = call && !call->answered;
     const bool is_taken = call && call->hear && call->hear(call, &message);
     if (message.type == LGN_ARC_SIGNAL) {
@@ -264,23 +305,4 @@ bool lgn_archive_shares_driver(const struct lgn_archive *archive)
             return true;
     }
     return false;
-}
-
-void lgn_archive_close(struct lgn_archive *archive)
-{
-    if (!archive)
-        return;
-    while (archive->replays.count > 0)
-        lgn_replay_close(archive->replays.items[archive->replays.count - 1]);
-    while (archive->recordings.count > 0)
-        lgn_recording_close(archive->recordings.items[archive->recordings.count - 1]);
-    if (archive->session_id != -1)
-        lgn_archive_notify(archive, (struct lgn_archive_message){.type = LGN_ARC_CLOSE_SESSION});
-    lgn_publication_close(archive->requests);
-    lgn_subscription_close(archive->responses);
-    lgn_list_free(&archive->replays);
-    lgn_list_free(&archive->recordings);
-    lgn_list_free(&archive->unsent);
-    lgn_map_free(&archive->calls);
-    free(archive);
 }

@@ -1,4 +1,4 @@
-#include "cli/io/cursor.h"
+#include "reader/cursor_file.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -7,6 +7,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/assert.h"
+#include "base/clock.h"
+#include "base/error.h"
 #include "base/text.h"
 
 #define HEADING "longeron-cursor "
@@ -15,7 +18,7 @@ enum { VERSION = 2, PLACE_START = sizeof HEADING + 1, PLACE_END = PLACE_START + 
 enum { LINE = 128, TEXT_MAX = LGN_SUBSCRIPTION_KEY_MAX + 2 * LINE };
 
 /* The first three lines, which are all of version 1. */
-static size_t compose(const struct lgn_cli_cursor *cursor, int version, char text[TEXT_MAX])
+static size_t compose(const struct lgn_cursor_file *cursor, int version, char text[TEXT_MAX])
 {
     lgn_format(text, TEXT_MAX, HEADING "%d\n" NUMBER " " NUMBER " " NUMBER "\n%s\n", version,
                cursor->place.recording_id, cursor->place.position, cursor->place.start_epoch_ms,
@@ -33,7 +36,7 @@ static void compose_line(const struct lgn_passed_recording *passed, char line[LI
     lgn_format(line, LINE + 1, "%-*s\n", LINE - 1, numbers);
 }
 
-static int fail_file(const struct lgn_cli_cursor *cursor, const char *verb)
+static int fail_file(const struct lgn_cursor_file *cursor, const char *verb)
 {
     return lgn_fail(lgn_errno(), "cannot %s the cursor %s: %s", verb, cursor->path,
                     strerror(errno));
@@ -45,7 +48,7 @@ static void *line_at(int64_t offset)
 }
 
 /* A line that a crash left unwritten is free, like a blank one. */
-static int load_line(struct lgn_cli_cursor *cursor)
+static int load_line(struct lgn_cursor_file *cursor)
 {
     char line[LINE + 1] = "", expected[LINE + 1], *rest = line;
     if (pread(cursor->descriptor, line, LINE, cursor->end_offset) < 0)
@@ -63,7 +66,7 @@ static int load_line(struct lgn_cli_cursor *cursor)
     return lgn_map_put(&cursor->lines, passed->cursor.recording_id, line_at(cursor->end_offset));
 }
 
-static int load_passed(struct lgn_cli_cursor *cursor)
+static int load_passed(struct lgn_cursor_file *cursor)
 {
     struct stat status;
     if (fstat(cursor->descriptor, &status) < 0)
@@ -76,7 +79,7 @@ static int load_passed(struct lgn_cli_cursor *cursor)
     return rc;
 }
 
-static int load(struct lgn_cli_cursor *cursor)
+static int load(struct lgn_cursor_file *cursor)
 {
     if (flock(cursor->descriptor, LOCK_EX | LOCK_NB) < 0)
         return lgn_fail(-EBUSY, "another reader is using the cursor %s; give each its own",
@@ -104,21 +107,21 @@ static int load(struct lgn_cli_cursor *cursor)
     return load_passed(cursor);
 }
 
-int lgn_cli_cursor_open(struct lgn_cli_cursor *cursor, const char *path,
-                        const struct lgn_uri *channel, int32_t stream_id)
+int lgn_cursor_file_open(struct lgn_cursor_file *cursor, const char *path,
+                         const struct lgn_uri *channel, int32_t stream_id)
 {
-    *cursor = (struct lgn_cli_cursor){.path = path};
+    *cursor = (struct lgn_cursor_file){.path = path};
     lgn_recording_subscription_key(cursor->owner, channel, stream_id);
     cursor->descriptor = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
     if (cursor->descriptor < 0)
         return fail_file(cursor, "open");
     const int rc = load(cursor);
     if (rc < 0)
-        lgn_cli_cursor_close(cursor);
+        lgn_cursor_file_close(cursor);
     return rc;
 }
 
-void lgn_cli_cursor_close(struct lgn_cli_cursor *cursor)
+void lgn_cursor_file_close(struct lgn_cursor_file *cursor)
 {
     close(cursor->descriptor);
     free(cursor->passed);
@@ -126,16 +129,17 @@ void lgn_cli_cursor_close(struct lgn_cli_cursor *cursor)
     lgn_list_free(&cursor->free_lines);
 }
 
-static int write_at(const struct lgn_cli_cursor *cursor, const char *text, size_t length,
+static int write_at(const struct lgn_cursor_file *cursor, const char *text, size_t length,
                     int64_t offset)
 {
+    LGN_CHECK(offset % LINE == 0 && length % LINE == 0 && (offset == 0 || length == LINE));
     errno = ENOSPC; /* What a short write means. */
     return pwrite(cursor->descriptor, text, length, offset) == (ssize_t)length
                ? 0
                : fail_file(cursor, "write");
 }
 
-static int save_line(struct lgn_cli_cursor *cursor, const struct lgn_passed_recording *passed)
+static int save_line(struct lgn_cursor_file *cursor, const struct lgn_passed_recording *passed)
 {
     const int64_t id = passed->cursor.recording_id;
     struct lgn_list *free_lines = &cursor->free_lines;
@@ -153,17 +157,14 @@ static int save_line(struct lgn_cli_cursor *cursor, const struct lgn_passed_reco
     return rc < 0 ? rc : write_at(cursor, line, LINE, (intptr_t)place);
 }
 
-static int sync_file(const struct lgn_cli_cursor *cursor)
+static int sync_file(const struct lgn_cursor_file *cursor)
 {
     return fdatasync(cursor->descriptor) < 0 ? fail_file(cursor, "write") : 0;
 }
 
-int lgn_cli_cursor_save(struct lgn_cli_cursor *cursor, struct lgn_cursor place,
-                        const struct lgn_passed_recording *passed, size_t passed_count)
+int lgn_cursor_file_save(struct lgn_cursor_file *cursor, struct lgn_cursor place,
+                         const struct lgn_passed_recording *passed, size_t passed_count)
 {
-    /* If the output is a file, a power cut must not take back what the cursor has passed. */
-    if (fdatasync(STDOUT_FILENO) < 0 && errno != EINVAL && errno != EROFS)
-        return lgn_fail(-EIO, "cannot sync standard output: %s", strerror(errno));
     int rc = 0;
     for (size_t i = 0; rc == 0 && i < passed_count; i++)
         rc = save_line(cursor, &passed[i]);
@@ -181,4 +182,22 @@ int lgn_cli_cursor_save(struct lgn_cli_cursor *cursor, struct lgn_cursor place,
         return rc;
     cursor->has_place = true;
     return sync_file(cursor);
+}
+
+/* A new cursor takes the time given, since "10m" would mean a later one at the next run. */
+int lgn_cursor_file_resume(struct lgn_cursor_file *cursor, struct lgn_catch_up_options *options)
+{
+    if (!cursor->has_place)
+        return lgn_cursor_file_save(cursor,
+                                    (struct lgn_cursor){LGN_CURSOR_AT_TIME, options->since_epoch_ms,
+                                                        lgn_epoch_ns() / LGN_MS},
+                                    NULL, 0);
+    const bool is_time = cursor->place.recording_id == LGN_CURSOR_AT_TIME;
+    options->since_epoch_ms = is_time ? cursor->place.position : 0;
+    options->recording_id = is_time ? 0 : cursor->place.recording_id;
+    options->position = is_time ? 0 : cursor->place.position;
+    options->start_epoch_ms = cursor->place.start_epoch_ms;
+    options->passed = cursor->passed;
+    options->passed_count = cursor->passed_count;
+    return 0;
 }

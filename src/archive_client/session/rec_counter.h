@@ -4,20 +4,20 @@
  */
 #pragma once
 
-#include "archive_client/session.h"
+#include "archive_client/session/session.h"
 #include "shm/counter_types.h"
 
-struct lgn_gauge {
+struct lgn_rec_counter {
     const struct lgn_archive *archive; /* NULL if there is no counter, or no longer one. */
     int32_t id;
     int64_t registration_id;
 };
 
-struct lgn_gauge lgn_gauge_find(const struct lgn_archive *archive, int32_t type_id,
-                                int64_t recording_id);
+struct lgn_rec_counter lgn_rec_counter_find(const struct lgn_archive *archive, int32_t type_id,
+                                            int64_t recording_id);
 
 /* The position, or -1 without a counter. */
-int64_t lgn_gauge_read(struct lgn_gauge *gauge);
+int64_t lgn_rec_counter_read(struct lgn_rec_counter *counter);
 
 /* Wakes a sleeper when the counter moves, or has it poll if nothing would ring. */
-void lgn_gauge_watch(const struct lgn_gauge *gauge, struct lgn_sleeper *sleeper);
+void lgn_rec_counter_watch(const struct lgn_rec_counter *counter, struct lgn_sleeper *sleeper);

@@ -6,14 +6,12 @@
 #pragma once
 
 #include "archive_client/internal.h"
+#include "archive_client/session/refusal.h"
+#include "base/assert.h"
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/list.h"
 #include "base/map.h"
-#include "wire/archive_message.h"
-#include "wire/uri.h"
-
-enum { LGN_DEFAULT_CONTROL_STREAM = 10, LGN_DEFAULT_RESPONSE_STREAM = 20 };
 
 struct lgn_archive {
     struct lgn_client *client;
@@ -71,6 +69,19 @@ void lgn_archive_call_set_error(struct lgn_archive_call *call, int code);
 /* Returns `error` and sets its text. */
 int lgn_archive_call_error(const struct lgn_archive_call *call);
 
+/* A request that makes one call. It is the first member of a block from malloc(). */
+struct lgn_archive_query {
+    struct lgn_request request;
+    struct lgn_archive_call call;
+    /* Turns the answer into the request's result, which may still be -EINPROGRESS. */
+    int (*conclude)(struct lgn_archive_query *query);
+};
+
+/* Takes the block over, whatever the result. With no message there is only the concluding. */
+int lgn_archive_query_begin(struct lgn_archive_query *query, struct lgn_archive *archive,
+                            const struct lgn_archive_message *message,
+                            struct lgn_request **request);
+
 /* Sends a request whose answer does not matter, if there is room now. */
 void lgn_archive_notify(struct lgn_archive *archive, struct lgn_archive_message message);
 
@@ -83,20 +94,13 @@ void lgn_archive_on_image_gone(void *archive, struct lgn_image *image);
 /* Whether the archive uses the same media driver, and so its logs and counters. */
 bool lgn_archive_shares_driver(const struct lgn_archive *archive);
 
-/* Turns a refusal into an errno value and a text. `recording_id` is the request's. */
-int lgn_archive_refusal(const struct lgn_archive *archive,
-                        const struct lgn_archive_message *response, int64_t recording_id);
-int lgn_archive_fail_unknown_recording(int64_t recording_id);
-int lgn_archive_fail_not_durable(const struct lgn_archive *archive);
-int lgn_archive_fail_no_index(void);
-int lgn_archive_fail_no_times(int64_t recording_id);
-
 /* The query for how far a recording has got. An old archive answers -1 once it has stopped. */
-enum lgn_archive_template lgn_archive_recorded_query(const struct lgn_archive *archive);
-
-/* The request to start or extend a recording. It borrows `channel`. */
-struct lgn_archive_message lgn_archive_record_message(const char *channel, int32_t stream_id,
-                                                      const struct lgn_record_options *options);
+static inline enum lgn_archive_template
+lgn_archive_recorded_query(const struct lgn_archive *archive)
+{
+    return archive->protocol >= LGN_ARCHIVE_PROTOCOL_WITH_ID ? LGN_ARC_MAX_RECORDED_POSITION
+                                                             : LGN_ARC_RECORDING_POSITION;
+}
 
 /* Advances a request of the client's, and forgets it once it has ended. */
 static inline int lgn_request_poll_in_place(struct lgn_request **request)

@@ -1,4 +1,5 @@
-/* Subscribes to what an archive is about to send, and works out the channel to tell it.
+/* The channels to and from an archive: subscribes to what it is about to send, works out the
+ * channel to tell it, and adds the publication for requests.
  *
  * Invariant: the subscription takes one session only, so clients that share a channel and stream
  * neither see each other's messages nor hold them up.
@@ -6,26 +7,28 @@
  */
 #pragma once
 
-#include "archive_client/session.h"
+#include "archive_client/session/session.h"
 
-struct lgn_inbox {
+struct lgn_pending_subscription {
     struct lgn_client *client;
     struct lgn_uri uri;
     int32_t stream_id, session_id;
     struct lgn_subscription_options options;
     struct lgn_request *request;
     bool is_subscribing;
-    struct lgn_subscription *subscription; /* The owner takes it over, or lgn_inbox_close() does. */
+    struct lgn_subscription *subscription; /* The owner takes it over, or closing closes it. */
 };
 
-int lgn_inbox_open(struct lgn_inbox *inbox, struct lgn_client *client, const char *channel,
-                   int32_t stream_id, const struct lgn_subscription_options *options);
+int lgn_pending_subscription_open(struct lgn_pending_subscription *pending,
+                                  struct lgn_client *client, const char *channel, int32_t stream_id,
+                                  const struct lgn_subscription_options *options);
 
 /* Returns -EINPROGRESS, a failure, or 0 with the channel on which to send to the subscription. */
-int lgn_inbox_step(struct lgn_inbox *inbox, char channel[LGN_URI_MAX + 1]);
+int lgn_pending_subscription_step(struct lgn_pending_subscription *pending,
+                                  char channel[LGN_URI_MAX + 1]);
 
-/* A zeroed inbox is fine. */
-void lgn_inbox_close(struct lgn_inbox *inbox);
+/* A zeroed one is fine. */
+void lgn_pending_subscription_close(struct lgn_pending_subscription *pending);
 
 bool lgn_uri_is_response_mode(const struct lgn_uri *uri);
 

@@ -1,0 +1,274 @@
+#include "archive_client/replay/replay.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "archive_client/replay/pace.h"
+#include "archive_client/replay/range.h"
+#include "base/assert.h"
+#include "base/text.h"
+#include "client/client.h"
+#include "wire/assembler.h"
+
+/* How often a source that rings no bell is read while it has nothing. */
+#define POLL_INTERVAL_NS (50 * LGN_MS)
+
+struct lgn_replay {
+    struct lgn_replay_source *source;
+    struct lgn_replay_options options;
+    struct lgn_range_search search;
+
+    const struct lgn_frame *frame; /* At `position`, unless that is `buffered_end`. */
+    int64_t position, buffered_end;
+    struct lgn_assembler assembler;
+    struct lgn_pace pace;
+    int outcome; /* Negative once it is over. */
+    char outcome_text[LGN_ERROR_TEXT_MAX];
+};
+
+int lgn_replay_new(struct lgn_replay **replay, struct lgn_replay_source *source,
+                   const struct lgn_replay_options *options)
+{
+    if (!(*replay = calloc(1, sizeof **replay))) {
+        source->ops->close(source);
+        return lgn_fail_no_memory();
+    }
+    (*replay)->source = source;
+    (*replay)->options = *options;
+    (*replay)->pace.speed = options->speed;
+    (*replay)->pace.limit = options->speed > 0 ? 0 : INT64_MAX;
+    return 0;
+}
+
+int lgn_replay_open_step(struct lgn_replay *replay)
+{
+    struct lgn_replay_source *source = replay->source;
+    int rc = lgn_range_search_step(&replay->search, source, &replay->options);
+    const struct lgn_replay_range range = replay->search.range;
+    replay->position = replay->buffered_end = range.start;
+    if (rc < 0 || range.end <= range.start || (rc = source->ops->start(source, range)) < 0)
+        return rc;
+    return lgn_assembler_init(&replay->assembler, (size_t)lgn_max_message(source->term_length));
+}
+
+void lgn_replay_close(struct lgn_replay *replay)
+{
+    if (!replay)
+        return;
+    replay->source->ops->close(replay->source);
+    lgn_assembler_free(&replay->assembler);
+    free(replay);
+}
+
+int64_t lgn_replay_position(const struct lgn_replay *replay)
+{
+    return replay->position;
+}
+
+struct lgn_replay_range lgn_replay_range(const struct lgn_replay *replay)
+{
+    return replay->search.range;
+}
+
+void lgn_replay_set_ids(struct lgn_replay *replay, int32_t session_id, int32_t stream_id)
+{
+    replay->source->session_id = session_id;
+    replay->source->stream_id = stream_id;
+}
+
+/* ---- Getting frames ---- */
+
+/* Keeps a failure for good. */
+static void note_outcome(struct lgn_replay *replay, int rc)
+{
+    if (rc >= 0 || replay->outcome < 0)
+        return;
+    if (rc == -ENODATA)
+        lgn_set_errmsg("the replay of recording %" PRId64 " is complete, at position %" PRId64,
+                       replay->source->recording_id, replay->position);
+    replay->outcome = rc;
+    lgn_format(replay->outcome_text, sizeof replay->outcome_text, "%s", lgn_errmsg());
+}
+
+static bool has_frame(struct lgn_replay *replay)
+{
+    LGN_ASSERT(replay->position <= replay->buffered_end);
+    if (replay->outcome < 0 || replay->position < replay->buffered_end)
+        return replay->outcome == 0;
+    const int32_t length = replay->position >= replay->search.range.end
+                               ? -ENODATA
+                               : replay->source->ops->read(replay->source, &replay->frame);
+    LGN_ASSERT(length <= 0 || length % LGN_FRAME_HEADER == 0);
+    note_outcome(replay, length);
+    replay->buffered_end += lgn_max(length, 0);
+    return length > 0;
+}
+
+static bool has_due_frame(struct lgn_replay *replay)
+{
+    struct lgn_pace *pace = &replay->pace;
+    if (!has_frame(replay))
+        return false;
+    if (replay->position >= pace->limit)
+        note_outcome(replay,
+                     lgn_pace_step(pace, replay->source, replay->position, lgn_monotonic_ns()));
+    return replay->position < pace->limit;
+}
+
+/* Another process may have changed a length while the source copied it. */
+static inline bool is_sound(struct lgn_replay *replay, int32_t length)
+{
+    if (LGN_LIKELY(length >= LGN_FRAME_HEADER && length <= replay->buffered_end - replay->position))
+        return true;
+    note_outcome(replay, lgn_fail(-EBADMSG, LGN_MALFORMED_REPLAY));
+    return false;
+}
+
+static inline void pass_frame(struct lgn_replay *replay, int32_t length)
+{
+    replay->position += lgn_frame_extent(length);
+    if (replay->position < replay->buffered_end)
+        replay->frame += lgn_frame_extent(length) / LGN_FRAME_HEADER;
+}
+
+/* Turns a poll's count into its result. */
+static int conclude(struct lgn_replay *replay, int count)
+{
+    struct lgn_replay_source *source = replay->source;
+    const int rc = source->client ? source->ops->keep_alive(source) : 0;
+    if (count > 0)
+        return count;
+    note_outcome(replay, rc);
+    return replay->outcome < 0 ? lgn_fail(replay->outcome, "%s", replay->outcome_text) : 0;
+}
+
+int lgn_replay_next_frame(struct lgn_replay *replay, const struct lgn_frame **frame)
+{
+    while (has_frame(replay) && is_sound(replay, replay->frame->length)) {
+        *frame = replay->frame;
+        pass_frame(replay, (*frame)->length);
+        if ((*frame)->type != LGN_FRAME_PAD)
+            return 1;
+    }
+    return conclude(replay, 0);
+}
+
+/* ---- Delivering messages ---- */
+
+/* Returns false if the frame is a fragment that completes no message. */
+static inline bool read_message(struct lgn_assembler *assembler, const struct lgn_frame *frame,
+                                struct lgn_message *message)
+{
+    message->flags = frame->flags | LGN_FRAME_WHOLE;
+    if (LGN_LIKELY(message->flags == frame->flags)) {
+        message->data = frame + 1;
+        message->length = (size_t)frame->length - LGN_FRAME_HEADER;
+        message->reserved_value = frame->reserved_value;
+        return true;
+    }
+    if (!lgn_assembler_add(assembler, frame, frame->length))
+        return false;
+    message->data = assembler->bytes;
+    message->length = assembler->length;
+    message->reserved_value = assembler->reserved_value;
+    return true;
+}
+
+/* One handler is a constant NULL, so each caller gets a loop with no branch that it does not need.
+ */
+static inline __attribute__((always_inline)) int deliver(struct lgn_replay *replay,
+                                                         lgn_handler *plain,
+                                                         lgn_controlled_handler *controlled,
+                                                         void *context, int limit)
+{
+    struct lgn_message message = {.session_id = replay->source->session_id,
+                                  .stream_id = replay->source->stream_id};
+    enum lgn_action action = LGN_CONTINUE;
+    int count = 0;
+    /* Even a poll for nothing finds out whether the replay is over. */
+    int64_t due_end = has_due_frame(replay) ? lgn_min(replay->buffered_end, replay->pace.limit) : 0;
+    while (count < limit && replay->position < due_end && action != LGN_BREAK) {
+        const struct lgn_frame *frame = replay->frame;
+        const int32_t length = frame->length;
+        if (!is_sound(replay, length))
+            break;
+        const bool is_data = frame->type != LGN_FRAME_PAD;
+        if (LGN_LIKELY(is_data) && read_message(&replay->assembler, frame, &message)) {
+            message.position = replay->position + lgn_frame_extent(length);
+            if (!controlled)
+                plain(context, &message);
+            else if ((action = controlled(context, &message)) == LGN_ABORT) {
+                if (message.data == replay->assembler.bytes)
+                    lgn_assembler_undo(&replay->assembler, frame, length);
+                break;
+            }
+        }
+        count += is_data;
+        pass_frame(replay, length);
+        if (LGN_UNLIKELY(replay->position >= due_end) && count < limit && has_due_frame(replay))
+            due_end = lgn_min(replay->buffered_end, replay->pace.limit);
+    }
+    return conclude(replay, count);
+}
+
+int lgn_replay_poll(struct lgn_replay *replay, lgn_handler *handler, void *context, int limit)
+{
+    return deliver(replay, handler, NULL, context, limit);
+}
+
+int lgn_replay_poll_controlled(struct lgn_replay *replay, lgn_controlled_handler *handler,
+                               void *context, int limit)
+{
+    return deliver(replay, NULL, handler, context, limit);
+}
+
+/* ---- Waiting ---- */
+
+static bool is_held_back(const struct lgn_replay *replay)
+{
+    return replay->position < replay->buffered_end && replay->position >= replay->pace.limit;
+}
+
+void lgn_replay_watch(const struct lgn_replay *replay, struct lgn_sleeper *sleeper)
+{
+    LGN_ASSERT(replay->source->client);
+    replay->source->ops->watch(replay->source, sleeper);
+    const int64_t due_ns = is_held_back(replay) ? lgn_pace_due_ns(&replay->pace) : -1;
+    if (due_ns >= 0)
+        lgn_sleeper_wake_by(sleeper, due_ns);
+    else if (replay->position < replay->buffered_end)
+        lgn_sleeper_keep_polling(sleeper);
+}
+
+static int check_for_news(void *replay)
+{
+    return has_due_frame(replay) || conclude(replay, 0) < 0 ? 0 : -EINPROGRESS;
+}
+
+static void watch_for_news(void *replay, struct lgn_sleeper *sleeper)
+{
+    lgn_replay_watch(replay, sleeper);
+}
+
+static int poll_for_news(struct lgn_replay *replay, int64_t timeout_ns)
+{
+    const int64_t deadline_ns = lgn_add_saturating(lgn_monotonic_ns(), timeout_ns);
+    while (check_for_news(replay) < 0) {
+        const int64_t now_ns = lgn_monotonic_ns();
+        const int64_t due_ns =
+            is_held_back(replay) ? lgn_pace_due_ns(&replay->pace) : now_ns + POLL_INTERVAL_NS;
+        if (now_ns >= deadline_ns)
+            return -ETIMEDOUT;
+        lgn_sleep_ns(lgn_max(lgn_min(due_ns, deadline_ns) - now_ns, 0));
+    }
+    return 0;
+}
+
+int lgn_replay_wait(struct lgn_replay *replay, int64_t timeout_ns)
+{
+    struct lgn_client *client = replay->source->client;
+    const struct lgn_condition news = {check_for_news, watch_for_news, replay};
+    const int rc =
+        client ? lgn_client_wait(client, &news, timeout_ns) : poll_for_news(replay, timeout_ns);
+    return rc < 0 ? lgn_fail(rc, "the replay has sent nothing more yet; wait again") : 0;
+}

@@ -1,0 +1,59 @@
+/* Where a replay gets one recording's frames: an archive that sends them, or the files.
+ *
+ * A source only answers questions. The range, the pace and the joining of fragments are the
+ * replay's. An operation that returns -EINPROGRESS is called again with the same arguments.
+ */
+#pragma once
+
+#include "archive_client/internal.h"
+
+#define LGN_MALFORMED_REPLAY "the replay holds a malformed frame; verify the recording"
+
+struct lgn_extent {
+    int64_t start, recorded;
+    bool is_active;
+};
+
+struct lgn_seek {
+    enum lgn_seek_kind kind;
+    int64_t since_epoch_ms, until_epoch_ms; /* Both bear on either end. 0 is no bound. */
+    int64_t count, before;                  /* Of the last messages, and where they end. */
+};
+
+struct lgn_replay_range {
+    int64_t start, end; /* The end is INT64_MAX while it follows. */
+    bool may_end_early; /* The recording, or the bound, can stop short of `end`. */
+};
+
+struct lgn_arrival_page {
+    struct lgn_arrival arrivals[LGN_ARRIVALS_MAX];
+    int64_t next_position; /* Where the last of them ends, or else how far none has a time. */
+};
+
+/* Embed it in the source's own state. */
+struct lgn_replay_source {
+    const struct lgn_replay_source_ops *ops;
+    int64_t recording_id;
+    struct lgn_client *client;                  /* Whose doorbell `watch` uses. Files have none. */
+    int32_t session_id, stream_id, term_length; /* Known once it has started. */
+};
+
+struct lgn_replay_source_ops {
+    int (*find_extent)(struct lgn_replay_source *source, struct lgn_extent *extent);
+    /* Returns the position. */
+    int64_t (*seek)(struct lgn_replay_source *source, const struct lgn_seek *seek);
+    /* Called once, unless the range is empty. */
+    int (*start)(struct lgn_replay_source *source, struct lgn_replay_range range);
+    /* Gives the next whole frames, which last until the next read, and returns their extent; of
+     * padding there may be only the header. Returns 0 if there are none yet, -ENODATA if the
+     * range holds no more, or a failure. */
+    int32_t (*read)(struct lgn_replay_source *source, const struct lgn_frame **frames);
+    /* From the one that covers `position`. Returns how many. */
+    int (*list_arrivals)(struct lgn_replay_source *source, int64_t position,
+                         struct lgn_arrival_page *page);
+    void (*close)(struct lgn_replay_source *source);
+
+    /* Only with a client. The first is called at each poll, and fails once the client has. */
+    int (*keep_alive)(struct lgn_replay_source *source);
+    void (*watch)(struct lgn_replay_source *source, struct lgn_sleeper *sleeper);
+};

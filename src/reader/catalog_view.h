@@ -1,0 +1,43 @@
+/* What an archive holds, asked of a running one or read from its files. All of it blocks. */
+#pragma once
+
+#include "store/store.h"
+#include <longeron/archive.h>
+
+/* One block that holds its strings too, so free() frees it. */
+struct lgn_listed_recording {
+    struct lgn_recording_info info;
+    int64_t end;      /* The stop position, or how far an active recording has got. */
+    bool interrupted; /* A crash left it active. Its stop position is where its data ends. */
+};
+
+/* An archive's session or its files: one of the two. */
+struct lgn_catalog_view {
+    struct lgn_archive *archive;
+    struct lgn_store *store;
+    const char *directory; /* The store's. */
+    bool has_server;       /* Whether one was alive in the directory at the last look. */
+};
+
+/* No server need run there. Close it whatever the result. A session's view needs no opening. */
+int lgn_catalog_view_open(struct lgn_catalog_view *catalog, const char *directory);
+void lgn_catalog_view_close(struct lgn_catalog_view *catalog);
+
+/* Looks again whether a server is alive in the directory. */
+void lgn_catalog_view_look_for_server(struct lgn_catalog_view *catalog);
+
+/* In a directory, lgn_store_find() then gives this recording's entry, until the next call. Asking
+ * for the same one again is quick, and gives it as it is now. */
+int lgn_catalog_view_find(const struct lgn_catalog_view *catalog, int64_t id,
+                          struct lgn_listed_recording **recording);
+
+/* The recording lasts for the call. A failure ends the listing. */
+typedef int lgn_recording_visitor(void *context, const struct lgn_listed_recording *recording);
+
+/* Visits those of one stream, or for 0 of all, in memory that does not grow with their number. The
+ * visitor may take its time, and may use the archive. */
+int lgn_catalog_view_each(const struct lgn_catalog_view *catalog, int32_t stream_id,
+                          lgn_recording_visitor *visit, void *context);
+
+/* Fails with -ERANGE unless a frame of the recording could begin or end at `position`. */
+int lgn_check_recorded_position(const struct lgn_listed_recording *recording, int64_t position);
