@@ -57,18 +57,6 @@ static int64_t finish_term(const struct lgn_publication *publication, int32_t te
     return TERM_ROTATED;
 }
 
-void lgn_publication_find_tail(struct lgn_publication *publication)
-{
-    const struct lgn_log_buffer *log = &publication->log;
-    const uint32_t count = (uint32_t)atomic_load(&log->meta->active_term_count);
-    publication->cursor.tail = &log->meta->tails[count % LGN_PARTITIONS];
-    publication->cursor.term = lgn_log_partition(log, count);
-    publication->cursor.term_position = (int64_t)count * log->terms.length;
-    publication->cursor.term_id = lgn_term_id_add(log->terms.initial_id, (int32_t)count);
-    publication->cursor.offset =
-        lgn_tail_offset(lgn_acquire(publication->cursor.tail), log->terms.length);
-}
-
 HOT int64_t cursor_position(const struct lgn_publication *publication)
 {
     return publication->cursor.term_position + publication->cursor.offset;

@@ -95,8 +95,6 @@ static int collect(struct lgn_call *call)
 static int advance(struct lgn_call *call)
 {
     struct lgn_client *client = call->request.client;
-    if (call->state != LGN_CALL_ANSWERED)
-        lgn_client_conduct(client);
     if (call->state == LGN_CALL_ANSWERED)
         return collect(call);
 
@@ -118,6 +116,16 @@ static int step(struct lgn_request *request)
     const int rc = advance(call_of(request));
     pthread_mutex_unlock(&request->client->mutex);
     return rc;
+}
+
+bool lgn_call_awaits_reply(struct lgn_request *request)
+{
+    if (request->ops->step != step)
+        return false;
+    pthread_mutex_lock(&request->client->mutex);
+    const bool is_answered = call_of(request)->state == LGN_CALL_ANSWERED;
+    pthread_mutex_unlock(&request->client->mutex);
+    return !is_answered;
 }
 
 static void watch(struct lgn_request *request, struct lgn_sleeper *sleeper)

@@ -44,5 +44,8 @@ struct lgn_call {
 int lgn_call_start(struct lgn_client *client, const struct lgn_call *model,
                    struct lgn_request **request);
 
+/* Whether it is an unanswered call, whose poller then reads the responses itself. */
+bool lgn_call_awaits_reply(struct lgn_request *request);
+
 void lgn_call_on_reply(struct lgn_client *client, const struct lgn_response *reply);
 void lgn_call_free(struct lgn_call *call);

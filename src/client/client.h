@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "base/assert.h"
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/list.h"
@@ -40,13 +41,14 @@ struct lgn_client {
     struct lgn_sleeper sleeper;
 };
 
-/* The functions down to lgn_client_fail need the mutex. */
+#define LGN_ASSERT_LOCKED(client) LGN_ASSERT(pthread_mutex_trylock(&(client)->mutex) == EBUSY)
 
-/* One duty cycle. Returns the work done. */
-int lgn_client_conduct(struct lgn_client *client);
+/* The functions down to lgn_client_report need the mutex. */
 
 /* Sends a command, now or as soon as the ring has room. It fills in the client id. */
 int lgn_client_send(struct lgn_client *client, struct lgn_command *command);
+
+int lgn_client_send_backlog(struct lgn_client *client); /* Returns how many went. */
 
 /* Tells the driver that a handle has gone, and expects no reply. */
 void lgn_client_send_removal(struct lgn_client *client, enum lgn_command_type type,
@@ -54,20 +56,6 @@ void lgn_client_send_removal(struct lgn_client *client, enum lgn_command_type ty
 
 /* Passes lgn_errmsg() to the program's error callback. */
 void lgn_client_report(const struct lgn_client *client, int code);
-
-/* Ends the client for good, with lgn_errmsg() as the reason. */
-void lgn_client_fail(struct lgn_client *client);
-
-/* Something to sleep for: `check` returns -EINPROGRESS until it has come about. */
-struct lgn_condition {
-    int (*check)(void *subject);
-    void (*watch)(void *subject, struct lgn_sleeper *sleeper);
-    void *subject;
-};
-
-/* Returns the result of `check`, or -ETIMEDOUT. A manual client is driven meanwhile. */
-int lgn_client_wait(struct lgn_client *client, const struct lgn_condition *condition,
-                    int64_t timeout_ns);
 
 /* The bound address of the socket whose channel status counter is `status_id`. */
 int lgn_client_socket_address(const struct lgn_client *client, int32_t status_id, char *address,

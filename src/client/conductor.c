@@ -1,12 +1,9 @@
-/* The client's duty cycle: it sends commands, hands each response to its owner and keeps both
+/* The client's duty cycle: it hands each response to its owner and keeps both
  * heartbeats in view.
  *
  * Thread: any that holds the client's mutex.
  */
-#include "client/client.h"
-
 #include <inttypes.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "base/text.h"
@@ -18,71 +15,8 @@
 
 #define KEEPALIVE_INTERVAL_NS (250 * LGN_MS)
 
-struct queued_command {
-    int32_t type;
-    size_t length;
-    uint8_t bytes[];
-};
-
-static bool write_command(struct lgn_client *client, int32_t type, const void *bytes, size_t length)
-{
-    const bool written = lgn_ring_write(&client->cnc.commands, type, bytes, length) == 0;
-    lgn_doorbell_ring(&client->doorbell, lgn_named_topic(&client->doorbell, LGN_TOPIC_CONDUCTOR));
-    return written;
-}
-
-int lgn_client_send(struct lgn_client *client, struct lgn_command *command)
-{
-    uint8_t bytes[LGN_DRIVER_MESSAGE_MAX];
-    const int64_t longest = lgn_min(sizeof bytes, client->cnc.commands.capacity / 8);
-    command->client_id = client->id;
-    const int length = lgn_command_encode(command, bytes, (size_t)longest);
-    if (length < 0)
-        return length;
-    if (client->backlog.count == 0 && write_command(client, command->type, bytes, (size_t)length))
-        return 0;
-
-    struct queued_command *queued = malloc(sizeof *queued + (size_t)length);
-    if (!queued || lgn_list_push(&client->backlog, queued) < 0) {
-        free(queued);
-        return lgn_fail_no_memory();
-    }
-    *queued = (struct queued_command){command->type, (size_t)length};
-    memcpy(queued->bytes, bytes, queued->length);
-    return 0;
-}
-
-void lgn_client_send_removal(struct lgn_client *client, enum lgn_command_type type,
-                             int64_t registration_id, int64_t flags)
-{
-    struct lgn_command command = {.type = (int32_t)type,
-                                  .correlation_id = lgn_next_id(client),
-                                  .registration_id = registration_id,
-                                  .flags = flags};
-    const int rc = client->has_failed ? 0 : lgn_client_send(client, &command);
-    if (rc < 0)
-        lgn_client_report(client, rc);
-}
-
-static int send_backlog(struct lgn_client *client)
-{
-    int sent = 0;
-    for (struct queued_command *oldest; (oldest = lgn_list_at(&client->backlog, 0)); sent++) {
-        if (!write_command(client, oldest->type, oldest->bytes, oldest->length))
-            break;
-        lgn_list_remove_at(&client->backlog, 0);
-        free(oldest);
-    }
-    return sent;
-}
-
-void lgn_client_report(const struct lgn_client *client, int code)
-{
-    if (client->options.on_error)
-        client->options.on_error(client->options.context, code, lgn_errmsg());
-}
-
-void lgn_client_fail(struct lgn_client *client)
+/* Ends the client for good, with lgn_errmsg() as the reason. */
+static void fail(struct lgn_client *client)
 {
     if (client->has_failed)
         return;
@@ -105,7 +39,7 @@ static void fail_as_timed_out(struct lgn_client *client)
                    " ms with no heartbeat; connect again, and raise "
                    "aeron.client.liveness.timeout if the process pauses that long",
                    client->dir, client->cnc.header->client_liveness_ns / LGN_MS);
-    lgn_client_fail(client);
+    fail(client);
 }
 
 static bool owns_heartbeat(const struct lgn_client *client, int32_t id)
@@ -133,7 +67,7 @@ static void keep_alive(struct lgn_client *client, int64_t now_ns)
     client->keepalive_due_ns = now_ns + lgn_min(KEEPALIVE_INTERVAL_NS, liveness_ns / 4);
 
     if (lgn_cnc_check_driver(&client->cnc, client->dir, client->options.timeout_ns) < 0)
-        lgn_client_fail(client);
+        fail(client);
     else if (owns_heartbeat(client, client->heartbeat_id))
         lgn_release(lgn_counters_value(&client->cnc.counters, client->heartbeat_id),
                     lgn_epoch_ns() / LGN_MS);
@@ -194,7 +128,7 @@ static int read_responses(struct lgn_client *client)
             lgn_set_errmsg("this client fell behind the responses of the media driver in %s; "
                            "connect again, and raise aeron.clients.buffer.length",
                            client->dir);
-            lgn_client_fail(client);
+            fail(client);
         }
         /* What is too long or of an unknown type is for a newer client than this one. */
         struct lgn_response response;
@@ -204,12 +138,12 @@ static int read_responses(struct lgn_client *client)
     return count;
 }
 
-int lgn_client_conduct(struct lgn_client *client)
+static int do_work(struct lgn_client *client)
 {
     int work = lgn_images_collect(client);
     if (client->has_failed)
         return work;
-    work += send_backlog(client) + read_responses(client);
+    work += lgn_client_send_backlog(client) + read_responses(client);
 
     const int64_t now_ns = lgn_monotonic_ns();
     if (now_ns < client->keepalive_due_ns)
@@ -221,7 +155,7 @@ int lgn_client_conduct(struct lgn_client *client)
 int lgn_client_poll(struct lgn_client *client)
 {
     pthread_mutex_lock(&client->mutex);
-    const int work = lgn_client_conduct(client);
+    const int work = do_work(client);
     pthread_mutex_unlock(&client->mutex);
     const int rc = lgn_client_status(client);
     return rc < 0 ? rc : work;

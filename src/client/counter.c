@@ -14,13 +14,6 @@ struct lgn_counter {
     bool is_static;
 };
 
-int lgn_client_check_counter(const struct lgn_client *client, int32_t id)
-{
-    if (lgn_counters_has_slot(&client->cnc.counters, id))
-        return 0;
-    return lgn_fail(-EPROTO, "the driver named counter %d, which cannot exist; restart it", id);
-}
-
 static int on_ready(struct lgn_call *call, const struct lgn_response *reply)
 {
     struct lgn_client *client = call->request.client;

@@ -1,8 +1,7 @@
-/* Where a channel's packets go and come from: destinations, and the addresses really bound. */
+/* Where a channel's packets go and come from: its destinations. */
 #include "client/call.h"
 #include "client/publication.h"
 #include "client/subscription.h"
-#include "shm/counter_types.h"
 
 static void deliver_id(const struct lgn_call *call)
 {
@@ -54,34 +53,4 @@ int lgn_subscription_remove_destination_async(struct lgn_subscription *subscript
                                               const char *channel, struct lgn_request **request)
 {
     return change_source(subscription, LGN_REMOVE_RCV_DESTINATION, channel, request);
-}
-
-static bool read_socket(const struct lgn_counters *counters, int32_t id, struct lgn_socket_key *key)
-{
-    struct lgn_counter_snapshot counter;
-    if (lgn_counters_read(counters, id, &counter) < 0 || counter.value != LGN_CHANNEL_ACTIVE)
-        return false;
-    memcpy(key, counter.key, sizeof *key);
-    return key->address_length > 0 && key->address_length <= (int32_t)sizeof key->address;
-}
-
-int lgn_client_socket_address(const struct lgn_client *client, int32_t status_id, char *address,
-                              size_t capacity)
-{
-    if (status_id < 0)
-        return lgn_fail(-ENOTSOCK, "IPC and spy channels have no socket, and so no address");
-
-    const struct lgn_counters *counters = &client->cnc.counters;
-    for (int32_t id = -1;
-         (id = lgn_counters_next(counters, LGN_TYPE_SOCKET_ADDRESS, id + 1)) >= 0;) {
-        struct lgn_socket_key key;
-        if (!read_socket(counters, id, &key) || key.status_id != status_id)
-            continue;
-        if (lgn_span_copy((struct lgn_span){key.address, (size_t)key.address_length}, address,
-                          capacity))
-            return 0;
-        return lgn_fail(-ERANGE, "the address needs %d bytes; pass a larger buffer",
-                        key.address_length + 1);
-    }
-    return lgn_fail(-EAGAIN, "the channel has no bound socket yet; try again");
 }

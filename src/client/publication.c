@@ -13,6 +13,18 @@ void lgn_publication_free(struct lgn_publication *publication)
     free(publication);
 }
 
+void lgn_publication_find_tail(struct lgn_publication *publication)
+{
+    const struct lgn_log_buffer *log = &publication->log;
+    const uint32_t count = (uint32_t)atomic_load(&log->meta->active_term_count);
+    publication->cursor.tail = &log->meta->tails[count % LGN_PARTITIONS];
+    publication->cursor.term = lgn_log_partition(log, count);
+    publication->cursor.term_position = (int64_t)count * log->terms.length;
+    publication->cursor.term_id = lgn_term_id_add(log->terms.initial_id, (int32_t)count);
+    publication->cursor.offset =
+        lgn_tail_offset(lgn_acquire(publication->cursor.tail), log->terms.length);
+}
+
 static void bind_to_log(struct lgn_publication *publication, const struct lgn_call *call,
                         const struct lgn_response *reply)
 {
@@ -209,27 +221,6 @@ int lgn_publication_status(const struct lgn_publication *publication)
         return 0;
     return lgn_fail(-EPIPE, "the driver has ended this stream, because a client damaged its log "
                             "buffer; add a new publication");
-}
-
-static int check_room(void *subject)
-{
-    const struct lgn_publication *publication = subject;
-    if (lgn_publication_status(publication) < 0)
-        return -EPIPE;
-    return lgn_publication_room(publication) > 0 ? 0 : -EINPROGRESS;
-}
-
-static void watch_room(void *subject, struct lgn_sleeper *sleeper)
-{
-    struct lgn_publication *publication = subject;
-    lgn_publication_watch(publication, sleeper);
-    lgn_publication_report_stall(publication);
-}
-
-int lgn_publication_wait(struct lgn_publication *publication, int64_t timeout_ns)
-{
-    const struct lgn_condition has_room = {check_room, watch_room, publication};
-    return lgn_client_wait(publication->client, &has_room, timeout_ns);
 }
 
 void lgn_publication_report_stall(struct lgn_publication *publication)

@@ -316,29 +316,6 @@ void lgn_subscription_watch(const struct lgn_subscription *subscription,
         lgn_image_watch(image, sleeper);
 }
 
-static int check_work(void *subject)
-{
-    const struct lgn_subscription *subscription = subject;
-    if (!lgn_mailbox_is_empty(&subscription->news))
-        return 0;
-    for (const struct lgn_image *image = subscription->first; image; image = image->next)
-        if (lgn_image_has_frame(image))
-            return 0;
-    const int rc = lgn_client_status(subscription->client);
-    return rc < 0 ? rc : -EINPROGRESS;
-}
-
-static void watch_work(void *subscription, struct lgn_sleeper *sleeper)
-{
-    lgn_subscription_watch(subscription, sleeper);
-}
-
-int lgn_subscription_wait(struct lgn_subscription *subscription, int64_t timeout_ns)
-{
-    const struct lgn_condition has_work = {check_work, watch_work, subscription};
-    return lgn_client_wait(subscription->client, &has_work, timeout_ns);
-}
-
 int64_t lgn_subscription_id(const struct lgn_subscription *subscription)
 {
     return subscription->id;

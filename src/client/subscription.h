@@ -1,7 +1,7 @@
 /* A subscription: the images of one channel and stream.
  *
  * Invariant: the conductor and the subscription's thread each keep their own list of images. The
- * conductor's changes reach the other as letters, so polling takes no lock.
+ * conductor's changes reach the other through a mailbox, so polling takes no lock.
  */
 #pragma once
 

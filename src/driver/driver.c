@@ -2,10 +2,17 @@
 
 #include <stdlib.h>
 
-#include "driver/agents.h"
-#include "driver/channel/endpoint.h"
-#include "driver/core/directory.h"
-#include "driver/gossip/gossip.h"
+#include "driver/conductor.h"
+#include "driver/receive/receiver.h"
+#include "driver/send/sender.h"
+
+struct lgn_driver {
+    struct lgn_driver_config config;
+    struct lgn_directory directory;
+    struct lgn_agent_context sender, receiver;
+    struct lgn_driver_conductor conductor;
+    struct lgn_space space;
+};
 
 static int adopt_config(struct lgn_driver *driver, const struct lgn_driver_config *given)
 {
@@ -13,46 +20,50 @@ static int adopt_config(struct lgn_driver *driver, const struct lgn_driver_confi
     *config = *given;
     if (!config->network)
         config->network = lgn_system_network();
-    driver->random.state = config->seed != 0 ? (uint64_t)config->seed : lgn_random_seed();
-    driver->next_session_id = (int32_t)lgn_random_next(&driver->random);
-    driver->next_receiver_number = (uint32_t)lgn_random_next(&driver->random);
-
-    driver->os_default_sndbuf = lgn_kernel_buffer_setting("wmem_default");
-    driver->os_max_sndbuf = lgn_kernel_buffer_setting("wmem_max");
-    driver->os_default_rcvbuf = lgn_kernel_buffer_setting("rmem_default");
-    driver->os_max_rcvbuf = lgn_kernel_buffer_setting("rmem_max");
-
+    struct lgn_streams *streams = &driver->conductor.streams;
     struct lgn_flow_config flow;
     if (lgn_driver_config_check(config) < 0 ||
         lgn_flow_params_parse(&flow, config, NULL, true) < 0 ||
-        lgn_port_range_parse(&driver->sender_ports, "aeron.sender.wildcard.port.range",
+        lgn_port_range_parse(&streams->send_endpoints.ports, "aeron.sender.wildcard.port.range",
                              config->sender_port_range) < 0 ||
-        lgn_port_range_parse(&driver->receiver_ports, "aeron.receiver.wildcard.port.range",
-                             config->receiver_port_range) < 0)
+        lgn_port_range_parse(&streams->receive_endpoints.ports,
+                             "aeron.receiver.wildcard.port.range", config->receiver_port_range) < 0)
         return -EINVAL;
     return 0;
 }
 
-static int set_up(struct lgn_driver *driver, const struct lgn_driver_config *config,
-                  struct lgn_time now)
+static int open_directory(struct lgn_driver *driver, struct lgn_time now)
 {
-    int rc = adopt_config(driver, config);
+    struct lgn_directory *directory = &driver->directory;
+    int rc = lgn_directory_take(directory, now);
+    driver->config.dir = directory->path;
     if (rc == 0)
-        rc = lgn_directory_take(driver, now);
+        rc = lgn_space_plan(&driver->space, directory, &driver->config);
     if (rc == 0)
-        rc = lgn_counter_allocator_init(&driver->allocator, &driver->cnc.counters,
-                                        config->counter_rest_ns);
+        rc = lgn_directory_create_files(directory, now);
     if (rc == 0)
-        rc = lgn_agents_open(driver, now);
+        lgn_space_reserve(directory->path);
+    return rc;
+}
+
+static int open_agents(struct lgn_driver *driver, struct lgn_time now)
+{
+    struct lgn_directory *directory = &driver->directory;
+    struct lgn_agent_context *conductor = &driver->conductor.context.agent;
+    *conductor = (struct lgn_agent_context){.config = &driver->config,
+                                            .cnc = &directory->cnc,
+                                            .counters = directory->cnc.counters,
+                                            .conductor = conductor,
+                                            .doorbell = &directory->doorbell,
+                                            .now = now};
+    driver->sender = driver->receiver = *conductor;
+    int rc = lgn_sender_open(&driver->sender);
     if (rc == 0)
-        rc = lgn_gauges_add_system(driver);
-    if (rc == 0 && config->resolver_interface)
-        rc = lgn_gossip_open(&driver->gossip, driver);
-    if (rc < 0)
-        return rc;
-    lgn_cnc_faults_start(driver);
-    lgn_cnc_publish(&driver->cnc);
-    return 0;
+        rc = lgn_receiver_open(&driver->receiver);
+    if (rc == 0)
+        rc = lgn_driver_conductor_open(&driver->conductor, directory, &driver->space,
+                                       &driver->sender, &driver->receiver);
+    return rc;
 }
 
 int lgn_driver_open(struct lgn_driver **opened, const struct lgn_driver_config *config,
@@ -61,12 +72,17 @@ int lgn_driver_open(struct lgn_driver **opened, const struct lgn_driver_config *
     struct lgn_driver *driver = calloc(1, sizeof *driver);
     if (!driver)
         return lgn_fail_no_memory();
-    driver->dir_lock = -1;
-    const int rc = set_up(driver, config, now);
+    driver->directory = (struct lgn_directory){.config = &driver->config, .lock = -1};
+    int rc = adopt_config(driver, config);
+    if (rc == 0)
+        rc = open_directory(driver, now);
+    if (rc == 0)
+        rc = open_agents(driver, now);
     if (rc < 0) {
         lgn_driver_close(driver);
         return rc;
     }
+    lgn_cnc_publish(&driver->directory.cnc);
     *opened = driver;
     return 0;
 }
@@ -75,35 +91,28 @@ void lgn_driver_close(struct lgn_driver *driver)
 {
     if (!driver)
         return;
-    lgn_agents_close(driver);
-    struct lgn_list *const lists[] = {&driver->clients,        &driver->subs,
-                                      &driver->pubs,           &driver->images,
-                                      &driver->send_endpoints, &driver->receive_endpoints,
-                                      &driver->watched_names,  &driver->lanes};
-    for (size_t i = 0; i < LGN_COUNT_OF(lists); i++)
-        lgn_list_free(lists[i]);
-    lgn_map_free(&driver->warned);
-    lgn_counter_allocator_free(&driver->allocator);
-    lgn_directory_leave(driver);
-    free(driver->space_watch);
+    lgn_driver_conductor_close(&driver->conductor);
+    lgn_agent_context_close(&driver->sender);
+    lgn_agent_context_close(&driver->receiver);
+    lgn_directory_leave(&driver->directory);
     free(driver);
 }
 
 const struct lgn_agent *lgn_driver_agent(struct lgn_driver *driver, enum lgn_driver_role role)
 {
     if (role == LGN_CONDUCTOR)
-        return &driver->conductor.agent;
-    return role == LGN_SENDER ? &driver->sender.agent : &driver->receiver.agent;
+        return &driver->conductor.context.agent.duty_cycle;
+    return role == LGN_SENDER ? &driver->sender.duty_cycle : &driver->receiver.duty_cycle;
 }
 
 struct lgn_doorbell *lgn_driver_doorbell(struct lgn_driver *driver)
 {
-    return &driver->doorbell;
+    return &driver->directory.doorbell;
 }
 
 struct lgn_cnc *lgn_driver_cnc(struct lgn_driver *driver)
 {
-    return &driver->cnc;
+    return &driver->directory.cnc;
 }
 
 const struct lgn_driver_config *lgn_driver_settings(const struct lgn_driver *driver)
@@ -113,12 +122,16 @@ const struct lgn_driver_config *lgn_driver_settings(const struct lgn_driver *dri
 
 bool lgn_driver_is_short_of_space(const struct lgn_driver *driver)
 {
-    return driver->short_of_space;
+    return driver->space.is_short;
+}
+
+int lgn_driver_check_directory(const struct lgn_driver *driver)
+{
+    return lgn_directory_check(&driver->directory);
 }
 
 void lgn_driver_on_terminate(struct lgn_driver *driver, void (*handler)(void *context),
                              void *context)
 {
-    driver->on_terminate = handler;
-    driver->terminate_context = context;
+    driver->conductor.queue.terminate = (struct lgn_terminate_hook){handler, context};
 }

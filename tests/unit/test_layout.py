@@ -28,7 +28,7 @@ LAYERS = {
 # A layer's subfolders, lowest first. Each may use only those before it. The files beside them are
 # either what they all share or what stands on top of them; the test for cycles keeps those apart.
 SUBFOLDERS = {
-    "driver": ["net", "flow", "core", "gossip", "channel", "stream", "send", "receive", "control"],
+    "driver": ["net", "flow", "core", "gossip", "channel", "send", "receive", "stream", "control"],
 
     "store": ["disk", "format", "segments", "index", "clock", "read", "write", "catalog", "change", "check"],
 

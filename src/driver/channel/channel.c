@@ -30,7 +30,8 @@ int lgn_channel_get_tag(const struct lgn_channel *channel, int index, int64_t *t
     return 1;
 }
 
-static int parse_place(const struct lgn_channel *channel, const char *key, struct lgn_place *place)
+static int parse_place(const struct lgn_channel *channel, const char *key,
+                       struct lgn_uri_address *place)
 {
     const char *text = lgn_uri_get(&channel->uri, key);
     if (!text)
@@ -57,10 +58,11 @@ static int parse_udp(struct lgn_channel *channel)
     return 0;
 }
 
-int lgn_channel_parse(struct lgn_driver *driver, struct lgn_channel *channel, struct lgn_span text)
+int lgn_channel_parse(struct lgn_agent_context *conductor, struct lgn_channel *channel,
+                      struct lgn_span text)
 {
     *channel =
-        (struct lgn_channel){.resolver = driver->config.network->resolver, .tag = LGN_NO_TAG};
+        (struct lgn_channel){.resolver = conductor->config->network->resolver, .tag = LGN_NO_TAG};
     if (lgn_uri_parse(&channel->uri, text) < 0)
         return -EINVAL;
     lgn_span_copy(text, channel->text, sizeof channel->text);
@@ -70,14 +72,14 @@ int lgn_channel_parse(struct lgn_driver *driver, struct lgn_channel *channel, st
     /* Applications pass their own keys through URIs, and stock takes any word. */
     for (size_t i = 0; i < channel->uri.count; i++)
         if (lgn_channel_check_parameter(&channel->uri, i) < 0)
-            lgn_driver_warn_once(driver, "%s", lgn_errmsg());
+            lgn_agent_warn_once(conductor, "%s", lgn_errmsg());
 
     channel->mode = mode_of(&channel->uri);
     const int rc = lgn_channel_is_ipc(channel) ? 0 : parse_udp(channel);
     return rc < 0 ? lgn_fail_channel(rc, channel) : 0;
 }
 
-static bool lacks_address(const struct lgn_place *place)
+static bool lacks_address(const struct lgn_uri_address *place)
 {
     return place->is_name && !lgn_is_address(&place->address);
 }
@@ -90,7 +92,7 @@ bool lgn_channel_needs_lookup(const struct lgn_channel *channel)
             lgn_address_is_multicast(&channel->endpoint.address));
 }
 
-static int resolve_place(struct lgn_network *resolver, struct lgn_place *place)
+static int resolve_place(struct lgn_network *resolver, struct lgn_uri_address *place)
 {
     return lacks_address(place) ? resolver->ops->resolve(resolver, &place->name, &place->address)
                                 : 0;
@@ -164,8 +166,8 @@ int lgn_channel_resolve(struct lgn_channel *channel)
 
 bool lgn_channel_is_anonymous(const struct lgn_channel *channel)
 {
-    const struct lgn_place *endpoint = &channel->endpoint;
-    const struct lgn_place *control = &channel->control;
+    const struct lgn_uri_address *endpoint = &channel->endpoint;
+    const struct lgn_uri_address *control = &channel->control;
     return !channel->multicast && ((!endpoint->given && !control->given) ||
                                    (endpoint->given && endpoint->name.port == 0) ||
                                    (control->given && control->name.port == 0));

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "driver/core/core.h"
+#include "driver/core/agent_context.h"
 #include "driver/net/network.h"
 #include "wire/uri.h"
 
@@ -20,7 +20,7 @@ enum { LGN_CANONICAL_MAX = 2 * (LGN_HOST_MAX + 8) + 32 };
 enum { LGN_NUMERIC_MAX = 2 * LGN_ADDRESS_TEXT_MAX + 8 };
 
 /* The value of `endpoint` or `control`. */
-struct lgn_place {
+struct lgn_uri_address {
     bool given;
     bool is_name; /* As opposed to a numeric address. */
     struct lgn_host_port name;
@@ -33,7 +33,7 @@ struct lgn_channel {
     struct lgn_uri uri;
     enum lgn_control_mode mode;
     int64_t tag;
-    struct lgn_place endpoint, control;
+    struct lgn_uri_address endpoint, control;
 
     /* Set by lgn_channel_resolve(). */
     bool multicast;
@@ -53,20 +53,23 @@ static inline bool lgn_is_address(const struct lgn_address *address)
     return address->any.sa_family != AF_UNSPEC;
 }
 
-static inline bool lgn_place_is_spelled_as(const struct lgn_place *a, const struct lgn_place *b)
+static inline bool lgn_uri_address_is_spelled_as(const struct lgn_uri_address *a,
+                                                 const struct lgn_uri_address *b)
 {
     return a->name.port == b->name.port && strcmp(a->name.host, b->name.host) == 0;
 }
 
 /* A name stays the same place when it moves. Two that are not given are the same too. */
-static inline bool lgn_place_is_same(const struct lgn_place *a, const struct lgn_place *b)
+static inline bool lgn_uri_address_is_same(const struct lgn_uri_address *a,
+                                           const struct lgn_uri_address *b)
 {
-    return lgn_place_is_spelled_as(a, b) ||
+    return lgn_uri_address_is_spelled_as(a, b) ||
            (lgn_is_address(&a->address) && lgn_address_equals(&a->address, &b->address));
 }
 
 /* Also warns of each parameter or word that the driver does not know. */
-int lgn_channel_parse(struct lgn_driver *driver, struct lgn_channel *channel, struct lgn_span text);
+int lgn_channel_parse(struct lgn_agent_context *conductor, struct lgn_channel *channel,
+                      struct lgn_span text);
 
 /* Whether resolving it may block. */
 bool lgn_channel_needs_lookup(const struct lgn_channel *channel);

@@ -5,10 +5,12 @@
 
 #define USUAL_SOCKET_BUFFER (4 * LGN_MIB)
 
-int lgn_endpoint_init(struct lgn_endpoint *endpoint, struct lgn_driver *driver,
+int lgn_endpoint_init(struct lgn_endpoint *endpoint, struct lgn_endpoints *table,
                       const struct lgn_channel *channel, const struct lgn_endpoint_params *params)
 {
-    *endpoint = (struct lgn_endpoint){.driver = driver,
+    *endpoint = (struct lgn_endpoint){.table = table,
+                                      .conductor = table->conductor,
+                                      .agent = table->agent,
                                       .text = strdup(channel->text),
                                       .anonymous = lgn_channel_is_anonymous(channel),
                                       .tag = channel->tag,
@@ -23,15 +25,15 @@ int lgn_endpoint_init(struct lgn_endpoint *endpoint, struct lgn_driver *driver,
 
 void lgn_endpoint_free(struct lgn_endpoint *endpoint)
 {
-    lgn_gauge_free(endpoint->driver, &endpoint->status);
+    lgn_driver_counter_free(endpoint->conductor, &endpoint->status);
     free(endpoint->text);
 }
 
 static int check_tagged(const struct lgn_endpoint *endpoint, const struct lgn_channel *channel)
 {
     const bool has_address = channel->endpoint.given || channel->control.given;
-    if ((has_address && (!lgn_place_is_same(&channel->endpoint, &endpoint->endpoint) ||
-                         !lgn_place_is_same(&channel->control, &endpoint->control))) ||
+    if ((has_address && (!lgn_uri_address_is_same(&channel->endpoint, &endpoint->endpoint) ||
+                         !lgn_uri_address_is_same(&channel->control, &endpoint->control))) ||
         (channel->mode != LGN_CONTROL_NONE && channel->mode != endpoint->mode))
         return lgn_fail(LGN_REFUSED,
                         "the channel tag %" PRId64 " belongs to %s; give the same addresses and "
@@ -105,8 +107,8 @@ static int open_in_range(struct lgn_network *network, struct lgn_socket_spec *sp
 int lgn_endpoint_open_socket(struct lgn_endpoint *endpoint, struct lgn_socket_spec *spec,
                              struct lgn_port_range *ports, struct lgn_socket **socket)
 {
-    struct lgn_driver *driver = endpoint->driver;
-    struct lgn_network *network = driver->config.network;
+    struct lgn_conductor_context *conductor = endpoint->conductor;
+    struct lgn_network *network = conductor->config->network;
     const struct lgn_endpoint_params *params = &endpoint->params;
     spec->send_buffer = (int)(params->sndbuf ? params->sndbuf : USUAL_SOCKET_BUFFER);
     spec->receive_buffer =
@@ -116,12 +118,12 @@ int lgn_endpoint_open_socket(struct lgn_endpoint *endpoint, struct lgn_socket_sp
                        ? open_in_range(network, spec, ports, socket)
                        : network->ops->open_socket(network, spec, socket);
     if (rc < 0)
-        return rc == -EADDRINUSE && driver->closing_sockets > 0 ? LGN_NOT_YET : LGN_REFUSED;
+        return rc == -EADDRINUSE && conductor->closing_sockets > 0 ? LGN_NOT_YET : LGN_REFUSED;
     if (spec->receives_data && (*socket)->receive_buffer < lgn_max(params->rcvbuf, params->window))
-        lgn_driver_warn_once(driver,
-                             "the kernel grants receive buffers of only %d bytes, less "
-                             "than so-rcvbuf or rcv-wnd asks for; raise net.core.rmem_max",
-                             (*socket)->receive_buffer);
+        lgn_agent_warn_once(&conductor->agent,
+                            "the kernel grants receive buffers of only %d bytes, less "
+                            "than so-rcvbuf or rcv-wnd asks for; raise net.core.rmem_max",
+                            (*socket)->receive_buffer);
     return 0;
 }
 

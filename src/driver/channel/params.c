@@ -3,7 +3,6 @@
 
 #include <inttypes.h>
 
-#include "driver/core/space.h"
 #include "wire/udp.h"
 
 #define SESSION_TAG_PREFIX "tag:"
@@ -130,14 +129,13 @@ static int parse_identity(struct lgn_pub_params *params, const struct lgn_channe
     return parse_session(params, uri);
 }
 
-int lgn_pub_params_parse(struct lgn_pub_params *params, const struct lgn_driver *driver,
-                         const struct lgn_channel *channel)
+int lgn_pub_params_parse(struct lgn_pub_params *params, const struct lgn_driver_config *config,
+                         const struct lgn_channel *channel, int32_t term_length)
 {
-    const struct lgn_driver_config *config = &driver->config;
     const bool ipc = lgn_channel_is_ipc(channel);
     const struct lgn_uri *uri = &channel->uri;
     *params = (struct lgn_pub_params){
-        .term_length = lgn_space_term_length(driver, ipc),
+        .term_length = term_length,
         .mtu = (int32_t)(ipc ? config->ipc_mtu : config->mtu),
         .entity_tag = LGN_NO_TAG,
         .response_id = LGN_NO_RESPONSE,

@@ -30,8 +30,9 @@ struct lgn_pub_params {
     struct lgn_tether_timeouts tether;
 };
 
-int lgn_pub_params_parse(struct lgn_pub_params *params, const struct lgn_driver *driver,
-                         const struct lgn_channel *channel);
+/* `term_length` is the default. */
+int lgn_pub_params_parse(struct lgn_pub_params *params, const struct lgn_driver_config *config,
+                         const struct lgn_channel *channel, int32_t term_length);
 
 /* Checks what depends on the term length and the MTU, once they are settled. An MTU that the URI
  * does not state is lowered to suit the term. */

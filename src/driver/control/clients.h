@@ -6,46 +6,63 @@
  */
 #pragma once
 
-#include "driver/core/gauges.h"
+#include "driver/core/counters.h"
 
-enum lgn_holding_kind { LGN_HOLDS_PUBLICATION, LGN_HOLDS_SUBSCRIPTION, LGN_HOLDS_COUNTER };
+enum lgn_registration_kind {
+    LGN_REGISTERED_PUBLICATION,
+    LGN_REGISTERED_SUBSCRIPTION,
+    LGN_REGISTERED_COUNTER
+};
 
-struct lgn_holding {
-    enum lgn_holding_kind kind;
+struct lgn_registration {
+    enum lgn_registration_kind kind;
     int64_t id;
     struct lgn_pub *pub;
     struct lgn_sub *sub;
-    struct lgn_gauge counter;
+    struct lgn_driver_counter counter;
     int64_t rung_value;
 };
 
+struct lgn_clients {
+    struct lgn_conductor_context *conductor;
+    struct lgn_list list;
+    int stock_count;
+};
+
 struct lgn_driver_client {
-    struct lgn_driver *driver;
+    struct lgn_clients *clients;
+    struct lgn_conductor_context *conductor;
     int64_t id;
     bool is_stock; /* It rings no bells. */
     bool has_timed_out;
-    struct lgn_gauge heartbeat;
+    struct lgn_driver_counter heartbeat;
     int64_t last_heartbeat, silent_ns;
-    struct lgn_list holdings;
-    struct lgn_holding *spare;
+    struct lgn_list registrations;
+    struct lgn_registration *spare;
 };
 
-struct lgn_driver_client *lgn_clients_find(const struct lgn_driver *driver, int64_t id);
+struct lgn_driver_client *lgn_clients_find(const struct lgn_clients *clients, int64_t id);
 
-/* Finds or registers the client, and makes sure that its next lgn_clients_hold() cannot fail. */
-int lgn_clients_admit(struct lgn_driver *driver, int64_t id, struct lgn_driver_client **client);
-void lgn_clients_hold(struct lgn_driver_client *client, const struct lgn_holding *holding);
+/* Finds or registers the client, and makes sure that its next lgn_clients_register() cannot fail.
+ */
+int lgn_clients_admit(struct lgn_clients *clients, int64_t id, struct lgn_driver_client **client);
+void lgn_clients_register(struct lgn_driver_client *client,
+                          const struct lgn_registration *registration);
 
 /* `client` may be NULL. Fails with -ESRCH. */
-int lgn_clients_find_holding(const struct lgn_driver_client *client, enum lgn_holding_kind kind,
-                             int64_t id, struct lgn_holding **holding);
-void lgn_clients_let_go(struct lgn_driver_client *client, struct lgn_holding *holding, bool revoke);
+int lgn_clients_find_registration(const struct lgn_driver_client *client,
+                                  enum lgn_registration_kind kind, int64_t id,
+                                  struct lgn_registration **registration);
+void lgn_clients_unregister(struct lgn_driver_client *client, struct lgn_registration *registration,
+                            bool revoke);
 
 void lgn_clients_keep_alive(struct lgn_driver_client *client);
 void lgn_clients_release(struct lgn_driver_client *client);
 
-/* `elapsed_ns` leaves out any time for which the driver was paused. */
-void lgn_clients_tick(struct lgn_driver *driver, int64_t elapsed_ns);
+/* `elapsed_ns` leaves out any time for which the driver was paused. A client stays while it has
+ * unfinished commands. */
+void lgn_clients_check_liveness(struct lgn_driver_client *client, int64_t elapsed_ns,
+                                bool has_commands);
 
 /* Wakes those who wait on a counter that a stock client has changed. */
-void lgn_clients_ring_for_stock(struct lgn_driver *driver);
+void lgn_clients_ring_for_stock(struct lgn_clients *clients);

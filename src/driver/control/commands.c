@@ -5,67 +5,74 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "driver/send/destinations.h"
-#include "driver/stream/pub.h"
-#include "driver/stream/remote_image.h"
-#include "driver/stream/sub.h"
+#include "driver/stream/images.h"
+#include "driver/stream/publication_open.h"
+#include "driver/stream/publications.h"
+#include "driver/stream/subscriptions.h"
 
-static void reply(const struct lgn_order *order, struct lgn_response response)
+static void reply(const struct lgn_driver_request *request, struct lgn_response response)
 {
-    response.correlation_id = order->command.correlation_id;
-    lgn_driver_respond(order->driver, &response);
+    response.correlation_id = request->command.correlation_id;
+    lgn_respond(request->conductor, &response);
 }
 
-static int confirm(const struct lgn_order *order, int rc)
+static int confirm(const struct lgn_driver_request *request, int rc)
 {
     if (rc == 0)
-        lgn_driver_confirm(order->driver, &order->command);
+        lgn_respond_success(request->conductor, &request->command);
     return rc;
 }
 
-static int find_holding(const struct lgn_order *order, enum lgn_holding_kind kind,
-                        struct lgn_holding **holding)
+static int find_registration(const struct lgn_driver_request *request,
+                             enum lgn_registration_kind kind,
+                             struct lgn_registration **registration)
 {
-    return lgn_clients_find_holding(order->client, kind, order->command.registration_id, holding);
+    return lgn_clients_find_registration(request->client, kind, request->command.registration_id,
+                                         registration);
 }
 
-static int let_go(const struct lgn_order *order, enum lgn_holding_kind kind)
+static int let_go(const struct lgn_driver_request *request, enum lgn_registration_kind kind)
 {
-    struct lgn_holding *holding = NULL;
-    const int rc = confirm(order, find_holding(order, kind, &holding));
+    struct lgn_registration *registration = NULL;
+    const int rc = confirm(request, find_registration(request, kind, &registration));
     if (rc == 0)
-        lgn_clients_let_go(order->client, holding, order->command.flags & LGN_REMOVE_FLAG_REVOKE);
+        lgn_clients_unregister(request->client, registration,
+                               request->command.flags & LGN_REMOVE_FLAG_REVOKE);
     return rc;
 }
 
 /* ---- Publications ---- */
 
-static int add_publication(struct lgn_order *order)
+static int add_publication(struct lgn_driver_request *request)
 {
-    const int rc = lgn_pub_open(order->driver, order->channel, &order->command, &order->pub);
+    const int rc =
+        lgn_pub_open(request->streams, request->channel, &request->command, &request->pub);
     if (rc != 0)
         return rc;
-    lgn_clients_hold(order->client, &(struct lgn_holding){.kind = LGN_HOLDS_PUBLICATION,
-                                                          .id = order->command.correlation_id,
-                                                          .pub = order->pub});
-    lgn_pub_add_handle(order->pub, &order->command, order->client->is_stock);
+    lgn_clients_register(request->client,
+                         &(struct lgn_registration){.kind = LGN_REGISTERED_PUBLICATION,
+                                                    .id = request->command.correlation_id,
+                                                    .pub = request->pub});
+    lgn_pub_add_handle(request->pub, &request->command, request->client->is_stock);
     return 0;
 }
 
-static int remove_publication(struct lgn_order *order)
+static int remove_publication(struct lgn_driver_request *request)
 {
-    return let_go(order, LGN_HOLDS_PUBLICATION);
+    return let_go(request, LGN_REGISTERED_PUBLICATION);
 }
 
 /* Clients name the publication either by their own handle or by the one that created it. */
-static int find_send_endpoint(const struct lgn_order *order, struct lgn_send_endpoint **endpoint)
+static int find_send_endpoint(const struct lgn_driver_request *request,
+                              struct lgn_send_endpoint **endpoint)
 {
-    const struct lgn_pub *pub = lgn_pub_find(order->driver, order->command.registration_id);
+    const struct lgn_pub *pub = lgn_pub_find(request->streams, request->command.registration_id);
     if (!pub) {
-        struct lgn_holding *holding = NULL;
-        const int rc = find_holding(order, LGN_HOLDS_PUBLICATION, &holding);
+        struct lgn_registration *registration = NULL;
+        const int rc = find_registration(request, LGN_REGISTERED_PUBLICATION, &registration);
         if (rc < 0)
             return rc;
-        pub = holding->pub;
+        pub = registration->pub;
     }
     *endpoint = pub->endpoint;
     if (!pub->endpoint)
@@ -74,81 +81,86 @@ static int find_send_endpoint(const struct lgn_order *order, struct lgn_send_end
     return 0;
 }
 
-static int add_destination(struct lgn_order *order)
+static int add_destination(struct lgn_driver_request *request)
 {
     struct lgn_send_endpoint *endpoint = NULL;
-    int rc = find_send_endpoint(order, &endpoint);
+    int rc = find_send_endpoint(request, &endpoint);
     if (rc == 0)
-        rc = lgn_destination_add(endpoint, order->channel, order->command.correlation_id);
-    return confirm(order, rc);
+        rc = lgn_destination_add(endpoint, request->channel, request->command.correlation_id);
+    return confirm(request, rc);
 }
 
-static int remove_destination(struct lgn_order *order)
+static int remove_destination(struct lgn_driver_request *request)
 {
     struct lgn_send_endpoint *endpoint = NULL;
-    int rc = find_send_endpoint(order, &endpoint);
+    int rc = find_send_endpoint(request, &endpoint);
     if (rc == 0)
-        rc = lgn_destination_remove(endpoint, order->channel, order->command.destination_id);
-    return confirm(order, rc);
+        rc = lgn_destination_remove(endpoint, request->channel, request->command.destination_id);
+    return confirm(request, rc);
 }
 
-static int next_session_id(struct lgn_order *order)
+static int next_session_id(struct lgn_driver_request *request)
 {
-    reply(order, (struct lgn_response){.type = LGN_ON_NEXT_SESSION_ID,
-                                       .session_id = lgn_pub_draw_session_id(
-                                           order->driver, order->command.stream_id)});
+    reply(request, (struct lgn_response){.type = LGN_ON_NEXT_SESSION_ID,
+                                         .session_id = lgn_pub_draw_session_id(
+                                             request->streams, request->command.stream_id)});
     return 0;
 }
 
 /* ---- Subscriptions ---- */
 
-static int add_subscription(struct lgn_order *order)
+static int add_subscription(struct lgn_driver_request *request)
 {
     struct lgn_sub *sub = NULL;
-    const int rc = lgn_sub_open(order->driver, order->channel, &order->command, &sub);
+    const int rc = lgn_sub_open(request->streams, request->channel, &request->command, &sub);
     if (rc != 0)
         return rc;
-    sub->is_stock = order->client->is_stock;
-    lgn_clients_hold(order->client, &(struct lgn_holding){
-                                        .kind = LGN_HOLDS_SUBSCRIPTION, .id = sub->id, .sub = sub});
-    reply(order, (struct lgn_response){.type = LGN_ON_SUBSCRIPTION_READY,
-                                       .status_id = lgn_sub_status_id(sub)});
+    sub->is_stock = request->client->is_stock;
+    lgn_clients_register(
+        request->client,
+        &(struct lgn_registration){.kind = LGN_REGISTERED_SUBSCRIPTION, .id = sub->id, .sub = sub});
+    reply(request, (struct lgn_response){.type = LGN_ON_SUBSCRIPTION_READY,
+                                         .status_id = lgn_sub_status_id(sub)});
     lgn_sub_link(sub);
     return 0;
 }
 
-static int remove_subscription(struct lgn_order *order)
+static int remove_subscription(struct lgn_driver_request *request)
 {
-    return let_go(order, LGN_HOLDS_SUBSCRIPTION);
+    return let_go(request, LGN_REGISTERED_SUBSCRIPTION);
 }
 
-static int add_receive_destination(struct lgn_order *order)
+static int add_receive_destination(struct lgn_driver_request *request)
 {
-    struct lgn_holding *holding = NULL;
-    const int rc = find_holding(order, LGN_HOLDS_SUBSCRIPTION, &holding);
-    return rc < 0 ? rc : lgn_sub_add_destination(holding->sub, order->channel, &order->command);
+    struct lgn_registration *registration = NULL;
+    const int rc = find_registration(request, LGN_REGISTERED_SUBSCRIPTION, &registration);
+    return rc < 0 ? rc
+                  : lgn_sub_add_destination(registration->sub, request->channel, &request->command);
 }
 
-static int remove_receive_destination(struct lgn_order *order)
+static int remove_receive_destination(struct lgn_driver_request *request)
 {
-    struct lgn_holding *holding = NULL;
-    const int rc = find_holding(order, LGN_HOLDS_SUBSCRIPTION, &holding);
-    return rc < 0 ? rc : lgn_sub_remove_destination(holding->sub, order->channel, &order->command);
+    struct lgn_registration *registration = NULL;
+    const int rc = find_registration(request, LGN_REGISTERED_SUBSCRIPTION, &registration);
+    return rc < 0
+               ? rc
+               : lgn_sub_remove_destination(registration->sub, request->channel, &request->command);
 }
 
-static int reject_image(struct lgn_order *order)
+static int reject_image(struct lgn_driver_request *request)
 {
-    const struct lgn_command *command = &order->command;
+    const struct lgn_command *command = &request->command;
     if (command->text.length > LGN_ERROR_FRAME_TEXT_MAX)
         return lgn_fail(LGN_REFUSED,
                         "the reason for rejecting an image is too long; keep it to %d "
                         "bytes",
                         LGN_ERROR_FRAME_TEXT_MAX);
-    struct lgn_remote_image *image = lgn_remote_image_find(order->driver, command->registration_id);
-    struct lgn_pub *pub = lgn_pub_find(order->driver, command->registration_id);
+    struct lgn_driver_image *image =
+        lgn_driver_image_find(request->streams, command->registration_id);
+    struct lgn_pub *pub = lgn_pub_find(request->streams, command->registration_id);
     int rc = 0;
     if (image)
-        rc = lgn_reception_reject(&image->reception, command->text);
+        rc = lgn_pub_image_reject(&image->rx, command->text);
     else if (pub && !pub->endpoint)
         lgn_pub_reject(pub, command->text);
     else
@@ -157,48 +169,50 @@ static int reject_image(struct lgn_order *order)
                       "spy's",
                       command->registration_id);
     if (rc == 0)
-        lgn_tally(order->driver, LGN_SYS_IMAGES_REJECTED, 1);
-    return confirm(order, rc);
+        lgn_system_add(&request->conductor->agent, LGN_SYS_IMAGES_REJECTED, 1);
+    return confirm(request, rc);
 }
 
 /* ---- Counters ---- */
 
-static int allocate_counter(const struct lgn_order *order, int64_t registration_id,
-                            int64_t owner_id, struct lgn_gauge *counter)
+static int allocate_counter(const struct lgn_driver_request *request, int64_t registration_id,
+                            int64_t owner_id, struct lgn_driver_counter *counter)
 {
-    const struct lgn_counter_spec spec = {.type_id = order->command.type_id,
+    const struct lgn_counter_spec spec = {.type_id = request->command.type_id,
                                           .registration_id = registration_id,
                                           .owner_id = owner_id,
-                                          .key = order->command.key,
-                                          .label = order->command.text};
-    return lgn_gauge_add(order->driver, counter, &spec);
+                                          .key = request->command.key,
+                                          .label = request->command.text};
+    return lgn_driver_counter_add(request->conductor, counter, &spec);
 }
 
-static int add_counter(struct lgn_order *order)
+static int add_counter(struct lgn_driver_request *request)
 {
-    struct lgn_holding holding = {.kind = LGN_HOLDS_COUNTER, .id = order->command.correlation_id};
-    const int rc = allocate_counter(order, holding.id, order->client->id, &holding.counter);
+    struct lgn_registration registration = {.kind = LGN_REGISTERED_COUNTER,
+                                            .id = request->command.correlation_id};
+    const int rc =
+        allocate_counter(request, registration.id, request->client->id, &registration.counter);
     if (rc < 0)
         return rc;
-    lgn_clients_hold(order->client, &holding);
-    reply(order,
-          (struct lgn_response){.type = LGN_ON_COUNTER_READY, .counter_id = holding.counter.id});
+    lgn_clients_register(request->client, &registration);
+    reply(request, (struct lgn_response){.type = LGN_ON_COUNTER_READY,
+                                         .counter_id = registration.counter.id});
     return 0;
 }
 
-static int remove_counter(struct lgn_order *order)
+static int remove_counter(struct lgn_driver_request *request)
 {
-    return let_go(order, LGN_HOLDS_COUNTER);
+    return let_go(request, LGN_REGISTERED_COUNTER);
 }
 
-static int add_static_counter(struct lgn_order *order)
+static int add_static_counter(struct lgn_driver_request *request)
 {
-    const struct lgn_command *command = &order->command;
-    const struct lgn_counters *counters = &order->driver->cnc.counters;
-    struct lgn_gauge counter = {
+    const struct lgn_command *command = &request->command;
+    const struct lgn_counters *counters = &request->conductor->cnc->counters;
+    struct lgn_driver_counter counter = {
         .id = lgn_counters_find(counters, command->type_id, command->registration_id)};
     if (counter.id == LGN_NO_COUNTER) {
-        const int rc = allocate_counter(order, command->registration_id, -1, &counter);
+        const int rc = allocate_counter(request, command->registration_id, -1, &counter);
         if (rc < 0)
             return rc;
     } else if (lgn_acquire(&counters->values[counter.id].owner_id) != -1) {
@@ -207,60 +221,63 @@ static int add_static_counter(struct lgn_order *order)
                         " but is not static; choose another id",
                         counter.id, command->type_id, command->registration_id);
     }
-    reply(order, (struct lgn_response){.type = LGN_ON_STATIC_COUNTER, .counter_id = counter.id});
+    reply(request, (struct lgn_response){.type = LGN_ON_STATIC_COUNTER, .counter_id = counter.id});
     return 0;
 }
 
 /* ---- Clients, which get no reply to these ---- */
 
-static int keep_alive(struct lgn_order *order)
+static int keep_alive(struct lgn_driver_request *request)
 {
-    if (order->client)
-        lgn_clients_keep_alive(order->client);
+    if (request->client)
+        lgn_clients_keep_alive(request->client);
     return 0;
 }
 
-static int close_client(struct lgn_order *order)
+static int close_client(struct lgn_driver_request *request)
 {
-    if (order->client)
-        lgn_clients_release(order->client);
+    if (request->client)
+        lgn_clients_release(request->client);
     return 0;
 }
 
-static int terminate(struct lgn_order *order)
+static int terminate(struct lgn_driver_request *request)
 {
-    struct lgn_driver *driver = order->driver;
-    if (driver->config.allow_terminate && driver->on_terminate)
-        driver->on_terminate(driver->terminate_context);
+    struct lgn_conductor_context *conductor = request->conductor;
+    if (conductor->config->allow_terminate && request->terminate->run)
+        request->terminate->run(request->terminate->context);
     else
-        lgn_driver_warn_once(driver, "a client asked the driver to stop, and is ignored; to obey, "
-                                     "set aeron.driver.termination.validator=allow");
+        lgn_agent_warn_once(&conductor->agent,
+                            "a client asked the driver to stop, and is ignored; to obey, "
+                            "set aeron.driver.termination.validator=allow");
     return 0;
 }
 
+#define ROW(type, logged, ...) [LGN_##type] = {.name = #type, .fields = (logged), __VA_ARGS__}
 #define ABOUT_PUBLICATION .unknown_code = LGN_DRIVER_UNKNOWN_PUBLICATION
 #define ABOUT_SUBSCRIPTION .unknown_code = LGN_DRIVER_UNKNOWN_SUBSCRIPTION
 
 static const struct lgn_command_handler handlers[] = {
-    [LGN_ADD_PUBLICATION] = {add_publication, LGN_CHANNEL_RESOLVED, .registers = true},
-    [LGN_ADD_EXCLUSIVE_PUBLICATION] = {add_publication, LGN_CHANNEL_RESOLVED, .registers = true},
-    [LGN_REMOVE_PUBLICATION] = {remove_publication, ABOUT_PUBLICATION},
-    [LGN_ADD_DESTINATION] = {add_destination, LGN_CHANNEL_NAME_MAY_WAIT, ABOUT_PUBLICATION},
-    [LGN_REMOVE_DESTINATION] = {remove_destination, LGN_CHANNEL_NAME_MAY_WAIT, ABOUT_PUBLICATION},
-    [LGN_REMOVE_DESTINATION_BY_ID] = {remove_destination, ABOUT_PUBLICATION},
-    [LGN_NEXT_SESSION_ID] = {.run = next_session_id},
-    [LGN_ADD_SUBSCRIPTION] = {add_subscription, LGN_CHANNEL_RESOLVED, .registers = true},
-    [LGN_REMOVE_SUBSCRIPTION] = {remove_subscription, ABOUT_SUBSCRIPTION},
-    [LGN_ADD_RCV_DESTINATION] = {add_receive_destination, LGN_CHANNEL_RESOLVED, ABOUT_SUBSCRIPTION},
-    [LGN_REMOVE_RCV_DESTINATION] = {remove_receive_destination, LGN_CHANNEL_NAME_MAY_WAIT,
-                                    ABOUT_SUBSCRIPTION},
-    [LGN_REJECT_IMAGE] = {.run = reject_image},
-    [LGN_ADD_COUNTER] = {add_counter, .registers = true},
-    [LGN_ADD_STATIC_COUNTER] = {add_static_counter, .registers = true},
-    [LGN_REMOVE_COUNTER] = {remove_counter, .unknown_code = LGN_DRIVER_UNKNOWN_COUNTER},
-    [LGN_CLIENT_KEEPALIVE] = {.run = keep_alive},
-    [LGN_CLIENT_CLOSE] = {.run = close_client},
-    [LGN_TERMINATE_DRIVER] = {.run = terminate},
+    ROW(ADD_PUBLICATION, "st", add_publication, LGN_CHANNEL_RESOLVED, .registers = true),
+    ROW(ADD_EXCLUSIVE_PUBLICATION, "st", add_publication, LGN_CHANNEL_RESOLVED, .registers = true),
+    ROW(REMOVE_PUBLICATION, "r", remove_publication, ABOUT_PUBLICATION),
+    ROW(ADD_DESTINATION, "rt", add_destination, LGN_CHANNEL_NAME_MAY_WAIT, ABOUT_PUBLICATION),
+    ROW(REMOVE_DESTINATION, "rt", remove_destination, LGN_CHANNEL_NAME_MAY_WAIT, ABOUT_PUBLICATION),
+    ROW(REMOVE_DESTINATION_BY_ID, "r", remove_destination, ABOUT_PUBLICATION),
+    ROW(NEXT_SESSION_ID, "s", next_session_id),
+    ROW(ADD_SUBSCRIPTION, "st", add_subscription, LGN_CHANNEL_RESOLVED, .registers = true),
+    ROW(REMOVE_SUBSCRIPTION, "r", remove_subscription, ABOUT_SUBSCRIPTION),
+    ROW(ADD_RCV_DESTINATION, "rt", add_receive_destination, LGN_CHANNEL_RESOLVED,
+        ABOUT_SUBSCRIPTION),
+    ROW(REMOVE_RCV_DESTINATION, "rt", remove_receive_destination, LGN_CHANNEL_NAME_MAY_WAIT,
+        ABOUT_SUBSCRIPTION),
+    ROW(REJECT_IMAGE, "rt", reject_image),
+    ROW(ADD_COUNTER, "t", add_counter, .registers = true),
+    ROW(ADD_STATIC_COUNTER, "rt", add_static_counter, .registers = true),
+    ROW(REMOVE_COUNTER, "r", remove_counter, .unknown_code = LGN_DRIVER_UNKNOWN_COUNTER),
+    ROW(CLIENT_KEEPALIVE, "", keep_alive),
+    ROW(CLIENT_CLOSE, "", close_client),
+    ROW(TERMINATE_DRIVER, "", terminate),
 };
 
 const struct lgn_command_handler *lgn_command_handler_for(int32_t type)
@@ -270,34 +287,9 @@ const struct lgn_command_handler *lgn_command_handler_for(int32_t type)
 
 void lgn_command_log(const struct lgn_command *command)
 {
-    /* Which of a stream id (s), a registration id (r) and a text (t) each has. */
-    static const struct {
-        const char *name;
-        char fields[4];
-    } forms[] = {
-        [LGN_ADD_PUBLICATION] = {"ADD_PUBLICATION", "st"},
-        [LGN_ADD_EXCLUSIVE_PUBLICATION] = {"ADD_EXCLUSIVE_PUBLICATION", "st"},
-        [LGN_REMOVE_PUBLICATION] = {"REMOVE_PUBLICATION", "r"},
-        [LGN_ADD_DESTINATION] = {"ADD_DESTINATION", "rt"},
-        [LGN_REMOVE_DESTINATION] = {"REMOVE_DESTINATION", "rt"},
-        [LGN_REMOVE_DESTINATION_BY_ID] = {"REMOVE_DESTINATION_BY_ID", "r"},
-        [LGN_NEXT_SESSION_ID] = {"NEXT_SESSION_ID", "s"},
-        [LGN_ADD_SUBSCRIPTION] = {"ADD_SUBSCRIPTION", "st"},
-        [LGN_REMOVE_SUBSCRIPTION] = {"REMOVE_SUBSCRIPTION", "r"},
-        [LGN_ADD_RCV_DESTINATION] = {"ADD_RCV_DESTINATION", "rt"},
-        [LGN_REMOVE_RCV_DESTINATION] = {"REMOVE_RCV_DESTINATION", "rt"},
-        [LGN_REJECT_IMAGE] = {"REJECT_IMAGE", "rt"},
-        [LGN_ADD_COUNTER] = {"ADD_COUNTER", "t"},
-        [LGN_ADD_STATIC_COUNTER] = {"ADD_STATIC_COUNTER", "rt"},
-        [LGN_REMOVE_COUNTER] = {"REMOVE_COUNTER", "r"},
-        [LGN_CLIENT_KEEPALIVE] = {"CLIENT_KEEPALIVE", ""},
-        [LGN_CLIENT_CLOSE] = {"CLIENT_CLOSE", ""},
-        [LGN_TERMINATE_DRIVER] = {"TERMINATE_DRIVER", ""},
-    };
-    static_assert(LGN_COUNT_OF(forms) == LGN_COUNT_OF(handlers), "each command has a name");
     if (!lgn_log_is_on(LGN_LOG_DEBUG))
         return;
-    const char *fields = forms[command->type].fields;
+    const char *fields = handlers[command->type].fields;
     char subject[48] = "";
     if (strchr(fields, 's'))
         lgn_format(subject, sizeof subject, " stream %d", command->stream_id);
@@ -305,7 +297,7 @@ void lgn_command_log(const struct lgn_command *command)
         lgn_format(subject, sizeof subject, " registration %" PRId64, command->registration_id);
     const bool has_text = strchr(fields, 't') != NULL;
     lgn_log(LGN_LOG_DEBUG, "driver: client %" PRId64 " sent command %" PRId64 ": %s%s%s%s%.*s",
-            command->client_id, command->correlation_id, forms[command->type].name, subject,
+            command->client_id, command->correlation_id, handlers[command->type].name, subject,
             command->flags & LGN_REMOVE_FLAG_REVOKE ? " revoke" : "", has_text ? " " : "",
             LGN_SPAN_ARGS(command->text));
 }

@@ -5,12 +5,19 @@
  */
 #pragma once
 
-#include "driver/channel/channel.h"
 #include "driver/control/clients.h"
+#include "driver/stream/stream.h"
+
+struct lgn_terminate_hook {
+    void (*run)(void *context); /* May be NULL. */
+    void *context;
+};
 
 /* A command that is being carried out. */
-struct lgn_order {
-    struct lgn_driver *driver;
+struct lgn_driver_request {
+    struct lgn_conductor_context *conductor;
+    struct lgn_streams *streams;
+    const struct lgn_terminate_hook *terminate;
     struct lgn_command command;
     struct lgn_driver_client *client; /* NULL for a stranger, unless the command registers it. */
     const struct lgn_channel *channel;
@@ -24,7 +31,9 @@ enum lgn_channel_use {
 };
 
 struct lgn_command_handler {
-    int (*run)(struct lgn_order *order); /* It is called again after LGN_NOT_YET. */
+    const char *name;
+    const char *fields; /* Which of a stream id (s), a registration id (r) and a text (t) it has. */
+    int (*run)(struct lgn_driver_request *request); /* It is called again after LGN_NOT_YET. */
     enum lgn_channel_use channel;
     bool registers;
     int32_t unknown_code; /* For -ESRCH. */

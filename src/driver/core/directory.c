@@ -6,9 +6,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/error.h"
 #include "base/fork.h"
 #include "base/log.h"
-#include "driver/core/space.h"
 
 #define PREVIOUS_ERRORS_FILE "longeron-previous-errors.log"
 
@@ -32,29 +32,29 @@ static void save_errors(const struct lgn_cnc *old, const char *dir)
 }
 
 /* We hold the lock, so no Longeron lives here. A stock driver shows only by its heartbeat. */
-static int check_predecessor(const struct lgn_driver *driver, struct lgn_time now)
+static int check_predecessor(const struct lgn_directory *directory, struct lgn_time now)
 {
     struct stat status;
-    const bool was_longeron = has_file(driver->dir, LGN_DOORBELL_FILE, &status);
-    if (!has_file(driver->dir, LGN_CNC_FILE, &status))
+    const bool was_longeron = has_file(directory->path, LGN_DOORBELL_FILE, &status);
+    if (!has_file(directory->path, LGN_CNC_FILE, &status))
         return 0;
 
     /* Its time is all there is of one that is starting. */
-    const int64_t timeout_ms = driver->config.driver_timeout_ms;
+    const int64_t timeout_ms = directory->config->driver_timeout_ms;
     bool alive = !was_longeron && llabs(lgn_epoch_ms(now) - status.st_mtime * 1000) < timeout_ms;
     struct lgn_cnc old;
-    if (lgn_cnc_open(&old, driver->dir, LGN_MAPPING_READ_ONLY) == 0) {
+    if (lgn_cnc_open(&old, directory->path, LGN_MAPPING_READ_ONLY) == 0) {
         const int64_t timeout_ns = lgn_min(timeout_ms, INT64_MAX / LGN_MS) * LGN_MS;
-        alive = !was_longeron && lgn_cnc_check_driver(&old, driver->dir, timeout_ns) == 0;
+        alive = !was_longeron && lgn_cnc_check_driver(&old, directory->path, timeout_ns) == 0;
         if (!alive)
-            save_errors(&old, driver->dir);
+            save_errors(&old, directory->path);
         lgn_cnc_close(&old);
     }
     if (alive)
         return lgn_fail(-EBUSY,
                         "%s is in use by an active Aeron media driver; stop it, or choose "
                         "another directory",
-                        driver->dir);
+                        directory->path);
     return 0;
 }
 
@@ -87,9 +87,9 @@ static void remove_driver_files(const char *dir)
     lgn_doorbell_remove(dir);
 }
 
-static int create_files(struct lgn_driver *driver, struct lgn_time now)
+int lgn_directory_create_files(struct lgn_directory *directory, struct lgn_time now)
 {
-    const struct lgn_driver_config *config = &driver->config;
+    const struct lgn_driver_config *config = directory->config;
     const struct lgn_cnc_spec spec = {.ring_length = config->command_ring_length,
                                       .broadcast_length = config->broadcast_length,
                                       .counter_values_length = config->counter_values_length,
@@ -98,79 +98,76 @@ static int create_files(struct lgn_driver *driver, struct lgn_time now)
                                       .client_liveness_ns = config->client_liveness_ns,
                                       .start_epoch_ms = lgn_epoch_ms(now)};
     char path[PATH_MAX];
-    int rc = lgn_doorbell_create(&driver->doorbell, driver->dir, driver->config.page_size);
+    int rc =
+        lgn_doorbell_create(&directory->doorbell, directory->path, directory->config->page_size);
     for (size_t i = 0; rc == 0 && i < LGN_COUNT_OF(log_folders); i++) {
-        rc = lgn_path_join(path, driver->dir, log_folders[i]);
+        rc = lgn_path_join(path, directory->path, log_folders[i]);
         if (rc == 0)
             rc = lgn_make_directories(path);
     }
     if (rc == 0)
-        rc = lgn_path_join(path, driver->dir, LGN_LOSS_REPORT_FILE);
+        rc = lgn_path_join(path, directory->path, LGN_LOSS_REPORT_FILE);
     if (rc == 0)
-        rc = lgn_mapping_create(&driver->loss_file, path,
+        rc = lgn_mapping_create(&directory->loss_file, path,
                                 (size_t)lgn_align_up(config->loss_report_length, config->page_size),
                                 0);
     if (rc < 0)
         return rc;
-    driver->losses = (struct lgn_loss_report){driver->loss_file.bytes, driver->loss_file.length, 0};
-    rc = lgn_cnc_create(&driver->cnc, driver->dir, &spec);
+    directory->losses =
+        (struct lgn_loss_report){directory->loss_file.bytes, directory->loss_file.length, 0};
+    rc = lgn_cnc_create(&directory->cnc, directory->path, &spec);
     if (rc == 0)
-        rc = lgn_path_join(path, driver->dir, LGN_CNC_FILE);
-    return rc < 0 ? rc : lgn_file_identify(&driver->cnc_identity, path);
+        rc = lgn_path_join(path, directory->path, LGN_CNC_FILE);
+    return rc < 0 ? rc : lgn_file_identify(&directory->cnc_identity, path);
 }
 
-static int find_directory(struct lgn_driver *driver)
+static int find_directory(struct lgn_directory *directory)
 {
     char usual[PATH_MAX];
     lgn_default_dir(usual);
-    const int rc = lgn_path_absolute(driver->dir, driver->config.dir ? driver->config.dir : usual);
+    const int rc =
+        lgn_path_absolute(directory->path, directory->config->dir ? directory->config->dir : usual);
     if (rc < 0)
         return rc;
-    driver->config.dir = driver->dir;
-    if (driver->config.warn_if_dir_exists && access(driver->dir, F_OK) == 0)
-        lgn_log(LGN_LOG_WARNING, "driver: %s already exists", driver->dir);
-    return lgn_make_directories(driver->dir);
+    if (directory->config->warn_if_dir_exists && access(directory->path, F_OK) == 0)
+        lgn_log(LGN_LOG_WARNING, "driver: %s already exists", directory->path);
+    return lgn_make_directories(directory->path);
 }
 
-int lgn_directory_take(struct lgn_driver *driver, struct lgn_time now)
+int lgn_directory_take(struct lgn_directory *directory, struct lgn_time now)
 {
-    int rc = find_directory(driver);
+    int rc = find_directory(directory);
     if (rc < 0)
         return rc;
-    const int lock = lgn_lock_directory(driver->dir);
+    const int lock = lgn_lock_directory(directory->path);
     if (lock < 0)
         return lock;
-    rc = check_predecessor(driver, now);
+    rc = check_predecessor(directory, now);
     if (rc < 0) {
         lgn_close_marked(lock);
         return rc;
     }
 
-    driver->dir_lock = lock;
-    remove_driver_files(driver->dir);
-    rc = lgn_space_plan(driver);
-    if (rc == 0)
-        rc = create_files(driver, now);
-    if (rc == 0)
-        lgn_space_reserve(driver->dir);
-    return rc;
+    directory->lock = lock;
+    remove_driver_files(directory->path);
+    return 0;
 }
 
-static bool has_lost_cnc(const struct lgn_driver *driver)
+static bool has_lost_cnc(const struct lgn_directory *directory)
 {
     char path[PATH_MAX];
-    return lgn_path_join(path, driver->dir, LGN_CNC_FILE) == 0 &&
-           lgn_file_has_gone(&driver->cnc_identity, path);
+    return lgn_path_join(path, directory->path, LGN_CNC_FILE) == 0 &&
+           lgn_file_has_gone(&directory->cnc_identity, path);
 }
 
-int lgn_driver_check_directory(const struct lgn_driver *driver)
+int lgn_directory_check(const struct lgn_directory *directory)
 {
     static const char *const needed[] = {LGN_DOORBELL_FILE, LGN_PUBLICATIONS_FOLDER,
                                          LGN_IMAGES_FOLDER};
-    const char *lost = has_lost_cnc(driver) ? LGN_CNC_FILE : NULL;
+    const char *lost = has_lost_cnc(directory) ? LGN_CNC_FILE : NULL;
     struct stat status;
     for (size_t i = 0; !lost && i < LGN_COUNT_OF(needed); i++)
-        if (!has_file(driver->dir, needed[i], &status) && errno == ENOENT)
+        if (!has_file(directory->path, needed[i], &status) && errno == ENOENT)
             lost = needed[i];
     if (!lost)
         return 0;
@@ -178,31 +175,31 @@ int lgn_driver_check_directory(const struct lgn_driver *driver)
         -ENOENT,
         "%s/%s was deleted or replaced, so the driver can take no more clients; start "
         "it again, and keep cleaners such as systemd's RemoveIPC away from its directory",
-        driver->dir, lost);
+        directory->path, lost);
 }
 
-void lgn_directory_leave(struct lgn_driver *driver)
+void lgn_directory_leave(struct lgn_directory *directory)
 {
-    if (driver->dir_lock < 0)
+    if (directory->lock < 0)
         return;
-    const bool served = driver->cnc.header && atomic_load(&driver->cnc.header->version) != 0;
+    const bool served = directory->cnc.header && atomic_load(&directory->cnc.header->version) != 0;
     if (served) {
-        lgn_release(&driver->cnc.commands.trailer->heartbeat_ms, -1);
-        lgn_doorbell_ring(&driver->doorbell,
-                          lgn_named_topic(&driver->doorbell, LGN_TOPIC_RESPONSES));
+        lgn_release(&directory->cnc.commands.trailer->heartbeat_ms, -1);
+        lgn_doorbell_ring(&directory->doorbell,
+                          lgn_named_topic(&directory->doorbell, LGN_TOPIC_RESPONSES));
     }
     /* Whatever has these names now may be a successor's. */
-    const bool is_ours = !served || !has_lost_cnc(driver);
-    if (driver->cnc.header)
-        lgn_cnc_close(&driver->cnc);
-    lgn_mapping_close(&driver->loss_file);
-    lgn_doorbell_close(&driver->doorbell);
+    const bool is_ours = !served || !has_lost_cnc(directory);
+    if (directory->cnc.header)
+        lgn_cnc_close(&directory->cnc);
+    lgn_mapping_close(&directory->loss_file);
+    lgn_doorbell_close(&directory->doorbell);
 
-    if (is_ours && (!served || driver->config.delete_dir_on_shutdown))
-        remove_driver_files(driver->dir);
-    if (is_ours && driver->config.delete_dir_on_shutdown) {
-        remove_matching(driver->dir, PREVIOUS_ERRORS_FILE);
-        rmdir(driver->dir);
+    if (is_ours && (!served || directory->config->delete_dir_on_shutdown))
+        remove_driver_files(directory->path);
+    if (is_ours && directory->config->delete_dir_on_shutdown) {
+        remove_matching(directory->path, PREVIOUS_ERRORS_FILE);
+        rmdir(directory->path);
     }
-    lgn_close_marked(driver->dir_lock);
+    lgn_close_marked(directory->lock);
 }

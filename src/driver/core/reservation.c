@@ -12,17 +12,31 @@
 /* A log is reserved whole while it takes at most this fraction of the free space. */
 enum { WHOLE_SHARE = 64 };
 
+/* Its cushion takes at most this fraction. */
+enum { CUSHION_SHARE = 1024 };
+
+void lgn_reservation_init(struct lgn_reservation *reservation, struct lgn_space *space,
+                          int64_t logs, enum lgn_sparse sparse, int64_t burst, int64_t margin)
+{
+    const bool crowded = lgn_space_is_crowded(space, logs);
+    *reservation = (struct lgn_reservation){
+        .space = space,
+        .sparse = crowded && sparse == LGN_SPARSE_AUTO ? LGN_SPARSE_YES : sparse,
+        .cushion = crowded ? 0 : lgn_min(burst, space->free_space / CUSHION_SHARE),
+        .margin = margin};
+}
+
 static int charge(struct lgn_reservation *reservation, int64_t bytes)
 {
-    struct lgn_driver *driver = reservation->driver;
+    struct lgn_space *space = reservation->space;
     if (!reservation->is_image)
         return 0;
-    const int64_t limit = driver->image_bytes_limit;
-    if (atomic_fetch_add(&driver->image_bytes, bytes) + bytes <= limit || bytes < 0) {
+    const int64_t limit = space->image_bytes_limit;
+    if (atomic_fetch_add(&space->image_bytes, bytes) + bytes <= limit || bytes < 0) {
         reservation->charged_bytes += bytes;
         return 0;
     }
-    driver->image_bytes -= bytes;
+    space->image_bytes -= bytes;
     return lgn_fail(-ENOSPC,
                     "its log would take the images past their limit of %" PRId64
                     " bytes; lower the sender's term-length, or raise longeron.max.image.bytes",
@@ -55,10 +69,10 @@ static int extend(struct lgn_reservation *reservation, int64_t position)
     return rc;
 }
 
-bool lgn_reservation_grow(struct lgn_reservation *reservation, const struct lgn_station *station,
+bool lgn_reservation_grow(struct lgn_reservation *reservation, struct lgn_agent_context *agent,
                           int64_t position)
 {
-    const int64_t now_ns = station->now.ns;
+    const int64_t now_ns = agent->now.ns;
     if (now_ns < reservation->retry_ns)
         return false;
     reservation->lead = now_ns - reservation->grown_ns < BUSY_NS
@@ -72,8 +86,8 @@ bool lgn_reservation_grow(struct lgn_reservation *reservation, const struct lgn_
     }
     reservation->retry_ns = now_ns + RETRY_NS;
     if (!was_short)
-        lgn_driver_complain(reservation->driver, station, "stream %d waits for memory: %s",
-                            reservation->log->stream_id, lgn_errmsg());
+        lgn_agent_error(agent, "stream %d waits for memory: %s", reservation->log->stream_id,
+                        lgn_errmsg());
     return false;
 }
 
@@ -81,14 +95,14 @@ bool lgn_reservation_grow(struct lgn_reservation *reservation, const struct lgn_
 static bool is_sparse(const struct lgn_reservation *reservation, const struct lgn_log_spec *spec,
                       int64_t length)
 {
-    const struct lgn_driver *driver = reservation->driver;
+    const struct lgn_space *space = reservation->space;
     if (spec->page_size > LGN_PAGE_SIZE_MIN || reservation->sparse == LGN_SPARSE_NO ||
-        (reservation->is_image && length > driver->image_bytes_limit))
+        (reservation->is_image && length > space->image_bytes_limit))
         return false;
     if (reservation->sparse == LGN_SPARSE_YES)
         return true;
-    const int64_t space = lgn_free_space(driver->dir);
-    return length <= space && length > space / WHOLE_SHARE;
+    const int64_t room = lgn_free_space(space->directory->path);
+    return length <= room && length > room / WHOLE_SHARE;
 }
 
 int lgn_reservation_create_log(struct lgn_reservation *reservation, struct lgn_log_buffer *log,

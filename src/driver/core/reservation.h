@@ -9,14 +9,13 @@
  */
 #pragma once
 
-#include "driver/core/core.h"
+#include "driver/core/space.h"
 #include "shm/log_buffer.h"
 
 enum lgn_sparse { LGN_SPARSE_AUTO, LGN_SPARSE_YES, LGN_SPARSE_NO };
 
-/* Set the first four, and zero the rest. */
 struct lgn_reservation {
-    struct lgn_driver *driver;
+    struct lgn_space *space;
     enum lgn_sparse sparse;
     int64_t cushion; /* Always kept ahead, so that a burst meets no back pressure. */
     int64_t margin;  /* How far past a position something may be touched unasked. */
@@ -29,6 +28,10 @@ struct lgn_reservation {
     bool is_image;
     int64_t start, lead, charged_bytes, grown_ns, retry_ns;
 };
+
+/* Decides how a new log is reserved. `burst` is what its writers could add without a pause. */
+void lgn_reservation_init(struct lgn_reservation *reservation, struct lgn_space *space,
+                          int64_t logs, enum lgn_sparse sparse, int64_t burst, int64_t margin);
 
 /* Makes the log, and marks `spec` as sparse if it is. Slow. The path must last. */
 int lgn_reservation_create_log(struct lgn_reservation *reservation, struct lgn_log_buffer *log,
@@ -53,5 +56,5 @@ static inline bool lgn_reservation_is_due(const struct lgn_reservation *reservat
 
 /* Reserves up to `position`, and a lead that grows with the stream's speed. It reports a failure,
  * and then rests for a while. Returns whether it grew. */
-bool lgn_reservation_grow(struct lgn_reservation *reservation, const struct lgn_station *station,
+bool lgn_reservation_grow(struct lgn_reservation *reservation, struct lgn_agent_context *agent,
                           int64_t position);

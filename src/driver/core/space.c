@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
-#include <stdlib.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
@@ -21,15 +20,6 @@ enum {
     COUNTER_VALUES_SHARE = 128,
     RESERVE_SHARE = 16, /* Of the whole file system, at most. */
     MANY_LOGS = 64,
-    CUSHION_SHARE = 1024,
-};
-
-struct lgn_space_watch {
-    struct lgn_chore chore;
-    struct lgn_space_limits given; /* Zero where the settings leave the choice. */
-    int64_t given_counter_values_length, given_image_bytes;
-    int64_t space, most_space, due_ns;
-    bool is_needed; /* The driver started short of room. */
 };
 
 /* The largest power of two from `least` to `most` that is within `budget`. */
@@ -49,22 +39,22 @@ static bool choose(int64_t *length, int64_t given, int64_t budget, int64_t least
 }
 
 /* They only ever rise. Returns whether a term is shorter than usual. */
-static bool choose_limits(struct lgn_driver *driver, int64_t space)
+static bool choose_limits(struct lgn_space *space, int64_t room)
 {
-    const struct lgn_space_limits *given = &driver->space_watch->given;
-    struct lgn_space_limits *limits = &driver->limits;
-    const int64_t budget = space >= ADVISED_SPACE ? space : space / LOG_SHARE / 3;
-    const int64_t image_bytes = driver->space_watch->given_image_bytes;
-    driver->image_bytes_limit =
-        image_bytes != 0 ? image_bytes : lgn_max(driver->image_bytes_limit, space / 4 * 3);
-    driver->free_space = space;
-    driver->space_watch->most_space = lgn_max(driver->space_watch->most_space, space);
+    const struct lgn_space_limits *given = &space->given;
+    struct lgn_space_limits *limits = &space->limits;
+    const int64_t budget = room >= ADVISED_SPACE ? room : room / LOG_SHARE / 3;
+    const int64_t image_bytes = space->given_image_bytes;
+    space->image_bytes_limit =
+        image_bytes != 0 ? image_bytes : lgn_max(space->image_bytes_limit, room / 4 * 3);
+    space->free_space = room;
+    space->most_space = lgn_max(space->most_space, room);
     /* A term must hold eight frames of the longest length. */
-    const bool is_short =
-        choose(&limits->term_length, given->term_length, lgn_max(budget, 16 * driver->config.mtu),
-               LGN_TERM_LENGTH_MIN, 16 * LGN_MIB);
+    const bool is_short = choose(&limits->term_length, given->term_length,
+                                 lgn_max(budget, 16 * space->directory->config->mtu),
+                                 LGN_TERM_LENGTH_MIN, 16 * LGN_MIB);
     return choose(&limits->ipc_term_length, given->ipc_term_length,
-                  lgn_max(budget, 16 * driver->config.ipc_mtu), LGN_TERM_LENGTH_MIN,
+                  lgn_max(budget, 16 * space->directory->config->ipc_mtu), LGN_TERM_LENGTH_MIN,
                   64 * LGN_MIB) ||
            is_short;
 }
@@ -85,77 +75,59 @@ static void shorten(int64_t *length, int64_t most)
     *length = lgn_min(*length, most);
 }
 
-static void shorten_buffers(struct lgn_driver *driver, int64_t space)
+static void shorten_buffers(const struct lgn_space *space, struct lgn_driver_config *config,
+                            int64_t room)
 {
-    struct lgn_driver_config *config = &driver->config;
     lgn_log(LGN_LOG_WARNING,
             "driver: only %" PRId64 " bytes are free in %s, so the buffers in " LGN_CNC_FILE
             " are short until the next start; free some space there",
-            space, driver->dir);
+            room, space->directory->path);
     shorten(&config->command_ring_length, SHORT_BUFFER + sizeof(struct lgn_ring_trailer));
     shorten(&config->broadcast_length, 2 * SHORT_BUFFER + sizeof(struct lgn_broadcast_trailer));
     /* Counters limit the streams, so they get up to a third of the room, with their metadata. */
-    const int64_t given = driver->space_watch->given_counter_values_length;
-    config->counter_values_length = fit(space / 3 / 5, 64 * LGN_KIB, 4 * LGN_MIB);
+    const int64_t given = space->given_counter_values_length;
+    config->counter_values_length = fit(room / 3 / 5, 64 * LGN_KIB, 4 * LGN_MIB);
     shorten(&config->counter_values_length, given != 0 ? given : INT64_MAX);
     shorten(&config->error_log_length, SHORT_BUFFER / 2);
     shorten(&config->loss_report_length, SHORT_BUFFER / 2);
 }
 
-int lgn_space_plan(struct lgn_driver *driver)
+int lgn_space_plan(struct lgn_space *space, const struct lgn_directory *directory,
+                   struct lgn_driver_config *config)
 {
-    struct lgn_driver_config *config = &driver->config;
-    const int64_t space = lgn_free_space(driver->dir);
-    if (space < 0)
-        return (int)space;
-    driver->space_watch = calloc(1, sizeof *driver->space_watch);
-    if (!driver->space_watch)
-        return lgn_fail_no_memory();
-    driver->space_watch->given =
-        (struct lgn_space_limits){config->term_length, config->ipc_term_length};
-    driver->space_watch->given_image_bytes = config->max_image_bytes;
-    driver->space_watch->given_counter_values_length = config->counter_values_length;
-    driver->short_of_space = choose_limits(driver, space);
-    config->term_length = driver->limits.term_length;
-    config->ipc_term_length = driver->limits.ipc_term_length;
-    config->max_image_bytes = driver->image_bytes_limit;
-    driver->short_of_space |= choose(&config->counter_values_length, config->counter_values_length,
-                                     space / COUNTER_VALUES_SHARE, 64 * LGN_KIB, 4 * LGN_MIB);
-    if (driver->space_watch->given_counter_values_length == 0 && space >= ADVISED_SPACE)
+    const int64_t room = lgn_free_space(directory->path);
+    if (room < 0)
+        return (int)room;
+    space->directory = directory;
+    space->given = (struct lgn_space_limits){config->term_length, config->ipc_term_length};
+    space->given_image_bytes = config->max_image_bytes;
+    space->given_counter_values_length = config->counter_values_length;
+    space->is_short = choose_limits(space, room);
+    config->term_length = space->limits.term_length;
+    config->ipc_term_length = space->limits.ipc_term_length;
+    config->max_image_bytes = space->image_bytes_limit;
+    space->is_short |= choose(&config->counter_values_length, config->counter_values_length,
+                              room / COUNTER_VALUES_SHARE, 64 * LGN_KIB, 4 * LGN_MIB);
+    if (space->given_counter_values_length == 0 && room >= ADVISED_SPACE)
         config->counter_values_length = 8 * LGN_MIB;
-    driver->space_watch->is_needed =
-        driver->short_of_space || space - fixed_files_length(config) < RESERVE_LENGTH;
-    if (fixed_files_length(config) > space / 2)
-        shorten_buffers(driver, space);
+    space->is_needed = space->is_short || room - fixed_files_length(config) < RESERVE_LENGTH;
+    if (fixed_files_length(config) > room / 2)
+        shorten_buffers(space, config, room);
     return 0;
 }
 
-static int64_t count_logs(const struct lgn_driver *driver)
+bool lgn_space_is_crowded(const struct lgn_space *space, int64_t logs)
 {
-    return (int64_t)(driver->pubs.count + driver->images.count);
+    return logs >= MANY_LOGS && space->free_space < space->most_space / 2;
 }
 
-static bool is_crowded(const struct lgn_driver *driver)
+int32_t lgn_space_term_length(const struct lgn_space *space, int64_t logs, bool ipc)
 {
-    return count_logs(driver) >= MANY_LOGS &&
-           driver->free_space < driver->space_watch->most_space / 2;
-}
-
-int32_t lgn_space_term_length(const struct lgn_driver *driver, bool ipc)
-{
-    const struct lgn_space_limits *given = &driver->space_watch->given;
-    const int64_t usual = ipc ? driver->limits.ipc_term_length : driver->limits.term_length;
-    if (!is_crowded(driver) || (ipc ? given->ipc_term_length : given->term_length))
+    const struct lgn_space_limits *given = &space->given;
+    const int64_t usual = ipc ? space->limits.ipc_term_length : space->limits.term_length;
+    if (!lgn_space_is_crowded(space, logs) || (ipc ? given->ipc_term_length : given->term_length))
         return (int32_t)usual;
-    return (int32_t)fit(driver->free_space / count_logs(driver), LGN_TERM_LENGTH_MIN, usual);
-}
-
-void lgn_space_allot(const struct lgn_driver *driver, struct lgn_reservation *reservation,
-                     enum lgn_sparse sparse, int64_t burst)
-{
-    const bool crowded = is_crowded(driver);
-    reservation->sparse = crowded && sparse == LGN_SPARSE_AUTO ? LGN_SPARSE_YES : sparse;
-    reservation->cushion = crowded ? 0 : lgn_min(burst, driver->free_space / CUSHION_SHARE);
+    return (int32_t)fit(space->free_space / logs, LGN_TERM_LENGTH_MIN, usual);
 }
 
 void lgn_space_reserve(const char *dir)
@@ -176,31 +148,27 @@ void lgn_space_reserve(const char *dir)
     close(fd);
 }
 
-static struct lgn_space_watch *watch_of(struct lgn_chore *chore)
+static int measure(struct lgn_file_task *task)
 {
-    return LGN_CONTAINER_OF(chore, struct lgn_space_watch, chore);
-}
-
-static int measure(struct lgn_chore *chore)
-{
-    if (lgn_driver_check_directory(chore->driver) == 0)
-        lgn_space_reserve(chore->driver->dir);
-    watch_of(chore)->space = lgn_free_space(chore->driver->dir);
+    struct lgn_space *space = LGN_CONTAINER_OF(task, struct lgn_space, task);
+    if (lgn_directory_check(space->directory) == 0)
+        lgn_space_reserve(space->directory->path);
+    space->measured = lgn_free_space(space->directory->path);
     return 0;
 }
 
-static void on_measured(struct lgn_chore *chore)
+static void on_measured(struct lgn_file_task *task)
 {
-    choose_limits(chore->driver, watch_of(chore)->space);
+    struct lgn_space *space = LGN_CONTAINER_OF(task, struct lgn_space, task);
+    choose_limits(space, space->measured);
 }
 
-void lgn_space_tick(struct lgn_driver *driver)
+void lgn_space_tick(struct lgn_space *space, struct lgn_conductor_context *conductor, int64_t logs)
 {
-    struct lgn_space_watch *watch = driver->space_watch;
-    const int64_t now_ns = driver->conductor.now.ns;
-    const bool is_needed = watch->is_needed || count_logs(driver) >= MANY_LOGS;
-    if (!is_needed || driver->closing || watch->chore.pending || now_ns < watch->due_ns)
+    const int64_t now_ns = conductor->agent.now.ns;
+    const bool is_needed = space->is_needed || logs >= MANY_LOGS;
+    if (!is_needed || conductor->closing || space->task.pending || now_ns < space->due_ns)
         return;
-    watch->due_ns = lgn_add_saturating(now_ns, driver->config.timer_interval_ns);
-    lgn_chore_start(&watch->chore, driver, measure, on_measured);
+    space->due_ns = lgn_add_saturating(now_ns, conductor->config->timer_interval_ns);
+    lgn_file_task_start(&space->task, conductor, measure, on_measured);
 }

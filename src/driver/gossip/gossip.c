@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "base/text.h"
-#include "driver/core/gauges.h"
-#include "driver/core/lookups.h"
+#include "driver/core/async_tasks.h"
+#include "driver/core/counters.h"
 #include "driver/gossip/peers.h"
 
 #define POLL_NS (10 * LGN_MS)
@@ -21,15 +21,15 @@ struct bootstrap {
     struct lgn_host_port name;
     struct lgn_address address;
     struct lgn_lookup *lookup;
-    struct lgn_gauge gauge;
+    struct lgn_driver_counter counter;
 };
 
 struct lgn_gossip {
-    struct lgn_driver *driver;
+    struct lgn_conductor_context *conductor;
     struct lgn_socket *socket;
     struct lgn_poller *poller;
     struct lgn_peers peers;
-    struct lgn_gauge neighbour_gauge, name_gauge;
+    struct lgn_driver_counter neighbour_counter, name_counter;
     int64_t poll_due_ns, announce_due_ns, relay_due_ns, lookup_due_ns;
     int bootstrap_count;
     struct bootstrap bootstraps[BOOTSTRAPS_MAX];
@@ -37,7 +37,7 @@ struct lgn_gossip {
 
 static int64_t now_of(const struct lgn_gossip *gossip)
 {
-    return gossip->driver->conductor.now.ns;
+    return gossip->conductor->agent.now.ns;
 }
 
 bool lgn_gossip_find(const struct lgn_gossip *gossip, const struct lgn_host_port *name,
@@ -60,19 +60,18 @@ bool lgn_gossip_find(const struct lgn_gossip *gossip, const struct lgn_host_port
 
 static void hear(struct lgn_gossip *gossip, const struct lgn_packet *packet)
 {
-    struct lgn_driver *driver = gossip->driver;
+    struct lgn_conductor_context *conductor = gossip->conductor;
     struct lgn_gossip_entry entry;
     size_t offset = LGN_GOSSIP_HEADER;
     int rc = lgn_gossip_is_frame(packet->bytes, packet->length) ? 1 : -EBADMSG;
     while (rc > 0 && (rc = lgn_gossip_decode(&entry, packet->bytes, packet->length, &offset)) > 0)
         if (!lgn_peers_hear(&gossip->peers, &entry, packet->from, now_of(gossip)))
-            lgn_driver_warn_once(
-                driver,
-                "name gossip has its limit of %d drivers, and ignores others; give "
-                "them host names",
-                LGN_PEERS_MAX);
+            lgn_agent_warn_once(&conductor->agent,
+                                "name gossip has its limit of %d drivers, and ignores others; give "
+                                "them host names",
+                                LGN_PEERS_MAX);
     if (rc < 0)
-        lgn_tally(driver, LGN_SYS_INVALID_PACKETS, 1);
+        lgn_system_add(&conductor->agent, LGN_SYS_INVALID_PACKETS, 1);
 }
 
 static void on_packets(struct lgn_socket *socket, struct lgn_packet *packets, int count)
@@ -89,7 +88,7 @@ static void send_to(struct lgn_gossip *gossip, const struct lgn_address *to, con
 {
     struct lgn_socket *socket = gossip->socket;
     if (socket->ops->send(socket, to, &(struct lgn_datagram){frame, length}, 1, LGN_RUN_NONE) < 1)
-        lgn_tally(gossip->driver, LGN_SYS_SHORT_SENDS, 1);
+        lgn_system_add(&gossip->conductor->agent, LGN_SYS_SHORT_SENDS, 1);
 }
 
 static void send_to_neighbours(struct lgn_gossip *gossip, const uint8_t *frame, size_t length)
@@ -115,7 +114,7 @@ static void announce(struct lgn_gossip *gossip)
     for (int i = 0; i < gossip->bootstrap_count; i++) {
         const struct bootstrap *bootstrap = &gossip->bootstraps[i];
         const bool is_met = is_neighbour(gossip, bootstrap);
-        lgn_release(bootstrap->gauge.value, is_met);
+        lgn_release(bootstrap->counter.value, is_met);
         if (!is_met && bootstrap->address.any.sa_family != AF_UNSPEC)
             send_to(gossip, &bootstrap->address, frame, length);
     }
@@ -123,7 +122,7 @@ static void announce(struct lgn_gossip *gossip)
 
 static void relay(struct lgn_gossip *gossip)
 {
-    const size_t most = (size_t)lgn_min(gossip->driver->config.mtu, FRAME_MAX);
+    const size_t most = (size_t)lgn_min(gossip->conductor->config->mtu, FRAME_MAX);
     uint8_t frame[FRAME_MAX];
     size_t length = 0;
     const struct lgn_peer *peer = NULL;
@@ -146,7 +145,7 @@ static void relay(struct lgn_gossip *gossip)
 /* Programs read the addresses out of these labels. */
 static void write_labels(struct lgn_gossip *gossip)
 {
-    const struct lgn_counters *counters = &gossip->driver->cnc.counters;
+    const struct lgn_counters *counters = &gossip->conductor->cnc->counters;
     char label[LGN_COUNTER_LABEL_MAX + 1], first[LGN_ADDRESS_TEXT_MAX] = "";
     char text[LGN_ADDRESS_TEXT_MAX];
     for (int i = gossip->bootstrap_count - 1; i >= 0; i--) {
@@ -154,27 +153,27 @@ static void write_labels(struct lgn_gossip *gossip)
         const bool is_known = bootstrap->address.any.sa_family != AF_UNSPEC;
         lgn_format(label, sizeof label, "Bootstrap neighbor: name=%s resolved=%s", bootstrap->item,
                    is_known ? lgn_address_format(&bootstrap->address, first) : "");
-        lgn_counters_set_label(counters, bootstrap->gauge.id, label);
+        lgn_counters_set_label(counters, bootstrap->counter.id, label);
     }
     lgn_format(label, sizeof label, "Resolver neighbors: bound %s%s%s",
                lgn_address_format(&gossip->socket->bound, text), *first ? " bootstrap " : "",
                first);
-    lgn_counters_set_label(counters, gossip->neighbour_gauge.id, label);
+    lgn_counters_set_label(counters, gossip->neighbour_counter.id, label);
 }
 
 static void look_up(struct lgn_gossip *gossip, struct bootstrap *bootstrap, bool is_due)
 {
-    struct lgn_driver *driver = gossip->driver;
+    struct lgn_conductor_context *conductor = gossip->conductor;
     struct lgn_name_question question = {.address = bootstrap->address};
     int rc = 0;
     if (is_due && !bootstrap->lookup && !is_neighbour(gossip, bootstrap) &&
         !lgn_address_from_literal(&question.address, &bootstrap->name))
-        rc = lgn_driver_look_up_name(driver, &bootstrap->lookup, &bootstrap->name);
+        rc = lgn_driver_look_up_name(conductor, &bootstrap->lookup, &bootstrap->name);
     if (bootstrap->lookup)
-        rc = lgn_driver_finish_lookup(driver, &bootstrap->lookup, &question);
+        rc = lgn_driver_finish_lookup(conductor, &bootstrap->lookup, &question);
     if (rc < 0) {
         lgn_set_errmsg("bootstrap neighbour %s: %s", bootstrap->item, lgn_errmsg());
-        lgn_driver_report_warning(driver, &driver->conductor);
+        lgn_agent_report_warning(&conductor->agent);
     }
     if (rc != 0 || lgn_address_equals(&question.address, &bootstrap->address))
         return;
@@ -195,14 +194,14 @@ static bool take_turn(const struct lgn_gossip *gossip, int64_t *due_ns, int64_t 
 
 void lgn_gossip_run(struct lgn_gossip *gossip)
 {
-    const struct lgn_driver_config *config = &gossip->driver->config;
+    const struct lgn_driver_config *config = gossip->conductor->config;
     if (!take_turn(gossip, &gossip->poll_due_ns, POLL_NS))
         return;
     gossip->poller->ops->poll(gossip->poller);
-    if (lgn_station_may_time_out(&gossip->driver->conductor))
+    if (lgn_agent_may_time_out(&gossip->conductor->agent))
         lgn_peers_expire(&gossip->peers, now_of(gossip));
-    lgn_release(gossip->neighbour_gauge.value, (int64_t)gossip->peers.neighbours.count);
-    lgn_release(gossip->name_gauge.value, (int64_t)gossip->peers.names.count);
+    lgn_release(gossip->neighbour_counter.value, (int64_t)gossip->peers.neighbours.count);
+    lgn_release(gossip->name_counter.value, (int64_t)gossip->peers.names.count);
 
     const bool is_due = take_turn(gossip, &gossip->lookup_due_ns, config->bootstrap_interval_ns);
     for (int i = 0; i < gossip->bootstrap_count; i++)
@@ -234,7 +233,7 @@ static int parse_bootstraps(struct lgn_gossip *gossip, const char *list)
 
 static int open_socket(struct lgn_gossip *gossip, const char *interface)
 {
-    struct lgn_network *network = gossip->driver->config.network;
+    struct lgn_network *network = gossip->conductor->config->network;
     char text[ITEM_MAX];
     lgn_span_copy((struct lgn_span){interface, strcspn(interface, "/")}, text, sizeof text);
     struct lgn_host_port name;
@@ -254,40 +253,42 @@ static int open_socket(struct lgn_gossip *gossip, const char *interface)
     return gossip->poller->ops->add(gossip->poller, gossip->socket);
 }
 
-static int add_gauges(struct lgn_gossip *gossip)
+static int add_counters(struct lgn_gossip *gossip)
 {
-    struct lgn_driver *driver = gossip->driver;
+    struct lgn_conductor_context *conductor = gossip->conductor;
     char label[LGN_COUNTER_LABEL_MAX + 1];
     lgn_format(label, sizeof label, "Resolver cache entries: name=%s", gossip->peers.own_name);
-    int rc = lgn_gauge_add(driver, &gossip->neighbour_gauge,
-                           &(struct lgn_counter_spec){.type_id = LGN_TYPE_RESOLVER_NEIGHBOURS});
+    int rc =
+        lgn_driver_counter_add(conductor, &gossip->neighbour_counter,
+                               &(struct lgn_counter_spec){.type_id = LGN_TYPE_RESOLVER_NEIGHBOURS});
     if (rc == 0)
-        rc = lgn_gauge_add(driver, &gossip->name_gauge,
-                           &(struct lgn_counter_spec){.type_id = LGN_TYPE_RESOLVER_NAMES,
-                                                      .label = lgn_span_of(label)});
+        rc = lgn_driver_counter_add(conductor, &gossip->name_counter,
+                                    &(struct lgn_counter_spec){.type_id = LGN_TYPE_RESOLVER_NAMES,
+                                                               .label = lgn_span_of(label)});
     for (int32_t i = 0; rc == 0 && i < gossip->bootstrap_count; i++)
-        rc = lgn_gauge_add(driver, &gossip->bootstraps[i].gauge,
-                           &(struct lgn_counter_spec){.type_id = LGN_TYPE_BOOTSTRAP_NEIGHBOUR,
-                                                      .key = {(const char *)&i, sizeof i}});
+        rc = lgn_driver_counter_add(
+            conductor, &gossip->bootstraps[i].counter,
+            &(struct lgn_counter_spec){.type_id = LGN_TYPE_BOOTSTRAP_NEIGHBOUR,
+                                       .key = {(const char *)&i, sizeof i}});
     if (rc == 0)
         write_labels(gossip);
     return rc;
 }
 
-int lgn_gossip_open(struct lgn_gossip **opened, struct lgn_driver *driver)
+int lgn_gossip_open(struct lgn_gossip **opened, struct lgn_conductor_context *conductor)
 {
-    const struct lgn_driver_config *config = &driver->config;
+    const struct lgn_driver_config *config = conductor->config;
     struct lgn_gossip *gossip = *opened = calloc(1, sizeof *gossip);
     if (!gossip)
         return lgn_fail_no_memory();
-    gossip->driver = driver;
+    gossip->conductor = conductor;
     gossip->peers = (struct lgn_peers){.own_name = config->resolver_name,
                                        .timeout_ns = config->neighbour_timeout_ns};
     if (parse_bootstraps(gossip, config->bootstrap_neighbours) < 0)
         return lgn_fail(-EINVAL, "aeron.driver.resolver.bootstrap.neighbor: %s", lgn_errmsg());
     const int rc = open_socket(gossip, config->resolver_interface);
     return rc < 0 ? lgn_fail(rc, "aeron.driver.resolver.interface: %s", lgn_errmsg())
-                  : add_gauges(gossip);
+                  : add_counters(gossip);
 }
 
 void lgn_gossip_close(struct lgn_gossip *gossip)

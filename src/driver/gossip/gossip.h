@@ -5,12 +5,12 @@
  */
 #pragma once
 
-#include "driver/core/core.h"
+#include "driver/core/conductor_context.h"
 
 struct lgn_gossip;
 
 /* Follows the system counters. Close it whatever the result. */
-int lgn_gossip_open(struct lgn_gossip **gossip, struct lgn_driver *driver);
+int lgn_gossip_open(struct lgn_gossip **gossip, struct lgn_conductor_context *conductor);
 
 /* NULL is fine, here and below. */
 void lgn_gossip_close(struct lgn_gossip *gossip);

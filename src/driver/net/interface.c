@@ -3,6 +3,7 @@
  * Thread: a worker's, since a host name may need a lookup.
  */
 #include <net/if.h>
+#include <netdb.h>
 
 #include "base/error.h"
 #include "base/parse.h"
@@ -17,6 +18,30 @@ struct query {
     struct lgn_address subnet; /* Also holds the family and the port. */
     int prefix_bits;
 };
+
+int lgn_kernel_resolve(const struct lgn_host_port *name, sa_family_t preferred,
+                       struct lgn_address *address)
+{
+    if (lgn_address_from_literal(address, name))
+        return 0;
+
+    const struct addrinfo hints = {.ai_socktype = SOCK_DGRAM};
+    struct addrinfo *found = NULL;
+    const int rc = getaddrinfo(name->host, NULL, &hints, &found);
+    if (rc != 0)
+        return lgn_fail(-EHOSTUNREACH, "cannot resolve host \"%s\": %s; check its spelling",
+                        name->host, rc == EAI_SYSTEM ? strerror(errno) : gai_strerror(rc));
+
+    const struct addrinfo *chosen = found;
+    for (const struct addrinfo *each = found->ai_next; each; each = each->ai_next)
+        if (chosen->ai_family != preferred && each->ai_family == preferred)
+            chosen = each;
+    *address = lgn_address_wildcard(AF_UNSPEC, 0);
+    memcpy(address, chosen->ai_addr, chosen->ai_addrlen);
+    lgn_address_set_port(address, name->port);
+    freeaddrinfo(found);
+    return 0;
+}
 
 static int address_bits(sa_family_t family)
 {

@@ -1,14 +1,8 @@
 #include "driver/receive/receive_endpoint.h"
 
-#include <inttypes.h>
-#include <stdlib.h>
-
-#include "driver/receive/sessions.h"
-#include "shm/sleeper.h"
-
-#define SWEEP_INTERVAL_NS LGN_SECOND
-
-/* ---- On the receiver ---- */
+#define OVERFLOW_RECENT_NS LGN_SECOND
+#define SHORTEST_PLAIN_NS (10 * LGN_SECOND)
+#define LONGEST_PLAIN_NS (640 * LGN_SECOND)
 
 struct lgn_status_frame lgn_status_from(const struct lgn_receive_endpoint *endpoint,
                                         int32_t stream_id, int32_t session_id, uint8_t flags)
@@ -31,158 +25,77 @@ struct lgn_rttm_frame lgn_rtt_probe_from(const struct lgn_receive_endpoint *endp
             lgn_udp_header_of(LGN_FRAME_RTTM, LGN_RTTM_WANTS_REPLY, sizeof(struct lgn_rttm_frame)),
         .session_id = session_id,
         .stream_id = stream_id,
-        .echo_ns = endpoint->base.driver->receiver.now.ns,
+        .echo_ns = endpoint->base.agent->now.ns,
         .receiver_id = endpoint->receiver_id,
     };
 }
 
-static int step(struct lgn_scheduled *scheduled, struct lgn_time now)
+static int64_t now_of(const struct lgn_transport *transport)
 {
-    struct lgn_receive_endpoint *endpoint =
-        LGN_CONTAINER_OF(scheduled, struct lgn_receive_endpoint, scheduled);
-    const struct lgn_station *receiver = &endpoint->base.driver->receiver;
-    if (now.ns < endpoint->sweep_due_ns)
-        return 0;
-    endpoint->sweep_due_ns = lgn_station_next_beat(receiver, SWEEP_INTERVAL_NS);
-    lgn_sessions_sweep(endpoint);
-    for (int slot = 0; slot < endpoint->slot_limit; slot++)
-        if (endpoint->transports[slot])
-            lgn_transport_sweep(endpoint->transports[slot]);
-    return 0;
+    return transport->endpoint->base.agent->now.ns;
 }
 
-static void watch(struct lgn_scheduled *scheduled, struct lgn_sleeper *sleeper)
+int lgn_transport_send(struct lgn_transport *transport, const struct lgn_address *to,
+                       const struct lgn_datagram *datagrams, int count)
 {
-    lgn_sleeper_wake_by(
-        sleeper, LGN_CONTAINER_OF(scheduled, struct lgn_receive_endpoint, scheduled)->sweep_due_ns);
+    const int sent =
+        transport->socket->ops->send(transport->socket, to, datagrams, count, LGN_RUN_CONTROL);
+    if (sent < count)
+        lgn_system_add(transport->endpoint->base.agent, LGN_SYS_SHORT_SENDS, 1);
+    return (int)lgn_max(sent, 0);
 }
 
-static void begin(struct lgn_errand *errand)
+void lgn_transport_elicit(struct lgn_transport *transport, const struct lgn_address *to,
+                          int32_t stream_id, int32_t session_id)
 {
-    struct lgn_receive_endpoint *endpoint =
-        LGN_CONTAINER_OF(errand, struct lgn_receive_endpoint, opening);
-    struct lgn_station *receiver = &endpoint->base.driver->receiver;
-    endpoint->scheduled = (struct lgn_scheduled){.step = step, .watch = watch};
-    endpoint->sweep_due_ns = lgn_station_next_beat(receiver, SWEEP_INTERVAL_NS);
-    lgn_scheduler_add(&receiver->scheduler, &endpoint->scheduled, receiver->now.ns);
+    const struct lgn_status_frame elicit =
+        lgn_status_from(transport->endpoint, stream_id, session_id, LGN_STATUS_SEND_SETUP);
+    lgn_transport_send(transport, to, &(struct lgn_datagram){&elicit, (size_t)elicit.header.length},
+                       1);
 }
 
-static void finish_closing(struct lgn_errand *errand);
-
-static void halt(struct lgn_errand *errand)
+void lgn_transport_call_publisher(struct lgn_transport *transport)
 {
-    struct lgn_receive_endpoint *endpoint =
-        LGN_CONTAINER_OF(errand, struct lgn_receive_endpoint, closing);
-    struct lgn_driver *driver = endpoint->base.driver;
-    lgn_scheduler_remove(&driver->receiver.scheduler, &endpoint->scheduled);
-    lgn_station_post(&driver->conductor, errand, finish_closing);
+    if (lgn_transport_knows_publisher(transport) &&
+        transport->endpoint->base.mode != LGN_CONTROL_RESPONSE)
+        lgn_transport_elicit(transport, &transport->control, 0, 0);
 }
 
-/* ---- On the conductor ---- */
-
-void lgn_receive_endpoint_drop(struct lgn_receive_endpoint *endpoint)
+static void count_drops(struct lgn_transport *transport)
 {
-    if (--endpoint->references > 0)
+    const int64_t drops = transport->socket->ops->drops(transport->socket);
+    if (drops != transport->drops)
+        transport->overflowed_ns = now_of(transport);
+    transport->drops = drops;
+    transport->counted_ns = now_of(transport);
+}
+
+bool lgn_transport_has_overflowed(struct lgn_transport *transport)
+{
+    if (now_of(transport) != transport->counted_ns)
+        count_drops(transport);
+    return transport->drops > 0 &&
+           now_of(transport) - transport->overflowed_ns < OVERFLOW_RECENT_NS;
+}
+
+void lgn_transport_stop_coalescing(struct lgn_transport *transport)
+{
+    if (transport->is_plain)
         return;
-    lgn_sessions_free(endpoint);
-    lgn_list_free(&endpoint->receptions);
-    lgn_endpoint_free(&endpoint->base);
-    free(endpoint);
+    const bool is_relapse = now_of(transport) - transport->plain_until_ns < transport->plain_for_ns;
+    transport->plain_for_ns =
+        is_relapse ? lgn_min(2 * transport->plain_for_ns, LONGEST_PLAIN_NS) : SHORTEST_PLAIN_NS;
+    transport->plain_until_ns = now_of(transport) + transport->plain_for_ns;
+    transport->is_plain = true;
+    transport->socket->ops->coalesce(transport->socket, false);
 }
 
-static void finish_closing(struct lgn_errand *errand)
+void lgn_transport_sweep(struct lgn_transport *transport)
 {
-    struct lgn_receive_endpoint *endpoint =
-        LGN_CONTAINER_OF(errand, struct lgn_receive_endpoint, closing);
-    endpoint->base.driver->closing_sockets--;
-    lgn_gauge_free(endpoint->base.driver, &endpoint->base.status);
-    lgn_receive_endpoint_drop(endpoint);
-}
-
-int lgn_receive_endpoint_add_status(struct lgn_receive_endpoint *endpoint,
-                                    const struct lgn_gauge_owner *owner,
-                                    const struct lgn_address *bound)
-{
-    if (endpoint->base.status.value)
-        return 0;
-    return lgn_gauge_add_channel(endpoint->base.driver, &endpoint->base.status,
-                                 LGN_TYPE_RCV_CHANNEL, "rcv-channel", owner, bound,
-                                 LGN_CHANNEL_ACTIVE);
-}
-
-static int check_window(const struct lgn_driver *driver, const struct lgn_endpoint_params *params)
-{
-    if (params->rcvbuf > 0 &&
-        lgn_min(params->window, driver->config.term_length / 2) > params->rcvbuf)
-        return lgn_fail(LGN_REFUSED,
-                        "a receiver window (rcv-wnd) of %" PRId64
-                        " bytes overflows a socket buffer "
-                        "of %" PRId64 "; raise so-rcvbuf",
-                        params->window, params->rcvbuf);
-    return 0;
-}
-
-static int create(struct lgn_driver *driver, const struct lgn_channel *channel,
-                  const struct lgn_endpoint_params *params, const struct lgn_gauge_owner *owner,
-                  struct lgn_endpoint **created)
-{
-    int rc = check_window(driver, params);
-    if (rc == 0)
-        rc = lgn_list_reserve(&driver->receive_endpoints, driver->receive_endpoints.count + 1);
-    if (rc < 0)
-        return rc;
-    struct lgn_receive_endpoint *endpoint = calloc(1, sizeof *endpoint);
-    if (!endpoint)
-        return lgn_fail_no_memory();
-    endpoint->references = 1;
-    endpoint->receiver_id = lgn_receiver_id_of(driver->next_receiver_number++);
-    rc = lgn_endpoint_init(&endpoint->base, driver, channel, params);
-    if (rc == 0)
-        rc = channel->mode == LGN_CONTROL_MANUAL
-                 ? lgn_receive_endpoint_add_status(endpoint, owner, NULL)
-                 : lgn_transport_add(endpoint, channel, owner);
-    if (rc != 0) {
-        lgn_receive_endpoint_drop(endpoint);
-        return rc;
+    lgn_transport_call_publisher(transport);
+    count_drops(transport);
+    if (transport->is_plain && now_of(transport) >= transport->plain_until_ns) {
+        transport->is_plain = false;
+        transport->socket->ops->coalesce(transport->socket, true);
     }
-    (void)lgn_list_push(&driver->receive_endpoints, &endpoint->base);
-    lgn_station_post(&driver->receiver, &endpoint->opening, begin);
-    *created = &endpoint->base;
-    return 0;
-}
-
-int lgn_receive_endpoint_acquire(struct lgn_driver *driver, const struct lgn_channel *channel,
-                                 const struct lgn_gauge_owner *owner,
-                                 struct lgn_receive_endpoint **endpoint)
-{
-    struct lgn_endpoint_params params;
-    struct lgn_endpoint *found = NULL;
-    int rc = lgn_endpoint_params_parse(&params, &driver->config, channel, true);
-    if (rc == 0)
-        rc = lgn_endpoint_find(&driver->receive_endpoints, channel, &params, &found);
-    if (rc == 0 && !found)
-        rc = create(driver, channel, &params, owner, &found);
-    if (rc != 0)
-        return rc;
-    if (found->params.receive_stamp != params.receive_stamp ||
-        found->params.media_stamp != params.media_stamp)
-        return lgn_fail(-EINVAL,
-                        "channel-rcv-ts-offset or media-rcv-ts-offset differs from that "
-                        "of %s, which has the same socket; make them agree",
-                        found->text);
-    found->users++;
-    *endpoint = LGN_CONTAINER_OF(found, struct lgn_receive_endpoint, base);
-    return 0;
-}
-
-void lgn_receive_endpoint_release(struct lgn_receive_endpoint *endpoint)
-{
-    if (--endpoint->base.users > 0)
-        return;
-    struct lgn_driver *driver = endpoint->base.driver;
-    lgn_list_remove(&driver->receive_endpoints, &endpoint->base);
-    lgn_release(endpoint->base.status.value, LGN_CHANNEL_CLOSING);
-    lgn_transport_remove(endpoint, NULL);
-    driver->closing_sockets++;
-    lgn_station_post(&driver->receiver, &endpoint->closing, halt);
 }

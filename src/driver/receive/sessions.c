@@ -2,8 +2,6 @@
 
 #include <stdlib.h>
 
-#include "driver/stream/remote_image.h"
-
 /* An idle sender's heartbeats are a little further apart, so under loss each is a new chance. */
 #define ELICIT_INTERVAL_NS (90 * LGN_MS)
 #define REFUSAL_NS LGN_SECOND
@@ -12,14 +10,14 @@ struct lgn_interest {
     struct lgn_receive_endpoint *endpoint;
     int32_t stream_id, session_id;
     bool has_session;
-    struct lgn_errand adding, removing;
+    struct lgn_agent_command adding, removing;
     struct lgn_interest *next; /* For the same stream. */
 };
 
 enum session_state {
-    SESSION_IDLE,     /* Any reception that it has is over, and only says goodbye. */
+    SESSION_IDLE,     /* Any image that it has is over, and only says goodbye. */
     SESSION_CREATING, /* The conductor has its setup frame. */
-    SESSION_FED,      /* If the reception has timed out, the session is cooling down. */
+    SESSION_FED,      /* If the image has timed out, the session is cooling down. */
     SESSION_REFUSED,
     SESSION_BARRED, /* It timed out, and rejoin=false. */
 };
@@ -27,13 +25,13 @@ enum session_state {
 struct session {
     int32_t stream_id, session_id;
     enum session_state state;
-    struct lgn_reception *reception;
+    struct lgn_pub_image *rx;
     int64_t quiet_until_ns;
 };
 
 static int64_t now_of(const struct lgn_receive_endpoint *endpoint)
 {
-    return endpoint->base.driver->receiver.now.ns;
+    return endpoint->base.agent->now.ns;
 }
 
 static bool is_wanted(const struct lgn_receive_endpoint *endpoint, int32_t stream_id,
@@ -51,25 +49,25 @@ static struct session *find(const struct lgn_receive_endpoint *endpoint, int32_t
     return lgn_map_get(&endpoint->sessions, lgn_map_key(stream_id, session_id));
 }
 
-static struct session *session_of(const struct lgn_reception *reception)
+static struct session *session_of(const struct lgn_pub_image *rx)
 {
-    return find(reception->endpoint, reception->setup.stream_id, reception->setup.session_id);
+    return find(rx->endpoint, rx->setup.stream_id, rx->setup.session_id);
 }
 
-struct lgn_reception *lgn_sessions_find(const struct lgn_receive_endpoint *endpoint,
+struct lgn_pub_image *lgn_sessions_find(const struct lgn_receive_endpoint *endpoint,
                                         int32_t stream_id, int32_t session_id)
 {
     const struct session *session = find(endpoint, stream_id, session_id);
-    const bool is_fed = session && session->state == SESSION_FED &&
-                        session->reception->state == LGN_RECEPTION_ACTIVE;
-    return is_fed ? session->reception : NULL;
+    const bool is_fed =
+        session && session->state == SESSION_FED && session->rx->state == LGN_PUB_IMAGE_ACTIVE;
+    return is_fed ? session->rx : NULL;
 }
 
 static struct session *add(struct lgn_receive_endpoint *endpoint, int32_t stream_id,
                            int32_t session_id)
 {
     struct lgn_list *list = &endpoint->session_list;
-    if (list->count >= endpoint->receptions.count + endpoint->barred_count + LGN_IDLE_SESSIONS_MAX)
+    if (list->count >= endpoint->images.count + endpoint->barred_count + LGN_IDLE_SESSIONS_MAX)
         return NULL;
     struct session *session = calloc(1, sizeof *session);
     if (!session || lgn_list_reserve(list, list->count + 1) < 0 ||
@@ -92,17 +90,17 @@ static struct session *find_idle(struct lgn_receive_endpoint *endpoint, int32_t 
     struct session *session = find(endpoint, stream_id, session_id);
     if (!session)
         return add(endpoint, stream_id, session_id);
-    if ((session->state == SESSION_FED && session->reception->state == LGN_RECEPTION_COMPLETE) ||
+    if ((session->state == SESSION_FED && session->rx->state == LGN_PUB_IMAGE_COMPLETE) ||
         (session->state == SESSION_REFUSED && now_of(endpoint) >= session->quiet_until_ns))
         session->state = SESSION_IDLE;
     return session->state == SESSION_IDLE ? session : NULL;
 }
 
 /* A setup frame that is only late must not bring a finished stream round a second time. */
-static bool is_echo(const struct lgn_reception *old, const struct lgn_setup_frame *setup,
+static bool is_echo(const struct lgn_pub_image *old, const struct lgn_setup_frame *setup,
                     const struct lgn_address *from)
 {
-    return old && old->state == LGN_RECEPTION_COMPLETE && lgn_address_equals(&old->source, from) &&
+    return old && old->state == LGN_PUB_IMAGE_COMPLETE && lgn_address_equals(&old->source, from) &&
            old->setup.initial_term_id == setup->initial_term_id &&
            lgn_position(old->log->terms, setup->term_id, setup->term_offset) < old->gaps.highest;
 }
@@ -125,16 +123,17 @@ void lgn_sessions_on_setup(struct lgn_transport *transport, const struct lgn_set
                            const struct lgn_address *from)
 {
     struct lgn_receive_endpoint *endpoint = transport->endpoint;
+    struct lgn_conductor_proxy *proxy = endpoint->base.table->proxy;
     struct session *session = find_idle(endpoint, setup->stream_id, setup->session_id);
-    if (!session || is_echo(session->reception, setup, from) ||
-        lgn_remote_image_request(transport, setup, from) < 0)
+    if (!session || is_echo(session->rx, setup, from) ||
+        proxy->request_image(proxy, transport, setup, from) < 0)
         return;
-    if (session->reception)
-        session->reception->silent = true;
-    session->reception = NULL;
+    if (session->rx)
+        session->rx->silent = true;
+    session->rx = NULL;
     session->state = SESSION_CREATING;
     if (transport->multicast && transport->ttl != 0 && transport->ttl < setup->ttl)
-        lgn_tally(endpoint->base.driver, LGN_SYS_TTL_ASYMMETRY, 1);
+        lgn_system_add(endpoint->base.agent, LGN_SYS_TTL_ASYMMETRY, 1);
 
     /* Making the log takes time, in which a sender that only spies connect could get out of reach.
      * A Longeron sender waits for a newcomer that measures the round trip; any other just answers.
@@ -145,43 +144,14 @@ void lgn_sessions_on_setup(struct lgn_transport *transport, const struct lgn_set
                        &(struct lgn_datagram){&probe, sizeof probe}, 1);
 }
 
-/* The conductor accepts only what it has a subscription for, and that interest was posted first. */
-void lgn_sessions_on_accepted(struct lgn_reception *reception)
-{
-    struct session *session = session_of(reception);
-    session->state = SESSION_FED;
-    session->reception = reception;
-    session->quiet_until_ns = 0;
-}
-
-void lgn_sessions_on_refused(struct lgn_reception *reception)
-{
-    struct session *session = session_of(reception);
-    const bool wanted = is_wanted(reception->endpoint, session->stream_id, session->session_id);
-    session->state = wanted ? SESSION_REFUSED : SESSION_IDLE;
-    session->quiet_until_ns = wanted ? now_of(reception->endpoint) + REFUSAL_NS : 0;
-}
-
-void lgn_sessions_on_retired(struct lgn_reception *reception)
-{
-    struct session *session = session_of(reception);
-    if (!session || session->reception != reception)
-        return;
-    const bool barred = session->state == SESSION_FED && !reception->rejoin &&
-                        reception->state == LGN_RECEPTION_TIMED_OUT;
-    session->state = barred ? SESSION_BARRED : SESSION_IDLE;
-    session->reception = NULL;
-    reception->endpoint->barred_count += barred;
-}
-
 void lgn_sessions_sweep(struct lgn_receive_endpoint *endpoint)
 {
     struct lgn_list *list = &endpoint->session_list;
     size_t kept = 0;
     struct session *session = NULL;
     LGN_LIST_EACH (session, list) {
-        if ((session->state != SESSION_IDLE && session->state != SESSION_REFUSED) ||
-            session->reception || now_of(endpoint) < session->quiet_until_ns) {
+        if ((session->state != SESSION_IDLE && session->state != SESSION_REFUSED) || session->rx ||
+            now_of(endpoint) < session->quiet_until_ns) {
             list->items[kept++] = session;
             continue;
         }
@@ -201,6 +171,62 @@ void lgn_sessions_free(struct lgn_receive_endpoint *endpoint)
     lgn_map_free(&endpoint->interests);
 }
 
+/* ---- The conductor's answers to a setup frame ---- */
+
+/* The conductor accepts only what it has a subscription for, and that interest was posted first. */
+static void accept_image(struct lgn_agent_command *command)
+{
+    struct lgn_pub_image *rx = LGN_CONTAINER_OF(command, struct lgn_pub_image, starting);
+    struct session *session = session_of(rx);
+    LGN_ASSERT(session->state == SESSION_CREATING && !session->rx);
+    session->state = SESSION_FED;
+    session->rx = rx;
+    session->quiet_until_ns = 0;
+    lgn_pub_image_begin(rx);
+}
+
+static void refuse_image(struct lgn_agent_command *command)
+{
+    struct lgn_pub_image *rx = LGN_CONTAINER_OF(command, struct lgn_pub_image, stopping);
+    struct session *session = session_of(rx);
+    LGN_ASSERT(session->state == SESSION_CREATING);
+    const bool wanted = is_wanted(rx->endpoint, session->stream_id, session->session_id);
+    session->state = wanted ? SESSION_REFUSED : SESSION_IDLE;
+    session->quiet_until_ns = wanted ? now_of(rx->endpoint) + REFUSAL_NS : 0;
+    lgn_agent_post(rx->receiver->conductor, command, rx->on_stopped);
+}
+
+static void remove_image(struct lgn_agent_command *command)
+{
+    struct lgn_pub_image *rx = LGN_CONTAINER_OF(command, struct lgn_pub_image, stopping);
+    struct session *session = session_of(rx);
+    if (session && session->rx == rx) {
+        const bool barred =
+            session->state == SESSION_FED && !rx->rejoin && rx->state == LGN_PUB_IMAGE_TIMED_OUT;
+        session->state = barred ? SESSION_BARRED : SESSION_IDLE;
+        session->rx = NULL;
+        rx->endpoint->barred_count += barred;
+    }
+    lgn_list_remove(&rx->endpoint->images, rx);
+    lgn_scheduler_remove(&rx->receiver->scheduler, &rx->scheduled);
+    lgn_agent_post(rx->receiver->conductor, command, rx->on_stopped);
+}
+
+void lgn_sessions_start_image(struct lgn_pub_image *rx)
+{
+    lgn_agent_post(rx->receiver, &rx->starting, accept_image);
+}
+
+void lgn_sessions_refuse_image(struct lgn_pub_image *rx)
+{
+    lgn_agent_post(rx->receiver, &rx->stopping, refuse_image);
+}
+
+void lgn_sessions_stop_image(struct lgn_pub_image *rx)
+{
+    lgn_agent_post(rx->receiver, &rx->stopping, remove_image);
+}
+
 /* ---- Interests ---- */
 
 static void ask_publishers(const struct lgn_interest *interest)
@@ -214,19 +240,19 @@ static void ask_publishers(const struct lgn_interest *interest)
     }
 }
 
-static void take_interest(struct lgn_errand *errand)
+static void take_interest(struct lgn_agent_command *command)
 {
-    struct lgn_interest *interest = LGN_CONTAINER_OF(errand, struct lgn_interest, adding);
+    struct lgn_interest *interest = LGN_CONTAINER_OF(command, struct lgn_interest, adding);
     struct lgn_receive_endpoint *endpoint = interest->endpoint;
     interest->next = lgn_map_get(&endpoint->interests, interest->stream_id);
     if (lgn_map_put(&endpoint->interests, interest->stream_id, interest) < 0)
-        lgn_driver_report(endpoint->base.driver, &endpoint->base.driver->receiver);
+        lgn_agent_report(endpoint->base.agent);
     ask_publishers(interest);
 }
 
-static void ask_again(struct lgn_errand *errand)
+static void ask_again(struct lgn_agent_command *command)
 {
-    struct lgn_interest *copy = LGN_CONTAINER_OF(errand, struct lgn_interest, adding);
+    struct lgn_interest *copy = LGN_CONTAINER_OF(command, struct lgn_interest, adding);
     ask_publishers(copy);
     free(copy);
 }
@@ -247,15 +273,15 @@ static void unlink_interest(struct lgn_interest *interest)
 static void abandon(struct lgn_receive_endpoint *endpoint, struct session *session)
 {
     if (session->state == SESSION_FED)
-        lgn_reception_abandon(session->reception);
+        lgn_pub_image_abandon(session->rx);
     endpoint->barred_count -= session->state == SESSION_BARRED;
     session->state = SESSION_IDLE;
     session->quiet_until_ns = 0;
 }
 
-static void lose_interest(struct lgn_errand *errand)
+static void lose_interest(struct lgn_agent_command *command)
 {
-    struct lgn_interest *interest = LGN_CONTAINER_OF(errand, struct lgn_interest, removing);
+    struct lgn_interest *interest = LGN_CONTAINER_OF(command, struct lgn_interest, removing);
     struct lgn_receive_endpoint *endpoint = interest->endpoint;
     unlink_interest(interest);
     struct session *session = NULL;
@@ -268,7 +294,7 @@ static void lose_interest(struct lgn_errand *errand)
 
 static struct lgn_interest *post_interest(struct lgn_receive_endpoint *endpoint, int32_t stream_id,
                                           bool has_session, int32_t session_id,
-                                          void (*run)(struct lgn_errand *errand))
+                                          void (*run)(struct lgn_agent_command *command))
 {
     struct lgn_interest *interest = calloc(1, sizeof *interest);
     if (!interest)
@@ -277,7 +303,7 @@ static struct lgn_interest *post_interest(struct lgn_receive_endpoint *endpoint,
     interest->stream_id = stream_id;
     interest->has_session = has_session;
     interest->session_id = session_id;
-    lgn_station_post(&endpoint->base.driver->receiver, &interest->adding, run);
+    lgn_agent_post(endpoint->base.agent, &interest->adding, run);
     return interest;
 }
 
@@ -296,6 +322,5 @@ void lgn_interest_ask_again(struct lgn_interest *interest)
 
 void lgn_interest_remove(struct lgn_interest *interest)
 {
-    lgn_station_post(&interest->endpoint->base.driver->receiver, &interest->removing,
-                     lose_interest);
+    lgn_agent_post(interest->endpoint->base.agent, &interest->removing, lose_interest);
 }

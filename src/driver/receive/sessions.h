@@ -1,11 +1,11 @@
 /* Which streams a receive endpoint wants, and what it knows of each session that it has heard from.
  *
  * Invariant: a session has at most one image being made or fed. Those with none are bounded.
- * Thread: the receiver's, but for the interest calls, which are the conductor's.
+ * Thread: the receiver's, but for the calls about interests and images, which are the conductor's.
  */
 #pragma once
 
-#include "driver/receive/reception.h"
+#include "driver/receive/publication_image.h"
 
 enum { LGN_IDLE_SESSIONS_MAX = 4096 };
 
@@ -18,22 +18,21 @@ int lgn_interest_add(struct lgn_interest **interest, struct lgn_receive_endpoint
 void lgn_interest_ask_again(struct lgn_interest *interest);
 void lgn_interest_remove(struct lgn_interest *interest);
 
-/* The reception that takes a session's packets, or NULL. */
-struct lgn_reception *lgn_sessions_find(const struct lgn_receive_endpoint *endpoint,
+/* The image that takes a session's packets, or NULL. */
+struct lgn_pub_image *lgn_sessions_find(const struct lgn_receive_endpoint *endpoint,
                                         int32_t stream_id, int32_t session_id);
 
-/* Valid packets of a session that has no such reception. */
+/* Valid packets of a session that has no such image. */
 void lgn_sessions_on_data(struct lgn_transport *transport, const struct lgn_frame *first,
                           const struct lgn_address *from);
 void lgn_sessions_on_setup(struct lgn_transport *transport, const struct lgn_setup_frame *setup,
                            const struct lgn_address *from);
 
-/* The conductor's answers to a setup frame. */
-void lgn_sessions_on_accepted(struct lgn_reception *reception);
-void lgn_sessions_on_refused(struct lgn_reception *reception);
-
-/* The image is about to be freed. */
-void lgn_sessions_on_retired(struct lgn_reception *reception);
+/* Each image that was requested must be started and later stopped, or else refused. Its
+ * `on_stopped` follows either way. */
+void lgn_sessions_start_image(struct lgn_pub_image *rx);
+void lgn_sessions_refuse_image(struct lgn_pub_image *rx);
+void lgn_sessions_stop_image(struct lgn_pub_image *rx);
 
 void lgn_sessions_sweep(struct lgn_receive_endpoint *endpoint);
 void lgn_sessions_free(struct lgn_receive_endpoint *endpoint);

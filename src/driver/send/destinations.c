@@ -2,17 +2,15 @@
 
 #include <stdlib.h>
 
-#include "driver/send/feedback.h"
-
 #define SILENCE_NS (5 * LGN_SECOND)
 #define REST_AFTER_FAILURE_NS (10 * LGN_MS)
 
 struct destination {
     struct lgn_send_endpoint *endpoint;
     int64_t id; /* -1 for a dynamic one. */
-    struct lgn_place place;
+    struct lgn_uri_address place;
     struct lgn_watched_name name;
-    struct lgn_errand adding, removing;
+    struct lgn_agent_command adding, removing;
 
     /* The sender's. */
     struct lgn_socket *socket; /* A dynamic one has none. */
@@ -25,17 +23,17 @@ struct destination {
 
 static void publish_count(struct lgn_send_endpoint *endpoint)
 {
-    lgn_release(endpoint->destination_gauge.value, (int64_t)endpoint->destinations.count);
+    lgn_release(endpoint->destination_counter.value, (int64_t)endpoint->destinations.count);
 }
 
-static void start_sending(struct lgn_errand *errand)
+static void start_sending(struct lgn_agent_command *command)
 {
-    struct destination *destination = LGN_CONTAINER_OF(errand, struct destination, adding);
-    struct lgn_driver *driver = destination->endpoint->base.driver;
-    destination->polled = lgn_station_add_socket(&driver->sender, destination->socket) == 0;
+    struct destination *destination = LGN_CONTAINER_OF(command, struct destination, adding);
+    struct lgn_agent_context *sender = destination->endpoint->base.agent;
+    destination->polled = lgn_agent_add_socket(sender, destination->socket) == 0;
     if (!destination->polled ||
         lgn_list_push(&destination->endpoint->destinations, destination) < 0)
-        lgn_driver_report(driver, &driver->sender);
+        lgn_agent_report(sender);
     publish_count(destination->endpoint);
 }
 
@@ -46,11 +44,11 @@ static void discard(struct destination *destination)
     free(destination);
 }
 
-static void stop_sending(struct lgn_errand *errand)
+static void stop_sending(struct lgn_agent_command *command)
 {
-    struct destination *destination = LGN_CONTAINER_OF(errand, struct destination, removing);
+    struct destination *destination = LGN_CONTAINER_OF(command, struct destination, removing);
     if (destination->polled)
-        lgn_station_remove_socket(&destination->endpoint->base.driver->sender, destination->socket);
+        lgn_agent_remove_socket(destination->endpoint->base.agent, destination->socket);
     destination->socket->ops->close(destination->socket);
     discard(destination);
 }
@@ -62,17 +60,18 @@ static void follow_name(struct lgn_watched_name *name, const struct lgn_address 
     destination->has_receiver = false;
 }
 
-static bool has_expired(const struct destination *destination, const struct lgn_station *sender)
+static bool has_expired(const struct destination *destination,
+                        const struct lgn_agent_context *sender)
 {
     return destination->endpoint->base.mode == LGN_CONTROL_DYNAMIC &&
-           sender->now.ns - destination->heard_ns > SILENCE_NS && lgn_station_may_time_out(sender);
+           sender->now.ns - destination->heard_ns > SILENCE_NS && lgn_agent_may_time_out(sender);
 }
 
 /* What reached any destination that answers counts as sent. The others ask for it again, since one
  * that is unreachable must not hold up the rest. */
 int lgn_destinations_send(struct lgn_send_endpoint *endpoint, struct lgn_burst burst)
 {
-    const struct lgn_station *sender = &endpoint->base.driver->sender;
+    const struct lgn_agent_context *sender = endpoint->base.agent;
     int most = -1;
     struct destination *destination = NULL;
     LGN_LIST_EACH_REVERSE (destination, &endpoint->destinations) {
@@ -120,12 +119,11 @@ static struct destination *find(const struct lgn_send_endpoint *endpoint, int64_
 static struct destination *add_dynamic(struct lgn_send_endpoint *endpoint,
                                        const struct lgn_address *from)
 {
-    struct lgn_driver *driver = endpoint->base.driver;
+    struct lgn_agent_context *sender = endpoint->base.agent;
     if (endpoint->destinations.count >= LGN_DYNAMIC_DESTINATIONS_MAX) {
-        lgn_driver_complain(
-            driver, &driver->sender,
-            "%s has its limit of %d receivers, so another is refused; use multicast",
-            endpoint->base.text, LGN_DYNAMIC_DESTINATIONS_MAX);
+        lgn_agent_error(sender,
+                        "%s has its limit of %d receivers, so another is refused; use multicast",
+                        endpoint->base.text, LGN_DYNAMIC_DESTINATIONS_MAX);
         return NULL;
     }
     struct destination *destination = calloc(1, sizeof *destination);
@@ -150,7 +148,7 @@ void lgn_destinations_on_status(struct lgn_send_endpoint *endpoint, int64_t rece
         return;
     destination->has_receiver = true;
     destination->receiver_id = receiver_id;
-    destination->heard_ns = endpoint->base.driver->sender.now.ns;
+    destination->heard_ns = endpoint->base.agent->now.ns;
     lgn_name_heard(&destination->name, destination->heard_ns);
 }
 
@@ -193,7 +191,7 @@ static int open_socket(struct destination *destination)
     struct lgn_socket_spec spec = {.bind = endpoint->socket->bound, .shares = endpoint->socket};
     if (lgn_endpoint_open_socket(&endpoint->base, &spec, NULL, &destination->socket) != 0)
         return LGN_REFUSED;
-    destination->socket->on_packets = lgn_feedback_on_packets;
+    destination->socket->on_packets = endpoint->socket->on_packets;
     destination->socket->context = endpoint;
     return 0;
 }
@@ -201,7 +199,6 @@ static int open_socket(struct destination *destination)
 int lgn_destination_add(struct lgn_send_endpoint *endpoint, const struct lgn_channel *channel,
                         int64_t id)
 {
-    struct lgn_driver *driver = endpoint->base.driver;
     int rc = check(endpoint, channel);
     if (rc == 0)
         rc = lgn_list_reserve(&endpoint->added, endpoint->added.count + 1);
@@ -216,8 +213,8 @@ int lgn_destination_add(struct lgn_send_endpoint *endpoint, const struct lgn_cha
     destination->address = channel->endpoint.address;
     rc = open_socket(destination);
     if (rc == 0)
-        rc = lgn_name_watch(driver, &destination->name, &destination->place, &driver->sender,
-                            follow_name);
+        rc = lgn_name_watch(endpoint->base.table->resolver, &destination->name, &destination->place,
+                            endpoint->base.agent, follow_name);
     if (rc < 0) {
         if (destination->socket)
             destination->socket->ops->close(destination->socket);
@@ -225,16 +222,16 @@ int lgn_destination_add(struct lgn_send_endpoint *endpoint, const struct lgn_cha
         return rc;
     }
     (void)lgn_list_push(&endpoint->added, destination);
-    lgn_station_post(&driver->sender, &destination->adding, start_sending);
+    lgn_agent_post(endpoint->base.agent, &destination->adding, start_sending);
     return 0;
 }
 
 static void withdraw(struct destination *destination)
 {
-    struct lgn_driver *driver = destination->endpoint->base.driver;
-    lgn_list_remove(&destination->endpoint->added, destination);
-    lgn_name_unwatch(driver, &destination->name);
-    lgn_station_post(&driver->sender, &destination->removing, stop_sending);
+    struct lgn_send_endpoint *endpoint = destination->endpoint;
+    lgn_list_remove(&endpoint->added, destination);
+    lgn_name_unwatch(endpoint->base.table->resolver, &destination->name);
+    lgn_agent_post(endpoint->base.agent, &destination->removing, stop_sending);
 }
 
 /* The spelling comes first, since a name may have moved to where another destination was. */
@@ -244,10 +241,11 @@ static struct destination *find_added(const struct lgn_send_endpoint *endpoint,
     struct destination *same_address = NULL;
     struct destination *destination = NULL;
     LGN_LIST_EACH (destination, &endpoint->added) {
-        const struct lgn_place *place = &destination->place;
-        if (channel ? lgn_place_is_spelled_as(place, &channel->endpoint) : destination->id == id)
+        const struct lgn_uri_address *place = &destination->place;
+        if (channel ? lgn_uri_address_is_spelled_as(place, &channel->endpoint)
+                    : destination->id == id)
             return destination;
-        if (channel && !same_address && lgn_place_is_same(place, &channel->endpoint))
+        if (channel && !same_address && lgn_uri_address_is_same(place, &channel->endpoint))
             same_address = destination;
     }
     return same_address;

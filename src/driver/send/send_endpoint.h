@@ -5,14 +5,12 @@
 #pragma once
 
 #include "driver/channel/endpoint.h"
-#include "driver/channel/names.h"
-#include "wire/udp.h"
 
 struct lgn_send_endpoint {
     struct lgn_endpoint base;
     bool multicast, has_destinations;
-    struct lgn_gauge address_gauge, destination_gauge;
-    struct lgn_errand opening, closing;
+    struct lgn_driver_counter address_counter, destination_counter;
+    struct lgn_agent_command opening, closing;
     struct lgn_watched_name name;
     struct lgn_list added; /* The conductor's view of the manual destinations. */
 
@@ -21,20 +19,13 @@ struct lgn_send_endpoint {
     bool polled, connected;
     struct lgn_address target;
     struct lgn_list destinations;
-    struct lgn_map transmitters;
+    struct lgn_map publications;
 };
 
 static inline bool lgn_send_endpoint_is_group(const struct lgn_send_endpoint *endpoint)
 {
     return endpoint->multicast || endpoint->has_destinations;
 }
-
-/* For the conductor. Finds or opens the channel's endpoint, and adds a user to it. May return
- * LGN_NOT_YET. */
-int lgn_send_endpoint_acquire(struct lgn_driver *driver, const struct lgn_channel *channel,
-                              const struct lgn_gauge_owner *owner,
-                              struct lgn_send_endpoint **endpoint);
-void lgn_send_endpoint_release(struct lgn_send_endpoint *endpoint);
 
 /* Datagrams to send at once, and the longest run that they may form. */
 struct lgn_burst {
@@ -45,8 +36,18 @@ struct lgn_burst {
 
 /* For the sender. `socket` is the endpoint's or a destination's, and `to` is NULL for its peer.
  * Returns how many datagrams went, or a failure that it has reported. */
-int lgn_send_endpoint_send(struct lgn_send_endpoint *endpoint, struct lgn_socket *socket,
-                           const struct lgn_address *to, struct lgn_burst burst);
+static inline int lgn_send_endpoint_send(struct lgn_send_endpoint *endpoint,
+                                         struct lgn_socket *socket, const struct lgn_address *to,
+                                         struct lgn_burst burst)
+{
+    struct lgn_agent_context *sender = endpoint->base.agent;
+    const int sent = socket->ops->send(socket, to, burst.datagrams, burst.count, burst.run_bytes);
+    if (sent < 0)
+        lgn_agent_report_warning(sender);
+    else if (sent < burst.count)
+        lgn_system_add(sender, LGN_SYS_SHORT_SENDS, 1);
+    return sent;
+}
 
 static inline const struct lgn_address *
 lgn_send_endpoint_target(const struct lgn_send_endpoint *endpoint)

@@ -8,12 +8,31 @@
 #pragma once
 
 #include "driver/channel/endpoint.h"
-#include "driver/channel/params.h"
-#include "driver/core/gauges.h"
+#include "driver/core/client_proxy.h"
 #include "shm/log_buffer.h"
 
 struct lgn_stream;
 struct lgn_sub;
+
+/* The conductor's publications and images, the subscriptions that read them, and their endpoints.
+ */
+struct lgn_streams {
+    struct lgn_conductor_proxy proxy;
+    struct lgn_conductor_context *conductor;
+    struct lgn_space *space;
+    struct lgn_loss_report *losses;
+    struct lgn_endpoints send_endpoints, receive_endpoints;
+    struct lgn_list pubs, images; /* Of struct lgn_stream. */
+    struct lgn_list subs;
+    int32_t next_session_id;
+    int32_t os_default_sndbuf, os_max_sndbuf, os_default_rcvbuf, os_max_rcvbuf;
+    bool subs_lack_images;
+};
+
+static inline int64_t lgn_streams_count(const struct lgn_streams *streams)
+{
+    return (int64_t)(streams->pubs.count + streams->images.count);
+}
 
 struct lgn_stream_ops {
     /* Whether the subscription matches, and the stream can take a new reader now. */
@@ -28,11 +47,12 @@ struct lgn_stream_ops {
 
 struct lgn_stream {
     const struct lgn_stream_ops *ops;
-    struct lgn_driver *driver;
+    struct lgn_conductor_context *conductor;
+    struct lgn_streams *streams;
     struct lgn_log_spec spec;
     struct lgn_log_buffer log;
-    struct lgn_reservation reservation; /* Its owner sets `sparse` and `margin`. */
-    struct lgn_gauge fault_gauge;
+    struct lgn_reservation reservation; /* Its owner initialises it. */
+    struct lgn_driver_counter fault_counter;
     char *path, *channel;
     char source[LGN_ADDRESS_TEXT_MAX];
     struct lgn_tether_timeouts tether;
@@ -43,12 +63,17 @@ struct lgn_stream {
     int64_t dropped_position; /* No dropped reader that is yet to be parked is below it. */
     int64_t clean_after_ns;   /* Until then, a reader that was told to go may not have heard. */
     struct lgn_scheduled scheduled;
-    struct lgn_chore chore;
+    struct lgn_file_task task;
 };
 
-/* Starts making the log of `spec`. See the chore for the outcome; `done` may be NULL. */
+static inline int64_t lgn_stream_now(const struct lgn_stream *stream)
+{
+    return stream->conductor->agent.now.ns;
+}
+
+/* Starts making the log of `spec`. See the task for the outcome; `done` may be NULL. */
 int lgn_stream_create_log(struct lgn_stream *stream, const char *channel,
-                          void (*done)(struct lgn_chore *chore));
+                          void (*done)(struct lgn_file_task *task));
 
 /* Fills in the metadata that every kind of log has. */
 void lgn_stream_describe(const struct lgn_stream *stream, const struct lgn_endpoint *endpoint);
@@ -58,15 +83,6 @@ void lgn_stream_log(const struct lgn_stream *stream, const char *format, ...) LG
 
 /* Shows monitors a set of enum lgn_stream_fault. */
 void lgn_stream_show_faults(struct lgn_stream *stream, int faults);
-
-/* A reader at `position` holds the stream back no more, though its client may not know. */
-static inline void lgn_stream_note_dropped(struct lgn_stream *stream, int64_t position)
-{
-    stream->dropped_position = lgn_min(stream->dropped_position, position);
-}
-
-/* Zeroes some of the log below `position`, which no reader needs. Returns the work done. */
-int lgn_stream_clean(struct lgn_stream *stream, int64_t position);
 
 /* Puts back the metadata that every kind of log has, should a client have changed it. */
 void lgn_stream_restore(const struct lgn_stream *stream);

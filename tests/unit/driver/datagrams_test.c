@@ -1,6 +1,6 @@
 /* From a publication's log to datagrams, and from datagrams to an image's log. */
-#include "driver/receive/rebuild.h"
-#include "driver/send/filling.h"
+#include "driver/receive/term_rebuilder.h"
+#include "driver/send/datagram_fill.h"
 #include "support/test.h"
 #include "wire/udp.h"
 
@@ -85,12 +85,12 @@ static void mixed_sizes_are_filled_only_for_a_fast_stream_to_longeron(void **sta
         append(1, 33 + i * 577 % 1300, LGN_FRAME_DATA);
     append(1, 5000, LGN_FRAME_PAD);
     lgn_batch_cut(&batch, &source, 0, INT64_MAX);
-    struct lgn_filling filling = {0};
-    lgn_filling_on_sent(&filling, 4 * LGN_MIB, 10 * LGN_MS);
-    assert_ptr_equal(lgn_filling_apply(&filling, &batch, 10 * LGN_MS), batch.datagrams);
+    struct lgn_datagram_fill fill = {0};
+    lgn_datagram_fill_on_sent(&fill, 4 * LGN_MIB, 10 * LGN_MS);
+    assert_ptr_equal(lgn_datagram_fill_apply(&fill, &batch, 10 * LGN_MS), batch.datagrams);
 
-    filling.is_understood = true;
-    const struct lgn_datagram *filled = lgn_filling_apply(&filling, &batch, 10 * LGN_MS);
+    fill.is_understood = true;
+    const struct lgn_datagram *filled = lgn_datagram_fill_apply(&fill, &batch, 10 * LGN_MS);
     for (int i = 0; i < batch.count; i++) {
         const struct lgn_datagram *plain = &batch.datagrams[i];
         assert_int_equal(filled[i].length, i < batch.count - 1 ? MTU : plain->length);
@@ -99,9 +99,9 @@ static void mixed_sizes_are_filled_only_for_a_fast_stream_to_longeron(void **sta
                          lgn_udp_check_data(plain->bytes, plain->length, TERM));
     }
 
-    lgn_filling_on_sent(&filling, 8 * LGN_MIB, 50 * LGN_MS);
-    assert_ptr_equal(lgn_filling_apply(&filling, &batch, 50 * LGN_MS), batch.datagrams);
-    lgn_filling_free(&filling);
+    lgn_datagram_fill_on_sent(&fill, 8 * LGN_MIB, 50 * LGN_MS);
+    assert_ptr_equal(lgn_datagram_fill_apply(&fill, &batch, 50 * LGN_MS), batch.datagrams);
+    lgn_datagram_fill_free(&fill);
 }
 
 /* Reads as a subscriber does, and checks that all it can reach is what was sent. */

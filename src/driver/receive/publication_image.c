@@ -1,0 +1,562 @@
+#include "driver/receive/publication_image.h"
+
+#include <stdlib.h>
+
+#include "driver/receive/term_rebuilder.h"
+#include "shm/sleeper.h"
+
+/* Ordinary heartbeats come 100 ms after data. A sooner one is from a sender that is blocked. */
+#define PROBE_WITHIN_NS (40 * LGN_MS)
+
+/* A stock archive that replicates misses its SYNC signal if the end follows the data sooner. */
+#define STOCK_END_PAUSE_NS (80 * LGN_MS)
+
+/* An abandoned image's socket may close before its timer can repeat anything. */
+enum { FAREWELL_COPIES = 4 };
+
+#define CONNECTION_TIMEOUT_NS (5 * LGN_SECOND)
+enum { NAK_BATCH = 64 };
+
+/* ---- Connections ---- */
+
+static bool is_active(const struct lgn_pub_image *rx, const struct lgn_connection *connection)
+{
+    return lgn_is_address(&connection->reply_to) &&
+           lgn_pub_image_now(rx) - connection->active_ns < CONNECTION_TIMEOUT_NS;
+}
+
+/* Tells subscribers how many transports feed the image. */
+static void lgn_connections_publish_count(const struct lgn_pub_image *rx)
+{
+    int32_t count = 0;
+    for (int slot = 0; slot < rx->endpoint->slot_limit; slot++)
+        count +=
+            rx->connections[slot].has_fed && lgn_pub_image_now(rx) - rx->connections[slot].fed_ns <
+                                                 rx->receiver->config->image_liveness_ns;
+    if (count != atomic_load_explicit(&rx->log->meta->active_transport_count, memory_order_relaxed))
+        atomic_store(&rx->log->meta->active_transport_count, count);
+}
+
+/* Makes a connection active without counting it as feeding the image. */
+static void lgn_connections_open(struct lgn_pub_image *rx, const struct lgn_transport *transport,
+                                 const struct lgn_address *from)
+{
+    struct lgn_connection *connection = &rx->connections[transport->slot];
+    if (!is_active(rx, connection)) {
+        connection->reply_to = *lgn_transport_reply_to(transport, from);
+        rx->status_due_ns = lgn_pub_image_now(rx); /* That sender is waiting to hear from us. */
+    }
+    connection->active_ns = lgn_pub_image_now(rx);
+}
+
+void lgn_connections_on_packet(struct lgn_pub_image *rx, const struct lgn_transport *transport,
+                               const struct lgn_address *from)
+{
+    struct lgn_connection *connection = &rx->connections[transport->slot];
+    lgn_connections_open(rx, transport, from);
+    connection->fed_ns = rx->symptoms.packet_ns = lgn_pub_image_now(rx);
+    if (!connection->has_fed) {
+        connection->has_fed = true;
+        lgn_connections_publish_count(rx);
+    }
+}
+
+void lgn_connections_on_transport_added(struct lgn_pub_image *rx,
+                                        const struct lgn_transport *transport)
+{
+    if (lgn_is_address(&transport->control) && rx->state == LGN_PUB_IMAGE_ACTIVE)
+        lgn_connections_open(rx, transport, &transport->control);
+}
+
+void lgn_connections_on_transport_removed(struct lgn_pub_image *rx, int slot)
+{
+    rx->connections[slot] = (struct lgn_connection){0};
+    lgn_connections_publish_count(rx);
+}
+
+/* INT64_MAX until every transport has seen the end. One transport's end is not enough: a replay
+ * that is merging into a live stream has one. */
+static int64_t lgn_connections_end_position(const struct lgn_pub_image *rx)
+{
+    int64_t position = 0;
+    for (int slot = 0; slot < rx->endpoint->slot_limit; slot++) {
+        const struct lgn_connection *connection = &rx->connections[slot];
+        if (rx->endpoint->transports[slot])
+            position =
+                lgn_max(position, connection->has_ended ? connection->end_position : INT64_MAX);
+    }
+    return position;
+}
+
+static bool lgn_connections_have_overflowed(const struct lgn_pub_image *rx)
+{
+    for (int slot = 0; slot < rx->endpoint->slot_limit; slot++)
+        if (rx->connections[slot].has_fed &&
+            lgn_transport_has_overflowed(rx->endpoint->transports[slot]))
+            return true;
+    return false;
+}
+
+static void lgn_connections_stop_coalescing(const struct lgn_pub_image *rx)
+{
+    for (int slot = 0; slot < rx->endpoint->slot_limit; slot++)
+        if (rx->connections[slot].has_fed)
+            lgn_transport_stop_coalescing(rx->endpoint->transports[slot]);
+}
+
+/* ---- Control frames ---- */
+
+/* Returns the number of datagrams that went, over all connections. */
+static int send_back(struct lgn_pub_image *rx, const struct lgn_datagram *datagrams, int count)
+{
+    int sent = 0;
+    for (int slot = 0; slot < rx->endpoint->slot_limit; slot++) {
+        struct lgn_transport *transport = rx->endpoint->transports[slot];
+        if (transport && is_active(rx, &rx->connections[slot]))
+            sent +=
+                lgn_transport_send(transport, &rx->connections[slot].reply_to, datagrams, count);
+    }
+    return sent;
+}
+
+static int send_frame(struct lgn_pub_image *rx, const void *frame)
+{
+    return send_back(rx, &(struct lgn_datagram){frame, (size_t)lgn_get_i32(frame)}, 1);
+}
+
+static void lgn_connections_send_status(struct lgn_pub_image *rx)
+{
+    const uint8_t flags = rx->state == LGN_PUB_IMAGE_ACTIVE ? 0 : LGN_STATUS_END_OF_STREAM;
+    struct lgn_status_frame status =
+        lgn_status_from(rx->endpoint, rx->setup.stream_id, rx->setup.session_id, flags);
+    rx->reported_position = lgn_acquire(&rx->consumed);
+    rx->reported_window = rx->congestion.window;
+    status.term_id = lgn_term_id(rx->log->terms, rx->reported_position);
+    status.term_offset = lgn_term_offset(rx->log->terms, rx->reported_position);
+    status.window = rx->reported_window;
+    static_assert(sizeof status <= LGN_CONTROL_FRAME_MAX, "a status message fits the batch");
+    for (int slot = 0; slot < rx->endpoint->slot_limit; slot++) {
+        const struct lgn_transport *transport = rx->endpoint->transports[slot];
+        if (!transport || !is_active(rx, &rx->connections[slot]))
+            continue;
+        lgn_control_batch_add(&rx->receiver->control_batch, transport->socket,
+                              &rx->connections[slot].reply_to, &status,
+                              (size_t)status.header.length);
+        lgn_system_add(rx->receiver, LGN_SYS_STATUS_SENT, 1);
+    }
+}
+
+static void lgn_connections_send_rejection(struct lgn_pub_image *rx)
+{
+    lgn_control_batch_flush(
+        &rx->receiver->control_batch); /* A later status message would undo it. */
+    const int64_t group_tag = rx->endpoint->base.params.group_tag;
+    const bool has_tag = group_tag != LGN_NO_GROUP_TAG;
+    const size_t length = strlen(rx->rejection);
+    struct lgn_error_frame error = {
+        .header = lgn_udp_header_of(LGN_FRAME_ERROR, has_tag ? LGN_ERROR_HAS_GROUP_TAG : 0,
+                                    offsetof(struct lgn_error_frame, text) + length),
+        .session_id = rx->setup.session_id,
+        .stream_id = rx->setup.stream_id,
+        .receiver_id = rx->endpoint->receiver_id,
+        .group_tag = has_tag ? group_tag : 0,
+        .code = LGN_DRIVER_IMAGE_REJECTED,
+        .text_length = (int32_t)length,
+    };
+    memcpy(error.text, rx->rejection, length);
+    lgn_system_add(rx->receiver, LGN_SYS_ERROR_FRAMES_SENT, send_frame(rx, &error));
+}
+
+static void lgn_connections_send_response_setup(struct lgn_pub_image *rx)
+{
+    rx->announced_session = lgn_acquire(&rx->response_session);
+    if (rx->announced_session == LGN_NO_RESPONSE_SESSION)
+        return;
+    const struct lgn_response_setup_frame setup = {
+        .header = lgn_udp_header_of(LGN_FRAME_RESPONSE_SETUP, 0, sizeof setup),
+        .session_id = rx->setup.session_id,
+        .stream_id = rx->setup.stream_id,
+        .response_session_id = (int32_t)rx->announced_session,
+    };
+    send_frame(rx, &setup);
+}
+
+static void lgn_connections_send_rtt_probe(struct lgn_pub_image *rx)
+{
+    const struct lgn_rttm_frame probe =
+        lgn_rtt_probe_from(rx->endpoint, rx->setup.stream_id, rx->setup.session_id);
+    send_frame(rx, &probe);
+}
+
+static struct lgn_nak_frame nak_of(const struct lgn_pub_image *rx, int64_t position, int32_t length)
+{
+    return (struct lgn_nak_frame){
+        .header = lgn_udp_header_of(LGN_FRAME_NAK, 0, sizeof(struct lgn_nak_frame)),
+        .session_id = rx->setup.session_id,
+        .stream_id = rx->setup.stream_id,
+        .term_id = lgn_term_id(rx->log->terms, position),
+        .term_offset = lgn_term_offset(rx->log->terms, position),
+        .length = length,
+    };
+}
+
+static void lgn_connections_send_loss_hint(struct lgn_pub_image *rx, int64_t position)
+{
+    const struct lgn_nak_frame nak = nak_of(rx, position, 0);
+    send_frame(rx, &nak);
+}
+
+static void lgn_connections_send_naks(struct lgn_pub_image *rx, const struct lgn_missing *missing,
+                                      int count)
+{
+    struct lgn_nak_frame naks[NAK_BATCH];
+    struct lgn_datagram datagrams[NAK_BATCH];
+    for (int i = 0; i < count; i++) {
+        naks[i] = nak_of(rx, missing[i].position, missing[i].length);
+        datagrams[i] = (struct lgn_datagram){&naks[i], sizeof naks[i]};
+    }
+    const int sent = count > 0 ? send_back(rx, datagrams, count) : 0;
+    lgn_increase(rx->nak_counter.value, sent);
+    lgn_system_add(rx->receiver, LGN_SYS_NAKS_SENT, sent);
+}
+
+static void check_symptoms(struct lgn_pub_image *rx)
+{
+    const int64_t now_ns = lgn_pub_image_now(rx);
+    const int64_t gap = rx->gaps.count > 0 ? lgn_gaps_contiguous(&rx->gaps) : LGN_NO_GAP;
+    const bool has_flowed = rx->heard_ns != rx->began_ns;
+    if (lgn_symptoms_step(&rx->symptoms, gap, rx->gaps.config.group && has_flowed, now_ns))
+        lgn_connections_send_rtt_probe(rx);
+    if (lgn_symptoms_is_stuck(&rx->symptoms, now_ns))
+        lgn_connections_stop_coalescing(rx);
+    rx->faults = lgn_symptoms_faults(&rx->symptoms, now_ns) |
+                 (rx->reservation->is_short ? LGN_FAULT_NO_MEMORY : 0);
+}
+
+static void on_status_timer(struct lgn_pub_image *rx)
+{
+    rx->status_due_ns = lgn_scheduled_next_due(&rx->scheduled, lgn_pub_image_now(rx),
+                                               rx->receiver->config->status_period_ns);
+    lgn_connections_publish_count(rx);
+    if (rx->rejected) {
+        lgn_connections_send_rejection(rx);
+        return;
+    }
+    lgn_connections_send_status(rx);
+    lgn_connections_send_response_setup(rx);
+    if (rx->state == LGN_PUB_IMAGE_ACTIVE)
+        check_symptoms(rx);
+}
+
+static bool has_news(const struct lgn_pub_image *rx)
+{
+    const int64_t consumed = lgn_acquire(&rx->consumed);
+    const int64_t gain = consumed - rx->reported_position;
+    /* With a window of a few datagrams, the sender can be stuck before a whole step is consumed. */
+    const bool is_shut = consumed == rx->gaps.highest && gain + rx->setup.mtu > rx->reported_window;
+    return gain >= rx->reported_window / 4 || (gain > 0 && is_shut) ||
+           rx->congestion.window != rx->reported_window;
+}
+
+/* ---- Loss and congestion ---- */
+
+static void report_loss(struct lgn_pub_image *rx, int32_t length)
+{
+    const int64_t epoch_ms = lgn_epoch_ms(rx->receiver->now);
+    lgn_congestion_on_loss(&rx->congestion, lgn_pub_image_now(rx));
+    if (lgn_connections_have_overflowed(rx))
+        rx->symptoms.overflow_ns = lgn_pub_image_now(rx);
+    if (rx->loss) {
+        lgn_loss_record_update(rx->loss, length, epoch_ms);
+        return;
+    }
+    char source[LGN_ADDRESS_TEXT_MAX];
+    const struct lgn_loss_entry entry = {
+        .bytes_lost = length,
+        .first_epoch_ms = epoch_ms,
+        .session_id = rx->setup.session_id,
+        .stream_id = rx->setup.stream_id,
+        .channel = lgn_span_of(rx->channel),
+        .source = lgn_span_of(lgn_address_format(&rx->source, source)),
+    };
+    rx->loss = lgn_loss_report_add(rx->losses, &entry);
+}
+
+static int pursue_gaps(struct lgn_pub_image *rx)
+{
+    const int64_t now_ns = lgn_pub_image_now(rx);
+    struct lgn_missing missing[NAK_BATCH];
+    const int count = lgn_gaps_take_due(&rx->gaps, now_ns, missing, NAK_BATCH);
+    for (int i = 0; i < count; i++)
+        if (missing[i].is_new)
+            report_loss(rx, missing[i].length);
+    if (rx->reliable) {
+        lgn_connections_send_naks(rx, missing, count);
+        return count;
+    }
+    for (int i = 0; i < count; i++) {
+        lgn_rebuild_pad(&rx->gaps, rx->log, missing[i].position, missing[i].length, now_ns);
+        /* An empty NAK asks for nothing, but makes a Longeron sender shorten its runs. */
+        if (missing[i].length > rx->setup.mtu)
+            lgn_connections_send_loss_hint(rx, missing[i].position);
+    }
+    lgn_system_add(rx->receiver, LGN_SYS_GAP_FILLS, count);
+    lgn_pub_image_on_progress(rx);
+    return count;
+}
+
+static void steer_window(struct lgn_pub_image *rx)
+{
+    lgn_congestion_update(&rx->congestion, lgn_pub_image_now(rx));
+    if (lgn_congestion_take_probe(&rx->congestion, lgn_pub_image_now(rx)))
+        lgn_connections_send_rtt_probe(rx);
+    atomic_store_explicit(&rx->window, rx->congestion.window, memory_order_relaxed);
+    lgn_release(rx->window_counter.value, rx->congestion.window);
+    lgn_release(rx->rtt_counter.value, rx->congestion.rtt_ns);
+}
+
+void lgn_pub_image_on_rttm(struct lgn_pub_image *rx, struct lgn_transport *transport,
+                           const struct lgn_rttm_frame *rttm, const struct lgn_address *from)
+{
+    const int64_t now_ns = lgn_pub_image_now(rx);
+    if (rttm->receiver_id != 0 && rttm->receiver_id != rx->endpoint->receiver_id)
+        return;
+    if (rttm->header.flags & LGN_RTTM_WANTS_REPLY) {
+        struct lgn_rttm_frame reply = *rttm;
+        reply.header = lgn_udp_header_of(LGN_FRAME_RTTM, 0, sizeof reply);
+        reply.delta_ns = 0;
+        reply.receiver_id = rx->endpoint->receiver_id;
+        lgn_transport_send(transport, lgn_transport_reply_to(transport, from),
+                           &(struct lgn_datagram){&reply, sizeof reply}, 1);
+    } else if (rttm->echo_ns >= 0 && rttm->echo_ns <= now_ns && rttm->delta_ns >= 0) {
+        lgn_symptoms_on_answer(&rx->symptoms, now_ns);
+        if (rx->congestion.config.measure_rtt)
+            lgn_congestion_on_rtt(&rx->congestion, now_ns - rttm->echo_ns - rttm->delta_ns);
+    }
+}
+
+/* ---- Progress and the end ---- */
+
+void lgn_pub_image_on_progress(struct lgn_pub_image *rx)
+{
+    struct lgn_agent_context *receiver = rx->receiver;
+    const int64_t contiguous = lgn_gaps_contiguous(&rx->gaps);
+    lgn_release(rx->highest_counter.value, rx->gaps.highest);
+    lgn_release(rx->position_counter.value, contiguous);
+    lgn_release(&rx->received, contiguous);
+    lgn_doorbell_ring(receiver->doorbell, lgn_log_topic(receiver->doorbell, rx->id));
+    lgn_scheduler_promote(&receiver->scheduler, &rx->scheduled, receiver->now.ns);
+    if (contiguous - lgn_acquire(&rx->consumed) >= lgn_pub_image_report_step(rx))
+        lgn_agent_wake(rx->receiver->conductor);
+}
+
+static void end(struct lgn_pub_image *rx, enum lgn_pub_image_state state)
+{
+    rx->state = state;
+    rx->silent = state == LGN_PUB_IMAGE_TIMED_OUT;
+    if (!rx->silent)
+        on_status_timer(rx);
+}
+
+void lgn_pub_image_abandon(struct lgn_pub_image *rx)
+{
+    if (rx->state != LGN_PUB_IMAGE_ACTIVE)
+        return;
+    end(rx, LGN_PUB_IMAGE_ABANDONED);
+    for (int i = 1; i < FAREWELL_COPIES; i++)
+        on_status_timer(rx);
+}
+
+static void note_end_of_stream(struct lgn_pub_image *rx, bool revoked)
+{
+    const int64_t position = lgn_connections_end_position(rx);
+    if (position == INT64_MAX)
+        return;
+    if (revoked) {
+        rx->revoked = true;
+        atomic_store(&rx->log->meta->revoked, 1);
+        lgn_system_add(rx->receiver, LGN_SYS_IMAGES_REVOKED, 1);
+    }
+    rx->end_position = position;
+    lgn_release(&rx->log->meta->end_of_stream_position, position);
+    lgn_pub_image_on_progress(rx);
+    if (revoked)
+        end(rx, LGN_PUB_IMAGE_COMPLETE);
+}
+
+void lgn_pub_image_on_heartbeat(struct lgn_pub_image *rx, struct lgn_transport *transport,
+                                const struct lgn_frame *heartbeat, const struct lgn_address *from)
+{
+    const struct lgn_terms terms = rx->log->terms;
+    const int64_t now_ns = lgn_pub_image_now(rx);
+    const int64_t position = lgn_position(terms, heartbeat->term_id, heartbeat->term_offset);
+    lgn_system_add(rx->receiver, LGN_SYS_HEARTBEATS_RECEIVED, 1);
+    /* Padding can have carried `highest` beyond the usual bound. */
+    if (position > lgn_max(rx->reported_position + terms.length / 2, rx->gaps.highest)) {
+        lgn_system_add(rx->receiver, LGN_SYS_OVER_RUNS, 1);
+        return;
+    }
+    if (position < lgn_max(0, rx->reported_position - terms.length)) {
+        lgn_system_add(rx->receiver, LGN_SYS_UNDER_RUNS, 1);
+        return;
+    }
+
+    lgn_connections_on_packet(rx, transport, from);
+    if (now_ns - rx->heard_ns < PROBE_WITHIN_NS)
+        lgn_connections_send_status(rx);
+    rx->heard_ns = now_ns;
+    if (!lgn_pub_image_has_room(rx, position))
+        return;
+    if (position > rx->gaps.highest) {
+        lgn_gaps_on_heartbeat(&rx->gaps, position, now_ns);
+        lgn_pub_image_on_progress(rx);
+    }
+    const bool is_too_soon = rx->has_stock_reader && !(heartbeat->flags & LGN_FRAME_REVOKED) &&
+                             now_ns - rx->symptoms.data_ns < STOCK_END_PAUSE_NS;
+    if ((heartbeat->flags & LGN_FRAME_END_OF_STREAM) && !is_too_soon) {
+        rx->connections[transport->slot].has_ended = true;
+        rx->connections[transport->slot].end_position = position;
+        note_end_of_stream(rx, (heartbeat->flags & LGN_FRAME_REVOKED) != 0);
+    }
+}
+
+/* ---- The duty cycle ---- */
+
+static int64_t timeout_ns_of(const struct lgn_pub_image *rx)
+{
+    return lgn_max(lgn_add_saturating(rx->heard_ns, rx->receiver->config->image_liveness_ns),
+                   rx->receiver->grace_until_ns);
+}
+
+static int when_active(struct lgn_pub_image *rx)
+{
+    if (lgn_pub_image_now(rx) >= timeout_ns_of(rx)) {
+        end(rx, LGN_PUB_IMAGE_TIMED_OUT);
+        return 1;
+    }
+    if (rx->rejected)
+        return 0;
+    if (rx->gaps.count == 0 && rx->gaps.highest >= rx->end_position) {
+        end(rx, LGN_PUB_IMAGE_COMPLETE);
+        return 1;
+    }
+    int work = lgn_pub_image_now(rx) >= rx->gaps.next_due_ns ? pursue_gaps(rx) : 0;
+    if (rx->congestion.config.kind == LGN_CONGESTION_CUBIC)
+        steer_window(rx);
+    if (has_news(rx)) {
+        lgn_connections_send_status(rx);
+        work++;
+    }
+    if (lgn_acquire(&rx->response_session) != rx->announced_session)
+        lgn_connections_send_response_setup(rx);
+    return work;
+}
+
+static int step(struct lgn_scheduled *scheduled, struct lgn_time now)
+{
+    struct lgn_pub_image *rx = LGN_CONTAINER_OF(scheduled, struct lgn_pub_image, scheduled);
+    const int work = rx->state == LGN_PUB_IMAGE_ACTIVE ? when_active(rx) : 0;
+    if (now.ns >= rx->status_due_ns && !rx->silent)
+        on_status_timer(rx);
+    return work;
+}
+
+static void watch(struct lgn_scheduled *scheduled, struct lgn_sleeper *sleeper)
+{
+    const struct lgn_pub_image *rx = LGN_CONTAINER_OF(scheduled, struct lgn_pub_image, scheduled);
+    if (!rx->silent)
+        lgn_sleeper_wake_by(sleeper, rx->status_due_ns);
+    if (rx->state == LGN_PUB_IMAGE_ACTIVE)
+        lgn_sleeper_wake_by(sleeper, timeout_ns_of(rx));
+    if (rx->state == LGN_PUB_IMAGE_ACTIVE && !rx->rejected)
+        lgn_sleeper_wake_by(sleeper, rx->gaps.next_due_ns);
+}
+
+/* ---- Hand-overs between the conductor and the receiver ---- */
+
+void lgn_pub_image_begin(struct lgn_pub_image *rx)
+{
+    struct lgn_receive_endpoint *endpoint = rx->endpoint;
+    struct lgn_agent_context *receiver = rx->receiver;
+    rx->began_ns = rx->heard_ns = rx->status_due_ns = receiver->now.ns;
+    lgn_symptoms_init(&rx->symptoms, receiver->now.ns);
+    if (endpoint->transports[rx->first_slot])
+        lgn_connections_open(rx, endpoint->transports[rx->first_slot], &rx->source);
+    lgn_scheduler_add(&receiver->scheduler, &rx->scheduled, receiver->now.ns);
+    if (lgn_list_push(&endpoint->images, rx) < 0) {
+        lgn_agent_report(receiver);
+        end(rx, LGN_PUB_IMAGE_TIMED_OUT);
+    }
+}
+
+static void turn_away(struct lgn_agent_command *command)
+{
+    struct lgn_pub_image *rx = LGN_CONTAINER_OF(command, struct lgn_pub_image, rejecting);
+    rx->rejected = true;
+    if (!rx->silent)
+        on_status_timer(rx);
+}
+
+static int add_counters(struct lgn_pub_image *rx, const struct lgn_counter_owner *owner)
+{
+    const bool is_cubic = rx->congestion.config.kind == LGN_CONGESTION_CUBIC;
+    const struct lgn_counter_row rows[] = {
+        {&rx->highest_counter, LGN_TYPE_RCV_HWM, "rcv-hwm", rx->reported_position},
+        {&rx->position_counter, LGN_TYPE_RCV_POSITION, "rcv-pos", rx->reported_position},
+        {&rx->nak_counter, LGN_TYPE_RCV_NAKS, "rcv-naks-sent", 0},
+        {is_cubic ? &rx->rtt_counter : NULL, LGN_TYPE_CONGESTION, "rcv-cc-cubic-rtt", 0},
+        {is_cubic ? &rx->window_counter : NULL, LGN_TYPE_CONGESTION, "rcv-cc-cubic-wnd",
+         rx->window},
+    };
+    return lgn_stream_counters_add(rx->endpoint->base.conductor, owner, rows, LGN_COUNT_OF(rows));
+}
+
+int lgn_pub_image_init(struct lgn_pub_image *rx, const struct lgn_counter_owner *owner,
+                       int32_t window, bool group)
+{
+    const struct lgn_driver_config *config = rx->receiver->config;
+    const struct lgn_endpoint_params *params = &rx->endpoint->base.params;
+    const int64_t position = lgn_position(rx->log->terms, rx->setup.term_id, rx->setup.term_offset);
+    const int64_t delay_ns = lgn_max(LGN_US, lgn_min(params->nak_delay_ns, 4 * LGN_SECOND));
+    const struct lgn_nak_config naks = {.group = group,
+                                        .delay_ns = delay_ns,
+                                        .retry_ns = delay_ns * config->nak_retry_ratio,
+                                        .max_backoff_ns = config->nak_group_backoff_ns,
+                                        .group_size = (int32_t)config->nak_group_size,
+                                        .seed =
+                                            lgn_random_next(&rx->endpoint->base.conductor->random)};
+    const struct lgn_congestion_config congestion = {.kind = params->congestion,
+                                                     .initial_rtt_ns = config->cubic_initial_rtt_ns,
+                                                     .measure_rtt = config->cubic_measure_rtt,
+                                                     .tcp_friendly = config->cubic_tcp_mode};
+    lgn_gaps_init(&rx->gaps, &naks, rx->setup.term_length, position);
+    lgn_congestion_init(&rx->congestion, &congestion, rx->setup.mtu, window,
+                        rx->receiver->conductor->now.ns);
+    rx->scheduled = (struct lgn_scheduled){.step = step, .watch = watch};
+    rx->consumed = rx->received = rx->reported_position = position;
+    rx->window = rx->reported_window = rx->congestion.window;
+    rx->response_session = rx->announced_session = LGN_NO_RESPONSE_SESSION;
+    rx->end_position = INT64_MAX;
+    return add_counters(rx, owner);
+}
+
+int lgn_pub_image_reject(struct lgn_pub_image *rx, struct lgn_span reason)
+{
+    if (rx->rejection)
+        return 0;
+    rx->rejection = lgn_span_dup(reason);
+    if (!rx->rejection)
+        return lgn_fail_no_memory();
+    lgn_agent_post(rx->receiver, &rx->rejecting, turn_away);
+    return 0;
+}
+
+void lgn_pub_image_free(struct lgn_pub_image *rx)
+{
+    struct lgn_driver_counter *const counters[] = {&rx->highest_counter, &rx->position_counter,
+                                                   &rx->nak_counter, &rx->rtt_counter,
+                                                   &rx->window_counter};
+    for (size_t i = 0; i < LGN_COUNT_OF(counters); i++)
+        lgn_driver_counter_free(rx->endpoint->base.conductor, counters[i]);
+    free(rx->rejection);
+}
