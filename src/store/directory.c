@@ -4,20 +4,23 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/assert.h"
 #include "base/file.h"
 #include "store/disk/lease.h"
+#include "store/format/names.h"
 #include "store/store_internal.h"
 
 enum { RETRY_LOOKS_MAX = 32 };
 
 static int64_t look(struct lgn_disk_op *op)
 {
-    struct lgn_changer *changer = &((struct lgn_store *)op->context)->changer;
-    lgn_guard_inspect(changer);
+    struct lgn_store *store = op->context;
+    struct lgn_changer *changer = &store->changer;
+    lgn_guard_inspect(&changer->guard, &changer->intent);
     const char *directory = changer->config.directory;
-    changer->upkeep.access = (struct lgn_outcome){0};
+    store->directory_check.access = (struct lgn_outcome){0};
     if (directory && eaccess(directory, W_OK | X_OK) < 0)
-        lgn_outcome_note(&changer->upkeep.access,
+        lgn_outcome_note(&store->directory_check.access,
                          lgn_fail(lgn_errno(),
                                   "cannot make files in %s: %s; check its mount and "
                                   "its permissions",
@@ -30,41 +33,42 @@ static void on_looked(struct lgn_disk_op *op)
 {
     struct lgn_store *store = op->context;
     struct lgn_changer *changer = &store->changer;
-    struct lgn_upkeep *upkeep = &changer->upkeep;
+    struct lgn_directory_check *check = &store->directory_check;
     store->is_running = false;
-    upkeep->has_free_space = op->result >= 0;
-    upkeep->free_space = op->result;
-    upkeep->found = changer->guard.place.error ? changer->guard.place : changer->guard.catalog;
-    if (!upkeep->found.error)
-        upkeep->found = upkeep->access;
+    check->has_free_space = op->result >= 0;
+    check->free_space = op->result;
+    check->found = changer->guard.place.error ? changer->guard.place : changer->guard.catalog;
+    if (!check->found.error)
+        check->found = check->access;
     if (changer->guard.catalog.error ||
         (!changer->has_failed_stops && !changer->unfinished.count)) {
-        upkeep->looks_left = upkeep->looks_between = 0;
-    } else if (upkeep->looks_left-- == 0) {
-        upkeep->looks_left = upkeep->looks_between;
-        upkeep->looks_between = (int)lgn_min(2 * upkeep->looks_between + 1, RETRY_LOOKS_MAX);
+        check->looks_left = check->looks_between = 0;
+    } else if (check->looks_left-- == 0) {
+        check->looks_left = check->looks_between;
+        check->looks_between = (int)lgn_min(2 * check->looks_between + 1, RETRY_LOOKS_MAX);
         changer->has_failed_stops = false;
-        changer->settle_from_id = 0;
+        changer->pending_from_id = 0;
     }
 }
 
 int lgn_store_check_directory(struct lgn_store *store)
 {
+    LGN_ASSERT_THREAD(LGN_ARCHIVE_CONDUCTOR_THREAD);
     if (!store->is_running) {
         store->is_running = true;
         store->batch = (struct lgn_disk_op){
             .verb = LGN_DISK_CALL, .context = store, .run = look, .done = on_looked};
         store->queue->submit(store->queue, &store->batch);
     }
-    return lgn_outcome_raise(&store->changer.upkeep.found);
+    return lgn_outcome_raise(&store->directory_check.found);
 }
 
 int64_t lgn_store_free_space(const struct lgn_store *store)
 {
-    const struct lgn_upkeep *upkeep = &store->changer.upkeep;
+    const struct lgn_directory_check *check = &store->directory_check;
     if (store->config.disk->is_local)
         return lgn_free_space(store->config.directory);
-    return upkeep->has_free_space ? upkeep->free_space : INT64_MAX;
+    return check->has_free_space ? check->free_space : INT64_MAX;
 }
 
 struct lgn_disk *lgn_store_share_disk(struct lgn_store *store, bool (*is_ours)(void *context),

@@ -36,6 +36,3 @@ int lgn_store_io_arm(struct lgn_store_io *io);
 
 /* When the next poll is needed even if nothing completes, or INT64_MAX. */
 int64_t lgn_store_io_due_ns(const struct lgn_store_io *io);
-
-/* Blocks until something completes, or for `timeout_ns`. For shutting down, and for tests. */
-void lgn_store_io_wait(struct lgn_store_io *io, int64_t timeout_ns);

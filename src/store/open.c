@@ -4,10 +4,12 @@
 
 #include "base/log.h"
 #include "base/random.h"
+#include "store/change/batch.h"
 #include "store/check/start.h"
 #include "store/format/damage.h"
 #include "store/read/tail.h"
 #include "store/reader.h"
+#include "store/store.h"
 #include "store/store_internal.h"
 #include "store/write/journal.h"
 
@@ -35,7 +37,9 @@ int lgn_store_new(struct lgn_store **made, const struct lgn_store_config *config
         .config = store->config,
         .catalog = &store->catalog,
         .intent = {.disk = store->config.disk, .syncs = config->sync != LGN_SYNC_NEVER},
-        .settle_from_id = -1};
+        .pending_from_id = -1};
+    store->catalog_file =
+        (struct lgn_catalog_file){.changer = &store->changer, .is_on_real_disk = !config->disk};
     *made = store;
     return 0;
 }
@@ -59,12 +63,36 @@ int lgn_store_open(struct lgn_store **store, const struct lgn_store_config *conf
     return rc;
 }
 
+int lgn_store_read_catalog(struct lgn_store *store)
+{
+    struct lgn_catalog_walk walk = {0};
+    const int rc = lgn_catalog_file_read(&store->catalog_file, &walk);
+    lgn_catalog_walk_free(&walk);
+    return rc;
+}
+
+int lgn_store_open_read_only(struct lgn_store **store, const char *directory)
+{
+    int rc = lgn_store_new(store, &(struct lgn_store_config){.directory = directory}, 0);
+    if (rc >= 0 && (rc = lgn_store_read_catalog(*store)) < 0) {
+        lgn_store_close(*store);
+        *store = NULL;
+    }
+    return rc;
+}
+
+int lgn_store_note_last_server(struct lgn_store *store, bool was_longeron)
+{
+    store->catalog_file.was_longerons = was_longeron;
+    return was_longeron ? 0 : lgn_catalog_seal_break(store->config.disk);
+}
+
 /* ---- Recovery ---- */
 
 static void finish_interrupted(struct lgn_store *store, struct lgn_segment_list *segments)
 {
     const size_t count = store->changer.unfinished.count;
-    if (lgn_batch_retry(&store->changer) < 0)
+    if (lgn_changer_retry(&store->changer) < 0)
         lgn_log(LGN_LOG_WARNING, "a change that a crash interrupted is still unfinished: %s",
                 lgn_errmsg());
     else if (count > 0)
@@ -131,9 +159,9 @@ static int end_crashed(struct lgn_store *store, struct lgn_catalog_slot *slot,
     log_recovery(slot->entry.id, &tail);
     slot->entry.stop_position = tail.stop;
     slot->entry.stop_timestamp = lgn_epoch_ms(now);
-    slot->unsettled = (struct lgn_unsettled){
-        .is_so = true, .has_crashed = true, .synced_position = tail.synced_position};
-    store->changer.settle_from_id = 0;
+    slot->pending_stop = (struct lgn_pending_stop){
+        .exists = true, .has_crashed = true, .synced_position = tail.synced_position};
+    store->changer.pending_from_id = 0;
     return 0;
 }
 
@@ -166,7 +194,7 @@ static void open_journal(struct lgn_store *store)
     struct lgn_changer *changer = &store->changer;
     changer->journal = lgn_journal_new(store->config.disk, store->config.journal_length);
     changer->has_new_own_names = true;
-    if (changer->settle_from_id < 0)
+    if (changer->pending_from_id < 0)
         lgn_journal_enable(changer->journal);
 }
 
@@ -176,13 +204,13 @@ int lgn_store_load(struct lgn_store *store, struct lgn_time now)
     struct lgn_segment_list segments = {0};
     int rc = lgn_segment_list_make(&segments, disk);
     if (rc >= 0)
-        rc = lgn_store_load_catalog(store, &segments);
+        rc = lgn_catalog_file_load(&store->catalog_file, &segments);
     if (rc >= 0)
         rc = recover(store, &segments, now);
     if (rc >= 0)
-        rc = lgn_store_mend_catalog(store);
+        rc = lgn_catalog_file_mend(&store->catalog_file);
     if (rc >= 0)
-        lgn_check_at_start(store, &segments);
+        lgn_check_at_start(disk, &store->catalog, &segments);
     if (rc >= 0 && store->config.sync == LGN_SYNC_ALWAYS)
         open_journal(store);
     lgn_segment_list_free(&segments);
@@ -196,14 +224,15 @@ void lgn_store_close(struct lgn_store *store)
     if (store->queue) {
         /* One more try at whatever failed before, so that stock finds the directory whole. */
         lgn_store_drain(store);
-        store->changer.settle_from_id = 0;
-        while (store->changer.settle_from_id >= 0)
+        store->changer.pending_from_id = 0;
+        while (store->changer.pending_from_id >= 0)
             lgn_batch_run(&store->changer, NULL);
         store->queue->close(store->queue);
+        lgn_catalog_file_close(&store->catalog_file);
     }
     lgn_journal_free(store->changer.journal);
     lgn_changer_close(&store->changer);
-    lgn_store_close_catalog(store);
+    lgn_catalog_free(&store->catalog);
     lgn_real_disk_close(store->own_disk);
     free(store);
 }

@@ -49,5 +49,3 @@ struct lgn_read {
  *   -ERANGE   No frame begins at the starting position.
  *   -EIO      Or another failure of the disk. */
 int32_t lgn_reader_read(struct lgn_reader *reader, struct lgn_read *read);
-
-int64_t lgn_reader_position(const struct lgn_reader *reader);

@@ -33,12 +33,6 @@ int lgn_store_scan(const struct lgn_store *store, const struct lgn_catalog_entry
 int lgn_store_seek_range(const struct lgn_store *store, const struct lgn_catalog_entry *entry,
                          int64_t limit, struct lgn_time_range range, int64_t *from, int64_t *to);
 
-/* Each returns one end of that, for a range that has no other. */
-int64_t lgn_store_seek_since(const struct lgn_store *store, const struct lgn_catalog_entry *entry,
-                             int64_t limit, int64_t epoch_ms);
-int64_t lgn_store_seek_until(const struct lgn_store *store, const struct lgn_catalog_entry *entry,
-                             int64_t limit, int64_t epoch_ms);
-
 /* Where the last `count` whole messages before `limit` begin; the start if there are fewer. */
 int64_t lgn_store_seek_last(const struct lgn_store *store, const struct lgn_catalog_entry *entry,
                             int64_t limit, int64_t count);

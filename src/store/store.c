@@ -1,9 +1,12 @@
 /* The store on the conductor's thread: look-ups, and the queue of changes. */
+#include "store/store.h"
+
 #include <stdlib.h>
 
-#include "base/log.h"
+#include "base/assert.h"
+#include "store/change/batch.h"
 #include "store/store_internal.h"
-#include "store/write/internal.h"
+#include "store/write/writer.h"
 
 struct lgn_disk *lgn_store_disk(const struct lgn_store *store)
 {
@@ -69,6 +72,7 @@ int64_t lgn_store_next_id(const struct lgn_store *store)
 static struct lgn_change_request *request_to_stop(const struct lgn_change *change)
 {
     struct lgn_writer *writer = change->writer;
+    LGN_CHECK(writer->progress.finished || !writer->io); /* Else it could write past the stop. */
     struct lgn_change_request *request = writer->stop_request;
     *request = (struct lgn_change_request){.change = {.kind = LGN_CHANGE_STOP,
                                                       .id = writer->entry.id,
@@ -76,10 +80,10 @@ static struct lgn_change_request *request_to_stop(const struct lgn_change *chang
                                                       .timestamp = change->timestamp,
                                                       .done = change->done,
                                                       .context = change->context}};
-    request->unsettled = (struct lgn_unsettled){.is_so = true,
-                                                .has_crashed = writer->syncing.has_failed,
-                                                .has_failed = writer->syncing.has_failed,
-                                                .synced_position = writer->syncing.synced};
+    request->pending_stop = (struct lgn_pending_stop){.exists = true,
+                                                      .has_crashed = writer->syncing.has_failed,
+                                                      .has_failed = writer->syncing.has_failed,
+                                                      .synced_position = writer->syncing.synced};
     writer->stop_request = NULL;
     lgn_writer_free(writer);
     return request;
@@ -103,6 +107,7 @@ static struct lgn_change_request *request_of(const struct lgn_change *change)
 
 int lgn_store_submit(struct lgn_store *store, const struct lgn_change *change)
 {
+    LGN_ASSERT_THREAD(LGN_ARCHIVE_CONDUCTOR_THREAD);
     struct lgn_change_request *request =
         change->kind == LGN_CHANGE_STOP ? request_to_stop(change) : request_of(change);
     if (!request)
@@ -130,12 +135,12 @@ bool lgn_store_is_changing(const struct lgn_store *store, int64_t id)
 /* ---- Finishing ---- */
 
 static void stop_in_memory(struct lgn_store *store, const struct lgn_change *change,
-                           int64_t timestamp, struct lgn_unsettled unsettled)
+                           int64_t timestamp, struct lgn_pending_stop pending_stop)
 {
     struct lgn_catalog_slot *slot = lgn_catalog_find(&store->catalog, change->id);
     slot->entry.stop_position = lgn_max(change->position, slot->entry.start_position);
     slot->entry.stop_timestamp = timestamp;
-    slot->unsettled = unsettled;
+    slot->pending_stop = pending_stop;
 }
 
 struct purges {
@@ -159,12 +164,12 @@ static void update_catalog(struct lgn_store *store, struct lgn_change_request *r
         request->slots[i] = NULL;
     }
     if (change->kind == LGN_CHANGE_STOP && !request->is_decided)
-        stop_in_memory(store, change, change->timestamp, request->unsettled);
+        stop_in_memory(store, change, change->timestamp, request->pending_stop);
     if (!request->outcome.error || !change->writer)
         return;
     if (request->is_decided)
         stop_in_memory(store, change, change->writer->entry.start_timestamp,
-                       (struct lgn_unsettled){.is_so = true});
+                       (struct lgn_pending_stop){.exists = true});
     lgn_writer_free(change->writer);
     change->writer = NULL;
 }
@@ -202,7 +207,7 @@ static void on_batch_done(struct lgn_disk_op *op)
     for (struct lgn_change_request *each = request; each; each = each->next)
         update_catalog(store, each, &purges);
     lgn_catalog_drop(&store->catalog, purges.ids, purges.count);
-    store->upkeep.is_due = request != NULL;
+    store->has_changed = request != NULL;
     store->running = NULL;
     store->is_running = false;
     while (request) {
@@ -220,9 +225,9 @@ static void on_batch_done(struct lgn_disk_op *op)
 static int64_t run_batch(struct lgn_disk_op *op)
 {
     struct lgn_store *store = op->context;
-    if (store->upkeep.is_due)
-        lgn_store_keep_up_catalog(store);
-    if (store->running || store->changer.settle_from_id >= 0)
+    if (store->has_changed)
+        lgn_catalog_file_maintain(&store->catalog_file);
+    if (store->running || store->changer.pending_from_id >= 0)
         lgn_batch_run(&store->changer, store->running);
     return 0;
 }
@@ -257,12 +262,13 @@ static void take_batch(struct lgn_store *store)
 
 bool lgn_store_is_idle(const struct lgn_store *store)
 {
-    return !store->is_running && !store->waiting && store->changer.settle_from_id < 0 &&
-           !store->upkeep.is_due;
+    return !store->is_running && !store->waiting && store->changer.pending_from_id < 0 &&
+           !store->has_changed;
 }
 
 static void start_batch(struct lgn_store *store)
 {
+    LGN_ASSERT(!store->is_running && !store->running);
     take_batch(store);
     struct lgn_list *slots = &store->catalog.slots;
     const int rc = slots->capacity < slots->count + LGN_BATCH_MAX
@@ -278,6 +284,7 @@ static void start_batch(struct lgn_store *store)
 
 int lgn_store_poll(struct lgn_store *store)
 {
+    LGN_ASSERT_THREAD(LGN_ARCHIVE_CONDUCTOR_THREAD);
     const int work = store->is_running ? store->queue->complete(store->queue) : 0;
     if (store->is_running || lgn_store_is_idle(store))
         return work;

@@ -1,16 +1,15 @@
-/* What the parts of the store share of it. */
+/* The store itself, for the files beside this one. Those in the subfolders never see it. */
 #pragma once
 
-#include "store/catalog/walk.h"
-#include "store/change/batch.h"
+#include "store/change/catalog_file.h"
 
-/* What the catalog's file and its seal need, beyond the changes themselves. */
-struct lgn_catalog_upkeep {
-    bool is_due;      /* A batch has changed the catalog. */
-    bool is_behind;   /* The file lacks what loading found in the other files. */
-    int64_t unsealed; /* Entries in the file whose checksum is not right. */
-    uint32_t seal_flags;
-    int batches_to_wait; /* After a compaction that could not be made. */
+/* See lgn_store_check_directory(). */
+struct lgn_directory_check {
+    struct lgn_outcome found;
+    struct lgn_outcome access; /* The look's own, while it runs. */
+    bool has_free_space;
+    int64_t free_space;
+    int looks_left, looks_between; /* Until, and after, the next try. */
 };
 
 struct lgn_store {
@@ -18,8 +17,10 @@ struct lgn_store {
     struct lgn_disk *own_disk;
     struct lgn_catalog catalog;
     struct lgn_changer changer;
-    struct lgn_catalog_upkeep upkeep;
-    bool was_longerons, is_served; /* See lgn_store_note_last_server(), and store/view.h. */
+    struct lgn_catalog_file catalog_file;
+    struct lgn_directory_check directory_check;
+    bool has_changed; /* Since the catalog's file was last maintained. */
+    bool is_served;   /* See store/view.h. */
 
     struct lgn_disk_queue *queue; /* Once it is loaded, unless it is read-only. */
     struct lgn_disk_op batch;
@@ -35,26 +36,8 @@ int lgn_store_new(struct lgn_store **store, const struct lgn_store_config *confi
 
 int lgn_store_lock(struct lgn_store *store);
 
-/* Reads the catalog as it will be once the intent is applied, and keeps the intent's steps as the
- * changer's unfinished ones. Fails with -ENOENT if there is no catalog, or -EBADMSG. */
+/* As lgn_catalog_file_read(), with the checks of a start. */
 int lgn_store_read_catalog(struct lgn_store *store);
-
-/* As that, by a walk whose depth and `is_locked` the caller sets. The caller frees it. */
-int lgn_store_read_catalog_by(struct lgn_store *store, struct lgn_catalog_walk *walk);
-
-/* A start reads or creates the catalog, recovers, and then has the file say what it found. */
-int lgn_store_load_catalog(struct lgn_store *store, const struct lgn_segment_list *segments);
-int lgn_store_mend_catalog(struct lgn_store *store);
-
-/* Compacts the file if that is worth it, and renews the seal. As a batch, but between two. */
-void lgn_store_keep_up_catalog(struct lgn_store *store);
-
-/* Replaces the file with what memory has. It first finishes what the intent holds. A crash leaves
- * the old file or the new. As a batch. */
-int lgn_store_rewrite_catalog(struct lgn_store *store);
-
-/* Frees the catalog and the unfinished steps. */
-void lgn_store_close_catalog(struct lgn_store *store);
 
 /* Blocks until the store is idle. */
 void lgn_store_drain(struct lgn_store *store);

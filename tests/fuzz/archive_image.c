@@ -1,6 +1,6 @@
 #include "fuzz/archive_image.h"
 
-#include "store/io_internal.h"
+#include "store/io/io.h"
 #include "store/scan.h"
 #include "store/store_internal.h"
 #include "unit/store/stand.h"
@@ -82,8 +82,8 @@ static void read_every_way(const struct lgn_store *store, const struct lgn_catal
 {
     const int64_t stop = entry->stop_position;
     const int64_t found[] = {entry->start_position, lgn_store_seek_last(store, entry, stop, 5),
-                             lgn_store_seek_since(store, entry, stop, entry->start_timestamp),
-                             lgn_store_seek_until(store, entry, stop, entry->start_timestamp)};
+                             stand_seek_since(store, entry, stop, entry->start_timestamp),
+                             stand_seek_until(store, entry, stop, entry->start_timestamp)};
     for (size_t i = 0; i < LGN_COUNT_OF(found); i++) {
         struct lgn_arrival arrivals[4];
         int64_t position = lgn_max(found[i], 0);

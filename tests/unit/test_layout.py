@@ -30,7 +30,19 @@ LAYERS = {
 SUBFOLDERS = {
     "driver": ["net", "flow", "core", "gossip", "channel", "send", "receive", "stream", "control"],
 
-    "store": ["disk", "format", "segments", "index", "clock", "read", "write", "catalog", "change", "check"],
+    "store": [
+        "disk",
+        "format",
+        "segments",
+        "index",
+        "clock",
+        "io",
+        "read",
+        "write",
+        "catalog",
+        "change",
+        "check",
+    ],
 
     "archive_client": ["session", "replay", "catch_up"],
 

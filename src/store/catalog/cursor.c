@@ -53,10 +53,7 @@ static void report(struct lgn_catalog_cursor *cursor, int64_t id, const char *re
 
 static void free_steps(struct lgn_catalog_cursor *cursor)
 {
-    struct lgn_step *step = NULL;
-    LGN_LIST_EACH (step, &cursor->steps)
-        free(step);
-    lgn_list_free(&cursor->steps);
+    lgn_steps_free(&cursor->steps);
     lgn_list_free(&cursor->applied);
     lgn_map_free(&cursor->steps_by_offset);
 }
@@ -83,10 +80,7 @@ static int look_afresh(struct lgn_catalog_cursor *cursor)
         cursor->steps = steps;
         return index_steps(cursor);
     }
-    struct lgn_step *step = NULL;
-    LGN_LIST_EACH (step, &steps)
-        free(step);
-    lgn_list_free(&steps);
+    lgn_steps_free(&steps);
     return rc;
 }
 

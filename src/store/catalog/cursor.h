@@ -1,12 +1,12 @@
 /* Reads archive.catalog entry by entry, as it will be once the intent is applied, in memory that
- * does not grow with it. It judges the file's structure, and nothing beyond the file.
+ * does not grow with it. It checks the file's structure, and nothing beyond the file.
  *
  * Thread: any, blocking. A server may be writing the file.
  */
 #pragma once
 
 #include "base/map.h"
-#include "store/change/intent.h"
+#include "store/catalog/intent.h"
 
 /* It and its bytes last until the cursor moves. */
 struct lgn_stored_entry {

@@ -1,7 +1,7 @@
 /* What a recording's files say of its catalog entry, when that is lost. */
-#include "store/catalog/evidence.h"
+#include "store/catalog/compare.h"
 #include "store/format/catalog.h"
-#include "store/read/source.h"
+#include "store/read/scanner.h"
 #include "store/read/tail.h"
 
 enum { USUAL_MTU = 1408 };
@@ -79,32 +79,32 @@ static int note_mtu(void *context, const struct lgn_frame *frame, int64_t positi
     return is_full;
 }
 
-static int infer_end(struct lgn_evidence *evidence, struct lgn_catalog_entry *entry)
+static int infer_end(struct lgn_archive_files *archive, struct lgn_catalog_entry *entry)
 {
     struct lgn_tail tail;
-    int rc = lgn_tail_find(&tail, evidence->disk, entry, &evidence->segments);
+    int rc = lgn_tail_find(&tail, archive->disk, entry, &archive->segments);
     if (rc < 0)
         return rc;
     entry->stop_position = tail.end;
     entry->stop_timestamp = 0;
-    struct lgn_source source;
-    lgn_source_init(&source, evidence->disk, entry, entry->start_position);
-    rc = lgn_source_walk(&source, tail.end, note_mtu, &entry->mtu);
-    lgn_source_close(&source);
+    struct lgn_scanner scanner;
+    lgn_scanner_init(&scanner, archive->disk, entry, entry->start_position);
+    rc = lgn_scanner_walk(&scanner, tail.end, note_mtu, &entry->mtu);
+    lgn_scanner_close(&scanner);
     return rc < 0 && rc != -EBADMSG ? rc : 1;
 }
 
-int lgn_infer_entry(struct lgn_evidence *evidence, int64_t id, struct lgn_catalog_entry *entry)
+int lgn_infer_entry(struct lgn_archive_files *archive, int64_t id, struct lgn_catalog_entry *entry)
 {
-    int rc = lgn_segment_list_make(&evidence->segments, evidence->disk);
-    LGN_SEGMENTS_EACH (listed, &evidence->segments, id) {
+    int rc = lgn_segment_list_make(&archive->segments, archive->disk);
+    LGN_SEGMENTS_EACH (listed, &archive->segments, id) {
         if (rc != 0 || listed->is_leftover)
             continue;
         *entry = (struct lgn_catalog_entry){.id = id,
                                             .stop_position = LGN_STILL_ACTIVE,
                                             .stop_timestamp = LGN_STILL_ACTIVE,
                                             .mtu = USUAL_MTU};
-        rc = infer_geometry(evidence->disk, listed->base, entry);
+        rc = infer_geometry(archive->disk, listed->base, entry);
     }
-    return rc <= 0 ? rc : infer_end(evidence, entry);
+    return rc <= 0 ? rc : infer_end(archive, entry);
 }

@@ -1,9 +1,10 @@
-/* The catalog in memory: the live entries, and a bounded number of the purged ones. */
+#include "store/catalog/slots.h"
+
 #include <stdlib.h>
 
+#include "base/assert.h"
 #include "base/error.h"
 #include "base/map.h"
-#include "store/format/catalog.h"
 
 enum { RECENT = LGN_CATALOG_PURGED_MAX / 2, STREAMS_MAX = LGN_CATALOG_PURGED_MAX / 4 };
 
@@ -61,6 +62,7 @@ void lgn_catalog_put(struct lgn_catalog *catalog, struct lgn_catalog_slot *slot)
 {
     const size_t index = lgn_catalog_lower_bound(catalog, slot->entry.id);
     struct lgn_catalog_slot *old = lgn_list_at(&catalog->slots, index);
+    LGN_CHECK(old ? old->entry.id == slot->entry.id : index < catalog->slots.capacity);
     if (old)
         catalog->digest -= lgn_entry_digest(&old->entry);
     else
@@ -69,6 +71,14 @@ void lgn_catalog_put(struct lgn_catalog *catalog, struct lgn_catalog_slot *slot)
     catalog->slots.items[index] = slot;
     catalog->digest += lgn_entry_digest(&slot->entry);
     catalog->next_id = lgn_max(catalog->next_id, slot->entry.id + 1);
+}
+
+int lgn_catalog_append(struct lgn_catalog *catalog, struct lgn_catalog_slot *slot)
+{
+    if (slot && lgn_list_push(&catalog->slots, slot) >= 0)
+        return 0;
+    free(slot);
+    return lgn_fail_no_memory();
 }
 
 static int64_t forgotten_by(const struct lgn_catalog_entry *entry)

@@ -1,8 +1,9 @@
+#include "store/catalog/walk.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 
 #include "base/text.h"
-#include "store/catalog/walker.h"
 #include "store/format/names.h"
 
 #define UNKNOWN_CHANNEL "aeron:ipc?alias=channel-lost"
@@ -12,10 +13,17 @@ enum {
     STOCK_CATALOG_LENGTH = 1024 * 1024, /* Unless told otherwise, it lengthens one to this. */
 };
 
-static void note(struct lgn_walker *walker, enum lgn_catalog_fault fault, int64_t id,
+struct walk_state {
+    struct lgn_catalog_walk *walk;
+    struct lgn_entry_validator validator;
+    struct lgn_outcome refusal;
+    size_t next_item; /* The first of the inventory that has not been passed. */
+};
+
+static void note(struct walk_state *state, enum lgn_catalog_fault fault, int64_t id,
                  const char *reason)
 {
-    struct lgn_catalog_walk *walk = walker->walk;
+    struct lgn_catalog_walk *walk = state->walk;
     walk->faults[fault]++;
     if (walk->found)
         walk->found(walk->context, fault, id, reason);
@@ -24,72 +32,72 @@ static void note(struct lgn_walker *walker, enum lgn_catalog_fault fault, int64_
     char recording[48] = "";
     if (id >= 0)
         lgn_format(recording, sizeof recording, "recording %" PRId64 ": ", id);
-    lgn_outcome_note(&walker->refusal,
+    lgn_outcome_note(&state->refusal,
                      lgn_fail(-EBADMSG,
                               "%s/" LGN_CATALOG_NAME " is damaged: %s%s; rebuild it with longeron "
                               "verify --repair",
                               walk->disk->path, recording, reason));
 }
 
-static void note_damage(void *walker, int64_t id, const char *reason)
+static void note_damage(void *state, int64_t id, const char *reason)
 {
-    note(walker, LGN_CATALOG_DAMAGED, id, reason);
+    note(state, LGN_CATALOG_DAMAGED, id, reason);
 }
 
-static int visit(struct lgn_walker *walker, const struct lgn_catalog_slot *slot, bool is_live)
+static int visit(struct walk_state *state, const struct lgn_catalog_slot *slot, bool is_live)
 {
-    struct lgn_catalog_walk *walk = walker->walk;
-    const int rc = lgn_outcome_raise(&walker->refusal);
+    struct lgn_catalog_walk *walk = state->walk;
+    const int rc = lgn_outcome_raise(&state->refusal);
     walk->next_id = lgn_max(walk->next_id, slot->entry.id + 1);
     return rc < 0 || !walk->visit ? rc : walk->visit(walk->context, slot, is_live);
 }
 
 /* ---- Files that no entry accounts for ---- */
 
-static int restore(struct lgn_walker *walker, struct lgn_catalog_entry entry, const char *reason)
+static int restore(struct walk_state *state, struct lgn_catalog_entry entry, const char *reason)
 {
-    const struct lgn_catalog_cursor *cursor = &walker->walk->cursor;
+    const struct lgn_catalog_cursor *cursor = &state->walk->cursor;
     if (entry.stripped_channel.length + entry.original_channel.length == 0)
         entry.stripped_channel = entry.original_channel = lgn_span_of(UNKNOWN_CHANNEL);
-    note(walker, LGN_CATALOG_BEHIND, entry.id, reason);
+    note(state, LGN_CATALOG_BEHIND, entry.id, reason);
     const struct lgn_catalog_slot slot = {.entry = entry,
                                           .is_mended = true,
                                           .has_crc32 = cursor->usual_checksum == LGN_CHECKSUM_CRC32,
                                           .size = lgn_entry_size(&entry, cursor->header.alignment)};
-    return visit(walker, &slot, true);
+    return visit(state, &slot, true);
 }
 
-static int restore_from_copy(struct lgn_walker *walker, struct lgn_catalog_entry *copy)
+static int restore_from_copy(struct walk_state *state, struct lgn_catalog_entry *copy)
 {
     const int rc = lgn_entry_is_active(copy)
                        ? 0
-                       : lgn_segment_has_frame(walker->evidence.disk, copy, copy->stop_position);
+                       : lgn_segment_has_frame(state->walk->disk, copy, copy->stop_position);
     if (rc > 0) /* It has been extended since, so recovery must find its end. */
         copy->stop_position = copy->stop_timestamp = LGN_STILL_ACTIVE;
-    return rc < 0 ? rc : restore(walker, *copy, "its entry is missing; the index has a copy");
+    return rc < 0 ? rc : restore(state, *copy, "its entry is missing; the index has a copy");
 }
 
 /* Stock deletes segments when it purges, and entries when it compacts, but never an index. */
-static bool is_left_by_stock(const struct lgn_walker *walker, const struct lgn_catalog_entry *copy,
+static bool is_left_by_stock(const struct walk_state *state, const struct lgn_catalog_entry *copy,
                              bool is_beyond_last)
 {
-    const struct lgn_catalog_walk *walk = walker->walk;
+    const struct lgn_catalog_walk *walk = state->walk;
     const bool is_empty = copy->stop_position == copy->start_position;
     if (walk->faults[LGN_CATALOG_DAMAGED] > 0)
-        return !is_empty && !walker->evidence.is_undisturbed;
+        return !is_empty && !state->validator.archive.is_undisturbed;
     return !is_beyond_last || (copy->id < walk->cursor.header.next_id && !is_empty &&
-                               !walker->evidence.is_undisturbed);
+                               !state->validator.archive.is_undisturbed);
 }
 
-static int take_orphan(struct lgn_walker *walker, int64_t id, int files, bool is_beyond_last)
+static int take_orphan(struct walk_state *state, int64_t id, int files, bool is_beyond_last)
 {
-    struct lgn_catalog_walk *walk = walker->walk;
+    struct lgn_catalog_walk *walk = state->walk;
     struct lgn_catalog_entry entry;
-    int rc = lgn_walker_read_copy(walker, id, &entry);
+    int rc = lgn_entry_read_copy(&state->validator, id, &entry);
     if (rc < 0)
         return rc;
-    if (rc > 0 && (files & LGN_HAS_SEGMENTS || !is_left_by_stock(walker, &entry, is_beyond_last)))
-        return restore_from_copy(walker, &entry);
+    if (rc > 0 && (files & LGN_HAS_SEGMENTS || !is_left_by_stock(state, &entry, is_beyond_last)))
+        return restore_from_copy(state, &entry);
     if (!(files & LGN_HAS_SEGMENTS)) {
         if (!is_beyond_last)
             lgn_inventory_note_leftover(&walk->inventory, id);
@@ -97,39 +105,39 @@ static int take_orphan(struct lgn_walker *walker, int64_t id, int files, bool is
     }
     walk->next_id = lgn_max(walk->next_id, id + 1);
     if (!is_beyond_last && walk->depth != LGN_WALK_AS_A_REPAIR) {
-        note(walker, LGN_CATALOG_HIDES, id, "it has segments, but no entry");
+        note(state, LGN_CATALOG_HIDES, id, "it has segments, but no entry");
         return 0;
     }
-    rc = lgn_infer_entry(&walker->evidence, id, &entry);
+    rc = lgn_infer_entry(&state->validator.archive, id, &entry);
     return rc <= 0 ? rc
-                   : restore(walker, entry,
+                   : restore(state, entry,
                              "its entry is missing; the segments give all but its channel and its "
                              "times");
 }
 
 /* Takes the files below `id` for orphans, and steps over those of `id`. */
-static int pass_files_to(struct lgn_walker *walker, int64_t id)
+static int pass_files_to(struct walk_state *state, int64_t id)
 {
-    const struct lgn_inventory *inventory = &walker->walk->inventory;
+    const struct lgn_inventory *inventory = &state->walk->inventory;
     int rc = 0;
-    for (; rc >= 0 && walker->next_item < inventory->count; walker->next_item++) {
-        const int64_t next = lgn_inventory_id(inventory, walker->next_item);
+    for (; rc >= 0 && state->next_item < inventory->count; state->next_item++) {
+        const int64_t next = lgn_inventory_id(inventory, state->next_item);
         if (next > id)
             break;
         if (next < id)
-            rc = take_orphan(walker, next, lgn_inventory_flags(inventory, walker->next_item),
-                             id == INT64_MAX && next > walker->highest_id);
+            rc = take_orphan(state, next, lgn_inventory_flags(inventory, state->next_item),
+                             id == INT64_MAX && next > state->validator.highest_id);
     }
     return rc;
 }
 
 /* ---- Entries ---- */
 
-/* The copy that judged it is kept apart from those that orphans read. */
-static int pass_on(struct lgn_walker *walker, const struct lgn_stored_entry *stored,
+/* The copy that validated it is kept apart from those that orphans read. */
+static int pass_on(struct walk_state *state, const struct lgn_stored_entry *stored,
                    const struct lgn_entry_verdict *verdict)
 {
-    struct lgn_catalog_walk *walk = walker->walk;
+    struct lgn_catalog_walk *walk = state->walk;
     const int64_t id = verdict->entry.id;
     const int files = lgn_inventory_find(&walk->inventory, id);
     const bool is_hidden = verdict->standing == LGN_IS_HIDDEN;
@@ -151,16 +159,16 @@ static int pass_on(struct lgn_walker *walker, const struct lgn_stored_entry *sto
                                  lgn_entry_size(&verdict->entry, walk->cursor.header.alignment))};
     int rc = 0;
     if (is_live || files) {
-        rc = pass_files_to(walker, id);
-        walker->last_id = id;
+        rc = pass_files_to(state, id);
+        state->validator.last_id = id;
     }
     if (!is_live && !stored->is_changing)
         lgn_inventory_note_leftover(&walk->inventory, id);
-    walker->highest_id = lgn_max(walker->highest_id, id);
+    state->validator.highest_id = lgn_max(state->validator.highest_id, id);
     walk->unsealed += verdict->is_unsealed;
     walk->has_old_copies |= verdict->has_old_copy;
     if (rc >= 0)
-        rc = visit(walker, &slot, is_live);
+        rc = visit(state, &slot, is_live);
     free(own);
     return rc;
 }
@@ -168,19 +176,18 @@ static int pass_on(struct lgn_walker *walker, const struct lgn_stored_entry *sto
 /* A server writes an entry before it changes the other files, so a fault that a change under way
  * has caused is gone, with the entry that showed it, by the time that it has been found. Returns 1
  * after passing on the entry as it is now, or 0 if the fault stands. */
-static int pass_on_if_changed(struct lgn_walker *walker, const struct lgn_stored_entry *stored)
+static int pass_on_if_changed(struct walk_state *state, const struct lgn_stored_entry *stored)
 {
-    struct lgn_catalog_cursor cursor = {.disk = walker->walk->disk};
+    struct lgn_catalog_cursor cursor = {.disk = state->walk->disk};
     struct lgn_stored_entry now;
     int rc = lgn_catalog_cursor_open(&cursor);
     if (rc >= 0)
         rc = lgn_catalog_cursor_find(&cursor, stored->entry.id, stored->offset, &now);
-    const bool has_moved =
-        rc >= 0 && cursor.intent.sequence != walker->walk->cursor.intent.sequence;
+    const bool has_moved = rc >= 0 && cursor.intent.sequence != state->walk->cursor.intent.sequence;
     if (rc == 0 && has_moved && stored->integrity == LGN_CHECKSUM_HOLDS) {
-        rc = pass_files_to(walker, stored->entry.id); /* Purged, and compacted away. */
+        rc = pass_files_to(state, stored->entry.id); /* Purged, and compacted away. */
         rc = rc < 0 ? rc : 1;
-    } else if (rc > 0 && now.entry.id > walker->last_id &&
+    } else if (rc > 0 && now.entry.id > state->validator.last_id &&
                (now.is_changing || now.state != stored->state ||
                 lgn_entry_distance(&now.entry, &stored->entry) > 0 ||
                 now.integrity != stored->integrity) &&
@@ -188,7 +195,7 @@ static int pass_on_if_changed(struct lgn_walker *walker, const struct lgn_stored
         const struct lgn_entry_verdict verdict = {
             .entry = now.entry,
             .standing = now.state == LGN_ENTRY_VALID ? LGN_IS_LIVE : LGN_IS_PURGED};
-        rc = pass_on(walker, &now, &verdict);
+        rc = pass_on(state, &now, &verdict);
         rc = rc < 0 ? rc : 1;
     } else {
         rc = (int)lgn_min(rc, 0);
@@ -197,21 +204,21 @@ static int pass_on_if_changed(struct lgn_walker *walker, const struct lgn_stored
     return rc;
 }
 
-static int take_entry(struct lgn_walker *walker, const struct lgn_stored_entry *stored)
+static int take_entry(struct walk_state *state, const struct lgn_stored_entry *stored)
 {
     struct lgn_entry_verdict verdict;
-    int rc = lgn_judge_entry(walker, stored, &verdict);
-    if (rc >= 0 && verdict.reason && !walker->walk->is_locked)
-        rc = pass_on_if_changed(walker, stored);
+    int rc = lgn_entry_validate(&state->validator, stored, &verdict);
+    if (rc >= 0 && verdict.reason && !state->walk->is_locked)
+        rc = pass_on_if_changed(state, stored);
     if (rc != 0)
         return rc;
     if (verdict.reason)
-        note(walker, verdict.fault, verdict.entry.id, verdict.reason);
+        note(state, verdict.fault, verdict.entry.id, verdict.reason);
     if (verdict.standing != LGN_IS_UNUSABLE)
-        return pass_on(walker, stored, &verdict);
+        return pass_on(state, stored, &verdict);
     if (!verdict.reason && stored->has_body) /* Stock wants the next id above even this one's. */
-        walker->walk->next_id = lgn_max(walker->walk->next_id, stored->entry.id + 1);
-    return lgn_outcome_raise(&walker->refusal);
+        state->walk->next_id = lgn_max(state->walk->next_id, stored->entry.id + 1);
+    return lgn_outcome_raise(&state->refusal);
 }
 
 /* ---- The whole ---- */
@@ -227,45 +234,46 @@ static int has_digest(struct lgn_disk *disk, uint64_t digest)
     return rc < 0 ? rc : digest == 0;
 }
 
-static int choose_scrutiny(struct lgn_walker *walker, const struct lgn_catalog_seal *seal,
-                           bool has_seal)
+static int choose_checks(struct walk_state *state, const struct lgn_catalog_seal *seal,
+                         bool has_seal)
 {
-    struct lgn_catalog_walk *walk = walker->walk;
+    struct lgn_catalog_walk *walk = state->walk;
     int rc = walk->depth == LGN_WALK_BESIDE_SERVER;
     if (walk->depth == LGN_WALK_AS_A_START && walk->inventory.indexes > INDEXES_ALWAYS_READ &&
         has_seal && (rc = has_digest(walk->disk, seal->digest)) < 0)
         return rc;
-    walker->compares_all = rc == 0;
-    walker->evidence.is_undisturbed =
+    state->validator.compares_all = rc == 0;
+    state->validator.archive.is_undisturbed =
         walk->was_longerons &&
         (has_seal ? seal->flags & LGN_SEAL_UNBROKEN : walk->cursor.length < STOCK_CATALOG_LENGTH);
     const bool had_old_copies = seal->flags & LGN_SEAL_HAS_OLD_COPIES;
-    walker->trusts_copies = walker->evidence.is_undisturbed && has_seal && !had_old_copies;
-    walk->has_old_copies = had_old_copies && !walker->compares_all;
+    state->validator.trusts_copies =
+        state->validator.archive.is_undisturbed && has_seal && !had_old_copies;
+    walk->has_old_copies = had_old_copies && !state->validator.compares_all;
     return 0;
 }
 
 /* Stock refuses a next id that an entry has, and would give out one that a purged recording had. */
-static int check_next_id(struct lgn_walker *walker, int64_t sealed_next_id)
+static int check_next_id(struct walk_state *state, int64_t sealed_next_id)
 {
-    struct lgn_catalog_walk *walk = walker->walk;
-    const int64_t least = lgn_max(walker->highest_id + 1, sealed_next_id);
+    struct lgn_catalog_walk *walk = state->walk;
+    const int64_t least = lgn_max(state->validator.highest_id + 1, sealed_next_id);
     const int64_t stored = walk->cursor.header.next_id;
     walk->next_id = lgn_max(walk->next_id, lgn_max(least, stored));
-    if ((stored == 0 ? walker->highest_id + 1 : stored) >= least ||
+    if ((stored == 0 ? state->validator.highest_id + 1 : stored) >= least ||
         walk->faults[LGN_CATALOG_DAMAGED] > 0)
         return 0;
     struct lgn_catalog_cursor now = {.disk = walk->disk};
     const int rc = lgn_catalog_cursor_open(&now);
     if (rc >= 0 && now.header.next_id < least && now.steps.count == 0)
-        note(walker, LGN_CATALOG_BEHIND, -1, "its next id has been given out already");
+        note(state, LGN_CATALOG_BEHIND, -1, "its next id has been given out already");
     lgn_catalog_cursor_close(&now);
     return rc;
 }
 
-static int go_through(struct lgn_walker *walker)
+static int go_through(struct walk_state *state)
 {
-    struct lgn_catalog_walk *walk = walker->walk;
+    struct lgn_catalog_walk *walk = state->walk;
     struct lgn_catalog_seal seal;
     /* These come first, so that a server's new recordings cannot look like lost ones. */
     int rc = lgn_inventory_make(&walk->inventory, walk->disk);
@@ -278,29 +286,32 @@ static int go_through(struct lgn_walker *walker)
         return lgn_fail(-ENOENT, "%s is not an archive directory; check --archive-dir",
                         walk->disk->path);
     if (is_missing)
-        note_damage(walker, -1, "the file is missing");
-    if ((rc < 0 && !is_missing) || (rc = choose_scrutiny(walker, &seal, has_seal)) < 0)
+        note_damage(state, -1, "the file is missing");
+    if ((rc < 0 && !is_missing) || (rc = choose_checks(state, &seal, has_seal)) < 0)
         return rc;
 
     struct lgn_stored_entry stored;
     while (rc >= 0 && !is_missing && (rc = lgn_catalog_cursor_next(&walk->cursor, &stored)) > 0)
-        rc = take_entry(walker, &stored);
-    if (rc >= 0 && (rc = lgn_outcome_raise(&walker->refusal)) >= 0)
-        rc = pass_files_to(walker, INT64_MAX);
-    return rc < 0 ? rc : check_next_id(walker, seal.next_id);
+        rc = take_entry(state, &stored);
+    if (rc >= 0 && (rc = lgn_outcome_raise(&state->refusal)) >= 0)
+        rc = pass_files_to(state, INT64_MAX);
+    return rc < 0 ? rc : check_next_id(state, seal.next_id);
 }
 
 int lgn_catalog_walk(struct lgn_catalog_walk *walk)
 {
-    struct lgn_walker walker = {
-        .walk = walk, .evidence = {.disk = walk->disk}, .last_id = -1, .highest_id = -1};
+    struct walk_state state = {.walk = walk,
+                               .validator = {.inventory = &walk->inventory,
+                                             .archive = {.disk = walk->disk},
+                                             .last_id = -1,
+                                             .highest_id = -1}};
     walk->cursor =
-        (struct lgn_catalog_cursor){.disk = walk->disk, .damaged = note_damage, .context = &walker};
-    const int rc = go_through(&walker);
+        (struct lgn_catalog_cursor){.disk = walk->disk, .damaged = note_damage, .context = &state};
+    const int rc = go_through(&state);
     walk->cursor.damaged = NULL;
     walk->cursor.context = NULL;
-    lgn_segment_list_free(&walker.evidence.segments);
-    free(walker.corrected);
+    lgn_segment_list_free(&state.validator.archive.segments);
+    free(state.validator.corrected);
     return rc;
 }
 

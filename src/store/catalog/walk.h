@@ -6,16 +6,8 @@
  */
 #pragma once
 
-#include "store/catalog/cursor.h"
-#include "store/catalog/inventory.h"
 #include "store/catalog/seal.h"
-
-enum lgn_catalog_fault {
-    LGN_CATALOG_DAMAGED, /* Nothing goes on until a repair. */
-    LGN_CATALOG_BEHIND,  /* The other files tell for certain what is right, so a start mends it. */
-    LGN_CATALOG_HIDES,   /* Stock may mean to hide these segments, so only a repair lists them. */
-    LGN_CATALOG_FAULTS,
-};
+#include "store/catalog/validate.h"
 
 enum lgn_walk_depth {
     LGN_WALK_AS_A_START,    /* It reads each index, unless they are many and the seal fits. */

@@ -1,7 +1,7 @@
 #include "store/change/guard.h"
 
 #include "base/log.h"
-#include "store/change/batch.h"
+#include "store/format/names.h"
 
 static int read_stamp(struct lgn_disk *disk, struct lgn_catalog_stamp *stamp)
 {
@@ -45,18 +45,16 @@ static void inspect_intent(struct lgn_intent *intent)
     }
 }
 
-void lgn_guard_inspect(struct lgn_changer *changer)
+void lgn_guard_inspect(struct lgn_guard *guard, struct lgn_intent *intent)
 {
-    struct lgn_guard *guard = &changer->guard;
     guard->place.error = guard->catalog.error = 0;
-    const int rc = lgn_disk_check(changer->config.disk);
+    const int rc = lgn_disk_check(intent->disk);
     lgn_outcome_note(&guard->place, rc == -ESTALE || rc == -ENOLCK ? rc : 0);
-    if (lgn_outcome_note(&guard->catalog, inspect_catalog(changer->config.disk, &guard->stamp)) ==
-        0)
-        inspect_intent(&changer->intent);
+    if (lgn_outcome_note(&guard->catalog, inspect_catalog(intent->disk, &guard->stamp)) == 0)
+        inspect_intent(intent);
 }
 
-void lgn_guard_remember(struct lgn_changer *changer)
+void lgn_guard_remember(struct lgn_guard *guard, struct lgn_disk *disk)
 {
-    read_stamp(changer->config.disk, &changer->guard.stamp);
+    read_stamp(disk, &guard->stamp);
 }

@@ -5,10 +5,7 @@
  */
 #pragma once
 
-#include "store/disk/file.h"
-#include "store/format/catalog.h"
-
-struct lgn_changer;
+#include "store/catalog/intent.h"
 
 /* How the catalog's file looked when we last left it. A copy that looks the same will do. */
 struct lgn_catalog_stamp {
@@ -23,7 +20,7 @@ struct lgn_guard {
 };
 
 /* Sets both outcomes anew, and has intent files that have gone made again. */
-void lgn_guard_inspect(struct lgn_changer *changer);
+void lgn_guard_inspect(struct lgn_guard *guard, struct lgn_intent *intent);
 
 /* Call after writing or replacing the catalog. */
-void lgn_guard_remember(struct lgn_changer *changer);
+void lgn_guard_remember(struct lgn_guard *guard, struct lgn_disk *disk);

@@ -1,11 +1,16 @@
-/* What the planners have in common. */
+#include "store/change/plan.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "store/change/batch.h"
-#include "store/format/set_aside.h"
+#include "store/change/rewrite.h"
 #include "store/read/reseal.h"
 #include "store/read/tail.h"
+
+int lgn_fail_active(int64_t id)
+{
+    return lgn_fail(-EBUSY, "recording %" PRId64 " is active; stop it first", id);
+}
 
 /* Zeros in the new entry's place take the space now, and clear what a crashed stock left there. */
 static int claim_catalog_room(struct lgn_planning *planning, int32_t size)
@@ -50,7 +55,7 @@ int lgn_plan_step(struct lgn_planning *planning, struct lgn_change_request *requ
         return 0;
     }
     (*step)->record.before = lgn_entry_bounds_of(&slot->entry);
-    if (slot->unsettled.is_so)
+    if (slot->pending_stop.exists)
         (*step)->record.before.stop_position = (*step)->record.before.stop_timestamp =
             LGN_STILL_ACTIVE;
     return 0;
@@ -180,7 +185,7 @@ int lgn_plan_widen(struct lgn_planning *planning, struct lgn_catalog_slot *slot,
     struct lgn_changer *changer = planning->changer;
     const int32_t growth = size - slot->size;
     const int64_t after = slot->offset + slot->size;
-    int rc = lgn_batch_retry(changer); /* No intent may outlive the offsets that it names. */
+    int rc = lgn_changer_retry(changer); /* No intent may outlive the offsets that it names. */
     if (rc < 0)
         return rc;
     uint8_t *old = NULL;

@@ -1,6 +1,7 @@
 /* Plans the move of one recording's segments, and their blocks, to either end of another. */
 #include <inttypes.h>
 
+#include "store/change/planners.h"
 #include "store/change/upgrade.h"
 
 struct migration {

@@ -3,8 +3,9 @@
 #include <stdlib.h>
 
 #include "base/log.h"
+#include "store/change/planners.h"
 #include "store/change/upgrade.h"
-#include "store/write/internal.h"
+#include "store/write/writer.h"
 
 /* Takes the index's space now, while a full disk can still refuse the change cleanly. */
 static int reserve_index(struct lgn_planning *planning, struct lgn_step *step)
@@ -152,7 +153,7 @@ int lgn_plan_extend(struct lgn_planning *planning, struct lgn_change_request *re
 static int sync_found_data(struct lgn_planning *planning, struct lgn_change_request *request,
                            const struct lgn_catalog_entry *entry)
 {
-    const int64_t from = request->unsettled.synced_position;
+    const int64_t from = request->pending_stop.synced_position;
     planning->changer->has_new_names = true;
     int rc = lgn_segment_list_make(&planning->segments, planning->disk);
     LGN_SEGMENTS_EACH (listed, &planning->segments, entry->id) {
@@ -164,7 +165,7 @@ static int sync_found_data(struct lgn_planning *planning, struct lgn_change_requ
         rc = lgn_segment_open(&segment, planning->disk, entry->id, listed->base, LGN_SEGMENT_WRITE);
         if (rc >= 0 && !planning->syncs.disabled)
             rc = lgn_segment_rewrite(&segment, offset, end);
-        if (rc == -ENOSPC && lgn_segment_is_open(&segment) && !request->unsettled.has_failed)
+        if (rc == -ENOSPC && lgn_segment_is_open(&segment) && !request->pending_stop.has_failed)
             rc = 0; /* Padding's holes would take space, and no sync is known to have failed. */
         if (rc >= 0)
             lgn_segment_sync_in(&segment, &planning->syncs, LGN_FOR_FOUND_DATA, &request->outcome);
@@ -188,9 +189,9 @@ int lgn_plan_stop(struct lgn_planning *planning, struct lgn_change_request *requ
         return rc;
     step->record.actions = LGN_STEP_CUT;
     step->record.position = entry.stop_position;
-    if (request->unsettled.has_crashed) {
+    if (request->pending_stop.has_crashed) {
         step->needs_listing = true;
-        if (request->unsettled.has_failed) {
+        if (request->pending_stop.has_failed) {
             rc = lgn_journal_restore(&planning->journaled, planning->disk, &active);
             lgn_segment_list_free(&planning->segments); /* That may have made files. */
         }

@@ -1,8 +1,8 @@
 /* Plans the changes that move one end of a recording: truncate, purge, detach and attach. */
 #include <inttypes.h>
 
-#include "store/change/batch.h"
-#include "store/read/source.h"
+#include "store/change/planners.h"
+#include "store/read/scanner.h"
 
 /* Counts, as the request's result, the recording's files with a base in [from, to). */
 static int count_files(struct lgn_planning *planning, struct lgn_change_request *request,
@@ -53,12 +53,12 @@ static int is_frame_boundary(struct lgn_planning *planning, const struct lgn_cat
     int rc = lgn_segment_has_frame(planning->disk, entry, position);
     if (rc != 0)
         return rc;
-    struct lgn_source source;
-    lgn_source_init(&source, planning->disk, entry, term);
-    source.is_on_frame = true;
-    rc = lgn_source_walk(&source, position, NULL, NULL);
-    lgn_source_close(&source);
-    return rc < 0 && rc != -EBADMSG ? rc : source.position == position;
+    struct lgn_scanner scanner;
+    lgn_scanner_init(&scanner, planning->disk, entry, term);
+    scanner.is_on_frame = true;
+    rc = lgn_scanner_walk(&scanner, position, NULL, NULL);
+    lgn_scanner_close(&scanner);
+    return rc < 0 && rc != -EBADMSG ? rc : scanner.position == position;
 }
 
 static int check_truncation(struct lgn_planning *planning, const struct lgn_catalog_entry *entry,

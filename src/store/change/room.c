@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "store/change/planners.h"
+
 /* Only those that write nothing. */
 static lgn_planner *planner_of(enum lgn_change_kind kind)
 {

@@ -1,10 +1,8 @@
 #include "store/change/upgrade.h"
 
-#include <stdlib.h>
-
 /* Slots below zero move up into the one file. Others keep their numbers, which show a purge. */
 static int write_upgraded(const struct lgn_planning *planning, const struct lgn_catalog_slot *slot,
-                          const struct lgn_index *old, const char *name)
+                          const struct lgn_index *old)
 {
     const int64_t count = lgn_index_count(old);
     if (count < 0)
@@ -13,18 +11,10 @@ static int write_upgraded(const struct lgn_planning *planning, const struct lgn_
         .from = old->state.first, .to = count, .slot = lgn_max(old->state.first, 0)};
     struct lgn_index index = {
         .entry = old->entry, .state = {.first = copy.slot, .count = copy.slot + count - copy.from}};
-    struct lgn_step *step = lgn_step_new(&slot->entry, LGN_ENTRY_VALID,
-                                         planning->changer->config.checksum, 0, slot->size);
-    int rc = step ? lgn_file_open(&index.file, planning->disk, name, LGN_DISK_CREATE)
-                  : lgn_fail_no_memory();
-    if (rc >= 0 && (rc = lgn_file_resize(&index.file, 0)) >= 0)
-        rc = lgn_index_copy(old, &index, copy);
-    if (rc >= 0)
-        rc = lgn_index_write_summary(&index, &index.state, step->image, slot->size);
-    if (rc >= 0)
-        rc = lgn_file_sync(&index.file, LGN_FOR_SEALED_BLOCKS);
+    int rc = lgn_index_create(&index, planning->disk);
+    if (rc >= 0 && (rc = lgn_index_copy(old, &index, copy)) >= 0)
+        rc = lgn_index_finish(&index, slot, planning->changer->config.checksum);
     lgn_index_close(&index);
-    free(step);
     return rc;
 }
 
@@ -35,7 +25,7 @@ static int upgrade(struct lgn_planning *planning, const struct lgn_catalog_slot 
     const struct lgn_disk_name name = lgn_index_new_name(slot->entry.id);
     planning->changer->has_new_own_names = true;
     struct lgn_outcome outcome = {0};
-    int rc = write_upgraded(planning, slot, old, name.text);
+    int rc = write_upgraded(planning, slot, old);
     if (rc >= 0)
         rc = lgn_disk_rename(disk, name.text, old->file.name.text);
     if (lgn_outcome_note(&outcome, rc) < 0) {

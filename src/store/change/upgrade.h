@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "store/change/batch.h"
+#include "store/change/plan.h"
 
 /* As lgn_index_open(), for an index that is to take new blocks: it is never of version 1. */
 int lgn_index_open_upgraded(struct lgn_index *index, struct lgn_planning *planning,

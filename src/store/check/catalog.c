@@ -1,8 +1,7 @@
-/* Checks the catalog, and rebuilds it from what survives: its own intact entries first, then the
- * indexes' copies, then what the segments themselves show. */
-#include <stdlib.h>
+#include "store/check/catalog.h"
 
-#include "store/check/checker.h"
+#include "store/change/rewrite.h"
+#include "store/format/names.h"
 #include "store/format/set_aside.h"
 
 static void note(void *checker, enum lgn_catalog_fault fault, int64_t id, const char *reason)
@@ -12,27 +11,22 @@ static void note(void *checker, enum lgn_catalog_fault fault, int64_t id, const 
 }
 
 /* The intent names offsets in the old file, so it is finished, or failing that dropped, first. */
-static int install(struct lgn_store *store)
+static int install(struct lgn_changer *changer)
 {
-    struct lgn_changer *changer = &store->changer;
-    int64_t rc = lgn_set_aside_copy(store->config.disk, LGN_CATALOG_NAME, 0, true);
-    if (rc >= 0 && lgn_batch_retry(changer) < 0) {
-        struct lgn_step *step = NULL;
-        LGN_LIST_EACH (step, &changer->unfinished)
-            free(step);
-        changer->unfinished.count = 0;
-    }
-    return rc < 0 ? (int)rc : lgn_store_rewrite_catalog(store);
+    int64_t rc = lgn_set_aside_copy(changer->config.disk, LGN_CATALOG_NAME, 0, true);
+    if (rc >= 0 && lgn_changer_retry(changer) < 0)
+        lgn_steps_free(&changer->unfinished);
+    return rc < 0 ? (int)rc : lgn_catalog_rewrite(changer);
 }
 
-int lgn_repair_catalog(struct lgn_checker *checker)
+int lgn_repair_catalog(struct lgn_checker *checker, struct lgn_catalog_file *file)
 {
     struct lgn_catalog_walk walk = {
         .depth = LGN_WALK_AS_A_REPAIR, .is_locked = true, .found = note, .context = checker};
     const int64_t findings = checker->totals->findings;
-    const int rc = lgn_store_read_catalog_by(checker->store, &walk);
+    const int rc = lgn_catalog_file_read(file, &walk);
     lgn_catalog_walk_free(&walk);
-    return rc < 0 || checker->totals->findings == findings ? rc : install(checker->store);
+    return rc < 0 || checker->totals->findings == findings ? rc : install(file->changer);
 }
 
 struct counting {

@@ -1,82 +1,16 @@
-/* Checks one recording, which a server may be changing meanwhile.
- *
- * Invariant: a finding is reported only if the catalog, read after it was made, still says of that
- * place what it said before. A server changes the catalog first and the files second, so nothing
- * that it does is taken for damage. Any other finding is made again, or is not.
- */
+#include "store/check/examine.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 #include <time.h>
 
-#include "store/catalog/evidence.h"
-#include "store/catalog/latest.h"
-#include "store/check/checker.h"
-#include "store/format/checksum.h"
-#include "store/scan.h"
+#include "base/clock.h"
+#include "store/check/recording.h"
+#include "store/read/tail.h"
 
 enum { ATTEMPTS_MAX = 1000 };
 #define CHANGE_PATIENCE_NS (600 * LGN_SECOND)
 #define CHEAP_TO_READ_AGAIN LGN_MIB
-
-struct lgn_examination {
-    const struct lgn_catalog_slot *slot; /* What the files are compared with. */
-    struct lgn_catalog_slot *own;        /* That, once it has been read again. */
-    struct lgn_latest latest;
-    bool is_mended;  /* The file has a wrong entry, so it cannot be consulted. */
-    bool is_settled; /* No change was under way when this attempt began. */
-    bool must_retry; /* This attempt's findings are void from `retry_from` on. */
-    int64_t retry_from;
-    struct lgn_map told; /* So that no attempt repeats another. */
-    struct lgn_outcome outcome;
-};
-
-static bool is_served(const struct lgn_checker *checker)
-{
-    return checker->options->is_served && checker->options->is_served(checker->disk->path);
-}
-
-static bool is_news(struct lgn_examination *examination, const struct lgn_finding *finding)
-{
-    const uint64_t what = (uint64_t)lgn_crc32c(finding->file, strlen(finding->file)) << 32 |
-                          lgn_crc32c(finding->reason, strlen(finding->reason));
-    const int64_t key = (int64_t)(what ^ (uint64_t)finding->position);
-    if (lgn_map_get(&examination->told, key))
-        return false;
-    (void)lgn_map_put(&examination->told, key, examination); /* At worst it is told twice. */
-    return true;
-}
-
-static bool stands(struct lgn_checker *checker, const struct lgn_finding *finding)
-{
-    struct lgn_examination *examination = checker->examination;
-    const struct lgn_latest *latest = &examination->latest;
-    if (lgn_outcome_note(&examination->outcome,
-                         lgn_latest_read(&examination->latest, checker->disk)))
-        return false;
-    const struct lgn_catalog_entry *entry = &examination->slot->entry;
-    const struct lgn_catalog_entry *now = latest->is_live ? &latest->slot->entry : NULL;
-    const bool is_same = now && lgn_entry_distance(now, entry) == 0;
-    if (is_same && latest->sequence == checker->sequence && !is_served(checker))
-        return true;
-    if (is_same && examination->is_settled && (finding->position >= 0 || !latest->is_changing))
-        return true;
-    /* Retention moves the start all the time, and that touches nothing beyond it. */
-    if (now && examination->is_settled && finding->position >= 0 &&
-        lgn_entry_has_same_end(now, entry) && now->start_position > entry->start_position &&
-        (finding->position >= now->start_position || finding->end <= now->start_position))
-        return finding->position >= now->start_position;
-    examination->must_retry = true;
-    examination->retry_from = finding->position;
-    return false;
-}
-
-bool lgn_examination_confirms(struct lgn_checker *checker, const struct lgn_finding *finding)
-{
-    struct lgn_examination *examination = checker->examination;
-    if (examination->is_mended)
-        return true;
-    return !examination->must_retry && stands(checker, finding) && is_news(examination, finding);
-}
 
 /* Takes the entry as it is once no change is under way. Returns 0 if it has been purged. */
 static int settle(struct lgn_checker *checker)
@@ -86,7 +20,7 @@ static int settle(struct lgn_checker *checker)
     const int64_t deadline_ns = lgn_monotonic_ns() + CHANGE_PATIENCE_NS;
     int rc = 0;
     while ((rc = lgn_latest_read(latest, checker->disk)) >= 0 && latest->is_live &&
-           latest->is_changing && is_served(checker)) {
+           latest->is_changing && lgn_checker_is_served(checker)) {
         if (lgn_monotonic_ns() > deadline_ns)
             return lgn_fail(-ETIMEDOUT,
                             "the server has not finished a change to recording %" PRId64
@@ -110,7 +44,7 @@ static int settle(struct lgn_checker *checker)
 static int check_frames(struct lgn_checker *checker, int64_t from)
 {
     const struct lgn_catalog_entry *whole = &checker->examination->slot->entry;
-    const int64_t end = lgn_store_find_end(checker->store, whole);
+    const int64_t end = lgn_tail_stop(checker->disk, whole);
     if (end < 0)
         return (int)end;
     if (lgn_entry_is_active(whole))

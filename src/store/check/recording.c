@@ -1,11 +1,10 @@
-/* Checks one recording: its frames, its files and its index. */
-#include <stdlib.h>
+#include "store/check/recording.h"
 
-#include "store/check/checker.h"
+#include "base/assert.h"
 #include "store/format/damage.h"
 #include "store/format/set_aside.h"
 #include "store/read/reseal.h"
-#include "store/read/source.h"
+#include "store/read/scanner.h"
 #include "store/read/tail.h"
 
 #define PROGRESS_STEP (16 * LGN_MIB)
@@ -14,7 +13,7 @@
 
 struct frames_check {
     struct lgn_checker *checker;
-    struct lgn_source source;
+    struct lgn_scanner scanner;
     int64_t reported;           /* The position up to which progress has been. */
     struct lgn_finding pending; /* A damaged range that may yet grow. */
     struct lgn_disk_name pending_file;
@@ -40,7 +39,7 @@ static void report_pending(struct frames_check *check)
 static void add_damage(struct frames_check *check, int64_t position, int64_t end,
                        const char *reason)
 {
-    const struct lgn_catalog_entry *entry = &check->source.entry;
+    const struct lgn_catalog_entry *entry = &check->scanner.entry;
     if (!check->pending.reason || check->pending.end != position) {
         report_pending(check);
         check->pending_file = lgn_segment_label(entry->id, lgn_segment_base(entry, position));
@@ -56,17 +55,17 @@ static void add_damage(struct frames_check *check, int64_t position, int64_t end
 static int check_padding(struct frames_check *check, const struct lgn_frame *frame,
                          int64_t position)
 {
-    const struct lgn_segment *segment = &check->source.segment;
-    const int64_t offset = position - check->source.segment.base;
+    const struct lgn_segment *segment = &check->scanner.segment;
+    const int64_t offset = position - check->scanner.segment.base;
     const int64_t body = offset + LGN_FRAME_HEADER;
     const int64_t used =
         lgn_segment_data_end(segment, body, offset + lgn_frame_extent(frame->length));
     if (used > body)
         lgn_checker_report(
             check->checker,
-            (struct lgn_finding){LGN_FINDING_SEGMENT, check->source.entry.id, position,
+            (struct lgn_finding){LGN_FINDING_SEGMENT, check->scanner.entry.id, position,
                                  position + lgn_frame_extent(frame->length),
-                                 lgn_segment_label(check->source.entry.id, segment->base).text,
+                                 lgn_segment_label(check->scanner.entry.id, segment->base).text,
                                  "padding is not blank, though no message is lost", false});
     return (int)lgn_min(used, 0);
 }
@@ -82,21 +81,21 @@ static int on_frame(void *context, const struct lgn_frame *frame, int64_t positi
 /* Moves past what stopped the walk. What the disk will not give counts as damage too. */
 static int step_over(struct frames_check *check, int failure, int64_t end)
 {
-    struct lgn_source *source = &check->source;
-    const int64_t position = source->position;
+    struct lgn_scanner *scanner = &check->scanner;
+    const int64_t position = scanner->position;
     if (failure == -EIO) {
-        source->damage = "the disk cannot read it";
-        source->damage_end = position + LGN_READ_CAPACITY;
+        scanner->damage = "the disk cannot read it";
+        scanner->damage_end = position + LGN_READ_CAPACITY;
     } else if (failure == 0) {
-        source->damage = "the last frame runs past the stop position";
-        source->damage_end = end;
+        scanner->damage = "the last frame runs past the stop position";
+        scanner->damage_end = end;
     } else if (failure != -EBADMSG) {
         return failure;
     }
-    const int rc = lgn_source_skip_damage(source, end);
+    const int rc = lgn_scanner_skip_damage(scanner, end);
     if (rc == -EIO)
-        source->position = lgn_min(lgn_align_up(position + 1, source->entry.term_length), end);
-    add_damage(check, position, source->position, source->damage);
+        scanner->position = lgn_min(lgn_align_up(position + 1, scanner->entry.term_length), end);
+    add_damage(check, position, scanner->position, scanner->damage);
     return rc == -EIO ? 0 : rc;
 }
 
@@ -142,17 +141,17 @@ int lgn_check_frames(struct lgn_checker *checker, const struct lgn_catalog_entry
 {
     struct frames_check check = {
         .checker = checker, .reported = entry->start_position, .first_damage = -1};
-    lgn_source_init(&check.source, checker->disk, entry, entry->start_position);
+    lgn_scanner_init(&check.scanner, checker->disk, entry, entry->start_position);
     int rc = 0;
-    while (rc >= 0 && check.source.position < end) {
-        rc = lgn_source_walk(&check.source, end, on_frame, &check);
-        if (check.source.position < end)
+    while (rc >= 0 && check.scanner.position < end) {
+        rc = lgn_scanner_walk(&check.scanner, end, on_frame, &check);
+        if (check.scanner.position < end)
             rc = step_over(&check, rc, end);
     }
     report_pending(&check);
     if (rc >= 0)
         report_progress(&check, end);
-    lgn_source_close(&check.source);
+    lgn_scanner_close(&check.scanner);
     if (rc >= 0 && check.first_damage >= 0 && checker->options->repair)
         rc = lgn_damage_note_write(
             checker->disk, &(struct lgn_damage_note){entry->id, check.first_damage, -1}, true);
@@ -216,27 +215,27 @@ int lgn_check_files(struct lgn_checker *checker, const struct lgn_catalog_entry 
 
 /* ---- The index ---- */
 
-struct survey {
+struct coverage {
     int64_t damaged_slots;
     int64_t sealed, checked; /* Bytes of the recording. */
 };
 
 /* With `rebuilt`, copies each good block there, and seals the frames between them. */
-static int survey_blocks(const struct lgn_index *index, struct survey *survey,
-                         struct lgn_index *rebuilt)
+static int measure_coverage(const struct lgn_index *index, struct coverage *coverage,
+                            struct lgn_index *rebuilt)
 {
     const struct lgn_catalog_entry *entry = &index->entry;
     int64_t position = entry->start_position;
     struct lgn_block before = {0};
-    struct lgn_block blocks[LGN_SOURCE_BLOCKS];
+    struct lgn_block blocks[LGN_SCANNER_BLOCKS];
     int64_t slot = index->state.first;
     int rc = 0;
-    while (rc >= 0 && (rc = lgn_index_read(index, slot, blocks, LGN_SOURCE_BLOCKS, 0)) > 0) {
+    while (rc >= 0 && (rc = lgn_index_read(index, slot, blocks, LGN_SCANNER_BLOCKS, 0)) > 0) {
         const int count = rc;
         slot += count;
         for (const struct lgn_block *block = blocks; rc >= 0 && block < blocks + count; block++) {
             const bool is_valid = lgn_block_is_valid(block, entry);
-            survey->damaged_slots += !is_valid;
+            coverage->damaged_slots += !is_valid;
             if (!is_valid || block->position < position ||
                 lgn_block_end(block) > entry->stop_position)
                 continue;
@@ -245,13 +244,13 @@ static int survey_blocks(const struct lgn_index *index, struct survey *survey,
             if (rebuilt && (rc = lgn_reseal_range(rebuilt, &rebuilt->state.count, position,
                                                   block->position, &before)) >= 0)
                 rc = lgn_index_put(rebuilt, rebuilt->state.count++, block, 1);
-            survey->sealed += block->length;
-            survey->checked += block->flags & LGN_BLOCK_UNCHECKED ? 0 : block->length;
+            coverage->sealed += block->length;
+            coverage->checked += block->flags & LGN_BLOCK_UNCHECKED ? 0 : block->length;
             position = lgn_block_end(block);
             before = *block;
         }
     }
-    survey->damaged_slots += lgn_max(index->state.count - slot, 0);
+    coverage->damaged_slots += lgn_max(index->state.count - slot, 0);
     before.run_id = 0;
     if (rc >= 0 && rebuilt)
         rc = lgn_reseal_range(rebuilt, &rebuilt->state.count, position, entry->stop_position,
@@ -259,31 +258,17 @@ static int survey_blocks(const struct lgn_index *index, struct survey *survey,
     return rc;
 }
 
-static int write_rebuilt(struct lgn_checker *checker, const struct lgn_catalog_slot *slot,
-                         const struct lgn_index *index, const char *name)
-{
-    struct lgn_index rebuilt = {.entry = index->entry};
-    struct lgn_step *step =
-        lgn_step_new(&slot->entry, LGN_ENTRY_VALID, LGN_CHECKSUM_CRC32C, 0, slot->size);
-    int rc = step ? lgn_file_open(&rebuilt.file, checker->disk, name, LGN_DISK_CREATE)
-                  : lgn_fail_no_memory();
-    if (rc >= 0 && (rc = lgn_file_resize(&rebuilt.file, 0)) >= 0)
-        rc = survey_blocks(index, &(struct survey){0}, &rebuilt);
-    if (rc >= 0)
-        rc = lgn_index_write_summary(&rebuilt, &rebuilt.state, step->image, slot->size);
-    if (rc >= 0)
-        rc = lgn_file_sync(&rebuilt.file, LGN_FOR_SEALED_BLOCKS);
-    lgn_index_close(&rebuilt);
-    free(step);
-    return rc;
-}
-
 static int rebuild_index(struct lgn_checker *checker, const struct lgn_catalog_slot *slot,
                          const struct lgn_index *index)
 {
+    LGN_CHECK(checker->options->repair);
     const struct lgn_disk_name name = lgn_index_name(slot->entry.id);
     const struct lgn_disk_name new_name = lgn_index_new_name(slot->entry.id);
-    int64_t rc = write_rebuilt(checker, slot, index, new_name.text);
+    struct lgn_index rebuilt = {.entry = index->entry};
+    int64_t rc = lgn_index_create(&rebuilt, checker->disk);
+    if (rc >= 0 && (rc = measure_coverage(index, &(struct coverage){0}, &rebuilt)) >= 0)
+        rc = lgn_index_finish(&rebuilt, slot, LGN_CHECKSUM_CRC32C);
+    lgn_index_close(&rebuilt);
     if (rc >= 0)
         rc = lgn_set_aside_copy(checker->disk, name.text, 0, true);
     if (rc >= 0)
@@ -298,19 +283,19 @@ int lgn_check_index(struct lgn_checker *checker, const struct lgn_catalog_slot *
 {
     const struct lgn_catalog_entry *entry = &slot->entry;
     struct lgn_index index;
-    struct survey survey = {0};
+    struct coverage coverage = {0};
     int rc = lgn_index_open(&index, checker->disk, entry, 0);
     if (rc >= 0)
-        rc = survey_blocks(&index, &survey, NULL);
+        rc = measure_coverage(&index, &coverage, NULL);
     checker->totals->unchecked_bytes +=
-        entry->stop_position - entry->start_position - survey.checked;
+        entry->stop_position - entry->start_position - coverage.checked;
     const char *reason = NULL;
     if (index.standing == LGN_INDEX_DAMAGED)
         reason = "its summary is damaged, so it is used only as far as it matches the segments";
-    else if (index.standing == LGN_INDEX_CURRENT && survey.damaged_slots > 0)
+    else if (index.standing == LGN_INDEX_CURRENT && coverage.damaged_slots > 0)
         reason = "some of its blocks are damaged, so some frame headers are not checked";
     const bool is_whole = index.standing == LGN_INDEX_CURRENT &&
-                          survey.sealed == entry->stop_position - entry->start_position;
+                          coverage.sealed == entry->stop_position - entry->start_position;
     if (rc >= 0 && checker->options->repair && (reason || !is_whole))
         rc = rebuild_index(checker, slot, &index);
     lgn_index_close(&index);

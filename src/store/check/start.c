@@ -6,14 +6,13 @@
 
 #include "base/log.h"
 #include "store/format/damage.h"
-#include "store/read/source.h"
-#include "store/store_internal.h"
+#include "store/read/scanner.h"
 
 enum { LINES_MAX = 20, FILES_PROBED = 256, ENDS_CHECKED = 32, END_LENGTH = 128 * 1024 };
 enum { END_MAX = 1024 * 1024 };
 
 struct check {
-    const struct lgn_store *store;
+    const struct lgn_catalog *catalog;
     struct lgn_disk *disk;
     int probes_left;
     int64_t count;
@@ -39,13 +38,13 @@ static bool was_told(const struct check *check, int64_t id)
 }
 
 /* Reads a recording from a frame's position, and returns whether that failed. */
-static bool tell_if_unreadable(struct check *check, struct lgn_source *source, int64_t from,
+static bool tell_if_unreadable(struct check *check, struct lgn_scanner *scanner, int64_t from,
                                int64_t to)
 {
-    lgn_source_move(source, from);
-    const bool has_failed = lgn_source_walk(source, to, NULL, NULL) < 0;
+    lgn_scanner_move(scanner, from);
+    const bool has_failed = lgn_scanner_walk(scanner, to, NULL, NULL) < 0;
     if (has_failed)
-        tell(check, source->entry.id);
+        tell(check, scanner->entry.id);
     return has_failed;
 }
 
@@ -60,19 +59,20 @@ static bool tell_of_note(struct check *check, const struct lgn_damage_note *note
         tell(check, note->id);
         return true;
     }
-    struct lgn_source source;
-    lgn_source_init(&source, check->disk, entry, note->position);
+    struct lgn_scanner scanner;
+    lgn_scanner_init(&scanner, check->disk, entry, note->position);
     const bool is_damaged =
-        tell_if_unreadable(check, &source, note->position,
+        tell_if_unreadable(check, &scanner, note->position,
                            lgn_min(entry->stop_position, note->position + LGN_READ_CAPACITY));
-    lgn_source_close(&source);
+    lgn_scanner_close(&scanner);
     return is_damaged;
 }
 
 static int on_note(void *context, const struct lgn_damage_note *note)
 {
     struct check *check = context;
-    const struct lgn_catalog_entry *entry = lgn_store_find(check->store, note->id);
+    const struct lgn_catalog_slot *slot = lgn_catalog_find(check->catalog, note->id);
+    const struct lgn_catalog_entry *entry = slot ? &slot->entry : NULL;
     if (!lgn_damage_note_applies(note, entry) || !tell_of_note(check, note, entry))
         lgn_disk_remove(check->disk, lgn_damage_note_name(note).text);
     return 0;
@@ -136,28 +136,28 @@ static void probe_files(struct check *check, const struct lgn_catalog_entry *ent
 /* A catalog that was copied after the segments can hold a stop that they never reached. */
 static void check_end(struct check *check, const struct lgn_catalog_entry *entry)
 {
-    struct lgn_source source;
-    lgn_source_init(&source, check->disk, entry, entry->start_position);
+    struct lgn_scanner scanner;
+    lgn_scanner_init(&scanner, check->disk, entry, entry->start_position);
     /* With no block to begin at, a frame is known to begin only where a term does. */
     const int64_t wanted = lgn_max(entry->stop_position - END_LENGTH, entry->start_position);
     int64_t from = lgn_align_down(wanted, entry->term_length);
     int64_t slot = 0;
     struct lgn_block block;
-    int rc = lgn_source_open_index(&source);
-    if (rc >= 0 && (rc = lgn_index_seek(&source.index, wanted, &slot)) >= 0 &&
-        (rc = lgn_index_get(&source.index, slot, &block)) > 0)
+    int rc = lgn_scanner_open_index(&scanner);
+    if (rc >= 0 && (rc = lgn_index_seek(&scanner.index, wanted, &slot)) >= 0 &&
+        (rc = lgn_index_get(&scanner.index, slot, &block)) > 0)
         from = block.position;
     from = lgn_max(from, entry->start_position);
     if (rc < 0)
         tell(check, entry->id);
     else if (entry->stop_position - from <= END_MAX)
-        tell_if_unreadable(check, &source, from, entry->stop_position);
-    if (rc >= 0 && source.index.standing == LGN_INDEX_DAMAGED && !was_told(check, entry->id)) {
+        tell_if_unreadable(check, &scanner, from, entry->stop_position);
+    if (rc >= 0 && scanner.index.standing == LGN_INDEX_DAMAGED && !was_told(check, entry->id)) {
         lgn_set_errmsg("%s/%s is damaged; stop the server and run longeron verify --repair",
-                       check->disk->path, source.index.file.name.text);
+                       check->disk->path, scanner.index.file.name.text);
         tell(check, entry->id);
     }
-    lgn_source_close(&source);
+    lgn_scanner_close(&scanner);
 }
 
 /* Keeps the entries that stopped last, the earliest of them first. */
@@ -173,17 +173,19 @@ static void keep_if_recent(const struct lgn_catalog_entry *recent[ENDS_CHECKED],
     }
 }
 
-void lgn_check_at_start(const struct lgn_store *store, struct lgn_segment_list *segments)
+void lgn_check_at_start(struct lgn_disk *disk, const struct lgn_catalog *catalog,
+                        struct lgn_segment_list *segments)
 {
-    struct check check = {.store = store, .disk = store->config.disk, .probes_left = FILES_PROBED};
+    struct check check = {.catalog = catalog, .disk = disk, .probes_left = FILES_PROBED};
     if (lgn_damage_notes_visit(check.disk, on_note, &check) < 0 ||
         lgn_segment_list_make(segments, check.disk) < 0) {
         lgn_log(LGN_LOG_WARNING, "cannot look for damage: %s", lgn_errmsg());
         return;
     }
     const struct lgn_catalog_entry *recent[ENDS_CHECKED] = {0};
-    for (const struct lgn_catalog_entry *entry = lgn_store_at_or_before(store, INT64_MAX); entry;
-         entry = lgn_store_at_or_before(store, entry->id - 1)) {
+    const struct lgn_catalog_slot *slot = NULL;
+    LGN_LIST_EACH_REVERSE (slot, &catalog->slots) {
+        const struct lgn_catalog_entry *entry = &slot->entry;
         check_files(&check, entry, segments);
         if (entry->stop_position <= entry->start_position)
             continue;

@@ -39,16 +39,16 @@ static bool is_within(int64_t number, int64_t least)
 static bool is_valid(const struct record *record)
 {
     const struct lgn_clock_history *history = &record->history;
-    bool is_so = lgn_record_is_intact(record, sizeof *record) && record->version == VERSION &&
-                 memcmp(record->magic, MAGIC, sizeof record->magic) == 0 &&
-                 is_within(record->number, 1) && is_within(history->boot_ms, 0) &&
-                 history->count > 0 && history->count <= LGN_CLOCK_SPANS_MAX;
-    for (int64_t i = 0; is_so && i < history->count; i++) {
+    bool is_sound = lgn_record_is_intact(record, sizeof *record) && record->version == VERSION &&
+                    memcmp(record->magic, MAGIC, sizeof record->magic) == 0 &&
+                    is_within(record->number, 1) && is_within(history->boot_ms, 0) &&
+                    history->count > 0 && history->count <= LGN_CLOCK_SPANS_MAX;
+    for (int64_t i = 0; is_sound && i < history->count; i++) {
         const struct lgn_clock_span *span = &history->spans[i];
-        is_so = is_within(span->from_ms, 0) && is_within(span->to_ms, span->from_ms) &&
-                is_within(span->offset_ms, -NUMBER_MAX);
+        is_sound = is_within(span->from_ms, 0) && is_within(span->to_ms, span->from_ms) &&
+                   is_within(span->offset_ms, -NUMBER_MAX);
     }
-    return is_so;
+    return is_sound;
 }
 
 int64_t lgn_clock_history_load(struct lgn_clock_history *history, struct lgn_disk *disk)

@@ -137,6 +137,11 @@ int lgn_disk_remove(struct lgn_disk *disk, const char *name)
         on_name(disk, "delete", &(struct lgn_disk_op){.verb = LGN_DISK_REMOVE, .name = name}));
 }
 
+void lgn_disk_discard(struct lgn_disk *disk, const char *name)
+{
+    disk->execute(disk, &(struct lgn_disk_op){.verb = LGN_DISK_REMOVE, .name = name});
+}
+
 int lgn_disk_rename(struct lgn_disk *disk, const char *name, const char *new_name)
 {
     const struct lgn_disk_op op = {.verb = LGN_DISK_RENAME, .name = name, .new_name = new_name};

@@ -46,6 +46,9 @@ int lgn_disk_remove(struct lgn_disk *disk, const char *name);
 int lgn_disk_rename(struct lgn_disk *disk, const char *name, const char *new_name);
 int lgn_disk_has(struct lgn_disk *disk, const char *name);
 
+/* Removes what a failure has left, and keeps that failure's message. */
+void lgn_disk_discard(struct lgn_disk *disk, const char *name);
+
 int lgn_file_open(struct lgn_file *file, struct lgn_disk *disk, const char *name, int flags);
 void lgn_file_close(struct lgn_file *file);
 

@@ -9,6 +9,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "base/assert.h"
 #include "base/clock.h"
 #include "base/error.h"
 
@@ -40,6 +41,7 @@ static void wake(void *context)
 
 static void run_job(struct lgn_job *job)
 {
+    LGN_RUN_AS(LGN_WORKER_THREAD); /* Even when it runs at once. */
     struct lgn_disk_op *op = op_of(&job->node);
     struct lgn_disk *disk = thread_queue_of(op->queue)->disk;
     op->result = op->verb == LGN_DISK_CALL ? op->run(op) : lgn_disk_execute(disk, op);

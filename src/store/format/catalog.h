@@ -1,7 +1,4 @@
-/* archive.catalog: its layout, and its valid entries in memory.
- *
- * Thread: the conductor changes it, and only while no batch of changes is running.
- */
+/* archive.catalog: its layout, and one entry in memory. Pure: no I/O. */
 #pragma once
 
 #include "base/list.h"
@@ -74,9 +71,9 @@ bool lgn_entry_correct(uint8_t *image, int flags);
 /* A catalog's digest is the sum of its valid entries'. */
 uint64_t lgn_entry_digest(const struct lgn_catalog_entry *entry);
 
-/* Memory has the stop position of an unsettled recording, but the disk does not yet. */
-struct lgn_unsettled {
-    bool is_so;
+/* A stop that memory has, but the disk does not yet. */
+struct lgn_pending_stop {
+    bool exists;
     bool has_crashed; /* Its tail is to be set aside, and its data synced. */
     bool has_failed;  /* A sync of that data may have, in this process. */
     int64_t synced_position;
@@ -92,7 +89,7 @@ struct lgn_catalog_slot {
     /* The rest belongs to the running batch, if there is one. */
     int64_t offset;
     int32_t size;
-    struct lgn_unsettled unsettled;
+    struct lgn_pending_stop pending_stop;
     char strings[];
 };
 
@@ -102,35 +99,3 @@ struct lgn_catalog_slot *lgn_catalog_slot_new(const struct lgn_catalog_entry *en
 
 /* As that, with all that a slot says. */
 struct lgn_catalog_slot *lgn_catalog_slot_copy(const struct lgn_catalog_slot *slot);
-
-/* Of this many purged entries the older half is forgotten, but for those that still have segments
- * and the last of each stream, which notes the highest id of the rest. */
-enum { LGN_CATALOG_PURGED_MAX = 65536 };
-
-struct lgn_catalog {
-    struct lgn_list slots;   /* By id. */
-    struct lgn_list purged;  /* Likewise. They tell a reader what it has missed. */
-    size_t purged_excess;    /* How many more than half were kept when some were last forgotten. */
-    int64_t forgetful_below; /* The id below which purged entries may have such a note. */
-    int64_t dead_bytes;      /* In the file, of entries that neither list has. */
-    uint64_t digest;
-    int64_t next_id;
-    int32_t alignment;
-};
-
-void lgn_catalog_free(struct lgn_catalog *catalog);
-
-/* The index of the first slot with an id >= `id`. */
-size_t lgn_catalog_lower_bound(const struct lgn_catalog *catalog, int64_t id);
-struct lgn_catalog_slot *lgn_catalog_find(const struct lgn_catalog *catalog, int64_t id);
-struct lgn_catalog_slot *lgn_catalog_purged_from(const struct lgn_catalog *catalog, int64_t id);
-int64_t lgn_catalog_last_forgotten(const struct lgn_catalog *catalog, int32_t stream_id);
-
-/* Replaces the slot of the same id, or appends one with the highest, into room already reserved. */
-void lgn_catalog_put(struct lgn_catalog *catalog, struct lgn_catalog_slot *slot);
-
-/* Takes the slot, which is forgotten if there is no memory to list it. */
-int lgn_catalog_put_purged(struct lgn_catalog *catalog, struct lgn_catalog_slot *slot);
-
-/* Moves slots to the purged ones, all in one pass over the list. It overwrites `ids`. */
-void lgn_catalog_drop(struct lgn_catalog *catalog, int64_t *ids, size_t count);

@@ -2,31 +2,7 @@
 
 #include <inttypes.h>
 
-#include "store/format/catalog.h"
 #include "store/format/names.h"
-
-static void remove_quietly(struct lgn_disk *disk, const char *name)
-{
-    disk->execute(disk, &(struct lgn_disk_op){.verb = LGN_DISK_REMOVE, .name = name});
-}
-
-int lgn_catalog_replace(struct lgn_disk *disk, const void *bytes, int64_t length, bool syncs)
-{
-    struct lgn_file file;
-    int rc = lgn_file_open(&file, disk, LGN_NEW_CATALOG_NAME, LGN_DISK_CREATE | LGN_DISK_IN_PLACE);
-    if (rc >= 0)
-        rc = lgn_file_write(&file, bytes, length, 0);
-    if (rc >= 0)
-        rc = lgn_file_resize(&file, length);
-    if (rc >= 0 && syncs)
-        rc = lgn_file_sync(&file, LGN_FOR_NEW_CATALOG);
-    lgn_file_close(&file);
-    if (rc >= 0)
-        rc = lgn_disk_rename(disk, LGN_NEW_CATALOG_NAME, LGN_CATALOG_NAME);
-    if (rc < 0)
-        remove_quietly(disk, LGN_NEW_CATALOG_NAME);
-    return rc < 0 ? rc : 0;
-}
 
 static int create_unused(struct lgn_file *file, struct lgn_disk *disk, const char *name,
                          int64_t offset)
@@ -65,7 +41,7 @@ int64_t lgn_set_aside_copy(struct lgn_disk *disk, const char *name, int64_t offs
         if ((rc = lgn_file_copy(&file, offset, end, &copy, 0)) >= 0 && syncs)
             rc = sync_copy(&copy);
         if (rc < 0)
-            remove_quietly(disk, copy.name.text);
+            lgn_disk_discard(disk, copy.name.text);
     }
     lgn_file_close(&copy);
     lgn_file_close(&file);

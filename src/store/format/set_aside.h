@@ -1,10 +1,7 @@
-/* Replacing and saving whole files, for recovery and repair. Blocking. */
+/* Saves the bytes that recovery or a repair is about to replace. Blocking. */
 #pragma once
 
 #include "store/disk/file.h"
-
-/* Puts a new catalog in place of any old one, at once. The caller syncs the directory. */
-int lgn_catalog_replace(struct lgn_disk *disk, const void *bytes, int64_t length, bool syncs);
 
 /* Copies a file's bytes from `offset` on, but for trailing zeros, to a new file named
  * longeron/set-aside/NAME@OFFSET.N. Returns how many there were; 0 if there is no such file. */

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "store/format/catalog.h"
+#include "base/assert.h"
 #include "store/format/names.h"
 #include "store/segments/segment.h"
 
@@ -426,6 +426,7 @@ int lgn_index_seek(const struct lgn_index *index, int64_t position, int64_t *slo
 
 int lgn_index_put(struct lgn_index *index, int64_t slot, const struct lgn_block *blocks, int count)
 {
+    LGN_CHECK(slot >= 0 || slot + count <= 0);
     int rc = 0;
     if (slot < 0 && !lgn_file_is_open(&index->earlier))
         rc = lgn_file_open(&index->earlier, index->file.disk,
@@ -492,6 +493,25 @@ int lgn_index_write_summary(const struct lgn_index *index, const struct lgn_inde
     lgn_record_stamp(&summary, summary_size(summary.version));
     const int rc = lgn_file_write(file, &summary, (int64_t)summary_size(summary.version), 0);
     return rc < 0 ? rc : lgn_file_write(file, &whole, (int64_t)length, LGN_INDEX_ENTRY_OFFSET);
+}
+
+int lgn_index_create(struct lgn_index *index, struct lgn_disk *disk)
+{
+    const int rc = lgn_file_open(&index->file, disk, lgn_index_new_name(index->entry.id).text,
+                                 LGN_DISK_CREATE);
+    return rc < 0 ? rc : lgn_file_resize(&index->file, 0);
+}
+
+int lgn_index_finish(const struct lgn_index *index, const struct lgn_catalog_slot *slot,
+                     enum lgn_checksum checksum)
+{
+    uint8_t *image = malloc((size_t)slot->size);
+    if (!image)
+        return lgn_fail_no_memory();
+    lgn_entry_encode(&slot->entry, LGN_ENTRY_VALID, checksum, image, slot->size);
+    const int rc = lgn_index_write_summary(index, &index->state, image, slot->size);
+    free(image);
+    return rc < 0 ? rc : lgn_file_sync(&index->file, LGN_FOR_SEALED_BLOCKS);
 }
 
 int lgn_index_read_entry(struct lgn_disk *disk, int64_t id, struct lgn_catalog_entry *entry,

@@ -10,6 +10,7 @@
 
 #include "store/disk/file.h"
 #include "store/format/block_v1.h"
+#include "store/format/catalog.h"
 
 enum {
     LGN_INDEX_VERSION = 2,
@@ -81,7 +82,7 @@ struct lgn_disk_name lgn_index_earlier_name(int64_t id);
 /* Where an index is written that is then renamed over the old one. */
 struct lgn_disk_name lgn_index_new_name(int64_t id);
 
-/* Opens and judges the index of `entry`, with lgn_disk_flags. That it is absent or of no use is no
+/* Opens and checks the index of `entry`, with lgn_disk_flags. That it is absent or of no use is no
  * failure. Of an outdated or damaged index, only the blocks that still apply are kept. Fails
  * with -EPROTONOSUPPORT if a later release wrote it. */
 int lgn_index_open(struct lgn_index *index, struct lgn_disk *disk,
@@ -128,6 +129,11 @@ int lgn_index_copy(const struct lgn_index *source, struct lgn_index *target,
 /* Writes the state, and the copy of the entry, whose image is as in the catalog. */
 int lgn_index_write_summary(const struct lgn_index *index, const struct lgn_index_state *state,
                             const uint8_t *image, int32_t size);
+
+/* The first opens an empty file with the new name. The second writes its summary, and syncs it. */
+int lgn_index_create(struct lgn_index *index, struct lgn_disk *disk);
+int lgn_index_finish(const struct lgn_index *index, const struct lgn_catalog_slot *slot,
+                     enum lgn_checksum checksum);
 
 /* Reads the copy of the entry, whatever the catalog says. Its strings point into `buffer`, and are
  * empty if they were too long to keep. Returns 1, or 0 if there is no intact copy. */

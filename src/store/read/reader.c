@@ -1,10 +1,10 @@
-/* A source that never waits: when it would, a disk thread takes it over until it need not. */
+/* A scanner that never waits: when it would, a disk thread takes it over until it need not. */
 #include "store/reader.h"
 
 #include <stdlib.h>
 
-#include "store/io_internal.h"
-#include "store/read/source.h"
+#include "store/io/io.h"
+#include "store/read/scanner.h"
 
 /* If pages are still not cached after this many tries, as past the end of a short file, the read
  * itself is allowed to wait. */
@@ -15,14 +15,13 @@ enum { PREPARES_MAX = 3 };
 enum { PAUSES_BEFORE_START = 3 * LGN_PAUSES_PER_SECOND, PAUSES_MAX = 60 * LGN_PAUSES_PER_SECOND };
 
 struct lgn_reader {
-    struct lgn_source source;
+    struct lgn_scanner scanner;
     /* The io's disk, but no thread waits there for a shortage to pass. */
     struct lgn_disk disk;
     bool has_begun;
     int pauses;
     int64_t paused_until;
     struct lgn_store_io *io;
-    int64_t position; /* The source's, for while a disk thread has that. */
     struct lgn_disk_op prepare;
     int prepares;
     bool is_preparing, is_closed;
@@ -50,10 +49,9 @@ int lgn_reader_open(struct lgn_reader **reader, struct lgn_store_io *io,
     (*reader)->disk = *io->disk;
     (*reader)->disk.execute = execute;
     (*reader)->disk.pause = NULL;
-    lgn_source_init(&(*reader)->source, io->mode == LGN_IO_BLOCKING ? io->disk : &(*reader)->disk,
-                    entry, position);
+    lgn_scanner_init(&(*reader)->scanner, io->mode == LGN_IO_BLOCKING ? io->disk : &(*reader)->disk,
+                     entry, position);
     (*reader)->io = io;
-    (*reader)->position = position;
     return 0;
 }
 
@@ -63,15 +61,16 @@ void lgn_reader_close(struct lgn_reader *reader)
         return;
     reader->is_closed = true;
     if (!reader->is_preparing) {
-        lgn_source_close(&reader->source);
+        lgn_scanner_close(&reader->scanner);
         free(reader);
     }
 }
 
 static int64_t run_prepare(struct lgn_disk_op *op)
 {
+    LGN_ASSERT_THREAD(LGN_WORKER_THREAD);
     struct lgn_reader *reader = op->context;
-    return lgn_outcome_note(&reader->outcome, lgn_source_prepare(&reader->source, op->offset));
+    return lgn_outcome_note(&reader->outcome, lgn_scanner_prepare(&reader->scanner, op->offset));
 }
 
 static void on_prepared(struct lgn_disk_op *op)
@@ -97,6 +96,7 @@ static int fail_or_pause(struct lgn_reader *reader)
 
 int32_t lgn_reader_read(struct lgn_reader *reader, struct lgn_read *read)
 {
+    LGN_ASSERT_THREAD(LGN_REPLAYER_THREAD);
     read->at_limit = false;
     if (reader->is_preparing || reader->io->pauses < reader->paused_until)
         return 0;
@@ -104,8 +104,7 @@ int32_t lgn_reader_read(struct lgn_reader *reader, struct lgn_read *read)
         return fail_or_pause(reader);
 
     const bool may_wait = reader->io->mode == LGN_IO_BLOCKING || reader->prepares == PREPARES_MAX;
-    const int32_t length = lgn_source_read(&reader->source, read, reader->io->scratch, may_wait);
-    reader->position = reader->source.position;
+    const int32_t length = lgn_scanner_read(&reader->scanner, read, reader->io->scratch, may_wait);
     if (length != -EAGAIN || may_wait) {
         reader->prepares = 0;
         if (lgn_outcome_note(&reader->outcome, length) < 0)
@@ -132,15 +131,10 @@ int lgn_reader_check_start(struct lgn_reader *reader, int64_t limit)
     if (reader->is_preparing)
         return 0;
     /* A trial read of one frame, which is then taken back. */
-    const int64_t start = reader->position;
+    const int64_t start = reader->scanner.position;
     struct lgn_read read = {.destination = reader->io->trial, .limit = limit, .end = start + 1};
     const int32_t length = lgn_reader_read(reader, &read);
     if (length > 0)
-        reader->source.position = reader->position = start;
+        reader->scanner.position = start;
     return length < 0 ? length : length > 0 || read.at_limit;
-}
-
-int64_t lgn_reader_position(const struct lgn_reader *reader)
-{
-    return reader->position;
 }

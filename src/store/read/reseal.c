@@ -1,6 +1,6 @@
 #include "store/read/reseal.h"
 
-#include "store/read/source.h"
+#include "store/read/scanner.h"
 
 struct resealing {
     struct lgn_index *index;
@@ -9,7 +9,7 @@ struct resealing {
 
     struct lgn_block_sums sums;
     int64_t position; /* Of the open block. */
-    struct lgn_block blocks[LGN_SOURCE_BLOCKS];
+    struct lgn_block blocks[LGN_SCANNER_BLOCKS];
     int held;
 };
 
@@ -30,7 +30,7 @@ static int seal(struct resealing *resealing)
     resealing->blocks[resealing->held++] =
         lgn_block_seal(&resealing->sums, resealing->position, &resealing->like);
     resealing->sums = (struct lgn_block_sums){0};
-    return resealing->held == LGN_SOURCE_BLOCKS ? flush(resealing) : 0;
+    return resealing->held == LGN_SCANNER_BLOCKS ? flush(resealing) : 0;
 }
 
 static int add_frame(void *context, const struct lgn_frame *frame, int64_t position)
@@ -53,13 +53,13 @@ static int add_frame(void *context, const struct lgn_frame *frame, int64_t posit
                                                                                  : 0;
 }
 
-static void open_as_stored(struct lgn_source *source, const struct lgn_index *index,
+static void open_as_stored(struct lgn_scanner *scanner, const struct lgn_index *index,
                            int64_t position)
 {
-    lgn_source_init(source, index->file.disk, &index->entry, position);
-    source->is_on_frame = true;
-    source->as_stored = true;
-    source->may_be_torn = lgn_entry_is_active(&index->entry);
+    lgn_scanner_init(scanner, index->file.disk, &index->entry, position);
+    scanner->is_on_frame = true;
+    scanner->as_stored = true;
+    scanner->may_be_torn = lgn_entry_is_active(&index->entry);
 }
 
 int lgn_reseal_range(struct lgn_index *index, int64_t *count, int64_t from, int64_t to,
@@ -71,17 +71,17 @@ int lgn_reseal_range(struct lgn_index *index, int64_t *count, int64_t from, int6
                                                     (before->flags & LGN_BLOCK_MILLISECONDS),
                                            .run_id = before->run_id,
                                            .time = before->time}};
-    struct lgn_source source;
-    open_as_stored(&source, index, from);
+    struct lgn_scanner scanner;
+    open_as_stored(&scanner, index, from);
     int rc = 0;
     for (bool is_damaged = true; rc >= 0 && is_damaged;) {
-        rc = lgn_source_walk(&source, to, add_frame, &resealing);
+        rc = lgn_scanner_walk(&scanner, to, add_frame, &resealing);
         if ((is_damaged = rc == -EBADMSG))
-            rc = lgn_source_skip_damage(&source, to);
+            rc = lgn_scanner_skip_damage(&scanner, to);
         if (rc >= 0)
             rc = seal(&resealing);
     }
-    lgn_source_close(&source);
+    lgn_scanner_close(&scanner);
     return rc < 0 ? rc : flush(&resealing);
 }
 
@@ -96,12 +96,12 @@ int lgn_reseal_prefix(const struct lgn_index *index, const struct lgn_block *blo
                       int64_t position, struct lgn_block *prefix)
 {
     struct lgn_block_sums sums = {0};
-    struct lgn_source source;
-    open_as_stored(&source, index, block->position);
-    const int rc = lgn_source_walk(&source, position, add_to_sums, &sums);
+    struct lgn_scanner scanner;
+    open_as_stored(&scanner, index, block->position);
+    const int rc = lgn_scanner_walk(&scanner, position, add_to_sums, &sums);
     /* The sums vouch for the prefix only together with the rest. */
-    const int rest = rc < 0 ? rc : lgn_source_walk(&source, lgn_block_end(block), NULL, NULL);
-    lgn_source_close(&source);
+    const int rest = rc < 0 ? rc : lgn_scanner_walk(&scanner, lgn_block_end(block), NULL, NULL);
+    lgn_scanner_close(&scanner);
     if (rc < 0 && rc != -EBADMSG)
         return rc;
     const int32_t length = (int32_t)(position - block->position);

@@ -1,6 +1,6 @@
 #include "store/read/tail.h"
 
-#include "store/read/source.h"
+#include "store/read/scanner.h"
 
 enum { SECTOR = 512 };
 
@@ -21,9 +21,9 @@ static bool follows(const struct lgn_block *block, const struct lgn_block *last)
 /* The first hole or break since the checkpoint. */
 static int64_t first_break(const struct lgn_index *index, int64_t held, struct lgn_block *last)
 {
-    struct lgn_block blocks[LGN_SOURCE_BLOCKS];
+    struct lgn_block blocks[LGN_SCANNER_BLOCKS];
     for (int64_t slot = lgn_max(lgn_min(index->checkpoint.count, held), index->state.first);;) {
-        const int count = lgn_index_read(index, slot, blocks, LGN_SOURCE_BLOCKS, 0);
+        const int count = lgn_index_read(index, slot, blocks, LGN_SCANNER_BLOCKS, 0);
         if (count <= 0)
             return count < 0 ? count : slot;
         for (int i = 0; i < count; i++, slot++) {
@@ -46,12 +46,12 @@ int64_t lgn_tail_slot(const struct lgn_index *index, int64_t stop)
     int rc = lgn_index_next_valid(index, &next, held, &last);
     if (rc <= 0)
         return rc < 0 ? rc : slot;
-    struct lgn_source source;
-    lgn_source_init(&source, index->file.disk, &index->entry,
-                    lgn_max(last.position, index->entry.start_position));
-    source.is_on_frame = source.may_be_torn = true;
-    rc = lgn_source_walk(&source, stop, NULL, NULL);
-    lgn_source_close(&source);
+    struct lgn_scanner scanner;
+    lgn_scanner_init(&scanner, index->file.disk, &index->entry,
+                     lgn_max(last.position, index->entry.start_position));
+    scanner.is_on_frame = scanner.may_be_torn = true;
+    rc = lgn_scanner_walk(&scanner, stop, NULL, NULL);
+    lgn_scanner_close(&scanner);
     return rc == -EBADMSG ? held : rc < 0 ? rc : slot;
 }
 
@@ -72,7 +72,7 @@ static int block_around(const struct lgn_index *index, int64_t position, int64_t
 /* ---- The frames ---- */
 
 struct scan {
-    struct lgn_source source;
+    struct lgn_scanner scanner;
     int64_t loose_from; /* From here on, bytes that look unwritten end the recording. */
     int64_t limit;      /* No frame is looked for beyond damage from here on. */
     bool has_all_files; /* Nothing explains one that is missing. */
@@ -93,29 +93,29 @@ static int remember(void *context, const struct lgn_frame *frame, int64_t positi
 /* A write that never arrived leaves zeros, from a frame's start or a sector's to a sector's end. */
 static int looks_unwritten(const struct scan *scan)
 {
-    const struct lgn_source *source = &scan->source;
-    if (!lgn_segment_is_open(&source->segment))
+    const struct lgn_scanner *scanner = &scan->scanner;
+    if (!lgn_segment_is_open(&scanner->segment))
         return !scan->has_all_files;
-    const int64_t offset = source->position - source->segment.base;
-    const struct lgn_frame_place place = lgn_frame_place_of(&source->entry, source->position);
+    const int64_t offset = scanner->position - scanner->segment.base;
+    const struct lgn_frame_place place = lgn_frame_place_of(&scanner->entry, scanner->position);
     struct lgn_frame header = {0};
-    const int64_t count = lgn_segment_read(&source->segment, &header, sizeof header, offset);
+    const int64_t count = lgn_segment_read(&scanner->segment, &header, sizeof header, offset);
     if (count < LGN_FRAME_HEADER)
         return count < 0 ? (int)count : 1;
     /* Only without checksums is a length word written apart from its header. */
-    const struct lgn_block *block = lgn_source_block(source);
+    const struct lgn_block *block = lgn_scanner_block(scanner);
     if (header.length == 0)
         return !block || block->checksum == LGN_CHECKSUM_NONE ||
                memcmp(&header, &(struct lgn_frame){0}, sizeof header) == 0;
-    if (block && header.length > lgn_block_end(block) - source->position)
+    if (block && header.length > lgn_block_end(block) - scanner->position)
         return 0;
     /* Sums that fail cast doubt on a whole block, and without checksums it may lack any part. */
-    int64_t end = source->damage_end - source->segment.base;
+    int64_t end = scanner->damage_end - scanner->segment.base;
     if (lgn_frame_fits(&header, &place, 0) && header.type != LGN_FRAME_PAD)
         end = lgn_max(end, offset + header.length);
     end = lgn_min(end, offset + LGN_BLOCK_STORED_MAX);
     for (int64_t at = lgn_align_up(offset + 1, SECTOR); at < end; at += SECTOR) {
-        const int64_t used = lgn_segment_data_end(&source->segment, at, at + SECTOR);
+        const int64_t used = lgn_segment_data_end(&scanner->segment, at, at + SECTOR);
         if (used <= at)
             return used < 0 ? (int)used : 1;
     }
@@ -124,43 +124,43 @@ static int looks_unwritten(const struct scan *scan)
 
 static int scan_to_end(struct scan *scan, int64_t from, struct lgn_tail *tail)
 {
-    struct lgn_source *source = &scan->source;
+    struct lgn_scanner *scanner = &scan->scanner;
     int64_t first_flaw = -1;
-    lgn_source_move(source, tail->end = from);
+    lgn_scanner_move(scanner, tail->end = from);
     for (;;) {
-        from = source->position;
-        int rc = lgn_source_walk(source, LGN_STORED_MAX, remember, scan);
-        if (source->position > from) {
-            tail->end = source->position;
+        from = scanner->position;
+        int rc = lgn_scanner_walk(scanner, LGN_STORED_MAX, remember, scan);
+        if (scanner->position > from) {
+            tail->end = scanner->position;
             tail->damage_position = first_flaw;
             scan->ends_in_damage = false;
         }
         if (rc != -EBADMSG || (rc = looks_unwritten(scan)) < 0)
             return rc;
-        const bool is_loose = source->position >= scan->loose_from;
+        const bool is_loose = scanner->position >= scan->loose_from;
         scan->ends_in_damage |= rc == 0;
         if (first_flaw < 0)
-            first_flaw = source->position;
-        if ((rc > 0 && is_loose) || source->position >= scan->limit)
+            first_flaw = scanner->position;
+        if ((rc > 0 && is_loose) || scanner->position >= scan->limit)
             return 0;
-        if ((rc = lgn_source_skip_damage(source, rc > 0 ? scan->loose_from : scan->limit)) < 0)
+        if ((rc = lgn_scanner_skip_damage(scanner, rc > 0 ? scan->loose_from : scan->limit)) < 0)
             return rc;
     }
 }
 
 /* Where the highest segment begins. In a copy, one with no frame is passed over, since it does not
  * show that the one before it was full when that was copied. */
-static int64_t find_last_segment(const struct lgn_source *source, struct lgn_segment_list *segments,
-                                 bool passes_empty)
+static int64_t find_last_segment(const struct lgn_scanner *scanner,
+                                 struct lgn_segment_list *segments, bool passes_empty)
 {
-    const struct lgn_catalog_entry *entry = &source->entry;
-    int rc = lgn_segment_list_make(segments, source->disk);
+    const struct lgn_catalog_entry *entry = &scanner->entry;
+    int rc = lgn_segment_list_make(segments, scanner->disk);
     for (const struct lgn_listed_segment *listed = lgn_segment_list_last(segments, entry->id);
          listed && rc == 0; listed = lgn_segment_list_step(segments, listed, -1)) {
         const int64_t base = lgn_segment_base(entry, listed->base);
         if (listed->is_leftover || base <= entry->start_position)
             continue;
-        if ((rc = passes_empty ? lgn_segment_has_frame(source->disk, entry, base) : 1) > 0)
+        if ((rc = passes_empty ? lgn_segment_has_frame(scanner->disk, entry, base) : 1) > 0)
             return base;
     }
     return rc < 0 ? rc : entry->start_position;
@@ -168,100 +168,103 @@ static int64_t find_last_segment(const struct lgn_source *source, struct lgn_seg
 
 /* ---- Our own run ---- */
 
-struct proof {
+/* How far the index and the journal show the run to have come. */
+struct progress {
     int64_t floor, durable, recorded;
-    bool is_copy; /* Then the proof may be from a later moment than the segments are. */
+    bool is_copy; /* Then these may be from a later moment than the segments are. */
     bool is_same_boot;
 };
 
-static int gather_proof(const struct lgn_source *source, struct lgn_journal_contents *journal,
-                        struct proof *proof, struct lgn_tail *tail)
+static int read_progress(const struct lgn_scanner *scanner, struct lgn_journal_contents *journal,
+                         struct progress *progress, struct lgn_tail *tail)
 {
-    const struct lgn_index *index = &source->index;
+    const struct lgn_index *index = &scanner->index;
     const struct lgn_index_state *state = &index->state;
-    struct lgn_disk *disk = source->disk;
-    proof->floor = lgn_max(state->run_position, source->entry.start_position);
-    proof->is_copy = state->run_directory_id != 0 && state->run_directory_id != disk->directory_id;
-    proof->is_same_boot = disk->boot_id != 0 && disk->boot_id == state->run_boot_id;
+    struct lgn_disk *disk = scanner->disk;
+    progress->floor = lgn_max(state->run_position, scanner->entry.start_position);
+    progress->is_copy =
+        state->run_directory_id != 0 && state->run_directory_id != disk->directory_id;
+    progress->is_same_boot = disk->boot_id != 0 && disk->boot_id == state->run_boot_id;
 
     /* Within one boot the index is never behind the journal, which is slow to read. */
-    const int64_t journaled =
-        proof->is_same_boot || proof->is_copy ? 0 : lgn_journal_reach(journal, disk, state->run_id);
+    const int64_t journaled = progress->is_same_boot || progress->is_copy
+                                  ? 0
+                                  : lgn_journal_reach(journal, disk, state->run_id);
     const int64_t count = journaled < 0 ? journaled : lgn_index_count(index);
     int64_t slot = count - 1;
     struct lgn_block last;
     const int rc = count < 0 ? (int)count : lgn_index_previous_valid(index, &slot, &last);
-    tail->covered_position = lgn_max(rc > 0 ? lgn_block_end(&last) : 0, proof->floor);
-    proof->durable = lgn_max(lgn_max(index->checkpoint.position, journaled), proof->floor);
-    proof->recorded = lgn_max(tail->covered_position, proof->durable);
+    tail->covered_position = lgn_max(rc > 0 ? lgn_block_end(&last) : 0, progress->floor);
+    progress->durable = lgn_max(lgn_max(index->checkpoint.position, journaled), progress->floor);
+    progress->recorded = lgn_max(tail->covered_position, progress->durable);
     return rc;
 }
 
 /* Returns the position to read from. */
-static int64_t plan_scan(struct scan *scan, const struct proof *proof,
+static int64_t plan_scan(struct scan *scan, const struct progress *progress,
                          struct lgn_segment_list *segments)
 {
-    const struct lgn_source *source = &scan->source;
-    int64_t from = lgn_max(source->index.checkpoint.position, proof->floor);
+    const struct lgn_scanner *scanner = &scan->scanner;
+    int64_t from = lgn_max(scanner->index.checkpoint.position, progress->floor);
     int64_t to = 0;
     int rc = 0;
-    if (proof->is_same_boot && proof->recorded - from > UNSYNCED_MAX)
-        from = lgn_align_down(proof->recorded - UNSYNCED_MAX, source->entry.term_length);
-    from = lgn_max(from, proof->floor);
-    scan->loose_from = lgn_max(proof->durable, from);
-    scan->has_all_files = proof->is_same_boot && !proof->is_copy;
-    scan->limit = proof->recorded;
-    if (proof->is_copy) {
-        const int64_t last = find_last_segment(source, segments, true);
+    if (progress->is_same_boot && progress->recorded - from > UNSYNCED_MAX)
+        from = lgn_align_down(progress->recorded - UNSYNCED_MAX, scanner->entry.term_length);
+    from = lgn_max(from, progress->floor);
+    scan->loose_from = lgn_max(progress->durable, from);
+    scan->has_all_files = progress->is_same_boot && !progress->is_copy;
+    scan->limit = progress->recorded;
+    if (progress->is_copy) {
+        const int64_t last = find_last_segment(scanner, segments, true);
         if (last < 0)
             return last;
-        from = scan->loose_from = lgn_max(lgn_min(from, last), proof->floor);
-    } else if ((rc = block_around(&source->index, from, &from, &to)) < 0) {
+        from = scan->loose_from = lgn_max(lgn_min(from, last), progress->floor);
+    } else if ((rc = block_around(&scanner->index, from, &from, &to)) < 0) {
         return rc;
     }
-    return lgn_max(from, proof->floor);
+    return lgn_max(from, progress->floor);
 }
 
 /* Damage where the scan began may have begun earlier in that segment. */
-static int find_start_of_damage(struct lgn_source *source, struct lgn_tail *tail)
+static int find_start_of_damage(struct lgn_scanner *scanner, struct lgn_tail *tail)
 {
-    const struct lgn_catalog_entry *entry = &source->entry;
-    lgn_source_move(source,
-                    lgn_max(lgn_segment_base(entry, tail->damage_position), entry->start_position));
-    const int rc = lgn_source_walk(source, tail->damage_position, NULL, NULL);
+    const struct lgn_catalog_entry *entry = &scanner->entry;
+    lgn_scanner_move(
+        scanner, lgn_max(lgn_segment_base(entry, tail->damage_position), entry->start_position));
+    const int rc = lgn_scanner_walk(scanner, tail->damage_position, NULL, NULL);
     if (rc == -EBADMSG)
-        tail->damage_position = source->position;
+        tail->damage_position = scanner->position;
     return rc == -EBADMSG ? 0 : rc;
 }
 
 static int find_own(struct scan *scan, struct lgn_segment_list *segments,
                     struct lgn_journal_contents *journal, struct lgn_tail *tail)
 {
-    const struct lgn_index *index = &scan->source.index;
-    struct proof proof;
-    int64_t from = gather_proof(&scan->source, journal, &proof, tail);
+    const struct lgn_index *index = &scan->scanner.index;
+    struct progress progress;
+    int64_t from = read_progress(&scan->scanner, journal, &progress, tail);
     if (from >= 0)
-        from = plan_scan(scan, &proof, segments);
+        from = plan_scan(scan, &progress, segments);
     int rc = from < 0 ? (int)from : scan_to_end(scan, from, tail);
     if (rc < 0)
         return rc;
 
     /* A copy's pages may be as unsynced as its source's were. */
-    tail->synced_position = proof.is_copy ? from : index->checkpoint.position;
+    tail->synced_position = progress.is_copy ? from : index->checkpoint.position;
     tail->stop = tail->end;
-    if (scan->ends_in_damage || (proof.is_same_boot && tail->end < scan->loose_from))
-        tail->stop = lgn_max(tail->end, proof.recorded);
+    if (scan->ends_in_damage || (progress.is_same_boot && tail->end < scan->loose_from))
+        tail->stop = lgn_max(tail->end, progress.recorded);
     else if (tail->end < scan->loose_from)
         rc = block_around(index, scan->loose_from, &(int64_t){0}, &tail->stop);
-    tail->recorded = lgn_max(proof.recorded, tail->stop);
+    tail->recorded = lgn_max(progress.recorded, tail->stop);
     if (tail->recorded > tail->stop)
-        tail->loss = proof.is_copy        ? LGN_LOSS_NOT_COPIED
-                     : proof.is_same_boot ? LGN_LOSS_UNSYNCED
-                                          : LGN_LOSS_POWER_CUT;
+        tail->loss = progress.is_copy        ? LGN_LOSS_NOT_COPIED
+                     : progress.is_same_boot ? LGN_LOSS_UNSYNCED
+                                             : LGN_LOSS_POWER_CUT;
     if (tail->damage_position < 0 && tail->end < tail->stop)
         tail->damage_position = tail->end;
     if (rc >= 0 && tail->damage_position == from)
-        rc = find_start_of_damage(&scan->source, tail);
+        rc = find_start_of_damage(&scan->scanner, tail);
     return (int)lgn_min(rc, 0);
 }
 
@@ -271,15 +274,15 @@ static int find_own(struct scan *scan, struct lgn_segment_list *segments,
  * a last page of zeros. A few zeros are more likely the end of a number. */
 static int cut_if_half_written(const struct scan *scan, struct lgn_tail *tail)
 {
-    const struct lgn_source *source = &scan->source;
-    const int64_t base = lgn_segment_base(&source->entry, scan->last_position);
+    const struct lgn_scanner *scanner = &scan->scanner;
+    const int64_t base = lgn_segment_base(&scanner->entry, scan->last_position);
     const int64_t end = scan->last_position - base + scan->last_length;
     const int64_t page = lgn_align_down(end - LGN_FRAME_HEADER, LGN_DISK_PAGE);
     if (page <= scan->last_position - base)
         return 0;
     struct lgn_segment segment;
     int64_t used =
-        lgn_segment_open(&segment, source->disk, source->entry.id, base, LGN_SEGMENT_READ);
+        lgn_segment_open(&segment, scanner->disk, scanner->entry.id, base, LGN_SEGMENT_READ);
     if (used >= 0)
         used = lgn_segment_data_end(&segment, page, end);
     lgn_segment_close(&segment);
@@ -290,14 +293,14 @@ static int cut_if_half_written(const struct scan *scan, struct lgn_tail *tail)
 
 static int find_foreign(struct scan *scan, struct lgn_segment_list *segments, struct lgn_tail *tail)
 {
-    const struct lgn_source *source = &scan->source;
-    const int64_t from = find_last_segment(source, segments, false);
+    const struct lgn_scanner *scanner = &scan->scanner;
+    const int64_t from = find_last_segment(scanner, segments, false);
     if (from < 0)
         return (int)from;
     tail->synced_position = scan->loose_from = from;
-    scan->limit = lgn_segment_base(&source->entry, from) + source->entry.segment_length;
+    scan->limit = lgn_segment_base(&scanner->entry, from) + scanner->entry.segment_length;
     int rc = scan_to_end(scan, from, tail);
-    if (rc >= 0 && scan->last_length > 0 && source->inference.checksum == LGN_CHECKSUM_NONE)
+    if (rc >= 0 && scan->last_length > 0 && scanner->inference.checksum == LGN_CHECKSUM_NONE)
         rc = cut_if_half_written(scan, tail);
     tail->stop = tail->recorded = tail->covered_position = tail->end;
     return rc;
@@ -308,15 +311,15 @@ int lgn_tail_find_with(struct lgn_tail *tail, struct lgn_disk *disk,
                        struct lgn_journal_contents *journal)
 {
     struct scan scan = {0};
-    lgn_source_init(&scan.source, disk, entry, entry->start_position);
-    scan.source.may_be_torn = true;
+    lgn_scanner_init(&scan.scanner, disk, entry, entry->start_position);
+    scan.scanner.may_be_torn = true;
     *tail = (struct lgn_tail){.end = entry->start_position, .damage_position = -1};
-    int rc = lgn_source_open_index(&scan.source);
+    int rc = lgn_scanner_open_index(&scan.scanner);
     if (rc >= 0)
-        rc = scan.source.index.state.count == LGN_INDEX_GROWING
+        rc = scan.scanner.index.state.count == LGN_INDEX_GROWING
                  ? find_own(&scan, segments, journal, tail)
                  : find_foreign(&scan, segments, tail);
-    lgn_source_close(&scan.source);
+    lgn_scanner_close(&scan.scanner);
     return rc;
 }
 
@@ -327,4 +330,15 @@ int lgn_tail_find(struct lgn_tail *tail, struct lgn_disk *disk,
     const int rc = lgn_tail_find_with(tail, disk, entry, segments, &journal);
     lgn_journal_contents_free(&journal);
     return rc;
+}
+
+int64_t lgn_tail_stop(struct lgn_disk *disk, const struct lgn_catalog_entry *entry)
+{
+    if (!lgn_entry_is_active(entry))
+        return entry->stop_position;
+    struct lgn_segment_list segments = {0};
+    struct lgn_tail tail;
+    const int rc = lgn_tail_find(&tail, disk, entry, &segments);
+    lgn_segment_list_free(&segments);
+    return rc < 0 ? rc : tail.stop;
 }

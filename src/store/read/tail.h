@@ -36,6 +36,9 @@ int lgn_tail_find_with(struct lgn_tail *tail, struct lgn_disk *disk,
                        const struct lgn_catalog_entry *entry, struct lgn_segment_list *segments,
                        struct lgn_journal_contents *journal);
 
+/* The stop position; for an active recording, what a crash at this moment would make it. */
+int64_t lgn_tail_stop(struct lgn_disk *disk, const struct lgn_catalog_entry *entry);
+
 struct lgn_index;
 
 /* The slot at which a growing index ends, given that its recording does at `stop`. */

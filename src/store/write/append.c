@@ -1,9 +1,9 @@
 /* The hot path: copies frames out of a live log and checksums them in one pass, in chunks that stay
  * in cache until the kernel has copied them on. */
-#include <inttypes.h>
-
 #include "base/fence.h"
-#include "store/write/internal.h"
+#include "store/write/indexing.h"
+#include "store/write/journal.h"
+#include "store/write/segments.h"
 
 /* Under LGN_SYNC_ALWAYS, running further ahead of the disk would only lengthen every wait. */
 #define UNSYNCED_MAX (32 * LGN_MIB)
@@ -51,7 +51,7 @@ static struct chunk fill(struct lgn_writer *writer, const struct lgn_frame *fram
     struct lgn_frame_place place = lgn_frame_place_of(&writer->entry, position);
     const int32_t term_remaining = place.term_remaining;
     struct lgn_frame *buffer = (struct lgn_frame *)(void *)writer->buffer;
-    struct lgn_block_sums sums = writer->sealing.open_block;
+    struct lgn_block_sums sums = writer->indexing.open_block;
     struct chunk chunk = {0};
 
     while (chunk.length < limit && chunk.stored < LGN_WRITE_CHUNK) {
@@ -83,14 +83,14 @@ static struct chunk fill(struct lgn_writer *writer, const struct lgn_frame *fram
         chunk.length += extent;
 
         if (is_padding || sums.length >= LGN_BLOCK_TARGET || chunk.length == term_remaining) {
-            writer->sealing.open_block = sums;
+            writer->indexing.open_block = sums;
             lgn_writer_seal(writer, position + chunk.length);
             sums = (struct lgn_block_sums){0};
             if (is_padding)
                 break;
         }
     }
-    writer->sealing.open_block = sums;
+    writer->indexing.open_block = sums;
     return chunk;
 }
 
@@ -129,6 +129,7 @@ static void on_written(struct lgn_writer *writer, const struct lgn_disk_op *op)
 
 static void write_chunk(struct lgn_writer *writer, struct chunk chunk)
 {
+    LGN_CHECK(writer->written == writer->progress.accepted && chunk.stored <= chunk.length);
     /* A crash can stop a write between pages. With no checksums to show that, the first length
      * word goes last, so that none of the frames is there until all are. */
     if (writer->config.checksum == LGN_CHECKSUM_NONE &&
@@ -144,10 +145,10 @@ static void write_chunk(struct lgn_writer *writer, struct chunk chunk)
 /* Gives the current time to the blocks from `first` on, and ends the open one at `position`. */
 static void restamp(struct lgn_writer *writer, int first, int64_t position)
 {
-    struct lgn_writer_sealing *sealing = &writer->sealing;
-    for (int i = first; i < sealing->count; i++) {
-        sealing->blocks[i].time = sealing->time;
-        lgn_record_stamp(&sealing->blocks[i], sizeof sealing->blocks[i]);
+    struct lgn_writer_indexing *indexing = &writer->indexing;
+    for (int i = first; i < indexing->count; i++) {
+        indexing->blocks[i].time = indexing->time;
+        lgn_record_stamp(&indexing->blocks[i], sizeof indexing->blocks[i]);
     }
     lgn_writer_seal(writer, position);
 }
@@ -178,27 +179,28 @@ static bool was_overwritten(const struct lgn_writer *writer, const struct lgn_fr
 int32_t lgn_writer_append(struct lgn_writer *writer, const struct lgn_frame *frames, int32_t limit,
                           struct lgn_time now)
 {
+    LGN_ASSERT_THREAD(LGN_RECORDER_THREAD);
     if (limit < LGN_FRAME_HEADER || lgn_frame_length(frames) <= 0 || !can_take(writer) ||
         !(writer->buffer = lgn_store_io_take_buffer(writer->io, &writer->buffer_round)))
         return 0;
-    struct lgn_block_time time = writer->sealing.time;
+    struct lgn_block_time time = writer->indexing.time;
     if (lgn_timestamper_advance(&writer->timestamper, &time, now)) {
         lgn_writer_seal(writer, writer->progress.accepted);
-        writer->sealing.time = time;
+        writer->indexing.time = time;
     }
 
-    const int sealed = writer->sealing.count;
-    const struct lgn_block_sums open_block = writer->sealing.open_block;
+    const int sealed = writer->indexing.count;
+    const struct lgn_block_sums open_block = writer->indexing.open_block;
     const struct lgn_frame first = *frames;
     struct chunk chunk = fill(writer, frames, limit);
     if (LGN_UNLIKELY(was_overwritten(writer, frames, &first))) {
-        writer->sealing.count = sealed;
-        writer->sealing.open_block = open_block;
+        writer->indexing.count = sealed;
+        writer->indexing.open_block = open_block;
         chunk = (struct chunk){0};
     }
     if (chunk.length > 0) {
         const int64_t end = writer->progress.accepted + chunk.length;
-        if (lgn_timestamper_catch_up(&writer->timestamper, &writer->sealing.time, now))
+        if (lgn_timestamper_catch_up(&writer->timestamper, &writer->indexing.time, now))
             restamp(writer, sealed, end);
         if (chunk.is_all && writer->timestamper.empty_ns)
             lgn_timestamper_note_empty(&writer->timestamper, now.ns);

@@ -4,7 +4,6 @@
 
 #include "base/log.h"
 #include "store/format/journal.h"
-#include "store/write/internal.h"
 
 /* Larger writes gain nothing by being written twice. */
 enum { ENTRY_MAX = 32 * 1024, COMMIT_MAX = 512 * 1024, MEMBERS_MAX = 2048 };
@@ -90,6 +89,8 @@ static int64_t commit_filled(struct lgn_store_task *task, int64_t now_ns)
                                           .length = length,
                                           .context = journal,
                                           .done = on_committed};
+    LGN_CHECK(journal->offset >= journal->half * journal->half_length &&
+              journal->offset + length <= (journal->half + 1) * journal->half_length);
     journal->offset += length;
     /* Handing a commit to a kernel thread costs more than the commit does, and on busy cores that
      * thread can wait milliseconds. But behind other syncs a commit can itself be slow. */
@@ -136,6 +137,7 @@ void lgn_journal_add(struct lgn_writer *writer, const void *bytes, int64_t lengt
         !has_room(journal, length))
         return;
     struct commit *commit = journal->filling;
+    LGN_ASSERT(journal->io == writer->io);
     const struct lgn_journal_entry entry = {
         .run_id = writer->run_id, .position = position, .length = length};
     memcpy(mempcpy(commit->bytes + commit->length, &entry, sizeof entry), bytes, (size_t)length);
@@ -160,6 +162,7 @@ void lgn_journal_release(struct lgn_writer *writer)
     struct lgn_journal_share *share = &writer->share;
     for (int half = 0; half < 2; half++) {
         if (share->held[half] != 0 && share->held[half] <= writer->syncing.synced) {
+            LGN_ASSERT(share->journal->holders[half] > 0);
             share->held[half] = 0;
             share->journal->holders[half]--;
         }

@@ -7,17 +7,7 @@
  */
 #pragma once
 
-#include "store/io_internal.h"
-
-struct lgn_journal;
-struct lgn_writer;
-
-/* A writer's part in it. */
-struct lgn_journal_share {
-    struct lgn_journal *journal; /* NULL if the writer has none. */
-    int64_t added;               /* A position. All below it is in the journal, or synced. */
-    int64_t held[2];             /* For each half, the end of what it holds unsynced; or 0. */
-};
+#include "store/write/state.h"
 
 /* Returns NULL if the disk has no room for it, or cannot write it. */
 struct lgn_journal *lgn_journal_new(struct lgn_disk *disk, int64_t length);

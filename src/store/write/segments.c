@@ -6,10 +6,11 @@
  * Invariant: a segment stays open until it is synced, so a sync needs no descriptor and hears of
  * every lost write.
  */
+#include "store/write/segments.h"
+
 #include <inttypes.h>
 
 #include "base/log.h"
-#include "store/write/internal.h"
 
 #define ALLOCATION_MIN (64 * LGN_KIB)
 #define ALLOCATION_MAX (32 * LGN_MIB)
@@ -48,7 +49,7 @@ static bool can_close_oldest(const struct lgn_writer *writer)
 
 static int open_pinned_index(struct lgn_writer *writer)
 {
-    struct lgn_file *file = &writer->sealing.file;
+    struct lgn_file *file = &writer->indexing.file;
     int rc = lgn_file_open(file, writer->config.disk, lgn_index_name(writer->entry.id).text,
                            LGN_DISK_WRITABLE);
     if (rc >= 0 && (rc = lgn_file_pin(file, LGN_INDEX_BLOCKS_OFFSET)) < 0)
@@ -60,7 +61,7 @@ static int64_t run_open(struct lgn_disk_op *op)
 {
     struct lgn_writer *writer = op->context;
     struct lgn_writer_segments *segments = &writer->segments;
-    int rc = lgn_file_is_open(&writer->sealing.file) ? 0 : open_pinned_index(writer);
+    int rc = lgn_file_is_open(&writer->indexing.file) ? 0 : open_pinned_index(writer);
     if (rc >= 0)
         rc = lgn_segment_begin(&segments->next, writer->config.disk, &writer->entry,
                                segments->next_base);
@@ -91,12 +92,14 @@ static void open_next(struct lgn_writer *writer)
 {
     struct lgn_writer_segments *segments = &writer->segments;
     if (lgn_segment_is_open(&segments->current)) {
+        LGN_CHECK(writer->written == segments->current.base + writer->entry.segment_length);
         if (segments->full_count == LGN_FULL_SEGMENTS_MAX)
             return;
         segments->full[segments->full_count++] = lgn_segment_seal(&segments->current);
         if (can_close_oldest(writer))
             close_oldest(writer);
     }
+    LGN_CHECK(writer->written == writer->progress.accepted);
     segments->next_base = lgn_segment_base(&writer->entry, writer->written);
     lgn_writer_submit(writer, &segments->open,
                       &(struct lgn_disk_op){.verb = LGN_DISK_CALL, .run = run_open}, on_opened);

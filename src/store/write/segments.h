@@ -1,25 +1,17 @@
-/* The files that a writer has open, and the space ahead of it. */
+/* The segments that a writer has open, and the space ahead of it. */
 #pragma once
 
-#include "store/segments/append.h"
-#include "store/write/slot.h"
+#include "store/write/state.h"
 
-/* With this many full segments unsynced, the writer waits. */
-enum { LGN_FULL_SEGMENTS_MAX = 32 };
+/* Whether there is a file for the accepted position. */
+static inline bool lgn_writer_has_segment(const struct lgn_writer *writer)
+{
+    return lgn_segment_is_open(&writer->segments.current) &&
+           writer->progress.accepted < writer->segments.current.base + writer->entry.segment_length;
+}
 
-struct lgn_writer_segments {
-    struct lgn_segment current, next;
-    int64_t next_base;
-    int64_t allocated; /* A position: where the last allocation ends. */
-    struct lgn_writer_op open, allocate;
-    struct lgn_outcome opened;
-    int short_opens; /* In a row. */
-
-    struct lgn_sealed_segment full[LGN_FULL_SEGMENTS_MAX]; /* Oldest first. */
-    int full_count;
-    /* The changer's, or NULL. Segments below it have been detached, and may rightly be gone. */
-    const _Atomic int64_t *kept_from;
-};
+/* Closes, opens and allocates what is due. */
+void lgn_writer_step_segments(struct lgn_writer *writer);
 
 /* Nothing may be in flight. */
 void lgn_writer_close_segments(struct lgn_writer *writer);

@@ -4,18 +4,15 @@
  * Invariant: synced <= target <= covered. A failed sync is never simply repeated, since the kernel
  * reports a lost write only once. If it lacked memory, the next round writes the bytes again first.
  */
-#include "store/write/internal.h"
+#include "store/write/syncing.h"
+
+#include "store/write/indexing.h"
+#include "store/write/journal.h"
 
 /* Nobody waits for the sync of what the journal holds, and it slows the commits beside it. */
 #define JOURNALED_DELAY_NS LGN_SECOND
 #define SHORTAGE_DELAY_NS (100 * LGN_MS)
 enum { SHORT_ROUNDS_MAX = 600 };
-
-/* How far a round that began now could make the recording durable. */
-static int64_t goal_of(const struct lgn_writer *writer)
-{
-    return writer->sealing.covered;
-}
 
 /* A segment that has been detached may be deleted at any time, synced or not. */
 static bool is_failure(const struct lgn_writer *writer, int64_t result, int64_t base)
@@ -68,7 +65,10 @@ static void end_round_if_done(struct lgn_writer *writer)
         return;
     }
     syncing->short_rounds = 0;
-    struct lgn_disk_op op = lgn_file_op(&writer->sealing.file, LGN_DISK_WRITE);
+    /* Recovery trusts what a checkpoint covers, so that must be just what this round has synced. */
+    LGN_CHECK(syncing->is_syncing && syncing->checkpoint.position == syncing->target);
+    LGN_CHECK(syncing->synced <= syncing->target && syncing->target <= writer->indexing.covered);
+    struct lgn_disk_op op = lgn_file_op(&writer->indexing.file, LGN_DISK_WRITE);
     op.bytes = &syncing->checkpoint;
     op.offset = LGN_INDEX_CHECKPOINT_OFFSET;
     op.length = sizeof syncing->checkpoint;
@@ -117,7 +117,7 @@ static int sync_segment(const struct lgn_writer *writer, const struct lgn_segmen
 static int sync_the_rest_again(const struct lgn_writer *writer)
 {
     const struct lgn_writer_syncing *syncing = &writer->syncing;
-    const struct lgn_file *index = &writer->sealing.file;
+    const struct lgn_file *index = &writer->indexing.file;
     const int64_t from =
         LGN_INDEX_BLOCKS_OFFSET + syncing->synced_slot * (int64_t)sizeof(struct lgn_block);
     const int64_t to =
@@ -158,17 +158,18 @@ static void sync_file(struct lgn_writer *writer, struct lgn_writer_op *slot, str
 static void start_round(struct lgn_writer *writer)
 {
     struct lgn_writer_syncing *syncing = &writer->syncing;
+    LGN_CHECK(!syncing->is_syncing && !syncing->has_failed);
     if (syncing->synced_slot == 0 && syncing->short_rounds == 0)
         syncing->synced_slot = syncing->checkpoint.count; /* The run's first. */
     syncing->is_syncing = true;
     syncing->is_short = false;
     syncing->due_ns = INT64_MAX;
-    syncing->target = goal_of(writer);
+    syncing->target = writer->indexing.covered;
     syncing->segment = writer->segments.current;
     syncing->full_count = writer->segments.full_count;
     syncing->earlier_outcome.error = 0;
     syncing->checkpoint = (struct lgn_index_checkpoint){
-        .run_id = writer->run_id, .position = syncing->target, .count = writer->sealing.slot};
+        .run_id = writer->run_id, .position = syncing->target, .count = writer->indexing.slot};
     lgn_record_stamp(&syncing->checkpoint, sizeof syncing->checkpoint);
 
     const bool is_repeat = syncing->short_rounds > 0;
@@ -177,7 +178,7 @@ static void start_round(struct lgn_writer *writer)
                   LGN_FOR_SEGMENT, on_current_synced);
     if (!is_repeat)
         sync_file(writer, &syncing->checkpointing,
-                  lgn_file_op(&writer->sealing.file, LGN_DISK_SYNC), LGN_FOR_CHECKPOINT,
+                  lgn_file_op(&writer->indexing.file, LGN_DISK_SYNC), LGN_FOR_CHECKPOINT,
                   on_index_synced);
     if (!is_repeat && !syncing->has_new_name && syncing->full_count == 0)
         return;
@@ -216,7 +217,7 @@ static void check_segment(struct lgn_writer *writer)
 {
     struct lgn_writer_syncing *syncing = &writer->syncing;
     syncing->due_ns = INT64_MAX;
-    syncing->checked = goal_of(writer);
+    syncing->checked = writer->indexing.covered;
     syncing->segment = writer->segments.current;
     const struct lgn_disk_op op = lgn_segment_op(&syncing->segment, LGN_DISK_CHECK);
     lgn_writer_submit(writer, &syncing->current, &op, on_checked);
@@ -236,7 +237,7 @@ static int64_t step_checking(struct lgn_writer *writer, int64_t now_ns)
         }
         return INT64_MAX;
     }
-    if (writer->config.sync != LGN_SYNC_NEVER || goal_of(writer) == syncing->checked)
+    if (writer->config.sync != LGN_SYNC_NEVER || writer->indexing.covered == syncing->checked)
         return INT64_MAX;
     if (syncing->due_ns == INT64_MAX)
         syncing->due_ns = now_ns + writer->config.sync_interval_ns;
@@ -248,12 +249,12 @@ static int64_t step_checking(struct lgn_writer *writer, int64_t now_ns)
 int64_t lgn_writer_step_syncing(struct lgn_writer *writer, int64_t now_ns)
 {
     struct lgn_writer_syncing *syncing = &writer->syncing;
-    writer->sealing.is_ending = false;
+    writer->indexing.is_ending = false;
     if (syncing->has_failed)
         return INT64_MAX;
-    if (writer->config.sync == LGN_SYNC_NEVER || goal_of(writer) == syncing->synced)
+    if (writer->config.sync == LGN_SYNC_NEVER || writer->indexing.covered == syncing->synced)
         return step_checking(writer, now_ns);
-    if (syncing->is_syncing && goal_of(writer) == syncing->target)
+    if (syncing->is_syncing && writer->indexing.covered == syncing->target)
         return INT64_MAX;
     if (syncing->due_ns == INT64_MAX)
         syncing->due_ns = now_ns + delay_of(writer);

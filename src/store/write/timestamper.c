@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/assert.h"
 #include "store/clock/history.h"
 
 #define STEP_NS (LGN_CLOCK_STEP_MS * LGN_MS)
@@ -74,6 +75,7 @@ bool lgn_timestamper_advance(struct lgn_timestamper *timestamper, struct lgn_blo
         next.time_ns = time->time_ns;
         next.wait_us = longer(next.wait_us, fall_ns);
     }
+    LGN_ASSERT(next.steps == INT32_MAX || lgn_block_times_are_ordered(time, &next));
     *time = next;
     return true;
 }

@@ -3,7 +3,7 @@
 
 #include "base/log.h"
 #include "sim/disk/fake_disk.h"
-#include "store/change/intent.h"
+#include "store/catalog/intent.h"
 #include "unit/store/stand.h"
 
 struct faulty {

@@ -156,9 +156,9 @@ static void a_reader_at_the_live_end_checks_headers_too(void **state)
     static struct lgn_frame log[STAND_TERM / LGN_FRAME_HEADER];
     struct lgn_read read = {.destination = log, .end = INT64_MAX};
     for (int i = 0; i < 3; i++) {
-        read.limit = stand_write(&stand, writer, read.limit + 1);
-        assert_true(lgn_reader_read(reader, &read) > 0);
-        assert_int_equal(lgn_reader_position(reader), read.limit);
+        const int64_t from = read.limit;
+        read.limit = stand_write(&stand, writer, from + 1);
+        assert_int_equal(lgn_reader_read(reader, &read), read.limit - from);
     }
     const int64_t next = read.limit;
     read.limit = stand_write(&stand, writer, next + 1);

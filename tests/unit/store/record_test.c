@@ -167,7 +167,12 @@ static int check_start(struct stand *stand, int64_t position, int64_t limit)
     assert_ok(lgn_reader_open(&reader, stand->io, lgn_store_find(stand->store, 0), position));
     int rc = 0;
     assert_eventually((stand_poll(stand), rc = lgn_reader_check_start(reader, limit)) != 0);
-    assert_int_equal(lgn_reader_position(reader), position);
+    if (rc > 0 && position < limit) { /* The check has not moved the reader. */
+        static struct lgn_frame log[STAND_TERM / LGN_FRAME_HEADER];
+        struct lgn_read read = {.destination = log, .limit = limit, .end = position + 1};
+        assert_eventually((stand_poll(stand), lgn_reader_read(reader, &read) > 0));
+        assert_int_equal(log[0].term_offset, position % STAND_TERM);
+    }
     lgn_reader_close(reader);
     return rc;
 }
@@ -207,14 +212,17 @@ static void a_reader_waits_for_the_first_segment_and_ends_at_the_final_stop(void
 
     lgn_writer_start(writer, stand.io);
     read.limit = stand_write(&stand, writer, 3000);
-    assert_eventually((stand_poll(&stand), lgn_reader_read(reader, &read) > 0));
+    int64_t position = 0;
+    assert_eventually((stand_poll(&stand), (position = lgn_reader_read(reader, &read)) > 0));
     stand_write(&stand, writer, 3 * STAND_SEGMENT);
     read.limit = stand_stop(&stand, writer);
     do {
         stand_poll(&stand);
-        assert_ok(lgn_reader_read(reader, &read));
+        const int32_t length = lgn_reader_read(reader, &read);
+        assert_ok(length);
+        position += length;
     } while (!read.at_limit);
-    assert_int_equal(lgn_reader_position(reader), read.limit);
+    assert_int_equal(position, read.limit);
     lgn_reader_close(reader);
     free(read.destination);
     stand_close(&stand);

@@ -69,8 +69,8 @@ static void the_intent_is_finished_and_the_journal_restored(void **state)
     static const uint8_t zeros[608];
     stand_overwrite(&stand, "3-0.rec", 0, zeros, sizeof zeros);
     assert_opens_whole(&stand);
-    assert_int_equal(lgn_store_seek_since(stand.store, lgn_store_find(stand.store, MIGRATED),
-                                          MIGRATED_STOP, FIRST_MS + 2000),
+    assert_int_equal(stand_seek_since(stand.store, lgn_store_find(stand.store, MIGRATED),
+                                      MIGRATED_STOP, FIRST_MS + 2000),
                      STAND_TERM);
     stand_close(&stand);
     stand_assert_sound(&stand);

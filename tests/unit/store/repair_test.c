@@ -113,7 +113,7 @@ static void any_changed_byte_of_an_entry_is_put_right(void **state)
     }
 }
 
-static void an_entry_that_its_index_disproves_does_not_load(void **state)
+static void an_entry_that_its_index_contradicts_does_not_load(void **state)
 {
     struct archive *archive = *state;
     const int64_t at = FIRST_ENTRY + sizeof(struct lgn_entry_header) +
@@ -255,7 +255,7 @@ static void an_index_that_stock_has_outdated_keeps_only_what_still_holds(void **
     int64_t position = cut;
     assert_ok(stand_read(stand, 0, &position, stop));
     assert_int_equal(
-        lgn_store_seek_since(stand->store, lgn_store_find(stand->store, 0), stop, first_ms + 1),
+        stand_seek_since(stand->store, lgn_store_find(stand->store, 0), stop, first_ms + 1),
         STAND_TERM);
     stand_close(stand);
     stand_assert_sound(stand);
@@ -292,7 +292,7 @@ int main(void)
         repair_test(a_cut_catalog_is_rebuilt_and_the_old_one_kept),
         repair_test(a_hole_in_the_catalog_is_not_taken_for_its_end),
         repair_test(any_changed_byte_of_an_entry_is_put_right),
-        repair_test(an_entry_that_its_index_disproves_does_not_load),
+        repair_test(an_entry_that_its_index_contradicts_does_not_load),
         repair_test(with_neither_catalog_nor_index_the_segments_are_enough),
         repair_test(a_damaged_index_hinders_no_replay_and_is_rebuilt),
         repair_test(rebuilding_an_index_does_not_pass_off_a_damaged_payload_as_good),

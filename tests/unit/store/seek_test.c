@@ -47,9 +47,9 @@ static void assert_seeks_are_exact(struct stand *stand, int64_t id, const struct
     const int64_t start = entry->start_position;
     const int64_t stop = entry->stop_position;
     for (int64_t ms = history->times[0] - 2; ms < history->times[history->count - 1] + 2; ms++) {
-        assert_int_equal(lgn_store_seek_since(stand->store, entry, stop, ms),
+        assert_int_equal(stand_seek_since(stand->store, entry, stop, ms),
                          lgn_min(lgn_max(end_of_those_before(history, ms), start), stop));
-        assert_int_equal(lgn_store_seek_until(stand->store, entry, stop, ms),
+        assert_int_equal(stand_seek_until(stand->store, entry, stop, ms),
                          lgn_min(lgn_max(end_of_those_before(history, ms + 1), start), stop));
     }
 }
@@ -126,9 +126,9 @@ static void frames_whose_time_a_crash_lost_are_in_every_range_they_could_be(void
     const int64_t stop = stand_stop(&stand, writer);
 
     const struct lgn_catalog_entry *entry = lgn_store_find(stand.store, 0);
-    assert_int_equal(lgn_store_seek_since(stand.store, entry, stop, began_ms + 50), timed);
-    assert_int_equal(lgn_store_seek_until(stand.store, entry, stop, began_ms + 50), untimed);
-    assert_int_equal(lgn_store_seek_since(stand.store, entry, stop, began_ms + 101), stop);
+    assert_int_equal(stand_seek_since(stand.store, entry, stop, began_ms + 50), timed);
+    assert_int_equal(stand_seek_until(stand.store, entry, stop, began_ms + 50), untimed);
+    assert_int_equal(stand_seek_since(stand.store, entry, stop, began_ms + 101), stop);
     stand_close(&stand);
 }
 
@@ -142,7 +142,7 @@ static void a_recording_without_times_says_so(void **state)
     for (int is_rebuilt = 0; is_rebuilt < 2; is_rebuilt++) {
         stand_open(&stand);
         const struct lgn_catalog_entry *entry = lgn_store_find(stand.store, 0);
-        assert_fails(lgn_store_seek_since(stand.store, entry, entry->stop_position, 5), -ENODATA,
+        assert_fails(stand_seek_since(stand.store, entry, entry->stop_position, 5), -ENODATA,
                      "no arrival times");
         stand_close(&stand);
         stand_verify(&stand, true);
@@ -161,10 +161,10 @@ static void seeks_never_split_a_message(void **state)
     const int64_t stop = stand_stop(&stand, writer);
 
     const struct lgn_catalog_entry *entry = lgn_store_find(stand.store, 0);
-    assert_int_equal(lgn_store_seek_since(stand.store, entry, stop, began_ms + 3), 2048);
-    assert_int_equal(lgn_store_seek_since(stand.store, entry, stop, began_ms + 4), 3072);
-    assert_int_equal(lgn_store_seek_until(stand.store, entry, stop, began_ms), 3072);
-    assert_int_equal(lgn_store_seek_until(stand.store, entry, stop, began_ms + 3), 3072);
+    assert_int_equal(stand_seek_since(stand.store, entry, stop, began_ms + 3), 2048);
+    assert_int_equal(stand_seek_since(stand.store, entry, stop, began_ms + 4), 3072);
+    assert_int_equal(stand_seek_until(stand.store, entry, stop, began_ms), 3072);
+    assert_int_equal(stand_seek_until(stand.store, entry, stop, began_ms + 3), 3072);
     /* The message that begins at 4096 is not whole. */
     assert_int_equal(lgn_store_seek_last(stand.store, entry, stop, 1), 3072);
     assert_int_equal(lgn_store_seek_last(stand.store, entry, 4096, 2), 2048);

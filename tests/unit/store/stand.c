@@ -8,8 +8,9 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "store/scan.h"
 #include "store/store_internal.h"
-#include "store/write/internal.h"
+#include "store/write/writer.h"
 
 int stand_try_open(struct stand *stand)
 {
@@ -101,8 +102,8 @@ struct lgn_writer *stand_extend(struct stand *stand, int64_t id)
 
 void stand_poll(struct stand *stand)
 {
-    if (lgn_store_io_poll(stand->io, stand->now) == 0)
-        lgn_store_io_wait(stand->io, LGN_MS);
+    if (lgn_store_io_poll(stand->io, stand->now) == 0 && lgn_store_io_due_ns(stand->io) > 0)
+        stand->io->queue->wait(stand->io->queue, LGN_MS);
 }
 
 #define poll_until(stand, condition)                                                               \
@@ -195,7 +196,7 @@ int stand_read(struct stand *stand, int64_t id, int64_t *position, int64_t limit
         poll_until(stand, (length = lgn_reader_read(reader, &read)) != 0 || read.at_limit);
         check_delivery(stand, &read, *position, lgn_max(length, 0), room);
         free(read.destination);
-        *position = lgn_reader_position(reader);
+        *position += lgn_max(length, 0);
     }
     lgn_reader_close(reader);
     return lgn_min(length, 0);
@@ -313,4 +314,22 @@ struct stand_findings stand_verify(const struct stand *stand, bool repair)
 void stand_assert_sound(const struct stand *stand)
 {
     assert_string_equal(stand_verify(stand, false).text, "");
+}
+
+int64_t stand_seek_since(const struct lgn_store *store, const struct lgn_catalog_entry *entry,
+                         int64_t limit, int64_t epoch_ms)
+{
+    int64_t from = 0, to = 0;
+    const int rc = lgn_store_seek_range(store, entry, limit,
+                                        (struct lgn_time_range){epoch_ms, INT64_MAX}, &from, &to);
+    return rc < 0 ? rc : from;
+}
+
+int64_t stand_seek_until(const struct lgn_store *store, const struct lgn_catalog_entry *entry,
+                         int64_t limit, int64_t epoch_ms)
+{
+    int64_t from = 0, to = 0;
+    const int rc =
+        lgn_store_seek_range(store, entry, limit, (struct lgn_time_range){0, epoch_ms}, &from, &to);
+    return rc < 0 ? rc : to;
 }

@@ -80,3 +80,9 @@ struct stand_findings {
 
 struct stand_findings stand_verify(const struct stand *stand, bool repair);
 void stand_assert_sound(const struct stand *stand);
+
+/* Each gives one end of lgn_store_seek_range(), for a range that has no other. */
+int64_t stand_seek_since(const struct lgn_store *store, const struct lgn_catalog_entry *entry,
+                         int64_t limit, int64_t epoch_ms);
+int64_t stand_seek_until(const struct lgn_store *store, const struct lgn_catalog_entry *entry,
+                         int64_t limit, int64_t epoch_ms);

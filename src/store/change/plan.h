@@ -1,0 +1,46 @@
+/* What the planners have in common.
+ *
+ * Invariant: planning changes nothing that a crash or a refusal would have to undo.
+ */
+#pragma once
+
+#include "store/change/changer.h"
+#include "store/read/journal.h"
+#include "store/segments/list.h"
+#include "store/segments/segment.h"
+
+/* What the planners of one commit share. */
+struct lgn_planning {
+    struct lgn_changer *changer;
+    struct lgn_disk *disk;
+    struct lgn_segment_list segments;
+    struct lgn_journal_contents journaled;
+    struct lgn_sync_set syncs; /* Flushed before the intent is written. */
+    int64_t next_id, catalog_end;
+};
+
+/* Adds a step that gives the recording in `slot` this entry. With no slot, the entry is new. */
+int lgn_plan_step(struct lgn_planning *planning, struct lgn_change_request *request,
+                  const struct lgn_catalog_slot *slot, const struct lgn_catalog_entry *entry,
+                  struct lgn_step **step);
+
+/* Has the step bring the index's copy of the entry up to date, if there is a usable index. */
+void lgn_plan_keep_index(struct lgn_step *step, const struct lgn_index *index);
+
+/* Has the step end the index at its position: drops later blocks, and seals the frames from
+ * `seal_from` on that no block covers. Closes the index. */
+int lgn_plan_end_index(struct lgn_planning *planning, struct lgn_change_request *request,
+                       struct lgn_step *step, struct lgn_index *index, int64_t seal_from);
+
+/* Syncs an index that planning has written to, before the intent. Closes it. */
+void lgn_plan_sync_index(struct lgn_planning *planning, struct lgn_change_request *request,
+                         struct lgn_index *index);
+
+/* Saves whatever lies beyond `position` under longeron/set-aside/. Returns how many bytes. */
+int64_t lgn_plan_set_aside(struct lgn_planning *planning, const struct lgn_catalog_entry *entry,
+                           int64_t position, bool needs_listing);
+
+/* Makes room in the catalog file for the slot's entry to be `size` long. */
+int lgn_plan_widen(struct lgn_planning *planning, struct lgn_catalog_slot *slot, int32_t size);
+
+int lgn_fail_active(int64_t id);

@@ -1,0 +1,153 @@
+/* Finds positions by count of messages, and the bounds of a message, through the index. */
+#include "store/seek.h"
+
+#include "store/read/scanner.h"
+#include "store/scan.h"
+#include "wire/archive_message.h"
+
+struct counting {
+    int64_t seen, wanted; /* The walk ends at the message with this index. */
+    int64_t position;
+};
+
+static int count_message(void *context, const struct lgn_frame *frame, int64_t position)
+{
+    struct counting *counting = context;
+    counting->position = position;
+    return frame->type != LGN_FRAME_PAD && frame->flags & LGN_FRAME_BEGIN &&
+           counting->seen++ == counting->wanted;
+}
+
+static int count_messages(struct lgn_scanner *scanner, int64_t from, int64_t to,
+                          struct counting *counting)
+{
+    lgn_scanner_move(scanner, from);
+    return lgn_scanner_walk(scanner, to, count_message, counting);
+}
+
+/* A stretch that ends where the last one began, and that can be walked from its start. */
+struct stretch {
+    int64_t slot, position;
+    int64_t messages; /* -1 if no block says. */
+};
+
+static int step_back(const struct lgn_index *index, struct stretch *stretch)
+{
+    const int64_t end = stretch->position;
+    struct lgn_block block = {0};
+    int rc = 0;
+    for (; stretch->slot >= index->state.first; stretch->slot--)
+        if ((rc = lgn_index_get(index, stretch->slot, &block)) < 0 ||
+            (rc > 0 && block.position < end))
+            break;
+    const bool has_block = rc > 0 && block.position < end;
+    const int64_t block_end = has_block ? lgn_block_end(&block) : 0;
+    const int64_t term = lgn_align_down(end - 1, index->entry.term_length);
+    stretch->position = lgn_max(block_end >= end ? block.position : lgn_max(block_end, term),
+                                index->entry.start_position);
+    stretch->messages =
+        block_end == end && stretch->position == block.position ? block.messages : -1;
+    return rc;
+}
+
+/* Where the `count`-th last message to begin before `position` does; else the recording's start. */
+static int64_t messages_back(const struct lgn_store *store, const struct lgn_catalog_entry *entry,
+                             int64_t position, int64_t count)
+{
+    struct lgn_scanner scanner;
+    lgn_scanner_init(&scanner, lgn_store_disk(store), entry, position);
+    struct stretch stretch = {.position = position};
+    struct counting counting = {0};
+    int rc = lgn_scanner_open_index(&scanner);
+    if (rc >= 0)
+        rc = lgn_index_seek(&scanner.index, position, &stretch.slot);
+    while (rc >= 0 && count > 0 && stretch.position > entry->start_position) {
+        const int64_t end = stretch.position;
+        rc = step_back(&scanner.index, &stretch);
+        counting = (struct counting){.seen = lgn_max(stretch.messages, 0), .wanted = -1};
+        if (rc >= 0 && stretch.messages < 0)
+            rc = count_messages(&scanner, stretch.position, end, &counting);
+        if (rc >= 0 && (count -= counting.seen) <= 0) {
+            counting = (struct counting){.wanted = -count};
+            rc = count_messages(&scanner, stretch.position, end, &counting);
+            stretch.position = counting.position;
+        }
+    }
+    lgn_scanner_close(&scanner);
+    return rc < 0 ? rc : stretch.position;
+}
+
+struct fragments {
+    int64_t end;    /* Past the last one seen. */
+    bool may_begin; /* Whether the first may be a message's first. */
+    bool is_whole;
+};
+
+static int follow_fragments(void *context, const struct lgn_frame *frame, int64_t position)
+{
+    struct fragments *fragments = context;
+    if (frame->flags & LGN_FRAME_BEGIN && !fragments->may_begin)
+        return 1;
+    fragments->may_begin = false;
+    fragments->end = position + lgn_frame_extent(frame->length);
+    return fragments->is_whole = frame->flags & LGN_FRAME_END;
+}
+
+/* Damage just ends the search: the replay will meet it, and say so. */
+static int follow_message(const struct lgn_store *store, const struct lgn_catalog_entry *entry,
+                          int64_t limit, struct fragments *fragments)
+{
+    int64_t position = fragments->end;
+    const int rc = lgn_store_scan(store, entry, &position, limit, follow_fragments, fragments);
+    return rc == -EBADMSG ? 0 : rc;
+}
+
+int64_t lgn_seek_past_last_fragment(const struct lgn_store *store,
+                                    const struct lgn_catalog_entry *entry, int64_t position,
+                                    int64_t limit)
+{
+    struct fragments fragments = {.end = position};
+    const int rc = follow_message(store, entry, limit, &fragments);
+    return rc < 0 ? rc : fragments.end;
+}
+
+int64_t lgn_seek_first_fragment(const struct lgn_store *store,
+                                const struct lgn_catalog_entry *entry, int64_t position,
+                                int64_t limit)
+{
+    const int64_t past = lgn_seek_past_last_fragment(store, entry, position, limit);
+    if (past <= position)
+        return past;
+    const int64_t first = messages_back(store, entry, position, 1);
+    return first == -EBADMSG ? position : first;
+}
+
+int64_t lgn_store_seek_last(const struct lgn_store *store, const struct lgn_catalog_entry *entry,
+                            int64_t limit, int64_t count)
+{
+    if (count <= 0)
+        return limit;
+    struct fragments last = {.end = messages_back(store, entry, limit, 1), .may_begin = true};
+    const int64_t rc = last.end < 0 ? last.end : follow_message(store, entry, limit, &last);
+    return rc < 0 ? rc
+                  : messages_back(store, entry, limit, lgn_add_saturating(count, !last.is_whole));
+}
+
+int lgn_store_is_trimmed(const struct lgn_store *store, const struct lgn_catalog_entry *entry)
+{
+    struct lgn_index index;
+    int rc = lgn_index_open(&index, lgn_store_disk(store), entry, 0);
+    if (rc < 0)
+        return rc;
+    /* Purging gives up the first blocks, and detaching leaves them before the start. */
+    struct lgn_block first = {0};
+    rc = lgn_index_get(&index, index.state.first, &first);
+    const bool is_trimmed =
+        index.state.first > 0 || (rc > 0 && first.position < entry->start_position);
+    const bool saw_the_start =
+        rc > 0 ? !(first.flags & LGN_BLOCK_UNTIMED) : index.state.count == LGN_INDEX_GROWING;
+    lgn_index_close(&index);
+    if (rc < 0)
+        return rc;
+    return is_trimmed ? LGN_TRIMMED : saw_the_start ? LGN_NOT_TRIMMED : LGN_MAYBE_TRIMMED;
+}

@@ -1,0 +1,97 @@
+#include "store/view.h"
+
+#include <stdlib.h>
+
+#include "store/catalog/latest.h"
+#include "store/store_internal.h"
+
+int lgn_store_open_view(struct lgn_store **store, const struct lgn_view_options *options)
+{
+    const int rc =
+        lgn_store_new(store, &(struct lgn_store_config){.directory = options->directory}, 0);
+    if (rc < 0)
+        return rc;
+    (*store)->catalog_file.was_longerons = options->was_longerons;
+    (*store)->is_served = options->is_served;
+    return 0;
+}
+
+static int walk_with(const struct lgn_store *store,
+                     int (*visit)(void *context, const struct lgn_catalog_slot *slot, bool is_live),
+                     void *context)
+{
+    struct lgn_catalog_walk walk = {.disk = store->config.disk,
+                                    .depth = store->is_served ? LGN_WALK_BESIDE_SERVER
+                                                              : LGN_WALK_AS_A_START,
+                                    .was_longerons = store->catalog_file.was_longerons,
+                                    .visit = visit,
+                                    .context = context};
+    const int rc = lgn_catalog_walk(&walk);
+    lgn_catalog_walk_free(&walk);
+    return rc;
+}
+
+struct visiting {
+    lgn_entry_visitor *visit;
+    void *context;
+};
+
+static int visit_if_live(void *context, const struct lgn_catalog_slot *slot, bool is_live)
+{
+    const struct visiting *visiting = context;
+    return is_live ? visiting->visit(visiting->context, &slot->entry) : 0;
+}
+
+int lgn_store_walk(const struct lgn_store *store, lgn_entry_visitor *visit, void *context)
+{
+    return walk_with(store, visit ? visit_if_live : NULL, &(struct visiting){visit, context});
+}
+
+struct search {
+    struct lgn_catalog *catalog;
+    int64_t id;
+};
+
+static int hold_if_wanted(void *context, const struct lgn_catalog_slot *slot, bool is_live)
+{
+    const struct search *search = context;
+    return is_live && slot->entry.id == search->id
+               ? lgn_catalog_append(search->catalog, lgn_catalog_slot_copy(slot))
+               : 0;
+}
+
+int lgn_store_look_up(struct lgn_store *store, int64_t id)
+{
+    struct lgn_catalog *catalog = &store->catalog;
+    const struct lgn_catalog_slot *known = lgn_catalog_find(catalog, id);
+    struct lgn_latest latest = {.id = id, .offset = known ? known->offset : 0};
+    const int rc = latest.offset > 0 ? lgn_latest_read(&latest, store->config.disk) : 0;
+    lgn_catalog_free(catalog);
+    if (latest.is_live && latest.is_sound)
+        return lgn_catalog_append(catalog, latest.slot);
+    free(latest.slot);
+    return rc < 0 ? rc : walk_with(store, hold_if_wanted, &(struct search){catalog, id});
+}
+
+int64_t lgn_store_look_at_newest(struct lgn_store *store, size_t count)
+{
+    struct lgn_list *slots = &store->catalog.slots;
+    struct lgn_catalog_cursor cursor = {.disk = store->config.disk};
+    struct lgn_stored_entry stored;
+    int64_t total = 0;
+    lgn_catalog_free(&store->catalog);
+    int rc = lgn_catalog_cursor_open(&cursor);
+    while (rc >= 0 && (rc = lgn_catalog_cursor_next(&cursor, &stored)) > 0) {
+        if (stored.state != LGN_ENTRY_VALID)
+            continue;
+        total++;
+        rc = lgn_catalog_append(&store->catalog,
+                                lgn_catalog_slot_new(&stored.entry, stored.offset, stored.size));
+        if (slots->count > count) {
+            free(slots->items[0]);
+            lgn_list_remove_at(slots, 0);
+        }
+    }
+    lgn_catalog_cursor_close(&cursor);
+    return rc < 0 ? rc : total;
+}

@@ -1,0 +1,96 @@
+/* Writes blocks to the index after every write of frames. The open block is written too, and again
+ * into the same slot as it grows, so the index is no larger for it.
+ *
+ * Invariant: a block is written only after its frames are, and they are recorded only after that.
+ * So the index covers every recorded header, and proves that what it covers was once there.
+ */
+#include "store/write/indexing.h"
+
+/* A chunk can end the block before it, fill its own, end with padding, and end its last. */
+enum { BLOCKS_PER_CHUNK = LGN_WRITE_CHUNK / LGN_BLOCK_TARGET + 4 };
+
+bool lgn_writer_can_seal(const struct lgn_writer *writer)
+{
+    return !writer->indexing.is_ending &&
+           writer->indexing.count + BLOCKS_PER_CHUNK < LGN_WRITER_BLOCKS;
+}
+
+static struct lgn_block open_block_at(const struct lgn_writer *writer, int64_t position)
+{
+    const struct lgn_writer_indexing *indexing = &writer->indexing;
+    const struct lgn_block like = {.checksum = (uint8_t)writer->config.checksum,
+                                   .run_id = indexing->run_id,
+                                   .time = indexing->time};
+    return lgn_block_seal(&indexing->open_block, position - indexing->open_block.length, &like);
+}
+
+void lgn_writer_seal(struct lgn_writer *writer, int64_t position)
+{
+    struct lgn_writer_indexing *indexing = &writer->indexing;
+    if (indexing->open_block.length == 0)
+        return;
+    LGN_CHECK(indexing->count < LGN_WRITER_BLOCKS);
+    indexing->blocks[indexing->count++] = open_block_at(writer, position);
+    indexing->open_block = (struct lgn_block_sums){0};
+}
+
+static void on_written(struct lgn_writer *writer, const struct lgn_disk_op *op)
+{
+    struct lgn_writer_indexing *indexing = &writer->indexing;
+    if (op->result < 0) {
+        indexing->has_failed = true;
+        lgn_writer_fail(writer, lgn_disk_fail(writer->config.disk, op->result, "write",
+                                              indexing->file.name.text));
+        return;
+    }
+    indexing->slot += indexing->writing_count;
+    indexing->covered =
+        lgn_block_end(&indexing->writing[(size_t)op->length / sizeof *indexing->writing - 1]);
+    lgn_writer_publish(writer, 0);
+}
+
+void lgn_writer_step_indexing(struct lgn_writer *writer)
+{
+    struct lgn_writer_indexing *indexing = &writer->indexing;
+    if (indexing->write.is_busy || indexing->has_failed || indexing->covered == writer->written)
+        return;
+    const int ended = indexing->writing_count = indexing->written_count;
+    memcpy(indexing->writing, indexing->blocks, (size_t)ended * sizeof *indexing->blocks);
+    indexing->writing[ended] = indexing->written_open;
+    indexing->written_count = 0;
+    indexing->count -= ended;
+    memmove(indexing->blocks, indexing->blocks + ended,
+            (size_t)indexing->count * sizeof *indexing->blocks);
+
+    const int count = ended + (indexing->written_open.length > 0);
+    LGN_CHECK(count > 0 && lgn_block_end(&indexing->writing[count - 1]) == writer->written);
+    LGN_CHECK(indexing->slot >= writer->syncing.checkpoint.count);
+    const int64_t size = sizeof *indexing->writing;
+    const struct lgn_disk_op op = {.verb = LGN_DISK_WRITE,
+                                   .handle = indexing->file.handle,
+                                   .bytes = indexing->writing,
+                                   .offset = LGN_INDEX_BLOCKS_OFFSET + indexing->slot * size,
+                                   .length = count * size};
+    lgn_writer_submit(writer, &indexing->write, &op, on_written);
+}
+
+void lgn_writer_cover(struct lgn_writer *writer)
+{
+    LGN_ASSERT(writer->written == writer->progress.accepted);
+    writer->indexing.written_count = writer->indexing.count;
+    writer->indexing.written_open = open_block_at(writer, writer->written);
+    lgn_writer_step_indexing(writer);
+}
+
+bool lgn_writer_end_block(struct lgn_writer *writer)
+{
+    struct lgn_writer_indexing *indexing = &writer->indexing;
+    indexing->is_ending = writer->write.is_busy || indexing->write.is_busy;
+    if (indexing->covered == writer->progress.accepted) {
+        /* Its slot already holds it as it is. */
+        indexing->slot += indexing->count + (indexing->open_block.length > 0);
+        indexing->count = 0;
+        indexing->open_block = (struct lgn_block_sums){0};
+    }
+    return !indexing->is_ending;
+}
