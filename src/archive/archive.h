@@ -5,18 +5,12 @@
  */
 #pragma once
 
+#include "archive/agents.h"
 #include "archive/config.h"
 #include "base/agent.h"
 
 struct lgn_archive_server;
 struct lgn_doorbell;
-
-enum lgn_archive_agent {
-    LGN_ARCHIVE_CONDUCTOR,
-    LGN_ARCHIVE_RECORDER,
-    LGN_ARCHIVE_REPLAYER,
-    LGN_ARCHIVE_AGENTS,
-};
 
 /* Takes the directory, repairs it after a crash, and listens on the control channels. It copies
  * `config`, but not its strings. Fails with -EBUSY if another archive is alive there. */

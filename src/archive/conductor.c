@@ -1,109 +1,175 @@
 #include "archive/conductor.h"
 
-#include <stdarg.h>
-#include <stdio.h>
-
-#include "archive/control/token.h"
-#include "archive/recording/recording.h"
-#include "archive/replay/replay.h"
-#include "archive/server.h"
+#include "base/random.h"
 
 #define HEARTBEAT_NS LGN_SECOND
 
-void lgn_server_report(struct lgn_archive_server *server, const char *format, ...)
+/* Images come only with the driver's responses, so a quiet driver costs no look at each
+ * subscription. Any request's poll may take in responses, hence the test of the broadcast itself.
+ */
+static int poll_driver(struct lgn_archive_conductor *conductor)
 {
-    char text[LGN_ERROR_TEXT_MAX];
-    va_list arguments;
-    va_start(arguments, format);
-    (void)vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
-
-    lgn_meters_change(&server->meters, LGN_METER_ERRORS, 1);
-    lgn_scribe_error(&server->scribe, text, lgn_epoch_ms(server->now));
-}
-
-/* The protocol has no empty command, and this one changes nothing that matters. */
-int lgn_server_round_trip(struct lgn_archive_server *server, struct lgn_request **request)
-{
-    return lgn_next_session_id_async(server->client, 0, &server->unused_session_id, request);
-}
-
-void lgn_server_wake(void *server)
-{
-    struct lgn_doorbell *doorbell = ((struct lgn_archive_server *)server)->doorbell;
-    lgn_doorbell_ring(doorbell, lgn_named_topic(doorbell, LGN_TOPIC_ARCHIVE));
-}
-
-/* Images come only with the driver's responses, so a quiet driver costs no look at each intake.
- * Any request's poll may take in responses, hence the test of the broadcast itself. */
-static int poll_driver(struct lgn_archive_server *server)
-{
-    const int64_t responses = lgn_acquire(&lgn_client_cnc(server->client)->responses.trailer->tail);
-    const int work = lgn_client_poll(server->client);
+    const struct lgn_archive_context *archive = &conductor->archive;
+    const int64_t responses =
+        lgn_acquire(&lgn_client_cnc(archive->client)->responses.trailer->tail);
+    const int work = lgn_client_poll(archive->client);
     if (work < 0) {
-        atomic_store(&server->status, -ECONNRESET);
+        atomic_store(&conductor->status, -ECONNRESET);
         return 0;
     }
-    if (work > 0 || server->images_may_wait || responses != server->responses_seen)
-        lgn_intakes_take_images(server);
-    server->images_may_wait = work > 0;
-    server->responses_seen = responses;
+    if (work > 0 || conductor->subscriptions.images_may_wait ||
+        responses != conductor->responses_seen)
+        lgn_recording_subscriptions_take_images(&conductor->subscriptions);
+    conductor->subscriptions.images_may_wait = work > 0;
+    conductor->responses_seen = responses;
     return work;
 }
 
-static void run_timers(struct lgn_archive_server *server)
+static void run_timers(struct lgn_archive_conductor *conductor)
 {
-    if (server->now.ns >= server->heartbeat_due_ns) {
-        server->heartbeat_due_ns = lgn_server_after(server, HEARTBEAT_NS);
-        lgn_health_look(server);
-        lgn_tokens_expire(server);
-        lgn_audit_summarise(server);
+    const struct lgn_archive_context *archive = &conductor->archive;
+    if (archive->now.ns >= conductor->heartbeat_due_ns) {
+        conductor->heartbeat_due_ns = lgn_archive_deadline(archive, HEARTBEAT_NS);
+        lgn_health_look(&conductor->health);
+        lgn_replay_tokens_expire(&conductor->tokens);
+        lgn_audit_summarise(&conductor->sessions.audit);
     }
-    if (server->now.ns >= server->ping_due_ns) {
-        server->ping_due_ns = lgn_server_after(server, server->config.ping_interval_ns);
-        lgn_sessions_ping(server);
+    if (archive->now.ns >= conductor->ping_due_ns) {
+        conductor->ping_due_ns = lgn_archive_deadline(archive, archive->config.ping_interval_ns);
+        lgn_control_sessions_ping(&conductor->sessions);
     }
 }
 
 static int work(void *state, struct lgn_time now)
 {
-    struct lgn_archive_server *server = state;
-    server->now = now;
-    run_timers(server);
+    LGN_RUN_AS(LGN_ARCHIVE_CONDUCTOR_THREAD);
+    struct lgn_archive_conductor *conductor = state;
+    struct lgn_archive_context *archive = &conductor->archive;
+    archive->now = now;
+    run_timers(conductor);
 
-    int done = poll_driver(server);
-    if (!server->closing)
-        done += lgn_listener_poll(server);
-    done += lgn_auth_poll(server->auth);
-    done += lgn_guard_poll(server);
-    done += server->lookups ? lgn_lookups_collect(server->lookups) : 0;
-    done += server->seeks ? lgn_worker_collect(server->seeks) : 0;
-    done += lgn_recording_sessions_collect(server);
-    done += lgn_replay_sessions_collect(server);
+    int done = poll_driver(conductor);
+    if (!archive->closing)
+        done += lgn_dispatcher_poll(&conductor->dispatcher);
+    done += lgn_auth_poll(conductor->sessions.auth);
+    done += lgn_protected_streams_sweep(&conductor->streams, conductor->responses_seen);
+    done +=
+        conductor->replications.lookups ? lgn_lookups_collect(conductor->replications.lookups) : 0;
+    done += conductor->catalog.searcher ? lgn_worker_collect(conductor->catalog.searcher) : 0;
+    done += lgn_recording_subscriptions_collect(&conductor->subscriptions);
+    done += lgn_replay_sessions_collect(&conductor->replays);
+    done += lgn_worker_collect(conductor->worker);
+    lgn_wall_clock_poll(&conductor->clock);
     /* Before the store, so that a replication reports its end ahead of its recording's STOP. */
-    done += lgn_tasks_step(&server->tasks);
-    const int stored = lgn_store_poll(server->store);
-    server->health.store_work += stored;
+    done += lgn_tasks_step(&archive->tasks);
+    const int stored = lgn_store_poll(conductor->catalog.store);
+    conductor->health.store_work += stored;
     done += stored;
     if (done > 0)
-        lgn_meters_end_pass(&server->meters, LGN_ARCHIVE_CONDUCTOR, now.ns, 0);
+        lgn_archive_counters_end_pass(&archive->counters, LGN_ARCHIVE_CONDUCTOR, now.ns, 0);
     return done;
 }
 
 static void watch(void *state, struct lgn_sleeper *sleeper, struct lgn_time now)
 {
     (void)now;
-    struct lgn_archive_server *server = state;
-    lgn_sleeper_watch(sleeper, lgn_named_topic(server->doorbell, LGN_TOPIC_ARCHIVE));
-    lgn_sleeper_watch_descriptor(sleeper, lgn_store_arm(server->store));
-    lgn_sleeper_wake_by(sleeper, lgn_min(server->heartbeat_due_ns, server->ping_due_ns));
-    lgn_client_watch(server->client, sleeper);
-    lgn_listener_watch(server, sleeper);
-    lgn_guard_watch(server, sleeper);
-    lgn_tasks_watch(&server->tasks, sleeper);
+    LGN_RUN_AS(LGN_ARCHIVE_CONDUCTOR_THREAD);
+    struct lgn_archive_conductor *conductor = state;
+    struct lgn_archive_context *archive = &conductor->archive;
+    lgn_sleeper_watch(sleeper, lgn_named_topic(archive->doorbell, LGN_TOPIC_ARCHIVE));
+    lgn_sleeper_watch_descriptor(sleeper, lgn_store_arm(conductor->catalog.store));
+    lgn_sleeper_wake_by(sleeper, lgn_min(conductor->heartbeat_due_ns, conductor->ping_due_ns));
+    lgn_client_watch(archive->client, sleeper);
+    lgn_dispatcher_watch(&conductor->dispatcher, sleeper);
+    lgn_protected_streams_watch(&conductor->streams, conductor->responses_seen, sleeper);
+    lgn_tasks_watch(&archive->tasks, sleeper);
 }
 
-struct lgn_agent lgn_archive_conductor_agent(struct lgn_archive_server *server)
+struct lgn_agent lgn_archive_conductor_agent(struct lgn_archive_conductor *conductor)
 {
-    return (struct lgn_agent){"archive", server, work, watch};
+    return (struct lgn_agent){"archive", conductor, work, watch};
+}
+
+void lgn_archive_conductor_init(struct lgn_archive_conductor *conductor,
+                                struct lgn_recorder *recorder, struct lgn_replayer *replayer)
+{
+    struct lgn_archive_context *archive = &conductor->archive;
+    struct lgn_control_sessions *sessions = &conductor->sessions;
+    struct lgn_archive_catalog *catalog = &conductor->catalog;
+    struct lgn_replays *replays = &conductor->replays;
+    struct lgn_recording_subscriptions *subscriptions = &conductor->subscriptions;
+    struct lgn_replications *replications = &conductor->replications;
+
+    lgn_tasks_init(&archive->tasks);
+    *sessions = (struct lgn_control_sessions){.archive = archive,
+                                              .audit.archive = archive,
+                                              .next_id = (int64_t)(lgn_random_seed() & INT32_MAX)};
+    conductor->tokens.sessions = sessions;
+    catalog->archive = archive;
+    *replays = (struct lgn_replays){.archive = archive, .catalog = catalog, .replayer = replayer};
+    subscriptions->sessions = (struct lgn_recording_sessions){.archive = archive,
+                                                              .catalog = catalog,
+                                                              .recorder = recorder,
+                                                              .replays = replays,
+                                                              .clock = &conductor->clock};
+    lgn_link_init(&subscriptions->sessions.starting);
+    subscriptions->events = (struct lgn_recording_events){.archive = archive, .catalog = catalog};
+    *replications = (struct lgn_replications){
+        .archive = archive, .catalog = catalog, .subscriptions = subscriptions};
+    conductor->streams = (struct lgn_protected_streams){.archive = archive,
+                                                        .replays = replays,
+                                                        .sessions = sessions,
+                                                        .subscriptions = subscriptions,
+                                                        .replications = replications};
+    conductor->dispatcher = (struct lgn_dispatcher){
+        .archive = archive,
+        .sessions = sessions,
+        .ordering = {.archive = archive,
+                     .catalog = catalog,
+                     .subscriptions = subscriptions,
+                     .replications = replications},
+        .tokens = &conductor->tokens,
+        .catalog = catalog,
+        .replays = replays,
+        .streams = &conductor->streams,
+        .subscriptions = subscriptions,
+        .replications = replications,
+    };
+    conductor->health = (struct lgn_health){.archive = archive,
+                                            .catalog = catalog,
+                                            .sessions = sessions,
+                                            .subscriptions = subscriptions,
+                                            .replays = replays};
+}
+
+void lgn_archive_conductor_stop(struct lgn_archive_conductor *conductor)
+{
+    conductor->archive.closing = true;
+    lgn_replications_stop(&conductor->replications);
+    lgn_replays_stop(&conductor->replays, -1);
+    lgn_recording_subscriptions_drain(&conductor->subscriptions);
+}
+
+bool lgn_archive_conductor_is_idle(const struct lgn_archive_conductor *conductor)
+{
+    return conductor->subscriptions.list.count == 0 && conductor->replays.by_serial.count == 0 &&
+           conductor->replications.by_id.count == 0 && lgn_store_is_idle(conductor->catalog.store);
+}
+
+void lgn_archive_conductor_close(struct lgn_archive_conductor *conductor)
+{
+    LGN_ASSERT(conductor->subscriptions.sessions.places == 0);
+    lgn_worker_stop(conductor->worker);
+    lgn_retention_close(conductor->retention);
+    lgn_wall_clock_close(&conductor->clock);
+    lgn_ordering_close(&conductor->dispatcher.ordering);
+    lgn_lookups_close(conductor->replications.lookups);
+    lgn_map_free(&conductor->replications.by_id);
+    lgn_list_free(&conductor->subscriptions.list);
+    lgn_replays_close(&conductor->replays);
+    lgn_archive_catalog_close(&conductor->catalog);
+    lgn_replay_tokens_close(&conductor->tokens);
+    lgn_control_sessions_close(&conductor->sessions);
+    lgn_audit_summarise(&conductor->sessions.audit);
+    lgn_auth_close(conductor->sessions.auth);
 }

@@ -79,9 +79,6 @@ struct lgn_archive_config {
 /* The one source of defaults. */
 void lgn_archive_config_init(struct lgn_archive_config *config);
 
-/* Fails with -EINVAL and names the setting. Opening does this too. */
-int lgn_archive_config_check(const struct lgn_archive_config *config);
-
 static inline bool lgn_is_set(const char *setting)
 {
     return setting && setting[0] != '\0';
@@ -92,4 +89,9 @@ static inline const char *lgn_archive_udp_channel(const struct lgn_archive_confi
 {
     return config->control_enabled && lgn_is_set(config->control_channel) ? config->control_channel
                                                                           : NULL;
+}
+
+static inline const char *lgn_archive_threading_mode(const struct lgn_archive_config *config)
+{
+    return lgn_is_set(config->threading_mode) ? config->threading_mode : "DEDICATED";
 }

@@ -1,5 +1,6 @@
 #include "server/config.h"
 
+#include "archive/config_check.h"
 #include "base/error.h"
 #include "driver/net/address.h"
 

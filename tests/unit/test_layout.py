@@ -46,7 +46,17 @@ SUBFOLDERS = {
 
     "archive_client": ["session", "replay", "catch_up"],
 
-    "archive": ["runtime", "auth", "control", "catalog", "recording", "replay", "replication"],
+    "archive": [
+        "runtime",
+        "auth",
+        "control",
+        "catalog",
+        "replay",
+        "recording",
+        "replication",
+        "retention",
+        "requests",
+    ],
 
     "monitor": ["diagnosis", "http"],
     "server": ["settings"],

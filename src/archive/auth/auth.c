@@ -3,7 +3,7 @@
 #include <sodium.h>
 #include <stdlib.h>
 
-#include "archive/auth/users.h"
+#include "archive/config.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "base/log.h"
@@ -40,14 +40,9 @@ struct lgn_login {
     char secret[LGN_SECRET_MAX];
 };
 
-static bool is_set(const char *setting)
-{
-    return setting && setting[0];
-}
-
 static int choose_authorisation(struct lgn_auth *auth, const char *name)
 {
-    if (!is_set(name) || strcmp(name, "ALLOW_ALL") == 0)
+    if (!lgn_is_set(name) || strcmp(name, "ALLOW_ALL") == 0)
         return 0;
     auth->deny_all = strcmp(name, "DENY_ALL") == 0;
     if (auth->deny_all)
@@ -60,7 +55,7 @@ static int choose_authorisation(struct lgn_auth *auth, const char *name)
 
 static int choose_method(struct lgn_auth *auth, const struct lgn_auth_config *config)
 {
-    const char *name = is_set(config->authenticator) ? config->authenticator : ACCEPT_ALL_CLASS;
+    const char *name = lgn_is_set(config->authenticator) ? config->authenticator : ACCEPT_ALL_CLASS;
     if (strcmp(name, SAMPLE_CLASS) == 0)
         auth->method = SAMPLE;
     else if (strcmp(name, ACCEPT_ALL_CLASS) != 0)
@@ -68,7 +63,7 @@ static int choose_method(struct lgn_auth *auth, const struct lgn_auth_config *co
                         "the authenticator %s is a Java class, which cannot run here; remove the "
                         "setting and use a credentials file",
                         name);
-    if (!is_set(config->credentials_file))
+    if (!lgn_is_set(config->credentials_file))
         return 0;
     if (auth->method == SAMPLE)
         return lgn_fail(-EINVAL, "both the sample authenticator and a credentials file are set; "

@@ -5,12 +5,7 @@
  */
 #pragma once
 
-#include "base/span.h"
-
-/* Each role includes those before it. */
-enum lgn_role { LGN_ROLE_NONE, LGN_ROLE_READ, LGN_ROLE_RECORD, LGN_ROLE_ADMIN };
-
-enum { LGN_USER_NAME_MAX = 64, LGN_SECRET_MAX = 1024 };
+#include "archive/auth/users.h"
 
 /* Zero accepts every client and allows everything. */
 struct lgn_auth_config {

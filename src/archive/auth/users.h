@@ -5,7 +5,12 @@
  */
 #pragma once
 
-#include "archive/auth/auth.h"
+#include "base/span.h"
+
+/* Each role includes those before it. */
+enum lgn_role { LGN_ROLE_NONE, LGN_ROLE_READ, LGN_ROLE_RECORD, LGN_ROLE_ADMIN };
+
+enum { LGN_USER_NAME_MAX = 64, LGN_SECRET_MAX = 1024 };
 
 /* From "read", "record" or "admin". */
 int lgn_role_parse(const char *text, enum lgn_role *role);

@@ -3,8 +3,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "archive/auth/users.h"
-#include "archive/server.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "shm/counter_types.h"
@@ -24,15 +22,16 @@ static long process_of(const struct lgn_counters *counters, const struct lgn_ima
     return last && strncmp(last, " pid=", 5) == 0 ? strtol(last + 5, NULL, 10) : 0;
 }
 
-void lgn_audit_identify(struct lgn_control_session *session, const struct lgn_image_info *image,
-                        struct lgn_span client_info)
+void lgn_audit_identify(const struct lgn_audit *audit, struct lgn_identity *identity,
+                        const struct lgn_image_info *image, struct lgn_span client_info)
 {
-    const long pid = process_of(&lgn_client_cnc(session->server->client)->counters, image);
+    const long pid = process_of(&lgn_client_cnc(audit->archive->client)->counters, image);
     if (pid > 0)
-        lgn_format(session->source, sizeof session->source, "%s (process %ld)", image->source, pid);
+        lgn_format(identity->source, sizeof identity->source, "%s (process %ld)", image->source,
+                   pid);
     else
-        lgn_format(session->source, sizeof session->source, "%s", image->source);
-    lgn_span_copy(client_info, session->client_info, sizeof session->client_info);
+        lgn_format(identity->source, sizeof identity->source, "%s", image->source);
+    lgn_span_copy(client_info, identity->client_info, sizeof identity->client_info);
 }
 
 /* A client chooses this text, and must not end the quotation to go on in the archive's voice. */
@@ -44,42 +43,43 @@ static const char *quotable(const char *given, char *text, size_t capacity)
     return text;
 }
 
-const char *lgn_audit_who(const struct lgn_control_session *session, char who[LGN_WHO_MAX])
+const char *lgn_audit_who(const struct lgn_identity *identity, char who[LGN_WHO_MAX])
 {
-    if (!session)
+    if (!identity)
         return "a client that has left";
     char name[LGN_USER_NAME_MAX + 1], user[sizeof name + 8] = "no user";
-    char info[sizeof session->client_info];
-    if (session->login && *lgn_login_claimed_user(session->login))
+    char info[sizeof identity->client_info];
+    if (identity->login && *lgn_login_claimed_user(identity->login))
         lgn_format(user, sizeof user, "user \"%s\"",
-                   quotable(lgn_login_claimed_user(session->login), name, sizeof name));
+                   quotable(lgn_login_claimed_user(identity->login), name, sizeof name));
     lgn_format(who, LGN_WHO_MAX, "%s from %s, client \"%s\", session %" PRId64, user,
-               session->source, quotable(session->client_info, info, sizeof info), session->id);
+               identity->source, quotable(identity->client_info, info, sizeof info),
+               identity->session_id);
     return who;
 }
 
-static void summarise(const struct lgn_archive_server *server, struct lgn_audit_quota *quota,
+static void summarise(const struct lgn_archive_context *archive, struct lgn_audit_quota *quota,
                       const char *kind)
 {
-    if (quota->left_out == 0 || (server->now.ns < quota->ends_ns && !server->closing))
+    if (quota->left_out == 0 || (archive->now.ns < quota->ends_ns && !archive->closing))
         return;
     lgn_log(LGN_LOG_WARNING, "archive: %" PRId64 " more %s within %d s are not logged",
             quota->left_out, kind, PERIOD_SECONDS);
     quota->left_out = 0;
 }
 
-void lgn_audit_summarise(struct lgn_archive_server *server)
+void lgn_audit_summarise(struct lgn_audit *audit)
 {
-    summarise(server, &server->audit.logins, "logins");
-    summarise(server, &server->audit.refusals, "refusals");
+    summarise(audit->archive, &audit->logins, "logins");
+    summarise(audit->archive, &audit->refusals, "refusals");
 }
 
-static bool take_line(struct lgn_archive_server *server, struct lgn_audit_quota *quota)
+static bool take_line(struct lgn_audit *audit, struct lgn_audit_quota *quota)
 {
-    if (server->now.ns >= quota->ends_ns) {
-        lgn_audit_summarise(server);
+    if (audit->archive->now.ns >= quota->ends_ns) {
+        lgn_audit_summarise(audit);
         *quota = (struct lgn_audit_quota){
-            .ends_ns = lgn_server_after(server, PERIOD_SECONDS * LGN_SECOND)};
+            .ends_ns = lgn_archive_deadline(audit->archive, PERIOD_SECONDS * LGN_SECOND)};
     }
     const bool has_room = quota->logged < LINES_PER_PERIOD;
     quota->logged += has_room;
@@ -87,23 +87,22 @@ static bool take_line(struct lgn_archive_server *server, struct lgn_audit_quota 
     return has_room;
 }
 
-void lgn_audit_login(const struct lgn_control_session *session)
+void lgn_audit_login(struct lgn_audit *audit, const struct lgn_identity *identity)
 {
-    struct lgn_archive_server *server = session->server;
     /* With no users, whoever can open the driver's directory is in already. */
     const bool is_routine =
-        !lgn_auth_is_enabled(server->auth) && strstr(session->source, "aeron:ipc");
+        !lgn_auth_is_enabled(audit->auth) && strstr(identity->source, "aeron:ipc");
     char who[LGN_WHO_MAX];
-    if (is_routine || take_line(server, &server->audit.logins))
+    if (is_routine || take_line(audit, &audit->logins))
         lgn_log(is_routine ? LGN_LOG_DEBUG : LGN_LOG_INFO, "archive: login with the role %s by %s",
-                lgn_role_name(lgn_login_role(session->login)), lgn_audit_who(session, who));
+                lgn_role_name(lgn_login_role(identity->login)), lgn_audit_who(identity, who));
 }
 
-void lgn_audit_refusal(struct lgn_archive_server *server, const struct lgn_control_session *session,
+void lgn_audit_refusal(struct lgn_audit *audit, const struct lgn_identity *identity,
                        const char *what, const char *reason)
 {
     char who[LGN_WHO_MAX];
-    if (take_line(server, &server->audit.refusals))
-        lgn_log(LGN_LOG_WARNING, "archive: refused %s by %s: %s", what, lgn_audit_who(session, who),
-                reason);
+    if (take_line(audit, &audit->refusals))
+        lgn_log(LGN_LOG_WARNING, "archive: refused %s by %s: %s", what,
+                lgn_audit_who(identity, who), reason);
 }

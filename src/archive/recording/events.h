@@ -6,21 +6,20 @@
  */
 #pragma once
 
-#include "archive/archive.h"
-#include "archive/runtime/task.h"
-#include "client/internal.h"
+#include "archive/recording/session.h"
 
-struct lgn_recording_session;
-
-struct lgn_events {
+struct lgn_recording_events {
+    struct lgn_archive_context *archive;
+    const struct lgn_archive_catalog *catalog;
     struct lgn_publication *publication; /* NULL if disabled. It is freed with the client. */
     int64_t progress_due_ns;
     struct lgn_task task;
 };
 
 /* Starts adding the publication. */
-int lgn_events_add(struct lgn_archive_server *server, struct lgn_request **request);
+int lgn_recording_events_add(struct lgn_recording_events *events, struct lgn_request **request);
 
-void lgn_events_started(struct lgn_archive_server *server,
-                        const struct lgn_recording_session *recording);
-void lgn_events_stopped(struct lgn_archive_server *server, struct lgn_recording_session *recording);
+void lgn_recording_events_started(struct lgn_recording_events *events,
+                                  const struct lgn_recording_session *recording);
+void lgn_recording_events_stopped(struct lgn_recording_events *events,
+                                  struct lgn_recording_session *recording);

@@ -1,177 +1,187 @@
 #include "archive/recording/recorder.h"
 
+#include "base/assert.h"
+
 #include "store/writer.h"
 
 /* A stall shows only as a sleep that overruns, and a message may then have waited since the last
  * look. So the recorder looks this often. Many feeds make a look cost more. */
 static int64_t look_interval_ns(const struct lgn_recorder *recorder)
 {
-    return 10 * LGN_MS + recorder->feed_count * 25 * LGN_US;
+    return 10 * LGN_MS + recorder->input_count * 25 * LGN_US;
 }
 
-static void start(struct lgn_recorder *recorder, struct lgn_feed *feed)
+static void start(struct lgn_recorder *recorder, struct lgn_recorder_input *input)
 {
-    lgn_writer_start(feed->writer, recorder->io);
-    lgn_writer_watch_cleaning(feed->writer, lgn_image_cleaning_position(feed->image));
-    feed->progress = lgn_writer_progress(feed->writer);
-    feed->shown_recorded = feed->shown_durable = feed->progress->accepted;
-    feed->drain_limit = INT64_MAX;
-    feed->timestamper = lgn_writer_timestamper(feed->writer);
-    feed->timestamper->clock = lgn_system_clock();
-    feed->timestamper->empty_ns = feed->appeared_ns ? feed->appeared_ns : lgn_monotonic_ns();
-    feed->is_remote = strcmp(lgn_image_info(feed->image)->source, "aeron:ipc") != 0;
-    recorder->feed_count++;
+    lgn_writer_start(input->writer, recorder->io);
+    lgn_writer_watch_cleaning(input->writer, lgn_image_cleaning_position(input->image));
+    input->progress = lgn_writer_progress(input->writer);
+    LGN_CHECK(input->progress->accepted == lgn_image_info(input->image)->join_position);
+    input->shown_recorded = input->shown_durable = input->progress->accepted;
+    input->drain_limit = INT64_MAX;
+    input->timestamper = lgn_writer_timestamper(input->writer);
+    input->timestamper->clock = lgn_system_clock();
+    input->timestamper->empty_ns = input->appeared_ns ? input->appeared_ns : lgn_monotonic_ns();
+    input->is_remote = strcmp(lgn_image_info(input->image)->source, "aeron:ipc") != 0;
+    recorder->input_count++;
 }
 
-static void wake_conductor(const struct lgn_recorder *recorder)
+static int stop_reading(struct lgn_recorder *recorder, struct lgn_recorder_input *input)
 {
-    struct lgn_doorbell *doorbell = recorder->roster.doorbell;
-    lgn_doorbell_ring(doorbell, lgn_named_topic(doorbell, LGN_TOPIC_ARCHIVE));
-}
-
-static int stop_reading(struct lgn_recorder *recorder, struct lgn_feed *feed)
-{
-    feed->broke_off = lgn_image_is_revoked(feed->image) || lgn_image_loss(feed->image) ||
-                      (lgn_image_is_closed(feed->image) && !lgn_image_is_at_end(feed->image));
-    feed->image = NULL;
-    recorder->feed_count--;
-    atomic_store(&feed->image_done, true);
-    wake_conductor(recorder);
-    lgn_writer_finish(feed->writer);
+    input->broke_off = lgn_image_is_revoked(input->image) || lgn_image_loss(input->image) ||
+                       (lgn_image_is_closed(input->image) && !lgn_image_is_at_end(input->image));
+    input->image = NULL;
+    recorder->input_count--;
+    atomic_store(&input->image_done, true);
+    lgn_session_worker_wake_conductor(&recorder->worker);
+    lgn_writer_finish(input->writer);
     return 1;
 }
 
 /* A publisher is never a whole term ahead, so this bounds the drain of one that carries on. */
-static bool has_drained(struct lgn_feed *feed)
+static bool has_drained(struct lgn_recorder_input *input)
 {
-    if (feed->drain_limit == INT64_MAX)
-        feed->drain_limit = feed->progress->accepted + lgn_image_info(feed->image)->term_length;
-    return feed->progress->accepted >= feed->drain_limit;
+    if (input->drain_limit == INT64_MAX)
+        input->drain_limit = input->progress->accepted + lgn_image_info(input->image)->term_length;
+    return input->progress->accepted >= input->drain_limit;
 }
 
 /* Takes no more than the drain allows, and than shares one arrival time at a replication's source.
  * That is always at least one frame, once its time is known. */
-static int32_t append_run(struct lgn_feed *feed, const struct lgn_frame *frames,
+static int32_t append_run(struct lgn_recorder_input *input, const struct lgn_frame *frames,
                           int32_t term_remaining, struct lgn_time now)
 {
-    const int64_t position = feed->progress->accepted;
-    int64_t run = feed->drain_limit - position;
-    if (feed->timeline)
-        run = lgn_min(run, lgn_timeline_at(feed->timeline, position, feed->timestamper));
+    const int64_t position = input->progress->accepted;
+    int64_t run = input->drain_limit - position;
+    if (input->timeline)
+        run = lgn_min(run, lgn_timeline_at(input->timeline, position, input->timestamper));
     const int64_t first = lgn_align_up(lgn_frame_length(frames), LGN_FRAME_HEADER);
     const int32_t limit = (int32_t)lgn_min(lgn_max(run, first), term_remaining);
-    return run == 0 ? 0 : lgn_writer_append(feed->writer, frames, limit, now);
+    return run == 0 ? 0 : lgn_writer_append(input->writer, frames, limit, now);
 }
 
-static int take_frames(struct lgn_recorder *recorder, struct lgn_feed *feed, struct lgn_time now)
+static int take_frames(struct lgn_recorder *recorder, struct lgn_recorder_input *input,
+                       struct lgn_time now)
 {
-    const enum lgn_recording_order order = atomic_load(&feed->order);
-    feed->drain_limit = lgn_min(feed->drain_limit, lgn_acquire(&feed->stop_limit));
+    const enum lgn_recording_order order = atomic_load(&input->order);
+    input->drain_limit = lgn_min(input->drain_limit, lgn_acquire(&input->stop_limit));
     int32_t term_remaining;
-    const struct lgn_frame *frames = lgn_image_peek(feed->image, &term_remaining);
-    if (LGN_UNLIKELY(!frames || feed->progress->error < 0 || order == LGN_ORDER_STOP ||
-                     (order == LGN_ORDER_DRAIN && has_drained(feed))))
-        return stop_reading(recorder, feed);
+    const struct lgn_frame *frames = lgn_image_peek(input->image, &term_remaining);
+    if (LGN_UNLIKELY(!frames || input->progress->error < 0 || order == LGN_ORDER_STOP ||
+                     (order == LGN_ORDER_DRAIN && has_drained(input))))
+        return stop_reading(recorder, input);
 
     if (lgn_frame_length(frames) <= 0) {
-        lgn_timestamper_note_empty(feed->timestamper, now.ns);
-        const bool over = order == LGN_ORDER_DRAIN || lgn_image_is_at_end(feed->image);
-        return over ? stop_reading(recorder, feed) : 0;
+        lgn_timestamper_note_empty(input->timestamper, now.ns);
+        const bool over = order == LGN_ORDER_DRAIN || lgn_image_is_at_end(input->image);
+        return over ? stop_reading(recorder, input) : 0;
     }
     const struct lgn_quiet quiet = lgn_sleeper_last_quiet();
-    if (feed->timestamper->empty_ns >= quiet.from_ns &&
-        feed->timestamper->empty_ns < quiet.until_ns)
-        lgn_timestamper_note_empty(feed->timestamper, quiet.until_ns);
-    const int32_t taken = append_run(feed, frames, term_remaining, now);
+    if (input->timestamper->empty_ns >= quiet.from_ns &&
+        input->timestamper->empty_ns < quiet.until_ns)
+        lgn_timestamper_note_empty(input->timestamper, quiet.until_ns);
+    const int32_t taken = append_run(input, frames, term_remaining, now);
     if (taken == 0)
-        return feed->progress->error < 0;
-    lgn_image_consume(feed->image, taken);
-    lgn_release(&feed->accepted, feed->progress->accepted);
+        return input->progress->error < 0;
+    lgn_image_consume(input->image, taken);
+    lgn_release(&input->accepted, input->progress->accepted);
     recorder->pass_bytes += taken;
     return 1;
 }
 
-static int show_progress(struct lgn_feed *feed)
+static int show_progress(struct lgn_recorder_input *input)
 {
-    const struct lgn_writer_progress *progress = feed->progress;
+    const struct lgn_writer_progress *progress = input->progress;
+    LGN_ASSERT(progress->durable <= progress->recorded && progress->recorded <= progress->accepted);
     int work = 0;
-    if (progress->recorded > feed->shown_recorded) {
-        feed->shown_recorded = progress->recorded;
+    if (progress->recorded > input->shown_recorded) {
+        input->shown_recorded = progress->recorded;
         /* First, so that a client who sees the counter can at once replay that far. */
-        lgn_release(feed->recorded, progress->recorded);
-        lgn_counter_set(feed->position_counter, progress->recorded);
+        lgn_release(input->recorded, progress->recorded);
+        lgn_counter_set(input->position_counter, progress->recorded);
         work++;
     }
-    if (progress->durable > feed->shown_durable && feed->durable_counter) {
-        feed->shown_durable = progress->durable;
-        lgn_counter_set(feed->durable_counter, progress->durable);
+    if (progress->durable > input->shown_durable && input->durable_counter) {
+        input->shown_durable = progress->durable;
+        lgn_counter_set(input->durable_counter, progress->durable);
         work++;
     }
     return work;
 }
 
-static int step_feed(struct lgn_roster *roster, struct lgn_roster_entry *entry, struct lgn_time now)
+static int step_input(struct lgn_scheduled *member, struct lgn_time now)
 {
-    struct lgn_recorder *recorder = LGN_CONTAINER_OF(roster, struct lgn_recorder, roster);
-    struct lgn_feed *feed = LGN_CONTAINER_OF(entry, struct lgn_feed, entry);
-    if (LGN_UNLIKELY(!feed->progress))
-        start(recorder, feed);
-    int work = feed->image ? take_frames(recorder, feed, now) : 0;
-    work += show_progress(feed);
-    return feed->progress->finished ? LGN_ROSTER_FINISHED : work;
+    struct lgn_recorder_input *input =
+        LGN_CONTAINER_OF(member, struct lgn_recorder_input, entry.scheduled);
+    struct lgn_recorder *recorder = input->recorder;
+    if (LGN_UNLIKELY(!input->progress))
+        start(recorder, input);
+    int work = input->image ? take_frames(recorder, input, now) : 0;
+    work += show_progress(input);
+    return lgn_session_worker_end_step(&recorder->worker, &input->entry,
+                                       input->progress->finished ? LGN_STEP_FINISHED : work,
+                                       now.ns);
 }
 
-static void watch_feed(struct lgn_roster *roster, struct lgn_roster_entry *entry,
-                       struct lgn_sleeper *sleeper)
+static void watch_input(struct lgn_scheduled *member, struct lgn_sleeper *sleeper)
 {
-    const struct lgn_recorder *recorder = LGN_CONTAINER_OF(roster, struct lgn_recorder, roster);
-    const struct lgn_feed *feed = LGN_CONTAINER_OF(entry, struct lgn_feed, entry);
-    if (feed->is_remote)
-        feed->timestamper->stall_ns = 3 * look_interval_ns(recorder);
-    if (feed->image)
-        lgn_image_watch(feed->image, sleeper);
+    const struct lgn_recorder_input *input =
+        LGN_CONTAINER_OF(member, struct lgn_recorder_input, entry.scheduled);
+    if (input->is_remote)
+        input->timestamper->stall_ns = 3 * look_interval_ns(input->recorder);
+    if (input->image)
+        lgn_image_watch(input->image, sleeper);
+}
+
+void lgn_recorder_send(struct lgn_recorder *recorder, struct lgn_recorder_input *input)
+{
+    input->recorder = recorder;
+    input->entry.scheduled = (struct lgn_scheduled){.step = step_input, .watch = watch_input};
+    lgn_session_worker_send(&recorder->worker, &input->entry);
 }
 
 static int work(void *state, struct lgn_time now)
 {
+    LGN_RUN_AS(LGN_RECORDER_THREAD);
     struct lgn_recorder *recorder = state;
     recorder->pass_bytes = 0;
-    int done = lgn_roster_work(&recorder->roster, now);
+    int done = lgn_session_worker_work(&recorder->worker, now);
     done += lgn_store_io_poll(recorder->io, now);
     if (done == 0)
         return 0;
-    lgn_meters_end_pass(recorder->meters, LGN_ARCHIVE_RECORDER, now.ns, recorder->pass_bytes);
+    lgn_archive_counters_end_pass(recorder->counters, LGN_ARCHIVE_RECORDER, now.ns,
+                                  recorder->pass_bytes);
     const int64_t before = recorder->total_bytes;
     recorder->total_bytes += recorder->pass_bytes;
     if (recorder->ring_stride &&
         lgn_align_down(recorder->total_bytes, recorder->ring_stride) > before)
-        wake_conductor(recorder);
+        lgn_session_worker_wake_conductor(&recorder->worker);
     return done;
 }
 
 static void watch(void *state, struct lgn_sleeper *sleeper, struct lgn_time now)
 {
+    LGN_RUN_AS(LGN_RECORDER_THREAD);
     struct lgn_recorder *recorder = state;
-    if (recorder->feed_count > 0)
+    if (recorder->input_count > 0)
         lgn_sleeper_wake_by(sleeper, now.ns + look_interval_ns(recorder));
-    lgn_roster_watch(&recorder->roster, sleeper);
+    lgn_session_worker_watch(&recorder->worker, sleeper);
     lgn_sleeper_watch_descriptor(sleeper, lgn_store_io_arm(recorder->io));
     lgn_sleeper_wake_by(sleeper, lgn_store_io_due_ns(recorder->io));
 }
 
 int lgn_recorder_open(struct lgn_recorder *recorder, const struct lgn_store *store,
                       enum lgn_store_io_mode mode, struct lgn_doorbell *doorbell,
-                      struct lgn_meters *meters)
+                      struct lgn_archive_counters *counters)
 {
-    recorder->meters = meters;
-    recorder->roster.step = step_feed;
-    recorder->roster.watch = watch_feed;
-    lgn_roster_init(&recorder->roster, doorbell, LGN_TOPIC_RECORDER);
+    recorder->counters = counters;
+    lgn_session_worker_init(&recorder->worker, doorbell, LGN_TOPIC_RECORDER);
     return lgn_store_io_open(&recorder->io, lgn_store_disk(store), mode);
 }
 
 void lgn_recorder_close(struct lgn_recorder *recorder)
 {
+    LGN_ASSERT(recorder->worker.scheduler.count == 0 && recorder->input_count == 0);
     lgn_store_io_close(recorder->io);
 }
 

@@ -7,8 +7,8 @@
 #pragma once
 
 #include "archive/recording/timeline.h"
-#include "archive/runtime/meters.h"
-#include "archive/runtime/roster.h"
+#include "archive/runtime/counters.h"
+#include "archive/runtime/session_worker.h"
 #include "store/io.h"
 #include "store/store.h"
 
@@ -19,8 +19,9 @@ enum lgn_recording_order {
 };
 
 /* The recorder's part of a recording session. */
-struct lgn_feed {
-    struct lgn_roster_entry entry;
+struct lgn_recorder_input {
+    struct lgn_worker_session entry;
+    struct lgn_recorder *recorder;
 
     /* Set by the conductor beforehand. */
     struct lgn_image *image; /* NULL once the recorder is done with it. */
@@ -44,10 +45,10 @@ struct lgn_feed {
 };
 
 struct lgn_recorder {
-    struct lgn_roster roster;
+    struct lgn_session_worker worker;
     struct lgn_store_io *io;
-    struct lgn_meters *meters;
-    int64_t feed_count;
+    struct lgn_archive_counters *counters;
+    int64_t input_count;
     int64_t pass_bytes, total_bytes;
     /* If it is set, a power of two: the conductor is woken each time that much has been taken. */
     int64_t ring_stride;
@@ -55,9 +56,12 @@ struct lgn_recorder {
 
 int lgn_recorder_open(struct lgn_recorder *recorder, const struct lgn_store *store,
                       enum lgn_store_io_mode mode, struct lgn_doorbell *doorbell,
-                      struct lgn_meters *meters);
+                      struct lgn_archive_counters *counters);
 
 /* It has no feeds left. A zeroed recorder is fine. */
 void lgn_recorder_close(struct lgn_recorder *recorder);
+
+/* For the conductor. It comes back through lgn_session_worker_collect(). */
+void lgn_recorder_send(struct lgn_recorder *recorder, struct lgn_recorder_input *input);
 
 struct lgn_agent lgn_recorder_agent(struct lgn_recorder *recorder);

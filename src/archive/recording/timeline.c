@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "base/assert.h"
+
 #define MS_MAX (INT64_MAX / LGN_MS)
 
 enum { CAPACITY = 8 * LGN_ARRIVALS_MAX, NONE = -1 };
@@ -34,6 +36,8 @@ bool lgn_timeline_has_room(const struct lgn_timeline *timeline)
 void lgn_timeline_add(struct lgn_timeline *timeline, const struct lgn_arrival *arrivals, int count,
                       int64_t known)
 {
+    LGN_ASSERT_THREAD(LGN_ARCHIVE_CONDUCTOR_THREAD);
+    LGN_ASSERT(lgn_timeline_has_room(timeline));
     /* A source's answer is checked here: whatever it says, the recorder must get past it. */
     int64_t last = NONE;
     for (int i = 0; i < count; i++) {
@@ -59,6 +63,7 @@ void lgn_timeline_end(struct lgn_timeline *timeline)
 int64_t lgn_timeline_at(struct lgn_timeline *timeline, int64_t position,
                         struct lgn_timestamper *timestamper)
 {
+    LGN_ASSERT_THREAD(LGN_RECORDER_THREAD);
     /* The reverse of the order in which they are stored, so each load is covered by the next. */
     const bool more = atomic_load(&timeline->more);
     const int64_t known = atomic_load(&timeline->known);

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "archive/archive.h"
+#include "client/internal.h"
 #include "shm/counters.h"
 
 struct lgn_driver_publication {
@@ -15,5 +15,5 @@ struct lgn_driver_publication {
 };
 
 /* Moves on to the next, from a `counter_id` of LGN_NO_COUNTER. False at the end. */
-bool lgn_driver_publication_next(const struct lgn_archive_server *server,
+bool lgn_driver_publication_next(struct lgn_client *client,
                                  struct lgn_driver_publication *publication);

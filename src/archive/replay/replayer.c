@@ -46,7 +46,7 @@ static struct limit current_limit(struct lgn_playback *playback)
     struct lgn_bound *bound = &playback->bound;
     if (bound->counters && !bound->is_final)
         refresh_bound(bound);
-    const int64_t recorded = lgn_acquire(&playback->activity->recorded);
+    const int64_t recorded = lgn_acquire(&playback->open->recorded);
     const int64_t stop = lgn_acquire(&playback->stop_position);
     const struct limit data = {stop < 0 ? recorded : stop, stop >= 0};
     return bound->value > data.position ? data : (struct limit){bound->value, bound->is_final};
@@ -59,12 +59,12 @@ static int finish(struct lgn_playback *playback, int result)
         lgn_span_copy(lgn_span_of(lgn_errmsg()), playback->error, sizeof playback->error);
     lgn_reader_close(playback->reader);
     playback->reader = NULL;
-    return LGN_ROSTER_FINISHED;
+    return LGN_STEP_FINISHED;
 }
 
 static int check_start(struct lgn_playback *playback)
 {
-    const int64_t recorded = lgn_acquire(&playback->activity->recorded);
+    const int64_t recorded = lgn_acquire(&playback->open->recorded);
     const int64_t stop = lgn_acquire(&playback->stop_position);
     const int rc = lgn_reader_check_start(playback->reader, stop < 0 ? recorded : stop);
     return rc == 0 ? 0 : finish(playback, rc < 0 ? rc : 0);
@@ -105,6 +105,7 @@ static int send_block(struct lgn_replayer *replayer, struct lgn_playback *playba
         playback->exhausted_limit = limit;
     if (length == 0)
         return read.at_limit;
+    LGN_ASSERT(at == playback->position && at + length <= limit && length <= term_remaining);
     /* First, so that the conductor knows of the end by the time that a subscriber can. */
     lgn_release(&playback->position, at + length);
     replayer->block->length = read.first_length;
@@ -125,11 +126,9 @@ static int play(struct lgn_replayer *replayer, struct lgn_playback *playback)
     return at_limit ? 0 : send_block(replayer, playback, limit.position);
 }
 
-static int step_playback(struct lgn_roster *roster, struct lgn_roster_entry *entry,
-                         struct lgn_time now)
+static int advance(struct lgn_replayer *replayer, struct lgn_playback *playback,
+                   struct lgn_time now)
 {
-    struct lgn_replayer *replayer = LGN_CONTAINER_OF(roster, struct lgn_replayer, roster);
-    struct lgn_playback *playback = LGN_CONTAINER_OF(entry, struct lgn_playback, entry);
     if (LGN_UNLIKELY(atomic_load_explicit(&playback->cancelled, memory_order_relaxed)))
         return finish(playback, -EPIPE);
     if (LGN_UNLIKELY(!playback->reader)) {
@@ -143,52 +142,69 @@ static int step_playback(struct lgn_roster *roster, struct lgn_roster_entry *ent
     return playback->publication ? await_subscriber(playback, now) : check_start(playback);
 }
 
-static void watch_playback(struct lgn_roster *roster, struct lgn_roster_entry *entry,
-                           struct lgn_sleeper *sleeper)
+static int step_playback(struct lgn_scheduled *member, struct lgn_time now)
 {
-    const struct lgn_playback *playback = LGN_CONTAINER_OF(entry, struct lgn_playback, entry);
+    struct lgn_playback *playback = LGN_CONTAINER_OF(member, struct lgn_playback, entry.scheduled);
+    struct lgn_replayer *replayer = playback->replayer;
+    return lgn_session_worker_end_step(&replayer->worker, &playback->entry,
+                                       advance(replayer, playback, now), now.ns);
+}
+
+static void watch_playback(struct lgn_scheduled *member, struct lgn_sleeper *sleeper)
+{
+    const struct lgn_playback *playback =
+        LGN_CONTAINER_OF(member, struct lgn_playback, entry.scheduled);
+    struct lgn_doorbell *doorbell = playback->replayer->worker.doorbell;
     if (!playback->publication)
         return;
     lgn_publication_watch(playback->publication, sleeper);
     if (!playback->connected)
         lgn_sleeper_wake_by(sleeper, playback->connect_deadline_ns);
     if (lgn_acquire(&playback->stop_position) < 0)
-        lgn_sleeper_watch(sleeper,
-                          lgn_counter_topic(roster->doorbell, playback->activity->counter_id));
+        lgn_sleeper_watch(sleeper, lgn_counter_topic(doorbell, playback->open->counter_id));
     if (playback->bound.counters) {
-        lgn_sleeper_watch(sleeper, lgn_counter_topic(roster->doorbell, playback->bound.id));
+        lgn_sleeper_watch(sleeper, lgn_counter_topic(doorbell, playback->bound.id));
         lgn_sleeper_keep_polling(sleeper); /* Its owner may be stock, which rings no bell. */
     }
 }
 
+void lgn_replayer_send(struct lgn_replayer *replayer, struct lgn_playback *playback)
+{
+    playback->replayer = replayer;
+    playback->entry.scheduled =
+        (struct lgn_scheduled){.step = step_playback, .watch = watch_playback};
+    lgn_session_worker_send(&replayer->worker, &playback->entry);
+}
+
 static int work(void *state, struct lgn_time now)
 {
+    LGN_RUN_AS(LGN_REPLAYER_THREAD);
     struct lgn_replayer *replayer = state;
     replayer->pass_bytes = 0;
-    int done = lgn_roster_work(&replayer->roster, now);
+    int done = lgn_session_worker_work(&replayer->worker, now);
     done += lgn_store_io_poll(replayer->io, now);
     if (done > 0)
-        lgn_meters_end_pass(replayer->meters, LGN_ARCHIVE_REPLAYER, now.ns, replayer->pass_bytes);
+        lgn_archive_counters_end_pass(replayer->counters, LGN_ARCHIVE_REPLAYER, now.ns,
+                                      replayer->pass_bytes);
     return done;
 }
 
 static void watch(void *state, struct lgn_sleeper *sleeper, struct lgn_time now)
 {
     (void)now;
+    LGN_RUN_AS(LGN_REPLAYER_THREAD);
     struct lgn_replayer *replayer = state;
-    lgn_roster_watch(&replayer->roster, sleeper);
+    lgn_session_worker_watch(&replayer->worker, sleeper);
     lgn_sleeper_watch_descriptor(sleeper, lgn_store_io_arm(replayer->io));
     lgn_sleeper_wake_by(sleeper, lgn_store_io_due_ns(replayer->io));
 }
 
 int lgn_replayer_open(struct lgn_replayer *replayer, const struct lgn_store *store,
                       enum lgn_store_io_mode mode, struct lgn_doorbell *doorbell,
-                      struct lgn_meters *meters)
+                      struct lgn_archive_counters *counters)
 {
-    replayer->meters = meters;
-    replayer->roster.step = step_playback;
-    replayer->roster.watch = watch_playback;
-    lgn_roster_init(&replayer->roster, doorbell, LGN_TOPIC_REPLAYER);
+    replayer->counters = counters;
+    lgn_session_worker_init(&replayer->worker, doorbell, LGN_TOPIC_REPLAYER);
     replayer->block = aligned_alloc(LGN_CACHE_LINE, LGN_READ_CAPACITY);
     return replayer->block ? lgn_store_io_open(&replayer->io, lgn_store_disk(store), mode)
                            : lgn_fail_no_memory();
@@ -196,6 +212,7 @@ int lgn_replayer_open(struct lgn_replayer *replayer, const struct lgn_store *sto
 
 void lgn_replayer_close(struct lgn_replayer *replayer)
 {
+    LGN_ASSERT(replayer->worker.scheduler.count == 0);
     lgn_store_io_close(replayer->io);
     free(replayer->block);
 }

@@ -5,9 +5,8 @@
  */
 #pragma once
 
-#include "archive/catalog/activity.h"
-#include "archive/runtime/meters.h"
-#include "archive/runtime/roster.h"
+#include "archive/catalog/catalog.h"
+#include "archive/runtime/session_worker.h"
 #include "store/io.h"
 #include "store/store.h"
 
@@ -22,11 +21,12 @@ struct lgn_bound {
 /* The replayer's part of a replay. It is sent twice: with no publication, to have its position
  * checked, and then with one, to be played. */
 struct lgn_playback {
-    struct lgn_roster_entry entry;
+    struct lgn_worker_session entry;
+    struct lgn_replayer *replayer;
 
     /* Set by the conductor beforehand. */
     struct lgn_catalog_entry recording; /* Without its strings. */
-    const struct lgn_activity *activity;
+    const struct lgn_open_recording *open;
     struct lgn_publication *publication;
     struct lgn_bound bound;
     int64_t end; /* No frame that starts here or later is sent. */
@@ -48,9 +48,9 @@ struct lgn_playback {
 };
 
 struct lgn_replayer {
-    struct lgn_roster roster;
+    struct lgn_session_worker worker;
     struct lgn_store_io *io;
-    struct lgn_meters *meters;
+    struct lgn_archive_counters *counters;
     /* Frames are checked here first, since a reader that skips ahead can see all of a log. */
     struct lgn_frame *block;
     int64_t pass_bytes;
@@ -61,9 +61,12 @@ int lgn_bound_init(struct lgn_bound *bound, const struct lgn_counters *counters,
 
 int lgn_replayer_open(struct lgn_replayer *replayer, const struct lgn_store *store,
                       enum lgn_store_io_mode mode, struct lgn_doorbell *doorbell,
-                      struct lgn_meters *meters);
+                      struct lgn_archive_counters *counters);
 
 /* It has no playbacks left. A zeroed replayer is fine. */
 void lgn_replayer_close(struct lgn_replayer *replayer);
+
+/* For the conductor. It comes back through lgn_session_worker_collect(). */
+void lgn_replayer_send(struct lgn_replayer *replayer, struct lgn_playback *playback);
 
 struct lgn_agent lgn_replayer_agent(struct lgn_replayer *replayer);

@@ -3,9 +3,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "archive/catalog/runs.h"
-#include "archive/server.h"
-#include "archive_client/internal.h"
 #include "base/text.h"
 #include "store/runs.h"
 #include "store/scan.h"
@@ -15,8 +12,9 @@ enum { RUNS_TRIED = 4 };
 enum { BATCH = 256 * 1024, BATCH_CAPACITY = BATCH + LGN_MTU_MAX, SCAN_DONE = 1 };
 
 struct lgn_comparison {
-    struct lgn_copy *copy;
-    lgn_copy_stage *next;
+    struct lgn_replication_session *replication;
+    const struct lgn_store *store;
+    lgn_replication_stage *next;
     struct lgn_catalog_entry entry; /* The copy's, without its strings. */
     struct lgn_job job;
     int (*work)(struct lgn_comparison *comparison);
@@ -43,8 +41,7 @@ static int list_own_runs(struct lgn_comparison *comparison)
     int64_t end = comparison->entry.stop_position;
     while (end > comparison->entry.start_position && comparison->run_count < RUNS_TRIED) {
         uint64_t id = 0;
-        const int64_t start =
-            lgn_store_run_start(comparison->copy->server->store, &comparison->entry, end, &id);
+        const int64_t start = lgn_store_run_start(comparison->store, &comparison->entry, end, &id);
         if (start < 0)
             return (int)start;
         if (id != 0)
@@ -56,7 +53,7 @@ static int list_own_runs(struct lgn_comparison *comparison)
 
 static int scan(struct lgn_comparison *comparison, int64_t from, lgn_scan_handler *handler)
 {
-    return lgn_store_scan(comparison->copy->server->store, &comparison->entry, &from,
+    return lgn_store_scan(comparison->store, &comparison->entry, &from,
                           comparison->entry.stop_position, handler, comparison);
 }
 
@@ -77,7 +74,8 @@ static int find_first_frame(struct lgn_comparison *comparison)
     comparison->position =
         lgn_max(lgn_align_down(comparison->from, entry->term_length), entry->start_position);
     const int rc = scan(comparison, comparison->position, note_frame);
-    comparison->from = lgn_max(comparison->position, comparison->copy->described.start_position);
+    comparison->from =
+        lgn_max(comparison->position, comparison->replication->described.start_position);
     return rc;
 }
 
@@ -130,67 +128,72 @@ static void run(struct lgn_job *job)
     struct lgn_comparison *comparison = LGN_CONTAINER_OF(job, struct lgn_comparison, job);
     const int rc = comparison->work(comparison);
     if (rc < 0)
-        lgn_copy_fail_later(comparison->copy,
-                            lgn_fail(rc, "its copy cannot be checked: %s", lgn_errmsg()),
-                            lgn_errmsg());
+        lgn_replication_fail_later(comparison->replication,
+                                   lgn_fail(rc, "its copy cannot be checked: %s", lgn_errmsg()),
+                                   lgn_errmsg());
 }
 
 /* ---- On the conductor. The stages follow from last to first. ---- */
 
 static void on_done(struct lgn_job *job)
 {
-    LGN_CONTAINER_OF(job, struct lgn_comparison, job)->copy->lent = false;
+    LGN_CONTAINER_OF(job, struct lgn_comparison, job)->replication->awaits_job = false;
 }
 
-static int lend(struct lgn_copy *copy, int (*work)(struct lgn_comparison *), lgn_copy_stage *next)
+static int submit(struct lgn_replication_session *replication, int (*work)(struct lgn_comparison *),
+                  lgn_replication_stage *next)
 {
-    copy->comparison->work = work;
-    const int rc = lgn_submit_search(copy->server, &copy->comparison->job);
-    copy->lent = rc == 0;
-    return rc < 0 ? rc : lgn_copy_enter(copy, next, false);
+    LGN_ASSERT(!replication->awaits_job);
+    replication->comparison->work = work;
+    const int rc =
+        lgn_submit_search(replication->replications->catalog, &replication->comparison->job);
+    replication->awaits_job = rc == 0;
+    return lgn_replication_wait_for(replication, rc, next);
 }
 
-void lgn_compare_end(struct lgn_copy *copy)
+void lgn_compare_end(struct lgn_replication_session *replication)
 {
-    if (!copy->comparison)
+    if (!replication->comparison)
         return;
-    lgn_replay_close(copy->comparison->replay);
-    free(copy->comparison->batch);
-    free(copy->comparison);
-    copy->comparison = NULL;
+    lgn_replay_close(replication->comparison->replay);
+    free(replication->comparison->batch);
+    free(replication->comparison);
+    replication->comparison = NULL;
 }
 
-static int fail_different(struct lgn_copy *copy)
+static int fail_different(struct lgn_replication_session *replication)
 {
-    const struct lgn_comparison *comparison = copy->comparison;
-    copy->error = LGN_ARC_ERROR_INVALID_EXTENSION;
-    return lgn_fail_diverged(copy->destination_id, comparison->position,
+    const struct lgn_comparison *comparison = replication->comparison;
+    replication->error = LGN_ARC_ERROR_INVALID_EXTENSION;
+    return lgn_fail_diverged(replication->destination_id, comparison->position,
                              comparison->is_partial && comparison->position == comparison->from);
 }
 
-static int conclude(struct lgn_copy *copy)
+static int conclude(struct lgn_replication_session *replication)
 {
-    const struct lgn_comparison *comparison = copy->comparison;
-    const struct lgn_catalog_entry *now = lgn_store_find(copy->server->store, copy->destination_id);
+    const struct lgn_comparison *comparison = replication->comparison;
+    const struct lgn_catalog_entry *now =
+        lgn_store_find(comparison->store, replication->destination_id);
     if (!now || now->stop_position != comparison->entry.stop_position ||
         now->stop_timestamp != comparison->entry.stop_timestamp)
         return lgn_fail(-EBUSY, "its copy was changed while it was checked; replicate again");
     if (comparison->is_partial)
-        copy->run_id = 0; /* The source's run would vouch for what was not compared. */
-    lgn_copy_stage *next = comparison->next;
-    lgn_compare_end(copy);
-    return lgn_copy_enter(copy, next, false);
+        replication->run_id = 0; /* The source's run would vouch for what was not compared. */
+    lgn_replication_stage *next = comparison->next;
+    lgn_compare_end(replication);
+    return lgn_replication_enter(replication, next, false);
 }
 
-static int when_receiving(struct lgn_copy *copy);
+static int when_receiving(struct lgn_replication_session *replication);
 
-static int when_batch_is_compared(struct lgn_copy *copy)
+static int when_batch_is_compared(struct lgn_replication_session *replication)
 {
-    const struct lgn_comparison *comparison = copy->comparison;
+    const struct lgn_comparison *comparison = replication->comparison;
     if (comparison->differs)
-        return fail_different(copy);
-    return comparison->position >= comparison->to ? conclude(copy)
-                                                  : lgn_copy_enter(copy, when_receiving, true);
+        return fail_different(replication);
+    return comparison->position >= comparison->to
+               ? conclude(replication)
+               : lgn_replication_enter(replication, when_receiving, true);
 }
 
 /* Frames, not messages, since a copy can end in the middle of one. */
@@ -206,52 +209,53 @@ static int take_frames(struct lgn_comparison *comparison)
     return comparison->batch_end > before;
 }
 
-static int when_receiving(struct lgn_copy *copy)
+static int when_receiving(struct lgn_replication_session *replication)
 {
-    struct lgn_comparison *comparison = copy->comparison;
+    struct lgn_comparison *comparison = replication->comparison;
     const int taken = take_frames(comparison);
     if (comparison->filled >= BATCH || comparison->batch_end >= comparison->to)
-        return lend(copy, compare_batch, when_batch_is_compared);
+        return submit(replication, compare_batch, when_batch_is_compared);
     if (taken > 0)
-        return lgn_copy_enter(copy, when_receiving, true);
+        return lgn_replication_enter(replication, when_receiving, true);
     const int rc = lgn_replay_poll(comparison->replay, NULL, NULL, 0);
     return rc == -ENODATA ? lgn_fail(-EPIPE, "it was cut short while its copy was checked; "
                                              "replicate again")
                           : rc;
 }
 
-static int when_opening_replay(struct lgn_copy *copy)
+static int when_opening_replay(struct lgn_replication_session *replication)
 {
-    const int rc = lgn_copy_await(copy);
-    if (rc == -ERANGE && copy->comparison->is_partial &&
-        copy->comparison->from > copy->described.start_position)
-        return fail_different(copy); /* A frame of the copy begins inside one of the source. */
-    return rc <= 0 ? rc : lgn_copy_enter(copy, when_receiving, true);
+    const int rc = lgn_replication_await(replication);
+    if (rc == -ERANGE && replication->comparison->is_partial &&
+        replication->comparison->from > replication->described.start_position)
+        return fail_different(
+            replication); /* A frame of the copy begins inside one of the source. */
+    return rc <= 0 ? rc : lgn_replication_enter(replication, when_receiving, true);
 }
 
-static int open_replay(struct lgn_copy *copy)
+static int open_replay(struct lgn_replication_session *replication)
 {
-    struct lgn_comparison *comparison = copy->comparison;
+    struct lgn_comparison *comparison = replication->comparison;
     comparison->position = comparison->from;
     if (comparison->from >= comparison->to)
-        return conclude(copy);
+        return conclude(replication);
     if (!(comparison->batch = malloc(BATCH_CAPACITY)))
         return lgn_fail_no_memory();
     char channel[LGN_URI_MAX + 1];
-    int rc = lgn_route_comparison(&copy->route, channel);
+    int rc = lgn_replication_channels_comparison(&replication->channels, channel);
     if (rc == 0)
         rc = lgn_archive_replay_async(
-            copy->source, copy->source_id,
+            replication->source, replication->source_id,
             LGN_REPLAY_OPTIONS(.position = comparison->from, .channel = channel,
                                .length = comparison->to - comparison->from),
-            &comparison->replay, &copy->request);
-    return rc < 0 ? rc : lgn_copy_enter(copy, when_opening_replay, false);
+            &comparison->replay, &replication->request);
+    return lgn_replication_wait_for(replication, rc, when_opening_replay);
 }
 
-static int when_asking_end(struct lgn_copy *copy)
+static int when_asking_end(struct lgn_replication_session *replication)
 {
-    struct lgn_comparison *comparison = copy->comparison;
-    const int rc = lgn_copy_await(copy);
+    struct lgn_comparison *comparison = replication->comparison;
+    const int rc = lgn_replication_await(replication);
     if (rc <= 0)
         return rc;
     if (comparison->to < 0)
@@ -259,70 +263,73 @@ static int when_asking_end(struct lgn_copy *copy)
     comparison->to = lgn_min(comparison->to, comparison->entry.stop_position);
     /* Without runs, nothing would spare the next resumption from comparing it all again. A request
      * with a session id of its own is Aeron Cluster's, which gives up after 10 s of no progress. */
-    comparison->is_partial = (copy->run_id == 0 || copy->session_id != -1) &&
+    comparison->is_partial = (replication->run_id == 0 || replication->session_id != -1) &&
                              comparison->to - comparison->from > LGN_COMPARED_TAIL;
     if (!comparison->is_partial)
-        return open_replay(copy);
+        return open_replay(replication);
     comparison->from = comparison->to - LGN_COMPARED_TAIL;
-    return lend(copy, find_first_frame, open_replay);
+    return submit(replication, find_first_frame, open_replay);
 }
 
-static int ask_end(struct lgn_copy *copy)
+static int ask_end(struct lgn_replication_session *replication)
 {
-    struct lgn_comparison *comparison = copy->comparison;
-    comparison->to = copy->described.stop_position;
-    const int rc =
-        lgn_entry_is_active(&copy->described)
-            ? lgn_archive_position_async(copy->source, copy->source_id, LGN_POSITION_RECORDED,
-                                         &comparison->to, &copy->request)
-            : 0;
-    return rc < 0 ? rc : lgn_copy_enter(copy, when_asking_end, false);
+    struct lgn_comparison *comparison = replication->comparison;
+    comparison->to = replication->described.stop_position;
+    const int rc = lgn_entry_is_active(&replication->described)
+                       ? lgn_archive_position_async(replication->source, replication->source_id,
+                                                    LGN_POSITION_RECORDED, &comparison->to,
+                                                    &replication->request)
+                       : 0;
+    return lgn_replication_wait_for(replication, rc, when_asking_end);
 }
 
-static int look_for_next_run(struct lgn_copy *copy);
+static int look_for_next_run(struct lgn_replication_session *replication);
 
-static int when_looking_for_run(struct lgn_copy *copy)
+static int when_looking_for_run(struct lgn_replication_session *replication)
 {
-    struct lgn_comparison *comparison = copy->comparison;
-    const int rc = lgn_copy_await(copy);
+    struct lgn_comparison *comparison = replication->comparison;
+    const int rc = lgn_replication_await(replication);
     if (rc <= 0)
         return rc;
-    const int64_t shared = lgn_min(copy->runs.reach, comparison->runs[comparison->tried++].end);
+    const int64_t shared =
+        lgn_min(replication->runs.reach, comparison->runs[comparison->tried++].end);
     comparison->from = lgn_max(comparison->from, shared);
-    return shared < 0 ? look_for_next_run(copy) : ask_end(copy);
+    return shared < 0 ? look_for_next_run(replication) : ask_end(replication);
 }
 
-static int look_for_next_run(struct lgn_copy *copy)
+static int look_for_next_run(struct lgn_replication_session *replication)
 {
-    const struct lgn_comparison *comparison = copy->comparison;
+    const struct lgn_comparison *comparison = replication->comparison;
     if (comparison->tried == comparison->run_count)
-        return ask_end(copy);
-    const int rc =
-        lgn_archive_runs_async(copy->source, copy->source_id, INT64_MAX,
-                               comparison->runs[comparison->tried].id, &copy->runs, &copy->request);
-    return rc < 0 ? rc : lgn_copy_enter(copy, when_looking_for_run, false);
+        return ask_end(replication);
+    const int rc = lgn_archive_runs_async(replication->source, replication->source_id, INT64_MAX,
+                                          comparison->runs[comparison->tried].id,
+                                          &replication->runs, &replication->request);
+    return lgn_replication_wait_for(replication, rc, when_looking_for_run);
 }
 
-int lgn_compare_begin(struct lgn_copy *copy, const struct lgn_catalog_entry *existing,
-                      lgn_copy_stage *next)
+int lgn_compare_begin(struct lgn_replication_session *replication,
+                      const struct lgn_catalog_entry *existing, lgn_replication_stage *next)
 {
-    const struct lgn_catalog_entry *source = &copy->described;
+    const struct lgn_catalog_entry *source = &replication->described;
     if (existing->initial_term_id != source->initial_term_id ||
         existing->term_length != source->term_length || existing->stream_id != source->stream_id) {
-        copy->error = LGN_ARC_ERROR_INVALID_EXTENSION;
+        replication->error = LGN_ARC_ERROR_INVALID_EXTENSION;
         return lgn_fail(-EILSEQ,
                         "recording %" PRId64 " here is no copy of it, as their stream ids, initial "
                         "term ids or term lengths differ; replicate into a new recording",
                         existing->id);
     }
-    if (!(copy->comparison = malloc(sizeof *copy->comparison)))
+    if (!(replication->comparison = malloc(sizeof *replication->comparison)))
         return lgn_fail_no_memory();
-    *copy->comparison = (struct lgn_comparison){
-        .copy = copy,
+    *replication->comparison = (struct lgn_comparison){
+        .replication = replication,
+        .store = replication->replications->catalog->store,
         .next = next,
         .job = {.run = run, .done = on_done},
         .from = lgn_max(existing->start_position, source->start_position),
     };
-    memcpy(&copy->comparison->entry, existing, LGN_ENTRY_FIXED);
-    return copy->run_id == 0 ? ask_end(copy) : lend(copy, list_own_runs, look_for_next_run);
+    memcpy(&replication->comparison->entry, existing, LGN_ENTRY_FIXED);
+    return replication->run_id == 0 ? ask_end(replication)
+                                    : submit(replication, list_own_runs, look_for_next_run);
 }

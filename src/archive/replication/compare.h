@@ -8,11 +8,11 @@
  */
 #pragma once
 
-#include "archive/replication/copy.h"
+#include "archive/replication/session.h"
 
 /* The first stage, for a copy that is not empty. It goes on to `next` unless the two differ. */
-int lgn_compare_begin(struct lgn_copy *copy, const struct lgn_catalog_entry *existing,
-                      lgn_copy_stage *next);
+int lgn_compare_begin(struct lgn_replication_session *replication,
+                      const struct lgn_catalog_entry *existing, lgn_replication_stage *next);
 
 /* Frees any comparison. Its request must have been cancelled. */
-void lgn_compare_end(struct lgn_copy *copy);
+void lgn_compare_end(struct lgn_replication_session *replication);

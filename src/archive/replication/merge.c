@@ -1,99 +1,96 @@
-/* A live merge: the copy catches up by replay, joins the live stream, and drops the replay.
- *
- * Invariant: the replay is dropped only while the live stream is feeding the same image, so the
- * copy has no gap.
- */
-#include "archive/recording/recording.h"
-#include "archive/replication/copy.h"
-#include "archive/server.h"
+#include "archive/replication/merge.h"
 
 #define ASK_INTERVAL_NS LGN_MS
 #define JOIN_WINDOW_MAX (32 * LGN_MIB)
 
-static int when_catching_up(struct lgn_copy *copy);
+static int when_catching_up(struct lgn_replication_session *replication);
 
-static int64_t reached(const struct lgn_copy *copy)
+static int64_t reached(const struct lgn_replication_session *replication)
 {
-    const struct lgn_recording_session *recording = lgn_copy_recording(copy);
-    return recording ? lgn_acquire(&recording->feed.accepted) : copy->intake->stop_position;
+    const struct lgn_recording_session *recording = lgn_replication_recording(replication);
+    return recording ? lgn_acquire(&recording->input.accepted)
+                     : replication->subscription->stop_position;
 }
 
-static int when_leaving_replay(struct lgn_copy *copy)
+static int when_leaving_replay(struct lgn_replication_session *replication)
 {
-    const int rc = lgn_copy_await(copy);
+    const int rc = lgn_replication_await(replication);
     if (rc <= 0)
         return rc;
-    copy->merged = true;
-    lgn_reply_signal(&copy->requester, LGN_SIGNAL_MERGE, copy->destination_id, -1, reached(copy));
-    return LGN_COPY_OVER;
+    replication->merged = true;
+    lgn_reply_signal(&replication->requester, LGN_SIGNAL_MERGE, replication->destination_id, -1,
+                     reached(replication));
+    return LGN_REPLICATION_OVER;
 }
 
-static int leave_replay(struct lgn_copy *copy)
+static int leave_replay(struct lgn_replication_session *replication)
 {
     char destination[LGN_URI_MAX + 1];
-    int rc = lgn_route_destination(&copy->route, destination);
+    int rc = lgn_replication_channels_destination(&replication->channels, destination);
     if (rc == 0)
-        rc = lgn_subscription_remove_destination_async(copy->intake->subscription, destination,
-                                                       &copy->request);
-    return rc < 0 ? rc : lgn_copy_enter(copy, when_leaving_replay, false);
+        rc = lgn_subscription_remove_destination_async(replication->subscription->handle,
+                                                       destination, &replication->request);
+    return lgn_replication_wait_for(replication, rc, when_leaving_replay);
 }
 
-static int catch_up(struct lgn_copy *copy)
+static int catch_up(struct lgn_replication_session *replication)
 {
-    copy->ask_at_ns = lgn_server_after(copy->server, ASK_INTERVAL_NS);
-    return lgn_copy_enter(copy, when_catching_up, false);
+    replication->ask_at_ns = lgn_archive_deadline(replication->archive, ASK_INTERVAL_NS);
+    return lgn_replication_enter(replication, when_catching_up, false);
 }
 
-static int when_joining_live(struct lgn_copy *copy)
+static int when_joining_live(struct lgn_replication_session *replication)
 {
-    const int rc = lgn_copy_await(copy);
-    return rc <= 0 ? rc : catch_up(copy);
+    const int rc = lgn_replication_await(replication);
+    return rc <= 0 ? rc : catch_up(replication);
 }
 
-static int join_live(struct lgn_copy *copy)
+static int join_live(struct lgn_replication_session *replication)
 {
-    copy->has_live = true;
-    const int rc = lgn_subscription_add_destination_async(copy->intake->subscription,
-                                                          copy->route.live, &copy->request);
-    return rc < 0 ? rc : lgn_copy_enter(copy, when_joining_live, false);
+    replication->has_live = true;
+    const int rc = lgn_subscription_add_destination_async(
+        replication->subscription->handle, replication->channels.live, &replication->request);
+    return lgn_replication_wait_for(replication, rc, when_joining_live);
 }
 
-static int when_asking(struct lgn_copy *copy)
+static int when_asking(struct lgn_replication_session *replication)
 {
-    const int rc = lgn_copy_await(copy);
+    const int rc = lgn_replication_await(replication);
     if (rc <= 0)
         return rc;
-    if (copy->source_position == -1)
+    if (replication->source_position == -1)
         return lgn_fail(-EPIPE, "it stopped before the copy could merge with its live stream; "
                                 "replicate again without a live destination");
-    const struct lgn_recording_session *recording = lgn_copy_recording(copy);
+    const struct lgn_recording_session *recording = lgn_replication_recording(replication);
     if (!recording || !recording->image)
-        return catch_up(copy);
+        return catch_up(replication);
 
-    const int64_t behind = copy->source_position - reached(copy);
-    if (!copy->has_live && behind <= lgn_min(copy->described.term_length / 4, JOIN_WINDOW_MAX))
-        return join_live(copy);
-    if (copy->has_live && behind <= 0 && lgn_image_transport_count(recording->image) >= 2)
-        return leave_replay(copy);
-    return catch_up(copy);
+    const int64_t behind = replication->source_position - reached(replication);
+    if (!replication->has_live &&
+        behind <= lgn_min(replication->described.term_length / 4, JOIN_WINDOW_MAX))
+        return join_live(replication);
+    if (replication->has_live && behind <= 0 && lgn_image_transport_count(recording->image) >= 2)
+        return leave_replay(replication);
+    return catch_up(replication);
 }
 
-int lgn_copy_begin_merge(struct lgn_copy *copy)
+int lgn_replication_begin_merge(struct lgn_replication_session *replication)
 {
-    copy->ask_at_ns = INT64_MAX;
-    const int rc = lgn_archive_position_async(copy->source, copy->source_id, LGN_POSITION_ACTIVE,
-                                              &copy->source_position, &copy->request);
-    return rc < 0 ? rc : lgn_copy_enter(copy, when_asking, false);
+    replication->ask_at_ns = INT64_MAX;
+    const int rc =
+        lgn_archive_position_async(replication->source, replication->source_id, LGN_POSITION_ACTIVE,
+                                   &replication->source_position, &replication->request);
+    return lgn_replication_wait_for(replication, rc, when_asking);
 }
 
-static int when_catching_up(struct lgn_copy *copy)
+static int when_catching_up(struct lgn_replication_session *replication)
 {
-    if (!lgn_copy_recording(copy))
-        return lgn_copy_judge_end(copy);
-    if (copy->server->now.ns < copy->ask_at_ns)
+    if (!lgn_replication_recording(replication))
+        return lgn_replication_judge_end(replication);
+    if (replication->archive->now.ns < replication->ask_at_ns)
         return 0;
-    if (reached(copy) >= copy->source_position)
-        return lgn_copy_begin_merge(copy);
-    copy->ask_at_ns = lgn_server_after(copy->server, ASK_INTERVAL_NS);
+    if (reached(replication) >= replication->source_position)
+        return lgn_replication_begin_merge(replication);
+    replication->ask_at_ns = lgn_archive_deadline(replication->archive, ASK_INTERVAL_NS);
     return 0;
 }

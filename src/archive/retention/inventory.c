@@ -2,10 +2,7 @@
 
 #include <inttypes.h>
 
-#include "archive/catalog/activity.h"
 #include "archive/retention/cluster.h"
-#include "archive/runtime/clock_watch.h"
-#include "archive/server.h"
 #include "base/log.h"
 
 enum { ENTRIES_PER_STEP = 512 };
@@ -45,10 +42,10 @@ static int note(struct lgn_inventory *inventory, const struct lgn_catalog_entry 
         inventory->rules, entry->stream_id, lgn_cluster_owns(part, inventory->has_cluster), &terms);
     if (standing == LGN_RETENTION_CLUSTERS)
         log_exemption(inventory, entry, part);
-    return lgn_candidates_put(&inventory->candidates, entry->id,
-                              standing == LGN_RETENTION_APPLIES ? &terms : NULL,
-                              lgn_activity_reach(inventory->server, entry) - entry->start_position,
-                              lgn_clock_history_date(inventory->history, entry->start_timestamp));
+    return lgn_candidates_put(
+        &inventory->candidates, entry->id, standing == LGN_RETENTION_APPLIES ? &terms : NULL,
+        lgn_recording_reach(inventory->catalog, entry) - entry->start_position,
+        lgn_clock_history_date(inventory->history, entry->start_timestamp));
 }
 
 void lgn_inventory_check(struct lgn_inventory *inventory, int result)
@@ -61,7 +58,7 @@ static void on_changed(void *context, int64_t id)
 {
     struct lgn_inventory *inventory = context;
     struct lgn_candidate *candidate = lgn_candidates_find(&inventory->candidates, id);
-    const struct lgn_catalog_entry *entry = lgn_store_find(inventory->server->store, id);
+    const struct lgn_catalog_entry *entry = lgn_store_find(inventory->catalog->store, id);
     if (candidate && entry)
         lgn_inventory_check(inventory, note(inventory, entry));
     else if (candidate)
@@ -70,17 +67,16 @@ static void on_changed(void *context, int64_t id)
 
 static int measure_active(struct lgn_inventory *inventory)
 {
-    const struct lgn_archive_server *server = inventory->server;
-    const struct lgn_activity *activity = NULL;
+    const struct lgn_archive_catalog *catalog = inventory->catalog;
+    const struct lgn_open_recording *open = NULL;
     int rc = 0;
-    LGN_MAP_EACH (activity, &server->activities) {
+    LGN_MAP_EACH (open, &catalog->open) {
         struct lgn_candidate *candidate =
-            lgn_candidates_find(&inventory->candidates, activity->recording_id);
-        const struct lgn_catalog_entry *entry =
-            lgn_store_find(server->store, activity->recording_id);
+            lgn_candidates_find(&inventory->candidates, open->recording_id);
+        const struct lgn_catalog_entry *entry = lgn_store_find(catalog->store, open->recording_id);
         if (rc == 0 && candidate && entry && lgn_entry_is_active(entry))
             rc = lgn_candidates_update(&inventory->candidates, candidate,
-                                       lgn_activity_reach(server, entry) - entry->start_position,
+                                       lgn_recording_reach(catalog, entry) - entry->start_position,
                                        candidate->written_ms);
     }
     return rc;
@@ -88,16 +84,16 @@ static int measure_active(struct lgn_inventory *inventory)
 
 int lgn_inventory_refresh(struct lgn_inventory *inventory)
 {
-    const struct lgn_archive_server *server = inventory->server;
+    const struct lgn_archive_catalog *catalog = inventory->catalog;
     int rc = 0;
     for (int i = 0; rc == 0 && i < ENTRIES_PER_STEP; i++) {
         const struct lgn_catalog_entry *entry =
-            lgn_store_at_or_after(server->store, inventory->next_id);
+            lgn_store_at_or_after(catalog->store, inventory->next_id);
         if (entry) {
             inventory->next_id = entry->id + 1;
             rc = note(inventory, entry);
         } else if (inventory->may_have_snapshots && !inventory->has_cluster &&
-                   lgn_cluster_is_running(&lgn_client_cnc(server->client)->counters)) {
+                   lgn_cluster_is_running(&lgn_client_cnc(catalog->archive->client)->counters)) {
             find_cluster(inventory); /* A new member gets its snapshots before any log. */
         } else if ((rc = measure_active(inventory)) == 0) {
             return 1;
@@ -107,12 +103,12 @@ int lgn_inventory_refresh(struct lgn_inventory *inventory)
     return rc;
 }
 
-void lgn_inventory_open(struct lgn_inventory *inventory, struct lgn_archive_server *server,
-                        const struct lgn_retention_rules *rules)
+void lgn_inventory_open(struct lgn_inventory *inventory, const struct lgn_archive_catalog *catalog,
+                        const struct lgn_retention_rules *rules,
+                        const struct lgn_clock_history *history)
 {
-    *inventory = (struct lgn_inventory){
-        .server = server, .rules = rules, .history = lgn_clock_watch_history(server->clock_watch)};
-    lgn_store_watch(server->store, on_changed, inventory);
+    *inventory = (struct lgn_inventory){.catalog = catalog, .rules = rules, .history = history};
+    lgn_store_watch(catalog->store, on_changed, inventory);
     lgn_log(LGN_LOG_INFO,
             "archive: retention is on. It exempts an Aeron Cluster's log and snapshots, known by "
             "their channels whatever their streams, and logs each stream that has any");
@@ -120,6 +116,6 @@ void lgn_inventory_open(struct lgn_inventory *inventory, struct lgn_archive_serv
 
 void lgn_inventory_close(struct lgn_inventory *inventory)
 {
-    lgn_store_watch(inventory->server->store, NULL, NULL);
+    lgn_store_watch(inventory->catalog->store, NULL, NULL);
     lgn_candidates_free(&inventory->candidates);
 }

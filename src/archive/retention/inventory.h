@@ -5,12 +5,12 @@
  */
 #pragma once
 
-#include "archive/archive.h"
+#include "archive/catalog/catalog.h"
 #include "archive/retention/candidates.h"
 #include "store/clock/history.h"
 
 struct lgn_inventory {
-    struct lgn_archive_server *server;
+    const struct lgn_archive_catalog *catalog;
     const struct lgn_retention_rules *rules;
     const struct lgn_clock_history *history;
     struct lgn_candidates candidates;
@@ -21,8 +21,9 @@ struct lgn_inventory {
 };
 
 /* Each pointer must outlast it. */
-void lgn_inventory_open(struct lgn_inventory *inventory, struct lgn_archive_server *server,
-                        const struct lgn_retention_rules *rules);
+void lgn_inventory_open(struct lgn_inventory *inventory, const struct lgn_archive_catalog *catalog,
+                        const struct lgn_retention_rules *rules,
+                        const struct lgn_clock_history *history);
 void lgn_inventory_close(struct lgn_inventory *inventory);
 
 /* Reads some of the entries that are new to it. Returns 1 once all is up to date, 0 if there is

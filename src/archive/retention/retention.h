@@ -6,12 +6,15 @@
  */
 #pragma once
 
-#include "archive/archive.h"
+#include "archive/replication/replications.h"
 
 struct lgn_retention;
 
 /* Gives NULL if the settings hold no rule. */
-int lgn_retention_open(struct lgn_retention **retention, struct lgn_archive_server *server);
+int lgn_retention_open(struct lgn_retention **retention, const struct lgn_archive_catalog *catalog,
+                       const struct lgn_recording_subscriptions *subscriptions,
+                       const struct lgn_replications *replications, struct lgn_wall_clock *clock,
+                       struct lgn_worker *worker);
 
-/* Call it once the store is idle. NULL is fine. */
+/* Call it once the store is idle and the worker has stopped. NULL is fine. */
 void lgn_retention_close(struct lgn_retention *retention);

@@ -1,5 +1,6 @@
 #include "archive/runtime/task.h"
 
+#include "base/assert.h"
 #include "shm/sleeper.h"
 
 void lgn_tasks_init(struct lgn_tasks *tasks)
@@ -33,12 +34,14 @@ void lgn_tasks_watch(struct lgn_tasks *tasks, struct lgn_sleeper *sleeper)
 
 void lgn_task_wake(struct lgn_tasks *tasks, struct lgn_task *task)
 {
+    LGN_ASSERT_THREAD(LGN_ARCHIVE_CONDUCTOR_THREAD);
     if (!lgn_link_is_linked(&task->link))
         lgn_link_append(&tasks->awake, &task->link);
 }
 
 void lgn_task_rest(struct lgn_tasks *tasks, struct lgn_task *task)
 {
+    LGN_ASSERT_THREAD(LGN_ARCHIVE_CONDUCTOR_THREAD);
     if (!lgn_link_is_linked(&task->link))
         return;
     if (tasks->next == &task->link)

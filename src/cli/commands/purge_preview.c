@@ -1,47 +1,47 @@
 #include "cli/commands/purge_preview.h"
 
-#include "archive/retention/survey.h"
+#include "archive/retention/plan.h"
 #include "cli/io/report.h"
 #include "cli/io/terminal.h"
 
 static json_t *to_json(const void *item)
 {
-    const struct lgn_holding *holding = item;
-    return json_pack("{sI si sI sI sb ss?}", "id", LGN_JSON_INT(holding->entry.id), "stream_id",
-                     holding->entry.stream_id, "from_position",
-                     LGN_JSON_INT(holding->entry.start_position), "to_position",
-                     LGN_JSON_INT(holding->new_start), "whole", holding->whole, "rule",
-                     holding->reason);
+    const struct lgn_retention_item *recording = item;
+    return json_pack("{sI si sI sI sb ss?}", "id", LGN_JSON_INT(recording->entry.id), "stream_id",
+                     recording->entry.stream_id, "from_position",
+                     LGN_JSON_INT(recording->entry.start_position), "to_position",
+                     LGN_JSON_INT(recording->new_start), "whole", recording->whole, "rule",
+                     recording->reason);
 }
 
-static int print_table(const struct lgn_list *holdings)
+static int print_table(const struct lgn_list *planned)
 {
     struct lgn_cli_table table = {.alignment = "rrlrrrl"};
     LGN_CLI_ROW(&table, "ID", "STREAM", "PART", "FROM", "TO", "SIZE", "RULE");
     int64_t total = 0;
-    const struct lgn_holding *holding;
-    LGN_LIST_EACH (holding, holdings) {
-        const struct lgn_catalog_entry *entry = &holding->entry;
-        const int64_t size = holding->new_start - entry->start_position;
+    const struct lgn_retention_item *recording;
+    LGN_LIST_EACH (recording, planned) {
+        const struct lgn_catalog_entry *entry = &recording->entry;
+        const int64_t size = recording->new_start - entry->start_position;
         total += size;
         LGN_CLI_ROW(&table, lgn_cli_integer(entry->id).text, lgn_cli_integer(entry->stream_id).text,
-                    holding->whole ? "all" : "start", lgn_cli_integer(entry->start_position).text,
-                    lgn_cli_integer(holding->new_start).text, lgn_cli_bytes(size).text,
-                    holding->reason ? holding->reason : "-");
+                    recording->whole ? "all" : "start", lgn_cli_integer(entry->start_position).text,
+                    lgn_cli_integer(recording->new_start).text, lgn_cli_bytes(size).text,
+                    recording->reason ? recording->reason : "-");
     }
     const int rc = lgn_cli_table_print(&table, NULL);
     lgn_cli_say("This would delete %s. Nothing has been deleted.", lgn_cli_bytes(total).text);
     return rc;
 }
 
-static int print(const struct lgn_cli_arguments *arguments, struct lgn_holding *holdings,
+static int print(const struct lgn_cli_arguments *arguments, struct lgn_retention_item *planned,
                  size_t count)
 {
     struct lgn_list going = {0};
     int rc = 0;
     for (size_t i = 0; i < count && rc == 0; i++)
-        if (holdings[i].whole || holdings[i].new_start > holdings[i].entry.start_position)
-            rc = lgn_list_push(&going, &holdings[i]);
+        if (planned[i].whole || planned[i].new_start > planned[i].entry.start_position)
+            rc = lgn_list_push(&going, &planned[i]);
     if (rc == 0)
         rc = lgn_cli_option(arguments, "json")
                  ? lgn_cli_print_json(lgn_cli_json_array(&going, to_json))
@@ -54,14 +54,14 @@ int lgn_cli_preview_deletion(const struct lgn_cli_arguments *arguments,
                              const struct lgn_planned_deletion *deletion)
 {
     const struct lgn_recording_info *info = &deletion->recording->info;
-    struct lgn_holding holding = {
+    struct lgn_retention_item recording = {
         .entry = {.id = info->recording_id,
                   .stream_id = info->stream_id,
                   .start_position = deletion->from},
         .new_start = deletion->to,
         .whole = !lgn_cli_option(arguments, "before"),
     };
-    return print(arguments, &holding, 1);
+    return print(arguments, &recording, 1);
 }
 
 static struct lgn_archive_config rule_options(const struct lgn_cli_arguments *arguments)
@@ -96,13 +96,13 @@ int lgn_cli_preview_rules(const struct lgn_cli_arguments *arguments)
 
     const char *directory = lgn_cli_archive_dir(arguments);
     struct lgn_store *store = NULL;
-    struct lgn_survey survey = {0};
+    struct lgn_retention_plan plan = {0};
     int rc = lgn_store_open_read_only(&store, directory);
     if (rc == 0)
-        rc = lgn_survey_directory(&survey, &rules, store, directory);
+        rc = lgn_retention_plan_directory(&plan, &rules, store, directory);
     if (rc == 0)
-        rc = print(arguments, survey.holdings, survey.count);
-    lgn_survey_free(&survey);
+        rc = print(arguments, plan.items, plan.count);
+    lgn_retention_plan_free(&plan);
     lgn_store_close(store);
     return rc;
 }

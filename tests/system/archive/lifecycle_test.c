@@ -2,6 +2,7 @@
 #include <glob.h>
 #include <unistd.h>
 
+#include "archive/config_check.h"
 #include "archive/mark_file.h"
 #include "base/text.h"
 #include "system/archive/rig.h"

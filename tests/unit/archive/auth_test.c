@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "archive/auth/users.h"
+#include "archive/auth/auth.h"
 #include "base/text.h"
 #include "base/thread.h"
 #include "wire/archive_message.h"

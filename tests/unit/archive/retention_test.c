@@ -4,7 +4,7 @@
 
 #include "archive/retention/candidates.h"
 #include "archive/retention/cluster.h"
-#include "archive/retention/survey.h"
+#include "archive/retention/plan.h"
 #include "base/random.h"
 #include "store/segments/name.h"
 #include "support/test.h"
@@ -12,8 +12,8 @@
 enum { SEGMENT = 64 * 1024, STREAM = 1001, NOW_S = 1000 };
 
 static struct lgn_retention_rules rules;
-static struct lgn_survey survey;
-static struct lgn_survey_scope scope;
+static struct lgn_retention_plan plan;
+static struct lgn_retention_plan_scope scope;
 static const char *directory;
 
 #define RULES(...) lgn_retention_rules_parse(&rules, &(struct lgn_archive_config){__VA_ARGS__})
@@ -21,14 +21,14 @@ static const char *directory;
 static int begin(void **state)
 {
     directory = test_disk_directory();
-    scope = (struct lgn_survey_scope){.directory = directory, .horizon_ms = INT64_MAX};
+    scope = (struct lgn_retention_plan_scope){.directory = directory, .horizon_ms = INT64_MAX};
     lgn_clock_history_append(&scope.history, (struct lgn_clock_span){.to_ms = NOW_S * 1000});
     return 0;
 }
 
 static int end(void **state)
 {
-    lgn_survey_free(&survey);
+    lgn_retention_plan_free(&plan);
     return 0;
 }
 
@@ -42,29 +42,30 @@ static void touch(int64_t id, int64_t base, time_t seconds)
 }
 
 /* Adds a recording whose segments were last written at these seconds, up to a 0. The last is half
- * full. It is active unless its floor is LGN_SURVEY_NO_FLOOR. */
+ * full. It is active unless its floor is LGN_RETENTION_NO_FLOOR. */
 static void hold(int64_t id, int32_t stream_id, int64_t floor, const time_t *seconds)
 {
     int64_t count = 0;
     for (; seconds[count]; count++)
         touch(id, count * SEGMENT, seconds[count]);
     const int64_t reach = count * SEGMENT - SEGMENT / 2;
-    const bool stopped = floor == LGN_SURVEY_NO_FLOOR;
+    const bool stopped = floor == LGN_RETENTION_NO_FLOOR;
     const struct lgn_catalog_entry entry = {.id = id,
                                             .stream_id = stream_id,
                                             .stop_position = stopped ? reach : LGN_STILL_ACTIVE,
                                             .stop_timestamp = stopped ? NOW_S * 1000 : -1,
                                             .term_length = SEGMENT,
                                             .segment_length = SEGMENT};
-    struct lgn_holding holding = {.end = reach, .floor = stopped ? floor : lgn_min(floor, reach)};
-    if (lgn_retention_terms_of(&rules, stream_id, false, &holding.terms) != LGN_RETENTION_APPLIES)
+    struct lgn_retention_item recording = {.end = reach,
+                                           .floor = stopped ? floor : lgn_min(floor, reach)};
+    if (lgn_retention_terms_of(&rules, stream_id, false, &recording.terms) != LGN_RETENTION_APPLIES)
         return;
-    scope.pool_bytes[holding.terms.pool] += reach;
-    assert_ok(lgn_survey_add(&survey, &entry, &holding));
+    scope.pool_bytes[recording.terms.pool] += reach;
+    assert_ok(lgn_retention_plan_add(&plan, &entry, &recording));
 }
 
 #define STOPPED(id, stream_id, ...)                                                                \
-    hold(id, stream_id, LGN_SURVEY_NO_FLOOR, (time_t[]){__VA_ARGS__, 0})
+    hold(id, stream_id, LGN_RETENTION_NO_FLOOR, (time_t[]){__VA_ARGS__, 0})
 #define ACTIVE(id, stream_id, ...) hold(id, stream_id, INT32_MAX, (time_t[]){__VA_ARGS__, 0})
 
 /* One character for each holding: the number of its segments that go, or * if it goes whole. */
@@ -72,10 +73,10 @@ static void expect_verdicts(int64_t shortfall, const char *expected)
 {
     char verdicts[16] = "";
     scope.shortfall = shortfall;
-    assert_ok(lgn_survey_judge(&survey, &scope));
-    for (size_t i = 0; i < survey.count; i++) {
-        const struct lgn_holding *holding = &survey.holdings[i];
-        verdicts[i] = holding->whole ? '*' : '0' + holding->new_start / SEGMENT;
+    assert_ok(lgn_retention_plan_decide(&plan, &scope));
+    for (size_t i = 0; i < plan.count; i++) {
+        const struct lgn_retention_item *recording = &plan.items[i];
+        verdicts[i] = recording->whole ? '*' : '0' + recording->new_start / SEGMENT;
     }
     assert_string_equal(verdicts, expected);
 }
@@ -87,7 +88,7 @@ static void the_oldest_segments_go_first_whichever_recording_has_them(void **sta
     STOPPED(1, STREAM, 20, 30);
     STOPPED(2, STREAM, 40, 70, 80);
     expect_verdicts(0, "1*0"); /* 6.5 segments become 4. */
-    assert_string_equal(survey.holdings[0].reason, "retain-bytes");
+    assert_string_equal(plan.items[0].reason, "retain-bytes");
 }
 
 static void age_takes_only_segments_last_written_before_it(void **state)
@@ -104,7 +105,7 @@ static void segments_migrated_to_the_end_keep_their_own_age(void **state)
 {
     assert_ok(RULES(.retain_age = "10m"));
     STOPPED(0, STREAM, 10, 900, 910);
-    survey.holdings[0].entry.stop_timestamp = 10000;
+    plan.items[0].entry.stop_timestamp = 10000;
     expect_verdicts(0, "1");
 }
 
@@ -113,7 +114,7 @@ static void a_recording_with_detached_segments_never_goes_whole(void **state)
     assert_ok(RULES(.retain_age = "10m"));
     STOPPED(0, STREAM, 10, 20, 30);
     STOPPED(1, STREAM, 10, 20, 30);
-    survey.holdings[0].entry.start_position = survey.holdings[0].new_start = SEGMENT;
+    plan.items[0].entry.start_position = plan.items[0].new_start = SEGMENT;
     expect_verdicts(0, "2*");
 }
 
@@ -156,9 +157,9 @@ static void a_file_time_that_cannot_be_right_gives_way_to_the_stop_time(void **s
 {
     assert_ok(RULES(.retain_age = "10m"));
     STOPPED(0, STREAM, 2000000000);
-    survey.holdings[0].entry.stop_timestamp = 10000;
+    plan.items[0].entry.stop_timestamp = 10000;
     STOPPED(1, STREAM, 10);
-    survey.holdings[1].entry.start_timestamp = 900000;
+    plan.items[1].entry.start_timestamp = 900000;
     expect_verdicts(0, "*0");
 }
 

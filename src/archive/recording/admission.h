@@ -1,0 +1,13 @@
+/* Decides whether another recording may start: by the limit, the recording to extend and the disk.
+ *
+ * Thread: the conductor.
+ */
+#pragma once
+
+#include "archive/recording/subscription.h"
+
+/* Checks, and then does as lgn_recording_subscription_open(). */
+int lgn_start_recording(struct lgn_recording_subscriptions *subscriptions,
+                        struct lgn_recording_subscription **subscription,
+                        const struct lgn_recording_subscription_spec *spec,
+                        enum lgn_archive_error *error);

@@ -1,0 +1,34 @@
+/* Fetches a Longeron source's arrival times, ahead of the data that they belong to.
+ *
+ * Invariant: a failure to get times never fails or stalls the copy.
+ * Thread: the conductor.
+ */
+#pragma once
+
+#include "archive/recording/recorder.h"
+#include "archive/runtime/context.h"
+#include "archive_client/internal.h"
+
+struct lgn_arrival_times {
+    const struct lgn_archive_context *archive;
+    struct lgn_recorder *recorder;
+    struct lgn_archive *source;
+    int64_t source_id;
+
+    struct lgn_timeline *timeline; /* NULL unless times are wanted. It is the subscription's. */
+    struct lgn_request *request;
+    /* Once the source has had no more to give, it is asked now and then, if the copy has moved. */
+    int64_t ask_at_ns, reached;
+
+    int64_t known;
+    struct lgn_arrival arrivals[LGN_ARRIVALS_MAX];
+};
+
+/* Fills a timeline from `position` on. The caller has set the first four fields. NULL is fine. */
+void lgn_arrival_times_begin(struct lgn_arrival_times *times, struct lgn_timeline *timeline,
+                             int64_t position);
+
+/* `reached` is how far the copy has got. */
+int lgn_arrival_times_step(struct lgn_arrival_times *times, int64_t reached);
+void lgn_arrival_times_watch(const struct lgn_arrival_times *times, struct lgn_sleeper *sleeper);
+void lgn_arrival_times_end(struct lgn_arrival_times *times);

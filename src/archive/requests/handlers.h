@@ -1,0 +1,52 @@
+/* The handlers of an open session's requests. Each is handed the one module that it works on.
+ *
+ * A handler returns 0 once it has answered or arranged to, or LGN_REQUEST_LATER. On failure, the
+ * dispatcher answers with lgn_errmsg() and the request's `error`, which starts as GENERIC.
+ *
+ * Thread: the conductor.
+ */
+#pragma once
+
+#include "archive/requests/protected_streams.h"
+
+/* query.c */
+int lgn_on_keep_alive(struct lgn_archive_catalog *catalog, struct lgn_control_request *request);
+int lgn_on_archive_id(struct lgn_archive_catalog *catalog, struct lgn_control_request *request);
+int lgn_on_position(struct lgn_archive_catalog *catalog, struct lgn_control_request *request);
+int lgn_on_find_last(struct lgn_archive_catalog *catalog, struct lgn_control_request *request);
+int lgn_on_last_forgotten(struct lgn_archive_catalog *catalog, struct lgn_control_request *request);
+
+/* How listings and searches match a channel: by bytes. Every channel contains the empty text. */
+bool lgn_channel_contains(struct lgn_span channel, struct lgn_span text);
+
+/* listing.c */
+int lgn_on_list(struct lgn_recording_subscriptions *subscriptions,
+                struct lgn_control_request *request);
+int lgn_on_list_recording(struct lgn_archive_catalog *catalog, struct lgn_control_request *request);
+
+/* Refuses the request with ACTIVE_LISTING if its session has one under way. */
+int lgn_listing_check_slot(struct lgn_control_request *request);
+
+/* search.c */
+int lgn_on_seek(struct lgn_archive_catalog *catalog, struct lgn_control_request *request);
+
+/* recording.c */
+int lgn_on_start_recording(struct lgn_recording_subscriptions *subscriptions,
+                           struct lgn_control_request *request);
+int lgn_on_stop_channel(struct lgn_recording_subscriptions *subscriptions,
+                        struct lgn_control_request *request);
+int lgn_on_stop_subscription(struct lgn_recording_subscriptions *subscriptions,
+                             struct lgn_control_request *request);
+int lgn_on_stop_recording(struct lgn_archive_catalog *catalog, struct lgn_control_request *request);
+int lgn_on_replicate(struct lgn_replications *replications, struct lgn_control_request *request);
+int lgn_on_stop_replication(struct lgn_replications *replications,
+                            struct lgn_control_request *request);
+
+/* replay.c */
+int lgn_on_replay(struct lgn_protected_streams *streams, struct lgn_control_request *request);
+int lgn_on_stop_replay(struct lgn_replays *replays, struct lgn_control_request *request);
+int lgn_on_stop_all_replays(struct lgn_replays *replays, struct lgn_control_request *request);
+
+/* maintenance.c */
+int lgn_on_maintenance(struct lgn_replays *replays, struct lgn_control_request *request);
+int lgn_on_update_channel(struct lgn_archive_catalog *catalog, struct lgn_control_request *request);

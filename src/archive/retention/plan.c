@@ -1,0 +1,208 @@
+#include "archive/retention/plan.h"
+
+#include <stdlib.h>
+
+#include "archive/retention/cluster.h"
+#include "archive/retention/dating.h"
+#include "base/error.h"
+#include "base/file.h"
+#include "store/clock/history_file.h"
+#include "store/scan.h"
+#include "store/segments/list.h"
+
+struct judging {
+    struct lgn_retention_plan_scope *scope;
+    struct lgn_disk *disk;
+    struct lgn_retention_item **heap; /* Those that may have more to give, the oldest on top. */
+    size_t count;
+    struct lgn_segment_list files; /* Made when a recording is first about to go whole. */
+};
+
+int lgn_retention_plan_add(struct lgn_retention_plan *plan, const struct lgn_catalog_entry *entry,
+                           const struct lgn_retention_item *item)
+{
+    if (plan->count == plan->capacity) {
+        const size_t capacity = 2 * plan->capacity + 16;
+        struct lgn_retention_item *items = realloc(plan->items, capacity * sizeof *items);
+        if (!items)
+            return lgn_fail_no_memory();
+        plan->items = items;
+        plan->capacity = capacity;
+    }
+    struct lgn_retention_item *added = &plan->items[plan->count++];
+    *added = *item;
+    added->new_start = entry->start_position;
+    memcpy(&added->entry, entry, LGN_ENTRY_FIXED);
+    return 0;
+}
+
+void lgn_retention_plan_free(struct lgn_retention_plan *plan)
+{
+    free(plan->items);
+    *plan = (struct lgn_retention_plan){0};
+}
+
+static bool is_older(const struct lgn_retention_item *a, const struct lgn_retention_item *b)
+{
+    return a->written_ms != b->written_ms ? a->written_ms < b->written_ms
+                                          : a->entry.id < b->entry.id;
+}
+
+static void sift_down(struct judging *judging, size_t at)
+{
+    struct lgn_retention_item **heap = judging->heap;
+    for (size_t child; (child = 2 * at + 1) < judging->count; at = child) {
+        child += child + 1 < judging->count && is_older(heap[child + 1], heap[child]);
+        if (!is_older(heap[child], heap[at]))
+            return;
+        struct lgn_retention_item *older = heap[child];
+        heap[child] = heap[at];
+        heap[at] = older;
+    }
+}
+
+static int64_t next_segment_end(const struct lgn_retention_item *item)
+{
+    return lgn_segment_base(&item->entry, item->new_start) + item->entry.segment_length;
+}
+
+/* The rule that wants the holding's next segment, as far as its time is known, or NULL. */
+static const char *reason_for(const struct judging *judging, const struct lgn_retention_item *item)
+{
+    const struct lgn_retention_plan_scope *scope = judging->scope;
+    if (item->whole || next_segment_end(item) > item->floor)
+        return NULL;
+    const bool may_give_room = item->new_start < item->end && item->written_ms <= scope->horizon_ms;
+    return lgn_retention_reason(&item->terms.limits, item->written_ms,
+                                lgn_clock_history_now(&scope->history), may_give_room,
+                                scope->pool_bytes[item->terms.pool], scope->shortfall);
+}
+
+static int date(const struct judging *judging, struct lgn_retention_item *item)
+{
+    int64_t written_ms = 0;
+    const int rc = lgn_segment_date(judging->disk, &judging->scope->history, &item->entry,
+                                    lgn_segment_base(&item->entry, item->new_start),
+                                    lgn_min(next_segment_end(item), item->end), &written_ms);
+    item->dated = rc == 0;
+    if (rc == 0)
+        item->written_ms = lgn_max(item->written_ms, written_ms);
+    return rc;
+}
+
+/* Purging a recording deletes its detached files too, so one that has any keeps its last segment.
+ */
+static int must_stay(struct judging *judging, const struct lgn_retention_item *item)
+{
+    const struct lgn_catalog_entry *entry = &item->entry;
+    const int64_t first_base = lgn_segment_base(entry, entry->start_position);
+    if (item->floor != LGN_RETENTION_NO_FLOOR || next_segment_end(item) < item->end ||
+        first_base == 0)
+        return 0;
+    const int rc = lgn_segment_list_make(&judging->files, judging->disk);
+    return rc < 0 ? rc : lgn_segment_list_has_below(&judging->files, entry->id, first_base);
+}
+
+static void take_segment(struct judging *judging, struct lgn_retention_item *item,
+                         const char *reason)
+{
+    const int64_t new_start = lgn_min(next_segment_end(item), item->end);
+    judging->scope->pool_bytes[item->terms.pool] -= new_start - item->new_start;
+    judging->scope->shortfall -= new_start - item->new_start;
+    item->reason = reason;
+    item->new_start = new_start;
+    item->whole = new_start == item->end && item->floor == LGN_RETENTION_NO_FLOOR;
+    item->dated = false;
+}
+
+/* A segment's time is read only once it could be the oldest that a rule wants. */
+static int judge_oldest(struct judging *judging)
+{
+    struct lgn_retention_item *oldest = judging->heap[0];
+    const char *reason = reason_for(judging, oldest);
+    int rc = 0;
+    if (!reason) {
+        judging->heap[0] = judging->heap[--judging->count];
+    } else if (!oldest->dated) {
+        rc = date(judging, oldest);
+    } else if ((rc = must_stay(judging, oldest)) > 0) {
+        oldest->floor = oldest->new_start;
+        oldest->has_detached = true;
+    } else if (rc == 0) {
+        take_segment(judging, oldest, reason);
+    }
+    sift_down(judging, 0);
+    return rc;
+}
+
+int lgn_retention_plan_decide(struct lgn_retention_plan *plan,
+                              struct lgn_retention_plan_scope *scope)
+{
+    struct judging judging = {.scope = scope};
+    judging.heap = (struct lgn_retention_item **)malloc((plan->count + 1) * sizeof *judging.heap);
+    if (!judging.heap)
+        return lgn_fail_no_memory();
+    for (size_t i = 0; i < plan->count; i++)
+        if (reason_for(&judging, &plan->items[i]))
+            judging.heap[judging.count++] = &plan->items[i];
+    for (size_t i = judging.count / 2; i > 0; i--)
+        sift_down(&judging, i - 1);
+
+    int rc = judging.count > 0 ? lgn_real_disk_open(&judging.disk, scope->directory, 0) : 0;
+    while (rc >= 0 && judging.count > 0)
+        rc = judge_oldest(&judging);
+    lgn_segment_list_free(&judging.files);
+    lgn_real_disk_close(judging.disk);
+    free((void *)judging.heap);
+    return (int)lgn_min(rc, 0);
+}
+
+/* ---- A dry run ---- */
+
+static int read_history(struct lgn_retention_plan_scope *scope)
+{
+    struct lgn_disk *disk = NULL;
+    int64_t rc = lgn_real_disk_open(&disk, scope->directory, 0);
+    if (rc >= 0 && ((rc = lgn_clock_history_load(&scope->history, disk)) >= 0 || rc == -EBADMSG)) {
+        lgn_clock_history_resume(&scope->history, lgn_clock_read(disk));
+        rc = 0;
+    }
+    lgn_real_disk_close(disk);
+    return (int)rc;
+}
+
+static bool has_cluster_log(const struct lgn_store *store)
+{
+    const struct lgn_catalog_entry *entry = lgn_store_at_or_after(store, 0);
+    while (entry && lgn_cluster_part_of(entry) != LGN_CLUSTER_LOG)
+        entry = lgn_store_at_or_after(store, entry->id + 1);
+    return entry != NULL;
+}
+
+int lgn_retention_plan_directory(struct lgn_retention_plan *plan,
+                                 const struct lgn_retention_rules *rules,
+                                 const struct lgn_store *store, const char *directory)
+{
+    struct lgn_retention_plan_scope scope = {.directory = directory, .horizon_ms = INT64_MAX};
+    const bool has_cluster = has_cluster_log(store);
+    int rc = read_history(&scope);
+    for (const struct lgn_catalog_entry *entry = lgn_store_at_or_after(store, 0); entry && rc == 0;
+         entry = lgn_store_at_or_after(store, entry->id + 1)) {
+        struct lgn_retention_item item = {
+            .written_ms = lgn_clock_history_date(&scope.history, entry->start_timestamp)};
+        if (lgn_retention_terms_of(rules, entry->stream_id,
+                                   lgn_cluster_owns(lgn_cluster_part_of(entry), has_cluster),
+                                   &item.terms) != LGN_RETENTION_APPLIES)
+            continue;
+        if ((item.end = lgn_store_find_end(store, entry)) < 0)
+            return (int)item.end;
+        item.floor = lgn_entry_is_active(entry) ? item.end : LGN_RETENTION_NO_FLOOR;
+        scope.pool_bytes[item.terms.pool] += item.end - entry->start_position;
+        rc = lgn_retention_plan_add(plan, entry, &item);
+    }
+    const int64_t space = rc < 0 ? rc : lgn_free_space(directory);
+    if (space < 0)
+        return (int)space;
+    scope.shortfall = rules->min_free - space;
+    return lgn_retention_plan_decide(plan, &scope);
+}

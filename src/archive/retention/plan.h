@@ -1,0 +1,64 @@
+/* Works out what retention rules would delete from some recordings. It deletes nothing.
+ *
+ * Invariant: segments are chosen in the order in which they were last written, each recording's
+ * from its start, and only while some rule still asks for more.
+ * Thread: any. Judging blocks, since it reads the segments' times.
+ */
+#pragma once
+
+#include "archive/retention/rules.h"
+#include "store/clock/history.h"
+#include "store/store.h"
+
+/* The floor of a stopped recording that nobody is using, which may therefore go whole. */
+#define LGN_RETENTION_NO_FLOOR INT64_MAX
+
+struct lgn_retention_item {
+    struct lgn_catalog_entry entry; /* Without its strings. */
+    struct lgn_retention_terms terms;
+    int64_t end;   /* How far it reaches. */
+    int64_t floor; /* The segment that holds this position stays, and so do all later ones. */
+
+    /* The verdict. `reason` is the flag of the last rule that took something, or NULL. */
+    const char *reason;
+    int64_t new_start; /* `end` if it goes whole. */
+    bool whole;
+    bool has_detached; /* It would have gone whole, but for its detached segments. */
+
+    /* When the segment at `new_start` was last written, in steady time; no later than that, until
+     * it is `dated`. */
+    int64_t written_ms;
+    bool dated;
+};
+
+/* Zero is an empty survey. */
+struct lgn_retention_plan {
+    struct lgn_retention_item *items;
+    size_t count, capacity;
+};
+
+/* Takes the holding's terms, end, floor and `written_ms` as they are. */
+int lgn_retention_plan_add(struct lgn_retention_plan *plan, const struct lgn_catalog_entry *entry,
+                           const struct lgn_retention_item *item);
+
+/* What a judgement needs to know of the whole archive. */
+struct lgn_retention_plan_scope {
+    const char *directory;
+    struct lgn_clock_history history;
+    int64_t shortfall; /* How many more bytes must be free on the disk. */
+    int64_t pool_bytes[LGN_RETENTION_POOLS];
+    /* A recording that is not in the survey may be this old, so nothing younger goes for room. */
+    int64_t horizon_ms;
+};
+
+/* Gives each holding its verdict. After a failure, those that were given still hold. */
+int lgn_retention_plan_decide(struct lgn_retention_plan *plan,
+                              struct lgn_retention_plan_scope *scope);
+
+void lgn_retention_plan_free(struct lgn_retention_plan *plan);
+
+/* For a dry run: surveys and judges a store that is open on `directory`, as a server would if
+ * nothing were being replayed. The holdings are by rising id. Free them whatever the result. */
+int lgn_retention_plan_directory(struct lgn_retention_plan *plan,
+                                 const struct lgn_retention_rules *rules,
+                                 const struct lgn_store *store, const char *directory);

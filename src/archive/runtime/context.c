@@ -1,0 +1,36 @@
+#include "archive/runtime/context.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "base/log.h"
+
+void lgn_archive_report(struct lgn_archive_context *archive, const char *format, ...)
+{
+    LGN_ASSERT_THREAD(LGN_ARCHIVE_CONDUCTOR_THREAD);
+    if (!archive->error_log)
+        return;
+    char text[LGN_ERROR_TEXT_MAX];
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+
+    lgn_archive_counters_change(&archive->counters, LGN_ARC_COUNTER_ERRORS, 1);
+    const size_t mark = strlen(LGN_WARNING_MARK);
+    if (lgn_mark_file_record(archive->error_log, text, lgn_epoch_ms(archive->now)))
+        lgn_log(LGN_LOG_WARNING, "archive: %s",
+                text + (strncmp(text, LGN_WARNING_MARK, mark) == 0 ? mark : 0));
+}
+
+/* The protocol has no empty command, and this one changes nothing that matters. */
+int lgn_archive_round_trip(struct lgn_archive_context *archive, struct lgn_request **request)
+{
+    return lgn_next_session_id_async(archive->client, 0, &archive->unused_session_id, request);
+}
+
+void lgn_archive_wake(void *archive)
+{
+    struct lgn_doorbell *doorbell = ((struct lgn_archive_context *)archive)->doorbell;
+    lgn_doorbell_ring(doorbell, lgn_named_topic(doorbell, LGN_TOPIC_ARCHIVE));
+}

@@ -1,0 +1,57 @@
+/* What the conductor lends to all of its modules: the settings, the time, the driver's client, the
+ * counters and the error log. It holds none of their state.
+ *
+ * Thread: the conductor.
+ */
+#pragma once
+
+#include "archive/mark_file.h"
+#include "archive/runtime/counters.h"
+#include "archive/runtime/task.h"
+#include "base/assert.h"
+#include "base/error.h"
+
+struct lgn_archive_context {
+    struct lgn_archive_config config;
+    int64_t id;
+    struct lgn_client *client;
+    struct lgn_doorbell *doorbell;
+    struct lgn_archive_counters counters;
+    struct lgn_mark_file *error_log; /* NULL unless the archive is open. */
+
+    struct lgn_time now; /* Of the conductor's current pass. */
+    struct lgn_tasks tasks;
+    bool closing;
+    int control_publications;  /* Those that it has or is adding, other than replays'. */
+    int32_t unused_session_id; /* What a round trip to the driver brings back. */
+};
+
+/* Counts an error, keeps it in the error log, and logs it the first time that it is seen. */
+void lgn_archive_report(struct lgn_archive_context *archive, const char *format, ...)
+    LGN_PRINTF(2, 3);
+
+/* The same, for what a client did to itself. It is marked as stock marks its warnings. */
+#define lgn_archive_warn(archive, ...)                                                             \
+    (lgn_set_errmsg(__VA_ARGS__), lgn_archive_report(archive, LGN_WARNING_MARK "%s", lgn_errmsg()))
+
+/* Begins a request that ends once the driver has acted on every command given to it so far, by any
+ * client, and has announced the images that follow from them. */
+int lgn_archive_round_trip(struct lgn_archive_context *archive, struct lgn_request **request);
+
+/* Wakes the conductor, from any thread. */
+void lgn_archive_wake(void *archive);
+
+static inline int64_t lgn_archive_deadline(const struct lgn_archive_context *archive,
+                                           int64_t delay_ns)
+{
+    return lgn_add_saturating(archive->now.ns, delay_ns);
+}
+
+/* As lgn_request_poll(), but forgets the request when it ends. With none, it returns 0. */
+static inline int lgn_pending_poll(struct lgn_request **request)
+{
+    const int rc = *request ? lgn_request_poll(*request) : 0;
+    if (rc != -EINPROGRESS)
+        *request = NULL;
+    return rc;
+}
