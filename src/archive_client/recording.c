@@ -292,6 +292,7 @@ static int fail_stopped_short(const struct lgn_recording *recording, int64_t pos
 static int check_promise(struct lgn_recording *recording, struct progress *progress,
                          int64_t position)
 {
+    LGN_ASSERT(recording->id != -1 && position >= recording->join_position);
     /* Counters outlive a session, so its end matters only without them. */
     int rc = lgn_archive_drain(recording->archive);
     advance(recording, progress, lgn_rec_counter_read(&progress->counter));

@@ -1,9 +1,14 @@
-/* The catch-up subscription's public calls, and its thread's outer loop: connect, locate, follow.
+/* A catch-up subscription: its public calls, and its thread's outer loop, which connects, picks the
+ * recording to read and follows it. That thread copies messages to the reader through a queue.
+ *
+ * Invariant: everything of a recording from where we began up to the position has been queued once,
+ * and a recording is left only once it has been read to its stop. A replay and the live stream each
+ * resume from that position, so changing between them neither skips nor repeats.
  */
-#include "archive_client/catch_up/catch_up.h"
-
+#include <inttypes.h>
 #include <stdlib.h>
 
+#include "archive_client/catch_up/follow.h"
 #include "base/options.h"
 #include "base/text.h"
 #include "base/thread.h"
@@ -11,93 +16,204 @@
 /* A shutdown or a purge can fail one attempt in any way. A real obstacle fails them all. */
 enum { ATTEMPTS = 3 };
 
-int lgn_catch_up_finish(struct lgn_catch_up *catch_up, int started, struct lgn_request **request)
-{
-    if (started < 0)
-        return started;
-    for (int work = 1; !atomic_load(&catch_up->stopping);
-         work = lgn_client_poll(catch_up->client)) {
-        const int rc = lgn_request_poll_in_place(request);
-        if (rc != -EINPROGRESS)
-            return rc;
-        const int64_t now_ns = lgn_monotonic_ns();
-        if (lgn_sleeper_idle(&catch_up->sleeper, (int)lgn_max(work, 0), now_ns)) {
-            lgn_request_watch(*request, &catch_up->sleeper);
-            lgn_sleeper_wake_by(&catch_up->sleeper, now_ns + LGN_CATCH_UP_NAP_NS);
-        }
-    }
-    lgn_request_cancel(*request);
-    *request = NULL;
-    return -ECANCELED;
-}
+struct lgn_catch_up {
+    struct lgn_message_queue queue;
+    pthread_t thread;
+
+    struct lgn_catch_up_options options; /* These three point only at copies. */
+    struct lgn_client_options client_options;
+    struct lgn_archive_options archive_options;
+    struct lgn_list copies;
+
+    struct lgn_catch_up_connection connection;
+    struct lgn_stream_listing listing;
+    struct lgn_current_recording current;
+    struct lgn_rejoin_timer rejoin;
+    size_t told_count; /* Of the passed recordings' untold places. */
+};
 
 static int connect_both(struct lgn_catch_up *catch_up)
 {
-    const int rc = lgn_connect(&catch_up->client, &catch_up->client_options);
+    const int rc = lgn_connect(&catch_up->connection.client, &catch_up->client_options);
     if (rc < 0)
         return rc;
-    lgn_sleeper_init(&catch_up->sleeper, lgn_client_doorbell(catch_up->client));
     struct lgn_request *request = NULL;
-    return lgn_catch_up_finish(catch_up,
-                               lgn_archive_connect_async(catch_up->client,
-                                                         &catch_up->archive_options,
-                                                         &catch_up->archive, &request),
-                               &request);
+    return lgn_request_finish_unless(
+        &catch_up->connection.stopping,
+        lgn_archive_connect_async(catch_up->connection.client, &catch_up->archive_options,
+                                  &catch_up->connection.archive, &request),
+        &request);
 }
 
 static void disconnect_both(struct lgn_catch_up *catch_up)
 {
     char reason[LGN_ERROR_TEXT_MAX];
     lgn_format(reason, sizeof reason, "%s", lgn_errmsg());
-    lgn_request_cancel(catch_up->survey);
-    lgn_archive_close(catch_up->archive);
-    lgn_disconnect(catch_up->client);
-    catch_up->survey = NULL;
-    catch_up->archive = NULL;
-    catch_up->client = NULL;
+    lgn_request_cancel(catch_up->listing.request);
+    lgn_archive_close(catch_up->connection.archive);
+    lgn_disconnect(catch_up->connection.client);
+    catch_up->listing.request = NULL;
+    catch_up->connection.archive = NULL;
+    catch_up->connection.client = NULL;
     lgn_set_errmsg("%s", reason);
 }
 
 /* A replay costs the server a log buffer and the reading to fill it, just when the publisher is at
  * its busiest. So none is started for a reader that has stalled. */
-int lgn_catch_up_await_reader(struct lgn_catch_up *catch_up)
+static int await_reader(struct lgn_catch_up *catch_up)
 {
     int rc = 0;
-    while (rc >= 0 && !lgn_handoff_has_room(&catch_up->handoff)) {
-        atomic_store(&catch_up->state, LGN_CATCH_UP_REPLAYING);
-        lgn_handoff_await_room(&catch_up->handoff, LGN_CATCH_UP_NAP_NS);
-        rc = atomic_load(&catch_up->stopping) ? -ECANCELED : lgn_client_poll(catch_up->client);
+    while (rc >= 0 && !lgn_message_queue_has_room(&catch_up->queue)) {
+        atomic_store(&catch_up->connection.state, LGN_CATCH_UP_REPLAYING);
+        lgn_message_queue_await_room(&catch_up->queue, LGN_CANCEL_CHECK_NS);
+        rc = atomic_load(&catch_up->connection.stopping)
+                 ? -ECANCELED
+                 : lgn_client_poll(catch_up->connection.client);
         if (rc >= 0)
-            rc = lgn_archive_drain(catch_up->archive);
+            rc = lgn_archive_drain(catch_up->connection.archive);
         if (rc >= 0)
-            rc = lgn_catch_up_survey(catch_up, lgn_monotonic_ns());
+            rc = lgn_stream_listing_poll(&catch_up->listing, lgn_monotonic_ns());
     }
     return rc < 0 ? rc : 0;
 }
 
-int lgn_catch_up_report_gap(struct lgn_catch_up *catch_up, bool is_owed, const char *gap)
+/* The reader is told of each place in order with its messages, before any that come after. */
+static int tell_passed(struct lgn_catch_up *catch_up)
+{
+    const struct lgn_list *untold = &catch_up->listing.passed.untold;
+    for (; catch_up->told_count < untold->count; catch_up->told_count++) {
+        const int rc = await_reader(catch_up);
+        if (rc < 0)
+            return rc;
+        lgn_message_queue_pass(&catch_up->queue, untold->items[catch_up->told_count]);
+    }
+    lgn_passed_clear_untold(&catch_up->listing.passed);
+    catch_up->told_count = 0;
+    return 0;
+}
+
+/* Takes the recording that the options name. */
+static int open_named(struct lgn_catch_up *catch_up)
 {
     const struct lgn_catch_up_options *options = &catch_up->options;
-    if (is_owed && !(options->flags & LGN_CATCH_UP_SKIP_PURGED))
+    struct lgn_current_recording *current = &catch_up->current;
+    struct lgn_stream_listing *listing = &catch_up->listing;
+    int rc = lgn_stream_listing_finish(listing);
+    if (rc == 0 && (rc = lgn_current_describe_named(current)) == 0 && options->channel &&
+        !lgn_stream_listing_wants(listing, &current->now, &current->recorded_channel))
         return lgn_fail(-ERANGE,
-                        "%s; to go on past the gap, give sub --skip-purged or the library "
-                        "LGN_CATCH_UP_SKIP_PURGED",
-                        gap);
-    if (options->on_gap)
-        options->on_gap(options->context, gap);
-    catch_up->chapter.wants_beginning = false;
+                        "recording %" PRId64 " is not of this channel and stream; check the cursor",
+                        options->recording_id);
+    if (rc < 0 || (rc = lgn_current_set_named(current)) < 0)
+        return rc;
+    const int64_t id = current->recording.id;
+    lgn_passed_remove(&listing->passed, id);
+    /* A position with no more to it is where to begin, not a place that a reader has come to. */
+    listing->unlisted_id = options->position && options->start_epoch_ms ? 0 : id + 1;
+    listing->unaccounted_id = lgn_max(id, listing->passed.highest_id) + 1;
+    listing->resumed_start_ms = current->recording.start_epoch_ms;
     return 0;
+}
+
+static int open_upcoming(struct lgn_current_recording *current, struct lgn_stream_listing *listing)
+{
+    struct lgn_known_recording *last = &current->recording;
+    LGN_ASSERT(!current->is_set || current->finished_at >= 0);
+    last->left = (struct lgn_passed_recording){
+        {last->id, current->position,
+         current->fingerprint ? current->fingerprint : last->start_epoch_ms},
+        current->finished_at,
+        current->now.stop_epoch_ms};
+    const int rc = current->is_set ? lgn_passed_add(&listing->passed, last) : 0;
+    if (rc < 0)
+        return rc;
+    const struct lgn_known_recording next = lgn_stream_listing_take(listing);
+    lgn_current_set(current, &next);
+    if (current->position == 0)
+        current->position = next.start_position;
+    lgn_current_move_to(current,
+                        lgn_max(current->position, lgn_passed_overlap(&listing->passed, &next)));
+    return 0;
+}
+
+/* The archive forgets the oldest of very many purged recordings, but for their highest id. */
+static int check_for_forgotten(struct lgn_catch_up *catch_up)
+{
+    const int64_t from = catch_up->listing.unaccounted_id;
+    if (from == INT64_MAX || !lgn_archive_knows_runs(catch_up->connection.archive))
+        return 0;
+    int64_t id = -1;
+    int rc = LGN_CATCH_UP_ASK(&catch_up->connection, lgn_archive_last_forgotten_async,
+                              (int32_t)catch_up->options.stream_id, &id);
+    char gap[LGN_GAP_TEXT_MAX];
+    lgn_format(gap, sizeof gap,
+               "some of the recordings %" PRId64 " to %" PRId64
+               " have been purged, and may have been of this channel",
+               from, id);
+    if (rc >= 0 && id >= from)
+        rc = lgn_current_report_gap(&catch_up->current, true, gap);
+    if (rc >= 0)
+        catch_up->listing.unaccounted_id = INT64_MAX;
+    return (int)lgn_min(rc, 0);
+}
+
+static int pause_for_news(struct lgn_catch_up *catch_up)
+{
+    atomic_store(&catch_up->connection.state, LGN_CATCH_UP_WAITING);
+    lgn_sleep_ns(LGN_CANCEL_CHECK_NS);
+    catch_up->connection.failures = 0;
+    return lgn_client_poll(catch_up->connection.client);
+}
+
+/* The current recording, if there is one, has nothing to read. */
+static int move_on(struct lgn_catch_up *catch_up)
+{
+    const bool is_finished = !catch_up->current.is_set || catch_up->current.finished_at >= 0;
+    if (!is_finished)
+        return pause_for_news(catch_up);
+    if (!catch_up->options.channel)
+        return lgn_fail(-ENODATA, "recording %" PRId64 " has stopped, and has been read to its end",
+                        catch_up->current.recording.id);
+    struct lgn_stream_listing *listing = &catch_up->listing;
+    int rc = lgn_stream_listing_has_next(listing) ? 0 : lgn_stream_listing_update(listing);
+    if (rc == 0)
+        rc = check_for_forgotten(catch_up);
+    if (rc == 0 && !lgn_stream_listing_has_next(listing))
+        rc = lgn_stream_listing_revisit(listing);
+    if (rc < 0)
+        return rc;
+    return lgn_stream_listing_has_next(listing) ? open_upcoming(&catch_up->current, listing)
+                                                : pause_for_news(catch_up);
+}
+
+/* Waits until the current or a later recording has something to read, and makes it current. */
+static int locate(struct lgn_catch_up *catch_up)
+{
+    const bool is_named = !catch_up->options.channel || catch_up->options.position > 0;
+    int rc = !catch_up->current.is_set && is_named ? open_named(catch_up) : 0;
+    while (rc >= 0) {
+        rc = tell_passed(catch_up);
+        if (rc == 0 && catch_up->current.is_set &&
+            (rc = lgn_stream_listing_finish(&catch_up->listing)) == 0)
+            rc = lgn_current_examine(&catch_up->current, catch_up->listing.resumed_start_ms);
+        if (rc > 0)
+            return 0;
+        if (rc == 0)
+            rc = move_on(catch_up);
+    }
+    return rc;
 }
 
 static int read_until_failure(struct lgn_catch_up *catch_up)
 {
     int rc = 0;
     while (rc == 0) {
-        rc = lgn_catch_up_await_reader(catch_up);
+        rc = await_reader(catch_up);
         if (rc == 0)
-            rc = lgn_catch_up_locate(catch_up);
+            rc = locate(catch_up);
         if (rc == 0)
-            rc = lgn_catch_up_follow(catch_up);
+            rc = lgn_catch_up_follow(&catch_up->current, &catch_up->listing, &catch_up->queue,
+                                     &catch_up->rejoin);
     }
     return rc;
 }
@@ -107,26 +223,26 @@ static bool is_final(struct lgn_catch_up *catch_up, int failure, bool is_connect
     const bool will_pass = is_connected ? failure == -ECONNRESET || failure == -ETIMEDOUT ||
                                               failure == -EPIPE || failure == -EMFILE
                                         : failure != -EACCES && failure != -EPERM;
-    return !will_pass && (failure == -ENODATA || ++catch_up->failures == ATTEMPTS);
+    return !will_pass && (failure == -ENODATA || ++catch_up->connection.failures == ATTEMPTS);
 }
 
 static void *run(void *argument)
 {
     struct lgn_catch_up *catch_up = argument;
-    for (bool is_first = true; !atomic_load(&catch_up->stopping); is_first = false) {
+    for (bool is_first = true; !atomic_load(&catch_up->connection.stopping); is_first = false) {
         int rc = connect_both(catch_up);
         const bool is_connected = rc >= 0;
         if (is_connected)
             rc = read_until_failure(catch_up);
-        atomic_store(&catch_up->state, LGN_CATCH_UP_CONNECTING);
+        atomic_store(&catch_up->connection.state, LGN_CATCH_UP_CONNECTING);
         disconnect_both(catch_up);
         if (rc == -ECANCELED || (is_first && !is_connected) ||
             is_final(catch_up, rc, is_connected)) {
-            atomic_store(&catch_up->state, LGN_CATCH_UP_ENDED);
-            lgn_handoff_end(&catch_up->handoff, rc);
+            atomic_store(&catch_up->connection.state, LGN_CATCH_UP_ENDED);
+            lgn_message_queue_end(&catch_up->queue, rc);
             break;
         }
-        lgn_sleep_ns(LGN_CATCH_UP_NAP_NS);
+        lgn_sleep_ns(LGN_CANCEL_CHECK_NS);
     }
     return NULL;
 }
@@ -181,9 +297,9 @@ static int take_options(struct lgn_catch_up *catch_up, const struct lgn_catch_up
                         "a catch-up subscription's recording, position, time or stream id is "
                         "impossible; resume from what lgn_catch_up_cursor() gave");
     if (given->channel)
-        rc = lgn_uri_parse(&catch_up->channel, lgn_span_of(given->channel));
+        rc = lgn_uri_parse(&catch_up->listing.channel, lgn_span_of(given->channel));
     if (rc >= 0 && given->channel)
-        rc = lgn_passed_load(&catch_up->passed, given->passed, given->passed_count);
+        rc = lgn_passed_load(&catch_up->listing.passed, given->passed, given->passed_count);
     if (rc >= 0)
         rc = lgn_options_copy(&catch_up->client_options, sizeof catch_up->client_options,
                               given->client);
@@ -203,23 +319,17 @@ static int take_options(struct lgn_catch_up *catch_up, const struct lgn_catch_up
     return keep_texts(catch_up);
 }
 
-static void free_all(struct lgn_list *list)
-{
-    void *item = NULL;
-    LGN_LIST_EACH (item, list)
-        free(item);
-    lgn_list_free(list);
-}
-
 static void destroy(struct lgn_catch_up *catch_up)
 {
     const struct lgn_bytes credentials = catch_up->archive_options.credentials;
     if (credentials.length > 0)
         explicit_bzero((void *)credentials.data, credentials.length);
-    free_all(&catch_up->copies);
-    free(catch_up->upcoming.chapters);
-    lgn_passed_free(&catch_up->passed);
-    lgn_handoff_free(&catch_up->handoff);
+    void *copy = NULL;
+    LGN_LIST_EACH (copy, &catch_up->copies)
+        free(copy);
+    lgn_list_free(&catch_up->copies);
+    lgn_stream_listing_free(&catch_up->listing);
+    lgn_message_queue_free(&catch_up->queue);
     free(catch_up);
 }
 
@@ -229,17 +339,20 @@ int lgn_catch_up_open(struct lgn_catch_up **catch_up, const struct lgn_catch_up_
     if (!opened)
         return lgn_fail_no_memory();
     int rc = take_options(opened, options);
-    opened->state = LGN_CATCH_UP_CONNECTING;
-    opened->unlisted_id = opened->options.recording_id;
-    opened->unaccounted_id = INT64_MAX;
-    opened->handoff.on_pass = opened->options.on_pass;
-    opened->handoff.pass_context = opened->options.context;
-    opened->handoff.cursor = (struct lgn_cursor){
+    opened->connection.options = &opened->options;
+    opened->connection.state = LGN_CATCH_UP_CONNECTING;
+    opened->current.connection = opened->listing.connection = &opened->connection;
+    opened->listing.passed.tells = opened->options.on_pass;
+    opened->listing.unlisted_id = opened->options.recording_id;
+    opened->listing.unaccounted_id = INT64_MAX;
+    opened->queue.on_pass = opened->options.on_pass;
+    opened->queue.pass_context = opened->options.context;
+    opened->queue.cursor = (struct lgn_cursor){
         opened->options.recording_id, opened->options.position, opened->options.start_epoch_ms};
     if (opened->options.position == 0 && opened->options.start_epoch_ms == 0)
-        opened->handoff.cursor.start_epoch_ms = lgn_epoch_ns() / LGN_MS;
+        opened->queue.cursor.start_epoch_ms = lgn_epoch_ns() / LGN_MS;
     if (rc >= 0)
-        rc = lgn_handoff_init(&opened->handoff);
+        rc = lgn_message_queue_init(&opened->queue);
     if (rc >= 0)
         rc = lgn_thread_start(&opened->thread, "lgn-catch-up", run, opened);
     if (rc < 0) {
@@ -254,27 +367,27 @@ void lgn_catch_up_close(struct lgn_catch_up *catch_up)
 {
     if (!catch_up)
         return;
-    atomic_store(&catch_up->stopping, true);
+    atomic_store(&catch_up->connection.stopping, true);
     pthread_join(catch_up->thread, NULL);
     destroy(catch_up);
 }
 
 int lgn_catch_up_poll(struct lgn_catch_up *catch_up, lgn_handler *handler, void *context, int limit)
 {
-    return lgn_handoff_poll(&catch_up->handoff, handler, context, limit);
+    return lgn_message_queue_poll(&catch_up->queue, handler, context, limit);
 }
 
 int lgn_catch_up_wait(struct lgn_catch_up *catch_up, int64_t timeout_ns)
 {
-    return lgn_handoff_wait(&catch_up->handoff, timeout_ns);
+    return lgn_message_queue_wait(&catch_up->queue, timeout_ns);
 }
 
 struct lgn_cursor lgn_catch_up_cursor(const struct lgn_catch_up *catch_up)
 {
-    return catch_up->handoff.cursor;
+    return catch_up->queue.cursor;
 }
 
 enum lgn_catch_up_state lgn_catch_up_state(const struct lgn_catch_up *catch_up)
 {
-    return atomic_load(&catch_up->state);
+    return atomic_load(&catch_up->connection.state);
 }

@@ -1,9 +1,7 @@
-/* Reads one recording from a replay, and from the live stream while the reader keeps up.
- *
- * Invariant: nothing here waits for an answer while it holds a place in the live stream. Where the
- * recorder's counter can be read, no message is handed off before it is recorded.
- */
-#include "archive_client/catch_up/catch_up.h"
+#include "archive_client/catch_up/follow.h"
+
+#include <stdlib.h>
+
 #include "archive_client/catch_up/fingerprint.h"
 #include "archive_client/replay/replay.h"
 #include "archive_client/session/rec_counter.h"
@@ -19,7 +17,12 @@
 enum { BATCH = 256, NETWORK_WINDOW = 128 * 1024 };
 
 struct following {
-    struct lgn_catch_up *catch_up;
+    struct lgn_catch_up_connection *connection;
+    struct lgn_current_recording *current;
+    struct lgn_stream_listing *listing;
+    struct lgn_message_queue *queue;
+    struct lgn_rejoin_timer *rejoin;
+    struct lgn_sleeper sleeper;
     int64_t now_ns;
     int64_t staged_position, staged_fingerprint;
     struct lgn_archive_runs runs;
@@ -43,12 +46,52 @@ struct following {
     int64_t held_since_ns; /* Since when the image has had data that we cannot take, or 0. */
 };
 
+/* Whether any number of subscribers can take the stream without taking it from another. */
+static bool is_open_to_all(const struct lgn_uri *uri)
+{
+    const char *endpoint = lgn_uri_get(uri, "endpoint");
+    if (lgn_uri_get(uri, "control"))
+        return !lgn_uri_has_value(uri, "control-mode", "manual");
+    if (!endpoint)
+        return false;
+    char *end = NULL;
+    const long first_byte = strtol(endpoint, &end, 10);
+    return (*end == '.' && first_byte >= 224 && first_byte <= 239) ||
+           strncasecmp(endpoint, "[ff", 3) == 0;
+}
+
+/* Works out the channel on which the session is live. False if it cannot be joined from here. */
+static bool find_live_channel(struct following *following)
+{
+    struct lgn_catch_up_connection *connection = following->connection;
+    struct lgn_current_recording *current = following->current;
+    const bool is_near = lgn_archive_shares_driver(connection->archive);
+    struct lgn_uri uri = current->recorded_channel;
+    if (connection->options->flags & LGN_CATCH_UP_REPLAY_ONLY ||
+        (!is_near && uri.media == LGN_MEDIA_IPC))
+        return false;
+    if (is_near) { /* Read what the recorder reads. */
+        uri.spy = current->was_recorded_locally && uri.media == LGN_MEDIA_UDP;
+    } else if (connection->options->channel) {
+        uri = following->listing->channel;
+    } else if (!is_open_to_all(&uri)) {
+        return false;
+    } else if (lgn_uri_get(&uri, "control")) {
+        lgn_uri_remove(&uri, "endpoint");
+    }
+    lgn_uri_remove(&uri, "tags");     /* A spy that matches by tag ignores the session id. */
+    lgn_uri_remove(&uri, "reliable"); /* Gaps must be repaired, never padded over. */
+    return lgn_uri_set_integer(&uri, "session-id", current->now.session_id) >= 0 &&
+           lgn_uri_set(&uri, "tether", "false") >= 0 &&
+           lgn_uri_format(&uri, following->live_channel) >= 0;
+}
+
 static bool find_author(struct following *following, int64_t position)
 {
     while (following->run_end < position && following->next_run < following->runs.count) {
         const struct lgn_archive_run *run = &following->runs.items[following->next_run++];
         following->run_end = run->end;
-        following->author = lgn_author_of(run->id, following->catch_up->now.session_id);
+        following->author = lgn_author_of(run->id, following->current->now.session_id);
     }
     return following->run_end >= position;
 }
@@ -56,19 +99,19 @@ static bool find_author(struct following *following, int64_t position)
 static enum lgn_action stage_message(void *context, const struct lgn_message *message)
 {
     struct following *following = context;
-    struct lgn_catch_up *catch_up = following->catch_up;
     if (message->position <= following->staged_position)
         return LGN_CONTINUE; /* The replay has delivered it. */
-    if (!lgn_handoff_has_room(&catch_up->handoff))
+    if (!lgn_message_queue_has_room(following->queue))
         return LGN_ABORT;
     if (LGN_UNLIKELY(!find_author(following, message->position))) {
         following->failure = -ENODATA; /* The next runs have to be asked for. */
         return LGN_ABORT;
     }
     const struct lgn_cursor after = {
-        catch_up->chapter.id, message->position,
-        lgn_fingerprint_of(catch_up->chapter.start_epoch_ms, following->author, message)};
-    following->failure = lgn_handoff_stage(&catch_up->handoff, after, message);
+        following->current->recording.id, message->position,
+        lgn_fingerprint_of(following->current->recording.start_epoch_ms, following->author,
+                           message)};
+    following->failure = lgn_message_queue_stage(following->queue, after, message);
     if (following->failure < 0)
         return LGN_ABORT;
     following->staged_position = message->position;
@@ -80,25 +123,25 @@ static enum lgn_action stage_message(void *context, const struct lgn_message *me
  * first, so what we copied is sound if all its news is good. `image` is NULL for the replay. */
 static int settle(struct following *following, const struct lgn_image *image)
 {
-    struct lgn_catch_up *catch_up = following->catch_up;
+    struct lgn_current_recording *current = following->current;
     int rc = 1;
     while (rc > 0)
-        rc = lgn_client_poll(catch_up->client);
+        rc = lgn_client_poll(following->connection->client);
     if (rc < 0 || (image && lgn_image_is_closed(image))) {
-        lgn_handoff_discard(&catch_up->handoff);
-        following->staged_position = catch_up->position;
-    } else if (following->staged_position > catch_up->position) {
-        lgn_handoff_publish(&catch_up->handoff);
-        catch_up->position = following->staged_position;
-        catch_up->fingerprint = following->staged_fingerprint;
-        catch_up->failures = 0;
+        lgn_message_queue_discard(following->queue);
+        following->staged_position = current->position;
+    } else if (following->staged_position > current->position) {
+        LGN_ASSERT(!image || !following->has_counter || current->position < following->recorded);
+        lgn_message_queue_publish(following->queue);
+        current->position = following->staged_position;
+        current->fingerprint = following->staged_fingerprint;
+        following->connection->failures = 0;
     }
     return rc < 0 ? rc : following->failure;
 }
 
 static int track_recorder(struct following *following)
 {
-    const struct lgn_catch_up *catch_up = following->catch_up;
     int64_t recorded = 0;
     if (following->has_counter) {
         recorded = lgn_rec_counter_read(&following->counter);
@@ -110,9 +153,9 @@ static int track_recorder(struct following *following)
         following->query_at_ns =
             following->now_ns + (following->held_since_ns ? LGN_MS : QUERY_INTERVAL_NS);
     } else if (following->can_join && following->now_ns >= following->query_at_ns) {
-        return lgn_archive_position_async(catch_up->archive, catch_up->chapter.id,
-                                          LGN_POSITION_ACTIVE, &following->answer,
-                                          &following->query);
+        return lgn_archive_position_async(following->connection->archive,
+                                          following->current->recording.id, LGN_POSITION_ACTIVE,
+                                          &following->answer, &following->query);
     } else {
         return 0;
     }
@@ -123,7 +166,6 @@ static int track_recorder(struct following *following)
 
 static void leave_live(struct following *following)
 {
-    struct lgn_catch_up *catch_up = following->catch_up;
     lgn_request_cancel(following->joining);
     lgn_subscription_close(following->subscription);
     following->joining = NULL;
@@ -132,24 +174,24 @@ static void leave_live(struct following *following)
     /* Each try can hold the publisher for a moment, so a reader that keeps failing tries less. */
     const bool lasted =
         !following->replay && following->now_ns - following->live_since_ns > REJOIN_MAX_NS;
-    catch_up->rejoin_delay_ns =
+    following->rejoin->delay_ns =
         lasted ? REJOIN_MIN_NS
-               : lgn_min(lgn_max(2 * catch_up->rejoin_delay_ns, REJOIN_MIN_NS), REJOIN_MAX_NS);
-    catch_up->join_at_ns = following->now_ns + catch_up->rejoin_delay_ns;
+               : lgn_min(lgn_max(2 * following->rejoin->delay_ns, REJOIN_MIN_NS), REJOIN_MAX_NS);
+    following->rejoin->due_ns = following->now_ns + following->rejoin->delay_ns;
 }
 
 static void join_if_near(struct following *following)
 {
-    struct lgn_catch_up *catch_up = following->catch_up;
+    struct lgn_current_recording *current = following->current;
     int rc = 0;
     if (following->joining)
         rc = lgn_request_poll_in_place(&following->joining);
     else if (following->can_join && !following->has_stopped &&
-             following->now_ns >= catch_up->join_at_ns && following->recorded >= 0 &&
-             following->recorded - catch_up->position <= catch_up->now.term_length / 2 &&
-             lgn_handoff_has_room(&catch_up->handoff))
-        rc = lgn_add_subscription_async(catch_up->client, following->live_channel,
-                                        catch_up->now.stream_id, NULL, &following->subscription,
+             following->now_ns >= following->rejoin->due_ns && following->recorded >= 0 &&
+             following->recorded - current->position <= current->now.term_length / 2 &&
+             lgn_message_queue_has_room(following->queue))
+        rc = lgn_add_subscription_async(following->connection->client, following->live_channel,
+                                        current->now.stream_id, NULL, &following->subscription,
                                         &following->joining);
     if (rc < 0 && rc != -EINPROGRESS)
         leave_live(following); /* The replay does as well, where a port is taken, say. */
@@ -158,7 +200,7 @@ static void join_if_near(struct following *following)
 static bool is_our_stream(const struct following *following, const struct lgn_image *image)
 {
     const struct lgn_image_info *info = lgn_image_info(image);
-    const struct lgn_recording_info *recording = &following->catch_up->now;
+    const struct lgn_recording_info *recording = &following->current->now;
     return info->session_id == recording->session_id &&
            info->initial_term_id == recording->initial_term_id &&
            info->term_length == recording->term_length;
@@ -186,7 +228,6 @@ static bool holds_publisher(struct following *following, const struct lgn_image 
 /* Returns the work done, having left the live stream if it had to. */
 static int read_live(struct following *following)
 {
-    struct lgn_catch_up *catch_up = following->catch_up;
     struct lgn_image *image = lgn_next_image(following->subscription, NULL);
     if (following->has_stopped || (image ? !is_our_stream(following, image) : !following->replay)) {
         leave_live(following);
@@ -195,18 +236,18 @@ static int read_live(struct following *following)
     if (!image)
         return 0;
     /* Once we are past where it joined, our next message is whole in the image. */
-    if (following->replay && catch_up->position >= lgn_image_position(image)) {
+    if (following->replay && following->current->position >= lgn_image_position(image)) {
         lgn_replay_close(following->replay);
         following->replay = NULL;
         following->live_since_ns = following->now_ns;
-        atomic_store(&catch_up->state, LGN_CATCH_UP_LIVE);
+        atomic_store(&following->connection->state, LGN_CATCH_UP_LIVE);
     }
     const int64_t limit = following->has_counter ? following->recorded : INT64_MAX;
     const int count = following->replay ? 0
                                         : lgn_image_poll_controlled(image, stage_message, following,
                                                                     BATCH, limit);
     const int rc = settle(following, image);
-    const bool is_stuck = following->replay || !lgn_handoff_has_room(&catch_up->handoff);
+    const bool is_stuck = following->replay || !lgn_message_queue_has_room(following->queue);
     if (lgn_image_is_closed(image) || holds_publisher(following, image, is_stuck && count == 0))
         leave_live(following);
     return rc < 0 ? rc : count;
@@ -217,7 +258,7 @@ static int read_replay(struct following *following)
     const int count =
         lgn_replay_poll_controlled(following->replay, stage_message, following, BATCH);
     if (count == -ENODATA)
-        following->catch_up->finished_at = lgn_replay_position(following->replay);
+        following->current->finished_at = lgn_replay_position(following->replay);
     const int rc = count < 0 ? 0 : settle(following, NULL);
     return rc < 0 ? rc : count;
 }
@@ -225,10 +266,9 @@ static int read_replay(struct following *following)
 /* Returns the work done. */
 static int work(struct following *following)
 {
-    struct lgn_catch_up *catch_up = following->catch_up;
-    int rc = lgn_archive_drain(catch_up->archive);
+    int rc = lgn_archive_drain(following->connection->archive);
     if (rc >= 0)
-        rc = lgn_catch_up_survey(catch_up, following->now_ns);
+        rc = lgn_stream_listing_poll(following->listing, following->now_ns);
     if (rc >= 0)
         rc = track_recorder(following);
     if (rc >= 0 && following->replay)
@@ -243,19 +283,18 @@ static int work(struct following *following)
 
 static void idle(struct following *following, int work_count)
 {
-    struct lgn_catch_up *catch_up = following->catch_up;
-    struct lgn_sleeper *sleeper = &catch_up->sleeper;
-    if (work_count == 0 && !lgn_handoff_has_room(&catch_up->handoff)) {
+    struct lgn_sleeper *sleeper = &following->sleeper;
+    if (work_count == 0 && !lgn_message_queue_has_room(following->queue)) {
         const bool may_hold = following->subscription || following->joining;
-        lgn_handoff_await_room(&catch_up->handoff, may_hold ? LGN_MS : LGN_CATCH_UP_NAP_NS);
+        lgn_message_queue_await_room(following->queue, may_hold ? LGN_MS : LGN_CANCEL_CHECK_NS);
         work_count = 1;
     }
     if (!lgn_sleeper_idle(sleeper, work_count, following->now_ns))
         return;
-    lgn_client_watch(catch_up->client, sleeper);
-    lgn_archive_watch(catch_up->archive, sleeper);
+    lgn_client_watch(following->connection->client, sleeper);
+    lgn_archive_watch(following->connection->archive, sleeper);
     lgn_sleeper_wake_by(sleeper, following->now_ns +
-                                     (following->held_since_ns ? LGN_MS : LGN_CATCH_UP_NAP_NS));
+                                     (following->held_since_ns ? LGN_MS : LGN_CANCEL_CHECK_NS));
     if (following->replay)
         lgn_replay_watch(following->replay, sleeper);
     if (following->subscription)
@@ -267,47 +306,52 @@ static void idle(struct following *following, int work_count)
 /* Returns 0 with a replay, or without one if the recording has changed and needs another look. */
 static int open_replay(struct following *following)
 {
-    struct lgn_catch_up *catch_up = following->catch_up;
+    struct lgn_catch_up_connection *connection = following->connection;
+    struct lgn_current_recording *current = following->current;
     const struct lgn_replay_options *options =
-        LGN_REPLAY_OPTIONS(.position = catch_up->position, .flags = LGN_REPLAY_FOLLOW,
-                           .channel = catch_up->options.replay_channel);
-    struct lgn_request *request = NULL;
-    atomic_store(&catch_up->state, LGN_CATCH_UP_REPLAYING);
-    int rc = lgn_catch_up_finish(catch_up,
-                                 lgn_archive_replay_async(catch_up->archive, catch_up->chapter.id,
-                                                          options, &following->replay, &request),
-                                 &request);
+        LGN_REPLAY_OPTIONS(.position = current->position, .flags = LGN_REPLAY_FOLLOW,
+                           .channel = connection->options->replay_channel);
+    LGN_ASSERT(!following->subscription && !following->joining);
+    atomic_store(&connection->state, LGN_CATCH_UP_REPLAYING);
+    int rc = LGN_CATCH_UP_ASK(connection, lgn_archive_replay_async, current->recording.id, options,
+                              &following->replay);
     if (rc == 0)
-        lgn_replay_set_ids(following->replay, catch_up->now.session_id, catch_up->now.stream_id);
+        lgn_replay_set_ids(following->replay, current->now.session_id, current->now.stream_id);
     /* Only from now on can the recording not be cut back. */
     if (rc == 0)
-        rc = lgn_catch_up_ask_runs(catch_up, &following->runs);
-    const bool is_cut = catch_up->is_proved_by_run && following->runs.reach < catch_up->position;
+        rc = lgn_current_ask_runs(current, &following->runs);
+    const bool is_cut = current->is_proved_by_run && following->runs.reach < current->position;
     /* Position 0 means the start, which may have just moved. */
-    if (rc == 0 && (is_cut || lgn_replay_position(following->replay) != catch_up->position)) {
+    if (rc == 0 && (is_cut || lgn_replay_position(following->replay) != current->position)) {
         lgn_replay_close(following->replay);
         following->replay = NULL;
     }
     return rc;
 }
 
-int lgn_catch_up_follow(struct lgn_catch_up *catch_up)
+int lgn_catch_up_follow(struct lgn_current_recording *current, struct lgn_stream_listing *listing,
+                        struct lgn_message_queue *queue, struct lgn_rejoin_timer *rejoin)
 {
+    struct lgn_catch_up_connection *connection = current->connection;
     struct following following = {
-        .catch_up = catch_up,
-        .staged_position = catch_up->position,
+        .connection = connection,
+        .current = current,
+        .listing = listing,
+        .queue = queue,
+        .rejoin = rejoin,
+        .staged_position = current->position,
         .counter =
-            lgn_rec_counter_find(catch_up->archive, LGN_TYPE_REC_POSITION, catch_up->chapter.id),
-        .has_stopped = catch_up->now.stop_position >= 0,
+            lgn_rec_counter_find(connection->archive, LGN_TYPE_REC_POSITION, current->recording.id),
+        .has_stopped = current->now.stop_position >= 0,
         .recorded = -1,
     };
     following.has_counter = following.counter.archive != NULL;
-    following.can_join =
-        !following.has_stopped && lgn_catch_up_live_channel(catch_up, following.live_channel);
+    following.can_join = !following.has_stopped && find_live_channel(&following);
+    lgn_sleeper_init(&following.sleeper, lgn_client_doorbell(connection->client));
     int rc = open_replay(&following);
     while (rc >= 0 && (following.replay || following.subscription)) {
         following.now_ns = lgn_monotonic_ns();
-        rc = atomic_load(&catch_up->stopping) ? -ECANCELED : work(&following);
+        rc = atomic_load(&connection->stopping) ? -ECANCELED : work(&following);
         if (rc >= 0)
             idle(&following, rc);
     }

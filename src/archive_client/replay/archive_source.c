@@ -59,6 +59,12 @@ static int ask(struct archive_source *from, struct lgn_archive_message question,
     return rc;
 }
 
+/* Whatever an archive answers, a poll's -ENODATA must mean that nothing is missing. */
+static int as_failure(int rc)
+{
+    return rc == -ENODATA ? -EREMOTEIO : rc;
+}
+
 /* ---- Questions ---- */
 
 /* Three queries rather than a listing, of which a session may have only one at a time. */
@@ -112,7 +118,7 @@ static int list_arrivals(struct lgn_replay_source *source, int64_t position,
             ? 0
             : lgn_archive_list_arrivals_async(from->archive, source->recording_id, position,
                                               page->arrivals, &page->next_position, &from->fetch);
-    return rc < 0 ? rc : lgn_request_poll_in_place(&from->fetch);
+    return as_failure(rc < 0 ? rc : lgn_request_poll_in_place(&from->fetch));
 }
 
 /* ---- Starting ---- */
@@ -238,8 +244,7 @@ static int inquire(struct archive_source *from)
         rc = lgn_fail(-EPIPE, "it was stopped, or the network failed; replay again from the last "
                               "message's position");
     from->has_broken_off = true;
-    /* Whatever an archive answers, -ENODATA must mean that nothing is missing. */
-    rc = rc == -ETIMEDOUT ? -ECONNRESET : rc == -ENODATA ? -EREMOTEIO : rc;
+    rc = rc == -ETIMEDOUT ? -ECONNRESET : as_failure(rc);
     return lgn_fail(rc, "the replay of recording %" PRId64 " broke off at position %" PRId64 ": %s",
                     from->source.recording_id, position, lgn_errmsg());
 }

@@ -1,5 +1,6 @@
 #include "archive_client/replay/pace.h"
 
+#include "base/assert.h"
 #include "base/clock.h"
 #include "base/error.h"
 
@@ -28,6 +29,7 @@ static void raise_limit(struct lgn_pace *pace)
 int lgn_pace_step(struct lgn_pace *pace, struct lgn_replay_source *source, int64_t position,
                   int64_t now_ns)
 {
+    LGN_ASSERT(pace->speed > 0 && pace->next <= pace->count && pace->count <= LGN_ARRIVALS_MAX);
     if (pace->next == pace->count && position >= pace->limit) {
         const int count = source->ops->list_arrivals(source, position, &pace->page);
         if (count < 0)

@@ -5,9 +5,10 @@
 
 #include "archive_client/replay/pace.h"
 #include "archive_client/replay/range.h"
+#include "archive_client/session/wait.h"
 #include "base/assert.h"
+#include "base/error.h"
 #include "base/text.h"
-#include "client/client.h"
 #include "wire/assembler.h"
 
 /* How often a source that rings no bell is read while it has nothing. */
@@ -83,6 +84,7 @@ static void note_outcome(struct lgn_replay *replay, int rc)
 {
     if (rc >= 0 || replay->outcome < 0)
         return;
+    LGN_ASSERT(rc != -ENODATA || replay->position == replay->buffered_end);
     if (rc == -ENODATA)
         lgn_set_errmsg("the replay of recording %" PRId64 " is complete, at position %" PRId64,
                        replay->source->recording_id, replay->position);
@@ -240,35 +242,42 @@ void lgn_replay_watch(const struct lgn_replay *replay, struct lgn_sleeper *sleep
         lgn_sleeper_keep_polling(sleeper);
 }
 
-static int check_for_news(void *replay)
+struct wait {
+    struct lgn_request request;
+    struct lgn_replay *replay;
+    int64_t deadline_ns;
+};
+
+static int step_wait(struct lgn_request *request)
 {
-    return has_due_frame(replay) || conclude(replay, 0) < 0 ? 0 : -EINPROGRESS;
+    const struct wait *wait = LGN_CONTAINER_OF(request, struct wait, request);
+    if (has_due_frame(wait->replay) || conclude(wait->replay, 0) < 0)
+        return 0;
+    if (lgn_monotonic_ns() < wait->deadline_ns)
+        return -EINPROGRESS;
+    return lgn_fail(-ETIMEDOUT, "the replay has sent nothing more yet; wait again");
 }
 
-static void watch_for_news(void *replay, struct lgn_sleeper *sleeper)
+static void watch_wait(struct lgn_request *request, struct lgn_sleeper *sleeper)
 {
-    lgn_replay_watch(replay, sleeper);
-}
-
-static int poll_for_news(struct lgn_replay *replay, int64_t timeout_ns)
-{
-    const int64_t deadline_ns = lgn_add_saturating(lgn_monotonic_ns(), timeout_ns);
-    while (check_for_news(replay) < 0) {
-        const int64_t now_ns = lgn_monotonic_ns();
-        const int64_t due_ns =
-            is_held_back(replay) ? lgn_pace_due_ns(&replay->pace) : now_ns + POLL_INTERVAL_NS;
-        if (now_ns >= deadline_ns)
-            return -ETIMEDOUT;
-        lgn_sleep_ns(lgn_max(lgn_min(due_ns, deadline_ns) - now_ns, 0));
-    }
-    return 0;
+    const struct wait *wait = LGN_CONTAINER_OF(request, struct wait, request);
+    lgn_replay_watch(wait->replay, sleeper);
+    lgn_sleeper_wake_by(sleeper, wait->deadline_ns);
 }
 
 int lgn_replay_wait(struct lgn_replay *replay, int64_t timeout_ns)
 {
-    struct lgn_client *client = replay->source->client;
-    const struct lgn_condition news = {check_for_news, watch_for_news, replay};
-    const int rc =
-        client ? lgn_client_wait(client, &news, timeout_ns) : poll_for_news(replay, timeout_ns);
-    return rc < 0 ? lgn_fail(rc, "the replay has sent nothing more yet; wait again") : 0;
+    static const struct lgn_request_ops ops = {step_wait, watch_wait, lgn_request_on_stack};
+    struct wait wait = {
+        {&ops, replay->source->client}, replay, lgn_add_saturating(lgn_monotonic_ns(), timeout_ns)};
+    if (replay->source->client)
+        return lgn_request_await(&wait.request);
+    int rc;
+    while ((rc = step_wait(&wait.request)) == -EINPROGRESS) {
+        const int64_t now_ns = lgn_monotonic_ns();
+        const int64_t due_ns =
+            is_held_back(replay) ? lgn_pace_due_ns(&replay->pace) : now_ns + POLL_INTERVAL_NS;
+        lgn_sleep_ns(lgn_max(lgn_min(due_ns, wait.deadline_ns) - now_ns, 0));
+    }
+    return rc;
 }

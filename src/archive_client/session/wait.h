@@ -11,3 +11,9 @@
  * either way, and `*request` is NULL. */
 int lgn_request_finish_unless(const atomic_bool *is_cancelled, int started,
                               struct lgn_request **request);
+
+/* The `destroy` of a request that lives on the stack, only to be awaited. */
+static inline void lgn_request_on_stack(struct lgn_request *request)
+{
+    (void)request;
+}

@@ -12,9 +12,7 @@
 #include "base/error.h"
 #include <longeron/archive.h>
 
-enum { LGN_HANDOFF_CAPACITY = 1024 * 1024 };
-
-struct lgn_handoff {
+struct lgn_message_queue {
     uint8_t *bytes;
     pthread_mutex_t mutex;
     pthread_cond_t changed;
@@ -34,32 +32,34 @@ struct lgn_handoff {
     char after_reader[LGN_CACHE_LINE];
 };
 
-/* The handoff is zeroed. After a failure it needs no freeing. */
-int lgn_handoff_init(struct lgn_handoff *handoff);
-void lgn_handoff_free(struct lgn_handoff *handoff);
+/* The queue is zeroed. After a failure it needs no freeing. */
+int lgn_message_queue_init(struct lgn_message_queue *queue);
+void lgn_message_queue_free(struct lgn_message_queue *queue);
 
 /* ---- The writer ---- */
 
 /* Whether any message would fit. */
-bool lgn_handoff_has_room(struct lgn_handoff *handoff);
+bool lgn_message_queue_has_room(struct lgn_message_queue *queue);
 
 /* Copies a message, for which there is room. Fails only for want of memory. */
-int lgn_handoff_stage(struct lgn_handoff *handoff, struct lgn_cursor after,
-                      const struct lgn_message *message);
+int lgn_message_queue_stage(struct lgn_message_queue *queue, struct lgn_cursor after,
+                            const struct lgn_message *message);
 
 /* Publishes a call of `on_pass`, for which there is room. */
-void lgn_handoff_pass(struct lgn_handoff *handoff, const struct lgn_passed_recording *passed);
+void lgn_message_queue_pass(struct lgn_message_queue *queue,
+                            const struct lgn_passed_recording *passed);
 
 /* Each settles all that is staged. */
-void lgn_handoff_publish(struct lgn_handoff *handoff);
-void lgn_handoff_discard(struct lgn_handoff *handoff);
+void lgn_message_queue_publish(struct lgn_message_queue *queue);
+void lgn_message_queue_discard(struct lgn_message_queue *queue);
 
-void lgn_handoff_await_room(struct lgn_handoff *handoff, int64_t timeout_ns);
+void lgn_message_queue_await_room(struct lgn_message_queue *queue, int64_t timeout_ns);
 
 /* Ends the stream with a failure and the thread's current error text. */
-void lgn_handoff_end(struct lgn_handoff *handoff, int outcome);
+void lgn_message_queue_end(struct lgn_message_queue *queue, int outcome);
 
 /* ---- The reader, as lgn_catch_up_poll() and lgn_catch_up_wait() ---- */
 
-int lgn_handoff_poll(struct lgn_handoff *handoff, lgn_handler *handler, void *context, int limit);
-int lgn_handoff_wait(struct lgn_handoff *handoff, int64_t timeout_ns);
+int lgn_message_queue_poll(struct lgn_message_queue *queue, lgn_handler *handler, void *context,
+                           int limit);
+int lgn_message_queue_wait(struct lgn_message_queue *queue, int64_t timeout_ns);

@@ -1,0 +1,391 @@
+#include "archive_client/catch_up/current.h"
+
+#include <inttypes.h>
+
+#include "archive_client/catch_up/fingerprint.h"
+#include "base/text.h"
+
+enum { BATCH = 1024 };
+
+void lgn_current_set(struct lgn_current_recording *current,
+                     const struct lgn_known_recording *recording)
+{
+    const struct lgn_cursor *place = &recording->left.cursor;
+    current->is_set = true;
+    current->recording = *recording;
+    current->position = place->position;
+    current->fingerprint = lgn_is_fingerprint(place->start_epoch_ms) ? place->start_epoch_ms : 0;
+    current->finished_at = -1;
+}
+
+void lgn_current_move_to(struct lgn_current_recording *current, int64_t position)
+{
+    if (position != current->position)
+        current->fingerprint = 0;
+    current->position = position;
+}
+
+int lgn_current_report_gap(struct lgn_current_recording *current, bool is_owed, const char *gap)
+{
+    const struct lgn_catch_up_options *options = current->connection->options;
+    if (is_owed && !(options->flags & LGN_CATCH_UP_SKIP_PURGED))
+        return lgn_fail(-ERANGE,
+                        "%s; to go on past the gap, give sub --skip-purged or the library "
+                        "LGN_CATCH_UP_SKIP_PURGED",
+                        gap);
+    if (options->on_gap)
+        options->on_gap(options->context, gap);
+    current->recording.wants_beginning = false;
+    return 0;
+}
+
+/* ---- Asking the archive ---- */
+
+static void take_description(void *context, const struct lgn_recording_info *info)
+{
+    struct lgn_current_recording *current = context;
+    current->now = *info;
+    current->now.channel = current->now.stripped_channel = current->now.source = NULL;
+    current->was_recorded_locally = strcmp(info->source, "aeron:ipc") == 0;
+    if (lgn_uri_parse(&current->recorded_channel, lgn_span_of(info->stripped_channel)) < 0)
+        lgn_uri_parse(&current->recorded_channel, lgn_span_of("aeron:udp")); /* Leads nowhere. */
+}
+
+static int describe(struct lgn_current_recording *current, int64_t recording_id)
+{
+    return LGN_CATCH_UP_ASK(current->connection, lgn_archive_describe_async, recording_id,
+                            take_description, current);
+}
+
+static int fail_foreign(int64_t recording_id)
+{
+    return lgn_fail(-ERANGE,
+                    "the recording %" PRId64 " that was being read is not in this archive; use the "
+                    "archive that the cursor came from, or begin again with no cursor",
+                    recording_id);
+}
+
+struct purged_search {
+    struct lgn_current_recording *current;
+    int64_t recording_id;
+};
+
+static void take_purged(void *context, const struct lgn_recording_info *info)
+{
+    const struct purged_search *search = context;
+    if (info->recording_id != search->recording_id)
+        return;
+    search->current->is_purged = info->stop_position >= 0;
+    take_description(search->current, info);
+}
+
+/* Also describes a purged recording, and sets `is_purged`, if the archive remembers it. Fails with
+ * -ENOENT if it has forgotten it. */
+static int describe_even_if_purged(struct lgn_current_recording *current, int64_t recording_id)
+{
+    current->is_purged = false;
+    int rc = describe(current, recording_id);
+    if (rc != -ENOENT)
+        return rc;
+    /* This lists one if the archive has had that recording or a later one. */
+    struct purged_search search = {current, recording_id};
+    rc = LGN_CATCH_UP_ASK(current->connection, lgn_archive_list_with_purged_async,
+                          LGN_LIST_OPTIONS(.from = recording_id, .count = 1), NULL, take_purged,
+                          &search);
+    if (rc < 0 || current->is_purged)
+        return (int)lgn_min(rc, 0);
+    return rc == 0 && current->connection->archive->is_longeron ? fail_foreign(recording_id)
+                                                                : -ENOENT;
+}
+
+static int ask_recorded(struct lgn_current_recording *current, int64_t recording_id,
+                        int64_t *recorded)
+{
+    return LGN_CATCH_UP_ASK(current->connection, lgn_archive_position_async, recording_id,
+                            LGN_POSITION_RECORDED, recorded);
+}
+
+int lgn_current_ask_runs(struct lgn_current_recording *current, struct lgn_archive_runs *runs)
+{
+    const uint32_t author = lgn_fingerprint_author(current->fingerprint);
+    return LGN_CATCH_UP_ASK(current->connection, lgn_archive_runs_async, current->recording.id,
+                            current->position, author & LGN_BY_SESSION ? 0 : author, runs);
+}
+
+int lgn_current_describe_named(struct lgn_current_recording *current)
+{
+    const struct lgn_catch_up_options *options = current->connection->options;
+    if (!options->channel)
+        return describe(current, options->recording_id);
+    const int rc = describe_even_if_purged(current, options->recording_id);
+    if (rc != -ENOENT)
+        return rc;
+    /* Its turn will report the gap. */
+    current->now = (struct lgn_recording_info){.recording_id = options->recording_id,
+                                               .start_epoch_ms = options->start_epoch_ms};
+    return 1;
+}
+
+int lgn_current_set_named(struct lgn_current_recording *current)
+{
+    const struct lgn_catch_up_options *options = current->connection->options;
+    int64_t recorded = INT64_MAX;
+    if (options->position &&
+        !lgn_fingerprint_has_start(options->start_epoch_ms, current->now.start_epoch_ms))
+        return fail_foreign(options->recording_id);
+    /* A cursor can be past the end, where a power cut took what was not yet durable. */
+    const int rc = options->channel || lgn_is_fingerprint(options->start_epoch_ms)
+                       ? 0
+                       : ask_recorded(current, current->now.recording_id, &recorded);
+    if (rc < 0)
+        return rc;
+    if (recorded >= 0 && options->position > recorded)
+        return lgn_fail(-ERANGE,
+                        "recording %" PRId64 " ends at position %" PRId64 ", before %" PRId64
+                        "; check the position",
+                        options->recording_id, recorded, options->position);
+    struct lgn_known_recording recording = lgn_known_recording_of(&current->now);
+    recording.wants_beginning = options->position == 0 && options->since_epoch_ms > 0;
+    recording.left.cursor =
+        options->position
+            ? (struct lgn_cursor){recording.id, options->position, options->start_epoch_ms}
+            : (struct lgn_cursor){.position = recording.start_position};
+    lgn_current_set(current, &recording);
+    return 0;
+}
+
+/* ---- Whether the message that the reader stands after is still there ---- */
+
+struct message_search {
+    const struct lgn_current_recording *current;
+    bool is_over, is_found;
+};
+
+static void look_at(void *context, const struct lgn_message *message)
+{
+    struct message_search *search = context;
+    const struct lgn_current_recording *current = search->current;
+    search->is_over = message->position >= current->position;
+    if (message->position == current->position)
+        search->is_found = lgn_fingerprint_has_message(current->fingerprint, message);
+}
+
+/* Returns 1 if it is there. A term's base is the one place where a message is sure to begin. */
+static int has_last_message(struct lgn_current_recording *current)
+{
+    const int64_t from = lgn_max(lgn_align_down(current->position - 1, current->now.term_length),
+                                 current->now.start_position);
+    const struct lgn_replay_options *options =
+        LGN_REPLAY_OPTIONS(.position = from, .length = current->position - from,
+                           .channel = current->connection->options->replay_channel);
+    struct lgn_replay *replay = NULL;
+    struct message_search search = {.current = current};
+    int rc = LGN_CATCH_UP_ASK(current->connection, lgn_archive_replay_async, current->recording.id,
+                              options, &replay);
+    while (rc >= 0 && !search.is_over) {
+        rc = atomic_load(&current->connection->stopping)
+                 ? -ECANCELED
+                 : lgn_client_poll(current->connection->client);
+        if (rc >= 0 && (rc = lgn_replay_poll(replay, look_at, &search, BATCH)) == 0)
+            lgn_replay_wait(replay, LGN_CANCEL_CHECK_NS);
+    }
+    lgn_replay_close(replay);
+    return rc >= 0 || rc == -ENODATA ? search.is_found : rc;
+}
+
+/* Everything below `agreed` is as it was read, or -1 if that is not known of anything. */
+static int report_replacement(struct lgn_current_recording *current, int64_t agreed)
+{
+    const int64_t position = lgn_max(agreed, current->now.start_position);
+    char gap[LGN_GAP_TEXT_MAX];
+    lgn_format(gap, sizeof gap,
+               "recording %" PRId64 " has been cut back since it was read to position %" PRId64
+               ", and %s other messages from position %" PRId64 " on",
+               current->recording.id, current->position, agreed < 0 ? "may have" : "has", position);
+    const int rc = lgn_current_report_gap(current, true, gap);
+    if (rc == 0) {
+        lgn_current_move_to(current, position);
+        current->finished_at = -1;
+    }
+    return rc;
+}
+
+/* Reports a gap, and moves back, if the recording now has other messages than those that were read.
+ * A run that reaches that far proves that it has not. Where runs are not known, the last message is
+ * replayed. `end` is how far it has been recorded. */
+static int check_last_message(struct lgn_current_recording *current, int64_t end)
+{
+    const struct lgn_recording_info *now = &current->now;
+    current->is_proved_by_run = false;
+    if (!current->fingerprint || current->is_purged ||
+        lgn_min(current->position, end) <= now->start_position)
+        return 0;
+    const uint32_t author = lgn_fingerprint_author(current->fingerprint);
+    struct lgn_archive_runs runs = {.reach = -1};
+    int rc = author & LGN_BY_SESSION ? 0 : lgn_current_ask_runs(current, &runs);
+    current->is_proved_by_run = runs.reach >= current->position;
+    if (rc < 0 || current->is_proved_by_run)
+        return rc;
+
+    /* A reader can be past the end with nothing amiss: it took live messages that came after the
+     * stop, or that a power cut took. That matters only once another run has written there. */
+    const struct lgn_archive_run *there = runs.count > 0 ? runs.items : NULL;
+    if (there && there->end <= runs.reach)
+        return 0;
+    if (there && there->id != 0)
+        return report_replacement(current, runs.reach);
+    if (end < current->position)
+        return author == lgn_author_of(0, now->session_id)
+                   ? 0
+                   : report_replacement(current, runs.reach);
+    rc = has_last_message(current);
+    return rc == 0 ? report_replacement(current, runs.reach) : (int)lgn_min(rc, 0);
+}
+
+/* A reader leaves a recording only at a stop. So it has read every run that was over before the
+ * cursor's recording began, the one under way just then, and the first in any case. */
+static int infer_position(struct lgn_current_recording *current, int64_t resumed_start_ms)
+{
+    const struct lgn_recording_info *now = &current->now;
+    struct lgn_archive_runs runs = {0};
+    int64_t position = now->start_position;
+    int rc = LGN_CATCH_UP_ASK(current->connection, lgn_archive_seek_async, now->recording_id,
+                              LGN_SEEK_SINCE, resumed_start_ms, &position);
+    lgn_current_move_to(current, position);
+    if (rc == 0 || rc == -ENOTSUP)
+        rc = lgn_current_ask_runs(current, &runs);
+    if (rc < 0 || runs.count == 0)
+        return rc;
+    if (runs.items[0].end != INT64_MAX)
+        lgn_current_move_to(current, runs.items[0].end);
+    else if (now->stop_position >= 0)
+        lgn_current_move_to(current, now->stop_position);
+    return 0;
+}
+
+/* ---- Where reading goes on ---- */
+
+static int skip_to_time(struct lgn_current_recording *current)
+{
+    const int64_t since_epoch_ms = current->connection->options->since_epoch_ms;
+    if (since_epoch_ms <= current->now.start_epoch_ms)
+        return 0;
+    int64_t position = 0;
+    int rc = ask_recorded(current, current->now.recording_id, &position);
+    if (rc < 0 || position == current->now.start_position)
+        return rc; /* An empty recording has no times, and needs none. */
+    rc = LGN_CATCH_UP_ASK(current->connection, lgn_archive_seek_async, current->recording.id,
+                          LGN_SEEK_SINCE, since_epoch_ms, &position);
+    /* Landing on a start that has moved says nothing of what was purged, so that is still told. */
+    if (rc == 0 && position > current->now.start_position)
+        lgn_current_move_to(current, lgn_max(current->position, position));
+    return rc;
+}
+
+static int skip_to(struct lgn_current_recording *current, int64_t position)
+{
+    const struct lgn_known_recording *recording = &current->recording;
+    char gap[LGN_GAP_TEXT_MAX];
+    lgn_format(gap, sizeof gap,
+               "positions %" PRId64 " to %" PRId64 " of recording %" PRId64 " have been purged",
+               current->position, position, recording->id);
+    const int rc =
+        lgn_current_report_gap(current, recording->is_owed || !recording->was_purged, gap);
+    if (rc == 0)
+        lgn_current_move_to(current, position);
+    return rc;
+}
+
+/* The recording has gone without trace, so there is no telling how far it went. */
+static int skip_forgotten(struct lgn_current_recording *current)
+{
+    char gap[LGN_GAP_TEXT_MAX];
+    lgn_format(gap, sizeof gap,
+               "recording %" PRId64
+               " has been purged, with whatever it held after position %" PRId64,
+               current->recording.id, current->position);
+    const int rc = current->finished_at >= 0 ? 0 : lgn_current_report_gap(current, true, gap);
+    if (rc == 0)
+        current->finished_at = lgn_max(current->finished_at, current->position);
+    return rc;
+}
+
+/* Reports a start that had moved before the recording was first seen. It moves by whole segments.
+ */
+static int check_beginning(struct lgn_current_recording *current)
+{
+    const struct lgn_recording_info *now = &current->now;
+    if (!current->recording.wants_beginning || !current->connection->archive->is_longeron ||
+        current->position != now->start_position || now->start_position == 0 ||
+        now->start_position % now->term_length != 0)
+        return 0;
+    /* A purged recording has no index to ask. Unless it is empty, its gap is reported anyway. */
+    int64_t trimming =
+        now->stop_position == now->start_position ? LGN_MAYBE_TRIMMED : LGN_NOT_TRIMMED;
+    int rc = 0;
+    if (!current->is_purged)
+        rc = LGN_CATCH_UP_ASK(current->connection, lgn_archive_is_trimmed_async, now->recording_id,
+                              &trimming);
+    if (rc < 0 || trimming == LGN_NOT_TRIMMED)
+        return rc;
+    char gap[LGN_GAP_TEXT_MAX];
+    lgn_format(gap, sizeof gap, "recording %" PRId64 " %s been purged up to position %" PRId64,
+               now->recording_id, trimming == LGN_TRIMMED ? "has" : "may have",
+               now->start_position);
+    return lgn_current_report_gap(current, current->recording.is_owed, gap);
+}
+
+/* Moves the position over whatever is not to be read, and reports what cannot be. */
+static int settle_position(struct lgn_current_recording *current, int64_t resumed_start_ms)
+{
+    const struct lgn_recording_info *now = &current->now;
+    struct lgn_known_recording *recording = &current->recording;
+    int rc = recording->was_left_somewhere && !current->is_purged
+                 ? infer_position(current, resumed_start_ms)
+                 : 0;
+    if (rc < 0)
+        return rc;
+    recording->was_left_somewhere = false;
+    const bool is_unread = current->position == recording->start_position;
+    if (is_unread && !current->is_purged)
+        rc = skip_to_time(current);
+    if (is_unread && rc == 0)
+        rc = check_beginning(current);
+    const int64_t first_kept = current->is_purged ? now->stop_position : now->start_position;
+    const int64_t read_to = lgn_max(current->finished_at, recording->left.stop_position);
+    if (rc == 0 && lgn_max(current->position, read_to) < first_kept)
+        rc = skip_to(current, first_kept);
+    if (rc == 0 && current->position < first_kept) /* Only padding lies between. */
+        lgn_current_move_to(current, first_kept);
+    return rc;
+}
+
+int lgn_current_examine(struct lgn_current_recording *current, int64_t resumed_start_ms)
+{
+    const struct lgn_recording_info *now = &current->now;
+    int rc = describe_even_if_purged(current, current->recording.id);
+    if (rc < 0)
+        return rc == -ENOENT ? skip_forgotten(current) : rc;
+    if (now->start_epoch_ms != current->recording.start_epoch_ms ||
+        now->initial_term_id != current->recording.initial_term_id ||
+        !lgn_fingerprint_has_start(current->fingerprint, now->start_epoch_ms))
+        return fail_foreign(current->recording.id);
+    if ((rc = settle_position(current, resumed_start_ms)) < 0)
+        return rc;
+
+    /* A remote archive can trail the live stream that we have just left. */
+    int64_t end = now->stop_position;
+    if (end < 0 && (rc = ask_recorded(current, now->recording_id, &end)) < 0)
+        return rc;
+    const bool has_stopped = now->stop_position >= 0;
+    const bool is_as_it_was = has_stopped && now->stop_position == current->finished_at &&
+                              now->stop_epoch_ms == current->checked_stop_ms;
+    if (!is_as_it_was && (rc = check_last_message(current, end < 0 ? INT64_MAX : end)) < 0)
+        return rc;
+    current->checked_stop_ms = now->stop_epoch_ms;
+
+    const bool is_read =
+        has_stopped && now->stop_position <= lgn_max(current->position, current->finished_at);
+    current->finished_at = is_read ? now->stop_position : -1;
+    return !is_read && (end < 0 || end >= current->position);
+}

@@ -1,0 +1,42 @@
+/* The recording that is being read and the position in it, checked against what the archive has.
+ *
+ * Invariant: bytes that have been purged or replaced are reported, never stepped over.
+ */
+#pragma once
+
+#include "archive_client/catch_up/connection.h"
+#include "archive_client/catch_up/passed.h"
+
+enum { LGN_GAP_TEXT_MAX = 200 };
+
+struct lgn_current_recording {
+    struct lgn_catch_up_connection *connection;
+    bool is_set;
+    struct lgn_known_recording recording;
+    int64_t position;
+    int64_t fingerprint;           /* Of the message that ends there, or 0. */
+    bool is_proved_by_run;         /* At the last check, that message's run reached so far. */
+    int64_t checked_stop_ms;       /* The recording's stop time then. */
+    int64_t finished_at;           /* The stop position that was last read up to, or -1. */
+    struct lgn_recording_info now; /* Its latest description. The strings are not kept. */
+    struct lgn_uri recorded_channel;
+    bool was_recorded_locally, is_purged;
+};
+
+void lgn_current_set(struct lgn_current_recording *current,
+                     const struct lgn_known_recording *recording);
+void lgn_current_move_to(struct lgn_current_recording *current, int64_t position);
+
+/* For the recording that the options name. The first fills `now`, and returns 1 if the archive has
+ * forgotten it, so that its channel is unknown. The second makes it the current one. */
+int lgn_current_describe_named(struct lgn_current_recording *current);
+int lgn_current_set_named(struct lgn_current_recording *current);
+
+/* Moves to where reading goes on. Returns 1 if there is more to read, 0 if not, or a failure. */
+int lgn_current_examine(struct lgn_current_recording *current, int64_t resumed_start_ms);
+
+/* Returns 0 if the reader may go on past the gap, having told it. */
+int lgn_current_report_gap(struct lgn_current_recording *current, bool is_owed, const char *gap);
+
+/* The runs from the position on, and how far that of the last message reaches. */
+int lgn_current_ask_runs(struct lgn_current_recording *current, struct lgn_archive_runs *runs);

@@ -1,0 +1,270 @@
+#include "archive_client/catch_up/listing.h"
+
+#include <stdlib.h>
+
+#define LISTING_INTERVAL_NS (250 * LGN_MS)
+
+enum { REVISITED_AT_ONCE = 64 };
+
+static int add_upcoming(struct lgn_stream_listing *listing,
+                        const struct lgn_known_recording *recording)
+{
+    struct lgn_known_recording *copy = malloc(sizeof *copy);
+    if (!copy || lgn_list_push(&listing->upcoming, copy) < 0) {
+        free(copy);
+        return lgn_fail_no_memory();
+    }
+    *copy = *recording;
+    return 0;
+}
+
+struct lgn_known_recording lgn_stream_listing_take(struct lgn_stream_listing *listing)
+{
+    struct lgn_list *upcoming = &listing->upcoming;
+    LGN_ASSERT(lgn_stream_listing_has_next(listing));
+    const struct lgn_known_recording recording =
+        *(struct lgn_known_recording *)upcoming->items[listing->next];
+    free(upcoming->items[listing->next++]);
+    if (listing->next >= upcoming->count / 2) {
+        upcoming->count -= listing->next;
+        memmove(upcoming->items, upcoming->items + listing->next,
+                upcoming->count * sizeof *upcoming->items);
+        listing->next = 0;
+    }
+    return recording;
+}
+
+void lgn_stream_listing_free(struct lgn_stream_listing *listing)
+{
+    while (lgn_stream_listing_has_next(listing))
+        lgn_stream_listing_take(listing);
+    lgn_list_free(&listing->upcoming);
+    lgn_passed_free(&listing->passed);
+    free(listing->round);
+}
+
+static bool same_value(const struct lgn_uri *a, const struct lgn_uri *b, const char *key)
+{
+    return lgn_span_equals(lgn_span_of(lgn_uri_get(a, key)), lgn_span_of(lgn_uri_get(b, key)));
+}
+
+bool lgn_stream_listing_wants(const struct lgn_stream_listing *listing,
+                              const struct lgn_recording_info *info, const struct lgn_uri *recorded)
+{
+    const struct lgn_uri *wanted = &listing->channel;
+    int64_t session_id = info->session_id;
+    if (info->stream_id != listing->connection->options->stream_id ||
+        lgn_uri_get_integer(wanted, "session-id", INT32_MIN, INT32_MAX, &session_id) < 0)
+        return false;
+    /* A multi-destination stream is named by its control address; each receiver has an endpoint. */
+    return session_id == info->session_id && recorded->media == wanted->media &&
+           (wanted->media == LGN_MEDIA_IPC ||
+            same_value(wanted, recorded, lgn_uri_get(wanted, "control") ? "control" : "endpoint"));
+}
+
+/* Returns 1 if the recording had been passed. If it has changed since, it is now upcoming. */
+static int review(struct lgn_stream_listing *listing, const struct lgn_recording_info *info)
+{
+    struct lgn_known_recording *recording = lgn_map_get(&listing->passed.by_id, info->recording_id);
+    if (!recording)
+        return 0;
+    int rc = recording->start_epoch_ms ? 0 : lgn_passed_describe(&listing->passed, recording, info);
+    if (rc == 0 && (info->stop_position != recording->left.stop_position ||
+                    info->stop_epoch_ms != recording->left.stop_epoch_ms)) {
+        struct lgn_known_recording changed = *recording;
+        changed.is_owed = true;
+        if ((rc = add_upcoming(listing, &changed)) == 0)
+            lgn_passed_remove(&listing->passed, changed.id);
+    }
+    return rc < 0 ? rc : 1;
+}
+
+/* A reader takes the archive as its first run finds it, and is owed all the rest. */
+static bool is_owed(const struct lgn_stream_listing *listing, const struct lgn_recording_info *info)
+{
+    const int64_t first_run_ms = listing->connection->options->start_epoch_ms;
+    return listing->has_listed || listing->connection->options->position > 0 ||
+           (first_run_ms > 0 && (info->stop_epoch_ms < 0 || info->stop_epoch_ms >= first_run_ms));
+}
+
+static int pass_whole(struct lgn_stream_listing *listing, const struct lgn_recording_info *info)
+{
+    struct lgn_known_recording recording = lgn_known_recording_of(info);
+    recording.left = (struct lgn_passed_recording){
+        {info->recording_id, info->stop_position, info->start_epoch_ms},
+        info->stop_position,
+        info->stop_epoch_ms};
+    return lgn_passed_add(&listing->passed, &recording);
+}
+
+/* It comes before the cursor's, so it was read as far as it went at some time since that began. */
+static int note_earlier(struct lgn_stream_listing *listing, const struct lgn_recording_info *info,
+                        bool is_purged)
+{
+    if (is_purged || (info->stop_epoch_ms >= 0 && info->stop_epoch_ms <= listing->resumed_start_ms))
+        return pass_whole(listing, info);
+    struct lgn_known_recording recording = lgn_known_recording_of(info);
+    recording.was_left_somewhere = true;
+    return add_upcoming(listing, &recording);
+}
+
+/* A purged recording that the reader wanted takes its turn, at which the gap is reported. */
+static int note_later(struct lgn_stream_listing *listing, const struct lgn_recording_info *info,
+                      bool is_purged)
+{
+    struct lgn_known_recording recording = lgn_known_recording_of(info);
+    recording.was_purged = is_purged;
+    recording.is_owed = is_owed(listing, info);
+    recording.wants_beginning =
+        recording.is_owed || listing->connection->options->since_epoch_ms > 0;
+    const bool is_too_old = info->stop_epoch_ms >= 0 &&
+                            info->stop_epoch_ms < listing->connection->options->since_epoch_ms;
+    return is_too_old || (is_purged && !recording.wants_beginning)
+               ? pass_whole(listing, info)
+               : add_upcoming(listing, &recording);
+}
+
+static void note(struct lgn_stream_listing *listing, const struct lgn_recording_info *info,
+                 bool is_purged)
+{
+    const struct lgn_catch_up_options *options = listing->connection->options;
+    if (listing->failure < 0)
+        return;
+    const bool is_named = options->position > 0 && info->recording_id == options->recording_id;
+    struct lgn_uri recorded;
+    int rc = is_named || lgn_uri_parse(&recorded, lgn_span_of(info->stripped_channel)) < 0 ||
+                     !lgn_stream_listing_wants(listing, info, &recorded)
+                 ? 1
+                 : review(listing, info);
+    if (rc == 0)
+        rc = info->recording_id < options->recording_id ? note_earlier(listing, info, is_purged)
+                                                        : note_later(listing, info, is_purged);
+    listing->failure = rc;
+    if (listing->has_listed && info->recording_id > listing->unlisted_id)
+        listing->unaccounted_id = lgn_min(listing->unaccounted_id, listing->unlisted_id);
+    if (rc >= 0)
+        listing->unlisted_id = info->recording_id + 1;
+}
+
+static void note_recording(void *listing, const struct lgn_recording_info *info)
+{
+    note(listing, info, false);
+}
+
+static void note_purged(void *listing, const struct lgn_recording_info *info)
+{
+    note(listing, info, true);
+}
+
+static int begin(struct lgn_stream_listing *listing)
+{
+    /* After the first, seeing every stream's recordings saves the archive searching them again. */
+    const int32_t stream_id =
+        listing->has_listed ? 0 : (int32_t)listing->connection->options->stream_id;
+    listing->failure = 0;
+    return lgn_archive_list_with_purged_async(
+        listing->connection->archive,
+        LGN_LIST_OPTIONS(.from = listing->unlisted_id, .stream_id = stream_id), note_recording,
+        note_purged, listing, &listing->request);
+}
+
+static int conclude(struct lgn_stream_listing *listing, int rc)
+{
+    const struct lgn_catch_up_options *options = listing->connection->options;
+    if (rc >= 0 && listing->failure >= 0) {
+        listing->has_listed = true;
+        if (options->position > 0) /* Even if the archive has forgotten that recording. */
+            listing->unlisted_id = lgn_max(listing->unlisted_id, options->recording_id + 1);
+    }
+    listing->due_ns = lgn_monotonic_ns() + LISTING_INTERVAL_NS;
+    if (listing->failure < 0)
+        return lgn_fail_no_memory();
+    return rc < 0 ? rc : 0;
+}
+
+int lgn_stream_listing_poll(struct lgn_stream_listing *listing, int64_t now_ns)
+{
+    if (!listing->request)
+        return listing->connection->options->channel && now_ns >= listing->due_ns ? begin(listing)
+                                                                                  : 0;
+    const int rc = lgn_request_poll_in_place(&listing->request);
+    return rc == -EINPROGRESS ? 0 : conclude(listing, rc);
+}
+
+int lgn_stream_listing_finish(struct lgn_stream_listing *listing)
+{
+    return listing->request
+               ? conclude(listing, lgn_request_finish_unless(&listing->connection->stopping, 0,
+                                                             &listing->request))
+               : 0;
+}
+
+int lgn_stream_listing_update(struct lgn_stream_listing *listing)
+{
+    const int rc = listing->request ? 0 : begin(listing);
+    return rc < 0 ? rc : lgn_stream_listing_finish(listing);
+}
+
+/* ---- Coming back to those that were passed ---- */
+
+/* What a listing steps over, the archive no longer knows. */
+static void forget_below(struct lgn_stream_listing *listing, int64_t id)
+{
+    for (; listing->failure >= 0 && listing->revisited < listing->round_count &&
+           listing->round[listing->revisited] <= id;
+         listing->revisited++) {
+        const int64_t gone = listing->round[listing->revisited];
+        if (gone != id && lgn_map_get(&listing->passed.by_id, gone))
+            listing->failure = lgn_passed_forget(&listing->passed, gone);
+    }
+}
+
+static void take_listed(void *context, const struct lgn_recording_info *info)
+{
+    struct lgn_stream_listing *listing = context;
+    forget_below(listing, info->recording_id);
+    if (listing->failure >= 0)
+        listing->failure = review(listing, info);
+}
+
+static int ascending(const void *left, const void *right)
+{
+    const int64_t a = *(const int64_t *)left, b = *(const int64_t *)right;
+    return (a > b) - (a < b);
+}
+
+static int begin_round(struct lgn_stream_listing *listing)
+{
+    free(listing->round);
+    listing->round_count = listing->revisited = 0;
+    if (!(listing->round = malloc(listing->passed.by_id.count * sizeof *listing->round)))
+        return lgn_fail_no_memory();
+    const struct lgn_known_recording *recording = NULL;
+    LGN_MAP_EACH (recording, &listing->passed.by_id)
+        listing->round[listing->round_count++] = recording->id;
+    qsort(listing->round, listing->round_count, sizeof *listing->round, ascending);
+    return 0;
+}
+
+int lgn_stream_listing_revisit(struct lgn_stream_listing *listing)
+{
+    if (listing->passed.by_id.count == 0)
+        return 0;
+    int rc = listing->revisited == listing->round_count ? begin_round(listing) : 0;
+    if (rc < 0)
+        return rc;
+    const int64_t from = listing->round[listing->revisited];
+    int32_t count = 1;
+    for (size_t i = listing->revisited;
+         i < listing->round_count && listing->round[i] - from < REVISITED_AT_ONCE; i++)
+        count = (int32_t)(listing->round[i] - from) + 1;
+
+    LGN_ASSERT(!listing->request);
+    listing->failure = 0;
+    rc = LGN_CATCH_UP_ASK(listing->connection, lgn_archive_list_with_purged_async,
+                          LGN_LIST_OPTIONS(.from = from, .count = count), take_listed, take_listed,
+                          listing);
+    if (rc >= 0 && rc < count)
+        forget_below(listing, INT64_MAX);
+    return (int)lgn_min(lgn_min(rc, listing->failure), 0);
+}

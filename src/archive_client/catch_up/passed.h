@@ -1,0 +1,45 @@
+/* Remembers where the reader left each of its channel's recordings, which may yet be extended. */
+#pragma once
+
+#include "base/list.h"
+#include "base/map.h"
+#include <longeron/archive.h>
+
+/* A recording to read, as it was first seen. */
+struct lgn_known_recording {
+    int64_t id, start_position, start_epoch_ms;
+    int32_t session_id, initial_term_id;
+    struct lgn_passed_recording left; /* Once it has been passed. */
+    bool was_left_somewhere;          /* By an earlier reader, whose options do not say where. */
+    bool was_purged;                  /* When it was first seen. */
+    bool wants_beginning;             /* The reader must be told of what had been purged by then. */
+    bool is_owed;                     /* It began before that purge, so to be told is to fail. */
+};
+
+struct lgn_known_recording lgn_known_recording_of(const struct lgn_recording_info *info);
+
+struct lgn_passed {
+    struct lgn_map by_id;
+    struct lgn_map by_session; /* The one that got furthest. */
+    int64_t highest_id;        /* That the options name. */
+    bool tells;                /* The options have an on_pass. */
+    struct lgn_list untold;    /* Places for that, oldest first. */
+};
+
+int lgn_passed_load(struct lgn_passed *passed, const struct lgn_passed_recording *places,
+                    size_t count);
+void lgn_passed_remove(struct lgn_passed *passed, int64_t id);
+void lgn_passed_free(struct lgn_passed *passed);
+
+/* Each changes what is known of a recording, and has that told. */
+int lgn_passed_add(struct lgn_passed *passed, const struct lgn_known_recording *recording);
+int lgn_passed_forget(struct lgn_passed *passed, int64_t id);
+
+/* Adds its description to a recording of which the options gave only the place. */
+int lgn_passed_describe(struct lgn_passed *passed, struct lgn_known_recording *recording,
+                        const struct lgn_recording_info *info);
+
+void lgn_passed_clear_untold(struct lgn_passed *passed);
+
+/* One session can be recorded twice over. Returns how far `next` was read in another recording. */
+int64_t lgn_passed_overlap(const struct lgn_passed *passed, const struct lgn_known_recording *next);
