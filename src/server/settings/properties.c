@@ -1,60 +1,34 @@
 #include "server/settings/properties.h"
 
-#include <ctype.h>
+#include <iconv.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "base/error.h"
 #include "base/text.h"
 
-enum { FILE_MAX = 1024 * 1024, REPLACEMENT_CHARACTER = 0xFFFD };
+enum { FILE_MAX = 1024 * 1024 };
 static const char blanks[] = " \t\f", utf8_mark[] = "\xEF\xBB\xBF";
 
-static char *put_utf8(char *out, uint32_t code)
+/* Writes UTF-8 at `*out`, where there is room for twice the bytes, and moves it past that. */
+static int convert(const char *encoding, struct lgn_span bytes, char **out)
 {
-    const int more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-    static const uint8_t leads[] = {0x00, 0xC0, 0xE0, 0xF0};
-    *out++ = (char)(leads[more] | code >> (6 * more));
-    for (int i = more - 1; i >= 0; i--)
-        *out++ = (char)(0x80 | (code >> (6 * i) & 0x3F));
-    return out;
+    iconv_t converter = iconv_open("UTF-8", encoding);
+    if ((intptr_t)converter == -1)
+        return lgn_fail(-EINVAL, "this system cannot read %s; save it as UTF-8 text", encoding);
+    size_t room = 2 * bytes.length;
+    const size_t result = iconv(converter, (char **)&bytes.bytes, &bytes.length, out, &room);
+    iconv_close(converter);
+    return result == (size_t)-1
+               ? lgn_fail(-EINVAL, "it is not valid %s; save it as UTF-8 text", encoding)
+               : 0;
 }
 
-/* Writes a UTF-16 unit. `high` holds the first half of a pair until the second comes. */
-static char *put_utf16(char *out, uint32_t unit, uint32_t *high)
+static bool is_utf8(struct lgn_span text)
 {
-    const uint32_t first = *high;
-    *high = (unit & 0xFC00) == 0xD800 ? unit : 0;
-    if (*high)
-        return out;
-    if ((unit & 0xFC00) != 0xDC00)
-        return put_utf8(out, unit);
-    return put_utf8(out, first ? 0x10000 + ((first & 0x3FF) << 10 | (unit & 0x3FF))
-                               : REPLACEMENT_CHARACTER);
-}
-
-static bool starts_with(struct lgn_span bytes, const char *mark)
-{
-    return bytes.length >= strlen(mark) && memcmp(bytes.bytes, mark, strlen(mark)) == 0;
-}
-
-/* `out` has room for twice the bytes. Returns the end of the UTF-8. */
-static char *decode(struct lgn_span bytes, char *out)
-{
-    const uint8_t *in = (const uint8_t *)bytes.bytes;
-    const bool big_endian = starts_with(bytes, "\xFE\xFF");
-    if (big_endian || starts_with(bytes, "\xFF\xFE")) {
-        uint32_t high = 0;
-        for (size_t i = 2; i + 1 < bytes.length; i += 2)
-            out = put_utf16(out, (uint32_t)(in[i + big_endian] | in[i + !big_endian] << 8), &high);
-        return out;
-    }
-    for (size_t i = 0; i < bytes.length;) {
-        const size_t length = lgn_utf8_length((struct lgn_span){bytes.bytes + i, bytes.length - i});
-        out = length ? mempcpy(out, in + i, length) : put_utf8(out, in[i]);
-        i += length ? length : 1;
-    }
-    return out;
+    for (size_t length; (length = text.length ? lgn_utf8_length(text) : 0) > 0;)
+        text = (struct lgn_span){text.bytes + length, text.length - length};
+    return text.length == 0;
 }
 
 struct reader {
@@ -118,31 +92,34 @@ static char *split(char *entry)
     return value;
 }
 
-static uint32_t read_hex4(const char *text)
+/* The UTF-16 unit of a \uXXXX at `text`, or 0. */
+static uint16_t read_unit(const char *text)
 {
-    char digits[5] = {0};
-    for (int i = 0; i < 4; i++) {
-        if (!isxdigit((unsigned char)text[i]))
-            return 0;
-        digits[i] = text[i];
-    }
-    return (uint32_t)strtoul(digits, NULL, 16);
+    char digits[5] = "";
+    if (strncmp(text, "\\u", 2) != 0 ||
+        strspn(strncpy(digits, text + 2, 4), "0123456789abcdefABCDEF") < 4)
+        return 0;
+    return (uint16_t)strtoul(digits, NULL, 16);
 }
 
-static bool unescape(char *text)
+static int unescape(char *text)
 {
     static const char letters[] = "tnrf", controls[] = "\t\n\r\f";
     char *out = text;
-    uint32_t high = 0;
     for (const char *in = text; *in;) {
         if (*in != '\\') {
             *out++ = *in++;
         } else if (in[1] == 'u') {
-            const uint32_t unit = read_hex4(in + 2);
-            if (unit == 0)
-                return false;
-            out = put_utf16(out, unit, &high);
-            in += 6;
+            uint16_t units[2] = {read_unit(in)};
+            if (units[0] == 0)
+                return lgn_fail(-EINVAL, "\\u needs four hexadecimal digits that are not all 0; "
+                                         "write a backslash as \\\\");
+            const size_t count = (units[0] & 0xFC00) == 0xD800 ? 2 : 1; /* A surrogate pair. */
+            units[1] = count == 2 ? read_unit(in + 6) : 0;
+            if (convert("UTF-16LE", (struct lgn_span){(char *)units, 2 * count}, &out) < 0)
+                return lgn_fail(-EINVAL, "cannot read \\u%04X; write the character itself",
+                                units[0]);
+            in += 6 * count;
         } else {
             const char *letter = strchr(letters, in[1]);
             *out++ = *(letter ? &controls[letter - letters] : &in[1]);
@@ -150,38 +127,48 @@ static bool unescape(char *text)
         }
     }
     *out = '\0';
-    return true;
+    return 0;
 }
 
-static int parse_text(char *text, const char *origin, lgn_property_handler *handler, void *context)
+/* Each entry is UTF-8 or else ISO 8859-1 by itself, since files get joined. `room` takes the
+ * latter. */
+static int parse_text(char *text, char *room, const char *origin, lgn_property_handler *handler,
+                      void *context)
 {
     struct reader reader = {text, 1};
-    for (skip_to_entry(&reader); *reader.next; skip_to_entry(&reader)) {
+    int rc = 0;
+    for (skip_to_entry(&reader); rc >= 0 && *reader.next; skip_to_entry(&reader)) {
         const int line = reader.line;
-        char *name = take_entry(&reader);
+        char *name = take_entry(&reader), *end = room;
+        if (!is_utf8(lgn_span_of(name))) {
+            rc = convert("ISO-8859-1", (struct lgn_span){name, strlen(name) + 1}, &end);
+            name = rc < 0 ? name : room;
+        }
         char *value = split(name);
-        if (!unescape(name) || !unescape(value))
-            return lgn_fail(-EINVAL,
-                            "%s:%d: \\u needs four hexadecimal digits that are not all 0; write a "
-                            "backslash as \\\\",
-                            origin, line);
-        const int rc = *name || *value ? handler(context, name, value, line) : 0;
-        if (rc < 0)
-            return rc;
+        if (rc < 0 || unescape(name) < 0 || unescape(value) < 0)
+            return lgn_fail(-EINVAL, "%s:%d: %s", origin, line, lgn_errmsg());
+        rc = *name || *value ? handler(context, name, value, line) : 0;
     }
-    return 0;
+    return rc < 0 ? rc : 0;
 }
 
 int lgn_properties_parse(struct lgn_span bytes, const char *origin, lgn_property_handler *handler,
                          void *context)
 {
-    char *text = calloc(2 * bytes.length + 1, 1);
+    const size_t capacity = 2 * bytes.length + 2;
+    char *text = calloc(2, capacity), *end = text;
     if (!text)
         return lgn_fail_no_memory();
-    const char *end = decode(bytes, text);
-    const int rc = text + strlen(text) == end
-                       ? parse_text(text, origin, handler, context)
-                       : lgn_fail(-EINVAL, "%s holds zero bytes; save it as UTF-8 text", origin);
+    const struct lgn_span mark = {bytes.bytes, (size_t)lgn_min((int64_t)bytes.length, 2)};
+    int rc = 0;
+    if (!lgn_span_is(mark, "\xFE\xFF") && !lgn_span_is(mark, "\xFF\xFE"))
+        end = bytes.length ? mempcpy(text, bytes.bytes, bytes.length) : text;
+    else if (convert("UTF-16", bytes, &end) < 0)
+        rc = lgn_fail(-EINVAL, "%s: %s", origin, lgn_errmsg());
+    if (rc == 0)
+        rc = text + strlen(text) == end
+                 ? parse_text(text, text + capacity, origin, handler, context)
+                 : lgn_fail(-EINVAL, "%s holds zero bytes; save it as UTF-8 text", origin);
     free(text);
     return rc;
 }

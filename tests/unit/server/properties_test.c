@@ -52,6 +52,8 @@ static void escapes_become_utf8(void **state)
     assert_parses("a=\\t\\n\\r\\f\\:\\q\\u00e9\\u20AC\\ud83d\\ude00", "1[a][\t\n\r\f:qé€😀]");
     assert_fails(PARSE("\na=C:\\users"), -EINVAL, "file:2: \\u needs");
     assert_fails(PARSE("a=\\u00"), -EINVAL, "file:1");
+    assert_fails(PARSE("a=\\ud83d"), -EINVAL, "file:1: cannot read \\uD83D");
+    assert_fails(PARSE("a=\\ude00"), -EINVAL, "file:1: cannot read \\uDE00");
     assert_fails(PARSE("a=\\u0000"), -EINVAL, "file:1");
 }
 
@@ -62,6 +64,9 @@ static void each_encoding_gives_the_same_text(void **state)
     assert_parses("k=\xE9", "1[k][é]");
     assert_parses("\xFF\xFEk\0=\0\xE9\0", "1[k][é]");
     assert_parses("\xFE\xFF\0k\0=\0\xE9", "1[k][é]");
+    assert_parses("\xFF\xFEk\0=\0\x3D\xD8\0\xDE", "1[k][😀]");
+    assert_parses("# \xE9\nk=\xC3\xA9\nl=\xE9", "2[k][é]3[l][é]");
+    assert_fails(PARSE("\xFF\xFEk\0=\0x"), -EINVAL, "file: it is not valid UTF-16");
     assert_fails(PARSE("k\0=\0"), -EINVAL, "save it as UTF-8");
 }
 
