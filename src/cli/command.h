@@ -38,11 +38,9 @@ extern const struct lgn_cli_command lgn_demo_command, lgn_serve_command, lgn_pub
     lgn_stat_command, lgn_errors_command, lgn_top_command, lgn_doctor_command, lgn_bench_command,
     lgn_add_user_command, lgn_remove_user_command, lgn_manual_command, lgn_completion_command;
 
-/* Ends with NULL. */
-extern const struct lgn_cli_command *const lgn_cli_commands[];
-
 struct lgn_cli_arguments {
     const struct lgn_cli_command *command;
+    const struct lgn_cli_command *const *all_commands; /* Ends with NULL. */
     const char *operands[LGN_CLI_OPERANDS_MAX];
     const char *values[LGN_CLI_OPTIONS_MAX][LGN_CLI_VALUES_MAX];
     struct lgn_settings settings;
@@ -93,5 +91,5 @@ bool lgn_cli_is_closer(const char *typed, const char *known, size_t *best);
 /* A setting's help, with its default. */
 const char *lgn_cli_setting_help(const struct lgn_setting *row, char *text, size_t capacity);
 
-void lgn_cli_print_overview(void);
+void lgn_cli_print_overview(const struct lgn_cli_command *const *commands);
 void lgn_cli_print_help(const struct lgn_cli_command *command, bool all);

@@ -75,11 +75,11 @@ void lgn_cli_print_help(const struct lgn_cli_command *command, bool all)
     printf("\nExample:\n  %s\n", command->example);
 }
 
-void lgn_cli_print_overview(void)
+void lgn_cli_print_overview(const struct lgn_cli_command *const *commands)
 {
     printf("Longeron is a message transport with a built-in recorder, compatible with Aeron.\n\n"
            "Usage: longeron COMMAND [ARGUMENTS]\n\nCommands:\n");
-    for (const struct lgn_cli_command *const *command = lgn_cli_commands; *command; command++)
+    for (const struct lgn_cli_command *const *command = commands; *command; command++)
         printf("  %-13s%s\n", (*command)->name, (*command)->summary);
     printf("\n`longeron COMMAND --help` says more, and `longeron --version` gives the version.\n"
            "New here? Try `longeron demo`.\n");

@@ -11,7 +11,7 @@
 
 enum { STATUS_DONE, STATUS_FAILED, STATUS_USAGE };
 
-const struct lgn_cli_command *const lgn_cli_commands[] = {
+static const struct lgn_cli_command *const commands[] = {
     &lgn_demo_command,   &lgn_serve_command,      &lgn_pub_command,
     &lgn_sub_command,    &lgn_record_command,     &lgn_list_command,
     &lgn_replay_command, &lgn_replicate_command,  &lgn_truncate_command,
@@ -25,7 +25,7 @@ static int find_command(const char *name, const struct lgn_cli_command **found)
 {
     size_t best = SIZE_MAX;
     const char *nearest = NULL;
-    for (const struct lgn_cli_command *const *command = lgn_cli_commands; *command; command++) {
+    for (const struct lgn_cli_command *const *command = commands; *command; command++) {
         if (strcmp(name, (*command)->name) == 0) {
             *found = *command;
             return 0;
@@ -44,6 +44,7 @@ static int run(const struct lgn_cli_command *command, char **words, bool is_aero
 {
     struct lgn_cli_arguments arguments;
     int rc = lgn_cli_parse(&arguments, command, words, is_aeronmd);
+    arguments.all_commands = commands;
     if (rc == 0 && is_aeronmd)
         rc = lgn_settings_add(&arguments.settings, "--only", "driver", LGN_FROM_FLAG, "aeronmd");
     if (rc == 0 && arguments.wants_help) {
@@ -71,7 +72,7 @@ static int dispatch(const char *program, char **words, const struct lgn_cli_comm
     const bool wants_help = *words && lgn_is_one_of(*words, "--help -h help");
     words += wants_help;
     if (!*words) {
-        lgn_cli_print_overview();
+        lgn_cli_print_overview(commands);
         return wants_help ? 0 : lgn_fail(LGN_CLI_USAGE, "give a command");
     }
     const int rc = find_command(*words, command);

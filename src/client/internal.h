@@ -27,17 +27,6 @@ struct lgn_request_ops {
  *     return lgn_request_finish(lgn_thing_async(..., &request), &request); */
 int lgn_request_finish(int started, struct lgn_request **request);
 
-/* Something to sleep for: `check` returns -EINPROGRESS until it has come about. */
-struct lgn_condition {
-    int (*check)(void *subject);
-    void (*watch)(void *subject, struct lgn_sleeper *sleeper);
-    void *subject;
-};
-
-/* Returns the result of `check`, or -ETIMEDOUT. A manual client is driven meanwhile. */
-int lgn_client_wait(struct lgn_client *client, const struct lgn_condition *condition,
-                    int64_t timeout_ns);
-
 const struct lgn_cnc *lgn_client_cnc(const struct lgn_client *client);
 struct lgn_doorbell *lgn_client_doorbell(struct lgn_client *client);
 const char *lgn_client_dir(const struct lgn_client *client);

@@ -4,7 +4,15 @@
 #include "client/publication.h"
 #include "client/subscription.h"
 
-int lgn_client_wait(struct lgn_client *client, const struct lgn_condition *condition,
+/* Something to sleep for: `check` returns -EINPROGRESS until it has come about. */
+struct condition {
+    int (*check)(void *subject);
+    void (*watch)(void *subject, struct lgn_sleeper *sleeper);
+    void *subject;
+};
+
+/* Returns the result of `check`, or -ETIMEDOUT. A manual client is driven meanwhile. */
+static int wait_for(struct lgn_client *client, const struct condition *condition,
                     int64_t timeout_ns)
 {
     const bool drives_client = client->options.flags & LGN_CLIENT_MANUAL;
@@ -63,8 +71,8 @@ static void watch_request(void *request, struct lgn_sleeper *sleeper)
 
 int lgn_request_await(struct lgn_request *request)
 {
-    const struct lgn_condition ended = {check_request, watch_request, request};
-    return lgn_client_wait(request->client, &ended, INT64_MAX);
+    const struct condition ended = {check_request, watch_request, request};
+    return wait_for(request->client, &ended, INT64_MAX);
 }
 
 int lgn_request_finish(int started, struct lgn_request **request)
@@ -95,8 +103,8 @@ static void watch_room(void *subject, struct lgn_sleeper *sleeper)
 
 int lgn_publication_wait(struct lgn_publication *publication, int64_t timeout_ns)
 {
-    const struct lgn_condition has_room = {check_room, watch_room, publication};
-    return lgn_client_wait(publication->client, &has_room, timeout_ns);
+    const struct condition has_room = {check_room, watch_room, publication};
+    return wait_for(publication->client, &has_room, timeout_ns);
 }
 
 static int check_work(void *subject)
@@ -118,6 +126,6 @@ static void watch_work(void *subscription, struct lgn_sleeper *sleeper)
 
 int lgn_subscription_wait(struct lgn_subscription *subscription, int64_t timeout_ns)
 {
-    const struct lgn_condition has_work = {check_work, watch_work, subscription};
-    return lgn_client_wait(subscription->client, &has_work, timeout_ns);
+    const struct condition has_work = {check_work, watch_work, subscription};
+    return wait_for(subscription->client, &has_work, timeout_ns);
 }

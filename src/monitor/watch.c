@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <sys/statvfs.h>
 
+#include "base/assert.h"
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/map.h"
@@ -183,6 +184,7 @@ static int compare_with(struct lgn_watch *watch, const struct lgn_watch *before)
         rc = lgn_map_put(&earlier, before->flows[i].stream->registration_id, &before->flows[i]);
     for (size_t i = 0; i < watch->flow_count; i++) {
         struct lgn_flow *flow = &watch->flows[i];
+        LGN_ASSERT(flow->stream == lgn_list_at(&watch->now.streams, i));
         const struct lgn_flow *same = lgn_map_get(&earlier, flow->stream->registration_id);
         if (same)
             carry_on(flow, same, elapsed_ns);
@@ -205,7 +207,7 @@ static int find_flows(struct lgn_watch *watch)
     return 0;
 }
 
-static void note_pulses(struct lgn_watch *watch, int64_t elapsed_ns)
+static void note_liveness(struct lgn_watch *watch, int64_t elapsed_ns)
 {
     const struct lgn_snapshot *now = &watch->now;
     int64_t oldest_ms = 0;
@@ -213,10 +215,10 @@ static void note_pulses(struct lgn_watch *watch, int64_t elapsed_ns)
     LGN_LIST_EACH (client, &now->clients)
         if (lgn_seen_is_archive(client) && (!oldest_ms || client->heartbeat_epoch_ms < oldest_ms))
             oldest_ms = client->heartbeat_epoch_ms;
-    lgn_pulse_note_heartbeat(&watch->driver, now->heartbeat_epoch_ms, now->taken_epoch_ms,
-                             elapsed_ns);
-    lgn_pulse_note_heartbeat(&watch->archive, oldest_ms, now->taken_epoch_ms, elapsed_ns);
-    lgn_pulse_note_queue(&watch->commands, now->command_head, now->command_tail, elapsed_ns);
+    lgn_liveness_note_heartbeat(&watch->driver, now->heartbeat_epoch_ms, now->taken_epoch_ms,
+                                elapsed_ns);
+    lgn_liveness_note_heartbeat(&watch->archive, oldest_ms, now->taken_epoch_ms, elapsed_ns);
+    lgn_liveness_note_queue(&watch->commands, now->command_head, now->command_tail, elapsed_ns);
 }
 
 int lgn_watch_look(struct lgn_watch *watch)
@@ -231,7 +233,7 @@ int lgn_watch_look(struct lgn_watch *watch)
         rc = find_flows(watch);
     if (rc == 0 && before.now.start_epoch_ms == watch->now.start_epoch_ms)
         rc = compare_with(watch, &before);
-    note_pulses(watch, watch->looked_ns - before.looked_ns);
+    note_liveness(watch, watch->looked_ns - before.looked_ns);
     watch->memory = space_of(watch->now.dir);
     watch->disk = space_of(watch->archive_dir);
     lgn_watch_free(&before);
@@ -246,10 +248,10 @@ int lgn_watch_settle(struct lgn_watch *watch, bool demands_movement)
     if (!demands_movement)
         watch->driver.has_moved = watch->archive.has_moved = watch->commands.has_moved = false;
     int rc = 0;
-    while (rc == 0 && watch->now.is_running && !lgn_pulse_is_stuck(&watch->driver) &&
-           (lgn_pulse_is_in_doubt(&watch->driver, demands_movement) ||
-            lgn_pulse_is_in_doubt(&watch->archive, demands_movement) ||
-            lgn_pulse_is_in_doubt(&watch->commands, demands_movement))) {
+    while (rc == 0 && watch->now.is_running && !lgn_liveness_is_stuck(&watch->driver) &&
+           (lgn_liveness_is_in_doubt(&watch->driver, demands_movement) ||
+            lgn_liveness_is_in_doubt(&watch->archive, demands_movement) ||
+            lgn_liveness_is_in_doubt(&watch->commands, demands_movement))) {
         lgn_sleep_ns(50 * LGN_MS);
         rc = lgn_watch_look(watch);
     }

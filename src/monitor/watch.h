@@ -6,7 +6,7 @@
 #pragma once
 
 #include "base/bits.h"
-#include "monitor/pulse.h"
+#include "monitor/liveness.h"
 #include "monitor/snapshot.h"
 
 enum lgn_hold {
@@ -43,14 +43,14 @@ struct lgn_watch {
     size_t flow_count;
     struct lgn_space memory, disk;
     int64_t recording_rate; /* Of all recordings together. */
-    struct lgn_pulse driver, archive, commands;
+    struct lgn_liveness driver, archive, commands;
 };
 
 /* Takes the next snapshot. After a failure the watch is empty, and may look again. */
 int lgn_watch_look(struct lgn_watch *watch);
 void lgn_watch_free(struct lgn_watch *watch);
 
-/* Looks again for as long as lgn_pulse_is_in_doubt() holds for any pulse. */
+/* Looks again for as long as lgn_liveness_is_in_doubt() holds for any of those three. */
 int lgn_watch_settle(struct lgn_watch *watch, bool demands_movement);
 
 /* Also looks for the driver's archive, while no archive directory is known. */

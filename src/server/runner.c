@@ -56,14 +56,14 @@ static int start_runner(struct lgn_runner *runner, const struct lgn_thread_plan 
     return rc;
 }
 
-int lgn_crew_start(struct lgn_crew *crew, const struct lgn_layout *layout,
-                   const struct lgn_agent agents[LGN_CREW_AGENTS], struct lgn_doorbell *doorbell,
-                   const _Atomic int64_t *idle_control)
+int lgn_runners_start(struct lgn_runners *runners, const struct lgn_layout *layout,
+                      const struct lgn_agent agents[LGN_RUNNER_AGENTS],
+                      struct lgn_doorbell *doorbell, const _Atomic int64_t *idle_control)
 {
     for (int i = 0; i < layout->count; i++) {
         const struct lgn_thread_plan *plan = &layout->threads[i];
-        struct lgn_runner *runner = &crew->runners[i];
-        for (int agent = 0; agent < LGN_CREW_AGENTS; agent++)
+        struct lgn_runner *runner = &runners->each[i];
+        for (int agent = 0; agent < LGN_RUNNER_AGENTS; agent++)
             if (plan->agents & 1U << agent)
                 runner->agents[runner->agent_count++] = agents[agent];
 
@@ -72,7 +72,7 @@ int lgn_crew_start(struct lgn_crew *crew, const struct lgn_layout *layout,
             rc = start_runner(runner, plan, doorbell);
         if (rc < 0)
             return rc;
-        crew->count++;
+        runners->count++;
         rc = pin(runner->thread, plan);
         if (rc < 0)
             return rc;
@@ -80,15 +80,15 @@ int lgn_crew_start(struct lgn_crew *crew, const struct lgn_layout *layout,
     return 0;
 }
 
-void lgn_crew_stop(struct lgn_crew *crew)
+void lgn_runners_stop(struct lgn_runners *runners)
 {
-    for (int i = 0; i < crew->count; i++) {
-        atomic_store(&crew->runners[i].stopping, true);
-        lgn_sleeper_interrupt(&crew->runners[i].sleeper);
+    for (int i = 0; i < runners->count; i++) {
+        atomic_store(&runners->each[i].stopping, true);
+        lgn_sleeper_interrupt(&runners->each[i].sleeper);
     }
-    for (int i = 0; i < crew->count; i++) {
-        pthread_join(crew->runners[i].thread, NULL);
-        lgn_sleeper_close(&crew->runners[i].sleeper);
+    for (int i = 0; i < runners->count; i++) {
+        pthread_join(runners->each[i].thread, NULL);
+        lgn_sleeper_close(&runners->each[i].sleeper);
     }
-    crew->count = 0;
+    runners->count = 0;
 }

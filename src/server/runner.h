@@ -12,10 +12,10 @@
 #include "server/layout.h"
 #include "shm/sleeper.h"
 
-enum { LGN_CREW_AGENTS = 3 };
+enum { LGN_RUNNER_AGENTS = 3 };
 
 struct lgn_runner {
-    struct lgn_agent agents[LGN_CREW_AGENTS];
+    struct lgn_agent agents[LGN_RUNNER_AGENTS];
     int agent_count;
     struct lgn_idler idler;
     struct lgn_sleeper sleeper;
@@ -25,15 +25,15 @@ struct lgn_runner {
 };
 
 /* Zero has no threads. */
-struct lgn_crew {
-    struct lgn_runner runners[LGN_LAYOUT_THREADS];
+struct lgn_runners {
+    struct lgn_runner each[LGN_LAYOUT_THREADS];
     int count;
 };
 
 /* `idle_control` steers the controllable idle strategy, and may be NULL. After a failure some
- * threads may be running, so stop the crew. */
-int lgn_crew_start(struct lgn_crew *crew, const struct lgn_layout *layout,
-                   const struct lgn_agent agents[LGN_CREW_AGENTS], struct lgn_doorbell *doorbell,
-                   const _Atomic int64_t *idle_control);
+ * threads may be running, so stop them. */
+int lgn_runners_start(struct lgn_runners *runners, const struct lgn_layout *layout,
+                      const struct lgn_agent agents[LGN_RUNNER_AGENTS],
+                      struct lgn_doorbell *doorbell, const _Atomic int64_t *idle_control);
 
-void lgn_crew_stop(struct lgn_crew *crew);
+void lgn_runners_stop(struct lgn_runners *runners);

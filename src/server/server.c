@@ -9,6 +9,7 @@
 #include <stdlib.h>
 
 #include "archive/archive.h"
+#include "base/assert.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "base/log_writer.h"
@@ -21,9 +22,9 @@
 #include "server/settings/settings.h"
 #include "shm/counter_types.h"
 
-static_assert((int)LGN_DRIVER_ROLES == LGN_CREW_AGENTS &&
-                  (int)LGN_ARCHIVE_AGENTS == LGN_CREW_AGENTS,
-              "a crew runs either half");
+static_assert((int)LGN_DRIVER_ROLES == LGN_RUNNER_AGENTS &&
+                  (int)LGN_ARCHIVE_AGENTS == LGN_RUNNER_AGENTS,
+              "runners take either half");
 
 struct lgn_server {
     struct lgn_settings settings; /* Holds the config's text, when started through the API. */
@@ -32,7 +33,7 @@ struct lgn_server {
     struct lgn_network *lossy_network;
     struct lgn_driver *driver;
     struct lgn_archive_server *archive;
-    struct lgn_crew driver_crew, archive_crew;
+    struct lgn_runners driver_runners, archive_runners;
     struct lgn_http *http;
     bool has_log_writer;
     atomic_bool asked_to_stop;
@@ -82,15 +83,16 @@ static int start_driver(struct lgn_server *server)
         return rc;
     lgn_driver_on_terminate(server->driver, on_terminate, server);
 
-    struct lgn_agent agents[LGN_CREW_AGENTS];
+    struct lgn_agent agents[LGN_RUNNER_AGENTS];
     for (int role = 0; role < LGN_DRIVER_ROLES; role++)
         agents[role] = *lgn_driver_agent(server->driver, (enum lgn_driver_role)role);
-    return lgn_crew_start(&server->driver_crew, &layout, agents,
-                          lgn_driver_doorbell(server->driver), idle_control(server));
+    return lgn_runners_start(&server->driver_runners, &layout, agents,
+                             lgn_driver_doorbell(server->driver), idle_control(server));
 }
 
 static int start_archive(struct lgn_server *server)
 {
+    LGN_ASSERT(!server->driver || server->driver_runners.count > 0);
     const struct lgn_layout layout = lgn_archive_layout(&server->config, lgn_available_cores());
     server->config.archive.threading_mode = layout.mode;
     lgn_layout_check_pin(&layout, "recorder", server->config.recorder.cpu);
@@ -99,11 +101,11 @@ static int start_archive(struct lgn_server *server)
     if (rc < 0)
         return rc;
 
-    struct lgn_agent agents[LGN_CREW_AGENTS];
+    struct lgn_agent agents[LGN_RUNNER_AGENTS];
     for (int role = 0; role < LGN_ARCHIVE_AGENTS; role++)
         agents[role] = lgn_archive_server_agent(server->archive, (enum lgn_archive_agent)role);
-    return lgn_crew_start(&server->archive_crew, &layout, agents,
-                          lgn_archive_server_doorbell(server->archive), idle_control(server));
+    return lgn_runners_start(&server->archive_runners, &layout, agents,
+                             lgn_archive_server_doorbell(server->archive), idle_control(server));
 }
 
 static int check_health(const void *server)
@@ -221,12 +223,12 @@ int lgn_server_stop(struct lgn_server *server)
     if (!server)
         return 0;
     lgn_http_stop(server->http);
-    lgn_crew_stop(&server->archive_crew);
+    lgn_runners_stop(&server->archive_runners);
     const int rc = lgn_archive_server_close(server->archive);
     char cause[LGN_ERROR_TEXT_MAX];
     lgn_format(cause, sizeof cause, "%s", lgn_errmsg());
 
-    lgn_crew_stop(&server->driver_crew);
+    lgn_runners_stop(&server->driver_runners);
     lgn_driver_close(server->driver);
     if (server->lossy_network)
         lgn_log(LGN_LOG_INFO, "loss injection dropped %" PRId64 " datagrams",
@@ -269,7 +271,7 @@ static void describe_driver(const struct lgn_server *server, char *text, size_t 
         lgn_format(shortage, sizeof shortage,
                    "; shared memory is short, so terms are %" PRId64 "k, and %" PRId64 "k over IPC",
                    settings->term_length / LGN_KIB, settings->ipc_term_length / LGN_KIB);
-    const int threads = server->driver_crew.count;
+    const int threads = server->driver_runners.count;
     lgn_format(text, capacity, "driver in %s (%d thread%s%s)", server->dir, threads,
                threads == 1 ? "" : "s", shortage);
 }

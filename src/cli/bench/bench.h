@@ -5,14 +5,14 @@
  */
 #pragma once
 
-#include "cli/client/link.h"
+#include "cli/client/connection.h"
 
 struct lgn_bench {
     const char *disk;    /* Where files go. */
     int64_t duration_ns; /* Of each measurement. */
     int64_t max_bytes;   /* On the disk at once. */
 
-    struct lgn_cli_link link; /* To a scratch server, for Longeron's measurements. */
+    struct lgn_cli_connection connection; /* To a scratch server, for Longeron's measurements. */
     int64_t recording_id, recorded_count;
 };
 

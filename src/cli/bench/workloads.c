@@ -44,13 +44,14 @@ enum reader { OVER_IPC, OVER_UDP, RECORDER };
 /* Close the stream whatever the result. */
 static int open_stream(struct stream *stream, const struct lgn_bench *bench, enum reader reader)
 {
-    struct lgn_client *client = bench->link.client;
+    struct lgn_client *client = bench->connection.client;
     const int32_t id = 1000 + (int32_t)lgn_next_id(client);
     int rc = reader == RECORDER
                  ? lgn_add_exclusive_publication(client, RECORDED_CHANNEL, id, &stream->publication)
                  : subscribe(stream, client, id, reader == OVER_UDP);
     if (rc == 0 && reader == RECORDER)
-        rc = lgn_archive_record(bench->link.archive, stream->publication, NULL, &stream->recording);
+        rc = lgn_archive_record(bench->connection.archive, stream->publication, NULL,
+                                &stream->recording);
     return rc < 0 ? rc : lgn_publication_wait(stream->publication, LGN_CLI_TIMEOUT_NS);
 }
 
@@ -214,7 +215,7 @@ int lgn_bench_record(struct lgn_bench *bench, double *result)
 {
     int rc = record_once(bench, result);
     if (rc == 0)
-        rc = lgn_archive_purge(bench->link.archive, bench->recording_id);
+        rc = lgn_archive_purge(bench->connection.archive, bench->recording_id);
     return rc < 0 ? rc : record_once(bench, result);
 }
 
@@ -222,7 +223,7 @@ int lgn_bench_replay(struct lgn_bench *bench, double *result)
 {
     struct stream stream = {.length = LARGE};
     struct lgn_replay *replay = NULL;
-    int rc = lgn_archive_replay(bench->link.archive, bench->recording_id, NULL, &replay);
+    int rc = lgn_archive_replay(bench->connection.archive, bench->recording_id, NULL, &replay);
     const int64_t began_ns = lgn_monotonic_ns();
     while (rc >= 0) {
         rc = lgn_replay_poll(replay, check_message, &stream, BATCH);

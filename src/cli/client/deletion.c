@@ -6,7 +6,8 @@
 #include "cli/io/report.h"
 #include "cli/io/terminal.h"
 
-static int confirm(struct lgn_cli_link *link, const struct lgn_planned_deletion *deletion)
+static int confirm(struct lgn_cli_connection *connection,
+                   const struct lgn_planned_deletion *deletion)
 {
     static const char *const parts[] = {
         [LGN_DELETE_ALL] = "all", [LGN_DELETE_START] = "the start", [LGN_DELETE_END] = "the end"};
@@ -18,17 +19,17 @@ static int confirm(struct lgn_cli_link *link, const struct lgn_planned_deletion 
     if (deletion->from > 0 && deletion->from == info->start_position &&
         deletion->to == info->stop_position)
         lgn_cli_say("Any detached segments that are still in the archive's directory go too.");
-    if (lgn_cli_option(link->arguments, "yes"))
+    if (lgn_cli_option(connection->arguments, "yes"))
         return 0;
     const int rc = lgn_cli_confirm("It cannot be undone. Go on?");
     /* The question can stand for long, and the answer covers only what was shown. */
-    return rc < 0 ? rc : lgn_deletion_check(deletion, link->archive);
+    return rc < 0 ? rc : lgn_deletion_check(deletion, connection->archive);
 }
 
-static int report(const struct lgn_cli_link *link, const struct lgn_planned_deletion *deletion,
-                  int files)
+static int report(const struct lgn_cli_connection *connection,
+                  const struct lgn_planned_deletion *deletion, int files)
 {
-    if (lgn_cli_option(link->arguments, "json"))
+    if (lgn_cli_option(connection->arguments, "json"))
         return lgn_cli_print_json(
             json_pack("{sI sI sI si}", "id", LGN_JSON_INT(deletion->recording->info.recording_id),
                       "from_position", LGN_JSON_INT(deletion->from), "to_position",
@@ -38,33 +39,34 @@ static int report(const struct lgn_cli_link *link, const struct lgn_planned_dele
     return 0;
 }
 
-static int carry_out(struct lgn_cli_link *link, const struct lgn_planned_deletion *deletion)
+static int carry_out(struct lgn_cli_connection *connection,
+                     const struct lgn_planned_deletion *deletion)
 {
     if (deletion->part == LGN_DELETE_START && deletion->from == deletion->to)
-        return report(link, deletion, 0);
-    int rc = confirm(link, deletion);
+        return report(connection, deletion, 0);
+    int rc = confirm(connection, deletion);
     if (rc == 0)
-        rc = lgn_deletion_apply(deletion, link->archive);
-    return rc < 0 ? rc : report(link, deletion, rc);
+        rc = lgn_deletion_apply(deletion, connection->archive);
+    return rc < 0 ? rc : report(connection, deletion, rc);
 }
 
 int lgn_cli_delete(const struct lgn_cli_arguments *arguments, struct lgn_cli_deletion wanted,
                    lgn_cli_deletion_printer *preview)
 {
-    struct lgn_cli_link link = {.arguments = arguments};
+    struct lgn_cli_connection connection = {.arguments = arguments};
     struct lgn_listed_recording *recording = NULL;
     struct lgn_planned_deletion deletion;
-    int rc = lgn_cli_connect_archive(&link);
+    int rc = lgn_cli_connect_archive(&connection);
     if (rc == 0)
-        rc = lgn_catalog_view_find(&(struct lgn_catalog_view){.archive = link.archive},
+        rc = lgn_catalog_view_find(&(struct lgn_catalog_view){.archive = connection.archive},
                                    wanted.recording_id, &recording);
     if (rc == 0 && wanted.epoch_ms)
-        rc = lgn_archive_seek(link.archive, wanted.recording_id, LGN_SEEK_SINCE, wanted.epoch_ms,
-                              &wanted.position);
+        rc = lgn_archive_seek(connection.archive, wanted.recording_id, LGN_SEEK_SINCE,
+                              wanted.epoch_ms, &wanted.position);
     if (rc == 0)
         rc = lgn_deletion_plan(&deletion, recording, wanted.part, wanted.position);
     if (rc == 0)
-        rc = preview ? preview(arguments, &deletion) : carry_out(&link, &deletion);
+        rc = preview ? preview(arguments, &deletion) : carry_out(&connection, &deletion);
     free(recording);
-    return lgn_cli_disconnect(&link, rc);
+    return lgn_cli_disconnect(&connection, rc);
 }

@@ -1,7 +1,7 @@
 /* What truncate and purge share: saying what will go, asking, and saying what went. */
 #pragma once
 
-#include "cli/client/link.h"
+#include "cli/client/connection.h"
 #include "reader/deletion.h"
 
 #define LGN_CLI_YES_OPTION                                                                         \

@@ -136,23 +136,23 @@ static int print(struct reader *reader, int64_t count)
     return rc < 0 ? lgn_fail(rc, "%s", cause) : saved;
 }
 
-static int open_catch_up(struct reader *reader, struct lgn_cli_link *link,
+static int open_catch_up(struct reader *reader, struct lgn_cli_connection *connection,
                          const struct lgn_cli_history *history)
 {
     struct lgn_archive_options archive;
-    const int rc = lgn_cli_prepare_archive(link, &archive);
+    const int rc = lgn_cli_prepare_archive(connection, &archive);
     if (rc < 0)
         return rc;
-    /* The link has shown that a server is there. The catch-up has a client of its own. */
-    lgn_disconnect(link->client);
-    link->client = NULL;
+    /* The connection has shown that a server is there. The catch-up has a client of its own. */
+    lgn_disconnect(connection->client);
+    connection->client = NULL;
 
-    const struct lgn_client_options client = lgn_cli_client_options(link);
+    const struct lgn_client_options client = lgn_cli_client_options(connection);
     struct lgn_catch_up_options *options =
         LGN_CATCH_UP_OPTIONS(.client = &client, .archive = &archive,
                              .channel = history->stream.channel, .stream_id = history->stream.id,
                              .since_epoch_ms = history->since_epoch_ms, .on_gap = say_gap);
-    if (history->replay_only || link->embedded.server)
+    if (history->replay_only || connection->embedded.server)
         options->flags |= LGN_CATCH_UP_REPLAY_ONLY;
     if (history->skips_purged)
         options->flags |= LGN_CATCH_UP_SKIP_PURGED;
@@ -165,8 +165,8 @@ static int open_catch_up(struct reader *reader, struct lgn_cli_link *link,
     return started < 0 ? started : lgn_catch_up_open(&reader->catch_up, options);
 }
 
-int lgn_cli_print_history(struct lgn_cli_link *link, const struct lgn_cli_history *history,
-                          struct lgn_cli_output *output)
+int lgn_cli_print_history(struct lgn_cli_connection *connection,
+                          const struct lgn_cli_history *history, struct lgn_cli_output *output)
 {
     struct lgn_uri channel;
     struct lgn_cursor_file cursor = {0};
@@ -177,7 +177,7 @@ int lgn_cli_print_history(struct lgn_cli_link *link, const struct lgn_cli_histor
         return rc;
 
     struct reader reader = {.output = output, .cursor = history->cursor_path ? &cursor : NULL};
-    rc = open_catch_up(&reader, link, history);
+    rc = open_catch_up(&reader, connection, history);
     if (rc == 0)
         rc = print(&reader, history->count);
     lgn_catch_up_close(reader.catch_up);

@@ -1,7 +1,7 @@
 /* `sub` from the past: a stream's recordings and then the live stream, through restarts. */
 #pragma once
 
-#include "cli/client/link.h"
+#include "cli/client/connection.h"
 #include "cli/io/output.h"
 
 struct lgn_cli_history {
@@ -13,5 +13,5 @@ struct lgn_cli_history {
 };
 
 /* Prints until the count or a signal, and returns 0 for either. */
-int lgn_cli_print_history(struct lgn_cli_link *link, const struct lgn_cli_history *history,
-                          struct lgn_cli_output *output);
+int lgn_cli_print_history(struct lgn_cli_connection *connection,
+                          const struct lgn_cli_history *history, struct lgn_cli_output *output);

@@ -2,33 +2,78 @@
 
 #include <inttypes.h>
 
-#include "cli/client/control_streams.h"
+#include "archive_client/internal.h"
 #include "cli/io/signals.h"
 #include "cli/io/terminal.h"
-#include "client/internal.h"
 #include "shm/counter_types.h"
 
-int lgn_cli_publisher_open(struct lgn_cli_publisher *publisher, struct lgn_cli_link *link,
-                           const struct lgn_uri *channel, int32_t stream_id, bool concurrent)
+/* An archive subscribes to its requests before it can be asked to record, so that is its oldest
+ * IPC subscription. A stock driver does not show subscriptions, which leaves the default. */
+static int32_t request_stream_of(const struct lgn_counters *counters, int64_t archive_client_id)
 {
-    *publisher = (struct lgn_cli_publisher){.link = link};
+    struct lgn_stream_key oldest = {.registration_id = INT64_MAX,
+                                    .stream_id = LGN_DEFAULT_CONTROL_STREAM};
+    for (int32_t id = 0;
+         (id = lgn_counters_next(counters, LGN_TYPE_SUBSCRIPTION, id)) != LGN_NO_COUNTER; id++) {
+        struct lgn_counter_snapshot counter;
+        struct lgn_stream_key key;
+        if (lgn_counters_read(counters, id, &counter) < 0 ||
+            counter.owner_id != archive_client_id || !strstr(counter.label, " aeron:ipc"))
+            continue;
+        memcpy(&key, counter.key, sizeof key);
+        if (key.registration_id < oldest.registration_id)
+            oldest = key;
+    }
+    return oldest.stream_id;
+}
+
+/* Fails for a stream whose messages an archive on the connection's driver, or its clients, would
+ * read and drop. A publisher would take them for its subscribers. */
+static int check_not_control(const struct lgn_cli_connection *connection,
+                             const struct lgn_uri *channel, int32_t stream_id)
+{
+    if (channel->media != LGN_MEDIA_IPC)
+        return 0;
+    const struct lgn_counters *counters = &lgn_client_cnc(connection->client)->counters;
+    for (int32_t id = 0; (id = lgn_counters_next(counters, LGN_TYPE_ARCHIVE_CONTROL_SESSIONS,
+                                                 id)) != LGN_NO_COUNTER;
+         id++) {
+        struct lgn_counter_snapshot archive;
+        if (lgn_counters_read(counters, id, &archive) < 0)
+            continue;
+        const bool is_requests = stream_id == request_stream_of(counters, archive.owner_id);
+        if (is_requests || stream_id == LGN_DEFAULT_RESPONSE_STREAM)
+            return lgn_fail(-EADDRINUSE,
+                            "stream %d on aeron:ipc carries the archive's %s, so your messages "
+                            "would be dropped; use another stream id, such as 1001",
+                            stream_id, is_requests ? "requests" : "answers");
+    }
+    return 0;
+}
+
+int lgn_cli_publisher_open(struct lgn_cli_publisher *publisher,
+                           struct lgn_cli_connection *connection, const struct lgn_uri *channel,
+                           int32_t stream_id, bool concurrent)
+{
+    *publisher = (struct lgn_cli_publisher){.connection = connection};
     char text[LGN_URI_MAX + 1];
-    int rc = lgn_cli_check_reach(link, channel);
+    int rc = lgn_cli_check_reach(connection, channel);
     if (rc == 0)
-        rc = lgn_cli_check_not_control(link, channel, stream_id);
+        rc = check_not_control(connection, channel, stream_id);
     if (rc == 0)
         rc = lgn_uri_format(channel, text);
     if (rc < 0)
         return rc;
     publisher->ignores_spies = !lgn_uri_get_switch(channel, "ssc", true);
     if (concurrent)
-        return lgn_add_publication(link->client, text, stream_id, &publisher->publication);
-    return lgn_add_exclusive_publication(link->client, text, stream_id, &publisher->publication);
+        return lgn_add_publication(connection->client, text, stream_id, &publisher->publication);
+    return lgn_add_exclusive_publication(connection->client, text, stream_id,
+                                         &publisher->publication);
 }
 
 int lgn_cli_publisher_check(struct lgn_cli_publisher *publisher)
 {
-    int rc = lgn_cli_check(publisher->link);
+    int rc = lgn_cli_check(publisher->connection);
     if (rc < 0 || !publisher->recording)
         return rc;
     const int64_t next = lgn_publication_position(publisher->publication) + LGN_FRAME_HEADER;
@@ -106,21 +151,22 @@ static int await_sent(struct lgn_cli_publisher *publisher, const _Atomic int64_t
                             publisher->position - lgn_acquire(sent));
         rc = lgn_cli_pause(LGN_MS);
         if (rc == 0)
-            rc = lgn_cli_check(publisher->link);
+            rc = lgn_cli_check(publisher->connection);
     }
     return rc;
 }
 
 int lgn_cli_publisher_finish(struct lgn_cli_publisher *publisher)
 {
-    struct lgn_cli_link *link = publisher->link;
-    const struct lgn_cnc *cnc = lgn_client_cnc(link->client);
+    struct lgn_cli_connection *connection = publisher->connection;
+    const struct lgn_cnc *cnc = lgn_client_cnc(connection->client);
     const int64_t id = lgn_publication_info(publisher->publication)->stream_registration_id;
     const int32_t sent = lgn_counters_find(&cnc->counters, LGN_TYPE_SND_POSITION, id);
-    const bool owes = link->embedded.server && sent != LGN_NO_COUNTER && publisher->position > 0;
+    const bool owes =
+        connection->embedded.server && sent != LGN_NO_COUNTER && publisher->position > 0;
 
     /* The client hears of a dead driver only after a while, and its log takes offers meanwhile. */
-    int rc = lgn_client_check_driver(link->client);
+    int rc = lgn_client_check_driver(connection->client);
     if (rc == 0 && owes)
         rc = await_sent(publisher, lgn_counters_value(&cnc->counters, sent));
     lgn_publication_close(publisher->publication);

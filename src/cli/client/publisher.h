@@ -1,10 +1,10 @@
 /* A publication that waits rather than drops: for a subscriber, for room, and for delivery. */
 #pragma once
 
-#include "cli/client/link.h"
+#include "cli/client/connection.h"
 
 struct lgn_cli_publisher {
-    struct lgn_cli_link *link;
+    struct lgn_cli_connection *connection;
     struct lgn_publication *publication;
     struct lgn_recording *recording; /* If set, waiting fails once it has stopped. */
     int64_t position;                /* Past the last message sent. 0 before the first. */
@@ -12,8 +12,9 @@ struct lgn_cli_publisher {
     bool is_waiting_alone;
 };
 
-int lgn_cli_publisher_open(struct lgn_cli_publisher *publisher, struct lgn_cli_link *link,
-                           const struct lgn_uri *channel, int32_t stream_id, bool concurrent);
+int lgn_cli_publisher_open(struct lgn_cli_publisher *publisher,
+                           struct lgn_cli_connection *connection, const struct lgn_uri *channel,
+                           int32_t stream_id, bool concurrent);
 
 int lgn_cli_publisher_await_subscriber(struct lgn_cli_publisher *publisher);
 int lgn_cli_publish(struct lgn_cli_publisher *publisher, const void *message, size_t length,

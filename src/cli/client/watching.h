@@ -1,7 +1,7 @@
 /* The options of the commands that watch a server. */
 #pragma once
 
-#include "cli/client/link.h"
+#include "cli/client/connection.h"
 #include "monitor/watch.h"
 
 /* clang-format off */

@@ -55,15 +55,15 @@ enum { WORK_COUNT = LGN_COUNT_OF(works) };
 
 static int start_server(struct lgn_bench *bench, enum server server)
 {
-    struct lgn_cli_link *link = &bench->link;
-    lgn_cli_disconnect(link, 0);
-    link->embedded.disk = bench->disk;
-    link->embedded.syncs_always = server == SYNCING_SERVER;
-    int rc = lgn_cli_scratch_start(&link->embedded, true);
+    struct lgn_cli_connection *connection = &bench->connection;
+    lgn_cli_disconnect(connection, 0);
+    connection->embedded.disk = bench->disk;
+    connection->embedded.syncs_always = server == SYNCING_SERVER;
+    int rc = lgn_cli_scratch_start(&connection->embedded, true);
     if (rc == 0)
-        rc = lgn_connect(&link->client, LGN_CLIENT_OPTIONS(.dir = link->embedded.dir,
-                                                           .flags = LGN_CLIENT_PRE_TOUCH));
-    return rc < 0 ? rc : lgn_archive_connect(link->client, NULL, &link->archive);
+        rc = lgn_connect(&connection->client, LGN_CLIENT_OPTIONS(.dir = connection->embedded.dir,
+                                                                 .flags = LGN_CLIENT_PRE_TOUCH));
+    return rc < 0 ? rc : lgn_archive_connect(connection->client, NULL, &connection->archive);
 }
 
 static int measure(struct lgn_bench *bench, const struct row *rows, size_t count, double *results)
@@ -153,7 +153,7 @@ static int take_options(struct lgn_bench *bench, const struct lgn_cli_arguments 
 
 static int run(const struct lgn_cli_arguments *arguments)
 {
-    struct lgn_bench bench = {.duration_ns = 500 * LGN_MS, .link.arguments = arguments};
+    struct lgn_bench bench = {.duration_ns = 500 * LGN_MS, .connection.arguments = arguments};
     const bool only_limits = lgn_cli_option(arguments, "limits");
     double limit_results[LIMIT_COUNT] = {0}, results[WORK_COUNT] = {0};
     int rc = take_options(&bench, arguments);
@@ -161,7 +161,7 @@ static int run(const struct lgn_cli_arguments *arguments)
         rc = measure(&bench, limits, LIMIT_COUNT, limit_results);
     if (rc == 0 && !only_limits)
         rc = measure(&bench, works, WORK_COUNT, results);
-    rc = lgn_cli_disconnect(&bench.link, rc);
+    rc = lgn_cli_disconnect(&bench.connection, rc);
     lgn_cli_clear_progress();
     if (rc < 0)
         return rc;

@@ -43,7 +43,7 @@ static void put_command(const struct lgn_cli_command *command)
 
 static int run(const struct lgn_cli_arguments *arguments)
 {
-    (void)arguments;
+    const struct lgn_cli_command *const *commands = arguments->all_commands;
     printf(
         "# shellcheck shell=bash\n"
         "_longeron() {\n"
@@ -53,10 +53,10 @@ static int run(const struct lgn_cli_arguments *arguments)
         "    COMPREPLY=()\n"
         "    case \"$command $before\" in\n"
         "    'help '*) words='");
-    for (const struct lgn_cli_command *const *command = lgn_cli_commands; *command; command++)
+    for (const struct lgn_cli_command *const *command = commands; *command; command++)
         printf("%s ", (*command)->name);
     printf("help' ;;\n");
-    for (const struct lgn_cli_command *const *command = lgn_cli_commands; *command; command++)
+    for (const struct lgn_cli_command *const *command = commands; *command; command++)
         put_command(*command);
     printf("    esac\n"
            "    mapfile -t COMPREPLY < <(compgen -W \"$words\" -- \"$typed\")\n"

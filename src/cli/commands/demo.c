@@ -4,7 +4,7 @@
 
 #include "base/random.h"
 #include "base/text.h"
-#include "cli/client/link.h"
+#include "cli/client/connection.h"
 #include "cli/io/report.h"
 #include "cli/io/signals.h"
 #include "cli/io/terminal.h"
@@ -39,7 +39,7 @@ static void check_tick(void *context, const struct lgn_message *message)
 }
 
 struct demo {
-    struct lgn_cli_link link;
+    struct lgn_cli_connection connection;
     int64_t ticks, position;
     struct lgn_subscription *subscription;
     struct lgn_publication *publication;
@@ -94,20 +94,20 @@ static int end_lap(const struct demo *demo, const struct lap *lap, const char *v
 
 static int start_server(struct demo *demo)
 {
-    struct lgn_cli_link *link = &demo->link;
-    int rc = lgn_cli_scratch_start(&link->embedded, true);
+    struct lgn_cli_connection *connection = &demo->connection;
+    int rc = lgn_cli_scratch_start(&connection->embedded, true);
     if (rc == 0)
-        rc = lgn_connect(&link->client, LGN_CLIENT_OPTIONS(.dir = link->embedded.dir));
+        rc = lgn_connect(&connection->client, LGN_CLIENT_OPTIONS(.dir = connection->embedded.dir));
     if (rc < 0)
         return rc;
-    lgn_cli_print("   driver in %s", link->embedded.dir);
-    lgn_cli_print("   archive in %s", link->embedded.archive_dir);
+    lgn_cli_print("   driver in %s", connection->embedded.dir);
+    lgn_cli_print("   archive in %s", connection->embedded.archive_dir);
     return 0;
 }
 
 static int add_publication(struct demo *demo)
 {
-    struct lgn_client *client = demo->link.client;
+    struct lgn_client *client = demo->connection.client;
     char address[64], channel[128];
     int rc = lgn_add_subscription(client, "aeron:udp?endpoint=127.0.0.1:0", STREAM_ID, NULL,
                                   &demo->subscription);
@@ -129,17 +129,17 @@ static int add_publication(struct demo *demo)
 
 static int connect_archive(struct demo *demo)
 {
-    const int rc = lgn_archive_connect(demo->link.client, NULL, &demo->link.archive);
+    const int rc = lgn_archive_connect(demo->connection.client, NULL, &demo->connection.archive);
     if (rc == 0)
         lgn_cli_print("   a control session with archive %" PRId64 ", over IPC",
-                      lgn_archive_id(demo->link.archive));
+                      lgn_archive_id(demo->connection.archive));
     return rc;
 }
 
 static int start_recording(struct demo *demo)
 {
     const int rc =
-        lgn_archive_record(demo->link.archive, demo->publication, NULL, &demo->recording);
+        lgn_archive_record(demo->connection.archive, demo->publication, NULL, &demo->recording);
     if (rc < 0)
         return rc;
     lgn_cli_print("   START: recording %" PRId64 " is in the catalog, with a rec-pos counter at 0",
@@ -166,7 +166,7 @@ static int stream_ticks(struct demo *demo)
 {
     struct lap lap = begin_lap("   streaming");
     struct lgn_sleeper sleeper;
-    lgn_sleeper_init(&sleeper, lgn_client_doorbell(demo->link.client));
+    lgn_sleeper_init(&sleeper, lgn_client_doorbell(demo->connection.client));
     for (int64_t sent = 0; lap.tally.count < demo->ticks;) {
         const int offered = offer_batch(demo, &sent);
         const int polled = lgn_poll(demo->subscription, check_tick, &lap.tally, 2 * BATCH);
@@ -200,8 +200,8 @@ static int replay_ticks(struct demo *demo)
 {
     struct lap lap = begin_lap("   replaying");
     struct lgn_replay *replay;
-    int rc =
-        lgn_archive_replay(demo->link.archive, lgn_recording_id(demo->recording), NULL, &replay);
+    int rc = lgn_archive_replay(demo->connection.archive, lgn_recording_id(demo->recording), NULL,
+                                &replay);
     while (rc >= 0) {
         rc = lgn_replay_poll(replay, check_tick, &lap.tally, 2 * BATCH);
         if (rc == 0)
@@ -231,14 +231,14 @@ static const struct {
 
 static int run(const struct lgn_cli_arguments *arguments)
 {
-    struct demo demo = {.link.arguments = arguments, .ticks = DEFAULT_TICKS};
+    struct demo demo = {.connection.arguments = arguments, .ticks = DEFAULT_TICKS};
     int rc = lgn_cli_number("--count", lgn_cli_option(arguments, "count"), &demo.ticks);
     (void)setvbuf(stdout, NULL, _IOLBF, 0);
     for (size_t i = 0; rc == 0 && i < LGN_COUNT_OF(steps); i++) {
         lgn_cli_print("%zu. %s", i + 1, steps[i].title);
         rc = lgn_cli_is_interrupted() ? LGN_CLI_INTERRUPTED : steps[i].take(&demo);
     }
-    rc = lgn_cli_disconnect(&demo.link, rc);
+    rc = lgn_cli_disconnect(&demo.connection, rc);
     if (rc == 0)
         printf("\nAll %s ticks match, byte for byte. The scratch directories are removed.\n"
                "Next: run `longeron serve`, then try `longeron pub`, `list` and `replay`.\n",

@@ -1,6 +1,6 @@
 #include "monitor/errors.h"
 
-#include "cli/client/link.h"
+#include "cli/client/connection.h"
 #include "cli/io/report.h"
 #include "cli/io/terminal.h"
 #include "monitor/watch.h"

@@ -1,4 +1,4 @@
-#include "cli/client/link.h"
+#include "cli/client/connection.h"
 #include "cli/io/report.h"
 #include "cli/io/signals.h"
 #include "cli/io/terminal.h"
@@ -66,14 +66,14 @@ static int run(const struct lgn_cli_arguments *arguments)
                               .table = {.alignment = "rllrrrrrl"}};
     LGN_CLI_ROW(&printer.table, "ID", "STATE", "STARTED", "START", "END", "SIZE", "STREAM",
                 "SESSION", "CHANNEL");
-    struct lgn_cli_link link = {.arguments = arguments};
+    struct lgn_cli_connection connection = {.arguments = arguments};
     struct lgn_catalog_view catalog;
-    int rc = lgn_cli_open_catalog(&link, &catalog);
+    int rc = lgn_cli_open_catalog(&connection, &catalog);
     if (rc == 0)
         rc = lgn_catalog_view_each(&catalog, stream_id, print, &printer);
     lgn_catalog_view_close(&catalog);
     /* A failure to write is told when standard output is flushed. */
-    rc = lgn_cli_disconnect(&link, ferror(stdout) ? 0 : rc);
+    rc = lgn_cli_disconnect(&connection, ferror(stdout) ? 0 : rc);
 
     if (rc == 0 && printer.is_json)
         lgn_cli_print_json_end(printer.count);

@@ -65,7 +65,7 @@ static void put_setting(const struct lgn_setting *row)
 
 static int run(const struct lgn_cli_arguments *arguments)
 {
-    (void)arguments;
+    const struct lgn_cli_command *const *commands = arguments->all_commands;
     printf(
         ".TH LONGERON 1 \"\" \"Longeron %s\" \"User Commands\"\n.nh\n.ad l\n"
         ".SH NAME\nlongeron \\- a message transport with a built-in recorder\n"
@@ -75,7 +75,7 @@ static int run(const struct lgn_cli_arguments *arguments)
         "Data goes to standard output, and progress and errors to standard error.\n"
         ".SH COMMANDS\n",
         LGN_VERSION);
-    for (const struct lgn_cli_command *const *command = lgn_cli_commands; *command; command++)
+    for (const struct lgn_cli_command *const *command = commands; *command; command++)
         put_command(*command);
 
     printf(".SH SETTINGS\nEach setting of \\fBserve\\fR is a flag, a property and an environment "

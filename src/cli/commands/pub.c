@@ -3,8 +3,8 @@
 
 #include "archive_client/internal.h"
 #include "base/text.h"
-#include "cli/client/ledger.h"
 #include "cli/client/publisher.h"
+#include "cli/client/unconfirmed.h"
 #include "cli/io/input.h"
 #include "cli/io/signals.h"
 #include "cli/io/terminal.h"
@@ -28,19 +28,20 @@ static bool is_received_here(struct lgn_client *client, const char *endpoint)
  */
 static void let_receivers_join(struct lgn_cli_publisher *publisher, const struct lgn_uri *channel)
 {
-    const bool here = is_received_here(publisher->link->client, lgn_uri_get(channel, "endpoint"));
+    const bool here =
+        is_received_here(publisher->connection->client, lgn_uri_get(channel, "endpoint"));
     lgn_publication_wait(publisher->publication, here ? LOCAL_JOIN_NS : REMOTE_JOIN_NS);
 }
 
 static int start_recording(struct lgn_cli_publisher *publisher, const struct lgn_uri *channel)
 {
-    struct lgn_cli_link *link = publisher->link;
-    if (channel->media == LGN_MEDIA_UDP && !link->embedded.server)
+    struct lgn_cli_connection *connection = publisher->connection;
+    if (channel->media == LGN_MEDIA_UDP && !connection->embedded.server)
         let_receivers_join(publisher, channel);
-    const int rc =
-        lgn_archive_record(link->archive, publisher->publication, NULL, &publisher->recording);
+    const int rc = lgn_archive_record(connection->archive, publisher->publication, NULL,
+                                      &publisher->recording);
     /* Joining that recording would not do: it stops when the publisher that began it ends. */
-    if (rc == -EEXIST && lgn_cli_option(link->arguments, "concurrent"))
+    if (rc == -EEXIST && lgn_cli_option(connection->arguments, "concurrent"))
         return lgn_fail(rc, "another publisher of this shared session is recording it, so nothing "
                             "was sent; drop --concurrent to get a recording of your own, or run "
                             "`longeron record` once and drop --record from every publisher");
@@ -79,18 +80,18 @@ static int finish_recording(struct lgn_cli_publisher *publisher, int64_t count)
     return rc < 0 ? rc : 0;
 }
 
-static int send_message(struct lgn_cli_publisher *publisher, struct lgn_cli_ledger *ledger,
-                        struct lgn_span message)
+static int send_message(struct lgn_cli_publisher *publisher,
+                        struct lgn_cli_unconfirmed *unconfirmed, struct lgn_span message)
 {
-    int rc = ledger->recording ? lgn_cli_ledger_reserve(ledger) : 0;
+    int rc = unconfirmed->recording ? lgn_cli_unconfirmed_reserve(unconfirmed) : 0;
     if (rc == 0)
         rc = lgn_cli_publish(publisher, message.bytes, message.length, 0);
-    if (rc == 0 && ledger->recording)
-        lgn_cli_ledger_add(ledger, publisher->position);
+    if (rc == 0 && unconfirmed->recording)
+        lgn_cli_unconfirmed_add(unconfirmed, publisher->position);
     return rc;
 }
 
-static int send_input(struct lgn_cli_publisher *publisher, struct lgn_cli_ledger *ledger,
+static int send_input(struct lgn_cli_publisher *publisher, struct lgn_cli_unconfirmed *unconfirmed,
                       struct lgn_cli_input *input)
 {
     const bool shows_progress = !isatty(STDIN_FILENO);
@@ -100,7 +101,7 @@ static int send_input(struct lgn_cli_publisher *publisher, struct lgn_cli_ledger
         if (rc == 0)
             return 0;
         if (rc > 0) {
-            rc = send_message(publisher, ledger, message);
+            rc = send_message(publisher, unconfirmed, message);
             input->count -= rc < 0;
         } else if (rc == -EAGAIN) {
             if (shows_progress && input->count > 0)
@@ -115,20 +116,21 @@ static int send_input(struct lgn_cli_publisher *publisher, struct lgn_cli_ledger
 }
 
 /* Adds to a failure's message where in the input to go on from. */
-static int fail_midway(int failure, struct lgn_cli_ledger *ledger, enum lgn_cli_format format)
+static int fail_midway(int failure, struct lgn_cli_unconfirmed *unconfirmed,
+                       enum lgn_cli_format format)
 {
     char cause[LGN_ERROR_TEXT_MAX * 3 / 4], doubt[128] = "";
     lgn_format(cause, sizeof cause, "%s", lgn_errmsg());
     const char *unit = format == LGN_FORMAT_LINES ? "line" : "message";
-    const int64_t id = lgn_recording_id(ledger->recording);
-    lgn_cli_ledger_settle(ledger);
-    if (!ledger->has_stopped && ledger->count > 0)
+    const int64_t id = lgn_recording_id(unconfirmed->recording);
+    lgn_cli_unconfirmed_settle(unconfirmed);
+    if (!unconfirmed->has_stopped && unconfirmed->count > 0)
         lgn_format(doubt, sizeof doubt,
                    " It may hold later ones too: see `longeron replay %" PRId64 " --last 1`.", id);
     lgn_set_errmsg("Recording %" PRId64 " holds %" PRId64 " %s%s of this input; send again from "
                    "%s %" PRId64 ".%s",
-                   id, ledger->confirmed, unit, lgn_cli_plural(ledger->confirmed), unit,
-                   ledger->confirmed + 1, doubt);
+                   id, unconfirmed->confirmed, unit, lgn_cli_plural(unconfirmed->confirmed), unit,
+                   unconfirmed->confirmed + 1, doubt);
     if (failure != LGN_CLI_INTERRUPTED)
         return lgn_fail(failure, "%s. %s", cause, lgn_errmsg());
     lgn_cli_say("%s", lgn_errmsg());
@@ -139,43 +141,43 @@ static int fail_midway(int failure, struct lgn_cli_ledger *ledger, enum lgn_cli_
 static int publish_input(struct lgn_cli_publisher *publisher, enum lgn_cli_format format)
 {
     struct lgn_cli_input input;
-    struct lgn_cli_ledger ledger = {.recording = publisher->recording};
+    struct lgn_cli_unconfirmed unconfirmed = {.recording = publisher->recording};
     int sent = lgn_cli_input_open(&input, format, lgn_max_message_length(publisher->publication));
     if (sent == 0)
-        sent = send_input(publisher, &ledger, &input);
+        sent = send_input(publisher, &unconfirmed, &input);
     lgn_cli_input_close(&input);
     char cause[LGN_ERROR_TEXT_MAX];
     lgn_format(cause, sizeof cause, "%s", lgn_errmsg());
 
     int rc = publisher->recording ? finish_recording(publisher, input.count) : 0;
-    ledger.has_stopped =
-        rc == 0 || rc == -ENOSPC || (rc == -EPIPE && !is_in_doubt(ledger.recording));
+    unconfirmed.has_stopped =
+        rc == 0 || rc == -ENOSPC || (rc == -EPIPE && !is_in_doubt(unconfirmed.recording));
     /* Behind an embedded driver the archive is the receiver, and it has just confirmed the end. */
     if (rc == 0 && !publisher->recording)
         rc = lgn_cli_publisher_finish(publisher);
     if (sent < 0)
         rc = lgn_fail(sent, "%s", cause);
     if (rc < 0 && publisher->recording)
-        rc = fail_midway(rc, &ledger, format);
-    lgn_cli_ledger_free(&ledger);
+        rc = fail_midway(rc, &unconfirmed, format);
+    lgn_cli_unconfirmed_free(&unconfirmed);
     return rc;
 }
 
-static int pub(struct lgn_cli_link *link, const struct lgn_cli_stream *stream,
+static int pub(struct lgn_cli_connection *connection, const struct lgn_cli_stream *stream,
                enum lgn_cli_format format)
 {
-    const bool records = lgn_cli_option(link->arguments, "record");
+    const bool records = lgn_cli_option(connection->arguments, "record");
     struct lgn_uri channel;
     int rc = lgn_uri_parse(&channel, lgn_span_of(stream->channel));
     if (rc == 0 && records && channel.media == LGN_MEDIA_UDP && !lgn_uri_get(&channel, "ssc"))
         rc = lgn_uri_set(&channel, "ssc", "true");
     if (rc == 0)
-        rc = records ? lgn_cli_connect_archive(link) : lgn_cli_connect(link);
+        rc = records ? lgn_cli_connect_archive(connection) : lgn_cli_connect(connection);
 
     struct lgn_cli_publisher publisher = {0};
     if (rc == 0)
-        rc = lgn_cli_publisher_open(&publisher, link, &channel, stream->id,
-                                    lgn_cli_option(link->arguments, "concurrent"));
+        rc = lgn_cli_publisher_open(&publisher, connection, &channel, stream->id,
+                                    lgn_cli_option(connection->arguments, "concurrent"));
     if (rc == 0 && records)
         rc = start_recording(&publisher, &channel);
     return rc < 0 ? rc : publish_input(&publisher, format);
@@ -188,8 +190,8 @@ static int run(const struct lgn_cli_arguments *arguments)
     if (lgn_cli_stream(arguments->operands[0], arguments->operands[1], &stream) < 0 ||
         lgn_cli_format(arguments, LGN_FORMAT_BINARY, &format) < 0)
         return LGN_CLI_USAGE;
-    struct lgn_cli_link link = {.arguments = arguments};
-    return lgn_cli_disconnect(&link, pub(&link, &stream, format));
+    struct lgn_cli_connection connection = {.arguments = arguments};
+    return lgn_cli_disconnect(&connection, pub(&connection, &stream, format));
 }
 
 const struct lgn_cli_command lgn_pub_command = {

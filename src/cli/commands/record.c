@@ -1,6 +1,6 @@
 #include <stdlib.h>
 
-#include "cli/client/link.h"
+#include "cli/client/connection.h"
 #include "cli/io/report.h"
 #include "cli/io/signals.h"
 #include "cli/io/terminal.h"
@@ -11,15 +11,15 @@
 #define POLL_NS (5 * LGN_MS)
 #define PATIENCE_NS (2 * LGN_SECOND)
 
-static int start(struct lgn_cli_link *link, const struct lgn_cli_stream *stream)
+static int start(struct lgn_cli_connection *connection, const struct lgn_cli_stream *stream)
 {
-    const uint64_t flags = lgn_cli_option(link->arguments, "remote") ? LGN_RECORD_REMOTE : 0;
+    const uint64_t flags = lgn_cli_option(connection->arguments, "remote") ? LGN_RECORD_REMOTE : 0;
     int64_t id;
-    const int rc = lgn_archive_start_recording(link->archive, stream->channel, stream->id,
+    const int rc = lgn_archive_start_recording(connection->archive, stream->channel, stream->id,
                                                LGN_RECORD_OPTIONS(.flags = flags), &id);
     if (rc < 0)
         return rc;
-    if (lgn_cli_option(link->arguments, "json"))
+    if (lgn_cli_option(connection->arguments, "json"))
         return lgn_cli_print_json(json_pack("{sI}", "subscription_id", LGN_JSON_INT(id)));
     lgn_cli_hint("Recording stream %d on %s. Each publisher gets a recording in `longeron list`.",
                  stream->id, stream->channel);
@@ -53,13 +53,14 @@ static int note_if_published(void *context, const struct lgn_listed_recording *r
     return 0;
 }
 
-static int measure_backlog(struct lgn_cli_link *link, const struct lgn_snapshot *published,
-                           int32_t stream_id, struct backlog *backlog)
+static int measure_backlog(struct lgn_cli_connection *connection,
+                           const struct lgn_snapshot *published, int32_t stream_id,
+                           struct backlog *backlog)
 {
     struct latest latest = {published, calloc(published->streams.count + 1, sizeof(struct reach))};
     if (!latest.reaches)
         return lgn_fail_no_memory();
-    const int rc = lgn_catalog_view_each(&(struct lgn_catalog_view){.archive = link->archive},
+    const int rc = lgn_catalog_view_each(&(struct lgn_catalog_view){.archive = connection->archive},
                                          stream_id, note_if_published, &latest);
     *backlog = (struct backlog){0};
     const struct lgn_seen_stream *stream;
@@ -79,19 +80,20 @@ static int measure_backlog(struct lgn_cli_link *link, const struct lgn_snapshot 
 
 /* An archive stops where it has got to, so it is first given time to take what this driver holds.
  * A stream that it is not recording never advances, and is soon given up. */
-static int let_recorder_catch_up(struct lgn_cli_link *link, int32_t stream_id,
+static int let_recorder_catch_up(struct lgn_cli_connection *connection, int32_t stream_id,
                                  struct backlog *backlog)
 {
     struct lgn_snapshot published;
-    int rc = lgn_snapshot_take(&published, lgn_client_dir(link->client), link->timeout_ns);
+    int rc =
+        lgn_snapshot_take(&published, lgn_client_dir(connection->client), connection->timeout_ns);
     for (int64_t before = -1, moved_ns = 0; rc == 0; rc = lgn_cli_pause(POLL_NS)) {
-        rc = measure_backlog(link, &published, stream_id, backlog);
+        rc = measure_backlog(connection, &published, stream_id, backlog);
         const int64_t left = backlog->behind + backlog->unrecorded, now_ns = lgn_monotonic_ns();
         if (left != before)
             moved_ns = now_ns;
         before = left;
         if (rc < 0 || left == 0 ||
-            now_ns - moved_ns > (backlog->behind ? link->timeout_ns : PATIENCE_NS))
+            now_ns - moved_ns > (backlog->behind ? connection->timeout_ns : PATIENCE_NS))
             break;
     }
     lgn_snapshot_free(&published);
@@ -123,24 +125,24 @@ static int count_if_active(void *context, const struct lgn_listed_recording *rec
 }
 
 /* Returns how many of the channel's recordings are active. */
-static int count_active(struct lgn_cli_link *link, const struct lgn_cli_stream *stream)
+static int count_active(struct lgn_cli_connection *connection, const struct lgn_cli_stream *stream)
 {
     struct tally tally = {.count = 0};
     if (!key_of(stream->channel, stream->id, tally.key))
         return -EINVAL;
-    const int rc = lgn_catalog_view_each(&(struct lgn_catalog_view){.archive = link->archive},
+    const int rc = lgn_catalog_view_each(&(struct lgn_catalog_view){.archive = connection->archive},
                                          stream->id, count_if_active, &tally);
     return rc < 0 ? rc : tally.count;
 }
 
 /* The archive answers before the recordings have stopped, and a script's next step needs them to.
  */
-static int stop(struct lgn_cli_link *link, const struct lgn_cli_stream *stream)
+static int stop(struct lgn_cli_connection *connection, const struct lgn_cli_stream *stream)
 {
     struct backlog backlog = {0};
-    int rc = let_recorder_catch_up(link, stream->id, &backlog);
+    int rc = let_recorder_catch_up(connection, stream->id, &backlog);
     if (rc == 0)
-        rc = lgn_archive_stop_channel(link->archive, stream->channel, stream->id);
+        rc = lgn_archive_stop_channel(connection->archive, stream->channel, stream->id);
     if (rc == -ESRCH)
         return lgn_fail(rc,
                         "stream %d on %s is not being recorded; give the channel as it was "
@@ -151,8 +153,8 @@ static int stop(struct lgn_cli_link *link, const struct lgn_cli_stream *stream)
                         "the archive has agreed to stop, but it had stalled %s behind the "
                         "publishers, and that may be lost; check its disk",
                         lgn_cli_bytes(backlog.behind).text);
-    const int64_t deadline_ns = lgn_monotonic_ns() + link->timeout_ns;
-    while (rc >= 0 && (rc = count_active(link, stream)) > 0) {
+    const int64_t deadline_ns = lgn_monotonic_ns() + connection->timeout_ns;
+    while (rc >= 0 && (rc = count_active(connection, stream)) > 0) {
         if (lgn_monotonic_ns() > deadline_ns)
             return lgn_fail(-ETIMEDOUT, "the archive has agreed to stop, but a recording of the "
                                         "channel is still active; see `longeron list`");
@@ -160,7 +162,7 @@ static int stop(struct lgn_cli_link *link, const struct lgn_cli_stream *stream)
     }
     if (rc < 0)
         return rc;
-    if (lgn_cli_option(link->arguments, "json"))
+    if (lgn_cli_option(connection->arguments, "json"))
         return lgn_cli_print_json(json_pack("{sb}", "stopped", true));
     lgn_cli_hint("Stopped recording stream %d on %s.", stream->id, stream->channel);
     return 0;
@@ -171,11 +173,12 @@ static int run(const struct lgn_cli_arguments *arguments)
     struct lgn_cli_stream stream;
     if (lgn_cli_stream(arguments->operands[0], arguments->operands[1], &stream) < 0)
         return LGN_CLI_USAGE;
-    struct lgn_cli_link link = {.arguments = arguments};
-    int rc = lgn_cli_connect_archive(&link);
+    struct lgn_cli_connection connection = {.arguments = arguments};
+    int rc = lgn_cli_connect_archive(&connection);
     if (rc == 0)
-        rc = lgn_cli_option(arguments, "stop") ? stop(&link, &stream) : start(&link, &stream);
-    return lgn_cli_disconnect(&link, rc);
+        rc = lgn_cli_option(arguments, "stop") ? stop(&connection, &stream)
+                                               : start(&connection, &stream);
+    return lgn_cli_disconnect(&connection, rc);
 }
 
 const struct lgn_cli_command lgn_record_command = {

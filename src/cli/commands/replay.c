@@ -2,8 +2,10 @@
 #include <stdlib.h>
 
 #include "base/text.h"
-#include "cli/client/sink.h"
+#include "cli/client/publisher.h"
+#include "cli/io/output.h"
 #include "cli/io/signals.h"
+#include "cli/io/terminal.h"
 #include "reader/replay.h"
 
 enum { BATCH = 1024 };
@@ -15,31 +17,95 @@ struct request {
     enum lgn_cli_format format;
 };
 
-static int deliver(struct lgn_replay *replay, struct lgn_cli_sink *sink)
+/* Where replayed messages go: standard output, or with --to a publication. */
+struct sink {
+    int64_t from, position, end; /* For the progress bar. An `end` of 0 shows none. */
+    bool publishes;
+    int publish_failure;
+    struct lgn_cli_publisher publisher;
+    struct lgn_cli_output output;
+};
+
+/* Turns the sink from its output to `target`, and waits for a subscriber there. */
+static int publish_to(struct sink *sink, struct lgn_cli_connection *connection,
+                      const struct lgn_cli_stream *target, int32_t term_length)
+{
+    struct lgn_uri channel;
+    int rc = lgn_uri_parse(&channel, lgn_span_of(target->channel));
+    /* The recording's own term length is sure to take its longest message. */
+    if (rc == 0 && !lgn_uri_get(&channel, "term-length"))
+        rc = lgn_uri_set_integer(&channel, "term-length", term_length);
+    if (rc == 0 && !connection->client)
+        rc = lgn_cli_connect(connection);
+    if (rc == 0)
+        rc = lgn_cli_publisher_open(&sink->publisher, connection, &channel, target->id, false);
+    sink->publishes = rc == 0;
+    return rc < 0 ? rc : lgn_cli_publisher_await_subscriber(&sink->publisher);
+}
+
+/* A failure shows in the next check. */
+static void take_message(void *context, const struct lgn_message *message)
+{
+    struct sink *sink = context;
+    sink->position = message->position;
+    if (!sink->publishes)
+        lgn_cli_output_message(&sink->output, message);
+    else if (sink->publish_failure == 0)
+        sink->publish_failure = lgn_cli_publish(&sink->publisher, message->data, message->length,
+                                                message->reserved_value);
+}
+
+/* Shows progress, and fails if the replay should not go on. */
+static int check(struct sink *sink)
+{
+    /* Output to a terminal, or to a pipeline that may print there, would be mixed with the bar. */
+    if ((sink->publishes || sink->output.is_file) && sink->end > 0 && lgn_cli_is_progress_due()) {
+        const int64_t done = lgn_max(sink->position - sink->from, 0);
+        lgn_cli_progress_bar("Replaying", done, sink->end - sink->from, lgn_cli_bytes(done).text);
+    }
+    if (lgn_cli_is_interrupted())
+        return LGN_CLI_INTERRUPTED;
+    return sink->publishes ? sink->publish_failure : sink->output.failure;
+}
+
+/* The same, after passing on what is held. Call it before sleeping. */
+static int flush(struct sink *sink)
+{
+    if (!sink->publishes && sink->output.used > 0)
+        lgn_cli_output_flush(&sink->output);
+    else if (!sink->publishes)
+        lgn_cli_output_check(&sink->output);
+    return check(sink);
+}
+
+static int deliver(struct lgn_replay *replay, struct sink *sink)
 {
     sink->from = lgn_replay_range(replay).start;
     sink->end = lgn_min(sink->end, lgn_replay_range(replay).end);
     int rc = 0;
-    while (rc >= 0 && (rc = lgn_cli_sink_check(sink)) == 0) {
-        rc = lgn_replay_poll(replay, lgn_cli_sink_deliver, sink, BATCH);
-        if (rc == 0 && lgn_cli_sink_flush(sink) == 0)
+    while (rc >= 0 && (rc = check(sink)) == 0) {
+        rc = lgn_replay_poll(replay, take_message, sink, BATCH);
+        if (rc == 0 && flush(sink) == 0)
             lgn_replay_wait(replay, LGN_CLI_NAP_NS);
     }
     return rc == -ENODATA ? 0 : rc;
 }
 
 /* What precedes a failure is still delivered. */
-static int finish(struct lgn_cli_sink *sink, bool follows, int result)
+static int finish(struct sink *sink, bool follows, int result)
 {
     char cause[LGN_ERROR_TEXT_MAX];
     lgn_format(cause, sizeof cause, "%s", lgn_errmsg());
-    const int rc = lgn_cli_sink_finish(sink);
+    int rc = sink->publishes ? lgn_cli_publisher_finish(&sink->publisher)
+                             : lgn_cli_output_flush(&sink->output);
+    if (rc >= 0)
+        rc = sink->publish_failure;
     if (follows && (result == 0 || result == LGN_CLI_INTERRUPTED))
         return rc == LGN_CLI_INTERRUPTED ? 0 : rc;
     return result < 0 ? lgn_fail(result, "%s", cause) : rc;
 }
 
-static int replay(struct lgn_cli_link *link, struct lgn_catalog_view *catalog,
+static int replay(struct lgn_cli_connection *connection, struct lgn_catalog_view *catalog,
                   const struct lgn_listed_recording *recording, const struct request *request)
 {
     struct lgn_replay_options options = request->options;
@@ -50,10 +116,10 @@ static int replay(struct lgn_cli_link *link, struct lgn_catalog_view *catalog,
     options.last = lgn_max(request->last, 0);
 
     const bool follows = options.flags & LGN_REPLAY_FOLLOW;
-    struct lgn_cli_sink sink = {.end = follows ? 0 : recording->end};
+    struct sink sink = {.end = follows ? 0 : recording->end};
     lgn_cli_output_init(&sink.output, request->format);
     if (rc == 0 && request->target.channel)
-        rc = lgn_cli_sink_publish_to(&sink, link, &request->target, recording->info.term_length);
+        rc = publish_to(&sink, connection, &request->target, recording->info.term_length);
     if (rc < 0)
         return rc;
     struct lgn_replay *opened = NULL;
@@ -106,17 +172,17 @@ static int run(const struct lgn_cli_arguments *arguments)
     struct request request;
     if (read_request(arguments, &request) < 0)
         return LGN_CLI_USAGE;
-    struct lgn_cli_link link = {.arguments = arguments};
+    struct lgn_cli_connection connection = {.arguments = arguments};
     struct lgn_catalog_view catalog;
     struct lgn_listed_recording *recording = NULL;
-    int rc = lgn_cli_open_catalog(&link, &catalog);
+    int rc = lgn_cli_open_catalog(&connection, &catalog);
     if (rc == 0)
         rc = lgn_catalog_view_find(&catalog, request.id, &recording);
     if (recording)
-        rc = replay(&link, &catalog, recording, &request);
+        rc = replay(&connection, &catalog, recording, &request);
     free(recording);
     lgn_catalog_view_close(&catalog);
-    return lgn_cli_disconnect(&link, rc);
+    return lgn_cli_disconnect(&connection, rc);
 }
 
 const struct lgn_cli_command lgn_replay_command = {

@@ -1,7 +1,7 @@
 #include <inttypes.h>
 
 #include "base/text.h"
-#include "cli/client/link.h"
+#include "cli/client/connection.h"
 #include "cli/io/report.h"
 #include "cli/io/signals.h"
 #include "cli/io/terminal.h"
@@ -10,7 +10,7 @@
 #define RETRY_NS (250 * LGN_MS)
 
 struct job {
-    struct lgn_cli_link link; /* To the archive that keeps the copy. */
+    struct lgn_cli_connection connection; /* To the archive that keeps the copy. */
     struct lgn_archive *source;
     char source_channel[LGN_URI_MAX + 1];
     struct lgn_cli_login source_login;
@@ -19,19 +19,19 @@ struct job {
 
 static int connect_both(struct job *job)
 {
-    struct lgn_cli_link *link = &job->link;
-    int rc = lgn_cli_connect_archive(link);
+    struct lgn_cli_connection *connection = &job->connection;
+    int rc = lgn_cli_connect_archive(connection);
     if (rc < 0)
         return rc;
-    struct lgn_archive_options options = lgn_cli_session_options(link, &job->source_login);
+    struct lgn_archive_options options = lgn_cli_session_options(connection, &job->source_login);
     options.control_channel = job->source_channel;
     options.control_stream_id = job->replicator.source_stream_id;
-    rc = lgn_cli_open_session(link, &options, &job->source);
+    rc = lgn_cli_open_session(connection, &options, &job->source);
     if (rc == -EACCES && !*job->source_login.text)
         lgn_set_errmsg("the archive wants credentials; give --source-login-file");
     if (rc < 0)
         return lgn_fail(rc, "at the source: %s", lgn_errmsg());
-    lgn_replicator_attach(&job->replicator, job->source, link->archive);
+    lgn_replicator_attach(&job->replicator, job->source, connection->archive);
     return 0;
 }
 
@@ -41,7 +41,7 @@ static int disconnect_both(struct job *job, int result)
     lgn_format(cause, sizeof cause, "%s", lgn_errmsg());
     lgn_archive_close(job->source);
     job->source = NULL;
-    return lgn_cli_disconnect(&job->link, lgn_fail(result, "%s", cause));
+    return lgn_cli_disconnect(&job->connection, lgn_fail(result, "%s", cause));
 }
 
 static void say_start(const struct lgn_replicator *replicator, int64_t position)
@@ -112,7 +112,7 @@ static int report(const struct lgn_cli_arguments *arguments,
 
 static int run(const struct lgn_cli_arguments *arguments)
 {
-    struct job job = {.link.arguments = arguments,
+    struct job job = {.connection.arguments = arguments,
                       .replicator = {.follows = lgn_cli_option(arguments, "follow"),
                                      .source_channel = job.source_channel,
                                      .is_cancelled = lgn_cli_interruption(),
@@ -132,7 +132,7 @@ static int run(const struct lgn_cli_arguments *arguments)
     int rc = lgn_cli_login_read(&job.source_login, lgn_cli_option(arguments, "source-login-file"),
                                 "LONGERON_SOURCE_LOGIN");
     if (rc == 0)
-        rc = lgn_cli_read_login(&job.link);
+        rc = lgn_cli_read_login(&job.connection);
     if (rc == 0) {
         replicator->source_credentials = lgn_cli_login_credentials(&job.source_login);
         rc = replicator->follows ? follow(&job) : update(&job);

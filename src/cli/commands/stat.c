@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "cli/client/link.h"
+#include "cli/client/connection.h"
 #include "cli/io/report.h"
 #include "cli/io/terminal.h"
 #include "monitor/watch.h"

@@ -67,7 +67,7 @@ static int receive(struct lgn_subscription *subscription, struct lgn_cli_output 
     return rc < 0 ? rc : flushed;
 }
 
-static int print_live(struct lgn_cli_link *link, const struct lgn_cli_stream *stream,
+static int print_live(struct lgn_cli_connection *connection, const struct lgn_cli_stream *stream,
                       struct lgn_cli_output *output, int64_t count)
 {
     struct lgn_uri channel;
@@ -75,11 +75,11 @@ static int print_live(struct lgn_cli_link *link, const struct lgn_cli_stream *st
     bool has_lost = false;
     int rc = lgn_uri_parse(&channel, lgn_span_of(stream->channel));
     if (rc == 0)
-        rc = lgn_cli_connect(link);
+        rc = lgn_cli_connect(connection);
     if (rc == 0)
-        rc = lgn_cli_check_reach(link, &channel);
+        rc = lgn_cli_check_reach(connection, &channel);
     if (rc == 0)
-        rc = lgn_add_subscription(link->client, stream->channel, stream->id,
+        rc = lgn_add_subscription(connection->client, stream->channel, stream->id,
                                   LGN_SUBSCRIPTION_OPTIONS(.context = &has_lost,
                                                            .on_image_available = on_image,
                                                            .on_image_unavailable = on_image_gone),
@@ -123,17 +123,17 @@ static int run(const struct lgn_cli_arguments *arguments)
         lgn_cli_number("--count", lgn_cli_option(arguments, "count"), &wanted.count) < 0)
         return LGN_CLI_USAGE;
 
-    struct lgn_cli_link link = {.arguments = arguments};
+    struct lgn_cli_connection connection = {.arguments = arguments};
     struct lgn_cli_output output;
     lgn_cli_output_init(&output, format);
-    int rc = has_past ? lgn_cli_print_history(&link, &wanted, &output)
-                      : print_live(&link, &wanted.stream, &output, wanted.count);
+    int rc = has_past ? lgn_cli_print_history(&connection, &wanted, &output)
+                      : print_live(&connection, &wanted.stream, &output, wanted.count);
     const bool is_endless = wanted.count == INT64_MAX;
     if (is_endless && rc == LGN_CLI_INTERRUPTED)
         rc = 0;
     else if (!is_endless && rc == 0 && output.count < wanted.count)
         rc = LGN_CLI_INTERRUPTED;
-    return lgn_cli_disconnect(&link, rc);
+    return lgn_cli_disconnect(&connection, rc);
 }
 
 const struct lgn_cli_command lgn_sub_command = {

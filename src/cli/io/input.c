@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/assert.h"
 #include "cli/io/signals.h"
 
 enum { CHUNK = 256 * 1024, PREFIX = sizeof(int32_t) };
@@ -88,6 +89,7 @@ int lgn_cli_input_fill(struct lgn_cli_input *input)
     struct pollfd readable = {.fd = STDIN_FILENO, .events = POLLIN};
     if (poll(&readable, 1, (int)(LGN_CLI_NAP_NS / LGN_MS)) <= 0)
         return 0;
+    LGN_ASSERT(input->end + CHUNK <= input->capacity);
     const ssize_t length = read(STDIN_FILENO, input->bytes + input->end, CHUNK);
     if (length < 0 && errno != EINTR && errno != EAGAIN)
         return lgn_fail(-EIO, "cannot read standard input: %s", strerror(errno));

@@ -1,40 +1,12 @@
 #include "monitor/diagnosis/diagnosis.h"
 
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/error.h"
-#include "base/text.h"
+#include "monitor/diagnosis/checks.h"
 #include "monitor/errors.h"
 
 enum { RECENT_ERROR_MS = 60 * 1000 };
-
-void lgn_diagnosis_add(struct lgn_diagnosis *diagnosis, const char *kind, const char *remedy,
-                       const char *format, ...)
-{
-    struct lgn_finding *finding = malloc(sizeof *finding);
-    if (!finding || lgn_list_push(&diagnosis->findings, finding) < 0) {
-        free(finding);
-        diagnosis->is_incomplete = true;
-        return;
-    }
-    finding->kind = kind;
-    lgn_format(finding->remedy, sizeof finding->remedy, "%s", remedy);
-    va_list arguments;
-    va_start(arguments, format);
-    (void)vsnprintf(finding->problem, sizeof finding->problem, format, arguments);
-    va_end(arguments);
-}
-
-bool lgn_diagnosis_has(const struct lgn_diagnosis *diagnosis, const char *kind)
-{
-    const struct lgn_finding *finding;
-    LGN_LIST_EACH (finding, &diagnosis->findings)
-        if (strcmp(finding->kind, kind) == 0)
-            return true;
-    return false;
-}
 
 /* Parties that disagree on these leave no trace but an error, whose wording is each driver's. */
 static const struct {
@@ -115,12 +87,4 @@ int lgn_diagnose(struct lgn_diagnosis *diagnosis)
     }
     lgn_diagnose_host(diagnosis);
     return diagnosis->is_incomplete ? lgn_fail_no_memory() : 0;
-}
-
-void lgn_diagnosis_free(struct lgn_diagnosis *diagnosis)
-{
-    struct lgn_finding *finding;
-    LGN_LIST_EACH (finding, &diagnosis->findings)
-        free(finding);
-    lgn_list_free(&diagnosis->findings);
 }

@@ -7,7 +7,7 @@
 #include "base/parse.h"
 #include "base/text.h"
 #include "monitor/amount.h"
-#include "monitor/diagnosis/diagnosis.h"
+#include "monitor/diagnosis/checks.h"
 #include "shm/cnc.h"
 #include "shm/doorbell.h"
 #include "wire/uri.h"

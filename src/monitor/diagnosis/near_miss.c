@@ -1,6 +1,6 @@
 /* Looks for a subscription that differs from a lonely publication in one thing only. */
 #include "base/text.h"
-#include "monitor/diagnosis/diagnosis.h"
+#include "monitor/diagnosis/checks.h"
 #include "wire/uri.h"
 
 /* Hosts are compared as they are spelled, but for the commonest alias. */

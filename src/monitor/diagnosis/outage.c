@@ -1,7 +1,7 @@
 /* Finds what keeps a server from taking a client or recording. */
 #include <inttypes.h>
 
-#include "monitor/diagnosis/diagnosis.h"
+#include "monitor/diagnosis/checks.h"
 #include "monitor/processes.h"
 
 /* About what a client takes to connect, publish and have that recorded. */
@@ -34,16 +34,6 @@ static const struct {
      "Restore the file, and let the server's user read it."},
 };
 
-int64_t lgn_diagnosis_health(const struct lgn_diagnosis *diagnosis)
-{
-    int64_t flags = 0;
-    const struct lgn_seen_counter *counter;
-    LGN_LIST_EACH (counter, &diagnosis->watch->now.counters)
-        if (counter->is.type_id == LGN_TYPE_ARCHIVE_HEALTH)
-            flags |= counter->is.value ^ LGN_HEALTH_OPEN;
-    return flags ^ LGN_HEALTH_OPEN;
-}
-
 void lgn_diagnose_damage(struct lgn_diagnosis *diagnosis, enum lgn_health_flag flag)
 {
     if (lgn_diagnosis_health(diagnosis) & flag && !lgn_diagnosis_has(diagnosis, "damage"))
@@ -71,7 +61,7 @@ static void check_archive(struct lgn_diagnosis *diagnosis)
                           "It has ended, or hung until the driver let it go. Start it again.",
                           "The archive in %s is not a client of the driver in %s.",
                           watch->archive_dir, watch->now.dir);
-    else if (lgn_pulse_is_stuck(&watch->archive))
+    else if (lgn_liveness_is_stuck(&watch->archive))
         lgn_diagnosis_add(diagnosis, "stuck-archive", RESUME,
                           "The archive has no heartbeat, so it answers no request.");
     else if (!(flags & LGN_HEALTH_OPEN))
@@ -102,7 +92,7 @@ static bool lacks_descriptors(const struct lgn_diagnosis *diagnosis)
 static void check_driver(struct lgn_diagnosis *diagnosis)
 {
     const struct lgn_snapshot *snapshot = &diagnosis->watch->now;
-    if (lgn_pulse_is_stuck(&diagnosis->watch->commands))
+    if (lgn_liveness_is_stuck(&diagnosis->watch->commands))
         lgn_diagnosis_add(diagnosis, "jammed-commands",
                           "A client has died or paused while writing one, which the driver gets "
                           "past after aeron.client.liveness.timeout. If it lasts, restart the "
@@ -131,7 +121,7 @@ void lgn_diagnose_outages(struct lgn_diagnosis *diagnosis)
                           "`longeron errors` shows the last errors that it logged.",
                           "The driver in %s, process %" PRId64 ", has stopped or died.",
                           snapshot->dir, snapshot->pid);
-    } else if (lgn_pulse_is_stuck(&watch->driver)) {
+    } else if (lgn_liveness_is_stuck(&watch->driver)) {
         lgn_diagnosis_add(diagnosis, "stuck-driver", RESUME,
                           "The driver in %s, process %" PRId64
                           ", has no heartbeat, so it takes no client.",

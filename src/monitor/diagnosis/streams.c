@@ -3,7 +3,7 @@
 
 #include "base/text.h"
 #include "monitor/amount.h"
-#include "monitor/diagnosis/diagnosis.h"
+#include "monitor/diagnosis/checks.h"
 #include "monitor/processes.h"
 
 enum { RECENT_LOSS_MS = 10 * 1000, SUSPECTS_MAX = 16, WHO_MAX = 400 };

@@ -1,6 +1,6 @@
 /* Names what goes wrong between two drivers. */
 #include "monitor/amount.h"
-#include "monitor/diagnosis/diagnosis.h"
+#include "monitor/diagnosis/checks.h"
 #include "wire/uri.h"
 
 void lgn_diagnose_silence(struct lgn_diagnosis *diagnosis, const struct lgn_seen_stream *stream)

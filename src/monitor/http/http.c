@@ -10,7 +10,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/fork.h"
-#include "monitor/diagnosis/diagnosis.h"
+#include "monitor/diagnosis/checks.h"
 #include "monitor/http/library.h"
 #include "monitor/http/metrics.h"
 #include "monitor/http/page.h"
@@ -28,7 +28,7 @@ struct lgn_http {
     int (*check_health)(const void *context);
     const void *context;
     struct lgn_watch watch;
-    struct lgn_shelf shelf;
+    struct lgn_newest_recordings newest;
 };
 
 static int look(struct lgn_http *http)
@@ -50,8 +50,8 @@ static int write_state(struct lgn_http *http, FILE *body)
     const int rc = look(http);
     if (rc < 0)
         return rc;
-    lgn_shelf_refresh(&http->shelf, http->watch.archive_dir, http->watch.looked_ns);
-    return lgn_state_write(&http->watch, &http->shelf, body);
+    lgn_newest_recordings_refresh(&http->newest, http->watch.archive_dir, http->watch.looked_ns);
+    return lgn_state_write(&http->watch, &http->newest, body);
 }
 
 static int write_metrics(struct lgn_http *http, FILE *body)
@@ -255,6 +255,6 @@ void lgn_http_stop(struct lgn_http *http)
     lgn_fork_unmark(http->listener); /* The library closes it. */
     http->mhd.stop_daemon(http->daemon);
     lgn_watch_free(&http->watch);
-    lgn_shelf_free(&http->shelf);
+    lgn_newest_recordings_free(&http->newest);
     free(http);
 }

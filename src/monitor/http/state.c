@@ -9,10 +9,10 @@
 #include "monitor/errors.h"
 #include "store/view.h"
 
-#define SHELF_LIFE_NS (3 * LGN_SECOND)
+#define NEWEST_LIFE_NS (3 * LGN_SECOND)
 #define PATIENCE_NS (2 * LGN_SECOND)
 #define NUMBER(value) ((json_int_t)(value))
-enum { SHELF_LENGTH = 20, SHELF_LIFE_PER_COST = 100 };
+enum { NEWEST_COUNT = 20, NEWEST_LIFE_PER_COST = 100 };
 
 static json_t *text_of(const char *raw)
 {
@@ -38,28 +38,30 @@ static json_t *entry_json(const struct lgn_catalog_entry *entry)
                      NUMBER(entry->stop_position));
 }
 
-void lgn_shelf_refresh(struct lgn_shelf *shelf, const char *archive_dir, int64_t now_ns)
+void lgn_newest_recordings_refresh(struct lgn_newest_recordings *newest, const char *archive_dir,
+                                   int64_t now_ns)
 {
     struct lgn_store *store;
-    if (!*archive_dir || now_ns < shelf->due_ns ||
+    if (!*archive_dir || now_ns < newest->due_ns ||
         lgn_store_open_view(&store, &(struct lgn_view_options){.directory = archive_dir}) < 0)
         return;
     const int64_t began_ns = lgn_monotonic_ns();
-    const int64_t count = lgn_store_look_at_newest(store, SHELF_LENGTH);
-    const int64_t life_ns = (lgn_monotonic_ns() - began_ns) * SHELF_LIFE_PER_COST;
+    const int64_t count = lgn_store_look_at_newest(store, NEWEST_COUNT);
+    const int64_t life_ns = (lgn_monotonic_ns() - began_ns) * NEWEST_LIFE_PER_COST;
     if (count >= 0) {
-        lgn_shelf_free(shelf);
-        *shelf = (struct lgn_shelf){json_array(), count, now_ns + lgn_max(life_ns, SHELF_LIFE_NS)};
+        lgn_newest_recordings_free(newest);
+        *newest = (struct lgn_newest_recordings){json_array(), count,
+                                                 now_ns + lgn_max(life_ns, NEWEST_LIFE_NS)};
         for (int64_t index = lgn_store_count(store) - 1; index >= 0; index--)
-            (void)json_array_append_new(shelf->newest, entry_json(lgn_store_at(store, index)));
+            (void)json_array_append_new(newest->entries, entry_json(lgn_store_at(store, index)));
     }
     lgn_store_close(store);
 }
 
-void lgn_shelf_free(struct lgn_shelf *shelf)
+void lgn_newest_recordings_free(struct lgn_newest_recordings *newest)
 {
-    json_decref(shelf->newest);
-    shelf->newest = NULL;
+    json_decref(newest->entries);
+    newest->entries = NULL;
 }
 
 static json_t *stage_json(const char *role, const char *who, int64_t lag, bool is_bottleneck)
@@ -155,7 +157,8 @@ static json_t *space_json(const char *dir, struct lgn_space space)
                      NUMBER(space.total));
 }
 
-int lgn_state_write(const struct lgn_watch *watch, const struct lgn_shelf *shelf, FILE *out)
+int lgn_state_write(const struct lgn_watch *watch, const struct lgn_newest_recordings *newest,
+                    FILE *out)
 {
     struct lgn_diagnosis diagnosis = {.watch = watch, .patience_ns = PATIENCE_NS};
     int rc = lgn_diagnose(&diagnosis);
@@ -166,8 +169,8 @@ int lgn_state_write(const struct lgn_watch *watch, const struct lgn_shelf *shelf
         NUMBER(now->clients.count), "recordingRate", NUMBER(watch->recording_rate), "memory",
         space_json(now->dir, watch->memory), "disk", space_json(watch->archive_dir, watch->disk),
         "findings", array_of(&diagnosis.findings, finding_json), "streams", flows_json(watch),
-        "active", array_of(&now->recordings, recording_json), "newest", shelf->newest, "catalogued",
-        NUMBER(shelf->count), "errors", errors_json(watch));
+        "active", array_of(&now->recordings, recording_json), "newest", newest->entries,
+        "catalogued", NUMBER(newest->count), "errors", errors_json(watch));
     if (json_dumpf(state, out, JSON_COMPACT) < 0)
         rc = lgn_fail_no_memory();
     json_decref(state);

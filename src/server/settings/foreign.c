@@ -74,11 +74,6 @@ static const struct lgn_foreign_setting foreign[] = {
     SKIPPED("longeron.source.login"),
 };
 
-const struct lgn_foreign_setting *lgn_foreign_setting_at(size_t index)
-{
-    return index < LGN_COUNT_OF(foreign) ? &foreign[index] : NULL;
-}
-
 const struct lgn_foreign_setting *lgn_foreign_setting_by_name(const char *name)
 {
     for (size_t i = 0; i < LGN_COUNT_OF(foreign); i++) {

@@ -16,8 +16,5 @@ struct lgn_foreign_setting {
     const char *honoured; /* Values, apart by spaces, that ask for what Longeron does anyway. */
 };
 
-/* Counts from 0, and gives NULL past the end. */
-const struct lgn_foreign_setting *lgn_foreign_setting_at(size_t index);
-
 /* Takes a property or an environment variable. */
 const struct lgn_foreign_setting *lgn_foreign_setting_by_name(const char *name);

@@ -1,7 +1,10 @@
-/* Shorthand for the files that hold the table's rows. */
+/* The table's groups of rows, and shorthand for the files that hold them. */
 #pragma once
 
-#include "server/settings/table.h"
+#include "server/settings/row.h"
+
+extern const struct lgn_setting_group lgn_server_setting_groups[], lgn_driver_setting_groups[],
+    lgn_archive_setting_groups[], lgn_thread_setting_groups[], lgn_testing_setting_groups[];
 
 /* After the field come the help and then any other members, by name. */
 #define ROW(flag_, property_, kind_, field, ...)                                                   \

@@ -6,6 +6,7 @@
 #include <strings.h>
 #include <unistd.h>
 
+#include "base/assert.h"
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/log.h"
@@ -90,6 +91,7 @@ int lgn_settings_add(struct lgn_settings *settings, const char *name, const char
         lgn_list_remove(&settings->given, rival);
         free_given(rival);
     }
+    LGN_ASSERT(find_rival(settings, row, name) == given);
     return 0;
 }
 

@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/parse.h"
 #include "base/text.h"
+#include "server/settings/rows.h"
 
 static const struct lgn_setting_group *const parts[] = {
     lgn_server_setting_groups, lgn_archive_setting_groups, lgn_driver_setting_groups,

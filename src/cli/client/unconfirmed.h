@@ -7,10 +7,11 @@
 
 #include <stdbool.h>
 
+#include "base/assert.h"
 #include <longeron/archive.h>
 
 /* Zero, with `recording` set, is empty. */
-struct lgn_cli_ledger {
+struct lgn_cli_unconfirmed {
     struct lgn_recording *recording;
     bool has_stopped; /* The recording has, and all of it is kept. */
     int64_t confirmed;
@@ -19,14 +20,15 @@ struct lgn_cli_ledger {
 };
 
 /* Makes room for one more message. Call it before sending, so that none goes out unlisted. */
-int lgn_cli_ledger_reserve(struct lgn_cli_ledger *ledger);
+int lgn_cli_unconfirmed_reserve(struct lgn_cli_unconfirmed *sent);
 
-static inline void lgn_cli_ledger_add(struct lgn_cli_ledger *ledger, int64_t position)
+static inline void lgn_cli_unconfirmed_add(struct lgn_cli_unconfirmed *sent, int64_t position)
 {
-    ledger->positions[ledger->count++] = position;
+    LGN_ASSERT(sent->count < sent->capacity);
+    sent->positions[sent->count++] = position;
 }
 
 /* Brings `confirmed` up to date. */
-void lgn_cli_ledger_settle(struct lgn_cli_ledger *ledger);
+void lgn_cli_unconfirmed_settle(struct lgn_cli_unconfirmed *sent);
 
-void lgn_cli_ledger_free(struct lgn_cli_ledger *ledger);
+void lgn_cli_unconfirmed_free(struct lgn_cli_unconfirmed *sent);

@@ -29,8 +29,8 @@
     {"user", "NAME", "Log in as this user, and ask for the secret."}
 /* clang-format on */
 
-/* Zero, with `arguments` set, is a link that is not connected. */
-struct lgn_cli_link {
+/* Zero, with `arguments` set, is a connection that is not connected. */
+struct lgn_cli_connection {
     const struct lgn_cli_arguments *arguments;
     int64_t timeout_ns;
     struct lgn_cli_scratch_server embedded;
@@ -41,37 +41,38 @@ struct lgn_cli_link {
 };
 
 /* With --archive, --archive-dir or --embed, it embeds a driver if none runs here. */
-int lgn_cli_connect(struct lgn_cli_link *link);
+int lgn_cli_connect(struct lgn_cli_connection *connection);
 
 /* Takes in the credentials that the flags name, unless that is done. */
-int lgn_cli_read_login(struct lgn_cli_link *link);
+int lgn_cli_read_login(struct lgn_cli_connection *connection);
 
 /* Does both of those, unless they are done, and gives the options that the flags ask for. */
-int lgn_cli_prepare_archive(struct lgn_cli_link *link, struct lgn_archive_options *options);
+int lgn_cli_prepare_archive(struct lgn_cli_connection *connection,
+                            struct lgn_archive_options *options);
 
-/* Prepares, and then opens the link's own session. */
-int lgn_cli_connect_archive(struct lgn_cli_link *link);
+/* Prepares, and then opens the connection's own session. */
+int lgn_cli_connect_archive(struct lgn_cli_connection *connection);
 
 /* Connects, unless --archive-dir is given. Close the catalog whatever the result. */
-int lgn_cli_open_catalog(struct lgn_cli_link *link, struct lgn_catalog_view *catalog);
+int lgn_cli_open_catalog(struct lgn_cli_connection *connection, struct lgn_catalog_view *catalog);
 
-/* For a second client or session beside a link that has connected. They borrow its text. */
-struct lgn_client_options lgn_cli_client_options(const struct lgn_cli_link *link);
-struct lgn_archive_options lgn_cli_session_options(const struct lgn_cli_link *link,
+/* For a second client or session beside a connection that has connected. They borrow its text. */
+struct lgn_client_options lgn_cli_client_options(const struct lgn_cli_connection *connection);
+struct lgn_archive_options lgn_cli_session_options(const struct lgn_cli_connection *connection,
                                                    const struct lgn_cli_login *login);
 
-/* Opens a session on the link's driver, and gives up at Ctrl-C. */
-int lgn_cli_open_session(struct lgn_cli_link *link, const struct lgn_archive_options *options,
-                         struct lgn_archive **archive);
+/* Opens a session on the connection's driver, and gives up at Ctrl-C. */
+int lgn_cli_open_session(struct lgn_cli_connection *connection,
+                         const struct lgn_archive_options *options, struct lgn_archive **archive);
 
 /* Ends whatever is open, and returns `result` with its message kept. It can be connected again. */
-int lgn_cli_disconnect(struct lgn_cli_link *link, int result);
+int lgn_cli_disconnect(struct lgn_cli_connection *connection, int result);
 
-/* Fails, with the reason, if the command has been interrupted or the link has broken. */
-int lgn_cli_check(struct lgn_cli_link *link);
+/* Fails, with the reason, if the command has been interrupted or the connection has broken. */
+int lgn_cli_check(struct lgn_cli_connection *connection);
 
 /* Fails for a channel that nobody could share with an embedded driver. */
-int lgn_cli_check_reach(const struct lgn_cli_link *link, const struct lgn_uri *channel);
+int lgn_cli_check_reach(const struct lgn_cli_connection *connection, const struct lgn_uri *channel);
 
 /* Turns the HOST:PORT that `flag` was given into a control channel. */
 int lgn_cli_control_channel(const char *flag, const char *text, char channel[LGN_URI_MAX + 1]);

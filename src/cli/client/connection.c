@@ -1,0 +1,201 @@
+#include "cli/client/connection.h"
+
+#include <unistd.h>
+
+#include "archive_client/session/wait.h"
+#include "base/text.h"
+#include "cli/io/signals.h"
+#include "client/internal.h"
+#include "driver/net/address.h"
+#include "shm/counter_types.h"
+
+static int read_timeout(struct lgn_cli_connection *connection)
+{
+    connection->timeout_ns = LGN_CLI_TIMEOUT_NS;
+    if (lgn_cli_duration(connection->arguments, "timeout", "1ms", NULL, &connection->timeout_ns) <
+        0)
+        return LGN_CLI_USAGE;
+    connection->timeout_ns = lgn_min(connection->timeout_ns, INT64_MAX / 4);
+    return 0;
+}
+
+struct lgn_client_options lgn_cli_client_options(const struct lgn_cli_connection *connection)
+{
+    /* The client also judges the driver's heartbeat by its timeout, and that beats once a second.
+     */
+    return *LGN_CLIENT_OPTIONS(.dir = connection->embedded.server
+                                          ? connection->embedded.dir
+                                          : lgn_cli_option(connection->arguments, "dir"),
+                               .name = connection->name,
+                               .timeout_ns = lgn_max(connection->timeout_ns, 2 * LGN_SECOND));
+}
+
+static int attach(struct lgn_cli_connection *connection)
+{
+    const struct lgn_client_options options = lgn_cli_client_options(connection);
+    return lgn_connect(&connection->client, &options);
+}
+
+int lgn_cli_connect(struct lgn_cli_connection *connection)
+{
+    const struct lgn_cli_arguments *arguments = connection->arguments;
+    lgn_format(connection->name, sizeof connection->name, "longeron %s", arguments->command->name);
+    int rc = read_timeout(connection);
+    if (rc == 0)
+        rc = attach(connection);
+    const bool may_embed = lgn_cli_option(arguments, "archive") ||
+                           lgn_cli_option(arguments, "archive-dir") ||
+                           lgn_cli_option(arguments, "embed");
+    if (!may_embed || (rc != -ENOENT && rc != -ECONNREFUSED))
+        return rc;
+    rc = lgn_cli_scratch_start(&connection->embedded, false);
+    return rc < 0 ? rc : attach(connection);
+}
+
+int lgn_cli_control_channel(const char *flag, const char *text, char channel[LGN_URI_MAX + 1])
+{
+    struct lgn_host_port name;
+    struct lgn_uri uri;
+    const bool is_channel = strncmp(text, "aeron:", 6) == 0;
+    if (is_channel ? lgn_uri_parse(&uri, lgn_span_of(text)) < 0
+                   : lgn_host_port_parse(&name, text) < 0)
+        return lgn_fail(LGN_CLI_USAGE, "%s: %s", flag, lgn_errmsg());
+    lgn_format(channel, LGN_URI_MAX + 1, "%s%s", is_channel ? "" : "aeron:udp?endpoint=", text);
+    return 0;
+}
+
+/* A challenge comes only while a session connects, and sessions connect one at a time. */
+static struct lgn_bytes challenge_answer;
+
+static struct lgn_bytes answer_challenge(void *context, struct lgn_bytes challenge)
+{
+    (void)context;
+    (void)challenge;
+    return challenge_answer;
+}
+
+struct lgn_archive_options lgn_cli_session_options(const struct lgn_cli_connection *connection,
+                                                   const struct lgn_cli_login *login)
+{
+    challenge_answer = lgn_cli_login_answer(login);
+    return *LGN_ARCHIVE_OPTIONS(.name = connection->name, .timeout_ns = connection->timeout_ns,
+                                .credentials = lgn_cli_login_credentials(login),
+                                .on_challenge = challenge_answer.length ? answer_challenge : NULL);
+}
+
+int lgn_cli_open_session(struct lgn_cli_connection *connection,
+                         const struct lgn_archive_options *options, struct lgn_archive **archive)
+{
+    struct lgn_request *request = NULL;
+    const int rc = lgn_archive_connect_async(connection->client, options, archive, &request);
+    return lgn_request_finish_unless(lgn_cli_interruption(), rc, &request);
+}
+
+int lgn_cli_read_login(struct lgn_cli_connection *connection)
+{
+    const char *user = lgn_cli_option(connection->arguments, "user");
+    const char *path = lgn_cli_option(connection->arguments, "login-file");
+    if (user && path)
+        return lgn_fail(LGN_CLI_USAGE, "give --user or --login-file, not both");
+    if (*connection->login.text)
+        return 0;
+    return user ? lgn_cli_login_ask(&connection->login, user)
+                : lgn_cli_login_read(&connection->login, path, "LONGERON_LOGIN");
+}
+
+/* An archive shows in its driver's counters, so its absence need not cost the whole timeout. */
+static int await_local_archive(const struct lgn_cli_connection *connection)
+{
+    const struct lgn_counters *counters = &lgn_client_cnc(connection->client)->counters;
+    const int64_t deadline_ns =
+        lgn_monotonic_ns() + lgn_min(connection->timeout_ns, 2 * LGN_SECOND);
+    int rc = 0;
+    while (rc == 0 &&
+           lgn_counters_next(counters, LGN_TYPE_ARCHIVE_CONTROL_SESSIONS, 0) == LGN_NO_COUNTER) {
+        if (lgn_monotonic_ns() > deadline_ns)
+            return lgn_fail(-ECONNREFUSED,
+                            "no archive uses the driver in %s; start one with `longeron serve "
+                            "--only archive`, or give --archive HOST:PORT",
+                            lgn_client_dir(connection->client));
+        rc = lgn_cli_pause(10 * LGN_MS);
+    }
+    return rc;
+}
+
+int lgn_cli_prepare_archive(struct lgn_cli_connection *connection,
+                            struct lgn_archive_options *options)
+{
+    const struct lgn_cli_arguments *arguments = connection->arguments;
+    const char *remote = lgn_cli_option(arguments, "archive");
+    int32_t stream_id = 0;
+    int rc = remote ? lgn_cli_control_channel("--archive", remote, connection->control_channel) : 0;
+    if (rc == 0)
+        rc = lgn_cli_stream_id(lgn_cli_option(arguments, "control-stream"), &stream_id);
+    if (rc == 0)
+        rc = lgn_cli_read_login(connection);
+    if (rc == 0 && !connection->client)
+        rc = lgn_cli_connect(connection);
+    if (rc == 0 && !remote)
+        rc = await_local_archive(connection);
+
+    *options = lgn_cli_session_options(connection, &connection->login);
+    options->control_channel = remote ? connection->control_channel : NULL;
+    options->control_stream_id = stream_id;
+    options->response_channel = lgn_cli_option(arguments, "response-channel");
+    return rc;
+}
+
+int lgn_cli_connect_archive(struct lgn_cli_connection *connection)
+{
+    struct lgn_archive_options options;
+    int rc = lgn_cli_prepare_archive(connection, &options);
+    if (rc < 0)
+        return rc;
+    rc = lgn_cli_open_session(connection, &options, &connection->archive);
+    if (rc == -EACCES && !*connection->login.text)
+        return lgn_fail(rc, "the archive wants credentials; give --user or --login-file");
+    return rc;
+}
+
+int lgn_cli_open_catalog(struct lgn_cli_connection *connection, struct lgn_catalog_view *catalog)
+{
+    *catalog = (struct lgn_catalog_view){0};
+    const char *dir = lgn_cli_option(connection->arguments, "archive-dir");
+    if (dir && lgn_cli_option(connection->arguments, "archive"))
+        return lgn_fail(LGN_CLI_USAGE, "give --archive or --archive-dir, not both");
+    if (dir)
+        return lgn_catalog_view_open(catalog, dir);
+    const int rc = lgn_cli_connect_archive(connection);
+    catalog->archive = connection->archive;
+    return rc;
+}
+
+int lgn_cli_disconnect(struct lgn_cli_connection *connection, int result)
+{
+    char cause[LGN_ERROR_TEXT_MAX];
+    lgn_format(cause, sizeof cause, "%s", lgn_errmsg());
+    lgn_archive_close(connection->archive);
+    lgn_disconnect(connection->client);
+    lgn_cli_scratch_stop(&connection->embedded);
+    connection->archive = NULL;
+    connection->client = NULL;
+    return lgn_fail(result, "%s", cause);
+}
+
+int lgn_cli_check(struct lgn_cli_connection *connection)
+{
+    if (lgn_cli_is_interrupted())
+        return LGN_CLI_INTERRUPTED;
+    int rc = connection->client ? lgn_client_status(connection->client) : 0;
+    if (rc == 0 && connection->archive)
+        rc = lgn_archive_poll(connection->archive);
+    return rc < 0 ? rc : 0;
+}
+
+int lgn_cli_check_reach(const struct lgn_cli_connection *connection, const struct lgn_uri *channel)
+{
+    if (connection->embedded.server && (channel->media == LGN_MEDIA_IPC || channel->spy))
+        return lgn_fail(-ENOENT, "no media driver is running here, and IPC and spies reach only "
+                                 "its clients; use a UDP channel, or start `longeron serve`");
+    return 0;
+}
