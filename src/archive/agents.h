@@ -1,4 +1,4 @@
-/* The archive's three agents. */
+/* The archive's three agents, in the order of their roles in base/assert.h. */
 #pragma once
 
 enum lgn_archive_agent {

@@ -37,16 +37,6 @@ static int await(struct lgn_request *request)
 
 /* ---- Opening ---- */
 
-static int open_auth(struct lgn_control_sessions *sessions)
-{
-    const struct lgn_archive_config *config = &sessions->archive->config;
-    const struct lgn_auth_config auth = {config->credentials_file, config->authenticator,
-                                         config->authoriser};
-    const int rc = lgn_auth_open(&sessions->auth, &auth, lgn_archive_wake, sessions->archive);
-    sessions->audit.auth = sessions->auth;
-    return rc;
-}
-
 static int lock_directory(struct lgn_archive_catalog *catalog, struct lgn_mark_file *mark)
 {
     const struct lgn_archive_config *config = &catalog->archive->config;
@@ -133,6 +123,7 @@ static int open_files(struct lgn_archive_server *server)
     struct lgn_archive_context *archive = &server->conductor.archive;
     struct lgn_store *store = server->conductor.catalog.store;
     const struct lgn_archive_config *config = &archive->config;
+    struct lgn_disk *disk = lgn_store_disk(store);
     const bool dedicated = strcasecmp(lgn_archive_threading_mode(config), "DEDICATED") == 0;
     const enum lgn_store_io_mode mode = dedicated ? LGN_IO_DEDICATED : LGN_IO_SHARED;
     if (config->delete_dir_on_start)
@@ -147,10 +138,10 @@ static int open_files(struct lgn_archive_server *server)
         (rc = lgn_mark_file_claim(&server->mark, config, lgn_client_dir(archive->client),
                                   archive->id, lgn_epoch_ms(archive->now))) < 0 ||
         (rc = lgn_store_load(store, archive->now)) < 0 ||
-        (rc = lgn_recorder_open(&server->recorder, store, mode, archive->doorbell,
-                                &archive->counters)) < 0)
+        (rc = lgn_session_worker_open(&server->recorder.worker, LGN_ARCHIVE_RECORDER, archive, disk,
+                                      mode)) < 0)
         return rc;
-    return lgn_replayer_open(&server->replayer, store, mode, archive->doorbell, &archive->counters);
+    return lgn_replayer_open(&server->replayer, archive, disk, mode);
 }
 
 static int start_upkeep(struct lgn_archive_conductor *conductor, struct lgn_recorder *recorder)
@@ -209,7 +200,7 @@ static void release(struct lgn_archive_server *server)
 {
     struct lgn_archive_conductor *conductor = &server->conductor;
     lgn_archive_conductor_close(conductor);
-    lgn_recorder_close(&server->recorder);
+    lgn_session_worker_close(&server->recorder.worker);
     lgn_replayer_close(&server->replayer);
     lgn_store_close(conductor->catalog.store);
     conductor->archive.error_log = NULL;
@@ -233,7 +224,8 @@ int lgn_archive_server_open(struct lgn_archive_server **result,
     conductor->archive.now = read_clock();
 
     /* Whatever can refuse the start comes before the first change to the directory. */
-    if ((rc = open_auth(&conductor->sessions)) < 0 ||
+    if ((rc = lgn_auth_open(&conductor->sessions.auth, config, lgn_archive_wake,
+                            &conductor->archive)) < 0 ||
         (rc = lock_directory(&conductor->catalog, &server->mark)) < 0 ||
         (rc = join_driver(&conductor->archive)) < 0 || (rc = add_channels(conductor)) < 0 ||
         (rc = open_directory(server)) < 0) {

@@ -4,9 +4,8 @@
 
 #define HEARTBEAT_NS LGN_SECOND
 
-/* Images come only with the driver's responses, so a quiet driver costs no look at each
- * subscription. Any request's poll may take in responses, hence the test of the broadcast itself.
- */
+/* Images come only with the driver's responses, so a quiet driver costs no search for them. Any
+ * request's poll may take in responses, hence the test of the broadcast itself. */
 static int poll_driver(struct lgn_archive_conductor *conductor)
 {
     const struct lgn_archive_context *archive = &conductor->archive;
@@ -31,7 +30,7 @@ static void run_timers(struct lgn_archive_conductor *conductor)
     if (archive->now.ns >= conductor->heartbeat_due_ns) {
         conductor->heartbeat_due_ns = lgn_archive_deadline(archive, HEARTBEAT_NS);
         lgn_health_look(&conductor->health);
-        lgn_replay_tokens_expire(&conductor->tokens);
+        lgn_replay_tokens_expire(&conductor->tokens, archive->now.ns);
         lgn_audit_summarise(&conductor->sessions.audit);
     }
     if (archive->now.ns >= conductor->ping_due_ns) {
@@ -53,8 +52,8 @@ static int work(void *state, struct lgn_time now)
         done += lgn_dispatcher_poll(&conductor->dispatcher);
     done += lgn_auth_poll(conductor->sessions.auth);
     done += lgn_protected_streams_sweep(&conductor->streams, conductor->responses_seen);
-    done +=
-        conductor->replications.lookups ? lgn_lookups_collect(conductor->replications.lookups) : 0;
+    if (conductor->replications.lookups)
+        done += lgn_lookups_collect(conductor->replications.lookups);
     done += conductor->catalog.searcher ? lgn_worker_collect(conductor->catalog.searcher) : 0;
     done += lgn_recording_subscriptions_collect(&conductor->subscriptions);
     done += lgn_replay_sessions_collect(&conductor->replays);
@@ -168,7 +167,7 @@ void lgn_archive_conductor_close(struct lgn_archive_conductor *conductor)
     lgn_list_free(&conductor->subscriptions.list);
     lgn_replays_close(&conductor->replays);
     lgn_archive_catalog_close(&conductor->catalog);
-    lgn_replay_tokens_close(&conductor->tokens);
+    lgn_replay_tokens_expire(&conductor->tokens, INT64_MAX);
     lgn_control_sessions_close(&conductor->sessions);
     lgn_audit_summarise(&conductor->sessions.audit);
     lgn_auth_close(conductor->sessions.auth);

@@ -1,7 +1,6 @@
 #include "archive/health.h"
 
 #include <fcntl.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "client/image.h"
@@ -31,21 +30,20 @@ static bool has_frames_waiting(const struct lgn_recording_session *recording, in
     const struct lgn_image *image = recording->image;
     if (!image || recording->params->timeline || atomic_load(&recording->input.image_done))
         return false;
-    const bool is_local = strcmp(lgn_image_info(image)->source, "aeron:ipc") == 0;
-    return (!is_local || lgn_log_producer_position(&image->log) > accepted) &&
+    return (recording->input.is_remote || lgn_log_producer_position(&image->log) > accepted) &&
            lgn_frame_length(lgn_log_frame(&image->log, accepted)) > 0;
 }
 
-static bool is_write_stuck(const struct lgn_recording_session *recording, struct lgn_stall *writing,
-                           struct lgn_stall *syncing)
+static bool is_write_stuck(struct lgn_recording_session *recording)
 {
     const int64_t accepted = lgn_acquire(&recording->input.accepted);
     const int64_t recorded = lgn_acquire(&recording->open->recorded);
     const int64_t durable =
         recording->input.durable_counter ? lgn_recording_session_durable(recording) : recorded;
-    const int64_t unwritten = lgn_stall_count(
-        writing, recorded, accepted > recorded || has_frames_waiting(recording, accepted));
-    const int64_t unsynced = lgn_stall_count(syncing, durable, recorded > durable);
+    const int64_t unwritten =
+        lgn_stall_count(&recording->writing, recorded,
+                        accepted > recorded || has_frames_waiting(recording, accepted));
+    const int64_t unsynced = lgn_stall_count(&recording->syncing, durable, recorded > durable);
     return unwritten >= STALL_LOOKS ||
            unsynced >= STALL_LOOKS + recording->archive->config.sync_interval_ns / LGN_SECOND;
 }
@@ -59,7 +57,7 @@ static bool is_disk_stuck(struct lgn_health *health)
         struct lgn_recording_session *recording;
         LGN_LIST_EACH (recording, &subscription->recordings)
             if (recording->state == LGN_RECORDING_RUNNING)
-                stuck |= is_write_stuck(recording, &recording->writing, &recording->syncing);
+                stuck |= is_write_stuck(recording);
     }
     return stuck;
 }

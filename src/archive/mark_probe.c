@@ -13,30 +13,40 @@
 #define WATCH_NS (2500 * LGN_MS)
 enum { LIVENESS_MS = 10000 };
 
-/* Returns false if there is no file, or nothing in it. */
-static bool read_header(const char *path, struct lgn_mark_header *header)
+/* Returns the descriptor, or a negative number. */
+static int open_in(const char *directory, const char *name)
 {
-    const int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+    char path[PATH_MAX];
+    return lgn_path_join(path, directory, name) < 0 ? -1 : open(path, O_RDONLY | O_CLOEXEC);
+}
+
+/* Zeroes what the file does not fill. Returns false if there is no file, or nothing in it. */
+static bool read_start(const char *directory, const char *name, void *bytes, size_t size)
+{
+    memset(bytes, 0, size);
+    const int descriptor = open_in(directory, name);
     if (descriptor < 0)
         return false;
-    memset(header, 0, sizeof *header);
-    const ssize_t length = pread(descriptor, header, sizeof *header, 0);
+    const ssize_t length = pread(descriptor, bytes, size, 0);
     close(descriptor);
+    return length > 0;
+}
 
+static bool read_header(const char *directory, struct lgn_mark_header *header)
+{
+    if (!read_start(directory, LGN_MARK_FILE, header, sizeof *header))
+        return false;
     /* Before Aeron 1.47 the file began at the version. */
     const size_t prefix = offsetof(struct lgn_mark_header, version);
     if (header->template_id != LGN_MARK_TEMPLATE_ID || header->schema_id != LGN_MARK_SCHEMA_ID)
         memmove((char *)header + prefix, header, sizeof *header - prefix);
-    return length > 0;
+    return true;
 }
 
 /* Asking about the lock, unlike trying it, cannot get in a starting server's way. */
 static bool is_locked(const char *directory)
 {
-    char path[PATH_MAX];
-    if (lgn_path_join(path, directory, LGN_MARK_FILE) < 0)
-        return false;
-    const int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+    const int descriptor = open_in(directory, LGN_MARK_FILE);
     if (descriptor < 0)
         return false;
     struct flock lock = {.l_type = F_RDLCK};
@@ -46,14 +56,14 @@ static bool is_locked(const char *directory)
 }
 
 /* Another host's clock may be behind ours, so there an old heartbeat must also stand still. */
-static bool is_beating(const char *path, const struct lgn_mark_header *first)
+static bool is_beating(const char *directory, const struct lgn_mark_header *first)
 {
-    if (first->activity_ms <= 0 || lgn_is_local_file_system(path))
+    if (first->activity_ms <= 0 || lgn_is_local_file_system(directory))
         return false;
     struct lgn_mark_header later;
     for (int64_t waited_ns = 0; waited_ns < WATCH_NS; waited_ns += 50 * LGN_MS) {
         lgn_sleep_ns(50 * LGN_MS);
-        if (read_header(path, &later) && later.activity_ms != first->activity_ms)
+        if (read_header(directory, &later) && later.activity_ms != first->activity_ms)
             return later.activity_ms > 0;
     }
     return false;
@@ -64,7 +74,7 @@ static int check_directory(const char *directory, int64_t now_ms)
     char path[PATH_MAX];
     struct lgn_mark_header header;
     const int rc = lgn_path_join(path, directory, LGN_MARK_FILE);
-    if (rc < 0 || !read_header(path, &header))
+    if (rc < 0 || !read_header(directory, &header))
         return rc;
 
     if (is_locked(directory))
@@ -88,7 +98,7 @@ static int check_directory(const char *directory, int64_t now_ms)
                         "gone back; if no archive is running there, remove it and start again",
                         path, header.pid);
     if (!lgn_mark_is_signed(&header) &&
-        (header.activity_ms > now_ms - LIVENESS_MS || is_beating(path, &header)))
+        (header.activity_ms > now_ms - LIVENESS_MS || is_beating(directory, &header)))
         return lgn_fail(-EBUSY,
                         "%s is in use by an Aeron archive (pid %" PRId64 "); stop it, or wait "
                         "10 seconds if it has just died",
@@ -99,16 +109,8 @@ static int check_directory(const char *directory, int64_t now_ms)
 /* Where the last archive here kept its mark file, if that was somewhere else. */
 static bool read_link(const char *archive_dir, char directory[PATH_MAX])
 {
-    char path[PATH_MAX];
-    if (lgn_path_join(path, archive_dir, LGN_MARK_LINK) < 0)
-        return false;
-    const int descriptor = open(path, O_RDONLY | O_CLOEXEC);
-    if (descriptor < 0)
-        return false;
-    const ssize_t length = read(descriptor, directory, PATH_MAX - 1);
-    close(descriptor);
-    directory[lgn_max(length, 0)] = '\0';
-    return length > 0;
+    directory[PATH_MAX - 1] = '\0';
+    return read_start(archive_dir, LGN_MARK_LINK, directory, PATH_MAX - 1);
 }
 
 int lgn_mark_file_check(const struct lgn_archive_config *config, int64_t now_ms)
@@ -129,9 +131,8 @@ bool lgn_mark_file_is_alive(const char *archive_dir, int64_t now_ms)
 
 bool lgn_mark_file_is_longerons(const char *archive_dir)
 {
-    char linked[PATH_MAX], path[PATH_MAX];
+    char linked[PATH_MAX];
     struct lgn_mark_header header;
     const char *directory = read_link(archive_dir, linked) ? linked : archive_dir;
-    return lgn_path_join(path, directory, LGN_MARK_FILE) == 0 && read_header(path, &header) &&
-           lgn_mark_is_signed(&header);
+    return read_header(directory, &header) && lgn_mark_is_signed(&header);
 }

@@ -3,7 +3,7 @@
 #include <sodium.h>
 #include <stdlib.h>
 
-#include "archive/config.h"
+#include "base/assert.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "base/log.h"
@@ -53,7 +53,7 @@ static int choose_authorisation(struct lgn_auth *auth, const char *name)
                     name);
 }
 
-static int choose_method(struct lgn_auth *auth, const struct lgn_auth_config *config)
+static int choose_method(struct lgn_auth *auth, const struct lgn_archive_config *config)
 {
     const char *name = lgn_is_set(config->authenticator) ? config->authenticator : ACCEPT_ALL_CLASS;
     if (strcmp(name, SAMPLE_CLASS) == 0)
@@ -79,13 +79,13 @@ static int choose_method(struct lgn_auth *auth, const struct lgn_auth_config *co
     return rc < 0 ? rc : 0;
 }
 
-int lgn_auth_open(struct lgn_auth **auth, const struct lgn_auth_config *config,
+int lgn_auth_open(struct lgn_auth **auth, const struct lgn_archive_config *config,
                   void (*wake)(void *context), void *context)
 {
     struct lgn_auth *opened = calloc(1, sizeof *opened);
     if (!opened)
         return lgn_fail_no_memory();
-    int rc = choose_authorisation(opened, config->authorisation);
+    int rc = choose_authorisation(opened, config->authoriser);
     if (rc == 0)
         rc = choose_method(opened, config);
     if (rc == 0 && opened->method == CREDENTIALS_FILE)
@@ -139,6 +139,7 @@ bool lgn_auth_look(struct lgn_auth *auth)
 
 static void conclude(struct lgn_login *login, enum lgn_role role)
 {
+    LGN_ASSERT(login->state == LGN_LOGIN_CHECKING || login->state == LGN_LOGIN_CHALLENGED);
     login->role = role;
     login->state = role == LGN_ROLE_NONE ? LGN_LOGIN_REJECTED : LGN_LOGIN_ACCEPTED;
 }
@@ -196,6 +197,7 @@ static void begin_with_sample(struct lgn_login *login, struct lgn_span credentia
 
 int lgn_login_begin(struct lgn_auth *auth, struct lgn_span credentials, struct lgn_login **login)
 {
+    LGN_ASSERT_THREAD(LGN_ARCHIVE_CONDUCTOR_THREAD);
     struct lgn_login *begun = calloc(1, sizeof *begun);
     if (!begun)
         return lgn_fail_no_memory();
@@ -234,11 +236,6 @@ enum lgn_login_state lgn_login_state(const struct lgn_login *login)
 struct lgn_span lgn_login_challenge(const struct lgn_login *login)
 {
     return lgn_span_of(login->state == LGN_LOGIN_CHALLENGED ? "challenge!" : NULL);
-}
-
-const char *lgn_login_user(const struct lgn_login *login)
-{
-    return login->state == LGN_LOGIN_ACCEPTED ? login->user : "";
 }
 
 const char *lgn_login_claimed_user(const struct lgn_login *login)
@@ -302,6 +299,7 @@ int lgn_login_authorise(const struct lgn_login *login, int template_id)
     if (login->role < needed)
         return lgn_fail(-EPERM, "%s needs the role %s, and user \"%s\" has %s; connect as another",
                         lgn_archive_template_name(template_id), lgn_role_name(needed),
-                        lgn_login_user(login), lgn_role_name(login->role));
+                        login->state == LGN_LOGIN_ACCEPTED ? login->user : "",
+                        lgn_role_name(login->role));
     return 0;
 }

@@ -6,20 +6,15 @@
 #pragma once
 
 #include "archive/auth/users.h"
-
-/* Zero accepts every client and allows everything. */
-struct lgn_auth_config {
-    const char *credentials_file; /* Clients then connect with "user:secret". */
-    const char *authenticator;    /* aeron.archive.authenticator.supplier: a class name. */
-    const char *authorisation;    /* aeron.archive.authorisation.service.supplier. */
-};
+#include "archive/config.h"
 
 struct lgn_auth;
 struct lgn_login; /* One control session's standing. */
 
-/* Fails on a class that it does not know, or a bad file. `wake` (may be NULL) is called from the
- * worker when lgn_auth_poll() has something to do. */
-int lgn_auth_open(struct lgn_auth **auth, const struct lgn_auth_config *config,
+/* With no credentials file or class set, it accepts every client and allows everything. With a
+ * file, clients connect with "user:secret". Fails on a class that it does not know, or a bad file.
+ * `wake` (may be NULL) is called from the worker when lgn_auth_poll() has something to do. */
+int lgn_auth_open(struct lgn_auth **auth, const struct lgn_archive_config *config,
                   void (*wake)(void *context), void *context);
 
 /* End every login first. NULL is fine. */
@@ -53,10 +48,7 @@ void lgn_login_end(struct lgn_login *login);
 enum lgn_login_state lgn_login_state(const struct lgn_login *login);
 struct lgn_span lgn_login_challenge(const struct lgn_login *login);
 
-/* The accepted user's name, which is safe to print; otherwise "". */
-const char *lgn_login_user(const struct lgn_login *login);
-
-/* The name that the client gave, accepted or not. It may hold any bytes. */
+/* The name that the client gave. Until it is accepted, it may hold any bytes. */
 const char *lgn_login_claimed_user(const struct lgn_login *login);
 
 enum lgn_role lgn_login_role(const struct lgn_login *login);

@@ -87,11 +87,10 @@ static bool take_line(struct lgn_audit *audit, struct lgn_audit_quota *quota)
     return has_room;
 }
 
-void lgn_audit_login(struct lgn_audit *audit, const struct lgn_identity *identity)
+void lgn_audit_login(struct lgn_audit *audit, const struct lgn_identity *identity, bool has_users)
 {
     /* With no users, whoever can open the driver's directory is in already. */
-    const bool is_routine =
-        !lgn_auth_is_enabled(audit->auth) && strstr(identity->source, "aeron:ipc");
+    const bool is_routine = !has_users && strstr(identity->source, "aeron:ipc");
     char who[LGN_WHO_MAX];
     if (is_routine || take_line(audit, &audit->logins))
         lgn_log(is_routine ? LGN_LOG_DEBUG : LGN_LOG_INFO, "archive: login with the role %s by %s",

@@ -24,7 +24,6 @@ struct lgn_identity {
 
 struct lgn_audit {
     struct lgn_archive_context *archive;
-    const struct lgn_auth *auth;
     struct lgn_audit_quota logins, refusals;
 };
 
@@ -35,7 +34,7 @@ void lgn_audit_identify(const struct lgn_audit *audit, struct lgn_identity *iden
 /* Such as: user "ann" from 10.0.0.7:40123, client "name=collector". NULL is one who has left. */
 const char *lgn_audit_who(const struct lgn_identity *identity, char who[LGN_WHO_MAX]);
 
-void lgn_audit_login(struct lgn_audit *audit, const struct lgn_identity *identity);
+void lgn_audit_login(struct lgn_audit *audit, const struct lgn_identity *identity, bool has_users);
 
 /* `what` completes "refused ...". */
 void lgn_audit_refusal(struct lgn_audit *audit, const struct lgn_identity *identity,

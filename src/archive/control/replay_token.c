@@ -59,23 +59,17 @@ struct lgn_control_session *lgn_replay_token_session(struct lgn_replay_tokens *t
     return NULL;
 }
 
-void lgn_replay_tokens_expire(struct lgn_replay_tokens *tokens)
+void lgn_replay_tokens_expire(struct lgn_replay_tokens *tokens, int64_t now_ns)
 {
     struct token *token;
     size_t kept = 0;
     LGN_LIST_EACH (token, &tokens->issued) {
-        if (tokens->sessions->archive->now.ns < token->expires_ns)
+        if (now_ns < token->expires_ns)
             tokens->issued.items[kept++] = token;
         else
             free(token);
     }
     tokens->issued.count = kept;
-}
-
-void lgn_replay_tokens_close(struct lgn_replay_tokens *tokens)
-{
-    struct token *token;
-    LGN_LIST_EACH (token, &tokens->issued)
-        free(token);
-    lgn_list_free(&tokens->issued);
+    if (kept == 0)
+        lgn_list_free(&tokens->issued);
 }

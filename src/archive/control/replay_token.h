@@ -22,5 +22,5 @@ bool lgn_replay_token_is_presented(const struct lgn_archive_message *request);
 struct lgn_control_session *lgn_replay_token_session(struct lgn_replay_tokens *tokens,
                                                      const struct lgn_archive_message *request);
 
-void lgn_replay_tokens_expire(struct lgn_replay_tokens *tokens);
-void lgn_replay_tokens_close(struct lgn_replay_tokens *tokens);
+/* With INT64_MAX, it frees everything. */
+void lgn_replay_tokens_expire(struct lgn_replay_tokens *tokens, int64_t now_ns);

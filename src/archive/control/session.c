@@ -194,7 +194,8 @@ static int when_checking(struct lgn_control_session *session)
     case LGN_LOGIN_CHECKING:
         return 0;
     case LGN_LOGIN_ACCEPTED:
-        lgn_audit_login(&session->sessions->audit, &session->identity);
+        lgn_audit_login(&session->sessions->audit, &session->identity,
+                        lgn_auth_is_enabled(session->sessions->auth));
         return enter(session, LGN_SESSION_ACCEPTED);
     case LGN_LOGIN_CHALLENGED:
         enter(session, LGN_SESSION_CHALLENGED);
@@ -377,7 +378,8 @@ static void add_counter(struct lgn_control_session *session, struct lgn_span cli
 }
 
 /* Sets the refusal, or begins to check the credentials. */
-static int judge(struct lgn_control_session *session, const struct lgn_archive_message *request)
+static int check_connect(struct lgn_control_session *session,
+                         const struct lgn_archive_message *request)
 {
     struct lgn_auth *auth = session->sessions->auth;
     if (request->version >> 16 != LGN_ARCHIVE_PROTOCOL >> 16) {
@@ -421,7 +423,7 @@ int lgn_session_open(struct lgn_control_sessions *sessions,
     };
     session->identity.session_id = session->id;
     lgn_audit_identify(&sessions->audit, &session->identity, image, info);
-    if ((rc = judge(session, request)) < 0 ||
+    if ((rc = check_connect(session, request)) < 0 ||
         (rc = lgn_add_exclusive_publication_async(archive->client, channel, request->stream_id,
                                                   &session->publication,
                                                   &session->adding_publication)) < 0 ||

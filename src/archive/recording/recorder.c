@@ -5,7 +5,7 @@
 #include "store/writer.h"
 
 /* A stall shows only as a sleep that overruns, and a message may then have waited since the last
- * look. So the recorder looks this often. Many feeds make a look cost more. */
+ * look. So the recorder looks this often. Many inputs make a look cost more. */
 static int64_t look_interval_ns(const struct lgn_recorder *recorder)
 {
     return 10 * LGN_MS + recorder->input_count * 25 * LGN_US;
@@ -13,7 +13,7 @@ static int64_t look_interval_ns(const struct lgn_recorder *recorder)
 
 static void start(struct lgn_recorder *recorder, struct lgn_recorder_input *input)
 {
-    lgn_writer_start(input->writer, recorder->io);
+    lgn_writer_start(input->writer, recorder->worker.io);
     lgn_writer_watch_cleaning(input->writer, lgn_image_cleaning_position(input->image));
     input->progress = lgn_writer_progress(input->writer);
     LGN_CHECK(input->progress->accepted == lgn_image_info(input->image)->join_position);
@@ -22,7 +22,6 @@ static void start(struct lgn_recorder *recorder, struct lgn_recorder_input *inpu
     input->timestamper = lgn_writer_timestamper(input->writer);
     input->timestamper->clock = lgn_system_clock();
     input->timestamper->empty_ns = input->appeared_ns ? input->appeared_ns : lgn_monotonic_ns();
-    input->is_remote = strcmp(lgn_image_info(input->image)->source, "aeron:ipc") != 0;
     recorder->input_count++;
 }
 
@@ -85,7 +84,7 @@ static int take_frames(struct lgn_recorder *recorder, struct lgn_recorder_input 
         return input->progress->error < 0;
     lgn_image_consume(input->image, taken);
     lgn_release(&input->accepted, input->progress->accepted);
-    recorder->pass_bytes += taken;
+    recorder->worker.pass_bytes += taken;
     return 1;
 }
 
@@ -144,15 +143,9 @@ static int work(void *state, struct lgn_time now)
 {
     LGN_RUN_AS(LGN_RECORDER_THREAD);
     struct lgn_recorder *recorder = state;
-    recorder->pass_bytes = 0;
-    int done = lgn_session_worker_work(&recorder->worker, now);
-    done += lgn_store_io_poll(recorder->io, now);
-    if (done == 0)
-        return 0;
-    lgn_archive_counters_end_pass(recorder->counters, LGN_ARCHIVE_RECORDER, now.ns,
-                                  recorder->pass_bytes);
+    const int done = lgn_session_worker_work(&recorder->worker, now);
     const int64_t before = recorder->total_bytes;
-    recorder->total_bytes += recorder->pass_bytes;
+    recorder->total_bytes += recorder->worker.pass_bytes;
     if (recorder->ring_stride &&
         lgn_align_down(recorder->total_bytes, recorder->ring_stride) > before)
         lgn_session_worker_wake_conductor(&recorder->worker);
@@ -166,23 +159,6 @@ static void watch(void *state, struct lgn_sleeper *sleeper, struct lgn_time now)
     if (recorder->input_count > 0)
         lgn_sleeper_wake_by(sleeper, now.ns + look_interval_ns(recorder));
     lgn_session_worker_watch(&recorder->worker, sleeper);
-    lgn_sleeper_watch_descriptor(sleeper, lgn_store_io_arm(recorder->io));
-    lgn_sleeper_wake_by(sleeper, lgn_store_io_due_ns(recorder->io));
-}
-
-int lgn_recorder_open(struct lgn_recorder *recorder, const struct lgn_store *store,
-                      enum lgn_store_io_mode mode, struct lgn_doorbell *doorbell,
-                      struct lgn_archive_counters *counters)
-{
-    recorder->counters = counters;
-    lgn_session_worker_init(&recorder->worker, doorbell, LGN_TOPIC_RECORDER);
-    return lgn_store_io_open(&recorder->io, lgn_store_disk(store), mode);
-}
-
-void lgn_recorder_close(struct lgn_recorder *recorder)
-{
-    LGN_ASSERT(recorder->worker.scheduler.count == 0 && recorder->input_count == 0);
-    lgn_store_io_close(recorder->io);
 }
 
 struct lgn_agent lgn_recorder_agent(struct lgn_recorder *recorder)

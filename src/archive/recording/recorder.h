@@ -2,15 +2,12 @@
  *
  * Invariant: a counter moves only after the store has made its promise for those bytes. Nothing
  * here allocates, locks or waits for a sync.
- * Thread: the recorder's. The conductor sends it feeds, and touches only their atomic fields.
+ * Thread: the recorder's. The conductor sends it inputs, and touches only their atomic fields.
  */
 #pragma once
 
 #include "archive/recording/timeline.h"
-#include "archive/runtime/counters.h"
 #include "archive/runtime/session_worker.h"
-#include "store/io.h"
-#include "store/store.h"
 
 enum lgn_recording_order {
     LGN_ORDER_RUN,
@@ -30,6 +27,7 @@ struct lgn_recorder_input {
     _Atomic int64_t *recorded;
     struct lgn_timeline *timeline; /* NULL, but for a replication. */
     int64_t appeared_ns;           /* When the conductor found the image. */
+    bool is_remote;                /* Neither IPC nor a spy's. */
 
     _Atomic enum lgn_recording_order order;
     _Atomic int64_t stop_limit; /* Nothing from here on is taken. At first INT64_MAX. */
@@ -40,26 +38,15 @@ struct lgn_recorder_input {
     struct lgn_timestamper *timestamper;
     int64_t shown_recorded, shown_durable;
     int64_t drain_limit;
-    bool is_remote;
     bool broke_off; /* The stream ended, but not in an orderly way. */
 };
 
 struct lgn_recorder {
     struct lgn_session_worker worker;
-    struct lgn_store_io *io;
-    struct lgn_archive_counters *counters;
-    int64_t input_count;
-    int64_t pass_bytes, total_bytes;
+    int64_t input_count, total_bytes;
     /* If it is set, a power of two: the conductor is woken each time that much has been taken. */
     int64_t ring_stride;
 };
-
-int lgn_recorder_open(struct lgn_recorder *recorder, const struct lgn_store *store,
-                      enum lgn_store_io_mode mode, struct lgn_doorbell *doorbell,
-                      struct lgn_archive_counters *counters);
-
-/* It has no feeds left. A zeroed recorder is fine. */
-void lgn_recorder_close(struct lgn_recorder *recorder);
 
 /* For the conductor. It comes back through lgn_session_worker_collect(). */
 void lgn_recorder_send(struct lgn_recorder *recorder, struct lgn_recorder_input *input);

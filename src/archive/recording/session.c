@@ -90,7 +90,8 @@ void lgn_recording_session_stop(struct lgn_recording_session *recording)
     if (recording->told_to_stop || !recording->image)
         return;
     note_stop(recording);
-    lgn_stop_begin(&recording->stop, recording->image, lgn_acquire(&recording->input.accepted));
+    lgn_stop_begin(&recording->stop, recording->image, recording->input.is_remote,
+                   lgn_acquire(&recording->input.accepted));
     lgn_release(&recording->input.stop_limit, recording->stop.limit);
 }
 
@@ -122,7 +123,7 @@ int64_t lgn_recording_session_horizon(const struct lgn_recording_session *record
     if (!recording->image)
         return accepted;
     const struct lgn_image_info *info = lgn_image_info(recording->image);
-    if (strcmp(info->source, "aeron:ipc") == 0) /* A spy's source is that too. */
+    if (!recording->input.is_remote)
         return lgn_log_producer_position(&recording->image->log);
     const struct lgn_counters *counters = &lgn_client_cnc(recording->archive->client)->counters;
     const int32_t id = lgn_counters_find(counters, LGN_TYPE_RCV_HWM, info->correlation_id);
@@ -313,6 +314,7 @@ struct lgn_recording_session *lgn_recording_session_new(struct lgn_recording_ses
         .join_position = join_position,
         .event_position = join_position,
         .input = {.appeared_ns = lgn_wall_clock_last_look(sessions->clock),
+                  .is_remote = strcmp(lgn_image_info(image)->source, "aeron:ipc") != 0,
                   .stop_limit = INT64_MAX,
                   .accepted = join_position},
     };

@@ -3,7 +3,7 @@
  *
  * Invariant: clients see the catalog entry, then the counters, then START. At the end they see the
  * stop position, then STOP, and then the counters go.
- * Thread: the conductor, but for `feed`.
+ * Thread: the conductor, but for `input`.
  */
 #pragma once
 
@@ -16,7 +16,7 @@
 enum lgn_recording_state {
     LGN_RECORDING_CATALOGUING, /* The store is making the entry active. */
     LGN_RECORDING_COUNTING,    /* The driver is adding the counters. */
-    LGN_RECORDING_RUNNING,     /* The recorder has the feed. */
+    LGN_RECORDING_RUNNING,     /* The recorder has the input. */
     LGN_RECORDING_ENDING,      /* The store is giving the entry its stop position. */
 };
 

@@ -12,17 +12,14 @@
 /* A pause of this process says nothing about the stream, so it counts for no more than this. */
 #define STEP_MAX_NS (10 * LGN_MS)
 
-void lgn_stop_begin(struct lgn_stop *stop, const struct lgn_image *image, int64_t position)
+void lgn_stop_begin(struct lgn_stop *stop, const struct lgn_image *image, bool is_remote,
+                    int64_t position)
 {
     const struct lgn_image_info *info = lgn_image_info(image);
     /* The sender's window and the receiver's are half a term each, at most. */
     const int64_t furthest = lgn_add_saturating(position, 2 * (int64_t)info->term_length);
-    *stop = (struct lgn_stop){
-        .limit = furthest,
-        .is_remote = strcmp(info->source, "aeron:ipc") != 0, /* A spy's source is that too. */
-        .position = position,
-    };
-    if (!stop->is_remote)
+    *stop = (struct lgn_stop){.limit = furthest, .is_remote = is_remote, .position = position};
+    if (!is_remote)
         stop->limit = lgn_max(position, lgn_min(lgn_log_producer_position(&image->log), furthest));
 }
 

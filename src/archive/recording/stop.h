@@ -21,7 +21,8 @@ struct lgn_stop {
 };
 
 /* `position` is how far the recorder has read the image. */
-void lgn_stop_begin(struct lgn_stop *stop, const struct lgn_image *image, int64_t position);
+void lgn_stop_begin(struct lgn_stop *stop, const struct lgn_image *image, bool is_remote,
+                    int64_t position);
 
 /* True once there is nothing more to wait for: the recorder should take what the log holds below
  * the limit, and finish. */

@@ -110,7 +110,7 @@ static int send_block(struct lgn_replayer *replayer, struct lgn_playback *playba
     lgn_release(&playback->position, at + length);
     replayer->block->length = read.first_length;
     lgn_append_block(playback->publication, replayer->block, length);
-    replayer->pass_bytes += length;
+    replayer->worker.pass_bytes += length;
     return 1;
 }
 
@@ -132,7 +132,7 @@ static int advance(struct lgn_replayer *replayer, struct lgn_playback *playback,
     if (LGN_UNLIKELY(atomic_load_explicit(&playback->cancelled, memory_order_relaxed)))
         return finish(playback, -EPIPE);
     if (LGN_UNLIKELY(!playback->reader)) {
-        const int rc = lgn_reader_open(&playback->reader, replayer->io, &playback->recording,
+        const int rc = lgn_reader_open(&playback->reader, replayer->worker.io, &playback->recording,
                                        lgn_acquire(&playback->position));
         if (rc < 0)
             return finish(playback, rc);
@@ -176,44 +176,30 @@ void lgn_replayer_send(struct lgn_replayer *replayer, struct lgn_playback *playb
     lgn_session_worker_send(&replayer->worker, &playback->entry);
 }
 
-static int work(void *state, struct lgn_time now)
+static int work(void *replayer, struct lgn_time now)
 {
     LGN_RUN_AS(LGN_REPLAYER_THREAD);
-    struct lgn_replayer *replayer = state;
-    replayer->pass_bytes = 0;
-    int done = lgn_session_worker_work(&replayer->worker, now);
-    done += lgn_store_io_poll(replayer->io, now);
-    if (done > 0)
-        lgn_archive_counters_end_pass(replayer->counters, LGN_ARCHIVE_REPLAYER, now.ns,
-                                      replayer->pass_bytes);
-    return done;
+    return lgn_session_worker_work(&((struct lgn_replayer *)replayer)->worker, now);
 }
 
-static void watch(void *state, struct lgn_sleeper *sleeper, struct lgn_time now)
+static void watch(void *replayer, struct lgn_sleeper *sleeper, struct lgn_time now)
 {
     (void)now;
     LGN_RUN_AS(LGN_REPLAYER_THREAD);
-    struct lgn_replayer *replayer = state;
-    lgn_session_worker_watch(&replayer->worker, sleeper);
-    lgn_sleeper_watch_descriptor(sleeper, lgn_store_io_arm(replayer->io));
-    lgn_sleeper_wake_by(sleeper, lgn_store_io_due_ns(replayer->io));
+    lgn_session_worker_watch(&((struct lgn_replayer *)replayer)->worker, sleeper);
 }
 
-int lgn_replayer_open(struct lgn_replayer *replayer, const struct lgn_store *store,
-                      enum lgn_store_io_mode mode, struct lgn_doorbell *doorbell,
-                      struct lgn_archive_counters *counters)
+int lgn_replayer_open(struct lgn_replayer *replayer, struct lgn_archive_context *archive,
+                      struct lgn_disk *disk, enum lgn_store_io_mode mode)
 {
-    replayer->counters = counters;
-    lgn_session_worker_init(&replayer->worker, doorbell, LGN_TOPIC_REPLAYER);
-    replayer->block = aligned_alloc(LGN_CACHE_LINE, LGN_READ_CAPACITY);
-    return replayer->block ? lgn_store_io_open(&replayer->io, lgn_store_disk(store), mode)
-                           : lgn_fail_no_memory();
+    if (!(replayer->block = aligned_alloc(LGN_CACHE_LINE, LGN_READ_CAPACITY)))
+        return lgn_fail_no_memory();
+    return lgn_session_worker_open(&replayer->worker, LGN_ARCHIVE_REPLAYER, archive, disk, mode);
 }
 
 void lgn_replayer_close(struct lgn_replayer *replayer)
 {
-    LGN_ASSERT(replayer->worker.scheduler.count == 0);
-    lgn_store_io_close(replayer->io);
+    lgn_session_worker_close(&replayer->worker);
     free(replayer->block);
 }
 

@@ -7,8 +7,6 @@
 
 #include "archive/catalog/catalog.h"
 #include "archive/runtime/session_worker.h"
-#include "store/io.h"
-#include "store/store.h"
 
 /* A counter that a replay must not pass. Its value stays as it last was once the counter goes. */
 struct lgn_bound {
@@ -49,19 +47,15 @@ struct lgn_playback {
 
 struct lgn_replayer {
     struct lgn_session_worker worker;
-    struct lgn_store_io *io;
-    struct lgn_archive_counters *counters;
     /* Frames are checked here first, since a reader that skips ahead can see all of a log. */
     struct lgn_frame *block;
-    int64_t pass_bytes;
 };
 
 /* Takes the counter's value, or fails if it is not allocated. */
 int lgn_bound_init(struct lgn_bound *bound, const struct lgn_counters *counters, int32_t id);
 
-int lgn_replayer_open(struct lgn_replayer *replayer, const struct lgn_store *store,
-                      enum lgn_store_io_mode mode, struct lgn_doorbell *doorbell,
-                      struct lgn_archive_counters *counters);
+int lgn_replayer_open(struct lgn_replayer *replayer, struct lgn_archive_context *archive,
+                      struct lgn_disk *disk, enum lgn_store_io_mode mode);
 
 /* It has no playbacks left. A zeroed replayer is fine. */
 void lgn_replayer_close(struct lgn_replayer *replayer);

@@ -170,40 +170,28 @@ static int end_unbegun(struct lgn_replay_session *replay)
     return 1;
 }
 
-/* The archive's publications that have ended, and whose memory is about to be free. */
-static int count_ended(const struct lgn_replays *replays)
-{
-    int count = -replays->archive->control_publications;
-    struct lgn_driver_publication found = {.counter_id = LGN_NO_COUNTER};
-    while (lgn_driver_publication_next(replays->archive->client, &found))
-        count += found.is_archives;
-    const struct lgn_replay_session *other;
-    LGN_MAP_EACH (other, &replays->by_serial)
-        count -= other->state == LGN_REPLAY_SESSION_PLAYING && !lgn_replay_session_is_over(other);
-    return count;
-}
-
-/* The publications of replays that are over, and that have the memory or the session id which this
- * one wants. */
+/* The archive's publications that have ended, and that have the memory or the session id which this
+ * replay wants. */
 static int count_remains(const struct lgn_replay_session *replay)
 {
     const struct lgn_replays *replays = replay->replays;
-    if (replay->waits_for_memory)
-        return count_ended(replays);
+    const bool any = replay->waits_for_memory;
     struct lgn_uri uri;
-    int64_t session_id;
-    if (lgn_uri_parse(&uri, lgn_span_of(replay->channel)) < 0 ||
-        lgn_uri_get_integer(&uri, "session-id", INT32_MIN, INT32_MAX, &session_id) <= 0)
+    int64_t session_id = 0;
+    if (!any && (lgn_uri_parse(&uri, lgn_span_of(replay->channel)) < 0 ||
+                 lgn_uri_get_integer(&uri, "session-id", INT32_MIN, INT32_MAX, &session_id) <= 0))
         return 0;
-    int count = 0;
+    int count = any ? -replays->archive->control_publications : 0;
     struct lgn_driver_publication found = {.counter_id = LGN_NO_COUNTER};
     while (lgn_driver_publication_next(replays->archive->client, &found))
-        count += found.is_archives && found.session_id == session_id &&
-                 found.stream_id == replay->stream_id;
+        count += found.is_archives &&
+                 (any || (found.session_id == session_id && found.stream_id == replay->stream_id));
     const struct lgn_replay_session *other;
     LGN_MAP_EACH (other, &replays->by_serial)
-        count -= other->state == LGN_REPLAY_SESSION_PLAYING && (int32_t)other->id == session_id &&
-                 other->stream_id == replay->stream_id && !lgn_replay_session_is_over(other);
+        count -=
+            other->state == LGN_REPLAY_SESSION_PLAYING &&
+            (any || ((int32_t)other->id == session_id && other->stream_id == replay->stream_id)) &&
+            !lgn_replay_session_is_over(other);
     return count;
 }
 

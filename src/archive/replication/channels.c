@@ -110,8 +110,8 @@ int lgn_replication_channels_complete(struct lgn_replication_channels *channels)
     return channels->has_replay ? 0 : take_replay_channel(channels, channel);
 }
 
-int lgn_replication_channels_subscription(const struct lgn_replication_channels *channels,
-                                          int32_t session_id, char channel[LGN_URI_MAX + 1])
+int lgn_replication_recorded_channel(const struct lgn_replication_channels *channels,
+                                     int32_t session_id, char channel[LGN_URI_MAX + 1])
 {
     struct lgn_uri uri = channels->replay;
     int rc = lgn_uri_set(&uri, "rejoin", "false");
@@ -128,8 +128,8 @@ int lgn_replication_channels_subscription(const struct lgn_replication_channels 
     return rc < 0 ? rc : lgn_uri_format(&uri, channel);
 }
 
-int lgn_replication_channels_destination(const struct lgn_replication_channels *channels,
-                                         char channel[LGN_URI_MAX + 1])
+int lgn_replication_destination(const struct lgn_replication_channels *channels,
+                                char channel[LGN_URI_MAX + 1])
 {
     struct lgn_uri uri = {.media = LGN_MEDIA_UDP};
     const char *interface = lgn_uri_get(&channels->replay, "interface");
@@ -139,8 +139,8 @@ int lgn_replication_channels_destination(const struct lgn_replication_channels *
     return rc < 0 ? rc : lgn_uri_format(&uri, channel);
 }
 
-int lgn_replication_channels_comparison(const struct lgn_replication_channels *channels,
-                                        char channel[LGN_URI_MAX + 1])
+int lgn_replication_comparison_channel(const struct lgn_replication_channels *channels,
+                                       char channel[LGN_URI_MAX + 1])
 {
     struct lgn_uri uri = channels->replay;
     lgn_uri_remove(&uri, "session-id");
@@ -164,9 +164,9 @@ static int resolve_port(struct lgn_uri *uri, const struct lgn_subscription *subs
     return lgn_uri_set(uri, "endpoint", resolved);
 }
 
-int lgn_replication_channels_replay(const struct lgn_replication_channels *channels,
-                                    const struct lgn_subscription *subscription, int32_t session_id,
-                                    char channel[LGN_URI_MAX + 1])
+int lgn_replication_replay_channel(const struct lgn_replication_channels *channels,
+                                   const struct lgn_subscription *subscription, int32_t session_id,
+                                   char channel[LGN_URI_MAX + 1])
 {
     struct lgn_uri uri = channels->replay;
     int rc = resolve_port(&uri, subscription);

@@ -17,7 +17,7 @@ struct lgn_replication_channels {
     bool has_destinations; /* The subscription is multi-destination. */
 };
 
-/* Takes what the request names, or else the settings, into a zeroed route. */
+/* Takes what the request names, or else the settings, into a zeroed struct. */
 int lgn_replication_channels_init(struct lgn_replication_channels *channels,
                                   const struct lgn_archive_message *request,
                                   const struct lgn_archive_config *config, int64_t replication_id);
@@ -31,18 +31,18 @@ bool lgn_replication_channels_is_complete(const struct lgn_replication_channels 
 int lgn_replication_channels_complete(struct lgn_replication_channels *channels);
 
 /* The channel to record. */
-int lgn_replication_channels_subscription(const struct lgn_replication_channels *channels,
-                                          int32_t session_id, char channel[LGN_URI_MAX + 1]);
+int lgn_replication_recorded_channel(const struct lgn_replication_channels *channels,
+                                     int32_t session_id, char channel[LGN_URI_MAX + 1]);
 
 /* The destination on which a multi-destination subscription receives the replay. */
-int lgn_replication_channels_destination(const struct lgn_replication_channels *channels,
-                                         char channel[LGN_URI_MAX + 1]);
+int lgn_replication_destination(const struct lgn_replication_channels *channels,
+                                char channel[LGN_URI_MAX + 1]);
 
 /* The channel for a replay that is only compared, which must share nothing with the copy's. */
-int lgn_replication_channels_comparison(const struct lgn_replication_channels *channels,
-                                        char channel[LGN_URI_MAX + 1]);
+int lgn_replication_comparison_channel(const struct lgn_replication_channels *channels,
+                                       char channel[LGN_URI_MAX + 1]);
 
 /* The channel to ask the source to replay to. Returns -EAGAIN until a port of 0 is known. */
-int lgn_replication_channels_replay(const struct lgn_replication_channels *channels,
-                                    const struct lgn_subscription *subscription, int32_t session_id,
-                                    char channel[LGN_URI_MAX + 1]);
+int lgn_replication_replay_channel(const struct lgn_replication_channels *channels,
+                                   const struct lgn_subscription *subscription, int32_t session_id,
+                                   char channel[LGN_URI_MAX + 1]);

@@ -12,7 +12,7 @@ enum { RUNS_TRIED = 4 };
 enum { BATCH = 256 * 1024, BATCH_CAPACITY = BATCH + LGN_MTU_MAX, SCAN_DONE = 1 };
 
 struct lgn_comparison {
-    struct lgn_replication_session *replication;
+    struct lgn_replication_session *session;
     const struct lgn_store *store;
     lgn_replication_stage *next;
     struct lgn_catalog_entry entry; /* The copy's, without its strings. */
@@ -74,8 +74,7 @@ static int find_first_frame(struct lgn_comparison *comparison)
     comparison->position =
         lgn_max(lgn_align_down(comparison->from, entry->term_length), entry->start_position);
     const int rc = scan(comparison, comparison->position, note_frame);
-    comparison->from =
-        lgn_max(comparison->position, comparison->replication->described.start_position);
+    comparison->from = lgn_max(comparison->position, comparison->session->described.start_position);
     return rc;
 }
 
@@ -128,7 +127,7 @@ static void run(struct lgn_job *job)
     struct lgn_comparison *comparison = LGN_CONTAINER_OF(job, struct lgn_comparison, job);
     const int rc = comparison->work(comparison);
     if (rc < 0)
-        lgn_replication_fail_later(comparison->replication,
+        lgn_replication_fail_later(comparison->session,
                                    lgn_fail(rc, "its copy cannot be checked: %s", lgn_errmsg()),
                                    lgn_errmsg());
 }
@@ -137,63 +136,62 @@ static void run(struct lgn_job *job)
 
 static void on_done(struct lgn_job *job)
 {
-    LGN_CONTAINER_OF(job, struct lgn_comparison, job)->replication->awaits_job = false;
+    LGN_CONTAINER_OF(job, struct lgn_comparison, job)->session->awaits_job = false;
 }
 
-static int submit(struct lgn_replication_session *replication, int (*work)(struct lgn_comparison *),
+static int submit(struct lgn_replication_session *session, int (*work)(struct lgn_comparison *),
                   lgn_replication_stage *next)
 {
-    LGN_ASSERT(!replication->awaits_job);
-    replication->comparison->work = work;
-    const int rc =
-        lgn_submit_search(replication->replications->catalog, &replication->comparison->job);
-    replication->awaits_job = rc == 0;
-    return lgn_replication_wait_for(replication, rc, next);
+    LGN_ASSERT(!session->awaits_job);
+    session->comparison->work = work;
+    const int rc = lgn_submit_search(session->replications->catalog, &session->comparison->job);
+    session->awaits_job = rc == 0;
+    return rc < 0 ? rc : lgn_replication_enter(session, next, false);
 }
 
-void lgn_compare_end(struct lgn_replication_session *replication)
+void lgn_compare_end(struct lgn_replication_session *session)
 {
-    if (!replication->comparison)
+    if (!session->comparison)
         return;
-    lgn_replay_close(replication->comparison->replay);
-    free(replication->comparison->batch);
-    free(replication->comparison);
-    replication->comparison = NULL;
+    lgn_replay_close(session->comparison->replay);
+    free(session->comparison->batch);
+    free(session->comparison);
+    session->comparison = NULL;
 }
 
-static int fail_different(struct lgn_replication_session *replication)
+static int fail_different(struct lgn_replication_session *session)
 {
-    const struct lgn_comparison *comparison = replication->comparison;
-    replication->error = LGN_ARC_ERROR_INVALID_EXTENSION;
-    return lgn_fail_diverged(replication->destination_id, comparison->position,
+    const struct lgn_comparison *comparison = session->comparison;
+    session->error = LGN_ARC_ERROR_INVALID_EXTENSION;
+    return lgn_fail_diverged(session->destination_id, comparison->position,
                              comparison->is_partial && comparison->position == comparison->from);
 }
 
-static int conclude(struct lgn_replication_session *replication)
+static int conclude(struct lgn_replication_session *session)
 {
-    const struct lgn_comparison *comparison = replication->comparison;
+    const struct lgn_comparison *comparison = session->comparison;
     const struct lgn_catalog_entry *now =
-        lgn_store_find(comparison->store, replication->destination_id);
+        lgn_store_find(comparison->store, session->destination_id);
     if (!now || now->stop_position != comparison->entry.stop_position ||
         now->stop_timestamp != comparison->entry.stop_timestamp)
         return lgn_fail(-EBUSY, "its copy was changed while it was checked; replicate again");
     if (comparison->is_partial)
-        replication->run_id = 0; /* The source's run would vouch for what was not compared. */
+        session->run_id = 0; /* The source's run would vouch for what was not compared. */
     lgn_replication_stage *next = comparison->next;
-    lgn_compare_end(replication);
-    return lgn_replication_enter(replication, next, false);
+    lgn_compare_end(session);
+    return lgn_replication_enter(session, next, false);
 }
 
-static int when_receiving(struct lgn_replication_session *replication);
+static int when_receiving(struct lgn_replication_session *session);
 
-static int when_batch_is_compared(struct lgn_replication_session *replication)
+static int when_batch_is_compared(struct lgn_replication_session *session)
 {
-    const struct lgn_comparison *comparison = replication->comparison;
+    const struct lgn_comparison *comparison = session->comparison;
     if (comparison->differs)
-        return fail_different(replication);
+        return fail_different(session);
     return comparison->position >= comparison->to
-               ? conclude(replication)
-               : lgn_replication_enter(replication, when_receiving, true);
+               ? conclude(session)
+               : lgn_replication_enter(session, when_receiving, true);
 }
 
 /* Frames, not messages, since a copy can end in the middle of one. */
@@ -209,127 +207,119 @@ static int take_frames(struct lgn_comparison *comparison)
     return comparison->batch_end > before;
 }
 
-static int when_receiving(struct lgn_replication_session *replication)
+static int when_receiving(struct lgn_replication_session *session)
 {
-    struct lgn_comparison *comparison = replication->comparison;
+    struct lgn_comparison *comparison = session->comparison;
     const int taken = take_frames(comparison);
     if (comparison->filled >= BATCH || comparison->batch_end >= comparison->to)
-        return submit(replication, compare_batch, when_batch_is_compared);
+        return submit(session, compare_batch, when_batch_is_compared);
     if (taken > 0)
-        return lgn_replication_enter(replication, when_receiving, true);
+        return lgn_replication_enter(session, when_receiving, true);
     const int rc = lgn_replay_poll(comparison->replay, NULL, NULL, 0);
     return rc == -ENODATA ? lgn_fail(-EPIPE, "it was cut short while its copy was checked; "
                                              "replicate again")
                           : rc;
 }
 
-static int when_opening_replay(struct lgn_replication_session *replication)
+static int when_opening_replay(struct lgn_replication_session *session)
 {
-    const int rc = lgn_replication_await(replication);
-    if (rc == -ERANGE && replication->comparison->is_partial &&
-        replication->comparison->from > replication->described.start_position)
-        return fail_different(
-            replication); /* A frame of the copy begins inside one of the source. */
-    return rc <= 0 ? rc : lgn_replication_enter(replication, when_receiving, true);
+    const int rc = lgn_replication_await(session);
+    if (rc == -ERANGE && session->comparison->is_partial &&
+        session->comparison->from > session->described.start_position)
+        return fail_different(session); /* A frame of the copy begins inside one of the source. */
+    return rc <= 0 ? rc : lgn_replication_enter(session, when_receiving, true);
 }
 
-static int open_replay(struct lgn_replication_session *replication)
+static int open_replay(struct lgn_replication_session *session)
 {
-    struct lgn_comparison *comparison = replication->comparison;
+    struct lgn_comparison *comparison = session->comparison;
     comparison->position = comparison->from;
     if (comparison->from >= comparison->to)
-        return conclude(replication);
+        return conclude(session);
     if (!(comparison->batch = malloc(BATCH_CAPACITY)))
         return lgn_fail_no_memory();
     char channel[LGN_URI_MAX + 1];
-    int rc = lgn_replication_channels_comparison(&replication->channels, channel);
+    int rc = lgn_replication_comparison_channel(&session->channels, channel);
     if (rc == 0)
         rc = lgn_archive_replay_async(
-            replication->source, replication->source_id,
+            session->source, session->source_id,
             LGN_REPLAY_OPTIONS(.position = comparison->from, .channel = channel,
                                .length = comparison->to - comparison->from),
-            &comparison->replay, &replication->request);
-    return lgn_replication_wait_for(replication, rc, when_opening_replay);
+            &comparison->replay, &session->request);
+    return rc < 0 ? rc : lgn_replication_enter(session, when_opening_replay, false);
 }
 
-static int when_asking_end(struct lgn_replication_session *replication)
+static int choose_range(struct lgn_replication_session *session)
 {
-    struct lgn_comparison *comparison = replication->comparison;
-    const int rc = lgn_replication_await(replication);
-    if (rc <= 0)
-        return rc;
+    struct lgn_comparison *comparison = session->comparison;
     if (comparison->to < 0)
         return lgn_fail(-EPIPE, "it stopped while its copy was checked; replicate again");
     comparison->to = lgn_min(comparison->to, comparison->entry.stop_position);
     /* Without runs, nothing would spare the next resumption from comparing it all again. A request
      * with a session id of its own is Aeron Cluster's, which gives up after 10 s of no progress. */
-    comparison->is_partial = (replication->run_id == 0 || replication->session_id != -1) &&
+    comparison->is_partial = (session->run_id == 0 || session->session_id != -1) &&
                              comparison->to - comparison->from > LGN_COMPARED_TAIL;
     if (!comparison->is_partial)
-        return open_replay(replication);
+        return open_replay(session);
     comparison->from = comparison->to - LGN_COMPARED_TAIL;
-    return submit(replication, find_first_frame, open_replay);
+    return submit(session, find_first_frame, open_replay);
 }
 
-static int ask_end(struct lgn_replication_session *replication)
+static int ask_end(struct lgn_replication_session *session)
 {
-    struct lgn_comparison *comparison = replication->comparison;
-    comparison->to = replication->described.stop_position;
-    const int rc = lgn_entry_is_active(&replication->described)
-                       ? lgn_archive_position_async(replication->source, replication->source_id,
-                                                    LGN_POSITION_RECORDED, &comparison->to,
-                                                    &replication->request)
-                       : 0;
-    return lgn_replication_wait_for(replication, rc, when_asking_end);
+    struct lgn_comparison *comparison = session->comparison;
+    comparison->to = session->described.stop_position;
+    const int rc =
+        lgn_entry_is_active(&session->described)
+            ? lgn_archive_position_async(session->source, session->source_id, LGN_POSITION_RECORDED,
+                                         &comparison->to, &session->request)
+            : 0;
+    return lgn_replication_wait_for(session, rc, choose_range);
 }
 
-static int look_for_next_run(struct lgn_replication_session *replication);
+static int look_for_next_run(struct lgn_replication_session *session);
 
-static int when_looking_for_run(struct lgn_replication_session *replication)
+static int take_shared_run(struct lgn_replication_session *session)
 {
-    struct lgn_comparison *comparison = replication->comparison;
-    const int rc = lgn_replication_await(replication);
-    if (rc <= 0)
-        return rc;
-    const int64_t shared =
-        lgn_min(replication->runs.reach, comparison->runs[comparison->tried++].end);
+    struct lgn_comparison *comparison = session->comparison;
+    const int64_t shared = lgn_min(session->runs.reach, comparison->runs[comparison->tried++].end);
     comparison->from = lgn_max(comparison->from, shared);
-    return shared < 0 ? look_for_next_run(replication) : ask_end(replication);
+    return shared < 0 ? look_for_next_run(session) : ask_end(session);
 }
 
-static int look_for_next_run(struct lgn_replication_session *replication)
+static int look_for_next_run(struct lgn_replication_session *session)
 {
-    const struct lgn_comparison *comparison = replication->comparison;
+    const struct lgn_comparison *comparison = session->comparison;
     if (comparison->tried == comparison->run_count)
-        return ask_end(replication);
-    const int rc = lgn_archive_runs_async(replication->source, replication->source_id, INT64_MAX,
-                                          comparison->runs[comparison->tried].id,
-                                          &replication->runs, &replication->request);
-    return lgn_replication_wait_for(replication, rc, when_looking_for_run);
+        return ask_end(session);
+    const int rc = lgn_archive_runs_async(session->source, session->source_id, INT64_MAX,
+                                          comparison->runs[comparison->tried].id, &session->runs,
+                                          &session->request);
+    return lgn_replication_wait_for(session, rc, take_shared_run);
 }
 
-int lgn_compare_begin(struct lgn_replication_session *replication,
+int lgn_compare_begin(struct lgn_replication_session *session,
                       const struct lgn_catalog_entry *existing, lgn_replication_stage *next)
 {
-    const struct lgn_catalog_entry *source = &replication->described;
+    const struct lgn_catalog_entry *source = &session->described;
     if (existing->initial_term_id != source->initial_term_id ||
         existing->term_length != source->term_length || existing->stream_id != source->stream_id) {
-        replication->error = LGN_ARC_ERROR_INVALID_EXTENSION;
+        session->error = LGN_ARC_ERROR_INVALID_EXTENSION;
         return lgn_fail(-EILSEQ,
                         "recording %" PRId64 " here is no copy of it, as their stream ids, initial "
                         "term ids or term lengths differ; replicate into a new recording",
                         existing->id);
     }
-    if (!(replication->comparison = malloc(sizeof *replication->comparison)))
+    if (!(session->comparison = malloc(sizeof *session->comparison)))
         return lgn_fail_no_memory();
-    *replication->comparison = (struct lgn_comparison){
-        .replication = replication,
-        .store = replication->replications->catalog->store,
+    *session->comparison = (struct lgn_comparison){
+        .session = session,
+        .store = session->replications->catalog->store,
         .next = next,
         .job = {.run = run, .done = on_done},
         .from = lgn_max(existing->start_position, source->start_position),
     };
-    memcpy(&replication->comparison->entry, existing, LGN_ENTRY_FIXED);
-    return replication->run_id == 0 ? ask_end(replication)
-                                    : submit(replication, list_own_runs, look_for_next_run);
+    memcpy(&session->comparison->entry, existing, LGN_ENTRY_FIXED);
+    return session->run_id == 0 ? ask_end(session)
+                                : submit(session, list_own_runs, look_for_next_run);
 }

@@ -8,4 +8,4 @@
 #include "archive/replication/session.h"
 
 /* The first stage, once the replay is being recorded. */
-int lgn_replication_begin_merge(struct lgn_replication_session *replication);
+int lgn_replication_begin_merge(struct lgn_replication_session *session);

@@ -8,126 +8,123 @@
 
 /* ---- Ending ---- */
 
-static void destroy(struct lgn_replication_session *replication)
+static void destroy(struct lgn_replication_session *session)
 {
-    lgn_task_rest(&replication->archive->tasks, &replication->task);
-    lgn_map_remove(&replication->replications->by_id, replication->requester.correlation_id);
-    if (replication->credentials.data)
-        explicit_bzero((void *)replication->credentials.data, replication->credentials.length);
-    free((void *)replication->credentials.data);
-    free(replication->strings);
-    free(replication);
+    lgn_task_rest(&session->archive->tasks, &session->task);
+    lgn_map_remove(&session->replications->by_id, session->requester.correlation_id);
+    if (session->credentials.data)
+        explicit_bzero((void *)session->credentials.data, session->credentials.length);
+    free((void *)session->credentials.data);
+    free(session->strings);
+    free(session);
 }
 
 /* The request to stop goes out at once, and nothing depends on its answer. */
-static void leave_source(struct lgn_replication_session *replication)
+static void leave_source(struct lgn_replication_session *session)
 {
     struct lgn_request *stopping = NULL;
-    if (replication->replay_id != -1 &&
-        lgn_archive_stop_replay_async(replication->source, replication->replay_id, &stopping) ==
-            0 &&
+    if (session->replay_id != -1 &&
+        lgn_archive_stop_replay_async(session->source, session->replay_id, &stopping) == 0 &&
         lgn_request_poll(stopping) == -EINPROGRESS)
         lgn_request_cancel(stopping);
-    lgn_archive_close(replication->source);
+    lgn_archive_close(session->source);
 }
 
-static int end(struct lgn_replication_session *replication)
+static int end(struct lgn_replication_session *session)
 {
-    LGN_ASSERT(!replication->awaits_job);
-    lgn_request_cancel(replication->request);
-    lgn_lookup_end(&replication->lookup);
-    lgn_compare_end(replication);
-    lgn_arrival_times_end(&replication->times);
-    leave_source(replication);
-    if (replication->subscription) {
-        replication->subscription->held = false;
-        if (!replication->merged)
-            lgn_recording_subscription_stop(replication->subscription);
-        lgn_recording_subscription_review(replication->subscription);
+    LGN_ASSERT(!session->awaits_job);
+    lgn_request_cancel(session->request);
+    lgn_lookup_end(&session->lookup);
+    lgn_compare_end(session);
+    lgn_arrival_times_end(&session->times);
+    leave_source(session);
+    if (session->subscription) {
+        session->subscription->held = false;
+        if (!session->merged)
+            lgn_recording_subscription_stop(session->subscription);
+        lgn_recording_subscription_review(session->subscription);
     }
-    lgn_reply_signal(&replication->requester, LGN_SIGNAL_REPLICATE_END, replication->destination_id,
-                     -1, -1);
-    replication->archive->control_publications--;
-    destroy(replication);
+    lgn_reply_signal(&session->requester, LGN_SIGNAL_REPLICATE_END, session->destination_id, -1,
+                     -1);
+    session->archive->control_publications--;
+    destroy(session);
     return 1;
 }
 
 /* ---- Running ---- */
 
 /* The source's word of a failed replay overtakes the good data that it had sent before. */
-static bool is_replay_arriving(const struct lgn_replication_session *replication)
+static bool is_replay_arriving(const struct lgn_replication_session *session)
 {
-    return replication->replay_id != -1 && !replication->channels.live[0];
+    return session->replay_id != -1 && !session->channels.live[0];
 }
 
-static int run_stage(struct lgn_replication_session *replication)
+static int run_stage(struct lgn_replication_session *session)
 {
-    const int heard = replication->source ? lgn_archive_poll(replication->source) : 0;
+    const int heard = session->source ? lgn_archive_poll(session->source) : 0;
     if (heard < 0)
         return heard;
-    if (replication->failure < 0 && !is_replay_arriving(replication))
-        return replication->failure;
-    const struct lgn_recording_session *recording = lgn_replication_recording(replication);
-    const int fetched = lgn_arrival_times_step(&replication->times,
-                                               recording ? lgn_acquire(&recording->input.accepted)
-                                                         : replication->position);
-    const int rc = replication->stage(replication);
-    if (rc == 0 && replication->archive->now.ns >= replication->deadline_ns)
+    if (session->failure < 0 && !is_replay_arriving(session))
+        return session->failure;
+    const struct lgn_recording_session *recording = lgn_replication_recording(session);
+    const int fetched = lgn_arrival_times_step(
+        &session->times, recording ? lgn_acquire(&recording->input.accepted) : session->position);
+    const int rc = session->stage(session);
+    if (rc == 0 && session->archive->now.ns >= session->deadline_ns)
         return lgn_fail(-ETIMEDOUT, "its replay did not arrive in time; check that the source can "
                                     "reach this archive's replication channel");
     return rc == 0 ? heard + fetched : rc;
 }
 
-static bool is_recording_being_set_up(const struct lgn_replication_session *replication)
+static bool is_recording_being_set_up(const struct lgn_replication_session *session)
 {
     const struct lgn_recording_session *recording =
-        replication->subscription ? lgn_list_at(&replication->subscription->recordings, 0) : NULL;
+        session->subscription ? lgn_list_at(&session->subscription->recordings, 0) : NULL;
     return recording && recording->state < LGN_RECORDING_RUNNING;
 }
 
 static int step(struct lgn_task *task)
 {
-    struct lgn_replication_session *replication =
+    struct lgn_replication_session *session =
         LGN_CONTAINER_OF(task, struct lgn_replication_session, task);
-    if (replication->awaits_job)
+    if (session->awaits_job)
         return 0;
     /* EXTEND comes first: after REPLICATE_END, a copy that looks stopped must stay so. */
-    if (replication->stop_wanted && is_recording_being_set_up(replication))
+    if (session->stop_wanted && is_recording_being_set_up(session))
         return 0;
     /* Only the answer names the replay, which would otherwise hold its recording for seconds. */
-    if (replication->stop_wanted && replication->is_ordering && !replication->archive->closing &&
-        lgn_replication_await(replication) == 0)
+    if (session->stop_wanted && session->is_ordering && !session->archive->closing &&
+        lgn_replication_await(session) == 0)
         return 0;
-    /* The intake has told the requester of its own failure. */
-    if (replication->stop_wanted ||
-        (replication->subscription && replication->subscription->failed))
-        return end(replication);
-    int rc = run_stage(replication);
-    if (replication->failure < 0 && (rc < 0 || rc == LGN_REPLICATION_OVER))
-        rc = lgn_fail(replication->failure, "%s", replication->failure_text);
+    /* The subscription has told the requester of its own failure. */
+    if (session->stop_wanted || (session->subscription && session->subscription->failed))
+        return end(session);
+    int rc = run_stage(session);
+    if (session->failure < 0 && (rc < 0 || rc == LGN_REPLICATION_OVER))
+        rc = lgn_fail(session->failure, "%s", session->failure_text);
     if (rc < 0) {
-        lgn_set_errmsg("cannot replicate recording %" PRId64 " from %s: %s", replication->source_id,
-                       replication->channels.control, lgn_errmsg());
-        lgn_reply_fault(&replication->requester, replication->error);
+        lgn_set_errmsg("cannot replicate recording %" PRId64 " from %s: %s", session->source_id,
+                       session->channels.control, lgn_errmsg());
+        lgn_reply_fault(&session->requester, session->error);
     }
-    return rc < 0 || rc == LGN_REPLICATION_OVER ? end(replication) : rc;
+    return rc < 0 || rc == LGN_REPLICATION_OVER ? end(session) : rc;
 }
 
 /* Only the copying lasts, so only that is spared the polling. */
 static void watch(struct lgn_task *task, struct lgn_sleeper *sleeper)
 {
-    struct lgn_replication_session *replication =
+    struct lgn_replication_session *session =
         LGN_CONTAINER_OF(task, struct lgn_replication_session, task);
-    const struct lgn_recording_session *recording = lgn_replication_recording(replication);
-    if (replication->source)
-        lgn_archive_watch(replication->source, sleeper);
-    if (!recording || replication->request)
+    const struct lgn_recording_session *recording = lgn_replication_recording(session);
+    if (session->source)
+        lgn_archive_watch(session->source, sleeper);
+    if (!recording || session->request)
         lgn_sleeper_keep_polling(sleeper);
-    else if (replication->stop_position != -1 || !lgn_entry_is_active(&replication->described))
-        lgn_sleeper_watch(sleeper, lgn_counter_topic(replication->archive->doorbell,
-                                                     recording->open->counter_id));
-    lgn_sleeper_wake_by(sleeper, replication->ask_at_ns);
-    lgn_arrival_times_watch(&replication->times, sleeper);
+    else if (session->stop_position != -1 || !lgn_entry_is_active(&session->described))
+        lgn_sleeper_watch(
+            sleeper, lgn_counter_topic(session->archive->doorbell, recording->open->counter_id));
+    lgn_sleeper_wake_by(sleeper, session->ask_at_ns);
+    lgn_arrival_times_watch(&session->times, sleeper);
 }
 
 /* ---- Starting and stopping ---- */
@@ -146,13 +143,12 @@ static int check_destination(const struct lgn_archive_catalog *catalog, int64_t 
                     id);
 }
 
-static int take_credentials(struct lgn_replication_session *replication,
-                            struct lgn_span credentials)
+static int take_credentials(struct lgn_replication_session *session, struct lgn_span credentials)
 {
     if (credentials.length == 0)
         return 0;
-    replication->credentials = (struct lgn_bytes){lgn_span_dup(credentials), credentials.length};
-    return replication->credentials.data ? 0 : lgn_fail_no_memory();
+    session->credentials = (struct lgn_bytes){lgn_span_dup(credentials), credentials.length};
+    return session->credentials.data ? 0 : lgn_fail_no_memory();
 }
 
 int lgn_replication_start(struct lgn_replications *replications,
@@ -167,11 +163,11 @@ int lgn_replication_start(struct lgn_replications *replications,
                         "raise aeron.archive.max.concurrent.recordings",
                         archive->config.max_recordings);
     }
-    struct lgn_replication_session *replication = malloc(sizeof *replication);
-    if (!replication)
+    struct lgn_replication_session *session = malloc(sizeof *session);
+    if (!session)
         return lgn_fail_no_memory();
     const int64_t id = requester->correlation_id;
-    *replication = (struct lgn_replication_session){
+    *session = (struct lgn_replication_session){
         .archive = archive,
         .replications = replications,
         .requester = *requester,
@@ -187,15 +183,15 @@ int lgn_replication_start(struct lgn_replications *replications,
         .ask_at_ns = INT64_MAX,
         .replay_id = -1,
     };
-    int rc = lgn_replication_channels_init(&replication->channels, request, &archive->config, id);
+    int rc = lgn_replication_channels_init(&session->channels, request, &archive->config, id);
     if (rc < 0 ||
         (rc = check_destination(replications->catalog, request->destination_id, error)) < 0 ||
-        (rc = take_credentials(replication, request->credentials)) < 0 ||
-        (rc = lgn_map_put(&replications->by_id, id, replication)) < 0) {
-        destroy(replication);
+        (rc = take_credentials(session, request->credentials)) < 0 ||
+        (rc = lgn_map_put(&replications->by_id, id, session)) < 0) {
+        destroy(session);
         return rc;
     }
-    lgn_task_wake(&archive->tasks, &replication->task);
+    lgn_task_wake(&archive->tasks, &session->task);
     archive->control_publications++;
     return 0;
 }
@@ -203,17 +199,16 @@ int lgn_replication_start(struct lgn_replications *replications,
 bool lgn_replications_fill(const struct lgn_replications *replications, int64_t recording_id,
                            bool only_stopping)
 {
-    const struct lgn_replication_session *replication;
-    LGN_MAP_EACH (replication, &replications->by_id)
-        if (replication->destination_id == recording_id &&
-            (replication->stop_wanted || !only_stopping))
+    const struct lgn_replication_session *session;
+    LGN_MAP_EACH (session, &replications->by_id)
+        if (session->destination_id == recording_id && (session->stop_wanted || !only_stopping))
             return true;
     return false;
 }
 
 void lgn_replications_stop(struct lgn_replications *replications)
 {
-    struct lgn_replication_session *replication;
-    LGN_MAP_EACH (replication, &replications->by_id)
-        replication->stop_wanted = true;
+    struct lgn_replication_session *session;
+    LGN_MAP_EACH (session, &replications->by_id)
+        session->stop_wanted = true;
 }

@@ -22,7 +22,7 @@ struct lgn_replications {
 struct lgn_replication_session;
 
 /* Returns the work done, LGN_REPLICATION_OVER, or a failure for the requester to hear of. */
-typedef int lgn_replication_stage(struct lgn_replication_session *replication);
+typedef int lgn_replication_stage(struct lgn_replication_session *session);
 enum { LGN_REPLICATION_OVER = INT32_MAX };
 
 struct lgn_replication_session {
@@ -37,14 +37,14 @@ struct lgn_replication_session {
     int32_t source_stream_id, session_id, max_read_length;
     struct lgn_bytes credentials;
 
-    lgn_replication_stage *stage;
+    lgn_replication_stage *stage, *when_answered;
     int64_t deadline_ns; /* Of the stage. */
     int64_t ask_at_ns;   /* When a merge may next ask for the source's position, or INT64_MAX. */
     struct lgn_request *request;
     enum lgn_archive_error error; /* For a stage's failure. */
     bool stop_wanted;
     struct lgn_lookup *lookup;
-    bool awaits_job; /* To the store or a worker, so no stage runs until that is done. */
+    bool awaits_job; /* Of the store or a worker: no stage runs until that is done. */
     int failure;     /* Set by lgn_replication_fail_later(), with `failure_text`. */
     char failure_text[LGN_ERROR_TEXT_MAX];
 
@@ -64,24 +64,24 @@ struct lgn_replication_session {
 };
 
 /* For stages: goes on to `next`, which has the message timeout if `timed`. Returns 1. */
-int lgn_replication_enter(struct lgn_replication_session *replication, lgn_replication_stage *next,
+int lgn_replication_enter(struct lgn_replication_session *session, lgn_replication_stage *next,
                           bool timed);
 
-/* For stages: the same, untimed, unless `started` is a failure. Requests time themselves out, with
- * a better message than a deadline here could give. */
-int lgn_replication_wait_for(struct lgn_replication_session *replication, int started,
+/* For stages: goes on to `next` once `request` has succeeded, unless `started` is a failure.
+ * Requests time themselves out, with a better message than a deadline here could give. */
+int lgn_replication_wait_for(struct lgn_replication_session *session, int started,
                              lgn_replication_stage *next);
 
-/* For stages: polls `request`. Returns 1 once it has succeeded, 0 until then, or its failure. */
-int lgn_replication_await(struct lgn_replication_session *replication);
+/* For stages that look at a failure: polls `request`, and returns 1, 0 for now, or that. */
+int lgn_replication_await(struct lgn_replication_session *session);
 
 /* For callbacks: keeps the first failure for the next stage. */
-void lgn_replication_fail_later(struct lgn_replication_session *replication, int code,
+void lgn_replication_fail_later(struct lgn_replication_session *session, int code,
                                 const char *text);
 
 /* The session that is recording the copy, or NULL once the recorder has finished with it. */
 const struct lgn_recording_session *
-lgn_replication_recording(const struct lgn_replication_session *replication);
+lgn_replication_recording(const struct lgn_replication_session *session);
 
 /* For a stage that finds the recording gone: LGN_REPLICATION_OVER, or a failure if it broke off. */
-int lgn_replication_judge_end(const struct lgn_replication_session *replication);
+int lgn_replication_check_end(const struct lgn_replication_session *session);

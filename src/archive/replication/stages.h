@@ -7,4 +7,4 @@
 #include "archive/replication/session.h"
 
 /* The first stage. */
-int lgn_replication_begin(struct lgn_replication_session *replication);
+int lgn_replication_begin(struct lgn_replication_session *session);

@@ -18,7 +18,7 @@ static const struct handler {
     int (*subscriptions)(struct lgn_recording_subscriptions *, struct lgn_control_request *);
     int (*replications)(struct lgn_replications *, struct lgn_control_request *);
 } handlers[] = {
-    {LGN_ARC_KEEP_ALIVE, LGN_WAIT_NONE, .catalog = lgn_on_keep_alive},
+    {LGN_ARC_KEEP_ALIVE, .waits_for = LGN_WAIT_NONE}, /* It has no answer. */
     {LGN_ARC_ARCHIVE_ID, LGN_WAIT_NONE, .catalog = lgn_on_archive_id},
 
     {LGN_ARC_START_POSITION, LGN_WAIT_NONE, .catalog = lgn_on_position},
@@ -89,7 +89,7 @@ static int handle(struct lgn_dispatcher *dispatcher, struct lgn_control_request 
         return row->streams(dispatcher->streams, request);
     if (row->subscriptions)
         return row->subscriptions(dispatcher->subscriptions, request);
-    return row->replications(dispatcher->replications, request);
+    return row->replications ? row->replications(dispatcher->replications, request) : 0;
 }
 
 struct origin {
@@ -97,7 +97,7 @@ struct origin {
     const struct lgn_image_info *image;
 };
 
-/* The texts name no ids, so that a flood of strays is one entry in the error log. */
+/* The texts name no ids, so that a flood of them is one entry in the error log. */
 static struct lgn_control_session *own_session(const struct origin *origin,
                                                const struct lgn_archive_message *message)
 {

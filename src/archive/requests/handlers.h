@@ -10,7 +10,6 @@
 #include "archive/requests/protected_streams.h"
 
 /* query.c */
-int lgn_on_keep_alive(struct lgn_archive_catalog *catalog, struct lgn_control_request *request);
 int lgn_on_archive_id(struct lgn_archive_catalog *catalog, struct lgn_control_request *request);
 int lgn_on_position(struct lgn_archive_catalog *catalog, struct lgn_control_request *request);
 int lgn_on_find_last(struct lgn_archive_catalog *catalog, struct lgn_control_request *request);

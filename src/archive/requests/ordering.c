@@ -92,8 +92,8 @@ static bool is_early(const struct lgn_ordering *ordering, const struct lgn_contr
                      enum lgn_wait_scope scope, int64_t since_ns)
 {
     const struct lgn_archive_catalog *catalog = ordering->catalog;
-    const int64_t id = request->message->recording_id,
-                  waited_ns = ordering->archive->now.ns - since_ns;
+    const int64_t id = request->message->recording_id;
+    const int64_t waited_ns = ordering->archive->now.ns - since_ns;
     if (is_start_on_its_way(catalog, request, waited_ns))
         return true;
     if (waited_ns >= PATIENCE_NS)

@@ -78,9 +78,3 @@ int lgn_on_archive_id(struct lgn_archive_catalog *catalog, struct lgn_control_re
                                            });
     return lgn_reply_ok(&request->requester, catalog->archive->id);
 }
-
-int lgn_on_keep_alive(struct lgn_archive_catalog *catalog, struct lgn_control_request *request)
-{
-    (void)catalog, (void)request;
-    return 0;
-}

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/assert.h"
 #include "base/error.h"
 
 enum { GONE = -2, NO_HEAP = -1, PUT_OFF = 2 * LGN_RETENTION_POOLS };
@@ -43,6 +44,7 @@ void lgn_candidates_take(struct lgn_candidates *candidates, struct lgn_candidate
     if (candidate->heap < 0)
         return;
     struct lgn_candidate_heap *heap = &candidates->heaps[candidate->heap];
+    LGN_ASSERT(&candidates->items[heap->indexes[candidate->place]] == candidate);
     candidate->heap = NO_HEAP;
     if (candidate->place < --heap->count)
         sift(candidates->items, heap, candidate->place, heap->indexes[heap->count]);
@@ -107,6 +109,7 @@ static void exempt(struct lgn_candidates *candidates, struct lgn_candidate *cand
 
 static struct lgn_candidate *append(struct lgn_candidates *candidates, int64_t id)
 {
+    LGN_ASSERT(candidates->count == 0 || candidates->items[candidates->count - 1].id < id);
     if (candidates->count == candidates->capacity) {
         const size_t capacity = candidates->capacity + candidates->capacity / 2 + 16;
         struct lgn_candidate *items = realloc(candidates->items, capacity * sizeof *items);

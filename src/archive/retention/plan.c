@@ -10,7 +10,7 @@
 #include "store/scan.h"
 #include "store/segments/list.h"
 
-struct judging {
+struct planner {
     struct lgn_retention_plan_scope *scope;
     struct lgn_disk *disk;
     struct lgn_retention_item **heap; /* Those that may have more to give, the oldest on top. */
@@ -48,11 +48,11 @@ static bool is_older(const struct lgn_retention_item *a, const struct lgn_retent
                                           : a->entry.id < b->entry.id;
 }
 
-static void sift_down(struct judging *judging, size_t at)
+static void sift_down(struct planner *planner, size_t at)
 {
-    struct lgn_retention_item **heap = judging->heap;
-    for (size_t child; (child = 2 * at + 1) < judging->count; at = child) {
-        child += child + 1 < judging->count && is_older(heap[child + 1], heap[child]);
+    struct lgn_retention_item **heap = planner->heap;
+    for (size_t child; (child = 2 * at + 1) < planner->count; at = child) {
+        child += child + 1 < planner->count && is_older(heap[child + 1], heap[child]);
         if (!is_older(heap[child], heap[at]))
             return;
         struct lgn_retention_item *older = heap[child];
@@ -66,10 +66,10 @@ static int64_t next_segment_end(const struct lgn_retention_item *item)
     return lgn_segment_base(&item->entry, item->new_start) + item->entry.segment_length;
 }
 
-/* The rule that wants the holding's next segment, as far as its time is known, or NULL. */
-static const char *reason_for(const struct judging *judging, const struct lgn_retention_item *item)
+/* The rule that wants the item's next segment, as far as its time is known, or NULL. */
+static const char *reason_for(const struct planner *planner, const struct lgn_retention_item *item)
 {
-    const struct lgn_retention_plan_scope *scope = judging->scope;
+    const struct lgn_retention_plan_scope *scope = planner->scope;
     if (item->whole || next_segment_end(item) > item->floor)
         return NULL;
     const bool may_give_room = item->new_start < item->end && item->written_ms <= scope->horizon_ms;
@@ -78,10 +78,10 @@ static const char *reason_for(const struct judging *judging, const struct lgn_re
                                 scope->pool_bytes[item->terms.pool], scope->shortfall);
 }
 
-static int date(const struct judging *judging, struct lgn_retention_item *item)
+static int date(const struct planner *planner, struct lgn_retention_item *item)
 {
     int64_t written_ms = 0;
-    const int rc = lgn_segment_date(judging->disk, &judging->scope->history, &item->entry,
+    const int rc = lgn_segment_date(planner->disk, &planner->scope->history, &item->entry,
                                     lgn_segment_base(&item->entry, item->new_start),
                                     lgn_min(next_segment_end(item), item->end), &written_ms);
     item->dated = rc == 0;
@@ -92,23 +92,23 @@ static int date(const struct judging *judging, struct lgn_retention_item *item)
 
 /* Purging a recording deletes its detached files too, so one that has any keeps its last segment.
  */
-static int must_stay(struct judging *judging, const struct lgn_retention_item *item)
+static int must_stay(struct planner *planner, const struct lgn_retention_item *item)
 {
     const struct lgn_catalog_entry *entry = &item->entry;
     const int64_t first_base = lgn_segment_base(entry, entry->start_position);
     if (item->floor != LGN_RETENTION_NO_FLOOR || next_segment_end(item) < item->end ||
         first_base == 0)
         return 0;
-    const int rc = lgn_segment_list_make(&judging->files, judging->disk);
-    return rc < 0 ? rc : lgn_segment_list_has_below(&judging->files, entry->id, first_base);
+    const int rc = lgn_segment_list_make(&planner->files, planner->disk);
+    return rc < 0 ? rc : lgn_segment_list_has_below(&planner->files, entry->id, first_base);
 }
 
-static void take_segment(struct judging *judging, struct lgn_retention_item *item,
+static void take_segment(struct planner *planner, struct lgn_retention_item *item,
                          const char *reason)
 {
     const int64_t new_start = lgn_min(next_segment_end(item), item->end);
-    judging->scope->pool_bytes[item->terms.pool] -= new_start - item->new_start;
-    judging->scope->shortfall -= new_start - item->new_start;
+    planner->scope->pool_bytes[item->terms.pool] -= new_start - item->new_start;
+    planner->scope->shortfall -= new_start - item->new_start;
     item->reason = reason;
     item->new_start = new_start;
     item->whole = new_start == item->end && item->floor == LGN_RETENTION_NO_FLOOR;
@@ -116,44 +116,44 @@ static void take_segment(struct judging *judging, struct lgn_retention_item *ite
 }
 
 /* A segment's time is read only once it could be the oldest that a rule wants. */
-static int judge_oldest(struct judging *judging)
+static int decide_oldest(struct planner *planner)
 {
-    struct lgn_retention_item *oldest = judging->heap[0];
-    const char *reason = reason_for(judging, oldest);
+    struct lgn_retention_item *oldest = planner->heap[0];
+    const char *reason = reason_for(planner, oldest);
     int rc = 0;
     if (!reason) {
-        judging->heap[0] = judging->heap[--judging->count];
+        planner->heap[0] = planner->heap[--planner->count];
     } else if (!oldest->dated) {
-        rc = date(judging, oldest);
-    } else if ((rc = must_stay(judging, oldest)) > 0) {
+        rc = date(planner, oldest);
+    } else if ((rc = must_stay(planner, oldest)) > 0) {
         oldest->floor = oldest->new_start;
         oldest->has_detached = true;
     } else if (rc == 0) {
-        take_segment(judging, oldest, reason);
+        take_segment(planner, oldest, reason);
     }
-    sift_down(judging, 0);
+    sift_down(planner, 0);
     return rc;
 }
 
 int lgn_retention_plan_decide(struct lgn_retention_plan *plan,
                               struct lgn_retention_plan_scope *scope)
 {
-    struct judging judging = {.scope = scope};
-    judging.heap = (struct lgn_retention_item **)malloc((plan->count + 1) * sizeof *judging.heap);
-    if (!judging.heap)
+    struct planner planner = {.scope = scope};
+    planner.heap = (struct lgn_retention_item **)malloc((plan->count + 1) * sizeof *planner.heap);
+    if (!planner.heap)
         return lgn_fail_no_memory();
     for (size_t i = 0; i < plan->count; i++)
-        if (reason_for(&judging, &plan->items[i]))
-            judging.heap[judging.count++] = &plan->items[i];
-    for (size_t i = judging.count / 2; i > 0; i--)
-        sift_down(&judging, i - 1);
+        if (reason_for(&planner, &plan->items[i]))
+            planner.heap[planner.count++] = &plan->items[i];
+    for (size_t i = planner.count / 2; i > 0; i--)
+        sift_down(&planner, i - 1);
 
-    int rc = judging.count > 0 ? lgn_real_disk_open(&judging.disk, scope->directory, 0) : 0;
-    while (rc >= 0 && judging.count > 0)
-        rc = judge_oldest(&judging);
-    lgn_segment_list_free(&judging.files);
-    lgn_real_disk_close(judging.disk);
-    free((void *)judging.heap);
+    int rc = planner.count > 0 ? lgn_real_disk_open(&planner.disk, scope->directory, 0) : 0;
+    while (rc >= 0 && planner.count > 0)
+        rc = decide_oldest(&planner);
+    lgn_segment_list_free(&planner.files);
+    lgn_real_disk_close(planner.disk);
+    free((void *)planner.heap);
     return (int)lgn_min(rc, 0);
 }
 

@@ -2,7 +2,7 @@
  *
  * Invariant: segments are chosen in the order in which they were last written, each recording's
  * from its start, and only while some rule still asks for more.
- * Thread: any. Judging blocks, since it reads the segments' times.
+ * Thread: any. Deciding blocks, since it reads the segments' times.
  */
 #pragma once
 
@@ -31,34 +31,34 @@ struct lgn_retention_item {
     bool dated;
 };
 
-/* Zero is an empty survey. */
+/* Zero is an empty plan. */
 struct lgn_retention_plan {
     struct lgn_retention_item *items;
     size_t count, capacity;
 };
 
-/* Takes the holding's terms, end, floor and `written_ms` as they are. */
+/* Takes the item's terms, end, floor and `written_ms` as they are. */
 int lgn_retention_plan_add(struct lgn_retention_plan *plan, const struct lgn_catalog_entry *entry,
                            const struct lgn_retention_item *item);
 
-/* What a judgement needs to know of the whole archive. */
+/* What a decision needs to know of the whole archive. */
 struct lgn_retention_plan_scope {
     const char *directory;
     struct lgn_clock_history history;
     int64_t shortfall; /* How many more bytes must be free on the disk. */
     int64_t pool_bytes[LGN_RETENTION_POOLS];
-    /* A recording that is not in the survey may be this old, so nothing younger goes for room. */
+    /* A recording that is not in the plan may be this old, so nothing younger goes for room. */
     int64_t horizon_ms;
 };
 
-/* Gives each holding its verdict. After a failure, those that were given still hold. */
+/* Gives each item its verdict. After a failure, those that were given still hold. */
 int lgn_retention_plan_decide(struct lgn_retention_plan *plan,
                               struct lgn_retention_plan_scope *scope);
 
 void lgn_retention_plan_free(struct lgn_retention_plan *plan);
 
-/* For a dry run: surveys and judges a store that is open on `directory`, as a server would if
- * nothing were being replayed. The holdings are by rising id. Free them whatever the result. */
+/* For a dry run: makes the plan for a store that is open on `directory`, as a server would if
+ * nothing were being replayed. The items are by rising id. Free them whatever the result. */
 int lgn_retention_plan_directory(struct lgn_retention_plan *plan,
                                  const struct lgn_retention_rules *rules,
                                  const struct lgn_store *store, const char *directory);

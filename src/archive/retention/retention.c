@@ -19,13 +19,12 @@
 
 enum { ENTRIES_PER_STEP = 512 };
 
-/* A survey takes so many recordings that nobody is using, and twice as many while that is too few.
- */
+/* A plan takes so many recordings that nobody is using, and twice as many while that is too few. */
 enum { PLAN_MIN = 8, PLAN_MAX = 4096 };
 
-enum round_state { ROUND_WAITING, ROUND_CHOOSING, ROUND_JUDGING, ROUND_DELETING };
+enum round_state { ROUND_WAITING, ROUND_CHOOSING, ROUND_DECIDING, ROUND_DELETING };
 
-/* The free space at one moment, and the two meters then. */
+/* The free space at one moment, and the two counters then. */
 struct space_mark {
     int64_t ns, free, written, deleted;
 };
@@ -101,25 +100,21 @@ static void log_deletion(const struct lgn_retention_item *item, int64_t files)
             item->new_start, files, files == 1 ? "" : "s", item->reason, item->entry.stream_id);
 }
 
-static const struct lgn_retention_item *item_of(const struct lgn_retention_plan *plan, int64_t id)
+static int compare_ids(const void *a, const void *b)
 {
-    size_t low = 0, high = plan->count - 1;
-    while (low < high) {
-        const size_t middle = low + (high - low) / 2;
-        if (plan->items[middle].entry.id < id)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return &plan->items[low];
+    const int64_t first = ((const struct lgn_retention_item *)a)->entry.id;
+    const int64_t second = ((const struct lgn_retention_item *)b)->entry.id;
+    return (first > second) - (first < second);
 }
 
 static void on_deleted(void *context, const struct lgn_change *change, int64_t result)
 {
     struct lgn_retention *retention = context;
     struct lgn_archive_context *archive = retention->archive;
-    const struct lgn_retention_item *item = item_of(&retention->plan, change->id);
-    LGN_ASSERT(retention->state == ROUND_DELETING && item->entry.id == change->id);
+    const struct lgn_retention_item wanted = {.entry.id = change->id};
+    const struct lgn_retention_item *item =
+        bsearch(&wanted, retention->plan.items, retention->plan.count, sizeof wanted, compare_ids);
+    LGN_ASSERT(retention->state == ROUND_DELETING && item);
     retention->changes--;
     if (result < 0) {
         retention->has_more = false;
@@ -133,7 +128,7 @@ static void on_deleted(void *context, const struct lgn_change *change, int64_t r
     log_deletion(item, result);
 }
 
-/* NULL if the recording has changed since it was surveyed. */
+/* NULL if the recording has changed since it joined the plan. */
 static const struct lgn_catalog_entry *entry_of(const struct lgn_archive_catalog *catalog,
                                                 const struct lgn_retention_item *item)
 {
@@ -206,7 +201,7 @@ static int when_deleting(struct lgn_retention *retention)
     return 1;
 }
 
-/* ---- Judging ---- */
+/* ---- Deciding ---- */
 
 /* Deleted space that does not show yet counts as free for a while, or min-free would delete more
  * and more to make up for it. */
@@ -228,7 +223,7 @@ static int64_t free_space(struct lgn_retention *retention)
     return now.free;
 }
 
-static void judge(struct lgn_job *job)
+static void decide(struct lgn_job *job)
 {
     struct lgn_retention *retention = LGN_CONTAINER_OF(job, struct lgn_retention, job);
     retention->outcome = (struct lgn_outcome){0};
@@ -236,7 +231,7 @@ static void judge(struct lgn_job *job)
                      lgn_retention_plan_decide(&retention->plan, &retention->scope));
 }
 
-static void on_judged(struct lgn_job *job)
+static void on_decided(struct lgn_job *job)
 {
     struct lgn_retention *retention = LGN_CONTAINER_OF(job, struct lgn_retention, job);
     retention->next_index = 0;
@@ -245,14 +240,7 @@ static void on_judged(struct lgn_job *job)
         report_failure(retention);
 }
 
-/* ---- Surveying ---- */
-
-static int compare_ids(const void *a, const void *b)
-{
-    const int64_t first = ((const struct lgn_retention_item *)a)->entry.id;
-    const int64_t second = ((const struct lgn_retention_item *)b)->entry.id;
-    return (first > second) - (first < second);
-}
+/* ---- Choosing ---- */
 
 /* Returns 1 if nobody is using the recording. */
 static int add_item(struct lgn_retention *retention, const struct lgn_candidate *candidate)
@@ -311,8 +299,8 @@ static int when_choosing(struct lgn_retention *retention)
     }
     if (rc < 0)
         report_failure(retention);
-    retention->state = rc < 0 || plan->count == 0 ? ROUND_WAITING : ROUND_JUDGING;
-    if (retention->state == ROUND_JUDGING) {
+    retention->state = rc < 0 || plan->count == 0 ? ROUND_WAITING : ROUND_DECIDING;
+    if (retention->state == ROUND_DECIDING) {
         qsort(plan->items, plan->count, sizeof *plan->items, compare_ids);
         lgn_worker_submit(retention->worker, &retention->job);
     }
@@ -351,7 +339,7 @@ static int step(struct lgn_task *task)
         return when_waiting(retention);
     case ROUND_CHOOSING:
         return when_choosing(retention);
-    case ROUND_JUDGING:
+    case ROUND_DECIDING:
         return 0;
     case ROUND_DELETING:
         return when_deleting(retention);
@@ -388,7 +376,7 @@ int lgn_retention_open(struct lgn_retention **result, const struct lgn_archive_c
                                         .rules = rules,
                                         .scope.directory = archive->config.dir,
                                         .task = {.step = step, .watch = watch},
-                                        .job = {.run = judge, .done = on_judged}};
+                                        .job = {.run = decide, .done = on_decided}};
     lgn_inventory_open(&retention->inventory, catalog, &retention->rules,
                        lgn_wall_clock_history(clock));
     lgn_task_wake(&archive->tasks, &retention->task);
@@ -400,7 +388,7 @@ void lgn_retention_close(struct lgn_retention *retention)
 {
     if (!retention)
         return;
-    LGN_ASSERT(retention->state != ROUND_JUDGING && retention->changes == 0);
+    LGN_ASSERT(retention->state != ROUND_DECIDING && retention->changes == 0);
     lgn_task_rest(&retention->archive->tasks, &retention->task);
     lgn_inventory_close(&retention->inventory);
     lgn_retention_plan_free(&retention->plan);

@@ -1,8 +1,8 @@
-/* Enforces the retention rules, in rounds: survey the oldest recordings, judge them, delete.
+/* Enforces the retention rules, in rounds: choose the oldest recordings, plan, delete.
  *
  * Invariant: each verdict is checked again just before its change is submitted, so nothing goes
- * that has come into use since the survey. A round begins only after the last one's changes.
- * Thread: the conductor. Judging happens on a worker.
+ * that has come into use since the plan. A round begins only after the last one's changes.
+ * Thread: the conductor. Deciding happens on a worker.
  */
 #pragma once
 

@@ -1,7 +1,5 @@
 #include "archive/runtime/session_worker.h"
 
-#include "base/assert.h"
-
 /* A busy thread looks at one quiet session in each turn. A look takes a few percent of that. */
 static const struct lgn_scheduler_policy POLICY = {
     .quiet_after_ns = LGN_MS,
@@ -10,12 +8,23 @@ static const struct lgn_scheduler_policy POLICY = {
     .steps_all_when_idle = true,
 };
 
-void lgn_session_worker_init(struct lgn_session_worker *worker, struct lgn_doorbell *doorbell,
-                             enum lgn_named_topic topic)
+int lgn_session_worker_open(struct lgn_session_worker *worker, enum lgn_archive_agent agent,
+                            struct lgn_archive_context *archive, struct lgn_disk *disk,
+                            enum lgn_store_io_mode mode)
 {
-    worker->doorbell = doorbell;
-    worker->topic = lgn_named_topic(doorbell, topic);
+    worker->agent = agent;
+    worker->counters = &archive->counters;
+    worker->doorbell = archive->doorbell;
+    worker->topic = lgn_named_topic(
+        archive->doorbell, agent == LGN_ARCHIVE_RECORDER ? LGN_TOPIC_RECORDER : LGN_TOPIC_REPLAYER);
     lgn_scheduler_init(&worker->scheduler, POLICY);
+    return lgn_store_io_open(&worker->io, disk, mode);
+}
+
+void lgn_session_worker_close(struct lgn_session_worker *worker)
+{
+    LGN_ASSERT(worker->scheduler.count == 0 && lgn_mailbox_is_empty(&worker->arrivals));
+    lgn_store_io_close(worker->io);
 }
 
 void lgn_session_worker_send(struct lgn_session_worker *worker, struct lgn_worker_session *entry)
@@ -30,6 +39,11 @@ void lgn_session_worker_ring(struct lgn_session_worker *worker)
     lgn_doorbell_ring(worker->doorbell, worker->topic);
 }
 
+static struct lgn_worker_session *session_at(struct lgn_mailbox_node *node)
+{
+    return LGN_CONTAINER_OF(node, struct lgn_worker_session, node);
+}
+
 int lgn_session_worker_collect(struct lgn_session_worker *worker,
                                void (*finished)(struct lgn_worker_session *entry))
 {
@@ -38,7 +52,7 @@ int lgn_session_worker_collect(struct lgn_session_worker *worker,
         return 0;
     int count = 0;
     for (struct lgn_mailbox_node *node = lgn_mailbox_take(&worker->departures); node; count++) {
-        struct lgn_worker_session *entry = LGN_CONTAINER_OF(node, struct lgn_worker_session, node);
+        struct lgn_worker_session *entry = session_at(node);
         node = node->next;
         finished(entry);
     }
@@ -47,34 +61,34 @@ int lgn_session_worker_collect(struct lgn_session_worker *worker,
 
 int lgn_session_worker_work(struct lgn_session_worker *worker, struct lgn_time now)
 {
-    LGN_ASSERT_THREAD(LGN_RECORDER_THREAD | LGN_REPLAYER_THREAD);
-    const bool has_arrivals = !lgn_mailbox_is_empty(&worker->arrivals);
-    for (struct lgn_mailbox_node *node = has_arrivals ? lgn_mailbox_take(&worker->arrivals) : NULL;
-         node; node = node->next)
-        lgn_scheduler_add(&worker->scheduler,
-                          &LGN_CONTAINER_OF(node, struct lgn_worker_session, node)->scheduled,
-                          now.ns);
+    LGN_ASSERT_THREAD(LGN_ARCHIVE_CONDUCTOR_THREAD << worker->agent);
+    int work = !lgn_mailbox_is_empty(&worker->arrivals);
+    struct lgn_mailbox_node *node = work ? lgn_mailbox_take(&worker->arrivals) : NULL;
+    for (; node; node = node->next)
+        lgn_scheduler_add(&worker->scheduler, &session_at(node)->scheduled, now.ns);
     atomic_store_explicit(&worker->passed_ns, now.ns, memory_order_relaxed);
-    return has_arrivals + lgn_scheduler_run(&worker->scheduler, now);
+    worker->pass_bytes = 0;
+    work += lgn_scheduler_run(&worker->scheduler, now);
+    work += lgn_store_io_poll(worker->io, now);
+    if (work > 0)
+        lgn_archive_counters_end_pass(worker->counters, worker->agent, now.ns, worker->pass_bytes);
+    return work;
 }
 
-int lgn_session_worker_end_step(struct lgn_session_worker *worker, struct lgn_worker_session *entry,
-                                int work, int64_t now_ns)
+void lgn_session_worker_give_back(struct lgn_session_worker *worker,
+                                  struct lgn_worker_session *entry)
 {
-    if (work > 0) {
-        lgn_scheduler_promote(&worker->scheduler, &entry->scheduled, now_ns);
-    } else if (work == LGN_STEP_FINISHED) {
-        lgn_scheduler_remove(&worker->scheduler, &entry->scheduled);
-        lgn_mailbox_post(&worker->departures, &entry->node);
-        lgn_session_worker_wake_conductor(worker);
-    }
-    return work != 0;
+    lgn_scheduler_remove(&worker->scheduler, &entry->scheduled);
+    lgn_mailbox_post(&worker->departures, &entry->node);
+    lgn_session_worker_wake_conductor(worker);
 }
 
 void lgn_session_worker_watch(struct lgn_session_worker *worker, struct lgn_sleeper *sleeper)
 {
     lgn_sleeper_watch(sleeper, worker->topic);
     lgn_scheduler_watch(&worker->scheduler, sleeper);
+    lgn_sleeper_watch_descriptor(sleeper, lgn_store_io_arm(worker->io));
+    lgn_sleeper_wake_by(sleeper, lgn_store_io_due_ns(worker->io));
 }
 
 void lgn_session_worker_wake_conductor(const struct lgn_session_worker *worker)

@@ -32,7 +32,7 @@ static const char *contents(void)
     return text;
 }
 
-static struct lgn_auth *open_auth(struct lgn_auth_config config)
+static struct lgn_auth *open_auth(struct lgn_archive_config config)
 {
     struct lgn_auth *auth = NULL;
     assert_ok(lgn_auth_open(&auth, &config, NULL, NULL));
@@ -119,7 +119,7 @@ static void only_the_right_name_and_secret_log_in(void **state)
 {
     new_path();
     assert_ok(lgn_users_add(path, "ops", LGN_ROLE_READ, lgn_span_of("a:b")));
-    struct lgn_auth *auth = open_auth((struct lgn_auth_config){.credentials_file = path});
+    struct lgn_auth *auth = open_auth((struct lgn_archive_config){.credentials_file = path});
     assert_true(lgn_auth_is_enabled(auth));
     assert_true(accepts(auth, lgn_span_of("ops:a:b")));
 
@@ -139,7 +139,7 @@ static void a_login_is_checked_elsewhere_and_can_end_meanwhile(void **state)
 {
     new_path();
     assert_ok(lgn_users_add(path, "ops", LGN_ROLE_ADMIN, lgn_span_of("s")));
-    struct lgn_auth *auth = open_auth((struct lgn_auth_config){.credentials_file = path});
+    struct lgn_auth *auth = open_auth((struct lgn_archive_config){.credentials_file = path});
     for (int i = 0; i < 100; i++) {
         struct lgn_login *login = NULL;
         assert_ok(lgn_login_begin(auth, lgn_span_of("ops:s"), &login));
@@ -165,11 +165,11 @@ static void each_role_includes_those_below_it(void **state)
     };
     new_path();
     append("longeron-credentials 1\n");
-    struct lgn_auth *auth = open_auth((struct lgn_auth_config){.credentials_file = path});
+    struct lgn_auth *auth = open_auth((struct lgn_archive_config){.credentials_file = path});
     for (enum lgn_role role = LGN_ROLE_READ; role <= LGN_ROLE_ADMIN; role++) {
         assert_ok(lgn_users_add(path, "user", role, lgn_span_of("s")));
         struct lgn_login *login = log_in(auth, lgn_span_of("user:s"));
-        assert_string_equal(lgn_login_user(login), "user");
+        assert_string_equal(lgn_login_claimed_user(login), "user");
         for (size_t i = 0; i < LGN_COUNT_OF(requests); i++)
             assert_int_equal(lgn_login_authorise(login, requests[i].template_id),
                              role >= requests[i].needs ? 0 : -EPERM);
@@ -180,7 +180,7 @@ static void each_role_includes_those_below_it(void **state)
 
 static void the_sample_authenticator_challenges_once(void **state)
 {
-    struct lgn_auth *auth = open_auth((struct lgn_auth_config){
+    struct lgn_auth *auth = open_auth((struct lgn_archive_config){
         .authenticator = "io.aeron.samples.archive.SampleAuthenticatorSupplier"});
     assert_true(accepts(auth, lgn_span_of("admin:admin")));
     assert_false(accepts(auth, lgn_span_of("admin:CSadmin")));
@@ -196,16 +196,16 @@ static void the_sample_authenticator_challenges_once(void **state)
 
 static void the_default_accepts_all_and_unknown_classes_stop_the_start(void **state)
 {
-    struct lgn_auth *auth = open_auth((struct lgn_auth_config){0});
+    struct lgn_auth *auth = open_auth((struct lgn_archive_config){0});
     assert_false(lgn_auth_is_enabled(auth));
     assert_true(accepts(auth, lgn_span_of("anything")));
     lgn_auth_close(auth);
 
     assert_fails(lgn_auth_open(&auth,
-                               &(struct lgn_auth_config){.authenticator = "com.example.Ldap"}, NULL,
-                               NULL),
+                               &(struct lgn_archive_config){.authenticator = "com.example.Ldap"},
+                               NULL, NULL),
                  -ENOTSUP, "com.example.Ldap");
-    assert_fails(lgn_auth_open(&auth, &(struct lgn_auth_config){.authorisation = "com.example.Acl"},
+    assert_fails(lgn_auth_open(&auth, &(struct lgn_archive_config){.authoriser = "com.example.Acl"},
                                NULL, NULL),
                  -ENOTSUP, "com.example.Acl");
 }
