@@ -8,9 +8,13 @@
 /* For a datagram that another receiver has had to reach this one too. */
 #define ARRIVAL_NS LGN_SECOND
 
+/* What a round trip takes of the driver's command ring. */
+enum { ROUND_TRIP_LENGTH = 32 };
+
 struct held_request {
     int64_t since_ns;
     struct lgn_request *round_trip;
+    int64_t commands_end; /* The ring's tail, unless another command has come since that began. */
     bool has_asked_driver;
 };
 
@@ -139,6 +143,31 @@ static struct held_request *hold(struct lgn_ordering *ordering,
     return held;
 }
 
+static int64_t commands_end(const struct lgn_ordering *ordering)
+{
+    return lgn_acquire(&lgn_client_cnc(ordering->archive->client)->commands.trailer->tail);
+}
+
+/* Once for each request. Returns whether it now waits. */
+static bool ask_driver(struct lgn_ordering *ordering, struct held_request *held)
+{
+    if (!held || held->has_asked_driver)
+        return false;
+    held->has_asked_driver = true;
+    held->commands_end = commands_end(ordering) + ROUND_TRIP_LENGTH;
+    return lgn_archive_round_trip(ordering->archive, &held->round_trip) >= 0;
+}
+
+/* A command that the driver has yet to act on may have closed a publication that is recorded. */
+static bool may_overtake_driver(const struct lgn_ordering *ordering, int64_t recording_id,
+                                enum lgn_wait_scope scope)
+{
+    return (scope == LGN_WAIT_ALL ? ordering->subscriptions->list.count > 0
+                                  : scope == LGN_WAIT_RECORDING &&
+                                        lgn_writing_session(ordering->catalog, recording_id)) &&
+           commands_end(ordering) != ordering->commands_done;
+}
+
 static bool is_awaiting_driver(struct lgn_ordering *ordering, struct held_request *held)
 {
     if (!held || !held->round_trip)
@@ -147,6 +176,7 @@ static bool is_awaiting_driver(struct lgn_ordering *ordering, struct held_reques
         return true;
     lgn_recording_subscriptions_take_images(ordering->subscriptions);
     held->since_ns = ordering->archive->now.ns;
+    ordering->commands_done = held->commands_end;
     return false;
 }
 
@@ -154,6 +184,8 @@ bool lgn_ordering_must_wait(struct lgn_ordering *ordering,
                             const struct lgn_control_request *request, enum lgn_wait_scope scope)
 {
     struct held_request *held = lgn_map_get(&ordering->held, request->image_id);
+    if (!held && may_overtake_driver(ordering, request->message->recording_id, scope))
+        ask_driver(ordering, held = hold(ordering, request));
     return is_awaiting_driver(ordering, held) ||
            is_early(ordering, request, scope, held ? held->since_ns : ordering->archive->now.ns) ||
            is_change_early(ordering, request->message, scope);
@@ -164,12 +196,8 @@ int lgn_ordering_conclude(struct lgn_ordering *ordering, const struct lgn_contro
 {
     if (rc == LGN_REQUEST_LATER)
         return hold(ordering, request) ? rc : lgn_fail_no_memory();
-    struct held_request *held = is_busy(request, rc) ? hold(ordering, request) : NULL;
-    if (!held || held->has_asked_driver)
-        return rc;
-    held->has_asked_driver = true;
-    return lgn_archive_round_trip(ordering->archive, &held->round_trip) < 0 ? rc
-                                                                            : LGN_REQUEST_LATER;
+    return is_busy(request, rc) && ask_driver(ordering, hold(ordering, request)) ? LGN_REQUEST_LATER
+                                                                                 : rc;
 }
 
 static void release(struct held_request *held)

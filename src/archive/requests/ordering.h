@@ -3,8 +3,8 @@
  * Stops are answered at once and carried out afterwards, and a client's closing of a publication or
  * a subscription reaches the archive through the driver, by another way than its next request.
  *
- * Invariant: a request waits for the recordings it concerns that were ending when it came, and is
- * refused as busy only after the driver has caught up with its client.
+ * Invariant: a request waits for the recordings it concerns that were ending when it came. It sees
+ * one as active, or is refused as busy, only after the driver has caught up with its client.
  * Thread: the conductor.
  */
 #pragma once
@@ -27,7 +27,8 @@ struct lgn_ordering {
     const struct lgn_archive_catalog *catalog;
     struct lgn_recording_subscriptions *subscriptions;
     const struct lgn_replications *replications;
-    struct lgn_map held; /* What is known of each waiting request, by its image. */
+    struct lgn_map held;   /* What is known of each waiting request, by its image. */
+    int64_t commands_done; /* The driver has acted on its command ring up to here. */
 };
 
 /* Before the handler. If this is true, the result is LGN_REQUEST_LATER. */
