@@ -35,4 +35,5 @@ foreach(source ${peers})
 endforeach()
 
 add_subdirectory(fuzz)
+add_subdirectory(sim/system)
 add_subdirectory(system/faults)

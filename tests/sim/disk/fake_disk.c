@@ -454,6 +454,26 @@ struct fake_disk *fake_disk_copied(struct fake_disk *const *moments, int count, 
     return copy;
 }
 
+void fake_disk_remove(struct fake_disk *fake, const char *text)
+{
+    const struct fake_name *name = find(&fake->names, text);
+    if (name && change_name(fake, name, NULL, name->inode) == 0)
+        sync_directory(fake, directory_of(text));
+}
+
+void fake_disk_flip(struct fake_disk *fake, const char *text, int64_t offset)
+{
+    const struct fake_name *name = find(&fake->names, text);
+    struct fake_inode *inode = name ? fake->inodes.items[name->inode] : NULL;
+    if (!inode || offset >= inode->length)
+        return;
+    uint8_t byte;
+    fake_inode_read(inode, offset, &byte, 1);
+    byte ^= 1 << lgn_random_below(&fake->random, 8);
+    fake_inode_write(inode, offset, &byte, 1);
+    fake_inode_write_back(inode, offset / LGN_DISK_PAGE, 1 << offset % LGN_DISK_PAGE / 512);
+}
+
 int fake_disk_open_handles(const struct fake_disk *fake)
 {
     int count = 0;

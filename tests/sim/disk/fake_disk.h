@@ -74,6 +74,10 @@ struct fake_disk *fake_disk_after_losing_pages(const struct fake_disk *fake, uin
 /* Another directory, with the files of the first moment, each as it was at any one of them. */
 struct fake_disk *fake_disk_copied(struct fake_disk *const *moments, int count, uint64_t seed);
 
+/* What happens behind the store's back, and is on the disk at once. A missing file is fine. */
+void fake_disk_remove(struct fake_disk *fake, const char *name);
+void fake_disk_flip(struct fake_disk *fake, const char *name, int64_t offset);
+
 int fake_disk_open_handles(const struct fake_disk *fake);
 
 /* For the other parts of the fake. */

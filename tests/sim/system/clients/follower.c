@@ -1,0 +1,134 @@
+#include "sim/system/clients/clients.h"
+
+struct following {
+    struct sim_follower *follower;
+    struct lgn_catch_up *catch_up;
+};
+
+static struct sim_reading *reading_of(struct sim_follower *follower,
+                                      struct sim_recording *recording)
+{
+    for (int i = 0; i < follower->reading_count; i++)
+        if (follower->readings[i].recording == recording)
+            return &follower->readings[i];
+    sim_require(follower->reading_count < SIM_FOLLOWED_MAX, "too many recordings");
+    /* It runs ahead of its reader, so nothing is known of when a message was taken. */
+    follower->readings[follower->reading_count] =
+        (struct sim_reading){.recording = recording, .begin = recording->begin};
+    return &follower->readings[follower->reading_count++];
+}
+
+static void take(void *context, const struct lgn_message *delivered)
+{
+    struct following *following = context;
+    struct sim_follower *follower = following->follower;
+    follower->cursor = lgn_catch_up_cursor(following->catch_up);
+    struct sim_message *message = sim_identify(delivered);
+    struct sim_reading *reading = reading_of(follower, message->origin);
+    if (reading->last && message->previous != reading->last &&
+        follower->gaps_met < follower->gaps_told) {
+        follower->gaps_met++;
+        reading->last = NULL;
+        reading->from = -1;
+    }
+    sim_reading_take(reading, message);
+}
+
+static void note_gap(void *context, const char *text)
+{
+    struct following *following = context;
+    sim_trace("is told of a gap: %s", text);
+    following->follower->gaps_told++;
+}
+
+static void note_passed(void *context, const struct lgn_passed_recording *passed)
+{
+    struct sim_follower *follower = ((struct following *)context)->follower;
+    size_t i = 0;
+    while (i < follower->passed_count &&
+           follower->passed[i].cursor.recording_id != passed->cursor.recording_id)
+        i++;
+    sim_require(i < SIM_FOLLOWED_MAX, "too many recordings");
+    follower->passed[i] = *passed;
+    follower->passed_count = lgn_max(follower->passed_count, i + 1);
+}
+
+static bool is_followed(const struct sim_recording *recording, const void *stream)
+{
+    return recording->stream == stream && !recording->is_copy;
+}
+
+static bool is_disturbed(const struct sim_stream *stream)
+{
+    const struct sim_recording *recording = NULL;
+    LGN_LIST_EACH (recording, &sim_recordings)
+        if (is_followed(recording, stream) && sim_is_disturbed(recording))
+            return true;
+    return false;
+}
+
+/* A recording of which it lacks something that is kept, or NULL. */
+static const struct sim_recording *find_unread(struct sim_follower *follower)
+{
+    struct sim_recording *recording = NULL;
+    LGN_LIST_EACH (recording, &sim_recordings)
+        if (is_followed(recording, follower->stream) && recording->kept &&
+            sim_end_of(reading_of(follower, recording)->last) < recording->kept->end &&
+            !sim_may_be_deleted(recording, recording->kept))
+            break;
+    return recording;
+}
+
+/* Until its own time is up; or, once all is calm for good, until it has everything. */
+static int read_on(struct following *following)
+{
+    struct sim_follower *follower = following->follower;
+    const bool leaves = !sim_world.is_winding_down && !sim_one_in(3);
+    int64_t deadline_ns = leaves ? sim.now_ns + sim_between(10 * LGN_MS, LGN_SECOND) : INT64_MAX;
+    while (sim.now_ns < deadline_ns) {
+        const int count =
+            lgn_catch_up_poll(following->catch_up, take, following, sim_between(1, 64));
+        if (count < 0)
+            return count;
+        if (sim_world.is_winding_down && !leaves) {
+            deadline_ns = lgn_min(deadline_ns, sim.now_ns + 2 * SIM_RECOVERY_NS);
+            if ((follower->has_finished = !find_unread(follower)))
+                return 0;
+        }
+        if (count == 0)
+            lgn_catch_up_wait(following->catch_up, lgn_min(deadline_ns - sim.now_ns, 250 * LGN_MS));
+    }
+    const struct sim_recording *unread = find_unread(follower);
+    sim_require(leaves || !unread, "it is never given the rest of recording %" PRId64, unread->id);
+    return 0;
+}
+
+void sim_follow(void *argument)
+{
+    struct following following = {argument, NULL};
+    struct sim_follower *follower = argument;
+    struct sim_stream *stream = follower->stream;
+    struct sim_session session;
+    const struct lgn_archive_options archive = sim_archive_options(&session, stream->archive);
+    const struct lgn_client_options client = sim_client_options();
+    const struct lgn_cursor cursor = follower->cursor;
+    stream->is_read = true;
+    sim_step("catches up with stream %d from %" PRId64 ":%" PRId64 ", with flags %d", stream->id,
+             cursor.recording_id, cursor.position, (int)follower->flags);
+    int rc = lgn_catch_up_open(
+        &following.catch_up,
+        LGN_CATCH_UP_OPTIONS(.client = &client, .archive = &archive, .channel = stream->channel,
+                             .stream_id = stream->id, .recording_id = cursor.recording_id,
+                             .position = cursor.position, .start_epoch_ms = cursor.start_epoch_ms,
+                             .flags = follower->flags, .on_gap = note_gap, .on_pass = note_passed,
+                             .context = &following, .passed = follower->passed,
+                             .passed_count = follower->passed_count));
+    if (rc == 0)
+        rc = read_on(&following);
+    sim_trace("has read up to %" PRId64 ":%" PRId64, follower->cursor.recording_id,
+              follower->cursor.position);
+    /* Told of a loss, it goes no further. */
+    if (!sim_succeeds(&session, rc, is_disturbed(stream)))
+        follower->has_finished = rc == -ERANGE || rc == -EREMOTEIO;
+    lgn_catch_up_close(following.catch_up);
+}
