@@ -3,6 +3,7 @@ BUILD ?= build
 PREFIX ?= /usr/local
 CMAKE_FLAGS ?=
 FUZZ_SECONDS ?= 3
+COVERAGE_SEEDS ?= 2000
 JOBS ?= $(shell nproc)
 
 configure = @cmake -S . -B $(1) -G Ninja --log-level=WARNING $(CMAKE_FLAGS) $(2) >/dev/null
@@ -11,9 +12,12 @@ PARALLEL = $$((2 * $(JOBS)))
 CTEST = ctest --output-on-failure --no-tests=error -j $(PARALLEL) --test-dir
 PYTEST = scripts/pytest -q -n $(PARALLEL)
 MEMORY_SANITIZERS = address,undefined
+CHECKED = -DLONGERON_TESTS=ON -DLONGERON_ASSERTS=ON
+FEWER_SEEDS = LONGERON_SIM_SYSTEM_SEEDS=40
 FOR_FUZZING = -DCMAKE_C_COMPILER=clang -DLONGERON_SANITIZE=fuzzer-no-link,$(MEMORY_SANITIZERS)
 
-.PHONY: all demo install package test interop sanitize fuzz soak lint format bench clean with-tests
+.PHONY: all demo install package test interop sanitize fuzz aarch64 soak coverage lint format \
+	bench clean with-tests with-asserts
 .NOTPARALLEL:
 
 all:
@@ -36,9 +40,15 @@ with-tests:
 	$(call configure,$(BUILD),-DLONGERON_TESTS=ON)
 	@ninja -C $(BUILD) -j $(JOBS)
 
-test: with-tests
-	$(CTEST) $(BUILD)
-	LONGERON_BUILD_DIR=$(BUILD) $(PYTEST) tests --ignore tests/interop
+# Assertions cost speed, so they stay out of the build that is installed and measured.
+with-asserts:
+	@scripts/install-packages build test package
+	$(call configure,$(BUILD)/test,$(CHECKED))
+	@ninja -C $(BUILD)/test -j $(JOBS)
+
+test: with-asserts
+	$(CTEST) $(BUILD)/test
+	LONGERON_BUILD_DIR=$(BUILD)/test $(PYTEST) tests --ignore tests/interop
 
 interop: with-tests
 	@scripts/install-packages java venv
@@ -46,33 +56,53 @@ interop: with-tests
 
 sanitize:
 	@scripts/install-packages build test
-	$(call configure,$(BUILD)/asan,-DLONGERON_TESTS=ON -DLONGERON_SANITIZE=$(MEMORY_SANITIZERS))
+	$(call configure,$(BUILD)/asan,$(CHECKED) -DLONGERON_SANITIZE=$(MEMORY_SANITIZERS))
 	@ninja -C $(BUILD)/asan -j $(JOBS)
-	$(CTEST) $(BUILD)/asan
+	$(FEWER_SEEDS) $(CTEST) $(BUILD)/asan
 	LONGERON_BUILD_DIR=$(BUILD)/asan $(PYTEST) tests/system
-	$(call configure,$(BUILD)/tsan,-DLONGERON_TESTS=ON -DLONGERON_SANITIZE=thread)
+	$(call configure,$(BUILD)/tsan,$(CHECKED) -DLONGERON_SANITIZE=thread)
 	@ninja -C $(BUILD)/tsan -j $(JOBS)
 	$(CTEST) $(BUILD)/tsan --exclude-regex '^sim_'
 
 fuzz:
 	@scripts/install-packages build test fuzz
-	$(call configure,$(BUILD)/fuzz,-DLONGERON_TESTS=ON $(FOR_FUZZING))
+	$(call configure,$(BUILD)/fuzz,$(CHECKED) $(FOR_FUZZING))
 	@ninja -C $(BUILD)/fuzz -j $(JOBS) fuzzers
 	scripts/fuzz $(BUILD)/fuzz $(FUZZ_SECONDS) $(FUZZ_TARGETS)
 
-soak: with-tests
-	LONGERON_SIM_CRASHES=1000000 $(BUILD)/tests/sim_disk_crash
-	LONGERON_SOAK_ROUNDS=500 $(BUILD)/tests/system_archive_faults_crash
-	LONGERON_SOAK_CYCLES=100000 $(BUILD)/tests/system_driver_scale
-	LONGERON_SIM_SEEDS=100 ctest --output-on-failure -j $(JOBS) --test-dir $(BUILD) -R '^sim_network'
+# An emulator keeps the host's memory ordering, so this does not test that.
+aarch64:
+	@scripts/install-packages build aarch64
+	scripts/aarch64-libraries $(BUILD)/aarch64/libraries
+	$(call configure,$(BUILD)/aarch64,$(CHECKED) -DCMAKE_TOOLCHAIN_FILE=$(CURDIR)/tests/aarch64.cmake \
+		-DLIBRARIES=$(abspath $(BUILD)/aarch64/libraries))
+	@ninja -C $(BUILD)/aarch64 -j $(JOBS)
+	$(FEWER_SEEDS) $(CTEST) $(BUILD)/aarch64 -R '^(unit|sim)_'
 
-lint: with-tests
+soak: with-asserts
+	LONGERON_SIM_SYSTEM_SEEDS=100000 LONGERON_SIM_JOBS=$(JOBS) $(BUILD)/test/tests/sim_system_promises
+	LONGERON_SIM_CRASHES=1000000 $(BUILD)/test/tests/sim_disk_crash
+	LONGERON_SOAK_ROUNDS=500 $(BUILD)/test/tests/system_archive_faults_crash
+	LONGERON_SOAK_CYCLES=100000 $(BUILD)/test/tests/system_driver_scale
+	LONGERON_SIM_SEEDS=100 ctest --output-on-failure -j $(JOBS) --test-dir $(BUILD)/test -R '^sim_network'
+
+coverage:
+	@scripts/install-packages build test
+	$(call configure,$(BUILD)/coverage,-DLONGERON_TESTS=ON -DCMAKE_C_FLAGS=--coverage \
+		-DCMAKE_BUILD_TYPE=Debug -DCMAKE_EXE_LINKER_FLAGS=-u__gcov_dump)
+	@ninja -C $(BUILD)/coverage -j $(JOBS) sim_system_promises
+	@find $(BUILD)/coverage -name '*.gcda' -delete
+	LONGERON_SIM_SYSTEM_SEEDS=$(COVERAGE_SEEDS) LONGERON_SIM_JOBS=$(JOBS) \
+		$(BUILD)/coverage/tests/sim_system_promises
+	@scripts/coverage $(BUILD)/coverage archive store
+
+lint: with-asserts
 	@scripts/install-packages venv lint
-	scripts/lint $(BUILD)
+	scripts/lint $(BUILD)/test
 
 format:
 	@scripts/install-packages venv lint
-	scripts/lint --fix $(BUILD)
+	scripts/lint --fix $(BUILD)/test
 
 bench: with-tests
 	@scripts/install-packages java
