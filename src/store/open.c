@@ -63,21 +63,15 @@ int lgn_store_open(struct lgn_store **store, const struct lgn_store_config *conf
     return rc;
 }
 
-int lgn_store_read_catalog(struct lgn_store *store)
-{
-    struct lgn_catalog_walk walk = {0};
-    const int rc = lgn_catalog_file_read(&store->catalog_file, &walk);
-    lgn_catalog_walk_free(&walk);
-    return rc;
-}
-
 int lgn_store_open_read_only(struct lgn_store **store, const char *directory)
 {
+    struct lgn_catalog_walk walk = {0};
     int rc = lgn_store_new(store, &(struct lgn_store_config){.directory = directory}, 0);
-    if (rc >= 0 && (rc = lgn_store_read_catalog(*store)) < 0) {
+    if (rc >= 0 && (rc = lgn_catalog_file_read(&(*store)->catalog_file, &walk)) < 0) {
         lgn_store_close(*store);
         *store = NULL;
     }
+    lgn_catalog_walk_free(&walk);
     return rc;
 }
 
@@ -153,7 +147,7 @@ static int end_crashed(struct lgn_store *store, struct lgn_catalog_slot *slot,
     /* The listing comes first: files that the journal makes say nothing of where a copy ends. */
     int rc = lgn_segment_list_make(segments, disk);
     if (rc < 0 || (rc = lgn_journal_restore(journaled, disk, &slot->entry)) < 0 ||
-        (rc = lgn_tail_find_with(&tail, disk, &slot->entry, segments, journaled)) < 0)
+        (rc = lgn_tail_find(&tail, disk, &slot->entry, segments, journaled)) < 0)
         return rc;
     note_flaws(store, slot->entry.id, &tail);
     log_recovery(slot->entry.id, &tail);

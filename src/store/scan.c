@@ -8,24 +8,13 @@ int64_t lgn_store_find_end(const struct lgn_store *store, const struct lgn_catal
     return lgn_tail_stop(lgn_store_disk(store), entry);
 }
 
-struct scan {
-    lgn_scan_handler *handler;
-    void *context;
-};
-
-static int pass_on_data(void *context, const struct lgn_frame *frame, int64_t position)
-{
-    const struct scan *scan = context;
-    return frame->type == LGN_FRAME_PAD ? 0 : scan->handler(scan->context, frame, position);
-}
-
 int lgn_store_scan(const struct lgn_store *store, const struct lgn_catalog_entry *entry,
                    int64_t *position, int64_t limit, lgn_scan_handler *handler, void *context)
 {
     struct lgn_scanner scanner;
     lgn_scanner_init(&scanner, lgn_store_disk(store), entry, *position);
-    const int rc =
-        lgn_scanner_walk(&scanner, limit, pass_on_data, &(struct scan){handler, context});
+    scanner.skips_padding = true;
+    const int rc = lgn_scanner_walk(&scanner, limit, handler, context);
     *position = scanner.position;
     lgn_scanner_close(&scanner);
     return rc;

@@ -27,12 +27,13 @@ const struct lgn_catalog_entry *lgn_store_find(const struct lgn_store *store, in
 
 const struct lgn_catalog_entry *lgn_store_at_or_after(const struct lgn_store *store, int64_t id)
 {
-    return entry_at(store, lgn_catalog_lower_bound(&store->catalog, id));
+    return entry_at(store, lgn_slots_lower_bound(&store->catalog.slots, id));
 }
 
 const struct lgn_catalog_entry *lgn_store_at_or_before(const struct lgn_store *store, int64_t id)
 {
-    return entry_at(store, lgn_catalog_lower_bound(&store->catalog, lgn_add_saturating(id, 1)) - 1);
+    return entry_at(store,
+                    lgn_slots_lower_bound(&store->catalog.slots, lgn_add_saturating(id, 1)) - 1);
 }
 
 const struct lgn_catalog_entry *lgn_store_purged_from(const struct lgn_store *store, int64_t id)

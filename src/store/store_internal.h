@@ -36,8 +36,5 @@ int lgn_store_new(struct lgn_store **store, const struct lgn_store_config *confi
 
 int lgn_store_lock(struct lgn_store *store);
 
-/* As lgn_catalog_file_read(), with the checks of a start. */
-int lgn_store_read_catalog(struct lgn_store *store);
-
 /* Blocks until the store is idle. */
 void lgn_store_drain(struct lgn_store *store);

@@ -55,7 +55,7 @@ static int check_recordings(struct lgn_checker *checker)
                                     .depth = LGN_WALK_AS_A_REPAIR,
                                     .was_longerons = options->was_longerons,
                                     .visit = check_recording,
-                                    .context = checker};
+                                    .visit_context = checker};
     rc = lgn_catalog_walk(&walk);
     lgn_catalog_walk_free(&walk);
     return rc;

@@ -25,7 +25,7 @@ static int walk_with(const struct lgn_store *store,
                                                               : LGN_WALK_AS_A_START,
                                     .was_longerons = store->catalog_file.was_longerons,
                                     .visit = visit,
-                                    .context = context};
+                                    .visit_context = context};
     const int rc = lgn_catalog_walk(&walk);
     lgn_catalog_walk_free(&walk);
     return rc;

@@ -141,7 +141,7 @@ void archive_image_check_frames(struct fake_disk *fake)
 {
     struct stand stand = stand_on(fake);
     struct lgn_store *store = NULL;
-    fuzz_check(lgn_store_new(&store, &stand.config, 0) >= 0 && lgn_store_read_catalog(store) >= 0);
+    fuzz_check(lgn_store_new(&store, &stand.config, 0) >= 0 && stand_read_catalog(store) >= 0);
     const struct lgn_catalog_entry *entry = lgn_store_find(store, 0);
     int64_t position = 0;
     lgn_store_scan(store, entry, &position, entry->stop_position, check_frame, &stand.stream);

@@ -73,7 +73,7 @@ static int data_ends_at_stop_of(struct lgn_archive_files *archive,
     struct lgn_catalog_entry active = *copy;
     active.stop_position = active.stop_timestamp = LGN_STILL_ACTIVE;
     struct lgn_tail tail;
-    const int rc = lgn_tail_find(&tail, archive->disk, &active, &archive->segments);
+    const int rc = lgn_tail_find(&tail, archive->disk, &active, &archive->segments, NULL);
     return rc < 0 ? rc : tail.end == copy->stop_position;
 }
 

@@ -71,8 +71,6 @@ static int note_mtu(void *context, const struct lgn_frame *frame, int64_t positi
 {
     int32_t *mtu = context;
     (void)position;
-    if (frame->type == LGN_FRAME_PAD)
-        return 0;
     const int32_t extent = (int32_t)lgn_min(lgn_frame_extent(frame->length), LGN_MTU_MAX);
     const bool is_full = !(frame->flags & LGN_FRAME_END) && lgn_is_mtu(extent);
     *mtu = is_full ? extent : (int32_t)lgn_max(*mtu, extent);
@@ -82,13 +80,14 @@ static int note_mtu(void *context, const struct lgn_frame *frame, int64_t positi
 static int infer_end(struct lgn_archive_files *archive, struct lgn_catalog_entry *entry)
 {
     struct lgn_tail tail;
-    int rc = lgn_tail_find(&tail, archive->disk, entry, &archive->segments);
+    int rc = lgn_tail_find(&tail, archive->disk, entry, &archive->segments, NULL);
     if (rc < 0)
         return rc;
     entry->stop_position = tail.end;
     entry->stop_timestamp = 0;
     struct lgn_scanner scanner;
     lgn_scanner_init(&scanner, archive->disk, entry, entry->start_position);
+    scanner.skips_padding = true;
     rc = lgn_scanner_walk(&scanner, tail.end, note_mtu, &entry->mtu);
     lgn_scanner_close(&scanner);
     return rc < 0 && rc != -EBADMSG ? rc : 1;

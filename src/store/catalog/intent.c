@@ -46,8 +46,7 @@ static bool is_sane(const struct lgn_step *step)
     const struct lgn_step_record *record = &step->record;
     const int64_t count =
         record->index.count == LGN_INDEX_GROWING ? record->index.run_slot : record->index.count;
-    return lgn_entry_check(&step->entry) >= 0 &&
-           record->offset >= (int64_t)sizeof(struct lgn_catalog_header) &&
+    return record->offset >= (int64_t)sizeof(struct lgn_catalog_header) &&
            record->offset <= INT32_MAX && record->position >= 0 &&
            record->position <= LGN_STORED_MAX && count >= 0 && count <= LGN_INDEX_SLOT_MAX &&
            record->index.first >= -LGN_INDEX_SLOT_MAX && record->index.first <= LGN_INDEX_SLOT_MAX;
@@ -108,7 +107,7 @@ static int decode_steps(struct lgn_disk *disk, const uint8_t *bytes, struct lgn_
         *step = (struct lgn_step){.record = record, .is_redone = true};
         memcpy(step->image, bytes + at, (size_t)record.size);
         at += record.size;
-        if (lgn_entry_decode(&step->entry, &step->state, step->image, record.size, 1) <= 0 ||
+        if (!lgn_entry_decode(&step->entry, &step->state, step->image, record.size) ||
             !is_sane(step) || is_outlived(disk, step)) {
             lgn_list_remove_at(steps, steps->count - 1);
             free(step);

@@ -6,9 +6,9 @@
 #include "store/index/index.h"
 #include "store/segments/list.h"
 
-static int ascending(const void *left, const void *right)
+static int by_id(const void *left, const void *right)
 {
-    const uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
+    const uint64_t a = *(const uint64_t *)left >> 2, b = *(const uint64_t *)right >> 2;
     return (a > b) - (a < b);
 }
 
@@ -17,7 +17,7 @@ static void merge(struct lgn_inventory *inventory)
 {
     if (inventory->count < 2)
         return;
-    qsort(inventory->items, inventory->count, sizeof *inventory->items, ascending);
+    qsort(inventory->items, inventory->count, sizeof *inventory->items, by_id);
     size_t last = 0;
     for (size_t i = 1; i < inventory->count; i++) {
         if (lgn_inventory_id(inventory, i) == lgn_inventory_id(inventory, last))
@@ -77,16 +77,9 @@ void lgn_inventory_free(struct lgn_inventory *inventory)
 
 static uint64_t *item_of(const struct lgn_inventory *inventory, int64_t id)
 {
-    size_t low = 0;
-    for (size_t high = inventory->count; low < high;) {
-        const size_t middle = low + (high - low) / 2;
-        if (lgn_inventory_id(inventory, middle) < id)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low < inventory->count && lgn_inventory_id(inventory, low) == id ? &inventory->items[low]
-                                                                            : NULL;
+    const uint64_t key = (uint64_t)id << 2;
+    return inventory->count ? bsearch(&key, inventory->items, inventory->count, sizeof key, by_id)
+                            : NULL;
 }
 
 int lgn_inventory_find(const struct lgn_inventory *inventory, int64_t id)

@@ -13,7 +13,7 @@ enum { RECENT = LGN_CATALOG_PURGED_MAX / 2, STREAMS_MAX = LGN_CATALOG_PURGED_MAX
 #define FORGOT_OF_STREAM INT64_C(0x31544F47524F464C) /* "LFORGOT1" */
 #define FORGOT_OF_ANY INT64_C(0x2A544F47524F464C)    /* "LFORGOT*" */
 
-static size_t lower_bound(const struct lgn_list *slots, int64_t id)
+size_t lgn_slots_lower_bound(const struct lgn_list *slots, int64_t id)
 {
     size_t low = 0;
     for (size_t high = slots->count; low < high;) {
@@ -27,21 +27,16 @@ static size_t lower_bound(const struct lgn_list *slots, int64_t id)
     return low;
 }
 
-size_t lgn_catalog_lower_bound(const struct lgn_catalog *catalog, int64_t id)
-{
-    return lower_bound(&catalog->slots, id);
-}
-
 struct lgn_catalog_slot *lgn_catalog_find(const struct lgn_catalog *catalog, int64_t id)
 {
     struct lgn_catalog_slot *slot =
-        lgn_list_at(&catalog->slots, lgn_catalog_lower_bound(catalog, id));
+        lgn_list_at(&catalog->slots, lgn_slots_lower_bound(&catalog->slots, id));
     return slot && slot->entry.id == id ? slot : NULL;
 }
 
 struct lgn_catalog_slot *lgn_catalog_purged_from(const struct lgn_catalog *catalog, int64_t id)
 {
-    return lgn_list_at(&catalog->purged, lower_bound(&catalog->purged, id));
+    return lgn_list_at(&catalog->purged, lgn_slots_lower_bound(&catalog->purged, id));
 }
 
 static void free_slots(struct lgn_list *slots)
@@ -60,7 +55,7 @@ void lgn_catalog_free(struct lgn_catalog *catalog)
 
 void lgn_catalog_put(struct lgn_catalog *catalog, struct lgn_catalog_slot *slot)
 {
-    const size_t index = lgn_catalog_lower_bound(catalog, slot->entry.id);
+    const size_t index = lgn_slots_lower_bound(&catalog->slots, slot->entry.id);
     struct lgn_catalog_slot *old = lgn_list_at(&catalog->slots, index);
     LGN_CHECK(old ? old->entry.id == slot->entry.id : index < catalog->slots.capacity);
     if (old)
@@ -152,7 +147,7 @@ int lgn_catalog_put_purged(struct lgn_catalog *catalog, struct lgn_catalog_slot 
     const struct lgn_catalog_slot *last = lgn_list_at(purged, purged->count - 1);
     const size_t index = last && last->entry.id < slot->entry.id
                              ? purged->count
-                             : lower_bound(purged, slot->entry.id);
+                             : lgn_slots_lower_bound(purged, slot->entry.id);
     if (lgn_list_push(purged, slot) < 0) {
         catalog->dead_bytes += slot->size;
         free(slot);
@@ -177,7 +172,7 @@ void lgn_catalog_drop(struct lgn_catalog *catalog, int64_t *ids, size_t count)
     struct lgn_list *slots = &catalog->slots;
     int64_t *indexes = ids;
     for (size_t i = 0; i < count; i++)
-        indexes[i] = (int64_t)lower_bound(slots, ids[i]);
+        indexes[i] = (int64_t)lgn_slots_lower_bound(slots, ids[i]);
     qsort(indexes, count, sizeof *indexes, ascending);
     for (size_t i = 0; i < count; i++) {
         const size_t index = (size_t)indexes[i];

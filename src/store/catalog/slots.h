@@ -24,7 +24,7 @@ struct lgn_catalog {
 void lgn_catalog_free(struct lgn_catalog *catalog);
 
 /* The index of the first slot with an id >= `id`. */
-size_t lgn_catalog_lower_bound(const struct lgn_catalog *catalog, int64_t id);
+size_t lgn_slots_lower_bound(const struct lgn_list *slots, int64_t id);
 struct lgn_catalog_slot *lgn_catalog_find(const struct lgn_catalog *catalog, int64_t id);
 struct lgn_catalog_slot *lgn_catalog_purged_from(const struct lgn_catalog *catalog, int64_t id);
 int64_t lgn_catalog_last_forgotten(const struct lgn_catalog *catalog, int32_t stream_id);

@@ -10,7 +10,7 @@ struct lgn_step *lgn_step_new(const struct lgn_catalog_entry *entry, enum lgn_en
         return NULL;
     *step = (struct lgn_step){.record = {.size = size, .offset = offset, .donor_spare_base = -1}};
     lgn_entry_encode(entry, state, checksum, step->image, size);
-    lgn_entry_decode(&step->entry, &step->state, step->image, size, 1);
+    lgn_entry_decode(&step->entry, &step->state, step->image, size);
     return step;
 }
 

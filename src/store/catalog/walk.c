@@ -26,7 +26,7 @@ static void note(struct walk_state *state, enum lgn_catalog_fault fault, int64_t
     struct lgn_catalog_walk *walk = state->walk;
     walk->faults[fault]++;
     if (walk->found)
-        walk->found(walk->context, fault, id, reason);
+        walk->found(walk->found_context, fault, id, reason);
     if (fault != LGN_CATALOG_DAMAGED || walk->depth == LGN_WALK_AS_A_REPAIR)
         return;
     char recording[48] = "";
@@ -49,7 +49,7 @@ static int visit(struct walk_state *state, const struct lgn_catalog_slot *slot, 
     struct lgn_catalog_walk *walk = state->walk;
     const int rc = lgn_outcome_raise(&state->refusal);
     walk->next_id = lgn_max(walk->next_id, slot->entry.id + 1);
-    return rc < 0 || !walk->visit ? rc : walk->visit(walk->context, slot, is_live);
+    return rc < 0 || !walk->visit ? rc : walk->visit(walk->visit_context, slot, is_live);
 }
 
 /* ---- Files that no entry accounts for ---- */

@@ -24,7 +24,7 @@ struct lgn_catalog_walk {
      * the file. A failure ends the walk. Both are optional. */
     int (*visit)(void *context, const struct lgn_catalog_slot *slot, bool is_live);
     void (*found)(void *context, enum lgn_catalog_fault fault, int64_t id, const char *reason);
-    void *context;
+    void *visit_context, *found_context;
 
     /* What it leaves. */
     struct lgn_catalog_cursor cursor;

@@ -116,31 +116,33 @@ static int apply_to_files(struct work *work, struct lgn_step *step)
 }
 
 /* The header goes first: stock refuses a catalog whose next id is not above every entry's. */
-static int write_catalog(const struct lgn_applying *applying, const struct lgn_list *steps)
+static int write_catalog(const struct lgn_list *steps, struct lgn_disk *disk, bool syncs,
+                         struct lgn_catalog_header header)
 {
-    const struct lgn_step *step = NULL;
-    LGN_LIST_EACH (step, steps)
-        LGN_CHECK(lgn_entry_check(&step->entry) >= 0);
     struct lgn_file file;
-    int rc = lgn_file_open(&file, applying->disk, LGN_CATALOG_NAME, LGN_DISK_WRITABLE);
+    int rc = lgn_file_open(&file, disk, LGN_CATALOG_NAME, LGN_DISK_WRITABLE);
     if (rc >= 0)
-        rc = lgn_file_write(&file, &applying->header, sizeof applying->header, 0);
-    LGN_LIST_EACH (step, steps)
+        rc = lgn_file_write(&file, &header, sizeof header, 0);
+    const struct lgn_step *step = NULL;
+    LGN_LIST_EACH (step, steps) {
+        LGN_CHECK(lgn_entry_check(&step->entry) >= 0);
         if (rc >= 0)
             rc = lgn_file_write(&file, step->image, step->record.size, step->record.offset);
-    if (rc >= 0 && applying->syncs)
+    }
+    if (rc >= 0 && syncs)
         rc = lgn_file_sync(&file, LGN_FOR_CATALOG);
     lgn_file_close(&file);
     return rc;
 }
 
-void lgn_steps_apply(const struct lgn_applying *applying, const struct lgn_list *steps)
+void lgn_steps_apply(const struct lgn_list *steps, struct lgn_disk *disk, bool syncs,
+                     struct lgn_catalog_header header)
 {
-    struct work work = {applying->disk, {0}, {applying->disk, !applying->syncs, {0}}};
+    struct work work = {disk, {0}, {disk, !syncs, {0}}};
     struct lgn_outcome shared = {0};
     uint32_t actions = 0;
     struct lgn_step *step = NULL;
-    if (lgn_outcome_note(&shared, write_catalog(applying, steps)) == 0) {
+    if (lgn_outcome_note(&shared, write_catalog(steps, disk, syncs, header)) == 0) {
         LGN_LIST_EACH (step, steps) {
             lgn_outcome_note(&step->outcome, apply_to_files(&work, step));
             actions |= step->record.actions;
@@ -148,7 +150,7 @@ void lgn_steps_apply(const struct lgn_applying *applying, const struct lgn_list 
     }
     lgn_sync_set_flush(&work.syncs);
     lgn_segment_list_free(&work.segments);
-    if (applying->syncs && actions & (LGN_STEP_CUT | LGN_STEP_DELETE | LGN_STEP_TAKE))
+    if (syncs && actions & (LGN_STEP_CUT | LGN_STEP_DELETE | LGN_STEP_TAKE))
         lgn_outcome_note(&shared, lgn_disk_sync_directory(work.disk, ".", LGN_FOR_NAMES_AFTER));
     LGN_LIST_EACH (step, steps)
         lgn_outcome_note(&step->outcome, lgn_outcome_raise(&shared));

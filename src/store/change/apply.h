@@ -3,11 +3,6 @@
 
 #include "store/catalog/step.h"
 
-struct lgn_applying {
-    struct lgn_disk *disk;
-    bool syncs;
-    struct lgn_catalog_header header;
-};
-
 /* Applies the steps and syncs what they changed. Each one's `outcome` tells how it went. */
-void lgn_steps_apply(const struct lgn_applying *applying, const struct lgn_list *steps);
+void lgn_steps_apply(const struct lgn_list *steps, struct lgn_disk *disk, bool syncs,
+                     struct lgn_catalog_header header);

@@ -6,7 +6,6 @@
 #include "base/assert.h"
 #include "base/log.h"
 #include "store/change/planners.h"
-#include "store/change/room.h"
 #include "store/write/journal.h"
 
 static lgn_planner *const planners[] = {
@@ -87,6 +86,15 @@ static void check_step(const struct lgn_step *step)
                   entry->stop_position == entry->start_position);
 }
 
+/* Before a valid change takes effect, so that a writer does not miss the segments it detaches. */
+static void warn_writer(const struct lgn_changer *changer, const struct lgn_change *change)
+{
+    _Atomic int64_t *kept_from = lgn_map_get(&changer->kept_from, change->id);
+    if (kept_from &&
+        (change->kind == LGN_CHANGE_DETACH || change->kind == LGN_CHANGE_PURGE_SEGMENTS))
+        *kept_from = lgn_max(*kept_from, change->position);
+}
+
 static int plan(struct lgn_planning *planning, struct lgn_change_request *request)
 {
     const struct lgn_change *change = &request->change;
@@ -102,7 +110,7 @@ static int plan(struct lgn_planning *planning, struct lgn_change_request *reques
     for (int i = 0; rc >= 0 && i < request->step_count; i++)
         check_step(request->steps[i]);
     if (rc >= 0)
-        lgn_changer_warn_writer(planning->changer, change);
+        warn_writer(planning->changer, change);
     return rc == -ENOENT ? -EIO : rc; /* Only an unknown recording is -ENOENT. */
 }
 
@@ -120,13 +128,18 @@ static void place_new_entries(struct lgn_planning *planning, struct lgn_change_r
     }
 }
 
-/* Where a full disk has no room for an intent, deleting is still safe: a crash leaves spare files.
- */
+/* Their planners write nothing. */
+static bool only_deletes(enum lgn_change_kind kind)
+{
+    return kind == LGN_CHANGE_PURGE || kind == LGN_CHANGE_PURGE_SEGMENTS ||
+           kind == LGN_CHANGE_DELETE_DETACHED;
+}
+
+/* With no room for an intent, deleting is still safe: a crash leaves spare files. */
 static bool can_do_without_intent(const struct lgn_changer *changer, enum lgn_change_kind kind)
 {
     return !changer->intent.may_hold_steps && changer->unfinished.count == 0 &&
-           (kind == LGN_CHANGE_PURGE || kind == LGN_CHANGE_PURGE_SEGMENTS ||
-            kind == LGN_CHANGE_DELETE_DETACHED || kind == LGN_CHANGE_DETACH);
+           (only_deletes(kind) || kind == LGN_CHANGE_DETACH);
 }
 
 static void note_steps(struct lgn_change_request *request)
@@ -238,7 +251,7 @@ static struct lgn_change_request *choose_pending_stops(struct lgn_changer *chang
     }
     if (requests || changer->pending_from_id < 0)
         return list;
-    size_t index = lgn_catalog_lower_bound(catalog, changer->pending_from_id);
+    size_t index = lgn_slots_lower_bound(&catalog->slots, changer->pending_from_id);
     for (int count = 0; count < LGN_BATCH_MAX && index < catalog->slots.count; index++)
         count += add_pending_stop(&list, catalog->slots.items[index]);
     const struct lgn_catalog_slot *next = lgn_list_at(&catalog->slots, index);
@@ -276,10 +289,54 @@ static bool has_nothing_pending(const struct lgn_changer *changer)
 
 /* ---- Deleting on a disk too full to write that down ---- */
 
+/* Until a migration is finished, its segments may be under the other recording's name. */
+static bool is_migrating(const struct lgn_changer *changer, int64_t id)
+{
+    const struct lgn_step *step = NULL;
+    LGN_LIST_EACH (step, &changer->unfinished)
+        if (step->record.actions & LGN_STEP_TAKE && lgn_step_touches(step, id))
+            return true;
+    return false;
+}
+
+static int64_t delete_segments(struct lgn_planning *planning, const struct lgn_step *step)
+{
+    int64_t deleted = 0;
+    LGN_SEGMENTS_EACH (listed, &planning->segments, step->entry.id)
+        if (listed->base >= step->record.from_base && listed->base < step->record.to_base)
+            deleted += lgn_listed_segment_delete(planning->disk, listed) > 0;
+    /* The blocks are free only once the deletion is durable. */
+    lgn_disk_sync_directory(planning->disk, ".", LGN_FOR_NAMES_AFTER);
+    return deleted;
+}
+
+/* Where even overwriting takes new blocks, a full disk cannot write down that something is to be
+ * deleted. Then the segments go first, if the change is valid. Returns how many went. */
+static int64_t make_room(struct lgn_changer *changer, const struct lgn_change *change)
+{
+    struct lgn_catalog_slot *slot =
+        only_deletes(change->kind) ? lgn_catalog_find(changer->catalog, change->id) : NULL;
+    struct lgn_change_request *trial =
+        slot && !is_migrating(changer, change->id) ? calloc(1, sizeof *trial) : NULL;
+    if (!trial)
+        return 0;
+    trial->change = *change;
+    struct lgn_planning planning = {.changer = changer, .disk = changer->config.disk};
+    int64_t deleted = 0;
+    if (planners[change->kind](&planning, trial, slot) >= 0) {
+        check_step(trial->steps[0]);
+        warn_writer(changer, change);
+        deleted = delete_segments(&planning, trial->steps[0]);
+    }
+    lgn_segment_list_free(&planning.segments);
+    lgn_change_request_free(trial);
+    return deleted;
+}
+
 static void finish_after_making_room(struct lgn_changer *changer,
                                      struct lgn_change_request *request)
 {
-    const int64_t deleted = lgn_make_room(changer, &request->change);
+    const int64_t deleted = make_room(changer, &request->change);
     if (deleted <= 0)
         return;
     struct lgn_change_request *next = request->next;

@@ -8,48 +8,30 @@
 #include "store/format/names.h"
 #include "store/format/set_aside.h"
 
-enum { NEW_CATALOG_LENGTH = 4096, FAULTS_LOGGED = 20, BATCHES_BETWEEN_TRIES = 64 };
+enum { FAULTS_LOGGED = 20, BATCHES_BETWEEN_TRIES = 64 };
 #define DEAD_BYTES_MIN LGN_MIB
 #define NEARLY_FULL (INT32_MAX - 64 * LGN_MIB)
 #define ROOM_FOR_RECORDING (64 * LGN_MIB)
 
 /* ---- Reading ---- */
 
-struct loading {
-    struct lgn_catalog *catalog;
-    void (*found)(void *context, enum lgn_catalog_fault fault, int64_t id, const char *reason);
-    void *context;
-};
-
-static int keep(void *context, const struct lgn_catalog_slot *found, bool is_live)
+static int keep(void *catalog, const struct lgn_catalog_slot *found, bool is_live)
 {
-    struct lgn_catalog *catalog = ((struct loading *)context)->catalog;
     struct lgn_catalog_slot *slot = lgn_catalog_slot_copy(found);
     return slot && !is_live ? lgn_catalog_put_purged(catalog, slot)
                             : lgn_catalog_append(catalog, slot);
 }
 
-static void pass_on_fault(void *context, enum lgn_catalog_fault fault, int64_t id,
-                          const char *reason)
-{
-    const struct loading *loading = context;
-    if (loading->found)
-        loading->found(loading->context, fault, id, reason);
-}
-
 int lgn_catalog_file_read(struct lgn_catalog_file *file, struct lgn_catalog_walk *walk)
 {
     struct lgn_changer *changer = file->changer;
-    struct loading loading = {changer->catalog, walk->found, walk->context};
     lgn_catalog_free(changer->catalog);
     lgn_steps_free(&changer->unfinished);
     walk->disk = changer->config.disk;
     walk->was_longerons = file->was_longerons;
     walk->visit = keep;
-    walk->found = pass_on_fault;
-    walk->context = &loading;
+    walk->visit_context = changer->catalog;
     int rc = lgn_catalog_walk(walk);
-    walk->context = NULL;
     if (rc >= 0)
         rc = lgn_catalog_cursor_take_steps(&walk->cursor, &changer->unfinished);
     changer->intent.sequence = walk->cursor.intent.sequence;
@@ -89,7 +71,7 @@ static void log_fault(void *context, enum lgn_catalog_fault fault, int64_t id, c
 static int read_at_start(struct lgn_catalog_file *file)
 {
     struct start start = {.directory = file->changer->config.directory};
-    struct lgn_catalog_walk walk = {.is_locked = true, .found = log_fault, .context = &start};
+    struct lgn_catalog_walk walk = {.is_locked = true, .found = log_fault, .found_context = &start};
     const int rc = lgn_catalog_file_read(file, &walk);
     const int64_t deleted =
         rc < 0 ? 0 : lgn_inventory_delete_leftovers(&walk.inventory, file->changer->config.disk);
@@ -105,14 +87,10 @@ static int read_at_start(struct lgn_catalog_file *file)
 
 int lgn_catalog_file_load(struct lgn_catalog_file *file, const struct lgn_segment_list *segments)
 {
-    struct lgn_disk *disk = file->changer->config.disk;
     int rc = read_at_start(file);
     if (rc != -ENOENT || segments->count > 0)
         return rc;
-    uint8_t bytes[NEW_CATALOG_LENGTH] = {0};
-    const struct lgn_catalog_header header = lgn_catalog_header_of(0, LGN_CATALOG_ALIGNMENT);
-    memcpy(bytes, &header, sizeof header);
-    rc = lgn_catalog_replace(disk, bytes, sizeof bytes, file->changer->intent.syncs);
+    rc = lgn_catalog_replace(file->changer);
     return rc < 0 ? rc : read_at_start(file);
 }
 

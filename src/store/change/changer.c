@@ -5,12 +5,22 @@
 #include "store/change/apply.h"
 #include "store/format/names.h"
 
-void lgn_changer_warn_writer(const struct lgn_changer *changer, const struct lgn_change *change)
+void lgn_change_request_unplan(struct lgn_change_request *request)
 {
-    _Atomic int64_t *kept_from = lgn_map_get(&changer->kept_from, change->id);
-    if (kept_from &&
-        (change->kind == LGN_CHANGE_DETACH || change->kind == LGN_CHANGE_PURGE_SEGMENTS))
-        *kept_from = lgn_max(*kept_from, change->position);
+    for (int i = 0; i < request->step_count; i++) {
+        free(request->steps[i]);
+        free(request->slots[i]);
+        request->steps[i] = NULL;
+        request->slots[i] = NULL;
+    }
+    request->step_count = 0;
+}
+
+void lgn_change_request_free(struct lgn_change_request *request)
+{
+    lgn_change_request_unplan(request);
+    free(request->strings);
+    free(request);
 }
 
 void lgn_changer_close(struct lgn_changer *changer)
@@ -41,14 +51,6 @@ int lgn_changer_reserve_intent(struct lgn_changer *changer)
     changer->has_new_names |= rc > 0;
     changer->has_new_own_names |= rc > 0;
     return rc;
-}
-
-static void apply(struct lgn_changer *changer, const struct lgn_list *steps)
-{
-    const struct lgn_applying applying = {
-        changer->config.disk, changer->intent.syncs,
-        lgn_catalog_header_of(changer->next_id, changer->catalog->alignment)};
-    lgn_steps_apply(&applying, steps);
 }
 
 /* Puts in the intent just the steps that failed. If that fails, they all count as unfinished, since
@@ -99,7 +101,8 @@ static int commit(struct lgn_changer *changer, const struct lgn_list *steps, boo
         step->outcome.error = 0;
         changer->next_id = lgn_max(changer->next_id, step->entry.id + 1);
     }
-    apply(changer, steps);
+    lgn_steps_apply(steps, changer->config.disk, changer->intent.syncs,
+                    lgn_catalog_header_of(changer->next_id, changer->catalog->alignment));
     lgn_guard_remember(&changer->guard, changer->config.disk);
     retire(changer, steps, has_intent);
     LGN_LIST_EACH (step, steps) {
@@ -111,13 +114,19 @@ static int commit(struct lgn_changer *changer, const struct lgn_list *steps, boo
     return 0;
 }
 
-static int list_unfinished(const struct lgn_changer *changer, struct lgn_list *steps, size_t more)
+int lgn_changer_commit(struct lgn_changer *changer, const struct lgn_change_request *requests,
+                       int64_t catalog_end, bool has_intent)
 {
-    const int rc = lgn_list_reserve(steps, changer->unfinished.count + more);
-    struct lgn_step *step = NULL;
-    LGN_LIST_EACH (step, &changer->unfinished)
-        if (rc >= 0)
-            lgn_list_push(steps, step);
+    struct lgn_list steps = {0};
+    int rc = 0;
+    for (size_t i = 0; rc >= 0 && i < changer->unfinished.count; i++)
+        rc = lgn_list_push(&steps, changer->unfinished.items[i]);
+    for (const struct lgn_change_request *request = requests; request; request = request->next)
+        for (int i = 0; rc >= 0 && !request->outcome.error && i < request->step_count; i++)
+            rc = lgn_list_push(&steps, request->steps[i]);
+    if (rc >= 0 && (!requests || steps.count > changer->unfinished.count))
+        rc = commit(changer, &steps, has_intent, requests, catalog_end);
+    lgn_list_free(&steps);
     return rc;
 }
 
@@ -127,25 +136,9 @@ int lgn_changer_retry(struct lgn_changer *changer)
         return changer->intent.may_hold_steps
                    ? lgn_intent_write(&changer->intent, &changer->unfinished)
                    : 0;
-    struct lgn_list steps = {0};
-    int rc = list_unfinished(changer, &steps, 0);
-    if (rc >= 0 && (rc = lgn_changer_reserve_intent(changer)) >= 0)
-        rc = commit(changer, &steps, true, NULL, changer->catalog_end);
-    lgn_list_free(&steps);
+    int rc = lgn_changer_reserve_intent(changer);
+    if (rc >= 0)
+        rc = lgn_changer_commit(changer, NULL, changer->catalog_end, true);
     const struct lgn_step *failed = lgn_list_at(&changer->unfinished, 0);
     return rc < 0 || !failed ? rc : lgn_outcome_raise(&failed->outcome);
-}
-
-int lgn_changer_commit(struct lgn_changer *changer, const struct lgn_change_request *requests,
-                       int64_t catalog_end, bool has_intent)
-{
-    struct lgn_list steps = {0};
-    int rc = list_unfinished(changer, &steps, (size_t)4 * LGN_BATCH_MAX);
-    for (const struct lgn_change_request *request = requests; request; request = request->next)
-        for (int i = 0; rc >= 0 && !request->outcome.error && i < request->step_count; i++)
-            rc = lgn_list_push(&steps, request->steps[i]);
-    if (rc >= 0 && steps.count > changer->unfinished.count)
-        rc = commit(changer, &steps, has_intent, requests, catalog_end);
-    lgn_list_free(&steps);
-    return rc;
 }

@@ -5,13 +5,35 @@
 #pragma once
 
 #include "base/map.h"
-#include "store/catalog/intent.h"
 #include "store/catalog/slots.h"
+#include "store/change.h"
 #include "store/change/guard.h"
-#include "store/change/request.h"
 #include "store/config.h"
 
 enum { LGN_BATCH_MAX = 128 };
+
+/* A change, from submission to `done`. */
+struct lgn_change_request {
+    struct lgn_change change;
+    struct lgn_change_request *next;
+    struct lgn_catalog_slot *strings; /* Owns those of `change.entry`. */
+    int64_t id;                       /* As submitted: the batch gives a new recording its own. */
+    struct lgn_pending_stop pending_stop; /* For a STOP. */
+
+    /* Planned: at most two steps, and what the catalog then holds. A NULL slot drops the entry. */
+    struct lgn_step *steps[2];
+    struct lgn_catalog_slot *slots[2];
+    int step_count;
+    int64_t result;
+
+    bool is_decided; /* The steps are in the intent, so they happen even if this attempt fails. */
+    struct lgn_outcome outcome;
+    struct lgn_outcome partial; /* A failure that does not stop the steps. */
+};
+
+/* Frees its steps and their slots. */
+void lgn_change_request_unplan(struct lgn_change_request *request);
+void lgn_change_request_free(struct lgn_change_request *request);
 
 /* What outlives a batch. */
 struct lgn_changer {
@@ -40,10 +62,6 @@ int lgn_changer_commit(struct lgn_changer *changer, const struct lgn_change_requ
 
 /* Tries the unfinished steps again, and clears the intent if none is left. */
 int lgn_changer_retry(struct lgn_changer *changer);
-
-/* Call before a valid change takes effect, so that a writer does not miss the segments it detaches.
- */
-void lgn_changer_warn_writer(const struct lgn_changer *changer, const struct lgn_change *change);
 
 /* Frees what batches have gathered. No writer may be left. */
 void lgn_changer_close(struct lgn_changer *changer);

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "store/change/rewrite.h"
 #include "store/read/reseal.h"
 #include "store/read/tail.h"
 
@@ -177,46 +176,4 @@ int64_t lgn_plan_set_aside(struct lgn_planning *planning, const struct lgn_catal
             (rc = lgn_segment_set_aside(planning->disk, entry->id, listed->base, 0, syncs)) > 0)
             total += rc;
     return rc < 0 ? rc : total;
-}
-
-/* The new file says just what the old one does, so a crash may leave either. */
-int lgn_plan_widen(struct lgn_planning *planning, struct lgn_catalog_slot *slot, int32_t size)
-{
-    struct lgn_changer *changer = planning->changer;
-    const int32_t growth = size - slot->size;
-    const int64_t after = slot->offset + slot->size;
-    int rc = lgn_changer_retry(changer); /* No intent may outlive the offsets that it names. */
-    if (rc < 0)
-        return rc;
-    uint8_t *old = NULL;
-    const int64_t length = lgn_file_read_all(planning->disk, LGN_CATALOG_NAME, &old);
-    if (length < changer->catalog_end) {
-        free(old);
-        return length < 0
-                   ? (int)length
-                   : lgn_fail(-EIO, "the catalog has been cut short; stop the server and run "
-                                    "longeron verify --repair");
-    }
-    uint8_t *wider = realloc(old, (size_t)(length + growth));
-    if (!wider) {
-        free(old);
-        return lgn_fail_no_memory();
-    }
-    memmove(wider + after + growth, wider + after, (size_t)(length - after));
-    lgn_entry_encode(&slot->entry, LGN_ENTRY_VALID, changer->config.checksum, wider + slot->offset,
-                     size);
-    rc = lgn_catalog_replace(planning->disk, wider, length + growth, changer->intent.syncs);
-    free(wider);
-    if (rc < 0)
-        return rc;
-
-    changer->has_new_names = true;
-    changer->catalog_end += growth;
-    planning->catalog_end += growth;
-    struct lgn_catalog_slot *other = NULL;
-    LGN_LIST_EACH (other, &changer->catalog->slots)
-        if (other->offset > slot->offset)
-            other->offset += growth;
-    slot->size = size;
-    return 0;
 }

@@ -40,7 +40,4 @@ void lgn_plan_sync_index(struct lgn_planning *planning, struct lgn_change_reques
 int64_t lgn_plan_set_aside(struct lgn_planning *planning, const struct lgn_catalog_entry *entry,
                            int64_t position, bool needs_listing);
 
-/* Makes room in the catalog file for the slot's entry to be `size` long. */
-int lgn_plan_widen(struct lgn_planning *planning, struct lgn_catalog_slot *slot, int32_t size);
-
 int lgn_fail_active(int64_t id);

@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "store/change/planners.h"
+#include "store/change/rewrite.h"
 #include "store/change/upgrade.h"
 #include "store/write/writer.h"
 
@@ -205,6 +206,20 @@ int lgn_plan_stop(struct lgn_planning *planning, struct lgn_change_request *requ
                               lgn_max(index.state.run_position, entry.start_position));
 }
 
+/* Makes room in the catalog's file for the slot's entry to be `size` long. */
+static int widen(struct lgn_planning *planning, struct lgn_catalog_slot *slot, int32_t size)
+{
+    struct lgn_changer *changer = planning->changer;
+    const int32_t old_size = slot->size;
+    int rc = lgn_changer_retry(changer); /* No intent may outlive the offsets that it names. */
+    slot->size = size;
+    if (rc < 0 || (rc = lgn_catalog_replace(changer)) < 0)
+        slot->size = old_size;
+    changer->has_new_names |= rc >= 0;
+    planning->catalog_end = changer->catalog_end;
+    return rc;
+}
+
 static int plan_rewrite(struct lgn_planning *planning, struct lgn_change_request *request,
                         struct lgn_catalog_slot *slot, const struct lgn_catalog_entry *entry,
                         struct lgn_step **step)
@@ -212,7 +227,7 @@ static int plan_rewrite(struct lgn_planning *planning, struct lgn_change_request
     int rc = lgn_entry_check(entry);
     const int32_t size = lgn_entry_size(entry, planning->changer->catalog->alignment);
     if (rc >= 0 && size > slot->size)
-        rc = lgn_plan_widen(planning, slot, size);
+        rc = widen(planning, slot, size);
     return rc < 0 ? rc : lgn_plan_step(planning, request, slot, entry, step);
 }
 

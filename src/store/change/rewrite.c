@@ -85,55 +85,40 @@ static int write_entries(const struct lgn_file *file, struct order order, int64_
     return rc;
 }
 
-static int open_new(struct lgn_file *file, struct lgn_disk *disk)
-{
-    return lgn_file_open(file, disk, LGN_NEW_CATALOG_NAME, LGN_DISK_CREATE | LGN_DISK_IN_PLACE);
-}
-
-/* `rc` is the result of writing the new file. */
-static int install(struct lgn_file *file, struct lgn_disk *disk, int rc, bool syncs)
-{
-    if (rc >= 0 && syncs)
-        rc = lgn_file_sync(file, LGN_FOR_NEW_CATALOG);
-    lgn_file_close(file);
-    if (rc >= 0 && (rc = lgn_disk_rename(disk, LGN_NEW_CATALOG_NAME, LGN_CATALOG_NAME)) == 0)
-        rc = -ENOENT;
-    if (rc < 0)
-        lgn_disk_discard(disk, LGN_NEW_CATALOG_NAME);
-    return rc < 0 ? rc : 0;
-}
-
-int lgn_catalog_replace(struct lgn_disk *disk, const void *bytes, int64_t length, bool syncs)
-{
-    struct lgn_file file;
-    int rc = open_new(&file, disk);
-    if (rc >= 0 && (rc = lgn_file_write(&file, bytes, length, 0)) >= 0)
-        rc = lgn_file_resize(&file, length);
-    return install(&file, disk, rc, syncs);
-}
-
-int lgn_catalog_rewrite(struct lgn_changer *changer)
+int lgn_catalog_replace(struct lgn_changer *changer)
 {
     struct lgn_disk *disk = changer->config.disk;
     struct order order = {.catalog = changer->catalog};
-    int rc = lgn_changer_retry(changer);
-    if (rc < 0)
-        return rc;
-    LGN_CHECK(!changer->intent.may_hold_steps);
     struct lgn_file file;
-    if ((rc = open_new(&file, disk)) >= 0)
-        rc = write_entries(&file, order, changer->next_id);
-    if ((rc = install(&file, disk, rc, changer->intent.syncs)) < 0)
+    int rc = lgn_file_open(&file, disk, LGN_NEW_CATALOG_NAME, LGN_DISK_CREATE | LGN_DISK_IN_PLACE);
+    if (rc >= 0 && (rc = write_entries(&file, order, changer->next_id)) >= 0 &&
+        changer->intent.syncs)
+        rc = lgn_file_sync(&file, LGN_FOR_NEW_CATALOG);
+    lgn_file_close(&file);
+    if (rc >= 0 && (rc = lgn_disk_rename(disk, LGN_NEW_CATALOG_NAME, LGN_CATALOG_NAME)) == 0)
+        rc = -ENOENT;
+    if (rc < 0) {
+        lgn_disk_discard(disk, LGN_NEW_CATALOG_NAME);
         return rc;
-
+    }
+    changer->catalog->dead_bytes = 0;
     changer->catalog_end = sizeof(struct lgn_catalog_header);
     for (struct placed placed; take_next(&order, &placed);) {
         placed.slot->offset = changer->catalog_end;
         placed.slot->size = placed.size;
         changer->catalog_end += placed.size;
     }
-    lgn_guard_remember(&changer->guard, changer->config.disk);
-    changer->catalog->dead_bytes = 0;
+    return 0;
+}
+
+int lgn_catalog_rewrite(struct lgn_changer *changer)
+{
+    struct lgn_disk *disk = changer->config.disk;
+    int rc = lgn_changer_retry(changer);
+    if (rc < 0 || (rc = lgn_catalog_replace(changer)) < 0)
+        return rc;
+    LGN_CHECK(!changer->intent.may_hold_steps);
+    lgn_guard_remember(&changer->guard, disk);
     /* If this fails, no intent is written until it has been done. */
     rc = changer->intent.syncs ? lgn_disk_sync_directory(disk, ".", LGN_FOR_NAMES_BEFORE) : 0;
     changer->has_new_names |= rc < 0;

@@ -22,7 +22,7 @@ static int install(struct lgn_changer *changer)
 int lgn_repair_catalog(struct lgn_checker *checker, struct lgn_catalog_file *file)
 {
     struct lgn_catalog_walk walk = {
-        .depth = LGN_WALK_AS_A_REPAIR, .is_locked = true, .found = note, .context = checker};
+        .depth = LGN_WALK_AS_A_REPAIR, .is_locked = true, .found = note, .found_context = checker};
     const int64_t findings = checker->totals->findings;
     const int rc = lgn_catalog_file_read(file, &walk);
     lgn_catalog_walk_free(&walk);
@@ -33,12 +33,6 @@ struct counting {
     struct lgn_checker *checker;
     bool has_chosen;
 };
-
-static void note_while_counting(void *counting, enum lgn_catalog_fault fault, int64_t id,
-                                const char *reason)
-{
-    note(((struct counting *)counting)->checker, fault, id, reason);
-}
 
 static int count(void *context, const struct lgn_catalog_slot *slot, bool is_live)
 {
@@ -59,8 +53,9 @@ int lgn_check_catalog(struct lgn_checker *checker)
                                     .depth = LGN_WALK_AS_A_REPAIR,
                                     .was_longerons = checker->options->was_longerons,
                                     .visit = count,
-                                    .found = checker->options->repair ? NULL : note_while_counting,
-                                    .context = &counting};
+                                    .found = checker->options->repair ? NULL : note,
+                                    .visit_context = &counting,
+                                    .found_context = checker};
     const int rc = lgn_catalog_walk(&walk);
     lgn_catalog_walk_free(&walk);
     return rc < 0 ? rc : counting.has_chosen;

@@ -99,17 +99,12 @@ static int step_over(struct frames_check *check, int failure, int64_t end)
     return rc == -EIO ? 0 : rc;
 }
 
-struct losses {
-    struct lgn_checker *checker;
-    const struct lgn_catalog_entry *entry;
-};
-
 static int report_loss(void *context, const struct lgn_damage_note *note)
 {
-    const struct losses *losses = context;
-    if (note->id == losses->entry->id && note->end >= 0 &&
-        lgn_damage_note_applies(note, losses->entry))
-        lgn_checker_report(losses->checker,
+    const struct frames_check *check = context;
+    const struct lgn_catalog_entry *entry = &check->scanner.entry;
+    if (note->id == entry->id && note->end >= 0 && lgn_damage_note_applies(note, entry))
+        lgn_checker_report(check->checker,
                            (struct lgn_finding){LGN_FINDING_DATA, note->id, note->position,
                                                 note->end, lgn_damage_note_name(note).text,
                                                 "this was recorded, and is gone; delete this note "
@@ -119,11 +114,12 @@ static int report_loss(void *context, const struct lgn_damage_note *note)
 }
 
 /* What lies beyond the end: known from a note, or before recovery from the index. */
-static int check_losses(struct lgn_checker *checker, const struct lgn_catalog_entry *entry)
+static int check_losses(struct frames_check *check, const struct lgn_catalog_entry *entry)
 {
+    struct lgn_checker *checker = check->checker;
     struct lgn_tail tail = {0};
     const int rc = lgn_entry_is_active(entry)
-                       ? lgn_tail_find(&tail, checker->disk, entry, &checker->segments)
+                       ? lgn_tail_find(&tail, checker->disk, entry, &checker->segments, NULL)
                        : 0;
     if (rc < 0)
         return rc;
@@ -133,7 +129,7 @@ static int check_losses(struct lgn_checker *checker, const struct lgn_catalog_en
                          LGN_FINDING_DATA, entry->id, tail.stop, tail.recorded,
                          lgn_segment_label(entry->id, lgn_segment_base(entry, tail.stop)).text,
                          "the index shows that this was recorded, but it is not there", false});
-    return lgn_damage_notes_visit(checker->disk, report_loss, &(struct losses){checker, entry});
+    return lgn_damage_notes_visit(checker->disk, report_loss, check);
 }
 
 int lgn_check_frames(struct lgn_checker *checker, const struct lgn_catalog_entry *entry,
@@ -155,7 +151,7 @@ int lgn_check_frames(struct lgn_checker *checker, const struct lgn_catalog_entry
     if (rc >= 0 && check.first_damage >= 0 && checker->options->repair)
         rc = lgn_damage_note_write(
             checker->disk, &(struct lgn_damage_note){entry->id, check.first_damage, -1}, true);
-    return rc < 0 ? rc : check_losses(checker, entry);
+    return rc < 0 ? rc : check_losses(&check, entry);
 }
 
 /* ---- Files ---- */

@@ -9,28 +9,21 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "base/assert.h"
 #include "base/clock.h"
 #include "base/error.h"
 
-enum pool { QUICK, SYNCING, POOLS };
+enum pool { QUICK, SYNCING, THREADLESS, POOLS };
 
 struct thread_queue {
     struct lgn_disk_queue queue;
     struct lgn_disk *disk;
     int event, threads;
-    struct lgn_worker *pools[POOLS]; /* Each starts when it is first needed. */
-    struct lgn_mailbox finished;     /* What ran at once, for want of a thread. */
+    struct lgn_worker *pools[POOLS]; /* The first two start when they are first needed. */
 };
 
 static struct thread_queue *thread_queue_of(struct lgn_disk_queue *queue)
 {
     return LGN_CONTAINER_OF(queue, struct thread_queue, queue);
-}
-
-static struct lgn_disk_op *op_of(struct lgn_mailbox_node *node)
-{
-    return LGN_CONTAINER_OF(node, struct lgn_disk_op, job.node);
 }
 
 static void wake(void *context)
@@ -41,15 +34,14 @@ static void wake(void *context)
 
 static void run_job(struct lgn_job *job)
 {
-    LGN_RUN_AS(LGN_WORKER_THREAD); /* Even when it runs at once. */
-    struct lgn_disk_op *op = op_of(&job->node);
+    struct lgn_disk_op *op = LGN_CONTAINER_OF(job, struct lgn_disk_op, job);
     struct lgn_disk *disk = thread_queue_of(op->queue)->disk;
     op->result = op->verb == LGN_DISK_CALL ? op->run(op) : lgn_disk_execute(disk, op);
 }
 
 static void finish_job(struct lgn_job *job)
 {
-    struct lgn_disk_op *op = op_of(&job->node);
+    struct lgn_disk_op *op = LGN_CONTAINER_OF(job, struct lgn_disk_op, job);
     op->done(op);
 }
 
@@ -62,11 +54,8 @@ static void submit(struct lgn_disk_queue *queue, struct lgn_disk_op *op)
     op->job = (struct lgn_job){.run = run_job, .done = finish_job};
     if (!*pool &&
         lgn_worker_start(pool, syncs ? "lgn-sync" : "lgn-disk", self->threads, wake, self) < 0) {
-        *pool = NULL;
-        run_job(&op->job);
-        lgn_mailbox_post(&self->finished, &op->job.node);
+        pool = &self->pools[THREADLESS]; /* The owner runs it, once woken. */
         wake(self);
-        return;
     }
     lgn_worker_submit(*pool, &op->job);
 }
@@ -78,13 +67,6 @@ static int complete(struct lgn_disk_queue *queue)
     for (int pool = 0; pool < POOLS; pool++)
         if (self->pools[pool])
             count += lgn_worker_collect(self->pools[pool]);
-    if (lgn_mailbox_is_empty(&self->finished))
-        return count;
-    for (struct lgn_mailbox_node *node = lgn_mailbox_take(&self->finished); node; count++) {
-        struct lgn_disk_op *op = op_of(node);
-        node = node->next;
-        op->done(op);
-    }
     return count;
 }
 
@@ -130,6 +112,10 @@ int lgn_disk_queue_open(struct lgn_disk *disk, int threads, struct lgn_disk_queu
     self->queue = (struct lgn_disk_queue){submit, complete, arm, wait_and_complete, close_queue};
     self->disk = disk;
     self->threads = threads;
-    *queue = &self->queue;
-    return 0;
+    const int rc = lgn_worker_start(&self->pools[THREADLESS], "", 0, NULL, NULL);
+    if (rc < 0)
+        close_queue(&self->queue);
+    else
+        *queue = &self->queue;
+    return rc;
 }

@@ -206,7 +206,7 @@ enum lgn_checksum lgn_frame_checksum_kind(const struct lgn_frame *frame, int32_t
 
 /* A frame that bears out no checksum is either damaged or the first of a session that was recorded
  * without them. The frame after it tells which. */
-static enum lgn_flaw judge_by_next(const struct lgn_stored_frames *frames, int32_t offset,
+static enum lgn_flaw check_by_next(const struct lgn_stored_frames *frames, int32_t offset,
                                    int32_t extent, bool is_first,
                                    const struct lgn_inference *so_far)
 {
@@ -241,7 +241,7 @@ static enum lgn_flaw check_payload(const struct lgn_stored_frames *frames, int32
 
     const enum lgn_checksum kind = lgn_frame_checksum_kind(frame, extent, inference->checksum);
     if (kind == LGN_CHECKSUM_NONE && frame->session_id != inference->entry_session_id) {
-        const enum lgn_flaw flaw = judge_by_next(frames, offset, extent, is_first, inference);
+        const enum lgn_flaw flaw = check_by_next(frames, offset, extent, is_first, inference);
         if (flaw)
             return flaw;
     }

@@ -106,21 +106,16 @@ int lgn_entry_decode_body(struct lgn_catalog_entry *entry, const uint8_t *image,
     return lgn_entry_check(entry) < 0 ? -EBADMSG : 0;
 }
 
-int32_t lgn_entry_decode(struct lgn_catalog_entry *entry, enum lgn_entry_state *state,
-                         const uint8_t *image, int64_t available, int32_t alignment)
+bool lgn_entry_decode(struct lgn_catalog_entry *entry, enum lgn_entry_state *state,
+                      const uint8_t *image, int32_t size)
 {
-    const int64_t length = available >= 4 ? lgn_get_i32(image) : 0;
-    if (length == 0)
-        return 0;
-    const int64_t size = lgn_align_up(HEADER + length, alignment);
-    if (size < LGN_ENTRY_MIN || length < 0 || size > lgn_min(available, INT32_MAX))
-        return lgn_fail(-EBADMSG, "its length, %" PRId64 ", does not fit the file", length);
-    const int32_t stored_state = lgn_get_i32(image + offsetof(struct lgn_entry_header, state));
-    if (stored_state < LGN_ENTRY_INVALID || stored_state > LGN_ENTRY_DELETED)
-        return lgn_fail(-EBADMSG, "its state, %d, is unknown", stored_state);
-    *state = (enum lgn_entry_state)stored_state;
-    const int rc = lgn_entry_decode_body(entry, image, length);
-    return rc < 0 && *state == LGN_ENTRY_VALID ? rc : (int32_t)size;
+    struct lgn_entry_header header = {0};
+    if (size >= LGN_ENTRY_MIN)
+        memcpy(&header, image, sizeof header);
+    *state = (enum lgn_entry_state)header.state;
+    return header.length >= LGN_ENTRY_MIN - HEADER && header.length <= size - HEADER &&
+           header.state >= LGN_ENTRY_INVALID && header.state <= LGN_ENTRY_DELETED &&
+           lgn_entry_decode_body(entry, image, header.length) >= 0;
 }
 
 /* The stored checksum, exclusive-or the one that the body has. */

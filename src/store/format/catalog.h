@@ -44,10 +44,9 @@ int32_t lgn_entry_size(const struct lgn_catalog_entry *entry, int32_t alignment)
 void lgn_entry_encode(const struct lgn_catalog_entry *entry, enum lgn_entry_state state,
                       enum lgn_checksum checksum, uint8_t *image, int32_t size);
 
-/* Decodes the entry that `image` starts with, whose strings then point into it. Returns its size,
- * 0 if the list ends here, or -EBADMSG. Only a valid entry's body is checked. */
-int32_t lgn_entry_decode(struct lgn_catalog_entry *entry, enum lgn_entry_state *state,
-                         const uint8_t *image, int64_t available, int32_t alignment);
+/* Returns whether `image` holds a sound entry. Its strings then point into it. */
+bool lgn_entry_decode(struct lgn_catalog_entry *entry, enum lgn_entry_state *state,
+                      const uint8_t *image, int32_t size);
 
 /* Decodes and checks the `length` bytes after an entry's header, whatever that says. */
 int lgn_entry_decode_body(struct lgn_catalog_entry *entry, const uint8_t *image, int64_t length);

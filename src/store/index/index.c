@@ -537,7 +537,7 @@ int lgn_index_read_entry(struct lgn_disk *disk, int64_t id, struct lgn_catalog_e
     enum lgn_entry_state ignored = LGN_ENTRY_VALID;
     if (size > 0 && size <= IMAGE_MAX &&
         lgn_record_is_intact(record, sizeof(struct image_header) + (size_t)size) &&
-        lgn_entry_decode(&whole, &ignored, record + sizeof(struct image_header), size, 1) > 0) {
+        lgn_entry_decode(&whole, &ignored, record + sizeof(struct image_header), size)) {
         entry->stripped_channel = whole.stripped_channel;
         entry->original_channel = whole.original_channel;
         entry->source_identity = whole.source_identity;

@@ -419,7 +419,8 @@ static int visit_frames(struct lgn_scanner *scanner, const struct lgn_read *read
     read->destination->length = read->first_length;
     for (int32_t offset = 0; offset < length;) {
         const struct lgn_frame *frame = read->destination + offset / LGN_FRAME_HEADER;
-        const int rc = visit(context, frame, origin + offset);
+        const bool is_skipped = scanner->skips_padding && frame->type == LGN_FRAME_PAD;
+        const int rc = is_skipped ? 0 : visit(context, frame, origin + offset);
         offset += lgn_frame_extent(frame->length);
         if (rc != 0) {
             lgn_scanner_move(scanner, origin + offset);

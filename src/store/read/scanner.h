@@ -14,9 +14,10 @@ struct lgn_scanner {
     struct lgn_disk *disk;
     struct lgn_catalog_entry entry; /* Without strings. */
     int64_t position;
-    bool is_on_frame; /* A frame is known to begin at `position`. */
-    bool as_stored;   /* Leave session and stream ids as they are. */
-    bool may_be_torn; /* As in lgn_block_check(). */
+    bool is_on_frame;   /* A frame is known to begin at `position`. */
+    bool as_stored;     /* Leave session and stream ids as they are. */
+    bool skips_padding; /* A walk's visitor gets data frames only. */
+    bool may_be_torn;   /* As in lgn_block_check(). */
 
     struct lgn_index index;
     bool has_index, has_slot; /* Whether each has been looked for. */

@@ -306,29 +306,22 @@ static int find_foreign(struct scan *scan, struct lgn_segment_list *segments, st
     return rc;
 }
 
-int lgn_tail_find_with(struct lgn_tail *tail, struct lgn_disk *disk,
-                       const struct lgn_catalog_entry *entry, struct lgn_segment_list *segments,
-                       struct lgn_journal_contents *journal)
+int lgn_tail_find(struct lgn_tail *tail, struct lgn_disk *disk,
+                  const struct lgn_catalog_entry *entry, struct lgn_segment_list *segments,
+                  struct lgn_journal_contents *journal)
 {
     struct scan scan = {0};
+    struct lgn_journal_contents own = {0};
     lgn_scanner_init(&scan.scanner, disk, entry, entry->start_position);
     scan.scanner.may_be_torn = true;
     *tail = (struct lgn_tail){.end = entry->start_position, .damage_position = -1};
     int rc = lgn_scanner_open_index(&scan.scanner);
     if (rc >= 0)
         rc = scan.scanner.index.state.count == LGN_INDEX_GROWING
-                 ? find_own(&scan, segments, journal, tail)
+                 ? find_own(&scan, segments, journal ? journal : &own, tail)
                  : find_foreign(&scan, segments, tail);
     lgn_scanner_close(&scan.scanner);
-    return rc;
-}
-
-int lgn_tail_find(struct lgn_tail *tail, struct lgn_disk *disk,
-                  const struct lgn_catalog_entry *entry, struct lgn_segment_list *segments)
-{
-    struct lgn_journal_contents journal = {0};
-    const int rc = lgn_tail_find_with(tail, disk, entry, segments, &journal);
-    lgn_journal_contents_free(&journal);
+    lgn_journal_contents_free(&own);
     return rc;
 }
 
@@ -338,7 +331,7 @@ int64_t lgn_tail_stop(struct lgn_disk *disk, const struct lgn_catalog_entry *ent
         return entry->stop_position;
     struct lgn_segment_list segments = {0};
     struct lgn_tail tail;
-    const int rc = lgn_tail_find(&tail, disk, entry, &segments);
+    const int rc = lgn_tail_find(&tail, disk, entry, &segments, NULL);
     lgn_segment_list_free(&segments);
     return rc < 0 ? rc : tail.stop;
 }

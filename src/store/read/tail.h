@@ -27,14 +27,11 @@ struct lgn_tail {
     int64_t covered_position; /* From here on, our own run's headers have no sums. */
 };
 
-/* `segments` is made if it is needed, and may be shared between calls. */
+/* `segments` and `journal` are read if they are needed, and may be shared between calls. The second
+ * may be NULL. */
 int lgn_tail_find(struct lgn_tail *tail, struct lgn_disk *disk,
-                  const struct lgn_catalog_entry *entry, struct lgn_segment_list *segments);
-
-/* As that, with a journal to share too. */
-int lgn_tail_find_with(struct lgn_tail *tail, struct lgn_disk *disk,
-                       const struct lgn_catalog_entry *entry, struct lgn_segment_list *segments,
-                       struct lgn_journal_contents *journal);
+                  const struct lgn_catalog_entry *entry, struct lgn_segment_list *segments,
+                  struct lgn_journal_contents *journal);
 
 /* The stop position; for an active recording, what a crash at this moment would make it. */
 int64_t lgn_tail_stop(struct lgn_disk *disk, const struct lgn_catalog_entry *entry);

@@ -105,12 +105,6 @@ static void open_next(struct lgn_writer *writer)
                       &(struct lgn_disk_op){.verb = LGN_DISK_CALL, .run = run_open}, on_opened);
 }
 
-/* A failure is left for the write to report, since the space may never be needed. */
-static void on_allocated(struct lgn_writer *writer, const struct lgn_disk_op *op)
-{
-    (void)writer, (void)op;
-}
-
 /* Each step is a quarter of what the recording has needed so far, so a quiet one costs little. */
 static void allocate_ahead(struct lgn_writer *writer)
 {
@@ -125,7 +119,8 @@ static void allocate_ahead(struct lgn_writer *writer)
     segments->allocated = to;
     const struct lgn_disk_op op = lgn_segment_append_op(&segments->current, LGN_DISK_ALLOCATE, NULL,
                                                         to - from, from - segments->current.base);
-    lgn_writer_submit(writer, &segments->allocate, &op, on_allocated);
+    /* A failure is left for the write to report, since the space may never be needed. */
+    lgn_writer_submit(writer, &segments->allocate, &op, NULL);
 }
 
 void lgn_writer_step_segments(struct lgn_writer *writer)

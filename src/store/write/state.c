@@ -5,12 +5,13 @@
 static void on_done(struct lgn_disk_op *op)
 {
     struct lgn_writer_op *slot = LGN_CONTAINER_OF(op, struct lgn_writer_op, op);
-    struct lgn_writer *writer = slot->writer;
+    struct lgn_writer *writer = op->context;
     slot->is_busy = false;
     writer->in_flight--;
     writer->io->in_flight--;
     lgn_store_io_schedule(writer->io, &writer->task, 0);
-    slot->done(writer, op);
+    if (slot->done)
+        slot->done(writer, op);
 }
 
 void lgn_writer_submit(struct lgn_writer *writer, struct lgn_writer_op *slot,
@@ -18,7 +19,7 @@ void lgn_writer_submit(struct lgn_writer *writer, struct lgn_writer_op *slot,
                        void (*done)(struct lgn_writer *writer, const struct lgn_disk_op *op))
 {
     LGN_ASSERT(!slot->is_busy && !writer->progress.finished);
-    *slot = (struct lgn_writer_op){*op, writer, done, true};
+    *slot = (struct lgn_writer_op){*op, done, true};
     slot->op.done = on_done;
     slot->op.context = writer;
     writer->in_flight++;

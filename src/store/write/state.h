@@ -6,7 +6,7 @@
 #include "store/config.h"
 #include "store/index/index.h"
 #include "store/io/io.h"
-#include "store/segments/append.h"
+#include "store/segments/segment.h"
 #include "store/writer.h"
 
 struct lgn_writer;
@@ -14,7 +14,6 @@ struct lgn_writer;
 /* An operation of a writer's, and whether the disk has it. */
 struct lgn_writer_op {
     struct lgn_disk_op op;
-    struct lgn_writer *writer;
     void (*done)(struct lgn_writer *writer, const struct lgn_disk_op *op);
     bool is_busy;
 };
@@ -113,7 +112,7 @@ struct lgn_writer {
     void *stop_request; /* Memory for the store, so that stopping cannot fail for want of it. */
 };
 
-/* Starts `op`, and calls `done` when it has finished. A write may finish at once. */
+/* Starts `op`, and calls any `done` when it has finished. A write may finish at once. */
 void lgn_writer_submit(struct lgn_writer *writer, struct lgn_writer_op *slot,
                        const struct lgn_disk_op *op,
                        void (*done)(struct lgn_writer *writer, const struct lgn_disk_op *op));

@@ -147,14 +147,6 @@ static int64_t sync_earlier(struct lgn_disk_op *op)
 
 /* ---- Starting a round ---- */
 
-static void sync_file(struct lgn_writer *writer, struct lgn_writer_op *slot, struct lgn_disk_op op,
-                      enum lgn_sync_purpose purpose,
-                      void (*done)(struct lgn_writer *writer, const struct lgn_disk_op *op))
-{
-    op.purpose = purpose;
-    lgn_writer_submit(writer, slot, &op, done);
-}
-
 static void start_round(struct lgn_writer *writer)
 {
     struct lgn_writer_syncing *syncing = &writer->syncing;
@@ -173,13 +165,14 @@ static void start_round(struct lgn_writer *writer)
     lgn_record_stamp(&syncing->checkpoint, sizeof syncing->checkpoint);
 
     const bool is_repeat = syncing->short_rounds > 0;
+    struct lgn_disk_op segment = lgn_segment_op(&syncing->segment, LGN_DISK_SYNC);
+    struct lgn_disk_op index = lgn_file_op(&writer->indexing.file, LGN_DISK_SYNC);
+    segment.purpose = LGN_FOR_SEGMENT;
+    index.purpose = LGN_FOR_CHECKPOINT;
     if (!is_repeat && lgn_segment_is_open(&syncing->segment))
-        sync_file(writer, &syncing->current, lgn_segment_op(&syncing->segment, LGN_DISK_SYNC),
-                  LGN_FOR_SEGMENT, on_current_synced);
+        lgn_writer_submit(writer, &syncing->current, &segment, on_current_synced);
     if (!is_repeat)
-        sync_file(writer, &syncing->checkpointing,
-                  lgn_file_op(&writer->indexing.file, LGN_DISK_SYNC), LGN_FOR_CHECKPOINT,
-                  on_index_synced);
+        lgn_writer_submit(writer, &syncing->checkpointing, &index, on_index_synced);
     if (!is_repeat && !syncing->has_new_name && syncing->full_count == 0)
         return;
     syncing->has_new_name = false;

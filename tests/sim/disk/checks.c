@@ -9,6 +9,7 @@
 #include "store/segments/name.h"
 #include "store/store_internal.h"
 #include "store/verify.h"
+#include "unit/store/stand.h"
 
 static struct extent extent_under(const struct world *world, const struct doubt *doubt, int64_t id)
 {
@@ -190,7 +191,7 @@ static bool check_entries(const struct world *world)
 {
     struct lgn_store *store = NULL;
     lgn_store_new(&store, &world->config, 0);
-    if (lgn_store_read_catalog(store) < 0 || store->changer.unfinished.count > 0)
+    if (stand_read_catalog(store) < 0 || store->changer.unfinished.count > 0)
         world_fail(world, "a clean stop leaves the catalog unfinished");
     const struct lgn_catalog_slot *slot = NULL;
     LGN_LIST_EACH (slot, &store->catalog.slots) {

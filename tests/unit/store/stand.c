@@ -333,3 +333,11 @@ int64_t stand_seek_until(const struct lgn_store *store, const struct lgn_catalog
         lgn_store_seek_range(store, entry, limit, (struct lgn_time_range){0, epoch_ms}, &from, &to);
     return rc < 0 ? rc : to;
 }
+
+int stand_read_catalog(struct lgn_store *store)
+{
+    struct lgn_catalog_walk walk = {0};
+    const int rc = lgn_catalog_file_read(&store->catalog_file, &walk);
+    lgn_catalog_walk_free(&walk);
+    return rc;
+}

@@ -86,3 +86,6 @@ int64_t stand_seek_since(const struct lgn_store *store, const struct lgn_catalog
                          int64_t limit, int64_t epoch_ms);
 int64_t stand_seek_until(const struct lgn_store *store, const struct lgn_catalog_entry *entry,
                          int64_t limit, int64_t epoch_ms);
+
+/* Reads the catalog of a store that lgn_store_new() made, and changes nothing. */
+int stand_read_catalog(struct lgn_store *store);
