@@ -35,8 +35,7 @@ static void on_looked(struct lgn_disk_op *op)
     struct lgn_changer *changer = &store->changer;
     struct lgn_directory_check *check = &store->directory_check;
     store->is_running = false;
-    check->has_free_space = op->result >= 0;
-    check->free_space = op->result;
+    check->free_space = op->result < 0 ? INT64_MAX : op->result;
     check->found = changer->guard.place.error ? changer->guard.place : changer->guard.catalog;
     if (!check->found.error)
         check->found = check->access;
@@ -65,10 +64,9 @@ int lgn_store_check_directory(struct lgn_store *store)
 
 int64_t lgn_store_free_space(const struct lgn_store *store)
 {
-    const struct lgn_directory_check *check = &store->directory_check;
     if (store->config.disk->is_local)
         return lgn_free_space(store->config.directory);
-    return check->has_free_space ? check->free_space : INT64_MAX;
+    return store->directory_check.free_space;
 }
 
 struct lgn_disk *lgn_store_share_disk(struct lgn_store *store, bool (*is_ours)(void *context),

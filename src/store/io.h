@@ -23,8 +23,7 @@ enum lgn_store_io_mode {
 
 int lgn_store_io_open(struct lgn_store_io **io, struct lgn_disk *disk, enum lgn_store_io_mode mode);
 
-/* Waits for what is in flight. Its writers must be finished and its readers closed. NULL is fine.
- */
+/* Waits for what is in flight. Writers must be finished and readers closed. NULL is fine. */
 void lgn_store_io_close(struct lgn_store_io *io);
 
 /* Takes completions and starts the syncs that are due. Call it once a duty cycle, after the appends

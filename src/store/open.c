@@ -32,6 +32,7 @@ int lgn_store_new(struct lgn_store **made, const struct lgn_store_config *config
         store->config.sync_interval_ns = 100 * LGN_MS;
     if (config->journal_length <= 0)
         store->config.journal_length = 16 * LGN_MIB;
+    store->directory_check.free_space = INT64_MAX;
     store->waiting_end = &store->waiting;
     store->changer = (struct lgn_changer){
         .config = store->config,
@@ -48,9 +49,7 @@ int lgn_store_lock(struct lgn_store *store)
 {
     struct lgn_disk *disk = store->config.disk;
     const int64_t rc = disk->execute(disk, &(struct lgn_disk_op){.verb = LGN_DISK_LOCK});
-    if (rc == -EBUSY)
-        return -EBUSY;
-    return rc < 0 ? lgn_disk_fail(disk, rc, "lock", ".") : 0;
+    return rc < 0 && rc != -EBUSY ? lgn_disk_fail(disk, rc, "lock", ".") : (int)rc;
 }
 
 int lgn_store_open(struct lgn_store **store, const struct lgn_store_config *config)

@@ -13,12 +13,6 @@ struct lgn_disk *lgn_store_disk(const struct lgn_store *store)
     return store->config.disk;
 }
 
-static const struct lgn_catalog_entry *entry_at(const struct lgn_store *store, size_t index)
-{
-    const struct lgn_catalog_slot *slot = lgn_list_at(&store->catalog.slots, index);
-    return slot ? &slot->entry : NULL;
-}
-
 const struct lgn_catalog_entry *lgn_store_find(const struct lgn_store *store, int64_t id)
 {
     const struct lgn_catalog_slot *slot = lgn_catalog_find(&store->catalog, id);
@@ -27,13 +21,7 @@ const struct lgn_catalog_entry *lgn_store_find(const struct lgn_store *store, in
 
 const struct lgn_catalog_entry *lgn_store_at_or_after(const struct lgn_store *store, int64_t id)
 {
-    return entry_at(store, lgn_slots_lower_bound(&store->catalog.slots, id));
-}
-
-const struct lgn_catalog_entry *lgn_store_at_or_before(const struct lgn_store *store, int64_t id)
-{
-    return entry_at(store,
-                    lgn_slots_lower_bound(&store->catalog.slots, lgn_add_saturating(id, 1)) - 1);
+    return lgn_store_at(store, (int64_t)lgn_slots_lower_bound(&store->catalog.slots, id));
 }
 
 const struct lgn_catalog_entry *lgn_store_purged_from(const struct lgn_store *store, int64_t id)
@@ -55,7 +43,8 @@ int64_t lgn_store_last_forgotten(const struct lgn_store *store, int32_t stream_i
 
 const struct lgn_catalog_entry *lgn_store_at(const struct lgn_store *store, int64_t index)
 {
-    return entry_at(store, (size_t)index);
+    const struct lgn_catalog_slot *slot = lgn_list_at(&store->catalog.slots, (size_t)index);
+    return slot ? &slot->entry : NULL;
 }
 
 int64_t lgn_store_count(const struct lgn_store *store)
@@ -192,14 +181,6 @@ void lgn_store_watch(struct lgn_store *store, void (*changed)(void *context, int
     store->watcher_context = context;
 }
 
-static void tell_watcher(const struct lgn_store *store, const struct lgn_change *change)
-{
-    if (store->watcher && change->id >= 0)
-        store->watcher(store->watcher_context, change->id);
-    if (store->watcher && change->kind == LGN_CHANGE_MIGRATE)
-        store->watcher(store->watcher_context, change->destination_id);
-}
-
 static void on_batch_done(struct lgn_disk_op *op)
 {
     struct lgn_store *store = op->context;
@@ -213,7 +194,10 @@ static void on_batch_done(struct lgn_disk_op *op)
     store->is_running = false;
     while (request) {
         struct lgn_change_request *next = request->next;
-        tell_watcher(store, &request->change);
+        if (store->watcher && request->change.id >= 0)
+            store->watcher(store->watcher_context, request->change.id);
+        if (store->watcher && request->change.kind == LGN_CHANGE_MIGRATE)
+            store->watcher(store->watcher_context, request->change.destination_id);
         if (request->change.done)
             request->change.done(request->change.context, &request->change, result_of(request));
         lgn_change_request_free(request);

@@ -42,9 +42,8 @@ struct lgn_disk *lgn_store_disk(const struct lgn_store *store);
 /* NULL if the recording is unknown or purged. */
 const struct lgn_catalog_entry *lgn_store_find(const struct lgn_store *store, int64_t id);
 
-/* The entry with the lowest id >= `id`, or with the highest id <= `id`; else NULL. */
+/* The entry with the lowest id >= `id`, or NULL. */
 const struct lgn_catalog_entry *lgn_store_at_or_after(const struct lgn_store *store, int64_t id);
-const struct lgn_catalog_entry *lgn_store_at_or_before(const struct lgn_store *store, int64_t id);
 
 /* The last entry of the purged recording with the lowest id >= `id`, of those that it remembers. */
 const struct lgn_catalog_entry *lgn_store_purged_from(const struct lgn_store *store, int64_t id);

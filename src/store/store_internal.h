@@ -6,9 +6,8 @@
 /* See lgn_store_check_directory(). */
 struct lgn_directory_check {
     struct lgn_outcome found;
-    struct lgn_outcome access; /* The look's own, while it runs. */
-    bool has_free_space;
-    int64_t free_space;
+    struct lgn_outcome access;     /* The look's own, while it runs. */
+    int64_t free_space;            /* INT64_MAX until it is known. */
     int looks_left, looks_between; /* Until, and after, the next try. */
 };
 

@@ -25,15 +25,6 @@ static int recover(struct lgn_store *store)
     return lgn_changer_retry(&store->changer);
 }
 
-static int note_sequence(struct lgn_checker *checker)
-{
-    struct lgn_catalog_cursor cursor = {.disk = checker->disk};
-    const int rc = lgn_catalog_cursor_open(&cursor);
-    checker->sequence = cursor.intent.sequence;
-    lgn_catalog_cursor_close(&cursor);
-    return rc == -ENOENT ? 0 : rc;
-}
-
 static int check_recording(void *checker, const struct lgn_catalog_slot *slot, bool is_live)
 {
     const bool repairs = ((struct lgn_checker *)checker)->options->repair;
@@ -45,8 +36,11 @@ static int check_recording(void *checker, const struct lgn_catalog_slot *slot, b
 static int check_recordings(struct lgn_checker *checker)
 {
     const struct lgn_verify_options *options = checker->options;
-    int rc = note_sequence(checker);
-    if (rc >= 0 && (rc = lgn_check_catalog(checker)) == 0 && options->id >= 0)
+    struct lgn_catalog_cursor cursor = {.disk = checker->disk};
+    int rc = lgn_catalog_cursor_open(&cursor);
+    checker->sequence = cursor.intent.sequence;
+    lgn_catalog_cursor_close(&cursor);
+    if ((rc >= 0 || rc == -ENOENT) && (rc = lgn_check_catalog(checker)) == 0 && options->id >= 0)
         return lgn_fail(-ENOENT, "recording %" PRId64 " is unknown; longeron list shows the ids",
                         options->id);
     if (rc < 0 || (rc = lgn_segment_list_make(&checker->segments, checker->disk)) < 0)

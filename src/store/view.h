@@ -26,6 +26,5 @@ int lgn_store_walk(const struct lgn_store *store, lgn_entry_visitor *visit, void
  * checks the whole catalog. Another for the same id is quick, and gives the entry as it is now. */
 int lgn_store_look_up(struct lgn_store *store, int64_t id);
 
-/* Makes the `count` highest the ones that it knows, unchecked. Returns how many there are in all.
- */
+/* Makes the `count` highest the ones that it knows, unchecked. Returns the total count. */
 int64_t lgn_store_look_at_newest(struct lgn_store *store, size_t count);

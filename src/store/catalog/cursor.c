@@ -58,27 +58,22 @@ static void free_steps(struct lgn_catalog_cursor *cursor)
     lgn_map_free(&cursor->steps_by_offset);
 }
 
-static int index_steps(struct lgn_catalog_cursor *cursor)
-{
-    struct lgn_step *step = NULL;
-    LGN_LIST_EACH (step, &cursor->steps)
-        if (lgn_map_put(&cursor->steps_by_offset, step->record.offset, step) < 0)
-            return lgn_fail_no_memory();
-    return 0;
-}
-
 /* What a server is writing just now is whole in its intent. */
 static int look_afresh(struct lgn_catalog_cursor *cursor)
 {
     struct lgn_intent intent = {.disk = cursor->disk};
     struct lgn_list steps = {0};
-    const int rc = lgn_intent_read(&intent, &steps);
+    int rc = lgn_intent_read(&intent, &steps);
     cursor->window_length = 0;
     if (rc >= 0 && intent.sequence != cursor->intent.sequence) {
         free_steps(cursor);
         cursor->intent = intent;
         cursor->steps = steps;
-        return index_steps(cursor);
+        struct lgn_step *step = NULL;
+        LGN_LIST_EACH (step, &steps)
+            if (rc >= 0 && lgn_map_put(&cursor->steps_by_offset, step->record.offset, step) < 0)
+                rc = lgn_fail_no_memory();
+        return rc;
     }
     lgn_steps_free(&steps);
     return rc;

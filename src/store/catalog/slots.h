@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "base/list.h"
 #include "store/format/catalog.h"
 
 /* Of this many purged entries the older half is forgotten, but for those that still have segments

@@ -80,8 +80,7 @@ static int check_by_checksum(struct lgn_entry_validator *validator,
 
 /* ---- By its index ---- */
 
-/* Only a start or a channel differs. Either can be the later, unless stock has never changed one.
- */
+/* Only a start or a channel differs. Either may be later, unless stock never changed one. */
 static int check_start_and_channels(struct lgn_entry_validator *validator,
                                     const struct lgn_catalog_entry *copy,
                                     struct lgn_entry_verdict *verdict)

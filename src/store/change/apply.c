@@ -93,8 +93,7 @@ static int apply_to_files(struct work *work, struct lgn_step *step)
     const struct lgn_step_record *record = &step->record;
     const int64_t id = step->entry.id;
     int rc = 0;
-    /* A file left beyond a recording's end would be taken for part of it, so that is tried again.
-     */
+    /* A file left beyond a recording's end would pass for part of it, so that is tried again. */
     const bool must_go =
         step->state == LGN_ENTRY_VALID && record->to_base > step->entry.start_position;
     if (record->actions & LGN_STEP_DELETE)

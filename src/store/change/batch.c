@@ -9,7 +9,7 @@
 #include "store/write/journal.h"
 
 static lgn_planner *const planners[] = {
-    [LGN_CHANGE_BEGIN] = lgn_plan_begin,
+    [LGN_CHANGE_BEGIN] = lgn_plan_create,
     [LGN_CHANGE_EXTEND] = lgn_plan_extend,
     [LGN_CHANGE_STOP] = lgn_plan_stop,
     [LGN_CHANGE_CREATE] = lgn_plan_create,

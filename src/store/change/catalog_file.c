@@ -155,28 +155,22 @@ void lgn_catalog_file_maintain(struct lgn_catalog_file *file)
     compact_if_worthwhile(file);
 }
 
-static int catch_up(struct lgn_catalog_file *file)
-{
-    int64_t rc = lgn_set_aside_copy(file->changer->config.disk, LGN_CATALOG_NAME, 0,
-                                    file->changer->intent.syncs);
-    if (rc >= 0)
-        rc = rewrite(file);
-    return rc >= 0 ? 0 : lgn_fail((int)rc, "the catalog must be rewritten, but: %s", lgn_errmsg());
-}
-
 int lgn_catalog_file_mend(struct lgn_catalog_file *file)
 {
-    const int rc = file->is_behind ? catch_up(file) : 0;
-    if (rc < 0)
-        return rc;
-    (void)lgn_disk_remove(file->changer->config.disk, LGN_NEW_CATALOG_NAME);
+    struct lgn_changer *changer = file->changer;
+    int64_t rc = 0;
+    if (file->is_behind && ((rc = lgn_set_aside_copy(changer->config.disk, LGN_CATALOG_NAME, 0,
+                                                     changer->intent.syncs)) < 0 ||
+                            (rc = rewrite(file)) < 0))
+        return lgn_fail((int)rc, "the catalog must be rewritten, but: %s", lgn_errmsg());
+    (void)lgn_disk_remove(changer->config.disk, LGN_NEW_CATALOG_NAME);
     compact_if_worthwhile(file);
     if (file->unsealed > 0 && rewrite(file) < 0)
         lgn_log(LGN_LOG_WARNING,
                 "%" PRId64 " catalog entries have no checksum until the next start: %s",
                 file->unsealed, lgn_errmsg());
     file->seal_flags |= file->unsealed == 0 ? LGN_SEAL_UNBROKEN : 0;
-    count_digest(file->changer->catalog);
+    count_digest(changer->catalog);
     write_seal(file, file->seal_flags & LGN_SEAL_HAS_OLD_COPIES);
     return 0;
 }

@@ -10,8 +10,6 @@ void lgn_change_request_unplan(struct lgn_change_request *request)
     for (int i = 0; i < request->step_count; i++) {
         free(request->steps[i]);
         free(request->slots[i]);
-        request->steps[i] = NULL;
-        request->slots[i] = NULL;
     }
     request->step_count = 0;
 }
@@ -74,13 +72,6 @@ static void retire(struct lgn_changer *changer, const struct lgn_list *steps, bo
     }
 }
 
-static void announce_decisions(const struct lgn_change_request *requests)
-{
-    for (const struct lgn_change_request *request = requests; request; request = request->next)
-        if (request->change.decided && !request->outcome.error)
-            *request->change.decided = request->result;
-}
-
 /* Commits the unfinished steps, which `steps` begins with, and the rest. Unless it fails, the
  * unfinished list then holds those with a failed outcome. */
 static int commit(struct lgn_changer *changer, const struct lgn_list *steps, bool has_intent,
@@ -93,8 +84,9 @@ static int commit(struct lgn_changer *changer, const struct lgn_list *steps, boo
     if (rc < 0)
         return rc;
     changer->catalog_end = catalog_end;
-    if (has_intent)
-        announce_decisions(requests);
+    for (const struct lgn_change_request *request = requests; request; request = request->next)
+        if (has_intent && request->change.decided && !request->outcome.error)
+            *request->change.decided = request->result;
     struct lgn_step *step = NULL;
     const size_t carried = changer->unfinished.count;
     LGN_LIST_EACH (step, steps) {

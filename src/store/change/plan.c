@@ -70,6 +70,23 @@ void lgn_plan_keep_index(struct lgn_step *step, const struct lgn_index *index)
     step->record.index = index->state;
 }
 
+int lgn_plan_index(struct lgn_planning *planning, struct lgn_step *step,
+                   const struct lgn_catalog_slot *slot, int64_t forget_before)
+{
+    struct lgn_index index;
+    int rc = lgn_index_open(&index, planning->disk, &slot->entry, 0);
+    if (rc < 0)
+        return rc;
+    lgn_plan_keep_index(step, &index);
+    struct lgn_index_state *state = &step->record.index;
+    if (forget_before > 0 && (rc = lgn_index_seek(&index, forget_before, &state->first)) >= 0 &&
+        state->count == LGN_INDEX_GROWING)
+        /* Slots that a power cut could still take away must not be stepped over. */
+        state->first = lgn_max(lgn_min(state->first, index.checkpoint.count), index.state.first);
+    lgn_index_close(&index);
+    return rc;
+}
+
 void lgn_plan_sync_index(struct lgn_planning *planning, struct lgn_change_request *request,
                          struct lgn_index *index)
 {

@@ -27,6 +27,10 @@ int lgn_plan_step(struct lgn_planning *planning, struct lgn_change_request *requ
 /* Has the step bring the index's copy of the entry up to date, if there is a usable index. */
 void lgn_plan_keep_index(struct lgn_step *step, const struct lgn_index *index);
 
+/* As that, but it opens the index. The blocks before `forget_before` are given up. */
+int lgn_plan_index(struct lgn_planning *planning, struct lgn_step *step,
+                   const struct lgn_catalog_slot *slot, int64_t forget_before);
+
 /* Has the step end the index at its position: drops later blocks, and seals the frames from
  * `seal_from` on that no block covers. Closes the index. */
 int lgn_plan_end_index(struct lgn_planning *planning, struct lgn_change_request *request,

@@ -51,38 +51,24 @@ static int plan_run(struct lgn_planning *planning, struct lgn_change_request *re
     return 0;
 }
 
-static int plan_new_entry(struct lgn_planning *planning, struct lgn_change_request *request,
-                          struct lgn_catalog_entry *entry, struct lgn_step **step)
-{
-    entry->id = planning->next_id;
-    entry->segment_length = (int32_t)lgn_max(entry->segment_length, entry->term_length);
-    const int rc = lgn_plan_step(planning, request, NULL, entry, step);
-    if (rc >= 0)
-        request->change.id = planning->next_id++;
-    return rc;
-}
-
-int lgn_plan_begin(struct lgn_planning *planning, struct lgn_change_request *request,
-                   struct lgn_catalog_slot *slot)
-{
-    (void)slot;
-    struct lgn_catalog_entry entry = request->change.entry;
-    entry.stop_position = entry.stop_timestamp = LGN_STILL_ACTIVE;
-    struct lgn_step *step = NULL;
-    const int rc = plan_new_entry(planning, request, &entry, &step);
-    return rc < 0 ? rc
-                  : plan_run(planning, request, step, entry.start_position, &(struct lgn_block){0});
-}
-
+/* For a BEGIN too. */
 int lgn_plan_create(struct lgn_planning *planning, struct lgn_change_request *request,
                     struct lgn_catalog_slot *slot)
 {
-    (void)slot;
+    const bool begins = request->change.kind == LGN_CHANGE_BEGIN;
     struct lgn_catalog_entry entry = request->change.entry;
+    entry.id = planning->next_id;
+    entry.segment_length = (int32_t)lgn_max(entry.segment_length, entry.term_length);
     entry.stop_position = entry.start_position;
+    if (begins)
+        entry.stop_position = entry.stop_timestamp = LGN_STILL_ACTIVE;
     struct lgn_step *step = NULL;
-    const int rc = plan_new_entry(planning, request, &entry, &step);
-    return rc < 0 ? rc : reserve_index(planning, step);
+    const int rc = lgn_plan_step(planning, request, slot, &entry, &step);
+    if (rc < 0)
+        return rc;
+    request->change.id = planning->next_id++;
+    return begins ? plan_run(planning, request, step, entry.start_position, &(struct lgn_block){0})
+                  : reserve_index(planning, step);
 }
 
 static int check_extension(const struct lgn_change *change, const struct lgn_catalog_entry *entry)
@@ -260,11 +246,6 @@ int lgn_plan_update_channel(struct lgn_planning *planning, struct lgn_change_req
     entry.stripped_channel = request->change.entry.stripped_channel;
     entry.original_channel = request->change.entry.original_channel;
     struct lgn_step *step = NULL;
-    struct lgn_index index;
-    int rc = plan_rewrite(planning, request, slot, &entry, &step);
-    if (rc >= 0 && (rc = lgn_index_open(&index, planning->disk, &slot->entry, 0)) >= 0) {
-        lgn_plan_keep_index(step, &index);
-        lgn_index_close(&index);
-    }
-    return rc;
+    const int rc = plan_rewrite(planning, request, slot, &entry, &step);
+    return rc < 0 ? rc : lgn_plan_index(planning, step, slot, 0);
 }

@@ -24,24 +24,6 @@ static int plan_deletion(struct lgn_planning *planning, struct lgn_change_reques
     return count_files(planning, request, from, to);
 }
 
-/* Keeps the index in step. The blocks before `forget_before` are given up. */
-static int plan_index(struct lgn_planning *planning, struct lgn_step *step,
-                      const struct lgn_catalog_slot *slot, int64_t forget_before)
-{
-    struct lgn_index index;
-    int rc = lgn_index_open(&index, planning->disk, &slot->entry, 0);
-    if (rc < 0)
-        return rc;
-    lgn_plan_keep_index(step, &index);
-    struct lgn_index_state *state = &step->record.index;
-    if (forget_before > 0 && (rc = lgn_index_seek(&index, forget_before, &state->first)) >= 0 &&
-        state->count == LGN_INDEX_GROWING)
-        /* Slots that a power cut could still take away must not be stepped over. */
-        state->first = lgn_max(lgn_min(state->first, index.checkpoint.count), index.state.first);
-    lgn_index_close(&index);
-    return rc;
-}
-
 /* The header may be damaged, which is a good reason to cut there: then the frames before decide. */
 static int is_frame_boundary(struct lgn_planning *planning, const struct lgn_catalog_entry *entry,
                              int64_t position)
@@ -94,7 +76,7 @@ int lgn_plan_truncate(struct lgn_planning *planning, struct lgn_change_request *
         return rc;
     step->record.position = position;
     if (position == entry.start_position) {
-        rc = plan_index(planning, step, slot, 0);
+        rc = lgn_plan_index(planning, step, slot, 0);
         step->record.index = (struct lgn_index_state){0};
         return rc < 0 ? rc : plan_deletion(planning, request, step, 0, INT64_MAX);
     }
@@ -140,7 +122,7 @@ int lgn_plan_detach(struct lgn_planning *planning, struct lgn_change_request *re
     struct lgn_step *step = NULL;
     int rc = lgn_plan_step(planning, request, slot, &entry, &step);
     if (rc >= 0)
-        rc = plan_index(planning, step, slot, 0);
+        rc = lgn_plan_index(planning, step, slot, 0);
     if (rc < 0 || !deletes)
         return rc;
     /* Blocks can be given up only from the front, so not while older detached segments remain. */
@@ -148,7 +130,7 @@ int lgn_plan_detach(struct lgn_planning *planning, struct lgn_change_request *re
         return rc;
     if (lgn_segment_list_has_below(&planning->segments, entry.id, old_base))
         return 0;
-    return plan_index(planning, step, slot, entry.start_position);
+    return lgn_plan_index(planning, step, slot, entry.start_position);
 }
 
 int lgn_plan_delete_detached(struct lgn_planning *planning, struct lgn_change_request *request,
@@ -158,7 +140,7 @@ int lgn_plan_delete_detached(struct lgn_planning *planning, struct lgn_change_re
     struct lgn_step *step = NULL;
     int rc = lgn_plan_step(planning, request, slot, &slot->entry, &step);
     if (rc >= 0)
-        rc = plan_index(planning, step, slot, base);
+        rc = lgn_plan_index(planning, step, slot, base);
     return rc < 0 ? rc : plan_deletion(planning, request, step, 0, base);
 }
 
@@ -204,5 +186,5 @@ int lgn_plan_attach(struct lgn_planning *planning, struct lgn_change_request *re
     planning->changer->has_new_names = true;
     struct lgn_step *step = NULL;
     const int rc = lgn_plan_step(planning, request, slot, &entry, &step);
-    return rc < 0 ? rc : plan_index(planning, step, slot, 0);
+    return rc < 0 ? rc : lgn_plan_index(planning, step, slot, 0);
 }

@@ -5,6 +5,6 @@
 
 typedef int lgn_planner(struct lgn_planning *planning, struct lgn_change_request *request,
                         struct lgn_catalog_slot *slot);
-lgn_planner lgn_plan_begin, lgn_plan_extend, lgn_plan_stop, lgn_plan_create, lgn_plan_replace,
+lgn_planner lgn_plan_extend, lgn_plan_stop, lgn_plan_create, lgn_plan_replace,
     lgn_plan_update_channel, lgn_plan_truncate, lgn_plan_purge, lgn_plan_detach,
     lgn_plan_delete_detached, lgn_plan_attach, lgn_plan_migrate;

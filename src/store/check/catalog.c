@@ -29,34 +29,28 @@ int lgn_repair_catalog(struct lgn_checker *checker, struct lgn_catalog_file *fil
     return rc < 0 || checker->totals->findings == findings ? rc : install(file->changer);
 }
 
-struct counting {
-    struct lgn_checker *checker;
-    bool has_chosen;
-};
-
 static int count(void *context, const struct lgn_catalog_slot *slot, bool is_live)
 {
-    struct counting *counting = context;
+    struct lgn_checker *checker = context;
     const struct lgn_catalog_entry *entry = &slot->entry;
-    if (!is_live || !lgn_checker_wants(counting->checker, entry->id))
+    if (!is_live || !lgn_checker_wants(checker, entry->id))
         return 0;
-    counting->has_chosen = true;
+    checker->has_chosen = true;
     if (!lgn_entry_is_active(entry))
-        counting->checker->totals->total_bytes += entry->stop_position - entry->start_position;
+        checker->totals->total_bytes += entry->stop_position - entry->start_position;
     return 0;
 }
 
 int lgn_check_catalog(struct lgn_checker *checker)
 {
-    struct counting counting = {.checker = checker};
     struct lgn_catalog_walk walk = {.disk = checker->disk,
                                     .depth = LGN_WALK_AS_A_REPAIR,
                                     .was_longerons = checker->options->was_longerons,
                                     .visit = count,
                                     .found = checker->options->repair ? NULL : note,
-                                    .visit_context = &counting,
+                                    .visit_context = checker,
                                     .found_context = checker};
     const int rc = lgn_catalog_walk(&walk);
     lgn_catalog_walk_free(&walk);
-    return rc < 0 ? rc : counting.has_chosen;
+    return rc < 0 ? rc : checker->has_chosen;
 }

@@ -29,6 +29,7 @@ struct lgn_checker {
     struct lgn_disk *disk;
     struct lgn_segment_list segments;
     int64_t sequence;                    /* The intent's, when the check began. */
+    bool has_chosen;                     /* The catalog has a recording to check. */
     struct lgn_examination *examination; /* Of one recording, while there is one. */
 };
 

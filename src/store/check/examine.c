@@ -13,7 +13,7 @@ enum { ATTEMPTS_MAX = 1000 };
 #define CHEAP_TO_READ_AGAIN LGN_MIB
 
 /* Takes the entry as it is once no change is under way. Returns 0 if it has been purged. */
-static int settle(struct lgn_checker *checker)
+static int await_change(struct lgn_checker *checker)
 {
     struct lgn_examination *examination = checker->examination;
     struct lgn_latest *latest = &examination->latest;
@@ -95,7 +95,7 @@ static int until_it_holds(struct lgn_checker *checker,
         if (!examination->must_retry)
             return result.error ? lgn_outcome_raise(&result) : 1;
         from = lgn_max(from, examination->retry_from);
-        const int rc = settle(checker);
+        const int rc = await_change(checker);
         if (rc <= 0)
             return rc;
         totals->bytes = before.bytes;
@@ -115,7 +115,7 @@ int lgn_examine(struct lgn_checker *checker, const struct lgn_catalog_slot *slot
     int rc = 1;
     if (!is_mended && (lgn_entry_is_active(entry) ||
                        entry->stop_position - entry->start_position > CHEAP_TO_READ_AGAIN))
-        rc = settle(checker);
+        rc = await_change(checker);
     if (rc > 0)
         rc = until_it_holds(checker, check_frames);
     examination.is_settled = false; /* The listing of segments may be old. */

@@ -115,8 +115,7 @@ struct lgn_disk {
     int (*open_queue)(struct lgn_disk *disk, int threads, struct lgn_disk_queue **queue);
     /* Waits between tries. NULL if a shortage is not to be waited out. */
     void (*pause)(struct lgn_disk *disk, int64_t duration_ns);
-    /* Whether so few handles are left, beside this new one, that only the recorder should take any.
-     */
+    /* Whether so few handles are left beside this one that only the recorder should take any. */
     bool (*is_scarce)(struct lgn_disk *disk, int handle);
 
     const char *path; /* For messages. */
@@ -142,8 +141,7 @@ int64_t lgn_disk_execute(struct lgn_disk *disk, const struct lgn_disk_op *op);
 /* Whether a path is on a file system that only this kernel can have mounted. */
 bool lgn_is_local_file_system(const char *path);
 
-/* Asks that an empty file never be copied on write, so that it can be overwritten on a full disk.
- */
+/* Asks that an empty file never be copied on write, so it can be overwritten on a full disk. */
 void lgn_keep_in_place(int descriptor);
 
 enum lgn_real_disk_flags { LGN_REAL_DISK_CREATE = 1 };

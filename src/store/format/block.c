@@ -103,8 +103,7 @@ static int32_t locate_changed_header(const struct lgn_block *block,
     return offset;
 }
 
-/* Whether the walk broke at a header that is sound, but reaches beyond the block or ends it early.
- */
+/* Whether the walk broke at a sound header that reaches beyond the block or ends it early. */
 static bool has_other_bounds(const struct lgn_block *block, const struct lgn_stored_frames *frames,
                              int32_t offset)
 {

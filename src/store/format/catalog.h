@@ -1,7 +1,6 @@
 /* archive.catalog: its layout, and one entry in memory. Pure: no I/O. */
 #pragma once
 
-#include "base/list.h"
 #include "store/entry.h"
 
 enum { LGN_CATALOG_VERSION = 0x00030100, LGN_CATALOG_ALIGNMENT = 64 };

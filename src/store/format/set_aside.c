@@ -2,8 +2,6 @@
 
 #include <inttypes.h>
 
-#include "store/format/names.h"
-
 static int create_unused(struct lgn_file *file, struct lgn_disk *disk, const char *name,
                          int64_t offset)
 {

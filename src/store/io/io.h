@@ -2,7 +2,6 @@
 #pragma once
 
 #include "base/assert.h"
-#include "base/list.h"
 #include "store/disk/disk.h"
 #include "store/io.h"
 

@@ -86,16 +86,6 @@ static size_t first_from(const struct lgn_list *entries, const struct lgn_journa
     return low;
 }
 
-/* A segment before the start has been detached, and is not brought back if it was deleted too. */
-static int open_segment(struct lgn_segment *segment, struct lgn_disk *disk,
-                        const struct lgn_catalog_entry *entry, int64_t base)
-{
-    lgn_segment_close(segment);
-    const bool is_detached = base + entry->segment_length <= entry->start_position;
-    const int rc = is_detached ? lgn_segment_exists(disk, entry->id, base) : 1;
-    return rc <= 0 ? rc : lgn_segment_create(segment, disk, entry, base);
-}
-
 static int restore_run(const struct lgn_list *entries, struct lgn_disk *disk,
                        const struct lgn_catalog_entry *entry, const struct lgn_journal_entry *from)
 {
@@ -107,8 +97,14 @@ static int restore_run(const struct lgn_list *entries, struct lgn_disk *disk,
         if (each->run_id != from->run_id)
             break;
         const int64_t base = lgn_segment_base(entry, each->position);
-        if (base != open_base)
-            rc = open_segment(&segment, disk, entry, open_base = base);
+        if (base != open_base) {
+            lgn_segment_close(&segment);
+            open_base = base;
+            /* One that has been detached is not brought back if it was deleted too. */
+            const bool is_detached = base + entry->segment_length <= entry->start_position;
+            if (!is_detached || (rc = lgn_segment_exists(disk, entry->id, base)) > 0)
+                rc = lgn_segment_create(&segment, disk, entry, base);
+        }
         if (lgn_segment_is_open(&segment) &&
             each->position + each->length <= base + entry->segment_length)
             rc = lgn_segment_write(&segment, each + 1, each->length, each->position - base);

@@ -10,8 +10,7 @@ enum { SECTOR = 512 };
 
 /* ---- The index ---- */
 
-/* A recovery that was itself cut off leaves its own blocks among the writer's, with other bounds.
- */
+/* A recovery that was cut off leaves its own blocks among the writer's, with other bounds. */
 static bool follows(const struct lgn_block *block, const struct lgn_block *last)
 {
     return last->length == 0 || (block->position == lgn_block_end(last) &&

@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "store/index/index.h"
 #include "store/read/journal.h"
 #include "store/segments/list.h"
 
@@ -35,8 +36,6 @@ int lgn_tail_find(struct lgn_tail *tail, struct lgn_disk *disk,
 
 /* The stop position; for an active recording, what a crash at this moment would make it. */
 int64_t lgn_tail_stop(struct lgn_disk *disk, const struct lgn_catalog_entry *entry);
-
-struct lgn_index;
 
 /* The slot at which a growing index ends, given that its recording does at `stop`. */
 int64_t lgn_tail_slot(const struct lgn_index *index, int64_t stop);

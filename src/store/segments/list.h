@@ -23,7 +23,7 @@ struct lgn_segment_list {
 int lgn_segment_list_make(struct lgn_segment_list *list, struct lgn_disk *disk);
 void lgn_segment_list_free(struct lgn_segment_list *list);
 
-/* A recording's first segment, or else its last, or the one `step` places on; NULL if none. */
+/* A recording's first segment, its last, and the one `step` places on. Each may be NULL. */
 const struct lgn_listed_segment *lgn_segment_list_first(const struct lgn_segment_list *list,
                                                         int64_t id);
 const struct lgn_listed_segment *lgn_segment_list_last(const struct lgn_segment_list *list,

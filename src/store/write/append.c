@@ -29,8 +29,7 @@ static inline void copy_payload(struct lgn_frame *to, const struct lgn_frame *fr
     }
 }
 
-/* The log is in another core's cache or in none. This fetches frames while earlier ones are summed.
- */
+/* The log is in another core's cache or in none. This fetches frames as earlier ones are summed. */
 static inline void prefetch(const struct lgn_frame *frame, int32_t length)
 {
     for (int32_t at = 0; at < length; at += LGN_CACHE_LINE)

@@ -29,8 +29,7 @@ static void note_failure(struct lgn_writer *writer, int code)
         syncing->is_short = true;
         return;
     }
-    /* It puts in doubt what was recorded, so it must not hide behind an earlier failure to write.
-     */
+    /* It puts in doubt what was recorded, so an earlier failure to write must not hide it. */
     if (!syncing->has_failed)
         writer->outcome.error = 0;
     syncing->has_failed = true;
@@ -75,16 +74,11 @@ static void end_round_if_done(struct lgn_writer *writer)
     lgn_writer_submit(writer, &syncing->checkpointing, &op, on_checkpoint_written);
 }
 
-static void on_current_synced(struct lgn_writer *writer, const struct lgn_disk_op *op)
+static void on_synced(struct lgn_writer *writer, const struct lgn_disk_op *op)
 {
-    if (is_failure(writer, op->result, writer->syncing.segment.base))
-        note_failure(writer, lgn_disk_fail(writer->config.disk, op->result, "sync", op->name));
-    end_round_if_done(writer);
-}
-
-static void on_index_synced(struct lgn_writer *writer, const struct lgn_disk_op *op)
-{
-    if (op->result < 0)
+    if (op->purpose == LGN_FOR_SEGMENT
+            ? is_failure(writer, op->result, writer->syncing.segment.base)
+            : op->result < 0)
         note_failure(writer, lgn_disk_fail(writer->config.disk, op->result, "sync", op->name));
     end_round_if_done(writer);
 }
@@ -170,9 +164,9 @@ static void start_round(struct lgn_writer *writer)
     segment.purpose = LGN_FOR_SEGMENT;
     index.purpose = LGN_FOR_CHECKPOINT;
     if (!is_repeat && lgn_segment_is_open(&syncing->segment))
-        lgn_writer_submit(writer, &syncing->current, &segment, on_current_synced);
+        lgn_writer_submit(writer, &syncing->current, &segment, on_synced);
     if (!is_repeat)
-        lgn_writer_submit(writer, &syncing->checkpointing, &index, on_index_synced);
+        lgn_writer_submit(writer, &syncing->checkpointing, &index, on_synced);
     if (!is_repeat && !syncing->has_new_name && syncing->full_count == 0)
         return;
     syncing->has_new_name = false;

@@ -51,9 +51,6 @@ static void a_purged_entry_is_unknown_and_its_id_is_not_reused(void **state)
         assert_null(lgn_store_find(stand->store, 1));
         assert_int_equal(lgn_store_count(stand->store), 2);
         assert_int_equal(lgn_store_at_or_after(stand->store, 1)->id, 2);
-        assert_int_equal(lgn_store_at_or_before(stand->store, 1)->id, 0);
-        assert_int_equal(lgn_store_at_or_before(stand->store, INT64_MAX)->id, 2);
-        assert_null(lgn_store_at_or_before(stand->store, -1));
         assert_null(lgn_store_at_or_after(stand->store, 3));
         assert_fails(change(stand, LGN_CHANGE_TRUNCATE, 1, 0), -ENOENT, "recording 1 is unknown");
     }
