@@ -146,8 +146,7 @@ static bool is_ours(void *context)
             (lgn_mark_is_signed(&found) || found.activity_ms == 0));
 }
 
-/* Makes the file again if it has gone, though not at once, which would get in the way of an rm -r.
- */
+/* Makes the file again if it has gone, but not at once, which would hinder an rm -r. */
 static int keep_file(struct lgn_mark_file *mark)
 {
     struct stat named, open;

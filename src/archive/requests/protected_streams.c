@@ -35,8 +35,7 @@ static bool wants(const struct walk *walk, int64_t stream_id)
     return false;
 }
 
-/* A stream may come several times, with each spelling of its channel, or NULL if that is unknown.
- */
+/* A stream may come several times, with each spelling of its channel. NULL is an unknown one. */
 static void visit(struct walk *walk, int64_t stream_id, const char *channel, const char *use)
 {
     if (!walk->asked)

@@ -90,8 +90,7 @@ static int date(const struct planner *planner, struct lgn_retention_item *item)
     return rc;
 }
 
-/* Purging a recording deletes its detached files too, so one that has any keeps its last segment.
- */
+/* A purge deletes detached files too, so a recording that has any keeps its last segment. */
 static int must_stay(struct planner *planner, const struct lgn_retention_item *item)
 {
     const struct lgn_catalog_entry *entry = &item->entry;

@@ -68,7 +68,7 @@ static void hold(int64_t id, int32_t stream_id, int64_t floor, const time_t *sec
     hold(id, stream_id, LGN_RETENTION_NO_FLOOR, (time_t[]){__VA_ARGS__, 0})
 #define ACTIVE(id, stream_id, ...) hold(id, stream_id, INT32_MAX, (time_t[]){__VA_ARGS__, 0})
 
-/* One character for each holding: the number of its segments that go, or * if it goes whole. */
+/* One character for each recording: the number of its segments that go, or * if it goes whole. */
 static void expect_verdicts(int64_t shortfall, const char *expected)
 {
     char verdicts[16] = "";
@@ -140,12 +140,12 @@ static void a_named_stream_has_its_own_limits(void **state)
                     .retain_streams = "1:bytes=256k:age=1h, 2:age=1h,3:keep"));
     STOPPED(0, 1, 10, 20, 30, 40, 50);
     STOPPED(1, 2, 60, 70);
-    STOPPED(2, 3, 1, 2, 3, 4, 5); /* It is not in the survey at all. */
+    STOPPED(2, 3, 1, 2, 3, 4, 5); /* It is not in the plan at all. */
     STOPPED(3, STREAM, 80);
     expect_verdicts(0, "10*");
 }
 
-static void nothing_goes_for_room_that_is_younger_than_what_was_not_surveyed(void **state)
+static void nothing_goes_for_room_that_is_younger_than_what_is_not_in_the_plan(void **state)
 {
     assert_ok(RULES(.retain_bytes = "64k"));
     STOPPED(0, STREAM, 10, 30, 50, 70);
@@ -255,20 +255,20 @@ static void a_rule_that_could_be_a_slip_is_refused(void **state)
     assert_fails(RULES(.retain_streams = "1:age=1d,1:keep"), -EINVAL, "named twice");
 }
 
-#define survey_test(test) cmocka_unit_test_setup_teardown(test, begin, end)
+#define plan_test(test) cmocka_unit_test_setup_teardown(test, begin, end)
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        survey_test(the_oldest_segments_go_first_whichever_recording_has_them),
-        survey_test(age_takes_only_segments_last_written_before_it),
-        survey_test(segments_migrated_to_the_end_keep_their_own_age),
-        survey_test(a_recording_with_detached_segments_never_goes_whole),
-        survey_test(min_free_takes_just_enough),
-        survey_test(what_a_replay_has_yet_to_read_is_passed_over),
-        survey_test(a_named_stream_has_its_own_limits),
-        survey_test(nothing_goes_for_room_that_is_younger_than_what_was_not_surveyed),
-        survey_test(a_file_time_that_cannot_be_right_gives_way_to_the_stop_time),
+        plan_test(the_oldest_segments_go_first_whichever_recording_has_them),
+        plan_test(age_takes_only_segments_last_written_before_it),
+        plan_test(segments_migrated_to_the_end_keep_their_own_age),
+        plan_test(a_recording_with_detached_segments_never_goes_whole),
+        plan_test(min_free_takes_just_enough),
+        plan_test(what_a_replay_has_yet_to_read_is_passed_over),
+        plan_test(a_named_stream_has_its_own_limits),
+        plan_test(nothing_goes_for_room_that_is_younger_than_what_is_not_in_the_plan),
+        plan_test(a_file_time_that_cannot_be_right_gives_way_to_the_stop_time),
         cmocka_unit_test(the_oldest_candidate_and_the_total_follow_every_change),
         cmocka_unit_test(a_clusters_recordings_are_known_by_their_channels),
         cmocka_unit_test(a_clusters_recordings_are_exempt_unless_named),
