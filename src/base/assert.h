@@ -1,7 +1,7 @@
 /* Checks of what the code takes for granted. A broken one names itself and aborts.
  *
- * LGN_CHECK is in every build, for what would otherwise put wrong bytes on disk. The others are only
- * in builds with LONGERON_ASSERTS, as the tests' are, so their arguments must have no effects.
+ * LGN_CHECK is in every build, for what would otherwise put wrong bytes on disk. The others are
+ * only in builds with LONGERON_ASSERTS, as the tests' are, so their arguments must have no effects.
  */
 #pragma once
 

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/assert.h"
 #include "base/error.h"
 
 int lgn_list_reserve(struct lgn_list *list, size_t capacity)
@@ -28,6 +29,7 @@ int lgn_list_push(struct lgn_list *list, void *item)
 
 void lgn_list_remove_at(struct lgn_list *list, size_t index)
 {
+    LGN_ASSERT(index < list->count);
     list->count--;
     memmove(&list->items[index], &list->items[index + 1], (list->count - index) * sizeof(void *));
 }

@@ -7,6 +7,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/assert.h"
 #include "base/bits.h"
 #include "base/clock.h"
 #include "base/thread.h"
@@ -188,6 +189,7 @@ void lgn_log_writer_stop(void)
     pthread_mutex_lock(&lifecycle);
     pthread_mutex_lock(&writer.mutex);
     await_written();
+    LGN_ASSERT(writer.users > 0);
     const bool ends = --writer.users == 0 && !writer.is_busy;
     if (ends)
         writer.is_running = false;

@@ -2,7 +2,8 @@
  * delays no other, nor a stop.
  *
  * Invariant: such a thread touches only its own copy of the question, since it may outlive the
- * rest. Thread: one agent asks; `run` and `wake` alone happen elsewhere.
+ * rest.
+ * Thread: one agent asks; `run` and `wake` alone happen elsewhere.
  */
 #pragma once
 

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "base/assert.h"
 #include "base/error.h"
 
 static size_t home_of(const struct lgn_map *map, int64_t key)
@@ -41,6 +42,7 @@ void *lgn_map_get(const struct lgn_map *map, int64_t key)
 
 int lgn_map_put(struct lgn_map *map, int64_t key, void *value)
 {
+    LGN_ASSERT(value);
     const bool is_new = !lgn_map_get(map, key);
     if (is_new && 2 * (map->count + 1) > map->capacity) {
         const int rc = grow(map);

@@ -4,10 +4,12 @@
 
 #include <stdlib.h>
 
+#include "base/assert.h"
 #include "base/error.h"
 
 int lgn_queue_init(struct lgn_queue *queue, size_t item_size, size_t capacity)
 {
+    LGN_ASSERT(lgn_is_power_of_two((int64_t)capacity));
     *queue = (struct lgn_queue){.item_size = item_size, .capacity = capacity};
     queue->items = calloc(capacity, item_size);
     return queue->items ? 0 : lgn_fail_no_memory();

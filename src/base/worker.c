@@ -85,6 +85,7 @@ void lgn_worker_submit(struct lgn_worker *worker, struct lgn_job *job)
 {
     job->node.next = NULL;
     pthread_mutex_lock(&worker->mutex);
+    LGN_ASSERT(!worker->stopping);
     if (worker->first)
         worker->last->next = &job->node;
     else

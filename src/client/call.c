@@ -63,6 +63,7 @@ static int take_reply(struct lgn_call *call, const struct lgn_response *reply)
 
 void lgn_call_on_reply(struct lgn_client *client, const struct lgn_response *reply)
 {
+    LGN_ASSERT_LOCKED(client);
     struct lgn_call *call = NULL;
     LGN_LIST_EACH (call, &client->calls)
         if (call->command.correlation_id == reply->correlation_id && call->state == LGN_CALL_SENT)
@@ -88,6 +89,8 @@ static int collect(struct lgn_call *call)
                         call->failure ? call->failure : strerror(-call->outcome));
     if (call->kind->deliver)
         call->kind->deliver(call);
+    else if (call->handle)
+        memcpy(call->result, &call->handle, sizeof call->handle);
     call->handle = NULL;
     return 0;
 }

@@ -14,7 +14,7 @@ struct lgn_call;
 struct lgn_call_kind {
     /* Makes `call->handle` at once, since responses that need it may follow directly. */
     int (*on_reply)(struct lgn_call *call, const struct lgn_response *reply);
-    /* Writes the outcome through `call->result`. */
+    /* Writes the outcome through `call->result`, if that is not the handle. */
     void (*deliver)(const struct lgn_call *call);
     /* Gives back the handle of a call that nobody collected. */
     void (*discard)(void *handle);

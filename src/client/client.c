@@ -19,6 +19,7 @@ static bool write_command(struct lgn_client *client, int32_t type, const void *b
 
 int lgn_client_send(struct lgn_client *client, struct lgn_command *command)
 {
+    LGN_ASSERT_LOCKED(client);
     uint8_t bytes[LGN_DRIVER_MESSAGE_MAX];
     const int64_t longest = lgn_min(sizeof bytes, client->cnc.commands.capacity / 8);
     command->client_id = client->id;
@@ -136,9 +137,4 @@ struct lgn_doorbell *lgn_client_doorbell(struct lgn_client *client)
 const char *lgn_client_dir(const struct lgn_client *client)
 {
     return client->dir;
-}
-
-int64_t lgn_client_timeout_ns(const struct lgn_client *client)
-{
-    return client->options.timeout_ns;
 }

@@ -140,6 +140,7 @@ static int read_responses(struct lgn_client *client)
 
 static int do_work(struct lgn_client *client)
 {
+    LGN_ASSERT_LOCKED(client);
     int work = lgn_images_collect(client);
     if (client->has_failed)
         return work;

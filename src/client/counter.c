@@ -9,7 +9,6 @@ struct lgn_counter {
     _Atomic int64_t *value;
     struct lgn_client *client;
     int64_t call_id; /* Its key in the client's table, and its registration id unless static. */
-    int64_t registration_id;
     int32_t id;
     bool is_static;
 };
@@ -26,20 +25,14 @@ static int on_ready(struct lgn_call *call, const struct lgn_response *reply)
         return lgn_fail_no_memory();
     }
     const bool is_static = call->command.type == LGN_ADD_STATIC_COUNTER;
-    *counter = (struct lgn_counter){
-        .value = lgn_counters_value(&client->cnc.counters, reply->counter_id),
-        .client = client,
-        .call_id = reply->correlation_id,
-        .registration_id = is_static ? call->command.registration_id : reply->correlation_id,
-        .id = reply->counter_id,
-        .is_static = is_static};
+    *counter =
+        (struct lgn_counter){.value = lgn_counters_value(&client->cnc.counters, reply->counter_id),
+                             .client = client,
+                             .call_id = reply->correlation_id,
+                             .id = reply->counter_id,
+                             .is_static = is_static};
     call->handle = counter;
     return 0;
-}
-
-static void deliver(const struct lgn_call *call)
-{
-    *(struct lgn_counter **)call->result = call->handle;
 }
 
 static void discard(void *handle)
@@ -66,8 +59,8 @@ static int check_options(const struct lgn_counter_options *options)
 int lgn_add_counter_async(struct lgn_client *client, const struct lgn_counter_options *given,
                           struct lgn_counter **counter, struct lgn_request **request)
 {
-    static const struct lgn_call_kind owned = {on_ready, deliver, discard, LGN_REMOVE_COUNTER};
-    static const struct lgn_call_kind lasting = {on_ready, deliver, discard, 0};
+    static const struct lgn_call_kind owned = {on_ready, NULL, discard, LGN_REMOVE_COUNTER};
+    static const struct lgn_call_kind lasting = {on_ready, NULL, discard, 0};
     struct lgn_counter_options options;
     int rc = lgn_options_copy(&options, sizeof options, given);
     if (rc == 0)
@@ -102,11 +95,6 @@ void lgn_counter_close(struct lgn_counter *counter)
 int32_t lgn_counter_id(const struct lgn_counter *counter)
 {
     return counter->id;
-}
-
-int64_t lgn_counter_registration_id(const struct lgn_counter *counter)
-{
-    return counter->registration_id;
 }
 
 int64_t lgn_counter_get(const struct lgn_counter *counter)

@@ -62,6 +62,7 @@ static int join(struct lgn_image *image, const struct lgn_response *announcement
 int lgn_image_open(struct lgn_image **opened, struct lgn_client *client,
                    const struct lgn_response *announcement, bool delivers_fragments)
 {
+    LGN_ASSERT_LOCKED(client);
     struct lgn_image *image = calloc(1, sizeof *image + announcement->source.length + 1);
     if (!image)
         return lgn_fail_no_memory();
@@ -119,6 +120,7 @@ int lgn_images_collect(struct lgn_client *client)
          count++) {
         struct lgn_image *image = LGN_CONTAINER_OF(node, struct lgn_image, release);
         node = node->next;
+        LGN_ASSERT(image->references == 0 && image->closed);
         lgn_map_remove(&client->images, key_of(image));
         lgn_image_free(image);
     }

@@ -30,7 +30,6 @@ int lgn_request_finish(int started, struct lgn_request **request);
 const struct lgn_cnc *lgn_client_cnc(const struct lgn_client *client);
 struct lgn_doorbell *lgn_client_doorbell(struct lgn_client *client);
 const char *lgn_client_dir(const struct lgn_client *client);
-int64_t lgn_client_timeout_ns(const struct lgn_client *client);
 
 /* As lgn_cnc_check_driver(), now rather than at the client's next keep-alive. */
 int lgn_client_check_driver(struct lgn_client *client);
@@ -51,8 +50,6 @@ void lgn_publication_watch(const struct lgn_publication *publication, struct lgn
 /* Wakes a sleeper when images come or go, but not for their data, which another thread polls. */
 void lgn_subscription_watch_images(const struct lgn_subscription *subscription,
                                    struct lgn_sleeper *sleeper);
-
-int64_t lgn_counter_registration_id(const struct lgn_counter *counter);
 
 /* Bytes that may be appended before back pressure. Zero or less means none. */
 int64_t lgn_publication_room(const struct lgn_publication *publication);

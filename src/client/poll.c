@@ -28,6 +28,7 @@ HOT void publish_position(struct lgn_image *image, int64_t position)
 {
     if (position == position_of(image))
         return;
+    LGN_ASSERT(position > position_of(image));
     atomic_store_explicit(&image->position, position, memory_order_relaxed);
     if (LGN_UNLIKELY(is_closed(image) || lgn_log_has_cleaned(&image->log, position)))
         return; /* The counter may be another image's by now. */

@@ -77,11 +77,6 @@ static int on_ready(struct lgn_call *call, const struct lgn_response *reply)
     return 0;
 }
 
-static void deliver(const struct lgn_call *call)
-{
-    *(struct lgn_publication **)call->result = call->handle;
-}
-
 static void withdraw(struct lgn_publication *publication, int64_t flags)
 {
     const int64_t id = publication->info.registration_id;
@@ -99,7 +94,7 @@ static int add(struct lgn_client *client, enum lgn_command_type type, const char
                int32_t stream_id, struct lgn_publication **publication,
                struct lgn_request **request)
 {
-    static const struct lgn_call_kind kind = {on_ready, deliver, discard, LGN_REMOVE_PUBLICATION};
+    static const struct lgn_call_kind kind = {on_ready, NULL, discard, LGN_REMOVE_PUBLICATION};
     const struct lgn_call call = {
         .kind = &kind,
         .command = {.type = (int32_t)type, .stream_id = stream_id, .text = lgn_span_of(channel)},

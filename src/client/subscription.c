@@ -88,6 +88,7 @@ int lgn_subscriptions_retry_joins(struct lgn_client *client)
 /* The image may be gone as soon as its departure is posted. */
 static void withdraw_image(struct lgn_subscription *subscription, struct lgn_image *image)
 {
+    LGN_ASSERT_LOCKED(subscription->client);
     lgn_list_remove(&subscription->open_images, image);
     lgn_image_close(image);
     announce(subscription, &image->departure);
@@ -197,11 +198,6 @@ static int on_ready(struct lgn_call *call, const struct lgn_response *reply)
     return 0;
 }
 
-static void deliver(const struct lgn_call *call)
-{
-    *(struct lgn_subscription **)call->result = call->handle;
-}
-
 void lgn_subscription_free(struct lgn_subscription *subscription)
 {
     lgn_list_free(&subscription->open_images);
@@ -224,7 +220,7 @@ int lgn_add_subscription_async(struct lgn_client *client, const char *channel, i
                                const struct lgn_subscription_options *options,
                                struct lgn_subscription **subscription, struct lgn_request **request)
 {
-    static const struct lgn_call_kind kind = {on_ready, deliver, discard, LGN_REMOVE_SUBSCRIPTION};
+    static const struct lgn_call_kind kind = {on_ready, NULL, discard, LGN_REMOVE_SUBSCRIPTION};
     struct lgn_call call = {.kind = &kind,
                             .command = {.type = LGN_ADD_SUBSCRIPTION,
                                         .stream_id = stream_id,

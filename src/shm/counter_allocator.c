@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/assert.h"
 #include "base/error.h"
 
 /* Every search passes over these, so they are few. */
@@ -80,11 +81,11 @@ int32_t lgn_counter_allocate(struct lgn_counter_allocator *allocator,
     return id;
 }
 
-static void lay_to_rest(struct lgn_counter_allocator *allocator,
-                        struct lgn_resting_counters *resting, int32_t id, struct lgn_time now)
+void lgn_counter_reclaim(struct lgn_counter_allocator *allocator, int32_t id, struct lgn_time now,
+                         bool may_be_in_use)
 {
-    if (id < 0)
-        return;
+    LGN_ASSERT(0 <= id && id < allocator->used);
+    LGN_ASSERT(allocator->released.count + allocator->revoked.count < allocator->used);
     /* The key stays until reuse, so a reader that has just seen the counter still reads it whole.
      */
     struct lgn_counter_meta *meta = &allocator->counters.meta[id];
@@ -92,16 +93,8 @@ static void lay_to_rest(struct lgn_counter_allocator *allocator,
     /* Pairs with any reader's acquire: a reclaimed counter has its reuse time. */
     atomic_store_explicit(&meta->state, LGN_COUNTER_RECLAIMED, memory_order_release);
 
+    struct lgn_resting_counters *resting =
+        may_be_in_use ? &allocator->revoked : &allocator->released;
     const int32_t last = (resting->first + resting->count++) % allocator->counters.capacity;
     resting->slots[last] = (struct lgn_resting_counter){id, now.ns + allocator->rest_ns};
-}
-
-void lgn_counter_reclaim(struct lgn_counter_allocator *allocator, int32_t id, struct lgn_time now)
-{
-    lay_to_rest(allocator, &allocator->released, id, now);
-}
-
-void lgn_counter_revoke(struct lgn_counter_allocator *allocator, int32_t id, struct lgn_time now)
-{
-    lay_to_rest(allocator, &allocator->revoked, id, now);
 }

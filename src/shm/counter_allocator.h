@@ -38,9 +38,7 @@ void lgn_counter_allocator_free(struct lgn_counter_allocator *allocator);
 int32_t lgn_counter_allocate(struct lgn_counter_allocator *allocator,
                              const struct lgn_counter_spec *spec, struct lgn_time now);
 
-/* A negative id is fine. */
-void lgn_counter_reclaim(struct lgn_counter_allocator *allocator, int32_t id, struct lgn_time now);
-
-/* The same, for a counter that its client did not give up. That client may be paused, and use the
- * slot once more when it wakes, so the most recent such slots are the last to be reused. */
-void lgn_counter_revoke(struct lgn_counter_allocator *allocator, int32_t id, struct lgn_time now);
+/* A client that did not give the counter up may be paused, and use the slot once more when it
+ * wakes. So the most recent slots that `may_be_in_use` are the last to be reused. */
+void lgn_counter_reclaim(struct lgn_counter_allocator *allocator, int32_t id, struct lgn_time now,
+                         bool may_be_in_use);

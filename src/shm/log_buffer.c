@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "base/assert.h"
 #include "base/error.h"
 #include "base/zero.h"
 
@@ -229,6 +230,7 @@ static inline int32_t copy_frame(uint8_t *to, const uint8_t *from)
 void lgn_log_insert(const struct lgn_log_buffer *log, int64_t position, const void *frames,
                     size_t length)
 {
+    LGN_ASSERT(lgn_term_offset(log->terms, position) + (int64_t)length <= log->terms.length);
     struct lgn_frame *first = lgn_log_frame(log, position);
     const uint8_t *from = frames;
     for (size_t at = (size_t)copy_frame((uint8_t *)first, from); at < length;) {
@@ -245,6 +247,7 @@ void lgn_log_insert(const struct lgn_log_buffer *log, int64_t position, const vo
 
 void lgn_log_clean(const struct lgn_log_buffer *log, int64_t from, int64_t to)
 {
+    LGN_ASSERT(from <= to);
     lgn_release(&log->meta->cleaning_position, to);
     lgn_store_fence();
     while (from < to) {

@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/assert.h"
 #include "base/clock.h"
 #include "base/thread.h"
 
@@ -95,6 +96,7 @@ struct lgn_quiet lgn_sleeper_last_quiet(void)
 
 static void sleep_from(struct lgn_sleeper *sleeper, int64_t now_ns)
 {
+    LGN_ASSERT(sleeper->state == LGN_SLEEPER_WATCHING);
     const struct timespec timeout = lgn_timespec(sleeper->wake_at_ns - now_ns);
     if (!sleeper->owns_bell) {
         syscall(SYS_futex, word_of(sleeper), FUTEX_WAIT, sleeper->bell_word, &timeout, NULL, 0);

@@ -48,11 +48,6 @@ static inline bool lgn_channel_is_ipc(const struct lgn_channel *channel)
     return channel->uri.media == LGN_MEDIA_IPC;
 }
 
-static inline bool lgn_is_address(const struct lgn_address *address)
-{
-    return address->any.sa_family != AF_UNSPEC;
-}
-
 static inline bool lgn_uri_address_is_spelled_as(const struct lgn_uri_address *a,
                                                  const struct lgn_uri_address *b)
 {

@@ -17,7 +17,8 @@ int lgn_endpoint_init(struct lgn_endpoint *endpoint, struct lgn_endpoints *table
                                       .mode = channel->mode,
                                       .endpoint = channel->endpoint,
                                       .control = channel->control,
-                                      .params = *params};
+                                      .params = *params,
+                                      .users = 1};
     memcpy(endpoint->canonical, channel->canonical, sizeof endpoint->canonical);
     memcpy(endpoint->numeric, channel->numeric, sizeof endpoint->numeric);
     return endpoint->text ? 0 : lgn_fail_no_memory();
@@ -25,7 +26,7 @@ int lgn_endpoint_init(struct lgn_endpoint *endpoint, struct lgn_endpoints *table
 
 void lgn_endpoint_free(struct lgn_endpoint *endpoint)
 {
-    lgn_driver_counter_free(endpoint->conductor, &endpoint->status);
+    lgn_driver_counter_free(&endpoint->status);
     free(endpoint->text);
 }
 
@@ -50,7 +51,7 @@ static bool suits(int64_t asked, int64_t asked_before, int granted)
 }
 
 static int check_shared(const struct lgn_endpoint *endpoint,
-                        const struct lgn_endpoint_params *asked)
+                        const struct lgn_endpoint_params *asked, bool receives)
 {
     const struct lgn_endpoint_params *own = &endpoint->params;
     const char *key = NULL;
@@ -58,6 +59,11 @@ static int check_shared(const struct lgn_endpoint *endpoint,
         key = "so-sndbuf";
     else if (asked->states_rcvbuf && !suits(asked->rcvbuf, own->rcvbuf, endpoint->granted_rcvbuf))
         key = "so-rcvbuf";
+    else if (!receives && asked->send_stamp != own->send_stamp)
+        key = "channel-snd-ts-offset";
+    else if (receives &&
+             (asked->receive_stamp != own->receive_stamp || asked->media_stamp != own->media_stamp))
+        key = "channel-rcv-ts-offset or media-rcv-ts-offset";
     if (key)
         return lgn_fail(-EINVAL,
                         "%s differs from that of %s, which has the same socket; make them "
@@ -73,21 +79,40 @@ static bool has_same_address(const struct lgn_endpoint *endpoint, const struct l
            strcmp(endpoint->canonical, channel->canonical) == 0;
 }
 
-int lgn_endpoint_find(const struct lgn_list *endpoints, const struct lgn_channel *channel,
-                      const struct lgn_endpoint_params *params, struct lgn_endpoint **found)
+int lgn_endpoint_share(const struct lgn_endpoints *table, const struct lgn_channel *channel,
+                       struct lgn_endpoint_params *params, struct lgn_endpoint **shared)
 {
-    *found = NULL;
-    struct lgn_endpoint *endpoint = NULL;
-    LGN_LIST_EACH (endpoint, endpoints) {
-        if (channel->tag != LGN_NO_TAG && endpoint->tag == channel->tag) {
-            *found = endpoint;
-            const int rc = check_tagged(endpoint, channel);
-            return rc < 0 ? rc : check_shared(endpoint, params);
-        }
-        if (!*found && has_same_address(endpoint, channel))
-            *found = endpoint;
+    LGN_ASSERT_THREAD(LGN_DRIVER_CONDUCTOR_THREAD);
+    const bool receives = table->agent->role == LGN_RECEIVER_THREAD;
+    int rc = lgn_endpoint_params_parse(params, table->conductor->config, channel, receives);
+    struct lgn_endpoint *tagged = NULL, *found = NULL;
+    LGN_LIST_EACH (tagged, &table->list) {
+        if (channel->tag != LGN_NO_TAG && tagged->tag == channel->tag)
+            break;
+        if (!found && has_same_address(tagged, channel))
+            found = tagged;
     }
-    return *found ? check_shared(*found, params) : 0;
+    found = tagged ? tagged : found;
+    if (rc == 0 && tagged)
+        rc = check_tagged(tagged, channel);
+    if (rc == 0 && found)
+        rc = check_shared(found, params, receives);
+    *shared = rc == 0 ? found : NULL;
+    if (*shared)
+        found->users++;
+    return rc;
+}
+
+bool lgn_endpoint_leave(struct lgn_endpoint *endpoint)
+{
+    LGN_ASSERT_THREAD(LGN_DRIVER_CONDUCTOR_THREAD);
+    LGN_ASSERT(endpoint->users > 0);
+    if (--endpoint->users > 0)
+        return false;
+    lgn_list_remove(&endpoint->table->list, endpoint);
+    lgn_release(endpoint->status.value, LGN_CHANNEL_CLOSING);
+    endpoint->conductor->closing_sockets++;
+    return true;
 }
 
 static int open_in_range(struct lgn_network *network, struct lgn_socket_spec *spec,

@@ -57,9 +57,13 @@ int lgn_endpoint_init(struct lgn_endpoint *endpoint, struct lgn_endpoints *table
                       const struct lgn_channel *channel, const struct lgn_endpoint_params *params);
 void lgn_endpoint_free(struct lgn_endpoint *endpoint);
 
-/* Sets `*found` to the endpoint that a channel names, or to NULL. Fails if the two disagree. */
-int lgn_endpoint_find(const struct lgn_list *endpoints, const struct lgn_channel *channel,
-                      const struct lgn_endpoint_params *params, struct lgn_endpoint **found);
+/* Reads the channel's parameters, and adds a user to the endpoint that it names, or sets `*shared`
+ * to NULL. Fails if the two disagree. */
+int lgn_endpoint_share(const struct lgn_endpoints *table, const struct lgn_channel *channel,
+                       struct lgn_endpoint_params *params, struct lgn_endpoint **shared);
+
+/* Returns whether that was the last user. If so, it is counted among the closing sockets. */
+bool lgn_endpoint_leave(struct lgn_endpoint *endpoint);
 
 /* Adds the endpoint's buffer sizes to `spec`, and takes port 0 from `ports`, which may be NULL.
  * Returns LGN_NOT_YET if the port is taken while some socket of this driver is still closing. */

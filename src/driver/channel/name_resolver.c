@@ -19,6 +19,7 @@ int lgn_name_watch(struct lgn_name_resolver *resolver, struct lgn_watched_name *
                    struct lgn_uri_address *place, struct lgn_agent_context *agent,
                    void (*on_moved)(struct lgn_watched_name *, const struct lgn_address *))
 {
+    LGN_ASSERT_THREAD(LGN_DRIVER_CONDUCTOR_THREAD);
     if (!place->is_name)
         return 0;
     name->place = place;
@@ -30,6 +31,7 @@ int lgn_name_watch(struct lgn_name_resolver *resolver, struct lgn_watched_name *
 
 void lgn_name_unwatch(struct lgn_name_resolver *resolver, struct lgn_watched_name *name)
 {
+    LGN_ASSERT_THREAD(LGN_DRIVER_CONDUCTOR_THREAD);
     if (!name->place)
         return;
     lgn_lookup_end(&name->lookup);

@@ -75,6 +75,8 @@ int lgn_clients_admit(struct lgn_clients *clients, int64_t id, struct lgn_driver
 void lgn_clients_register(struct lgn_driver_client *client,
                           const struct lgn_registration *registration)
 {
+    LGN_ASSERT_THREAD(LGN_DRIVER_CONDUCTOR_THREAD);
+    LGN_ASSERT(client->spare);
     *client->spare = *registration;
     (void)lgn_list_push(&client->registrations, client->spare);
     client->spare = NULL;
@@ -105,10 +107,8 @@ static void withdraw_counter(const struct lgn_driver_client *client, int64_t id,
     lgn_respond(conductor, &(struct lgn_response){.type = LGN_ON_UNAVAILABLE_COUNTER,
                                                   .correlation_id = id,
                                                   .counter_id = counter_id});
-    if (client->has_timed_out)
-        lgn_driver_counter_revoke(conductor, counter);
-    else
-        lgn_driver_counter_free(conductor, counter);
+    counter->may_be_in_use = client->has_timed_out;
+    lgn_driver_counter_free(counter);
     lgn_doorbell_ring(conductor->agent.doorbell,
                       lgn_counter_topic(conductor->agent.doorbell, counter_id));
 }
@@ -118,7 +118,8 @@ static void free_registration(struct lgn_driver_client *client,
 {
     switch (registration->kind) {
     case LGN_REGISTERED_PUBLICATION:
-        registration->pub->has_dropped_handle |= client->has_timed_out;
+        /* Its client may wake, and look at the limit. */
+        registration->pub->limit_counter.may_be_in_use |= client->has_timed_out;
         lgn_pub_remove_handle(registration->pub, client->is_stock, revoke);
         break;
     case LGN_REGISTERED_SUBSCRIPTION:

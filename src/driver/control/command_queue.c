@@ -134,6 +134,7 @@ static void drop(struct client_commands *list, struct task **link)
         list->end = link;
     list->running -= task->has_run;
     task->queue->queued--;
+    LGN_ASSERT(list->running >= 0 && task->queue->queued >= 0);
     lgn_lookup_end(&task->lookup);
     free(task->channel);
     free(task);

@@ -23,20 +23,20 @@ static int confirm(const struct lgn_driver_request *request, int rc)
     return rc;
 }
 
-static int find_registration(const struct lgn_driver_request *request,
-                             enum lgn_registration_kind kind,
-                             struct lgn_registration **registration)
+static int find_subject(const struct lgn_driver_request *request, struct lgn_registration **found)
 {
-    return lgn_clients_find_registration(request->client, kind, request->command.registration_id,
-                                         registration);
+    const struct lgn_command *command = &request->command;
+    return lgn_clients_find_registration(request->client,
+                                         lgn_command_handler_for(command->type)->subject,
+                                         command->registration_id, found);
 }
 
-static int let_go(const struct lgn_driver_request *request, enum lgn_registration_kind kind)
+static int unregister(struct lgn_driver_request *request)
 {
-    struct lgn_registration *registration = NULL;
-    const int rc = confirm(request, find_registration(request, kind, &registration));
+    struct lgn_registration *subject = NULL;
+    const int rc = confirm(request, find_subject(request, &subject));
     if (rc == 0)
-        lgn_clients_unregister(request->client, registration,
+        lgn_clients_unregister(request->client, subject,
                                request->command.flags & LGN_REMOVE_FLAG_REVOKE);
     return rc;
 }
@@ -57,45 +57,22 @@ static int add_publication(struct lgn_driver_request *request)
     return 0;
 }
 
-static int remove_publication(struct lgn_driver_request *request)
-{
-    return let_go(request, LGN_REGISTERED_PUBLICATION);
-}
-
 /* Clients name the publication either by their own handle or by the one that created it. */
-static int find_send_endpoint(const struct lgn_driver_request *request,
-                              struct lgn_send_endpoint **endpoint)
+static int change_destination(struct lgn_driver_request *request)
 {
-    const struct lgn_pub *pub = lgn_pub_find(request->streams, request->command.registration_id);
-    if (!pub) {
-        struct lgn_registration *registration = NULL;
-        const int rc = find_registration(request, LGN_REGISTERED_PUBLICATION, &registration);
-        if (rc < 0)
-            return rc;
-        pub = registration->pub;
-    }
-    *endpoint = pub->endpoint;
-    if (!pub->endpoint)
+    const struct lgn_command *command = &request->command;
+    const struct lgn_pub *pub = lgn_pub_find(request->streams, command->registration_id);
+    struct lgn_registration *subject = NULL;
+    if (!pub && find_subject(request, &subject) < 0)
+        return -ESRCH;
+    struct lgn_send_endpoint *endpoint = (pub ? pub : subject->pub)->endpoint;
+    if (!endpoint)
         return lgn_fail(-ESRCH, "an IPC publication takes no destinations; use "
                                 "aeron:udp?control-mode=manual");
-    return 0;
-}
-
-static int add_destination(struct lgn_driver_request *request)
-{
-    struct lgn_send_endpoint *endpoint = NULL;
-    int rc = find_send_endpoint(request, &endpoint);
-    if (rc == 0)
-        rc = lgn_destination_add(endpoint, request->channel, request->command.correlation_id);
-    return confirm(request, rc);
-}
-
-static int remove_destination(struct lgn_driver_request *request)
-{
-    struct lgn_send_endpoint *endpoint = NULL;
-    int rc = find_send_endpoint(request, &endpoint);
-    if (rc == 0)
-        rc = lgn_destination_remove(endpoint, request->channel, request->command.destination_id);
+    const int rc =
+        command->type == LGN_ADD_DESTINATION
+            ? lgn_destination_add(endpoint, request->channel, command->correlation_id)
+            : lgn_destination_remove(endpoint, request->channel, command->destination_id);
     return confirm(request, rc);
 }
 
@@ -125,26 +102,14 @@ static int add_subscription(struct lgn_driver_request *request)
     return 0;
 }
 
-static int remove_subscription(struct lgn_driver_request *request)
+static int change_source(struct lgn_driver_request *request)
 {
-    return let_go(request, LGN_REGISTERED_SUBSCRIPTION);
-}
-
-static int add_receive_destination(struct lgn_driver_request *request)
-{
-    struct lgn_registration *registration = NULL;
-    const int rc = find_registration(request, LGN_REGISTERED_SUBSCRIPTION, &registration);
-    return rc < 0 ? rc
-                  : lgn_sub_add_destination(registration->sub, request->channel, &request->command);
-}
-
-static int remove_receive_destination(struct lgn_driver_request *request)
-{
-    struct lgn_registration *registration = NULL;
-    const int rc = find_registration(request, LGN_REGISTERED_SUBSCRIPTION, &registration);
-    return rc < 0
-               ? rc
-               : lgn_sub_remove_destination(registration->sub, request->channel, &request->command);
+    struct lgn_registration *subject = NULL;
+    if (find_subject(request, &subject) < 0)
+        return -ESRCH;
+    return request->command.type == LGN_ADD_RCV_DESTINATION
+               ? lgn_sub_add_destination(subject->sub, request->channel, &request->command)
+               : lgn_sub_remove_destination(subject->sub, request->channel, &request->command);
 }
 
 static int reject_image(struct lgn_driver_request *request)
@@ -200,11 +165,6 @@ static int add_counter(struct lgn_driver_request *request)
     return 0;
 }
 
-static int remove_counter(struct lgn_driver_request *request)
-{
-    return let_go(request, LGN_REGISTERED_COUNTER);
-}
-
 static int add_static_counter(struct lgn_driver_request *request)
 {
     const struct lgn_command *command = &request->command;
@@ -254,27 +214,26 @@ static int terminate(struct lgn_driver_request *request)
 }
 
 #define ROW(type, logged, ...) [LGN_##type] = {.name = #type, .fields = (logged), __VA_ARGS__}
-#define ABOUT_PUBLICATION .unknown_code = LGN_DRIVER_UNKNOWN_PUBLICATION
-#define ABOUT_SUBSCRIPTION .unknown_code = LGN_DRIVER_UNKNOWN_SUBSCRIPTION
+#define ABOUT(kind) .subject = LGN_REGISTERED_##kind, .unknown_code = LGN_DRIVER_UNKNOWN_##kind
 
 static const struct lgn_command_handler handlers[] = {
     ROW(ADD_PUBLICATION, "st", add_publication, LGN_CHANNEL_RESOLVED, .registers = true),
     ROW(ADD_EXCLUSIVE_PUBLICATION, "st", add_publication, LGN_CHANNEL_RESOLVED, .registers = true),
-    ROW(REMOVE_PUBLICATION, "r", remove_publication, ABOUT_PUBLICATION),
-    ROW(ADD_DESTINATION, "rt", add_destination, LGN_CHANNEL_NAME_MAY_WAIT, ABOUT_PUBLICATION),
-    ROW(REMOVE_DESTINATION, "rt", remove_destination, LGN_CHANNEL_NAME_MAY_WAIT, ABOUT_PUBLICATION),
-    ROW(REMOVE_DESTINATION_BY_ID, "r", remove_destination, ABOUT_PUBLICATION),
+    ROW(REMOVE_PUBLICATION, "r", unregister, ABOUT(PUBLICATION)),
+    ROW(ADD_DESTINATION, "rt", change_destination, LGN_CHANNEL_NAME_MAY_WAIT, ABOUT(PUBLICATION)),
+    ROW(REMOVE_DESTINATION, "rt", change_destination, LGN_CHANNEL_NAME_MAY_WAIT,
+        ABOUT(PUBLICATION)),
+    ROW(REMOVE_DESTINATION_BY_ID, "r", change_destination, ABOUT(PUBLICATION)),
     ROW(NEXT_SESSION_ID, "s", next_session_id),
     ROW(ADD_SUBSCRIPTION, "st", add_subscription, LGN_CHANNEL_RESOLVED, .registers = true),
-    ROW(REMOVE_SUBSCRIPTION, "r", remove_subscription, ABOUT_SUBSCRIPTION),
-    ROW(ADD_RCV_DESTINATION, "rt", add_receive_destination, LGN_CHANNEL_RESOLVED,
-        ABOUT_SUBSCRIPTION),
-    ROW(REMOVE_RCV_DESTINATION, "rt", remove_receive_destination, LGN_CHANNEL_NAME_MAY_WAIT,
-        ABOUT_SUBSCRIPTION),
+    ROW(REMOVE_SUBSCRIPTION, "r", unregister, ABOUT(SUBSCRIPTION)),
+    ROW(ADD_RCV_DESTINATION, "rt", change_source, LGN_CHANNEL_RESOLVED, ABOUT(SUBSCRIPTION)),
+    ROW(REMOVE_RCV_DESTINATION, "rt", change_source, LGN_CHANNEL_NAME_MAY_WAIT,
+        ABOUT(SUBSCRIPTION)),
     ROW(REJECT_IMAGE, "rt", reject_image),
     ROW(ADD_COUNTER, "t", add_counter, .registers = true),
     ROW(ADD_STATIC_COUNTER, "rt", add_static_counter, .registers = true),
-    ROW(REMOVE_COUNTER, "r", remove_counter, .unknown_code = LGN_DRIVER_UNKNOWN_COUNTER),
+    ROW(REMOVE_COUNTER, "r", unregister, ABOUT(COUNTER)),
     ROW(CLIENT_KEEPALIVE, "", keep_alive),
     ROW(CLIENT_CLOSE, "", close_client),
     ROW(TERMINATE_DRIVER, "", terminate),

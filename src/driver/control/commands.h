@@ -36,7 +36,8 @@ struct lgn_command_handler {
     int (*run)(struct lgn_driver_request *request); /* It is called again after LGN_NOT_YET. */
     enum lgn_channel_use channel;
     bool registers;
-    int32_t unknown_code; /* For -ESRCH. */
+    enum lgn_registration_kind subject; /* What its registration id names. */
+    int32_t unknown_code;               /* For -ESRCH. */
 };
 
 /* `type` is one that lgn_command_decode() accepts. */

@@ -44,6 +44,7 @@ void lgn_agent_context_close(struct lgn_agent_context *agent)
 void lgn_agent_post(struct lgn_agent_context *agent, struct lgn_agent_command *command,
                     void (*run)(struct lgn_agent_command *command))
 {
+    LGN_ASSERT(!command->run);
     command->run = run;
     lgn_mailbox_post(&agent->mailbox, &command->node);
     lgn_agent_wake(agent);
@@ -60,6 +61,7 @@ static void measure_cycle(const struct lgn_cycle_tracker *tracker, int64_t cycle
 
 int lgn_agent_begin(struct lgn_agent_context *agent, struct lgn_time now)
 {
+    LGN_ASSERT_THREAD(agent->role);
     const int64_t elapsed_ns = now.ns - agent->now.ns;
     agent->now = now;
     if (agent->was_working)
@@ -73,7 +75,9 @@ int lgn_agent_begin(struct lgn_agent_context *agent, struct lgn_time now)
     for (struct lgn_mailbox_node *node = lgn_mailbox_take(&agent->mailbox); node; count++) {
         struct lgn_agent_command *command = LGN_CONTAINER_OF(node, struct lgn_agent_command, node);
         node = node->next;
-        command->run(command);
+        void (*run)(struct lgn_agent_command *) = command->run;
+        command->run = NULL;
+        run(command);
     }
     return count;
 }
@@ -93,30 +97,34 @@ void lgn_agent_watch(void *state, struct lgn_sleeper *sleeper, struct lgn_time n
     struct lgn_agent_context *agent = state;
     LGN_RUN_AS(agent->role);
     lgn_sleeper_watch(sleeper, agent->topic);
-    if (agent->socket_count > 0) {
-        const int descriptor = agent->poller->ops->descriptor(agent->poller);
-        if (descriptor >= 0)
-            lgn_sleeper_watch_descriptor(sleeper, descriptor);
-    }
+    if (agent->socket_count > 0)
+        lgn_sleeper_watch_descriptor(sleeper, agent->poller->ops->descriptor(agent->poller));
     lgn_scheduler_watch(&agent->scheduler, sleeper);
 }
 
-int lgn_agent_add_socket(struct lgn_agent_context *agent, struct lgn_socket *socket)
+bool lgn_agent_add_socket(struct lgn_agent_context *agent, struct lgn_socket *socket)
 {
-    const int rc = agent->poller->ops->add(agent->poller, socket);
-    if (rc == 0)
-        agent->socket_count++;
-    return rc;
+    LGN_ASSERT_THREAD(agent->role);
+    socket->is_polled = agent->poller->ops->add(agent->poller, socket) == 0;
+    agent->socket_count += socket->is_polled;
+    if (!socket->is_polled)
+        lgn_agent_report(agent);
+    return socket->is_polled;
 }
 
-void lgn_agent_remove_socket(struct lgn_agent_context *agent, struct lgn_socket *socket)
+void lgn_agent_close_socket(struct lgn_agent_context *agent, struct lgn_socket *socket)
 {
-    agent->poller->ops->remove(agent->poller, socket);
-    agent->socket_count--;
+    LGN_ASSERT_THREAD(agent->role);
+    lgn_control_batch_flush(&agent->control_batch);
+    if (socket->is_polled)
+        agent->poller->ops->remove(agent->poller, socket);
+    agent->socket_count -= socket->is_polled;
+    socket->ops->close(socket);
 }
 
 void lgn_agent_report(struct lgn_agent_context *agent)
 {
+    LGN_ASSERT_THREAD(agent->role);
     lgn_system_add(agent, LGN_SYS_ERRORS, 1);
     if (lgn_error_log_record(&agent->cnc->errors, lgn_errmsg(), lgn_epoch_ms(agent->now)))
         lgn_log(LGN_LOG_WARNING, "driver: %s", lgn_errmsg());
@@ -124,6 +132,7 @@ void lgn_agent_report(struct lgn_agent_context *agent)
 
 void lgn_agent_report_warning(struct lgn_agent_context *agent)
 {
+    LGN_ASSERT_THREAD(agent->role);
     lgn_system_add(agent, LGN_SYS_ERRORS, 1);
     if (lgn_error_log_record_warning(&agent->cnc->errors, lgn_errmsg(), lgn_epoch_ms(agent->now)))
         lgn_log(LGN_LOG_WARNING, "driver: %s", lgn_errmsg());
@@ -139,6 +148,7 @@ static int64_t fnv1a(const char *text)
 
 void lgn_agent_warn_once(struct lgn_agent_context *agent, const char *format, ...)
 {
+    LGN_ASSERT_THREAD(agent->role);
     char text[LGN_ERROR_TEXT_MAX];
     va_list arguments;
     va_start(arguments, format);

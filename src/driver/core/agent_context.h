@@ -32,7 +32,7 @@
 /* Embed it in the object that it is about. It may be posted again once it has begun to run. */
 struct lgn_agent_command {
     struct lgn_mailbox_node node;
-    void (*run)(struct lgn_agent_command *command);
+    void (*run)(struct lgn_agent_command *command); /* NULL unless it is in a mailbox. */
 };
 
 struct lgn_cycle_tracker {
@@ -101,8 +101,9 @@ static inline int64_t lgn_agent_next_due(const struct lgn_agent_context *agent, 
     return (agent->now.ns / period_ns + 1) * period_ns;
 }
 
-int lgn_agent_add_socket(struct lgn_agent_context *agent, struct lgn_socket *socket);
-void lgn_agent_remove_socket(struct lgn_agent_context *agent, struct lgn_socket *socket);
+/* Returns false after a failure, which it has reported. Close the socket either way. */
+bool lgn_agent_add_socket(struct lgn_agent_context *agent, struct lgn_socket *socket);
+void lgn_agent_close_socket(struct lgn_agent_context *agent, struct lgn_socket *socket);
 
 static inline int lgn_agent_poll(struct lgn_agent_context *agent)
 {

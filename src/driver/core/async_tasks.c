@@ -23,6 +23,8 @@ void lgn_file_task_start(struct lgn_file_task *task, struct lgn_conductor_contex
                          int (*run)(struct lgn_file_task *task),
                          void (*done)(struct lgn_file_task *task))
 {
+    LGN_ASSERT_THREAD(LGN_DRIVER_CONDUCTOR_THREAD);
+    LGN_ASSERT(!task->pending);
     task->job = (struct lgn_job){.run = run_task, .done = finish_task};
     task->conductor = conductor;
     task->run = run;

@@ -4,6 +4,7 @@
 
 void lgn_respond(struct lgn_conductor_context *conductor, const struct lgn_response *response)
 {
+    LGN_ASSERT_THREAD(LGN_DRIVER_CONDUCTOR_THREAD);
     if (conductor->closing)
         return;
     _Alignas(int64_t) uint8_t bytes[LGN_DRIVER_MESSAGE_MAX];

@@ -2,9 +2,12 @@
 
 #include <string.h>
 
+#include "base/assert.h"
+
 void lgn_control_batch_add(struct lgn_control_batch *batch, struct lgn_socket *socket,
                            const struct lgn_address *to, const void *frame, size_t length)
 {
+    LGN_ASSERT(length <= LGN_CONTROL_FRAME_MAX);
     const struct lgn_address address = to ? *to : (struct lgn_address){0};
     if (batch->count == LGN_CONTROL_BATCH_FRAMES || socket != batch->socket ||
         !lgn_address_equals(&address, &batch->to))
@@ -19,7 +22,7 @@ void lgn_control_batch_flush(struct lgn_control_batch *batch)
 {
     if (batch->count == 0)
         return;
-    const struct lgn_address *to = batch->to.any.sa_family != AF_UNSPEC ? &batch->to : NULL;
+    const struct lgn_address *to = lgn_is_address(&batch->to) ? &batch->to : NULL;
     (void)batch->socket->ops->send(batch->socket, to, batch->datagrams, batch->count,
                                    LGN_RUN_CONTROL);
     batch->count = 0;

@@ -2,7 +2,8 @@
  * share a system call. Such frames are repeated anyway, so a failure to send them is ignored.
  *
  * Invariant: frames go in the order added. It is flushed after each pass, and before a socket
- * closes. Thread: the agent's.
+ * closes.
+ * Thread: the agent's.
  */
 #pragma once
 

@@ -10,14 +10,18 @@
 /* Zero is no counter. */
 struct lgn_driver_counter {
     int32_t id;
+    bool may_be_in_use; /* By a client that did not give it up; see lgn_counter_reclaim(). */
     _Atomic int64_t *value;
+    struct lgn_conductor_context *conductor;
 };
 
 /* Whose counter it is. Channel counters ignore the session and the stream. */
 struct lgn_counter_owner {
+    struct lgn_conductor_context *conductor;
     int64_t registration_id, client_id;
     int32_t session_id, stream_id;
     const char *channel;
+    int64_t image_id; /* Of a subscriber's position. */
 };
 
 int lgn_driver_counter_add(struct lgn_conductor_context *conductor,
@@ -31,29 +35,17 @@ struct lgn_counter_row {
 };
 
 /* After a failure, the caller still frees those that were added. */
-int lgn_stream_counters_add(struct lgn_conductor_context *conductor,
-                            const struct lgn_counter_owner *owner,
+int lgn_stream_counters_add(const struct lgn_counter_owner *owner,
                             const struct lgn_counter_row *rows, size_t count);
 
-int lgn_sub_position_add(struct lgn_conductor_context *conductor,
-                         struct lgn_driver_counter *counter, const struct lgn_counter_owner *owner,
-                         int64_t image_id, int64_t position);
-
 /* `bound` may be NULL. */
-int lgn_channel_counter_add(struct lgn_conductor_context *conductor,
-                            struct lgn_driver_counter *counter, int32_t type_id, const char *name,
+int lgn_channel_counter_add(struct lgn_driver_counter *counter, int32_t type_id, const char *name,
                             const struct lgn_counter_owner *owner, const struct lgn_address *bound,
                             int64_t value);
 
 /* How clients learn the port that was chosen for port 0. */
-int lgn_socket_counter_add(struct lgn_conductor_context *conductor,
-                           struct lgn_driver_counter *counter, const char *name,
+int lgn_socket_counter_add(struct lgn_driver_counter *counter, const char *name,
                            const struct lgn_counter_owner *owner, int32_t status_id,
                            const struct lgn_address *bound);
 
-void lgn_driver_counter_free(struct lgn_conductor_context *conductor,
-                             struct lgn_driver_counter *counter);
-
-/* Frees a counter that a client may still be using; see lgn_counter_revoke(). */
-void lgn_driver_counter_revoke(struct lgn_conductor_context *conductor,
-                               struct lgn_driver_counter *counter);
+void lgn_driver_counter_free(struct lgn_driver_counter *counter);

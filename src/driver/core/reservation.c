@@ -72,6 +72,7 @@ static int extend(struct lgn_reservation *reservation, int64_t position)
 bool lgn_reservation_grow(struct lgn_reservation *reservation, struct lgn_agent_context *agent,
                           int64_t position)
 {
+    LGN_ASSERT_THREAD(reservation->is_image ? LGN_RECEIVER_THREAD : LGN_DRIVER_CONDUCTOR_THREAD);
     const int64_t now_ns = agent->now.ns;
     if (now_ns < reservation->retry_ns)
         return false;
@@ -108,6 +109,7 @@ static bool is_sparse(const struct lgn_reservation *reservation, const struct lg
 int lgn_reservation_create_log(struct lgn_reservation *reservation, struct lgn_log_buffer *log,
                                const char *path, struct lgn_log_spec *spec)
 {
+    LGN_ASSERT_THREAD(LGN_WORKER_THREAD);
     const int64_t length = lgn_log_file_length(spec->term_length, spec->page_size);
     reservation->log = log;
     reservation->path = path;

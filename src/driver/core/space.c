@@ -41,6 +41,7 @@ static bool choose(int64_t *length, int64_t given, int64_t budget, int64_t least
 /* They only ever rise. Returns whether a term is shorter than usual. */
 static bool choose_limits(struct lgn_space *space, int64_t room)
 {
+    LGN_ASSERT_THREAD(LGN_DRIVER_CONDUCTOR_THREAD);
     const struct lgn_space_limits *given = &space->given;
     struct lgn_space_limits *limits = &space->limits;
     const int64_t budget = room >= ADVISED_SPACE ? room : room / LOG_SHARE / 3;

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "base/assert.h"
 #include "base/clock.h"
 #include "base/error.h"
 
@@ -31,6 +32,8 @@ static void set_datagrams(struct lgn_congestion *congestion, double datagrams)
 {
     const int32_t most = congestion->max_window / congestion->mtu;
     congestion->window = (int32_t)fmax(1, fmin(datagrams, most)) * congestion->mtu;
+    LGN_ASSERT(congestion->mtu <= congestion->window &&
+               congestion->window <= congestion->max_window);
 }
 
 void lgn_congestion_init(struct lgn_congestion *congestion,

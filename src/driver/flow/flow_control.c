@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/assert.h"
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/parse.h"
@@ -155,6 +156,8 @@ static int64_t slowest_edge(const struct lgn_flow *flow)
 
 static void follow_the_slowest(struct lgn_flow *flow)
 {
+    LGN_ASSERT(flow->live_count <= flow->count && flow->tracked_count <= flow->count);
+    LGN_ASSERT(flow->tracked_count == 0 || waits_for_receivers(flow));
     if (flow->tracked_count > 0 && has_minimum_size(flow))
         flow->limit = lgn_min(slowest_edge(flow), flow->join_limit);
 }

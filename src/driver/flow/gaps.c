@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "base/assert.h"
 #include "base/clock.h"
 
 enum { PROMPT_ASKS = 2, DOUBLINGS_MAX = 16, SMOOTHING = 8 };
@@ -119,6 +120,16 @@ static int fill(struct lgn_gaps *gaps, int index, int64_t start, int64_t end, in
     return index + leaves_front + leaves_back;
 }
 
+static bool are_in_order(const struct lgn_gaps *gaps)
+{
+    int64_t next = gaps->highest;
+    int i = gaps->count;
+    while (i > 0 && gaps->open[i - 1].start < gaps->open[i - 1].end &&
+           gaps->open[i - 1].end <= next)
+        next = gaps->open[--i].start;
+    return i == 0;
+}
+
 enum lgn_arrival lgn_gaps_admit_out_of_order(struct lgn_gaps *gaps, int64_t start, int64_t end,
                                              int64_t now_ns)
 {
@@ -142,6 +153,7 @@ enum lgn_arrival lgn_gaps_admit_out_of_order(struct lgn_gaps *gaps, int64_t star
         gaps->highest = end;
     }
 
+    LGN_ASSERT(are_in_order(gaps));
     if (fresh == 0)
         return LGN_ARRIVAL_DUPLICATE;
     return fresh == end - start ? LGN_ARRIVAL_FRESH : LGN_ARRIVAL_PARTIAL;

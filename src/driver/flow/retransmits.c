@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/assert.h"
 #include "base/clock.h"
 #include "base/error.h"
 #include "wire/frame.h"
@@ -123,6 +124,7 @@ enum lgn_nak_verdict lgn_retransmits_on_nak(struct lgn_retransmits *retransmits,
 
     *range_at(retransmits, retransmits->accepted++) = range;
     retransmits->next_due_ns = lgn_min(retransmits->next_due_ns, range.due_ns);
+    LGN_ASSERT(retransmits->accepted - retransmits->forgotten <= retransmits->capacity);
     return LGN_NAK_ACCEPTED;
 }
 
@@ -144,6 +146,8 @@ static void mark_sent(struct lgn_retransmits *retransmits, struct lgn_retransmit
         retransmits->echo_ns -= retransmits->echo_ns / SMOOTHING; /* Echoes will renew it. */
     }
     retransmits->sent++;
+    LGN_ASSERT(retransmits->forgotten < retransmits->sent &&
+               retransmits->sent <= retransmits->accepted);
     retransmits->next_due_ns = retransmits->sent < retransmits->accepted
                                    ? range_at(retransmits, retransmits->sent)->due_ns
                                    : INT64_MAX;

@@ -115,7 +115,7 @@ static void announce(struct lgn_gossip *gossip)
         const struct bootstrap *bootstrap = &gossip->bootstraps[i];
         const bool is_met = is_neighbour(gossip, bootstrap);
         lgn_release(bootstrap->counter.value, is_met);
-        if (!is_met && bootstrap->address.any.sa_family != AF_UNSPEC)
+        if (!is_met && lgn_is_address(&bootstrap->address))
             send_to(gossip, &bootstrap->address, frame, length);
     }
 }
@@ -150,7 +150,7 @@ static void write_labels(struct lgn_gossip *gossip)
     char text[LGN_ADDRESS_TEXT_MAX];
     for (int i = gossip->bootstrap_count - 1; i >= 0; i--) {
         const struct bootstrap *bootstrap = &gossip->bootstraps[i];
-        const bool is_known = bootstrap->address.any.sa_family != AF_UNSPEC;
+        const bool is_known = lgn_is_address(&bootstrap->address);
         lgn_format(label, sizeof label, "Bootstrap neighbor: name=%s resolved=%s", bootstrap->item,
                    is_known ? lgn_address_format(&bootstrap->address, first) : "");
         lgn_counters_set_label(counters, bootstrap->counter.id, label);
@@ -194,6 +194,7 @@ static bool take_turn(const struct lgn_gossip *gossip, int64_t *due_ns, int64_t 
 
 void lgn_gossip_run(struct lgn_gossip *gossip)
 {
+    LGN_ASSERT_THREAD(LGN_DRIVER_CONDUCTOR_THREAD);
     const struct lgn_driver_config *config = gossip->conductor->config;
     if (!take_turn(gossip, &gossip->poll_due_ns, POLL_NS))
         return;

@@ -1,7 +1,8 @@
 /* What a driver has heard by gossip: the other drivers' names, and its neighbours.
  *
  * Invariant: an entry's time is that of its driver's own announcement, however often it was
- * relayed, so a dead driver's name is forgotten everywhere at once. Thread: the conductor's.
+ * relayed, so a dead driver's name is forgotten everywhere at once.
+ * Thread: the conductor's.
  */
 #pragma once
 

@@ -28,6 +28,11 @@ int lgn_host_port_parse(struct lgn_host_port *name, const char *text);
 /* True if the host is a numeric address, which needs no lookup. */
 bool lgn_address_from_literal(struct lgn_address *address, const struct lgn_host_port *name);
 
+static inline bool lgn_is_address(const struct lgn_address *address)
+{
+    return address->any.sa_family != AF_UNSPEC;
+}
+
 struct lgn_address lgn_address_wildcard(sa_family_t family, uint16_t port);
 uint16_t lgn_address_port(const struct lgn_address *address);
 void lgn_address_set_port(struct lgn_address *address, uint16_t port);

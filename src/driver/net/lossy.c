@@ -70,7 +70,7 @@ static bool roll(struct dice *dice, const struct lgn_frame *frame)
     return !spared && lgn_random_fraction(&dice->random) < dice->loss->rate;
 }
 
-static bool touches(const struct lgn_uri_addressd_loss *loss, const struct lgn_frame *frame,
+static bool touches(const struct lgn_placed_loss *loss, const struct lgn_frame *frame,
                     size_t length)
 {
     const int64_t last_byte = frame->term_offset + (int64_t)length - 1;

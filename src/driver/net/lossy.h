@@ -24,7 +24,7 @@ struct lgn_random_loss {
 
 /* Drops the first arrival of data in one term, for each stream and session, where it touches one of
  * `count` ranges of `length` bytes that begin at `offset` and lie `stride` apart. */
-struct lgn_uri_addressd_loss {
+struct lgn_placed_loss {
     int32_t term_id;
     int64_t offset, length, stride, count;
 };
@@ -32,7 +32,7 @@ struct lgn_uri_addressd_loss {
 /* Zero drops nothing. */
 struct lgn_loss_config {
     struct lgn_random_loss random[LGN_LOSS_PATH_COUNT];
-    struct lgn_uri_addressd_loss fixed, multi_gap;
+    struct lgn_placed_loss fixed, multi_gap;
 };
 
 bool lgn_loss_is_enabled(const struct lgn_loss_config *config);

@@ -111,15 +111,15 @@ static int add_interceptor(struct lgn_loss_config *config, const char *name,
     } else if (strcmp(name, "fixed-loss") == 0) {
         rc = parse_arguments(&given, interceptors->fixed);
         /* Stock drops everything before the range too. */
-        config->fixed = (struct lgn_uri_addressd_loss){.term_id = (int32_t)given.term_id,
-                                                       .length = given.term_offset + given.length,
-                                                       .stride = 1,
-                                                       .count = 1};
+        config->fixed = (struct lgn_placed_loss){.term_id = (int32_t)given.term_id,
+                                                 .length = given.term_offset + given.length,
+                                                 .stride = 1,
+                                                 .count = 1};
     } else if (strcmp(name, "multi-gap-loss") == 0) {
         rc = parse_arguments(&given, interceptors->multi_gap);
         const int64_t stride = next_power_of_two(given.gap_radix);
-        config->multi_gap = (struct lgn_uri_addressd_loss){
-            (int32_t)given.term_id, stride, given.gap_length, stride, given.total_gaps};
+        config->multi_gap = (struct lgn_placed_loss){(int32_t)given.term_id, stride,
+                                                     given.gap_length, stride, given.total_gaps};
     } else {
         rc = lgn_fail(-EINVAL, "it is unknown; use loss, fixed-loss or multi-gap-loss");
     }

@@ -67,6 +67,7 @@ struct lgn_socket {
     /* The owner sets these before adding the socket to a poller. */
     lgn_packet_handler *on_packets;
     void *context;
+    bool is_polled; /* For the owner's use. */
 };
 
 struct lgn_socket_ops {

@@ -12,11 +12,6 @@
 #include "base/fork.h"
 #include "driver/net/kernel.h"
 
-static bool is_set(const struct lgn_address *address)
-{
-    return address->any.sa_family != AF_UNSPEC;
-}
-
 static bool set_option(int fd, int level, int option, int value)
 {
     return setsockopt(fd, level, option, &value, sizeof value) == 0;
@@ -146,7 +141,7 @@ static void disconnect(struct lgn_kernel_socket *socket)
 static int connect_socket(struct lgn_socket *base, const struct lgn_address *peer)
 {
     struct lgn_kernel_socket *socket = lgn_kernel_socket_of(base);
-    if (is_set(&socket->peer))
+    if (lgn_is_address(&socket->peer))
         disconnect(socket);
     if (connect(socket->fd, &peer->any, lgn_address_length(peer)) < 0)
         return fail_on("reach", peer, "check the address, the interface and this host's routes");
@@ -171,12 +166,13 @@ static int configure(struct lgn_kernel_socket *socket, const struct lgn_socket_s
     if (!aim_multicast(fd, spec->bind.any.sa_family, spec))
         return fail_on("send multicast from", &spec->interface.address, "check interface and ttl");
 
-    const struct lgn_address local = is_set(&spec->group) ? isolate_group(fd, spec) : spec->bind;
+    const struct lgn_address local =
+        lgn_is_address(&spec->group) ? isolate_group(fd, spec) : spec->bind;
     socket->asked = local;
     int rc = spec->shares ? bind_beside(socket, spec->shares) : bind_socket(socket, &local);
-    if (rc == 0 && is_set(&spec->group) && !join_group(fd, spec))
+    if (rc == 0 && lgn_is_address(&spec->group) && !join_group(fd, spec))
         rc = fail_on("join", &spec->group, "name a multicast interface with interface=");
-    if (rc == 0 && is_set(&spec->peer))
+    if (rc == 0 && lgn_is_address(&spec->peer))
         rc = connect_socket(&socket->base, &spec->peer);
 
     socklen_t length = sizeof socket->base.bound;

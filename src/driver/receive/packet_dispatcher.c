@@ -134,6 +134,7 @@ static void on_rttm(struct lgn_transport *transport, const struct lgn_rttm_frame
 
 void lgn_packets_dispatch(struct lgn_socket *socket, struct lgn_packet *packets, int count)
 {
+    LGN_ASSERT_THREAD(LGN_RECEIVER_THREAD);
     struct run run = {.transport = socket->context};
     struct lgn_agent_context *receiver = run.transport->endpoint->base.agent;
     int64_t bytes = 0;

@@ -130,6 +130,7 @@ static void lgn_connections_send_status(struct lgn_pub_image *rx)
     struct lgn_status_frame status =
         lgn_status_from(rx->endpoint, rx->setup.stream_id, rx->setup.session_id, flags);
     rx->reported_position = lgn_acquire(&rx->consumed);
+    LGN_ASSERT(rx->reported_position <= lgn_gaps_contiguous(&rx->gaps));
     rx->reported_window = rx->congestion.window;
     status.term_id = lgn_term_id(rx->log->terms, rx->reported_position);
     status.term_offset = lgn_term_offset(rx->log->terms, rx->reported_position);
@@ -343,6 +344,7 @@ void lgn_pub_image_on_progress(struct lgn_pub_image *rx)
     const int64_t contiguous = lgn_gaps_contiguous(&rx->gaps);
     lgn_release(rx->highest_counter.value, rx->gaps.highest);
     lgn_release(rx->position_counter.value, contiguous);
+    LGN_ASSERT(contiguous >= lgn_acquire(&rx->received));
     lgn_release(&rx->received, contiguous);
     lgn_doorbell_ring(receiver->doorbell, lgn_log_topic(receiver->doorbell, rx->id));
     lgn_scheduler_promote(&receiver->scheduler, &rx->scheduled, receiver->now.ns);
@@ -352,6 +354,7 @@ void lgn_pub_image_on_progress(struct lgn_pub_image *rx)
 
 static void end(struct lgn_pub_image *rx, enum lgn_pub_image_state state)
 {
+    LGN_ASSERT_THREAD(LGN_RECEIVER_THREAD);
     rx->state = state;
     rx->silent = state == LGN_PUB_IMAGE_TIMED_OUT;
     if (!rx->silent)
@@ -508,7 +511,7 @@ static int add_counters(struct lgn_pub_image *rx, const struct lgn_counter_owner
         {is_cubic ? &rx->window_counter : NULL, LGN_TYPE_CONGESTION, "rcv-cc-cubic-wnd",
          rx->window},
     };
-    return lgn_stream_counters_add(rx->endpoint->base.conductor, owner, rows, LGN_COUNT_OF(rows));
+    return lgn_stream_counters_add(owner, rows, LGN_COUNT_OF(rows));
 }
 
 int lgn_pub_image_init(struct lgn_pub_image *rx, const struct lgn_counter_owner *owner,
@@ -553,10 +556,11 @@ int lgn_pub_image_reject(struct lgn_pub_image *rx, struct lgn_span reason)
 
 void lgn_pub_image_free(struct lgn_pub_image *rx)
 {
-    struct lgn_driver_counter *const counters[] = {&rx->highest_counter, &rx->position_counter,
-                                                   &rx->nak_counter, &rx->rtt_counter,
-                                                   &rx->window_counter};
-    for (size_t i = 0; i < LGN_COUNT_OF(counters); i++)
-        lgn_driver_counter_free(rx->endpoint->base.conductor, counters[i]);
+    LGN_ASSERT(!lgn_link_is_linked(&rx->scheduled.link));
+    lgn_driver_counter_free(&rx->highest_counter);
+    lgn_driver_counter_free(&rx->position_counter);
+    lgn_driver_counter_free(&rx->nak_counter);
+    lgn_driver_counter_free(&rx->rtt_counter);
+    lgn_driver_counter_free(&rx->window_counter);
     free(rx->rejection);
 }

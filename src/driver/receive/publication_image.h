@@ -2,9 +2,9 @@
  *
  * Invariant: the position in a status message is one that every subscriber has passed, and data is
  * accepted for at most half a term beyond the last one sent. Every control frame goes along every
- * connection that has been active of late. Thread: the receiver and then the conductor fill in the
- * first group of fields. From the start until the image has stopped, the last group is the
- * receiver's.
+ * connection that has been active of late.
+ * Thread: the receiver and then the conductor fill in the first group of fields. From the start
+ * until the image has stopped, the last group is the receiver's.
  */
 #pragma once
 
@@ -70,7 +70,7 @@ struct lgn_pub_image {
     struct lgn_gaps gaps;
 };
 
-/* For the conductor. Any with an endpoint may be freed. */
+/* For the conductor. A zeroed one may be freed. */
 int lgn_pub_image_init(struct lgn_pub_image *rx, const struct lgn_counter_owner *owner,
                        int32_t window, bool group);
 int lgn_pub_image_reject(struct lgn_pub_image *rx, struct lgn_span reason);

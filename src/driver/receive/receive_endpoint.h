@@ -25,7 +25,6 @@ struct lgn_transport {
 
     /* The receiver's. */
     struct lgn_socket *socket;
-    bool polled;
     struct lgn_address control; /* The control group, the publisher's `control`, or none. */
     int64_t drops, counted_ns, overflowed_ns;
     bool is_plain; /* It takes no runs. */

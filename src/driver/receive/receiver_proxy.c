@@ -15,12 +15,8 @@ static void start_listening(struct lgn_agent_command *command)
 {
     struct lgn_transport *transport = LGN_CONTAINER_OF(command, struct lgn_transport, opening);
     struct lgn_receive_endpoint *endpoint = transport->endpoint;
-    struct lgn_agent_context *receiver = endpoint->base.agent;
-    transport->polled = lgn_agent_add_socket(receiver, transport->socket) == 0;
-    if (!transport->polled) {
+    if (!lgn_agent_add_socket(endpoint->base.agent, transport->socket))
         lgn_release(transport->address_counter.value, LGN_CHANNEL_ERRORED);
-        lgn_agent_report(receiver);
-    }
     endpoint->transports[transport->slot] = transport;
     endpoint->slot_limit = (int)lgn_max(endpoint->slot_limit, transport->slot + 1);
     lgn_transport_call_publisher(transport);
@@ -47,10 +43,7 @@ static void stop_listening(struct lgn_agent_command *command)
     struct lgn_pub_image *rx = NULL;
     LGN_LIST_EACH (rx, &endpoint->images)
         lgn_connections_on_transport_removed(rx, transport->slot);
-    lgn_control_batch_flush(&receiver->control_batch);
-    if (transport->polled)
-        lgn_agent_remove_socket(receiver, transport->socket);
-    transport->socket->ops->close(transport->socket);
+    lgn_agent_close_socket(receiver, transport->socket);
     lgn_agent_post(receiver->conductor, command, destroy);
 }
 
@@ -104,9 +97,8 @@ static int add_status(struct lgn_receive_endpoint *endpoint, const struct lgn_co
 {
     if (endpoint->base.status.value)
         return 0;
-    return lgn_channel_counter_add(endpoint->base.conductor, &endpoint->base.status,
-                                   LGN_TYPE_RCV_CHANNEL, "rcv-channel", owner, bound,
-                                   LGN_CHANNEL_ACTIVE);
+    return lgn_channel_counter_add(&endpoint->base.status, LGN_TYPE_RCV_CHANNEL, "rcv-channel",
+                                   owner, bound, LGN_CHANNEL_ACTIVE);
 }
 
 /* The counter goes only now, because Aeron Cluster takes that as leave to bind the port again. */
@@ -115,7 +107,7 @@ static void destroy(struct lgn_agent_command *command)
     struct lgn_transport *transport = LGN_CONTAINER_OF(command, struct lgn_transport, closing);
     struct lgn_conductor_context *conductor = transport->endpoint->base.conductor;
     conductor->closing_sockets--;
-    lgn_driver_counter_free(conductor, &transport->address_counter);
+    lgn_driver_counter_free(&transport->address_counter);
     free(transport);
 }
 
@@ -158,12 +150,11 @@ static int announce(struct lgn_transport *transport, const struct lgn_channel *c
                     const struct lgn_counter_owner *owner)
 {
     struct lgn_receive_endpoint *endpoint = transport->endpoint;
-    struct lgn_conductor_context *conductor = endpoint->base.conductor;
     const struct lgn_address *bound = &transport->socket->bound;
     int rc = add_status(endpoint, owner, bound);
     if (rc == 0)
-        rc = lgn_socket_counter_add(conductor, &transport->address_counter, "rcv-local-sockaddr",
-                                    owner, endpoint->base.status.id, bound);
+        rc = lgn_socket_counter_add(&transport->address_counter, "rcv-local-sockaddr", owner,
+                                    endpoint->base.status.id, bound);
     transport->control_place = channel->control;
     struct lgn_uri_address *control = endpoint->base.mode == LGN_CONTROL_MANUAL
                                           ? &transport->control_place
@@ -172,7 +163,7 @@ static int announce(struct lgn_transport *transport, const struct lgn_channel *c
         rc = lgn_name_watch(endpoint->base.table->resolver, &transport->name, control,
                             endpoint->base.agent, follow_name);
     if (rc < 0) {
-        lgn_driver_counter_free(conductor, &transport->address_counter);
+        lgn_driver_counter_free(&transport->address_counter);
         transport->socket->ops->close(transport->socket);
     }
     return rc;
@@ -181,6 +172,7 @@ static int announce(struct lgn_transport *transport, const struct lgn_channel *c
 int lgn_transport_add(struct lgn_receive_endpoint *endpoint, const struct lgn_channel *channel,
                       const struct lgn_counter_owner *owner)
 {
+    LGN_ASSERT_THREAD(LGN_DRIVER_CONDUCTOR_THREAD);
     int slot = 0;
     while (slot < LGN_TRANSPORTS_MAX && endpoint->added[slot])
         slot++;
@@ -224,6 +216,8 @@ void lgn_transport_remove(struct lgn_receive_endpoint *endpoint, const struct lg
 
 void lgn_receive_endpoint_drop(struct lgn_receive_endpoint *endpoint)
 {
+    LGN_ASSERT_THREAD(LGN_DRIVER_CONDUCTOR_THREAD);
+    LGN_ASSERT(endpoint->references > 0);
     if (--endpoint->references > 0)
         return;
     lgn_sessions_free(endpoint);
@@ -237,7 +231,7 @@ static void finish_closing(struct lgn_agent_command *command)
     struct lgn_receive_endpoint *endpoint =
         LGN_CONTAINER_OF(command, struct lgn_receive_endpoint, closing);
     endpoint->base.conductor->closing_sockets--;
-    lgn_driver_counter_free(endpoint->base.conductor, &endpoint->base.status);
+    lgn_driver_counter_free(&endpoint->base.status);
     lgn_receive_endpoint_drop(endpoint);
 }
 
@@ -287,32 +281,18 @@ int lgn_receive_endpoint_acquire(struct lgn_endpoints *table, const struct lgn_c
 {
     struct lgn_endpoint_params params;
     struct lgn_endpoint *found = NULL;
-    int rc = lgn_endpoint_params_parse(&params, table->conductor->config, channel, true);
-    if (rc == 0)
-        rc = lgn_endpoint_find(&table->list, channel, &params, &found);
+    int rc = lgn_endpoint_share(table, channel, &params, &found);
     if (rc == 0 && !found)
         rc = create(table, channel, &params, owner, &found);
-    if (rc != 0)
-        return rc;
-    if (found->params.receive_stamp != params.receive_stamp ||
-        found->params.media_stamp != params.media_stamp)
-        return lgn_fail(-EINVAL,
-                        "channel-rcv-ts-offset or media-rcv-ts-offset differs from that "
-                        "of %s, which has the same socket; make them agree",
-                        found->text);
-    found->users++;
-    *endpoint = LGN_CONTAINER_OF(found, struct lgn_receive_endpoint, base);
-    return 0;
+    if (rc == 0)
+        *endpoint = LGN_CONTAINER_OF(found, struct lgn_receive_endpoint, base);
+    return rc;
 }
 
 void lgn_receive_endpoint_release(struct lgn_receive_endpoint *endpoint)
 {
-    if (--endpoint->base.users > 0)
+    if (!lgn_endpoint_leave(&endpoint->base))
         return;
-    struct lgn_conductor_context *conductor = endpoint->base.conductor;
-    lgn_list_remove(&endpoint->base.table->list, &endpoint->base);
-    lgn_release(endpoint->base.status.value, LGN_CHANNEL_CLOSING);
     lgn_transport_remove(endpoint, NULL);
-    conductor->closing_sockets++;
     lgn_agent_post(endpoint->base.agent, &endpoint->closing, halt);
 }

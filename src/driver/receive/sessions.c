@@ -46,6 +46,7 @@ static bool is_wanted(const struct lgn_receive_endpoint *endpoint, int32_t strea
 static struct session *find(const struct lgn_receive_endpoint *endpoint, int32_t stream_id,
                             int32_t session_id)
 {
+    LGN_ASSERT_THREAD(LGN_RECEIVER_THREAD);
     return lgn_map_get(&endpoint->sessions, lgn_map_key(stream_id, session_id));
 }
 

@@ -1,5 +1,7 @@
 #include "driver/send/batch.h"
 
+#include "base/assert.h"
+
 enum { PREFETCH_BYTES = 1024 };
 
 struct cutter {
@@ -90,6 +92,7 @@ void lgn_batch_cut(struct lgn_batch *batch, const struct lgn_log_buffer *log, in
     batch->start = start;
     batch->bytes = cutter.offset;
     batch->end = start + cutter.offset + skipped;
+    LGN_ASSERT(batch->end - start <= term_room && batch->count <= LGN_SEND_BATCH_MAX);
 }
 
 void lgn_batch_shorten(struct lgn_batch *batch, int count)

@@ -229,6 +229,7 @@ static void on_packet(struct lgn_send_endpoint *endpoint, const struct lgn_packe
 
 void lgn_control_frames_dispatch(struct lgn_socket *socket, struct lgn_packet *packets, int count)
 {
+    LGN_ASSERT_THREAD(LGN_SENDER_THREAD);
     for (int i = 0; i < count; i++)
         on_packet(socket->context, &packets[i]);
 }

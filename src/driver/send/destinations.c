@@ -15,7 +15,7 @@ struct destination {
     /* The sender's. */
     struct lgn_socket *socket; /* A dynamic one has none. */
     struct lgn_address address;
-    bool polled, has_receiver;
+    bool has_receiver;
     int64_t receiver_id, heard_ns, resting_until_ns;
 };
 
@@ -23,6 +23,7 @@ struct destination {
 
 static void publish_count(struct lgn_send_endpoint *endpoint)
 {
+    LGN_ASSERT_THREAD(LGN_SENDER_THREAD);
     lgn_release(endpoint->destination_counter.value, (int64_t)endpoint->destinations.count);
 }
 
@@ -30,8 +31,7 @@ static void start_sending(struct lgn_agent_command *command)
 {
     struct destination *destination = LGN_CONTAINER_OF(command, struct destination, adding);
     struct lgn_agent_context *sender = destination->endpoint->base.agent;
-    destination->polled = lgn_agent_add_socket(sender, destination->socket) == 0;
-    if (!destination->polled ||
+    if (lgn_agent_add_socket(sender, destination->socket) &&
         lgn_list_push(&destination->endpoint->destinations, destination) < 0)
         lgn_agent_report(sender);
     publish_count(destination->endpoint);
@@ -47,9 +47,7 @@ static void discard(struct destination *destination)
 static void stop_sending(struct lgn_agent_command *command)
 {
     struct destination *destination = LGN_CONTAINER_OF(command, struct destination, removing);
-    if (destination->polled)
-        lgn_agent_remove_socket(destination->endpoint->base.agent, destination->socket);
-    destination->socket->ops->close(destination->socket);
+    lgn_agent_close_socket(destination->endpoint->base.agent, destination->socket);
     discard(destination);
 }
 
@@ -171,6 +169,7 @@ void lgn_destinations_free(struct lgn_send_endpoint *endpoint)
 
 static int check(const struct lgn_send_endpoint *endpoint, const struct lgn_channel *channel)
 {
+    LGN_ASSERT_THREAD(LGN_DRIVER_CONDUCTOR_THREAD);
     if (endpoint->base.mode != LGN_CONTROL_MANUAL || !endpoint->has_destinations)
         return lgn_fail(-EINVAL,
                         "%s takes no destinations; add the publication with "

@@ -72,6 +72,8 @@ static void send_batch(struct lgn_network_pub *tx, struct lgn_batch *batch, int3
 
 static void move_to(struct lgn_network_pub *tx, int64_t position)
 {
+    LGN_ASSERT_THREAD(LGN_SENDER_THREAD);
+    LGN_ASSERT(position > tx->position);
     tx->position = position;
     tx->blocked = false;
     atomic_store_explicit(&tx->is_at_bad_frame, false, memory_order_relaxed);
@@ -315,6 +317,7 @@ static void note_end(struct lgn_network_pub *tx)
 
 void lgn_network_pub_publish_flow(struct lgn_network_pub *tx)
 {
+    LGN_ASSERT_THREAD(LGN_SENDER_THREAD);
     lgn_release(tx->limit_counter.value, tx->flow.limit);
     if (tx->receiver_counter.value)
         lgn_release(tx->receiver_counter.value, tx->flow.tracked_count);
@@ -414,7 +417,7 @@ static int add_counters(struct lgn_network_pub *tx, const struct lgn_counter_own
         {tracks_receivers ? &tx->receiver_counter : NULL, LGN_TYPE_FLOW_RECEIVERS, "fc-receivers",
          0},
     };
-    return lgn_stream_counters_add(tx->endpoint->base.conductor, owner, rows, LGN_COUNT_OF(rows));
+    return lgn_stream_counters_add(owner, rows, LGN_COUNT_OF(rows));
 }
 
 int lgn_network_pub_init(struct lgn_network_pub *tx, const struct lgn_flow_config *flow,
@@ -460,11 +463,12 @@ void lgn_network_pub_stop(struct lgn_network_pub *tx)
 
 void lgn_network_pub_free(struct lgn_network_pub *tx)
 {
-    struct lgn_driver_counter *const counters[] = {&tx->position_counter, &tx->limit_counter,
-                                                   &tx->blocked_counter, &tx->nak_counter,
-                                                   &tx->receiver_counter};
-    for (size_t i = 0; i < LGN_COUNT_OF(counters); i++)
-        lgn_driver_counter_free(tx->endpoint->base.conductor, counters[i]);
+    LGN_ASSERT(!lgn_link_is_linked(&tx->scheduled.link));
+    lgn_driver_counter_free(&tx->position_counter);
+    lgn_driver_counter_free(&tx->limit_counter);
+    lgn_driver_counter_free(&tx->blocked_counter);
+    lgn_driver_counter_free(&tx->nak_counter);
+    lgn_driver_counter_free(&tx->receiver_counter);
     lgn_retransmits_free(&tx->retransmits);
     lgn_flow_free(&tx->flow);
     lgn_datagram_fill_free(&tx->fill);

@@ -54,7 +54,7 @@ struct lgn_network_pub {
     bool has_been_heard, owes_setup, blocked, ended, revoked;
 };
 
-/* For the conductor. Any with an endpoint may be freed. One that was started must be stopped. */
+/* For the conductor. A zeroed one may be freed. One that was started must be stopped. */
 int lgn_network_pub_init(struct lgn_network_pub *tx, const struct lgn_flow_config *flow,
                          int32_t max_resend, const struct lgn_counter_owner *owner,
                          int64_t position);

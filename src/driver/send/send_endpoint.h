@@ -16,7 +16,7 @@ struct lgn_send_endpoint {
 
     /* The sender's. */
     struct lgn_socket *socket, *listening; /* They differ only for multicast. */
-    bool polled, connected;
+    bool connected;
     struct lgn_address target;
     struct lgn_list destinations;
     struct lgn_map publications;

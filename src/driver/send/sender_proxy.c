@@ -11,12 +11,8 @@ static void start_polling(struct lgn_agent_command *command)
 {
     struct lgn_send_endpoint *endpoint =
         LGN_CONTAINER_OF(command, struct lgn_send_endpoint, opening);
-    struct lgn_agent_context *sender = endpoint->base.agent;
-    endpoint->polled = lgn_agent_add_socket(sender, endpoint->listening) == 0;
-    if (!endpoint->polled) {
+    if (!lgn_agent_add_socket(endpoint->base.agent, endpoint->listening))
         lgn_release(endpoint->base.status.value, LGN_CHANNEL_ERRORED);
-        lgn_agent_report(sender);
-    }
 }
 
 static void follow_name(struct lgn_watched_name *name, const struct lgn_address *address)
@@ -26,12 +22,27 @@ static void follow_name(struct lgn_watched_name *name, const struct lgn_address 
     endpoint->target = *address;
     if (!endpoint->connected || endpoint->socket->ops->connect(endpoint->socket, address) == 0)
         return;
-    endpoint->connected =
-        false; /* Each send then names the target, and works once it has a route. */
+    /* Each send then names the target, and works once it has a route. */
+    endpoint->connected = false;
     lgn_agent_report(sender);
 }
 
 static void finish_closing(struct lgn_agent_command *command);
+
+static void close_socket(struct lgn_agent_command *command)
+{
+    struct lgn_send_endpoint *endpoint =
+        LGN_CONTAINER_OF(command, struct lgn_send_endpoint, closing);
+    struct lgn_agent_context *sender = endpoint->base.agent;
+    if (endpoint->socket != endpoint->listening)
+        endpoint->socket->ops->close(endpoint->socket);
+    lgn_agent_close_socket(sender, endpoint->listening);
+    lgn_destinations_free(endpoint);
+    lgn_map_free(&endpoint->publications);
+    lgn_agent_post(sender->conductor, command, finish_closing);
+}
+
+/* ---- On the conductor ---- */
 
 static void close_sockets(const struct lgn_send_endpoint *endpoint)
 {
@@ -41,25 +52,10 @@ static void close_sockets(const struct lgn_send_endpoint *endpoint)
         endpoint->socket->ops->close(endpoint->socket);
 }
 
-static void close_socket(struct lgn_agent_command *command)
-{
-    struct lgn_send_endpoint *endpoint =
-        LGN_CONTAINER_OF(command, struct lgn_send_endpoint, closing);
-    struct lgn_agent_context *sender = endpoint->base.agent;
-    if (endpoint->polled)
-        lgn_agent_remove_socket(sender, endpoint->listening);
-    close_sockets(endpoint);
-    lgn_destinations_free(endpoint);
-    lgn_map_free(&endpoint->publications);
-    lgn_agent_post(sender->conductor, command, finish_closing);
-}
-
-/* ---- On the conductor ---- */
-
 static void destroy(struct lgn_send_endpoint *endpoint)
 {
-    lgn_driver_counter_free(endpoint->base.conductor, &endpoint->address_counter);
-    lgn_driver_counter_free(endpoint->base.conductor, &endpoint->destination_counter);
+    lgn_driver_counter_free(&endpoint->address_counter);
+    lgn_driver_counter_free(&endpoint->destination_counter);
     lgn_endpoint_free(&endpoint->base);
     free(endpoint);
 }
@@ -131,16 +127,15 @@ static int open_socket(struct lgn_send_endpoint *endpoint, const struct lgn_chan
 
 static int add_counters(struct lgn_send_endpoint *endpoint, const struct lgn_counter_owner *owner)
 {
-    struct lgn_conductor_context *conductor = endpoint->base.conductor;
     const struct lgn_address *bound = &endpoint->listening->bound;
-    int rc = lgn_channel_counter_add(conductor, &endpoint->base.status, LGN_TYPE_SND_CHANNEL,
-                                     "snd-channel", owner, bound, LGN_CHANNEL_ACTIVE);
+    int rc = lgn_channel_counter_add(&endpoint->base.status, LGN_TYPE_SND_CHANNEL, "snd-channel",
+                                     owner, bound, LGN_CHANNEL_ACTIVE);
     if (rc == 0)
-        rc = lgn_socket_counter_add(conductor, &endpoint->address_counter, "snd-local-sockaddr",
-                                    owner, endpoint->base.status.id, bound);
+        rc = lgn_socket_counter_add(&endpoint->address_counter, "snd-local-sockaddr", owner,
+                                    endpoint->base.status.id, bound);
     if (rc == 0 && endpoint->has_destinations)
-        rc = lgn_channel_counter_add(conductor, &endpoint->destination_counter,
-                                     LGN_TYPE_DESTINATIONS, "mdc-num-dest", owner, NULL, 0);
+        rc = lgn_channel_counter_add(&endpoint->destination_counter, LGN_TYPE_DESTINATIONS,
+                                     "mdc-num-dest", owner, NULL, 0);
     return rc;
 }
 
@@ -195,32 +190,19 @@ int lgn_send_endpoint_acquire(struct lgn_endpoints *table, const struct lgn_chan
 {
     struct lgn_endpoint_params params;
     struct lgn_endpoint *found = NULL;
-    int rc = lgn_endpoint_params_parse(&params, table->conductor->config, channel, false);
-    if (rc == 0)
-        rc = lgn_endpoint_find(&table->list, channel, &params, &found);
+    int rc = lgn_endpoint_share(table, channel, &params, &found);
     if (rc == 0 && !found)
         rc = create(table, channel, &params, owner, &found);
-    if (rc != 0)
-        return rc;
-    if (found->params.send_stamp != params.send_stamp)
-        return lgn_fail(-EINVAL,
-                        "channel-snd-ts-offset differs from that of %s, which has the "
-                        "same socket; make them agree",
-                        found->text);
-    found->users++;
-    *endpoint = LGN_CONTAINER_OF(found, struct lgn_send_endpoint, base);
-    return 0;
+    if (rc == 0)
+        *endpoint = LGN_CONTAINER_OF(found, struct lgn_send_endpoint, base);
+    return rc;
 }
 
 void lgn_send_endpoint_release(struct lgn_send_endpoint *endpoint)
 {
-    if (--endpoint->base.users > 0)
+    if (!lgn_endpoint_leave(&endpoint->base))
         return;
-    struct lgn_conductor_context *conductor = endpoint->base.conductor;
-    lgn_list_remove(&endpoint->base.table->list, &endpoint->base);
     lgn_name_unwatch(endpoint->base.table->resolver, &endpoint->name);
     lgn_destinations_forget(endpoint);
-    lgn_release(endpoint->base.status.value, LGN_CHANNEL_CLOSING);
-    conductor->closing_sockets++;
     lgn_agent_post(endpoint->base.agent, &endpoint->closing, close_socket);
 }

@@ -114,6 +114,7 @@ static int report_consumed(struct lgn_driver_image *image)
     const int64_t before = atomic_load_explicit(&rx->consumed, memory_order_relaxed);
     if (span.count > 0 && span.slowest <= before)
         return 0;
+    LGN_ASSERT(image->stream.cleaned <= before);
     const int64_t bound = image->stream.cleaned + image->stream.log.terms.length / 2;
     const int64_t consumed = lgn_min(lgn_min(received_position(image), bound),
                                      span.count > 0 ? span.slowest : INT64_MAX);
@@ -224,9 +225,7 @@ static int activate(struct lgn_driver_image *image, const struct lgn_sub *sub)
     struct lgn_stream *stream = &image->stream;
     struct lgn_pub_image *rx = &image->rx;
     struct lgn_agent_context *conductor = &stream->conductor->agent;
-    const struct lgn_counter_owner owner = {stream->spec.correlation_id, sub->client_id,
-                                            stream->spec.session_id, stream->spec.stream_id,
-                                            stream->channel};
+    const struct lgn_counter_owner owner = lgn_stream_counter_owner(stream, sub->client_id);
     describe(image, sub);
     rx->reliable = sub->params.reliable;
     rx->rejoin = sub->params.rejoin;

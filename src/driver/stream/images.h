@@ -1,7 +1,8 @@
 /* A network image: a remote publication's stream, rebuilt in a log of our own.
  *
  * Invariant: remote senders can make the driver hold no more images and bytes than its settings
- * say. Thread: the receiver asks for one; from then on it is the conductor's, but for `rx`.
+ * say.
+ * Thread: the receiver asks for one; from then on it is the conductor's, but for `rx`.
  */
 #pragma once
 

@@ -28,7 +28,6 @@ struct lgn_pub {
     int64_t client_id;
     int handles, stock_handles;
     bool is_response, connected, revoked, damaged;
-    bool has_dropped_handle; /* Its client may wake, and look at the limit. */
     struct lgn_driver_counter limit_counter, position_counter;
 
     int64_t limit, wanted_limit, highest_limit, clean_target;

@@ -10,6 +10,7 @@
 
 void lgn_pub_set_limit(struct lgn_pub *pub, int64_t limit)
 {
+    LGN_ASSERT_THREAD(LGN_DRIVER_CONDUCTOR_THREAD);
     struct lgn_doorbell *doorbell = pub->stream.conductor->agent.doorbell;
     pub->limit = limit;
     pub->highest_limit = lgn_max(pub->highest_limit, limit);
@@ -112,6 +113,7 @@ static int approach(struct lgn_pub *pub)
         lgn_min(lgn_min(pub->wanted_limit, safe), lgn_reservation_limit(&pub->stream.reservation));
     if (limit != pub->limit) {
         lgn_pub_clean_holes(pub, limit);
+        LGN_ASSERT(pub->stream.cleaned <= pub->clean_target && pub->clean_target <= pub->produced);
         lgn_pub_set_limit(pub, limit);
         work++;
     }

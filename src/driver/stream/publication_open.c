@@ -254,8 +254,8 @@ static int begin(struct request *request, struct lgn_pub **pub)
     const struct lgn_command *command = request->command;
     if (channel->uri.spy)
         return lgn_fail(-EINVAL, "only a subscription can spy; drop the aeron-spy: prefix");
-    const struct lgn_counter_owner owner = {command->correlation_id, command->client_id,
-                                            .channel = channel->text};
+    const struct lgn_counter_owner owner = {request->streams->conductor, command->correlation_id,
+                                            command->client_id, .channel = channel->text};
     struct lgn_streams *streams = request->streams;
     const int32_t term_length = lgn_space_term_length(streams->space, lgn_streams_count(streams),
                                                       lgn_channel_is_ipc(channel));
@@ -315,14 +315,13 @@ static int prepare_sending(struct lgn_pub *pub, const struct lgn_counter_owner *
 static int activate(struct lgn_pub *pub)
 {
     const struct lgn_log_spec *spec = &pub->stream.spec;
-    const struct lgn_counter_owner owner = {spec->correlation_id, pub->client_id, spec->session_id,
-                                            spec->stream_id, pub->stream.channel};
+    const struct lgn_counter_owner owner = lgn_stream_counter_owner(&pub->stream, pub->client_id);
     const struct lgn_counter_row rows[] = {
         {&pub->position_counter, LGN_TYPE_PUB_POSITION, "pub-pos (sampled)", spec->start_position},
         {&pub->limit_counter, LGN_TYPE_PUB_LIMIT, "pub-lmt", spec->start_position},
     };
     describe(pub);
-    int rc = lgn_stream_counters_add(pub->stream.conductor, &owner, rows, LGN_COUNT_OF(rows));
+    int rc = lgn_stream_counters_add(&owner, rows, LGN_COUNT_OF(rows));
     if (rc == 0 && pub->endpoint)
         rc = prepare_sending(pub, &owner);
     if (rc < 0)

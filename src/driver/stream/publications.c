@@ -17,6 +17,7 @@ static int64_t now_of(const struct lgn_pub *pub)
 
 void lgn_pub_enter(struct lgn_pub *pub, enum lgn_pub_state state)
 {
+    LGN_ASSERT(state >= pub->state);
     static const char *const names[] = {[LGN_PUB_ACTIVE] = "active",
                                         [LGN_PUB_DRAINING] = "draining",
                                         [LGN_PUB_LINGERING] = "lingering"};
@@ -150,6 +151,7 @@ static void revoke_stream(struct lgn_pub *pub)
 
 void lgn_pub_remove_handle(struct lgn_pub *pub, bool is_stock, bool revoke)
 {
+    LGN_ASSERT(pub->handles > 0 && pub->stock_handles >= is_stock);
     pub->handles--;
     pub->stock_handles -= is_stock;
     /* A driver that stops does not end its streams: their publishers may have had more to say. */
@@ -184,13 +186,10 @@ void lgn_pub_reject(struct lgn_pub *pub, struct lgn_span reason)
 
 void lgn_pub_discard(struct lgn_pub *pub)
 {
-    struct lgn_conductor_context *conductor = pub->stream.conductor;
+    LGN_ASSERT(pub->handles == 0);
     lgn_list_remove(&pub->stream.streams->pubs, &pub->stream);
-    if (pub->has_dropped_handle)
-        lgn_driver_counter_revoke(conductor, &pub->limit_counter);
-    else
-        lgn_driver_counter_free(conductor, &pub->limit_counter);
-    lgn_driver_counter_free(conductor, &pub->position_counter);
+    lgn_driver_counter_free(&pub->limit_counter);
+    lgn_driver_counter_free(&pub->position_counter);
     if (pub->endpoint) {
         lgn_network_pub_free(&pub->tx);
         lgn_send_endpoint_release(pub->endpoint);

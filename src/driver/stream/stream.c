@@ -96,16 +96,14 @@ void lgn_stream_show_faults(struct lgn_stream *stream, int faults)
                    faults & LGN_FAULT_REPAIRS_LOST ? " large-datagrams-lost" : "",
                    faults & LGN_FAULT_SOCKET_FULL ? " socket-drops" : "",
                    faults & LGN_FAULT_NO_MEMORY ? " memory-full" : "");
-    const struct lgn_counter_owner owner = {stream->spec.correlation_id, -1,
-                                            stream->spec.session_id, stream->spec.stream_id,
-                                            stream->channel};
+    const struct lgn_counter_owner owner = lgn_stream_counter_owner(stream, -1);
     const struct lgn_counter_row row = {counter, LGN_TYPE_STREAM_FAULTS, "faults", faults};
     if (faults == 0)
-        lgn_driver_counter_free(stream->conductor, counter);
+        lgn_driver_counter_free(counter);
     else if (counter->value)
         lgn_release(counter->value, faults);
     else
-        (void)lgn_stream_counters_add(stream->conductor, &owner, &row, 1); /* It works without. */
+        (void)lgn_stream_counters_add(&owner, &row, 1); /* It works without. */
 }
 
 void lgn_stream_restore(const struct lgn_stream *stream)
@@ -156,8 +154,10 @@ static void destroy(struct lgn_file_task *task)
 
 void lgn_stream_delete(struct lgn_stream *stream)
 {
+    LGN_ASSERT_THREAD(LGN_DRIVER_CONDUCTOR_THREAD);
+    LGN_ASSERT(stream->readers.count == 0);
     lgn_scheduler_remove(&stream->conductor->agent.scheduler, &stream->scheduled);
-    lgn_driver_counter_free(stream->conductor, &stream->fault_counter);
+    lgn_driver_counter_free(&stream->fault_counter);
     if (!stream->log.mapping.bytes) {
         destroy(&stream->task);
         return;

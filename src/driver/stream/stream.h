@@ -2,8 +2,8 @@
  * it.
  *
  * Invariant: a log's file outlives an announcement by a timer interval, unless its client is known
- * to have mapped it or lost interest. A client maps it only when it reads the announcement. Thread:
- * the conductor's.
+ * to have mapped it or lost interest. A client maps it only when it reads the announcement.
+ * Thread: the conductor's.
  */
 #pragma once
 
@@ -69,6 +69,15 @@ struct lgn_stream {
 static inline int64_t lgn_stream_now(const struct lgn_stream *stream)
 {
     return stream->conductor->agent.now.ns;
+}
+
+static inline struct lgn_counter_owner lgn_stream_counter_owner(const struct lgn_stream *stream,
+                                                                int64_t client_id)
+{
+    const struct lgn_log_spec *spec = &stream->spec;
+    return (struct lgn_counter_owner){
+        stream->conductor, spec->correlation_id, client_id, spec->session_id,
+        spec->stream_id,   stream->channel,      0};
 }
 
 /* Starts making the log of `spec`. See the task for the outcome; `done` may be NULL. */

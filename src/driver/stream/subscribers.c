@@ -30,6 +30,7 @@ static int64_t position_of(const struct reader *reader)
 
 struct lgn_subscriber_span lgn_subscribers_span(struct lgn_stream *stream)
 {
+    LGN_ASSERT_THREAD(LGN_DRIVER_CONDUCTOR_THREAD);
     struct lgn_subscriber_span span = {.slowest = INT64_MAX};
     const struct reader *reader = NULL;
     LGN_LIST_EACH (reader, &stream->readers) {
@@ -174,15 +175,18 @@ static int add(struct lgn_stream *stream, struct lgn_sub *sub)
     struct reader *reader = calloc(1, sizeof *reader);
     if (!reader)
         return lgn_fail_no_memory();
-    const struct lgn_counter_owner owner = {sub->id, sub->client_id, stream->spec.session_id,
-                                            stream->spec.stream_id, sub->channel};
+    struct lgn_counter_owner owner = lgn_stream_counter_owner(stream, sub->client_id);
+    owner.image_id = owner.registration_id;
+    owner.registration_id = sub->id;
+    owner.channel = sub->channel;
     lgn_subscribers_span(stream);
+    const struct lgn_counter_row row = {&reader->position, LGN_TYPE_SUB_POSITION, "sub-pos",
+                                        stream->ops->join_position(stream)};
     int rc = lgn_list_reserve(&stream->readers, stream->readers.count + 1);
     if (rc == 0)
         rc = lgn_list_reserve(&sub->readers, sub->readers.count + 1);
     if (rc == 0)
-        rc = lgn_sub_position_add(stream->conductor, &reader->position, &owner,
-                                  stream->spec.correlation_id, stream->ops->join_position(stream));
+        rc = lgn_stream_counters_add(&owner, &row, 1);
     if (rc < 0) {
         free(reader);
         return rc;
@@ -251,12 +255,10 @@ static void discard(struct reader *reader, enum lgn_unlink_reason reason)
     }
     lgn_list_remove(&stream->readers, reader);
     lgn_list_remove(&reader->sub->readers, reader);
-    if (reason == LGN_UNLINK_ASKED) {
-        lgn_driver_counter_free(stream->conductor, &reader->position);
-    } else {
+    reader->position.may_be_in_use = reason != LGN_UNLINK_ASKED;
+    if (reader->position.may_be_in_use)
         note_dropped(stream, position_of(reader));
-        lgn_driver_counter_revoke(stream->conductor, &reader->position);
-    }
+    lgn_driver_counter_free(&reader->position);
     free(reader);
     stream->ops->on_readers_changed(stream);
 }

@@ -14,7 +14,7 @@ static void destroy(struct lgn_sub *sub, enum lgn_unlink_reason reason)
         lgn_interest_remove(sub->interest);
     if (sub->endpoint)
         lgn_receive_endpoint_release(sub->endpoint);
-    lgn_driver_counter_free(sub->streams->conductor, &sub->presence);
+    lgn_driver_counter_free(&sub->presence);
     lgn_list_free(&sub->destinations);
     free(sub->spied_canonical);
     free(sub->channel);
@@ -45,7 +45,8 @@ static const char *find_clash(const struct lgn_sub *a, const struct lgn_sub *b)
 
 static int listen_on_network(struct lgn_sub *sub, const struct lgn_channel *channel)
 {
-    const struct lgn_counter_owner owner = {sub->id, sub->client_id, .channel = sub->channel};
+    const struct lgn_counter_owner owner = {sub->streams->conductor, sub->id, sub->client_id,
+                                            .channel = sub->channel};
     const int rc = lgn_receive_endpoint_acquire(&sub->streams->receive_endpoints, channel, &owner,
                                                 &sub->endpoint);
     if (rc != 0)
@@ -116,11 +117,12 @@ int lgn_sub_open(struct lgn_streams *streams, const struct lgn_channel *channel,
     const int rc = create(&model, channel, sub);
     if (rc != 0)
         return rc;
-    const struct lgn_counter_owner owner = {model.id, model.client_id, 0, model.stream_id,
-                                            (*sub)->channel};
+    const struct lgn_counter_owner owner = {streams->conductor, model.id, model.client_id,
+                                            .stream_id = model.stream_id,
+                                            .channel = (*sub)->channel};
     const struct lgn_counter_row row = {&(*sub)->presence, LGN_TYPE_SUBSCRIPTION, "subscription",
                                         0};
-    (void)lgn_stream_counters_add(streams->conductor, &owner, &row, 1); /* It works without. */
+    (void)lgn_stream_counters_add(&owner, &row, 1); /* It works without. */
     return 0;
 }
 
@@ -199,7 +201,8 @@ int lgn_sub_add_destination(struct lgn_sub *sub, const struct lgn_channel *chann
     if (is_local(channel))
         return add_local_destination(sub, channel, command);
 
-    const struct lgn_counter_owner owner = {sub->id, sub->client_id, .channel = channel->text};
+    const struct lgn_counter_owner owner = {sub->streams->conductor, sub->id, sub->client_id,
+                                            .channel = channel->text};
     rc = lgn_destination_params_check(channel);
     if (rc == 0)
         rc = lgn_transport_add(sub->endpoint, channel, &owner);

@@ -22,10 +22,10 @@ struct strike {
 };
 
 /* Shared with the children, whose code lies at the same addresses. */
-static struct ledger {
+static struct attempts {
     _Atomic uint64_t tried[STACKS_MAX];
     struct strike strikes[INJECTOR_LANES];
-} * ledger;
+} * attempts;
 
 static struct strike *own_strike;
 static _Atomic bool is_armed;
@@ -49,7 +49,7 @@ static bool claim(void *const *stack, int depth)
         key = (key ^ (uintptr_t)stack[i]) * UINT64_C(0x9E3779B97F4A7C15);
     for (uint64_t slot = key >> 32;; slot++) {
         uint64_t found = 0;
-        if (atomic_compare_exchange_strong(&ledger->tried[slot % STACKS_MAX], &found, key))
+        if (atomic_compare_exchange_strong(&attempts->tried[slot % STACKS_MAX], &found, key))
             return true;
         if (found == key)
             return false;
@@ -104,7 +104,7 @@ static _Noreturn void run_child(void (*scenario)(int lane), int lane)
 {
     const int descriptors = count_entries("/proc/self/fd");
     const int mappings = count_mappings();
-    own_strike = &ledger->strikes[lane];
+    own_strike = &attempts->strikes[lane];
     alarm(HANG_SECONDS);
     scenario(lane);
     is_armed = false;
@@ -118,7 +118,7 @@ static _Noreturn void run_child(void (*scenario)(int lane), int lane)
 
 static pid_t start_child(void (*scenario)(int lane), int lane)
 {
-    memset(&ledger->strikes[lane], 0, sizeof ledger->strikes[lane]);
+    memset(&attempts->strikes[lane], 0, sizeof attempts->strikes[lane]);
     (void)fflush(NULL);
     const pid_t child = fork();
     assert_true(child >= 0);
@@ -142,8 +142,9 @@ static void report(const struct strike *strike, int status)
 
 int injector_run(void (*scenario)(int lane))
 {
-    ledger = mmap(NULL, sizeof *ledger, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    assert_true(ledger != MAP_FAILED);
+    attempts =
+        mmap(NULL, sizeof *attempts, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    assert_true(attempts != MAP_FAILED);
     void *first_use[1];
     backtrace(first_use, 1); /* It loads a library, which must not count as a leak. */
 
@@ -160,15 +161,15 @@ int injector_run(void (*scenario)(int lane))
         while (lane < INJECTOR_LANES - 1 && children[lane] != ended)
             lane++;
         if (status != 0)
-            report(&ledger->strikes[lane], status);
+            report(&attempts->strikes[lane], status);
         failures += status != 0;
-        turns += ledger->strikes[lane].function != NULL;
-        if (ledger->strikes[lane].function)
+        turns += attempts->strikes[lane].function != NULL;
+        if (attempts->strikes[lane].function)
             children[lane] = start_child(scenario, lane);
         else
             running--;
     }
-    munmap(ledger, sizeof *ledger);
+    munmap(attempts, sizeof *attempts);
     assert_int_equal(failures, 0);
     return turns;
 }

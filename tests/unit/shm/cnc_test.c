@@ -129,7 +129,7 @@ static void a_freed_counter_rests_and_comes_back_reset(void **state)
             .type_id = 9, .value = 5, .registration_id = 10 + id, .key = lgn_span_of("key")};
         assert_int_equal(lgn_counter_allocate(&allocator, &spec, (struct lgn_time){0}), id);
     }
-    lgn_counter_reclaim(&allocator, 1, (struct lgn_time){0});
+    lgn_counter_reclaim(&allocator, 1, (struct lgn_time){0}, false);
     assert_int_equal(lgn_counters_read(&cnc.counters, 1, &counter), -ENOENT);
     assert_int_equal(lgn_counters_find(&cnc.counters, 9, 11), LGN_NO_COUNTER);
     assert_int_equal(lgn_counters_find(&cnc.counters, 9, 12), 2);
@@ -155,7 +155,7 @@ static void a_counter_taken_from_a_client_is_the_last_to_be_reused(void **state)
     create(&cnc);
     assert_ok(lgn_counter_allocator_init(&allocator, &cnc.counters, 100));
     assert_int_equal(lgn_counter_allocate(&allocator, &spec, (struct lgn_time){0}), 0);
-    lgn_counter_revoke(&allocator, 0, (struct lgn_time){0});
+    lgn_counter_reclaim(&allocator, 0, (struct lgn_time){0}, true);
     for (int id = 1; id <= COUNTERS; id++)
         assert_int_equal(lgn_counter_allocate(&allocator, &spec, later), id % COUNTERS);
     lgn_counter_allocator_free(&allocator);
@@ -188,7 +188,7 @@ static void a_counter_has_its_reuse_time_before_it_shows_as_reclaimed(void **sta
     struct sigaction before;
     assert_ok(sigaction(SIGSEGV, &(struct sigaction){.sa_handler = on_trap}, &before));
     assert_ok(mprotect(pages + page, page, PROT_READ));
-    lgn_counter_reclaim(&allocator, 0, now);
+    lgn_counter_reclaim(&allocator, 0, now, false);
     assert_ok(sigaction(SIGSEGV, &before, NULL));
     assert_int_equal(state_at_trap, LGN_COUNTER_ALLOCATED);
     assert_int_equal(trapped->state, LGN_COUNTER_RECLAIMED);
