@@ -261,6 +261,7 @@ static void take_block(void *context, const void *frames, size_t length, int64_t
 static int32_t read_block(struct lgn_replay_source *source, const struct lgn_frame **frames)
 {
     struct archive_source *from = archive_source_of(source);
+    LGN_ASSERT(from->image && !from->stage);
     const int32_t extent = lgn_image_poll_block(from->image, take_block, from, LGN_MTU_MAX);
     *frames = from->block;
     if (extent > 0)

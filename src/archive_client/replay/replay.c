@@ -176,12 +176,17 @@ static inline bool read_message(struct lgn_assembler *assembler, const struct lg
     return true;
 }
 
-/* One handler is a constant NULL, so each caller gets a loop with no branch that it does not need.
+struct poll {
+    lgn_handler *plain;
+    lgn_controlled_handler *controlled;
+    void *context;
+    int limit;
+};
+
+/* `is_controlled` is a constant, so each caller gets a loop with no branch that it does not need.
  */
 static inline __attribute__((always_inline)) int deliver(struct lgn_replay *replay,
-                                                         lgn_handler *plain,
-                                                         lgn_controlled_handler *controlled,
-                                                         void *context, int limit)
+                                                         struct poll poll, bool is_controlled)
 {
     struct lgn_message message = {.session_id = replay->source->session_id,
                                   .stream_id = replay->source->stream_id};
@@ -189,7 +194,7 @@ static inline __attribute__((always_inline)) int deliver(struct lgn_replay *repl
     int count = 0;
     /* Even a poll for nothing finds out whether the replay is over. */
     int64_t due_end = has_due_frame(replay) ? lgn_min(replay->buffered_end, replay->pace.limit) : 0;
-    while (count < limit && replay->position < due_end && action != LGN_BREAK) {
+    while (count < poll.limit && replay->position < due_end && action != LGN_BREAK) {
         const struct lgn_frame *frame = replay->frame;
         const int32_t length = frame->length;
         if (!is_sound(replay, length))
@@ -197,9 +202,9 @@ static inline __attribute__((always_inline)) int deliver(struct lgn_replay *repl
         const bool is_data = frame->type != LGN_FRAME_PAD;
         if (LGN_LIKELY(is_data) && read_message(&replay->assembler, frame, &message)) {
             message.position = replay->position + lgn_frame_extent(length);
-            if (!controlled)
-                plain(context, &message);
-            else if ((action = controlled(context, &message)) == LGN_ABORT) {
+            if (!is_controlled)
+                poll.plain(poll.context, &message);
+            else if ((action = poll.controlled(poll.context, &message)) == LGN_ABORT) {
                 if (message.data == replay->assembler.bytes)
                     lgn_assembler_undo(&replay->assembler, frame, length);
                 break;
@@ -207,7 +212,8 @@ static inline __attribute__((always_inline)) int deliver(struct lgn_replay *repl
         }
         count += is_data;
         pass_frame(replay, length);
-        if (LGN_UNLIKELY(replay->position >= due_end) && count < limit && has_due_frame(replay))
+        if (LGN_UNLIKELY(replay->position >= due_end) && count < poll.limit &&
+            has_due_frame(replay))
             due_end = lgn_min(replay->buffered_end, replay->pace.limit);
     }
     return conclude(replay, count);
@@ -215,13 +221,13 @@ static inline __attribute__((always_inline)) int deliver(struct lgn_replay *repl
 
 int lgn_replay_poll(struct lgn_replay *replay, lgn_handler *handler, void *context, int limit)
 {
-    return deliver(replay, handler, NULL, context, limit);
+    return deliver(replay, (struct poll){handler, NULL, context, limit}, false);
 }
 
 int lgn_replay_poll_controlled(struct lgn_replay *replay, lgn_controlled_handler *handler,
                                void *context, int limit)
 {
-    return deliver(replay, NULL, handler, context, limit);
+    return deliver(replay, (struct poll){NULL, handler, context, limit}, true);
 }
 
 /* ---- Waiting ---- */

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/assert.h"
 #include "base/text.h"
 #include "cli/io/report.h"
 #include "cli/io/signals.h"
@@ -55,6 +56,7 @@ static int write_all(const char *bytes, size_t length)
 
 int lgn_cli_output_flush(struct lgn_cli_output *output)
 {
+    LGN_ASSERT(output->used <= sizeof output->bytes);
     if (output->failure == 0)
         output->failure = write_all(output->bytes, output->used);
     output->used = 0;

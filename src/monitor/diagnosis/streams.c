@@ -1,6 +1,7 @@
 /* Finds who holds each stream up, and where packets are being lost. */
 #include <inttypes.h>
 
+#include "base/assert.h"
 #include "base/text.h"
 #include "monitor/amount.h"
 #include "monitor/diagnosis/checks.h"
@@ -37,6 +38,7 @@ static void add_suspects(const struct lgn_snapshot *snapshot, const struct lgn_s
 
 static void blame_subscriber(struct lgn_diagnosis *diagnosis, const struct lgn_flow *flow)
 {
+    LGN_ASSERT(flow->slowest && flow->held_ns >= diagnosis->patience_ns);
     const struct lgn_seen_stream *stream = flow->stream;
     const struct lgn_seen_client *client = flow->slowest->client;
     const bool is_recorder = lgn_seen_is_recorder(&diagnosis->watch->now, stream, flow->slowest);

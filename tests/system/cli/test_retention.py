@@ -83,7 +83,7 @@ def test_what_is_exempt_is_logged_at_the_start(server):
     wait_for(lambda: [r["id"] for r in server.json("list")] == [0], "the rule to take effect")
 
 
-def test_the_oldest_go_first_among_more_than_one_survey_takes(server):
+def test_the_oldest_go_first_among_more_than_one_plan_takes(server):
     for _ in range(30):
         server.run("pub", IPC, 1, "--record", input=numbered_lines(128))
     server.stop()
