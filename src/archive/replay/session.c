@@ -261,19 +261,6 @@ static int step(struct lgn_task *task)
                                                        : when_publishing(replay);
 }
 
-static void on_checked(struct lgn_replay_session *replay)
-{
-    const struct lgn_playback *playback = &replay->playback;
-    if (playback->result == -EPIPE) {
-        end_unbegun(replay);
-    } else if (playback->result == -ERANGE) {
-        lgn_set_errmsg("%s", playback->error);
-        refuse(replay, LGN_ARC_ERROR_INVALID_POSITION);
-    } else {
-        publish(replay);
-    }
-}
-
 static void on_finished(struct lgn_worker_session *entry)
 {
     struct lgn_replay_session *replay =
@@ -282,25 +269,26 @@ static void on_finished(struct lgn_worker_session *entry)
     const bool checking = replay->state == LGN_REPLAY_SESSION_CHECKING;
     LGN_ASSERT(!replay->playback.reader &&
                (checking || replay->state == LGN_REPLAY_SESSION_PLAYING));
-    if (checking && (result == 0 || result == -EPIPE || result == -ERANGE)) {
-        on_checked(replay);
-        return;
-    }
-    if (checking && is_passing(result)) {
+    if (result < 0 && result != -EPIPE)
         lgn_set_errmsg("%s", replay->playback.error);
+    if (checking && result == 0) {
+        publish(replay);
+    } else if (checking && result == -EPIPE) {
+        end_unbegun(replay);
+    } else if (checking && result == -ERANGE) {
+        refuse(replay, LGN_ARC_ERROR_INVALID_POSITION);
+    } else if (checking && is_passing(result)) {
         give_up(replay);
-        return;
-    }
-    if (result == -EBADMSG)
-        lgn_note_damage(replay->replays->catalog, replay->playback.recording.id,
-                        lgn_replay_session_position(replay));
-    if (result < 0 && result != -EPIPE) {
-        lgn_set_errmsg("%s", replay->playback.error);
+    } else if (result == 0 || result == -EPIPE) {
+        destroy(replay);
+    } else {
+        if (result == -EBADMSG)
+            lgn_note_damage(replay->replays->catalog, replay->playback.recording.id,
+                            lgn_replay_session_position(replay));
         lgn_archive_report(replay->replays->archive, "%s%s",
                            result == -ETIMEDOUT ? LGN_WARNING_MARK : "", replay->playback.error);
-        lgn_reply_error(&replay->requester, LGN_ARC_ERROR_GENERIC);
+        refuse(replay, LGN_ARC_ERROR_GENERIC);
     }
-    destroy(replay);
 }
 
 int lgn_replay_sessions_collect(struct lgn_replays *replays)

@@ -147,6 +147,18 @@ static void on_done(void *context, const struct lgn_change *change, int64_t resu
     free(pending);
 }
 
+static void on_truncation_checked(void *context, const struct lgn_change *change, int64_t result)
+{
+    struct pending_change *pending = context;
+    struct lgn_control_session *session =
+        lgn_session_find(pending->requester.sessions, pending->requester.session_id);
+    if (session)
+        session->truncation = result < 0 ? LGN_TRUNCATION_REFUSED : LGN_TRUNCATION_GOOD;
+    if (result < 0)
+        reply_failure(&pending->requester, change->kind, result);
+    free(pending);
+}
+
 static int answer_early(struct lgn_task *task)
 {
     struct pending_change *pending = LGN_CONTAINER_OF(task, struct pending_change, task);
@@ -184,49 +196,18 @@ static int submit(struct lgn_archive_catalog *catalog, struct lgn_control_reques
                                 .look_ns = lgn_archive_deadline(catalog->archive, EARLY_ANSWER_NS),
                                 .decided = -1};
     lgn_audit_who(&request->session->identity, pending->who);
-    change->done = on_done;
+    change->done = change->only_checks ? on_truncation_checked : on_done;
     change->context = pending;
     change->decided = &pending->decided;
     const int rc = lgn_store_submit(catalog->store, change);
     if (rc < 0)
         free(pending);
+    else if (change->only_checks)
+        return LGN_REQUEST_LATER;
     else if (!request->session->knows_extensions && change->kind != LGN_CHANGE_MIGRATE &&
              signals_delete(change, 0))
         lgn_task_wake(&catalog->archive->tasks, &pending->task);
     return rc;
-}
-
-static void on_truncation_checked(void *context, const struct lgn_change *change, int64_t result)
-{
-    struct lgn_requester *requester = context;
-    struct lgn_control_session *session =
-        lgn_session_find(requester->sessions, requester->session_id);
-    if (session)
-        session->truncation = result < 0 ? LGN_TRUNCATION_REFUSED : LGN_TRUNCATION_GOOD;
-    if (result < 0)
-        reply_failure(requester, change->kind, result);
-    free(requester);
-}
-
-/* A truncation stops the recording's replays, but only once its position has proved good. */
-static int clear_the_way(struct lgn_replays *replays, struct lgn_control_request *request,
-                         struct lgn_change *change)
-{
-    if (request->session->truncation == LGN_TRUNCATION_GOOD) {
-        lgn_replays_stop(replays, change->id);
-        return LGN_REQUEST_LATER;
-    }
-    struct lgn_requester *requester = malloc(sizeof *requester);
-    if (!requester)
-        return lgn_fail_no_memory();
-    *requester = request->requester;
-    change->only_checks = true;
-    change->done = on_truncation_checked;
-    change->context = requester;
-    const int rc = lgn_store_submit(replays->catalog->store, change);
-    if (rc < 0)
-        free(requester);
-    return rc < 0 ? rc : LGN_REQUEST_LATER;
 }
 
 static int check_users(const struct lgn_open_recording *open, struct lgn_control_request *request,
@@ -268,9 +249,13 @@ static int maintain(struct lgn_replays *replays, struct lgn_control_request *req
         return -ENOENT;
     change.recorded = lgn_recording_reach(catalog, entry);
     const struct lgn_open_recording *open = lgn_open_recording_find(catalog, change.id);
-    if (change.kind == LGN_CHANGE_TRUNCATE && open && !open->recording)
-        return clear_the_way(replays, request, &change);
-    const int rc = check_users(open, request, &change);
+    /* A truncation stops the recording's replays, but only once its position has proved good. */
+    change.only_checks = change.kind == LGN_CHANGE_TRUNCATE && open && !open->recording;
+    if (change.only_checks && request->session->truncation == LGN_TRUNCATION_GOOD) {
+        lgn_replays_stop(replays, change.id);
+        return LGN_REQUEST_LATER;
+    }
+    const int rc = change.only_checks ? 0 : check_users(open, request, &change);
     return rc < 0 ? rc : submit(catalog, request, &change);
 }
 
