@@ -107,7 +107,10 @@ static int step(struct lgn_task *task)
                        session->channels.control, lgn_errmsg());
         lgn_reply_fault(&session->requester, session->error);
     }
-    return rc < 0 || rc == LGN_REPLICATION_OVER ? end(session) : rc;
+    if (rc >= 0 && rc != LGN_REPLICATION_OVER)
+        return rc;
+    session->stop_wanted = true;
+    return is_recording_being_set_up(session) ? 1 : end(session);
 }
 
 /* Only the copying lasts, so only that is spared the polling. */

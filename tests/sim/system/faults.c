@@ -214,7 +214,8 @@ static void damage_recording(struct sim_site *site, int64_t duration_ns)
 static void damage_other_file(struct sim_site *site, int64_t duration_ns)
 {
     struct fake_disk *disk = site->host->disk;
-    const char *suffix = SIM_ONE_OF(const char *, ".index", ".index", "catalog");
+    /* The journal knows a recording only by its index, so there that is more than a hint. */
+    const char *suffix = strcmp(site->sync, "always") == 0 || sim_one_in(3) ? "catalog" : ".index";
     char name[sizeof disk->names.names->text] = "";
     for (int i = 0, candidates = 0; i < disk->names.count; i++)
         if (strstr(disk->names.names[i].text, suffix) && sim_one_in(++candidates))
