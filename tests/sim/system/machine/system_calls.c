@@ -95,6 +95,16 @@ int INSTEAD_OF(pthread_mutex_lock)(pthread_mutex_t *mutex)
     return 0;
 }
 
+REPLACE(pthread_mutex_trylock);
+int INSTEAD_OF(pthread_mutex_trylock)(pthread_mutex_t *mutex)
+{
+    int *state = (int *)mutex;
+    if (*state != FREE)
+        return EBUSY;
+    *state = HELD;
+    return 0;
+}
+
 static void unlock(pthread_mutex_t *mutex)
 {
     int *state = (int *)mutex;
