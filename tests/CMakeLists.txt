@@ -4,7 +4,7 @@ pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS support/*.c unit/*.c sim/*.c system/*.c)
 set(tests ${sources})
 list(FILTER tests INCLUDE REGEX "_test\\.c$")
-list(FILTER sources EXCLUDE REGEX "_test\\.c$")
+list(FILTER sources EXCLUDE REGEX "_test\\.c$|/sim/system/")
 
 add_library(test_support STATIC ${sources})
 target_include_directories(test_support PUBLIC . ${PROJECT_SOURCE_DIR}/src)

@@ -1,3 +1,7 @@
+# No other test may link these, since they stand in for the C library.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+target_sources(sim_system_promises PRIVATE ${sources})
+
 # The linker sends each call that machine/ names in REPLACE to the simulation.
 file(GLOB replacers CONFIGURE_DEPENDS machine/*.c)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${replacers})
