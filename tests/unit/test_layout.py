@@ -153,9 +153,9 @@ def test_only_one_folder_names_or_opens_segment_files():
         if path.parent == SOURCE / "store" / "segments":
             continue
         code = re.sub(r"/\*.*?\*/", "", path.read_text(), flags=re.DOTALL)
-        secrets = r'\.rec\b|store/segments/name\.h|plain_file'
-        label_as_name = r"\b(?:lgn_(?:file|path|disk(?!_fail))_\w+|open|stat)\([^;]*lgn_segment_label"
-        for found in re.findall(f"{secrets}|{label_as_name}", code):
+        secrets = r"\.rec\b|store/segments/name\.h|plain_file"
+        opening = r"\b(?:lgn_(?:file|path|disk(?!_fail))_\w+|open|stat)\([^;]*lgn_segment_label"
+        for found in re.findall(f"{secrets}|{opening}", code):
             offences.append(f"{module_of(path)}: {found}")
     assert offences == []
 

@@ -72,8 +72,8 @@ static int on_note(void *context, const struct lgn_damage_note *note)
 {
     struct check *check = context;
     const struct lgn_catalog_slot *slot = lgn_catalog_find(check->catalog, note->id);
-    const struct lgn_catalog_entry *entry = slot ? &slot->entry : NULL;
-    if (!lgn_damage_note_applies(note, entry) || !tell_of_note(check, note, entry))
+    if (!slot || !lgn_damage_note_applies(note, &slot->entry) ||
+        !tell_of_note(check, note, &slot->entry))
         lgn_disk_remove(check->disk, lgn_damage_note_name(note).text);
     return 0;
 }

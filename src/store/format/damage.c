@@ -74,8 +74,6 @@ int lgn_damage_notes_visit(struct lgn_disk *disk, lgn_damage_visitor *visit, voi
 bool lgn_damage_note_applies(const struct lgn_damage_note *note,
                              const struct lgn_catalog_entry *entry)
 {
-    if (!entry)
-        return false;
     const int64_t stop = lgn_entry_is_active(entry) ? INT64_MAX : entry->stop_position;
     return note->position >= entry->start_position &&
            (note->end < 0 ? note->position < stop : note->position <= stop);

@@ -25,6 +25,6 @@ int lgn_damage_note_write(struct lgn_disk *disk, const struct lgn_damage_note *n
 typedef int lgn_damage_visitor(void *context, const struct lgn_damage_note *note);
 int lgn_damage_notes_visit(struct lgn_disk *disk, lgn_damage_visitor *visit, void *context);
 
-/* Whether the place is still part of the recording, which is NULL if it has been purged. */
+/* Whether the place is still part of the recording. */
 bool lgn_damage_note_applies(const struct lgn_damage_note *note,
                              const struct lgn_catalog_entry *entry);
