@@ -84,7 +84,7 @@ if(NOT LONGERON_CLIENT_ONLY)
   target_link_libraries(server_objects PUBLIC PkgConfig::SERVER_DEPS)
   # Pages are embedded by the assembler, where the compiler's list of dependencies does not reach.
   file(GLOB pages CONFIGURE_DEPENDS src/monitor/http/*.html)
-  set_source_files_properties(src/monitor/http/page.c PROPERTIES OBJECT_DEPENDS "${pages}")
+  set_source_files_properties(src/monitor/http/http.c PROPERTIES OBJECT_DEPENDS "${pages}")
   # The server's library holds the client too, so a program links one.
   longeron_library(longeron_server OBJECTS client_objects server_objects
                                    NEEDS ${SERVER_DEPS_LINK_LIBRARIES} m ${CMAKE_DL_LIBS})

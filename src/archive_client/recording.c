@@ -150,11 +150,9 @@ static int session_channel(char channel[LGN_URI_MAX + 1], const struct lgn_publi
 
 static struct lgn_recording *new_recording(struct lgn_archive *archive, uint64_t flags)
 {
-    struct lgn_recording *recording = malloc(sizeof *recording);
-    if (!recording || lgn_list_push(&archive->recordings, recording) < 0) {
-        free(recording);
+    struct lgn_recording *recording = lgn_list_push_new(&archive->recordings, sizeof *recording);
+    if (!recording)
         return NULL;
-    }
     *recording = (struct lgn_recording){
         .archive = archive,
         .start.hear = hear_signal,

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <ftw.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -218,4 +219,15 @@ void lgn_mapping_close(struct lgn_mapping *mapping)
     if (mapping->bytes)
         munmap(mapping->bytes, mapping->length);
     *mapping = (struct lgn_mapping){0};
+}
+
+int32_t lgn_kernel_buffer_setting(const char *name)
+{
+    char path[64], text[32] = "";
+    lgn_format(path, sizeof path, "/proc/sys/net/core/%s", name);
+    FILE *file = fopen(path, "re");
+    const bool is_read = file && fgets(text, sizeof text, file);
+    if (file)
+        (void)fclose(file);
+    return is_read ? (int32_t)strtol(text, NULL, 10) : 0;
 }

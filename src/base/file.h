@@ -56,3 +56,6 @@ int lgn_mapping_open(struct lgn_mapping *mapping, const char *path, int flags);
 
 /* A zeroed mapping is fine. */
 void lgn_mapping_close(struct lgn_mapping *mapping);
+
+/* One of net.core's rmem_default, rmem_max, wmem_default and wmem_max, or 0 if it is hidden. */
+int32_t lgn_kernel_buffer_setting(const char *name);

@@ -27,6 +27,16 @@ int lgn_list_push(struct lgn_list *list, void *item)
     return rc;
 }
 
+void *lgn_list_push_new(struct lgn_list *list, size_t size)
+{
+    void *item = calloc(1, size);
+    if (item && lgn_list_push(list, item) == 0)
+        return item;
+    free(item);
+    (void)lgn_fail_no_memory();
+    return NULL;
+}
+
 void lgn_list_remove_at(struct lgn_list *list, size_t index)
 {
     LGN_ASSERT(index < list->count);
@@ -49,4 +59,11 @@ void lgn_list_free(struct lgn_list *list)
 {
     free(list->items);
     *list = (struct lgn_list){0};
+}
+
+void lgn_list_free_all(struct lgn_list *list)
+{
+    for (size_t i = 0; i < list->count; i++)
+        free(list->items[i]);
+    lgn_list_free(list);
 }

@@ -11,6 +11,9 @@ struct lgn_list {
 
 int lgn_list_push(struct lgn_list *list, void *item);
 
+/* Pushes a new, zeroed item of `size` bytes. NULL for want of memory, with the message set. */
+void *lgn_list_push_new(struct lgn_list *list, size_t size);
+
 /* Makes room, so that pushes up to `capacity` items cannot fail. */
 int lgn_list_reserve(struct lgn_list *list, size_t capacity);
 
@@ -18,8 +21,9 @@ int lgn_list_reserve(struct lgn_list *list, size_t capacity);
 void lgn_list_remove_at(struct lgn_list *list, size_t index);
 bool lgn_list_remove(struct lgn_list *list, const void *item);
 
-/* Frees the array, not the items. */
+/* Each frees the array. Only the second frees the items too. */
 void lgn_list_free(struct lgn_list *list);
+void lgn_list_free_all(struct lgn_list *list);
 
 /* NULL when `index` is out of range. */
 static inline void *lgn_list_at(const struct lgn_list *list, size_t index)

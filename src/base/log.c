@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <time.h>
 
 #include "base/clock.h"
 #include "base/log_writer.h"
@@ -15,12 +14,8 @@ static void write_plain(void *context, enum lgn_log_level level, const char *tex
 {
     (void)context;
     static const char *const names[] = {"debug", "info", "warning", "error"};
-    const int64_t now_ns = lgn_epoch_ns();
-    const time_t seconds = now_ns / LGN_SECOND;
-    struct tm calendar;
-    char date[32], escaped[2 * EVENT_MAX], line[sizeof escaped + 64];
-    (void)strftime(date, sizeof date, "%Y-%m-%dT%H:%M:%S", gmtime_r(&seconds, &calendar));
-    lgn_format(line, sizeof line, "%s.%03dZ %s: %s", date, (int)(now_ns / LGN_MS % 1000),
+    char escaped[2 * EVENT_MAX], line[sizeof escaped + 64];
+    lgn_format(line, sizeof line, "%s %s: %s", lgn_time_text(lgn_epoch_ns() / LGN_MS).text,
                names[level], lgn_escape(lgn_span_of(text), escaped, sizeof escaped));
     lgn_log_write_line(line, level == LGN_LOG_ERROR);
 }

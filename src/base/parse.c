@@ -61,11 +61,10 @@ int lgn_parse_duration(const char *text, int64_t *ns)
     return parse_amount(text, units, "a duration such as 500ns, 20us, 100ms or 5s", ns);
 }
 
-/* Takes the digits after a decimal point, as billionths. */
-static int64_t take_fraction(const char **at)
+int64_t lgn_take_fraction(const char **at, const char *marks)
 {
     int64_t billionths = 0;
-    if (**at != '.' || !isdigit((unsigned char)(*at)[1]))
+    if (!**at || !strchr(marks, **at) || !isdigit((unsigned char)(*at)[1]))
         return 0;
     (*at)++;
     for (int64_t place = LGN_SECOND / 10; isdigit((unsigned char)**at); place /= 10)
@@ -81,7 +80,7 @@ int lgn_parse_flag_duration(const char *text, int64_t *ns)
     const char *suffix = text + strspn(text, "0123456789");
     errno = 0;
     const int64_t whole = suffix > text ? strtoll(text, NULL, 10) : 0;
-    const int64_t billionths = take_fraction(&suffix);
+    const int64_t billionths = lgn_take_fraction(&suffix, ".");
     if (suffix > text && !*suffix && (whole > 0 || billionths > 0))
         return lgn_fail(-EINVAL, "\"%s\" has no unit; write it with a unit, as in %ss or %sms",
                         text, text, text);

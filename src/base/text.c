@@ -3,6 +3,8 @@
 #include <ctype.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <strings.h>
+#include <time.h>
 
 bool lgn_format(char *text, size_t capacity, const char *format, ...)
 {
@@ -33,6 +35,17 @@ size_t lgn_utf8_length(struct lgn_span raw)
     }
     const bool is_surrogate = point >= 0xD800 && point <= 0xDFFF;
     return point >= smallest[length] && point <= 0x10FFFF && !is_surrogate ? length : 0;
+}
+
+bool lgn_is_utf8(struct lgn_span bytes)
+{
+    while (bytes.length > 0) {
+        const size_t length = lgn_utf8_length(bytes);
+        if (length == 0)
+            return false;
+        bytes = (struct lgn_span){bytes.bytes + length, bytes.length - length};
+    }
+    return true;
 }
 
 /* Length of the character at the start of `raw` if a terminal only shows it, or 0. */
@@ -85,4 +98,39 @@ size_t lgn_edit_distance(const char *a, const char *b)
         }
     }
     return (size_t)row[b_length];
+}
+
+struct lgn_words lgn_bytes_text(int64_t bytes)
+{
+    static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+    double count = (double)bytes;
+    size_t unit = 0;
+    for (; count >= 1024; unit++)
+        count /= 1024;
+    struct lgn_words amount;
+    lgn_format(amount.text, sizeof amount.text, "%.*f %s", unit > 0, count, units[unit]);
+    return amount;
+}
+
+struct lgn_words lgn_time_text(int64_t epoch_ms)
+{
+    const time_t seconds = epoch_ms / 1000;
+    struct tm calendar;
+    struct lgn_words words = {"-"};
+    if (epoch_ms < 0 || !gmtime_r(&seconds, &calendar))
+        return words;
+    const size_t length = strftime(words.text, sizeof words.text, "%Y-%m-%dT%H:%M:%S", &calendar);
+    lgn_format(words.text + length, sizeof words.text - length, ".%03dZ", (int)(epoch_ms % 1000));
+    return words;
+}
+
+bool lgn_is_one_of(const char *word, const char *words)
+{
+    while (*words) {
+        const size_t length = strcspn(words, " ");
+        if (length == strlen(word) && strncasecmp(word, words, length) == 0)
+            return true;
+        words += length + (words[length] == ' ');
+    }
+    return false;
 }

@@ -12,6 +12,19 @@ const char *lgn_escape(struct lgn_span raw, char *text, size_t capacity);
 
 /* Length of the well-formed UTF-8 character that `raw` starts with, or 0. */
 size_t lgn_utf8_length(struct lgn_span raw);
+bool lgn_is_utf8(struct lgn_span bytes);
 
 /* Edits needed to turn one word into the other, ignoring case. For "did you mean". */
 size_t lgn_edit_distance(const char *a, const char *b);
+
+/* Short text that lasts to the end of the expression that made it. */
+struct lgn_words {
+    char text[40];
+};
+
+struct lgn_words lgn_bytes_text(int64_t bytes); /* 1.5 MiB */
+struct lgn_words
+lgn_time_text(int64_t epoch_ms); /* 2026-01-31T09:30:00.000Z; a dash if negative. */
+
+/* Whether `word` is among `words`, which spaces part, in any letter case. */
+bool lgn_is_one_of(const char *word, const char *words);

@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/io/terminal.h"
-#include "driver/channel/keys.h"
+#include "driver/channel/channel.h"
 #include "monitor/calendar.h"
 #include "wire/uri.h"
 
@@ -294,9 +294,20 @@ int lgn_cli_stream_id(const char *text, int32_t *stream_id)
 
 int lgn_cli_stream(const char *channel, const char *id, struct lgn_cli_stream *stream)
 {
-    struct lgn_uri uri;
     *stream = (struct lgn_cli_stream){.channel = channel};
-    if (lgn_uri_parse(&uri, lgn_span_of(channel)) < 0)
+    if (lgn_uri_parse(&stream->uri, lgn_span_of(channel)) < 0)
         return LGN_CLI_USAGE;
     return lgn_cli_stream_id(id, &stream->id);
+}
+
+int lgn_cli_format(const struct lgn_cli_arguments *arguments, enum lgn_cli_format last,
+                   enum lgn_cli_format *format)
+{
+    static const char *const names[] = {"lines", "binary", "raw", "json"};
+    const char *name = lgn_cli_option(arguments, "format");
+    for (*format = LGN_FORMAT_LINES; *format <= last; (*format)++)
+        if (!name || strcmp(name, names[*format]) == 0)
+            return 0;
+    return lgn_fail(LGN_CLI_USAGE, "--format is \"%s\"; use %s", name,
+                    last == LGN_FORMAT_BINARY ? "lines or binary" : "lines, binary, raw or json");
 }

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "server/settings/settings.h"
+#include "wire/uri.h"
 
 /* A command returns 0, a failure with its message set, or one of these. */
 enum {
@@ -78,9 +79,24 @@ int lgn_cli_stream_id(const char *text, int32_t *stream_id);
 int lgn_cli_duration(const struct lgn_cli_arguments *arguments, const char *name, const char *least,
                      const char *most, int64_t *ns);
 
+/* How messages are laid out in a pipe or a file. */
+enum lgn_cli_format { LGN_FORMAT_LINES, LGN_FORMAT_BINARY, LGN_FORMAT_RAW, LGN_FORMAT_JSON };
+
+/* From --format, whose choices end at `last`. */
+int lgn_cli_format(const struct lgn_cli_arguments *arguments, enum lgn_cli_format last,
+                   enum lgn_cli_format *format);
+
+#define LGN_CLI_OUTPUT_FORMAT_OPTION                                                               \
+    {                                                                                              \
+        "format", "lines|binary|raw|json",                                                         \
+            "lines (the default), binary (a 32-bit little-endian length before each), raw "        \
+            "(payloads only) or json (one object a line)."                                         \
+    }
+
 struct lgn_cli_stream {
     const char *channel;
     int32_t id;
+    struct lgn_uri uri;
 };
 
 int lgn_cli_stream(const char *channel, const char *id, struct lgn_cli_stream *stream);

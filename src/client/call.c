@@ -72,6 +72,7 @@ void lgn_call_on_reply(struct lgn_client *client, const struct lgn_response *rep
         return;
 
     call->state = LGN_CALL_ANSWERED;
+    call->session_id = reply->session_id;
     call->outcome = take_reply(call, reply);
     call->resend_ns = lgn_monotonic_ns() + RESEND_DELAY_NS;
     if (call->abandoned)

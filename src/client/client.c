@@ -29,11 +29,10 @@ int lgn_client_send(struct lgn_client *client, struct lgn_command *command)
     if (client->backlog.count == 0 && write_command(client, command->type, bytes, (size_t)length))
         return 0;
 
-    struct queued_command *queued = malloc(sizeof *queued + (size_t)length);
-    if (!queued || lgn_list_push(&client->backlog, queued) < 0) {
-        free(queued);
+    struct queued_command *queued =
+        lgn_list_push_new(&client->backlog, sizeof *queued + (size_t)length);
+    if (!queued)
         return lgn_fail_no_memory();
-    }
     *queued = (struct queued_command){command->type, (size_t)length};
     memcpy(queued->bytes, bytes, queued->length);
     return 0;

@@ -124,10 +124,6 @@ int lgn_connect(struct lgn_client **connected, const struct lgn_client_options *
 static void free_handles(struct lgn_client *client)
 {
     void *handle = NULL;
-    LGN_LIST_EACH (handle, &client->backlog)
-        free(handle);
-    LGN_LIST_EACH (handle, &client->unjoined)
-        free(handle);
     LGN_LIST_EACH (handle, &client->calls)
         lgn_call_free(handle);
     LGN_MAP_EACH (handle, &client->publications)
@@ -139,8 +135,8 @@ static void free_handles(struct lgn_client *client)
     LGN_MAP_EACH (handle, &client->images)
         lgn_image_free(handle);
 
-    lgn_list_free(&client->backlog);
-    lgn_list_free(&client->unjoined);
+    lgn_list_free_all(&client->backlog);
+    lgn_list_free_all(&client->unjoined);
     lgn_list_free(&client->calls);
     lgn_map_free(&client->publications);
     lgn_map_free(&client->subscriptions);

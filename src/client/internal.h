@@ -1,10 +1,13 @@
 /* What the layers above may use of the client, beyond its public API. */
 #pragma once
 
+#include <stdatomic.h>
+
+#include <longeron/longeron.h>
+
 #include "shm/cnc.h"
 #include "shm/sleeper.h"
 #include "wire/frame.h"
-#include <longeron/longeron.h>
 
 /* Anything that lgn_request_poll() can advance. Embed it in the request's own state. */
 struct lgn_request {
@@ -27,6 +30,14 @@ struct lgn_request_ops {
  *     return lgn_request_finish(lgn_thing_async(..., &request), &request); */
 int lgn_request_finish(int started, struct lgn_request **request);
 
+/* The longest that a cancellable wait sleeps, and so takes to notice. */
+#define LGN_CANCEL_CHECK_NS (50 * LGN_MS)
+
+/* As lgn_request_finish(), but fails with -ECANCELED once `*is_cancelled`, which another thread or
+ * a signal handler may set. The request is gone either way, and `*request` is NULL. */
+int lgn_request_finish_unless(const atomic_bool *is_cancelled, int started,
+                              struct lgn_request **request);
+
 const struct lgn_cnc *lgn_client_cnc(const struct lgn_client *client);
 struct lgn_doorbell *lgn_client_doorbell(struct lgn_client *client);
 const char *lgn_client_dir(const struct lgn_client *client);
@@ -46,13 +57,6 @@ void lgn_subscription_watch(const struct lgn_subscription *subscription,
                             struct lgn_sleeper *sleeper);
 void lgn_image_watch(const struct lgn_image *image, struct lgn_sleeper *sleeper);
 void lgn_publication_watch(const struct lgn_publication *publication, struct lgn_sleeper *sleeper);
-
-/* Wakes a sleeper when images come or go, but not for their data, which another thread polls. */
-void lgn_subscription_watch_images(const struct lgn_subscription *subscription,
-                                   struct lgn_sleeper *sleeper);
-
-/* Bytes that may be appended before back pressure. Zero or less means none. */
-int64_t lgn_publication_room(const struct lgn_publication *publication);
 
 /* In-place reading, for a reader that walks the frames itself and so touches each once. Gives the
  * log at the image's position and the bytes left in that term, or NULL if the image is closed.

@@ -191,11 +191,6 @@ int64_t lgn_publication_position(const struct lgn_publication *publication)
     return lgn_log_producer_position(&publication->log);
 }
 
-int64_t lgn_publication_room(const struct lgn_publication *publication)
-{
-    return lgn_publication_limit(publication) - lgn_publication_position(publication);
-}
-
 int lgn_publication_address(const struct lgn_publication *publication, char *address,
                             size_t capacity)
 {
@@ -227,4 +222,35 @@ void lgn_publication_report_stall(struct lgn_publication *publication)
     atomic_store_explicit(&publication->reported_limit, limit, memory_order_relaxed);
     lgn_doorbell_ring(publication->doorbell,
                       lgn_named_topic(publication->doorbell, LGN_TOPIC_CONDUCTOR));
+}
+
+static void deliver_id(const struct lgn_call *call)
+{
+    if (call->result)
+        *(int64_t *)call->result = call->command.correlation_id;
+}
+
+int lgn_publication_add_destination_async(struct lgn_publication *publication, const char *channel,
+                                          int64_t *destination_id, struct lgn_request **request)
+{
+    static const struct lgn_call_kind kind = {.deliver = deliver_id};
+    const struct lgn_call call = {
+        .kind = &kind,
+        .command = {.type = LGN_ADD_DESTINATION,
+                    .registration_id = publication->info.stream_registration_id,
+                    .text = lgn_span_of(channel)},
+        .result = destination_id};
+    return lgn_call_start(publication->client, &call, request);
+}
+
+int lgn_publication_remove_destination_async(struct lgn_publication *publication,
+                                             const char *channel, int64_t destination_id,
+                                             struct lgn_request **request)
+{
+    const struct lgn_call call = {
+        .command = {.type = channel ? LGN_REMOVE_DESTINATION : LGN_REMOVE_DESTINATION_BY_ID,
+                    .registration_id = publication->info.stream_registration_id,
+                    .destination_id = destination_id,
+                    .text = lgn_span_of(channel)}};
+    return lgn_call_start(publication->client, &call, request);
 }

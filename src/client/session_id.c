@@ -3,12 +3,6 @@
 #include "client/call.h"
 #include "shm/counter_types.h"
 
-static int on_reply(struct lgn_call *call, const struct lgn_response *reply)
-{
-    call->session_id = reply->session_id;
-    return 0;
-}
-
 static void deliver(const struct lgn_call *call)
 {
     *(int32_t *)call->result = call->session_id;
@@ -26,7 +20,7 @@ static bool driver_can_tell(const struct lgn_client *client)
 int lgn_next_session_id_async(struct lgn_client *client, int32_t stream_id, int32_t *session_id,
                               struct lgn_request **request)
 {
-    static const struct lgn_call_kind kind = {.on_reply = on_reply, .deliver = deliver};
+    static const struct lgn_call_kind kind = {.deliver = deliver};
     struct lgn_call call = {.kind = &kind,
                             .command = {.type = LGN_NEXT_SESSION_ID, .stream_id = stream_id},
                             .result = session_id};

@@ -41,11 +41,10 @@ static int join(struct lgn_client *client, const struct lgn_response *announceme
 static void join_later(struct lgn_client *client, const struct lgn_response *announcement)
 {
     const struct lgn_span path = announcement->text, source = announcement->source;
-    struct lgn_response *copy = malloc(sizeof *copy + path.length + source.length);
-    if (!copy || lgn_list_push(&client->unjoined, copy) < 0) {
-        free(copy);
+    struct lgn_response *copy =
+        lgn_list_push_new(&client->unjoined, sizeof *copy + path.length + source.length);
+    if (!copy)
         return;
-    }
     char *texts = (char *)(copy + 1);
     *copy = *announcement;
     copy->text.bytes = memcpy(texts, path.bytes, path.length);
@@ -298,16 +297,10 @@ struct lgn_image *lgn_next_image(struct lgn_subscription *subscription,
     return subscription->first;
 }
 
-void lgn_subscription_watch_images(const struct lgn_subscription *subscription,
-                                   struct lgn_sleeper *sleeper)
-{
-    lgn_sleeper_watch(sleeper, news_topic(subscription));
-}
-
 void lgn_subscription_watch(const struct lgn_subscription *subscription,
                             struct lgn_sleeper *sleeper)
 {
-    lgn_subscription_watch_images(subscription, sleeper);
+    lgn_sleeper_watch(sleeper, news_topic(subscription));
     for (const struct lgn_image *image = subscription->first; image; image = image->next)
         lgn_image_watch(image, sleeper);
 }
@@ -322,4 +315,25 @@ int lgn_subscription_address(const struct lgn_subscription *subscription, char *
 {
     return lgn_client_socket_address(subscription->client, subscription->status_id, address,
                                      capacity);
+}
+
+static int change_source(struct lgn_subscription *subscription, enum lgn_command_type type,
+                         const char *channel, struct lgn_request **request)
+{
+    const struct lgn_call call = {.command = {.type = (int32_t)type,
+                                              .registration_id = subscription->id,
+                                              .text = lgn_span_of(channel)}};
+    return lgn_call_start(subscription->client, &call, request);
+}
+
+int lgn_subscription_add_destination_async(struct lgn_subscription *subscription,
+                                           const char *channel, struct lgn_request **request)
+{
+    return change_source(subscription, LGN_ADD_RCV_DESTINATION, channel, request);
+}
+
+int lgn_subscription_remove_destination_async(struct lgn_subscription *subscription,
+                                              const char *channel, struct lgn_request **request)
+{
+    return change_source(subscription, LGN_REMOVE_RCV_DESTINATION, channel, request);
 }

@@ -59,20 +59,42 @@ void lgn_request_watch(struct lgn_request *request, struct lgn_sleeper *sleeper)
         request->ops->watch(request, sleeper);
 }
 
-static int check_request(void *request)
+struct awaited {
+    struct lgn_request *request;
+    const atomic_bool *is_cancelled; /* May be NULL. */
+};
+
+static int check_request(void *subject)
 {
-    return lgn_request_poll(request);
+    const struct awaited *awaited = subject;
+    if (!awaited->is_cancelled || !atomic_load(awaited->is_cancelled))
+        return lgn_request_poll(awaited->request);
+    lgn_request_cancel(awaited->request);
+    return -ECANCELED;
 }
 
-static void watch_request(void *request, struct lgn_sleeper *sleeper)
+static void watch_request(void *subject, struct lgn_sleeper *sleeper)
 {
-    lgn_request_watch(request, sleeper);
+    const struct awaited *awaited = subject;
+    lgn_request_watch(awaited->request, sleeper);
+    if (awaited->is_cancelled)
+        lgn_sleeper_wake_by(sleeper, lgn_monotonic_ns() + LGN_CANCEL_CHECK_NS);
+}
+
+int lgn_request_finish_unless(const atomic_bool *is_cancelled, int started,
+                              struct lgn_request **request)
+{
+    if (started < 0)
+        return started;
+    struct awaited awaited = {*request, is_cancelled};
+    *request = NULL;
+    const struct condition ended = {check_request, watch_request, &awaited};
+    return wait_for(awaited.request->client, &ended, INT64_MAX);
 }
 
 int lgn_request_await(struct lgn_request *request)
 {
-    const struct condition ended = {check_request, watch_request, request};
-    return wait_for(request->client, &ended, INT64_MAX);
+    return lgn_request_finish_unless(NULL, 0, &request);
 }
 
 int lgn_request_finish(int started, struct lgn_request **request)
@@ -91,7 +113,9 @@ static int check_room(void *subject)
     const struct lgn_publication *publication = subject;
     if (lgn_publication_status(publication) < 0)
         return -EPIPE;
-    return lgn_publication_room(publication) > 0 ? 0 : -EINPROGRESS;
+    return lgn_publication_limit(publication) > lgn_publication_position(publication)
+               ? 0
+               : -EINPROGRESS;
 }
 
 static void watch_room(void *subject, struct lgn_sleeper *sleeper)

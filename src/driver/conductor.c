@@ -1,7 +1,7 @@
 #include "driver/conductor.h"
 
 #include "driver/core/cnc_repair.h"
-#include "driver/core/system_counters.h"
+#include "driver/core/counters.h"
 #include "driver/stream/images.h"
 #include "driver/stream/publications.h"
 #include "driver/stream/response_channel.h"

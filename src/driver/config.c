@@ -90,18 +90,6 @@ static int check_longer(const char *name, int64_t ns, const char *other, int64_t
                     ns, other, other_ns);
 }
 
-static int check_word(const char *name, const char *word, const char *choices)
-{
-    const size_t length = word ? strlen(word) : 0;
-    for (const char *choice = choices; length && *choice; choice += strspn(choice, ", ")) {
-        const size_t choice_length = strcspn(choice, ",");
-        if (choice_length == length && memcmp(choice, word, length) == 0)
-            return 0;
-        choice += choice_length;
-    }
-    return lgn_fail(-EINVAL, "%s is \"%s\"; use one of %s", name, word ? word : "", choices);
-}
-
 static int check_ranges(const struct lgn_driver_config *c)
 {
     const struct {
@@ -184,10 +172,7 @@ int lgn_driver_config_check(const struct lgn_driver_config *c)
                      "aeron.client.liveness.timeout", c->client_liveness_ns) < 0 ||
         check_longer("aeron.client.liveness.timeout", c->client_liveness_ns, "aeron.timer.interval",
                      c->timer_interval_ns) < 0 ||
-        check_word("aeron.receiver.group.consideration", c->group_consideration,
-                   "infer, true, false") < 0 ||
-        check_sizes(c) < 0 || check_gossip(c) < 0 ||
-        check_word("the congestion control", c->congestion_control, "static, cubic") < 0)
+        check_sizes(c) < 0 || check_gossip(c) < 0)
         return -EINVAL;
     return 0;
 }

@@ -1,12 +1,7 @@
-/* Moments as reports and logs show them, and as people type them. */
+/* Moments as people type them. */
 #pragma once
 
 #include <stdint.h>
-
-enum { LGN_TIME_TEXT_MAX = 40 };
-
-/* Writes 2026-01-31T09:30:00.000Z, or a dash for a negative time, and returns `text`. */
-const char *lgn_format_time(int64_t epoch_ms, char text[LGN_TIME_TEXT_MAX]);
 
 /* Takes ISO 8601, a time of day, or an age such as "2h ago". No zone means local time. Fails with
  * -EINVAL and the reason, rather than guess. */

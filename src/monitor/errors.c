@@ -14,13 +14,12 @@ int lgn_errors_copy(struct lgn_list *errors, const struct lgn_error_log *log, co
 {
     struct lgn_error_entry entry;
     for (size_t offset = 0; lgn_error_log_next(log, &offset, &entry);) {
-        struct lgn_seen_error *error = malloc(sizeof *error + entry.text.length + 1);
-        if (!error || lgn_list_push(errors, error) < 0) {
-            free(error);
+        struct lgn_seen_error *error =
+            lgn_list_push_new(errors, sizeof *error + entry.text.length + 1);
+        if (!error)
             return lgn_fail_no_memory();
-        }
-        *error = (struct lgn_seen_error){origin, entry.count, entry.first_epoch_ms,
-                                         entry.last_epoch_ms, entry.text.length};
+        *error =
+            (struct lgn_seen_error){origin, entry.count, entry.first_epoch_ms, entry.last_epoch_ms};
         lgn_span_copy(entry.text, error->text, entry.text.length + 1);
     }
     return 0;

@@ -7,8 +7,7 @@
 struct lgn_seen_error {
     const char *origin; /* "driver" or "archive". */
     int64_t count, first_epoch_ms, last_epoch_ms;
-    size_t length;
-    char text[]; /* Also terminated. */
+    char text[];
 };
 
 /* Each appends entries that are the caller's to free(). */

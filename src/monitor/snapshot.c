@@ -15,36 +15,18 @@
 #include "shm/loss_report.h"
 #include "wire/archive_counter.h"
 
-/* Appends a zeroed item. NULL for want of memory. */
-static void *append(struct lgn_list *list, size_t size)
-{
-    void *item = calloc(1, size);
-    if (item && lgn_list_push(list, item) == 0)
-        return item;
-    free(item);
-    return NULL;
-}
-
-static void free_all(struct lgn_list *list)
-{
-    void *item;
-    LGN_LIST_EACH (item, list)
-        free(item);
-    lgn_list_free(list);
-}
-
 void lgn_snapshot_free(struct lgn_snapshot *snapshot)
 {
     struct lgn_seen_stream *stream;
     LGN_LIST_EACH (stream, &snapshot->streams)
-        free_all(&stream->subscribers);
-    free_all(&snapshot->counters);
-    free_all(&snapshot->clients);
-    free_all(&snapshot->streams);
-    free_all(&snapshot->recordings);
-    free_all(&snapshot->losses);
-    free_all(&snapshot->errors);
-    free_all(&snapshot->idle_subscriptions);
+        lgn_list_free_all(&stream->subscribers);
+    lgn_list_free_all(&snapshot->counters);
+    lgn_list_free_all(&snapshot->clients);
+    lgn_list_free_all(&snapshot->streams);
+    lgn_list_free_all(&snapshot->recordings);
+    lgn_list_free_all(&snapshot->losses);
+    lgn_list_free_all(&snapshot->errors);
+    lgn_list_free_all(&snapshot->idle_subscriptions);
 }
 
 const char *lgn_seen_counter_name(const struct lgn_seen_counter *counter, char *name,
@@ -85,7 +67,7 @@ struct builder {
 
 static bool add_client(struct builder *builder, const struct lgn_counter_snapshot *counter)
 {
-    struct lgn_seen_client *client = append(&builder->snapshot->clients, sizeof *client);
+    struct lgn_seen_client *client = lgn_list_push_new(&builder->snapshot->clients, sizeof *client);
     if (!client)
         return false;
     client->id = lgn_get_i64(counter->key);
@@ -101,7 +83,7 @@ static bool add_client(struct builder *builder, const struct lgn_counter_snapsho
 
 static bool add_stream(struct builder *builder, const struct lgn_counter_snapshot *counter)
 {
-    struct lgn_seen_stream *stream = append(&builder->snapshot->streams, sizeof *stream);
+    struct lgn_seen_stream *stream = lgn_list_push_new(&builder->snapshot->streams, sizeof *stream);
     if (!stream)
         return false;
     struct lgn_stream_key key;
@@ -133,7 +115,7 @@ static bool add_recording(struct builder *builder, const struct lgn_counter_snap
     if (!lgn_recording_key_decode(&key, counter->key))
         return true;
     struct lgn_seen_recording *recording =
-        append(&builder->snapshot->recordings, sizeof *recording);
+        lgn_list_push_new(&builder->snapshot->recordings, sizeof *recording);
     if (!recording)
         return false;
     *recording = (struct lgn_seen_recording){
@@ -169,7 +151,8 @@ static bool add_subscriber(struct builder *builder, const struct lgn_counter_sna
     struct lgn_seen_stream *stream = lgn_map_get(&builder->streams, counter->reference_id);
     if (!stream)
         return true;
-    struct lgn_seen_subscriber *subscriber = append(&stream->subscribers, sizeof *subscriber);
+    struct lgn_seen_subscriber *subscriber =
+        lgn_list_push_new(&stream->subscribers, sizeof *subscriber);
     if (!subscriber)
         return false;
     *subscriber = (struct lgn_seen_subscriber){lgn_get_i64(counter->key), counter->value,
@@ -187,7 +170,7 @@ static bool add_if_idle(struct builder *builder, const struct lgn_counter_snapsh
     if (!is_idle && (counter->type_id != LGN_TYPE_RCV_CHANNEL || builder->snapshot->is_longeron))
         return true;
     struct lgn_seen_subscription *idle =
-        append(&builder->snapshot->idle_subscriptions, sizeof *idle);
+        lgn_list_push_new(&builder->snapshot->idle_subscriptions, sizeof *idle);
     if (idle && is_idle) {
         *idle = (struct lgn_seen_subscription){
             .has_stream_id = true,
@@ -251,7 +234,7 @@ static bool copy_counters(struct lgn_snapshot *snapshot, const struct lgn_counte
             return true;
         if (rc < 0)
             continue;
-        struct lgn_seen_counter *counter = append(&snapshot->counters, sizeof *counter);
+        struct lgn_seen_counter *counter = lgn_list_push_new(&snapshot->counters, sizeof *counter);
         if (!counter)
             return false;
         *counter = (struct lgn_seen_counter){id, is};
@@ -318,7 +301,7 @@ static bool copy_losses(struct lgn_snapshot *snapshot)
     struct lgn_loss_entry entry;
     bool ok = true;
     for (size_t offset = 0; ok && lgn_loss_report_next(&report, &offset, &entry);) {
-        struct lgn_seen_loss *loss = append(&snapshot->losses, sizeof *loss);
+        struct lgn_seen_loss *loss = lgn_list_push_new(&snapshot->losses, sizeof *loss);
         ok = loss != NULL;
         if (!ok)
             break;

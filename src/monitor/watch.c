@@ -5,11 +5,59 @@
 #include <sys/statvfs.h>
 
 #include "base/assert.h"
+#include "base/bits.h"
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/map.h"
 #include "base/text.h"
 #include "monitor/processes.h"
+#include "shm/counter_types.h"
+
+#define STUCK_NS (LGN_STUCK_SECONDS * LGN_SECOND)
+/* More than lies between two beats of any driver or client, on their defaults. */
+#define BEAT_NS (1500 * LGN_MS)
+
+static void note(struct lgn_liveness *liveness, int64_t value, bool is_expected, int64_t elapsed_ns)
+{
+    const bool goes_on = liveness->is_expected && is_expected;
+    const bool is_still = goes_on && value == liveness->value;
+    *liveness = (struct lgn_liveness){
+        .value = value,
+        .still_ns = is_still ? liveness->still_ns + elapsed_ns : 0,
+        .is_expected = is_expected,
+        .has_moved = goes_on && (liveness->has_moved || !is_still),
+    };
+}
+
+/* For a heartbeat in epoch time. 0 is none. */
+static void note_heartbeat(struct lgn_liveness *liveness, int64_t heartbeat_ms, int64_t now_ms,
+                           int64_t elapsed_ns)
+{
+    note(liveness, heartbeat_ms, heartbeat_ms > 0, elapsed_ns);
+    if (liveness->is_expected)
+        liveness->age_ns = lgn_min(llabs(now_ms - heartbeat_ms), INT32_MAX) * LGN_MS;
+}
+
+/* A queue does not say since when it has waited, so the worst is assumed. */
+static void note_queue(struct lgn_liveness *liveness, int64_t head, int64_t tail,
+                       int64_t elapsed_ns)
+{
+    note(liveness, head, tail != head, elapsed_ns);
+    liveness->age_ns = liveness->is_expected ? STUCK_NS : 0;
+}
+
+bool lgn_liveness_is_stuck(const struct lgn_liveness *liveness)
+{
+    return liveness->still_ns >= (liveness->age_ns >= STUCK_NS ? BEAT_NS : STUCK_NS);
+}
+
+/* Whether it takes more looks to tell, which is never for long. With `demands_movement`, a
+ * heartbeat that is merely recent does not tell. */
+static bool is_in_doubt(const struct lgn_liveness *liveness, bool demands_movement)
+{
+    return liveness->is_expected && !liveness->has_moved && !lgn_liveness_is_stuck(liveness) &&
+           (demands_movement || liveness->age_ns >= STUCK_NS);
+}
 
 bool lgn_seen_is_archive(const struct lgn_seen_client *client)
 {
@@ -215,10 +263,9 @@ static void note_liveness(struct lgn_watch *watch, int64_t elapsed_ns)
     LGN_LIST_EACH (client, &now->clients)
         if (lgn_seen_is_archive(client) && (!oldest_ms || client->heartbeat_epoch_ms < oldest_ms))
             oldest_ms = client->heartbeat_epoch_ms;
-    lgn_liveness_note_heartbeat(&watch->driver, now->heartbeat_epoch_ms, now->taken_epoch_ms,
-                                elapsed_ns);
-    lgn_liveness_note_heartbeat(&watch->archive, oldest_ms, now->taken_epoch_ms, elapsed_ns);
-    lgn_liveness_note_queue(&watch->commands, now->command_head, now->command_tail, elapsed_ns);
+    note_heartbeat(&watch->driver, now->heartbeat_epoch_ms, now->taken_epoch_ms, elapsed_ns);
+    note_heartbeat(&watch->archive, oldest_ms, now->taken_epoch_ms, elapsed_ns);
+    note_queue(&watch->commands, now->command_head, now->command_tail, elapsed_ns);
 }
 
 int lgn_watch_look(struct lgn_watch *watch)
@@ -249,9 +296,9 @@ int lgn_watch_settle(struct lgn_watch *watch, bool demands_movement)
         watch->driver.has_moved = watch->archive.has_moved = watch->commands.has_moved = false;
     int rc = 0;
     while (rc == 0 && watch->now.is_running && !lgn_liveness_is_stuck(&watch->driver) &&
-           (lgn_liveness_is_in_doubt(&watch->driver, demands_movement) ||
-            lgn_liveness_is_in_doubt(&watch->archive, demands_movement) ||
-            lgn_liveness_is_in_doubt(&watch->commands, demands_movement))) {
+           (is_in_doubt(&watch->driver, demands_movement) ||
+            is_in_doubt(&watch->archive, demands_movement) ||
+            is_in_doubt(&watch->commands, demands_movement))) {
         lgn_sleep_ns(50 * LGN_MS);
         rc = lgn_watch_look(watch);
     }

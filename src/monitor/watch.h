@@ -5,9 +5,28 @@
  */
 #pragma once
 
+#include <stdbool.h>
+#include <stdint.h>
+
 #include "base/bits.h"
-#include "monitor/liveness.h"
 #include "monitor/snapshot.h"
+
+/* Tells from successive looks whether a heartbeat, or a queue's head, is moving.
+ *
+ * Invariant: nothing is stuck unless it has been seen to stand still, so no step of the wall clock
+ * raises an alarm.
+ */
+
+/* Zero has had no look. */
+struct lgn_liveness {
+    int64_t value;
+    int64_t still_ns; /* For how long every look has found that value. */
+    int64_t age_ns;   /* How long it claims to have had it. */
+    bool is_expected; /* It should be moving. */
+    bool has_moved;   /* Since it came to be expected. */
+};
+
+bool lgn_liveness_is_stuck(const struct lgn_liveness *liveness);
 
 enum lgn_hold {
     LGN_HOLD_NONE,
@@ -50,7 +69,7 @@ struct lgn_watch {
 int lgn_watch_look(struct lgn_watch *watch);
 void lgn_watch_free(struct lgn_watch *watch);
 
-/* Looks again for as long as lgn_liveness_is_in_doubt() holds for any of those three. */
+/* Looks again for as long as it is in doubt whether any of those three moves. */
 int lgn_watch_settle(struct lgn_watch *watch, bool demands_movement);
 
 /* Also looks for the driver's archive, while no archive directory is known. */

@@ -7,7 +7,6 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/list.h"
-#include "base/text.h"
 #include "store/scan.h"
 #include "store/view.h"
 
@@ -35,14 +34,6 @@ void lgn_catalog_view_close(struct lgn_catalog_view *catalog)
     catalog->store = NULL;
 }
 
-static void free_recordings(struct lgn_list *recordings)
-{
-    void *recording;
-    LGN_LIST_EACH (recording, recordings)
-        free(recording);
-    lgn_list_free(recordings);
-}
-
 static const char *keep_text(char **room, struct lgn_span text)
 {
     const char *kept = *room;
@@ -65,12 +56,6 @@ static struct lgn_listed_recording *recording_with(const struct lgn_recording_in
     recording->info.stripped_channel = keep_text(&room, stripped);
     recording->info.source = keep_text(&room, source);
     return recording;
-}
-
-static struct lgn_listed_recording *recording_of(const struct lgn_recording_info *info)
-{
-    return recording_with(info, lgn_span_of(info->channel), lgn_span_of(info->stripped_channel),
-                          lgn_span_of(info->source));
 }
 
 /* ---- From a directory ---- */
@@ -135,7 +120,9 @@ struct page {
 static void collect(void *context, const struct lgn_recording_info *info)
 {
     struct page *page = context;
-    struct lgn_listed_recording *recording = recording_of(info);
+    struct lgn_listed_recording *recording =
+        recording_with(info, lgn_span_of(info->channel), lgn_span_of(info->stripped_channel),
+                       lgn_span_of(info->source));
     if (!recording || lgn_list_push(&page->recordings, recording) < 0) {
         free(recording);
         page->ran_out_of_memory = true;
@@ -170,7 +157,7 @@ static int visit_pages(const struct listing *listing)
             else if (rc == -ENOENT && recording->end < 0) /* It has been purged since. */
                 rc = 0;
         }
-        free_recordings(&page.recordings);
+        lgn_list_free_all(&page.recordings);
     }
     return rc < 0 ? rc : 0;
 }
@@ -184,7 +171,7 @@ static int ask_for(struct lgn_archive *archive, int64_t id, struct lgn_listed_re
     if (rc >= 0 && page.recordings.count > 0 &&
         (rc = ask_end(archive, page.recordings.items[0])) >= 0)
         *recording = page.recordings.items[--page.recordings.count];
-    free_recordings(&page.recordings);
+    lgn_list_free_all(&page.recordings);
     return rc == -ENOENT ? 0 : rc;
 }
 

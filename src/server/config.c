@@ -1,7 +1,14 @@
 #include "server/config.h"
 
+#include <jansson.h>
+#include <stdlib.h>
+
 #include "archive/config_check.h"
+#include "base/clock.h"
 #include "base/error.h"
+#include "base/log.h"
+#include "base/log_writer.h"
+#include "base/text.h"
 #include "driver/net/address.h"
 
 void lgn_server_config_init(struct lgn_server_config *config)
@@ -60,4 +67,38 @@ int lgn_server_config_check(const struct lgn_server_config *config)
         (lgn_driver_config_check(&config->driver) < 0 || lgn_server_config_loss(config, &loss) < 0))
         return -EINVAL;
     return lgn_server_has_archive(config) ? lgn_archive_config_check(&config->archive) : 0;
+}
+
+static const char *const level_names[] = {[LGN_LOG_DEBUG] = "debug",
+                                          [LGN_LOG_INFO] = "info",
+                                          [LGN_LOG_WARNING] = "warning",
+                                          [LGN_LOG_ERROR] = "error",
+                                          [LGN_LOG_OFF] = "off"};
+static bool is_json;
+
+static void write_json(void *context, enum lgn_log_level level, const char *text)
+{
+    (void)context;
+    char escaped[4096];
+    json_t *event = json_pack("{ss ss ss}", "time", lgn_time_text(lgn_epoch_ns() / LGN_MS).text,
+                              "level", level_names[level], "message",
+                              lgn_escape(lgn_span_of(text), escaped, sizeof escaped));
+    char *line = json_dumps(event, JSON_COMPACT);
+    if (line)
+        lgn_log_write_line(line, level == LGN_LOG_ERROR);
+    free(line);
+    json_decref(event);
+}
+
+void lgn_logging_apply(const struct lgn_server_config *config)
+{
+    is_json = strcmp(config->log_format, "json") == 0;
+    for (size_t level = 0; level < LGN_COUNT_OF(level_names); level++)
+        if (strcmp(config->log_level, level_names[level]) == 0)
+            lgn_log_configure((enum lgn_log_level)level, is_json ? write_json : NULL, NULL);
+}
+
+bool lgn_logging_is_json(void)
+{
+    return is_json;
 }

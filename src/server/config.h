@@ -45,3 +45,7 @@ bool lgn_server_has_archive(const struct lgn_server_config *config);
 
 /* Joins the three spellings of loss injection. */
 int lgn_server_config_loss(const struct lgn_server_config *config, struct lgn_loss_config *loss);
+
+/* Sets up the process's log as the settings ask. Call it before any thread logs. */
+void lgn_logging_apply(const struct lgn_server_config *config);
+bool lgn_logging_is_json(void);

@@ -80,16 +80,11 @@ static enum lgn_idle_kind backoff_step(struct lgn_idler *idler)
 /* The counter's values are Aeron's. */
 static enum lgn_idle_kind controlled_step(const struct lgn_idler *idler)
 {
-    switch (idler->control ? atomic_load_explicit(idler->control, memory_order_relaxed) : 0) {
-    case 1:
-        return LGN_IDLE_NOOP;
-    case 2:
-        return LGN_IDLE_SPIN;
-    case 3:
-        return LGN_IDLE_YIELD;
-    default:
-        return LGN_IDLE_SLEEP;
-    }
+    static const enum lgn_idle_kind kinds[] = {LGN_IDLE_SLEEP, LGN_IDLE_NOOP, LGN_IDLE_SPIN,
+                                               LGN_IDLE_YIELD};
+    const int64_t value =
+        idler->control ? atomic_load_explicit(idler->control, memory_order_relaxed) : 0;
+    return (uint64_t)value < LGN_COUNT_OF(kinds) ? kinds[value] : LGN_IDLE_SLEEP;
 }
 
 void lgn_idler_idle(struct lgn_idler *idler, int work_count)

@@ -44,18 +44,6 @@ static int pin(pthread_t thread, const struct lgn_thread_plan *plan)
     return 0;
 }
 
-static int start_runner(struct lgn_runner *runner, const struct lgn_thread_plan *plan,
-                        struct lgn_doorbell *doorbell)
-{
-    int rc = lgn_sleeper_open(&runner->sleeper, doorbell);
-    if (rc < 0)
-        return rc;
-    rc = lgn_thread_start(&runner->thread, plan->name, run, runner);
-    if (rc < 0)
-        lgn_sleeper_close(&runner->sleeper);
-    return rc;
-}
-
 int lgn_runners_start(struct lgn_runners *runners, const struct lgn_layout *layout,
                       const struct lgn_agent agents[LGN_RUNNER_AGENTS],
                       struct lgn_doorbell *doorbell, const _Atomic int64_t *idle_control)
@@ -69,9 +57,13 @@ int lgn_runners_start(struct lgn_runners *runners, const struct lgn_layout *layo
 
         int rc = lgn_idler_init(&runner->idler, &plan->config, idle_control);
         if (rc == 0)
-            rc = start_runner(runner, plan, doorbell);
-        if (rc < 0)
+            rc = lgn_sleeper_open(&runner->sleeper, doorbell);
+        if (rc == 0)
+            rc = lgn_thread_start(&runner->thread, plan->name, run, runner);
+        if (rc < 0) {
+            lgn_sleeper_close(&runner->sleeper);
             return rc;
+        }
         runners->count++;
         rc = pin(runner->thread, plan);
         if (rc < 0)

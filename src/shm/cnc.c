@@ -115,7 +115,7 @@ int lgn_cnc_create(struct lgn_cnc *cnc, const char *dir, const struct lgn_cnc_sp
     char path[PATH_MAX];
     int rc = lgn_path_join(path, dir, LGN_CNC_FILE);
     if (rc == 0)
-        rc = lgn_mapping_create(&cnc->mapping, path, (size_t)length, spec->mapping_flags);
+        rc = lgn_mapping_create(&cnc->mapping, path, (size_t)length, 0);
     if (rc < 0)
         return rc;
 

@@ -40,7 +40,6 @@ struct lgn_cnc {
 struct lgn_cnc_spec {
     int64_t ring_length, broadcast_length, counter_values_length, error_log_length, page_size;
     int64_t client_liveness_ns, start_epoch_ms;
-    int mapping_flags; /* enum lgn_mapping_flags. */
 };
 
 /* $AERON_DIR if it is set, and otherwise stock Aeron's default, /dev/shm/aeron-<user>. */

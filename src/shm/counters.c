@@ -1,6 +1,6 @@
 #include "shm/counters.h"
 
-#include "base/error.h"
+#include <errno.h>
 
 static int32_t state_of(const struct lgn_counters *counters, int32_t id)
 {

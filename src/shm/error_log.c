@@ -27,13 +27,6 @@ static struct record *record_at(const struct lgn_error_log *log, size_t offset)
     return (struct record *)(log->bytes + offset);
 }
 
-bool lgn_error_log_record_warning(struct lgn_error_log *log, const char *text, int64_t epoch_ms)
-{
-    char marked[sizeof LGN_WARNING_MARK + LGN_ERROR_TEXT_MAX];
-    lgn_format(marked, sizeof marked, LGN_WARNING_MARK "%s", text);
-    return lgn_error_log_record(log, marked, epoch_ms);
-}
-
 bool lgn_error_log_next(const struct lgn_error_log *log, size_t *offset,
                         struct lgn_error_entry *entry)
 {

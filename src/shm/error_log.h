@@ -30,8 +30,6 @@ bool lgn_error_log_record(struct lgn_error_log *log, const char *text, int64_t e
 /* What tools take as the mark of an entry that they may disregard. */
 #define LGN_WARNING_MARK "WARN - "
 
-bool lgn_error_log_record_warning(struct lgn_error_log *log, const char *text, int64_t epoch_ms);
-
 /* Reads the entry at `*offset`, which starts at 0, and moves past it. False at the end. */
 bool lgn_error_log_next(const struct lgn_error_log *log, size_t *offset,
                         struct lgn_error_entry *entry);

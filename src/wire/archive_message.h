@@ -105,7 +105,7 @@ enum lgn_archive_template {
     /* recording_id, position, count. Answered by one LGN_ARC_ARRIVALS. In both, `length` is that of
      * each record: see wire/arrival.h. */
     LGN_ARC_LIST_ARRIVALS = 0x4C06,
-    /* `arrivals` holds at most `count` of struct lgn_archive_arrival, by rising position, from the
+    /* `arrivals` holds at most `count` of struct lgn_arrival, by rising position, from the
      * one that covers the position asked for. `position` is that of the next one, or if there is
      * none, how far the recording has got. */
     LGN_ARC_ARRIVALS = 0x4C07,
@@ -155,11 +155,6 @@ static inline bool lgn_run_is(uint64_t id, uint64_t whole_or_short)
 {
     return id != 0 && (id == whole_or_short || lgn_run_short_id(id) == whole_or_short);
 }
-
-/* What lies from `position` on arrived at `epoch_ms` or later. It is unaligned on the wire. */
-struct lgn_archive_arrival {
-    int64_t position, epoch_ms;
-};
 
 enum lgn_response_code {
     LGN_RESPONSE_OK,

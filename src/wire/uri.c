@@ -146,11 +146,6 @@ bool lgn_uri_has_value(const struct lgn_uri *uri, const char *key, const char *v
     return found && strcmp(found, value) == 0;
 }
 
-static int fail_parameter(const char *key)
-{
-    return lgn_fail(-EINVAL, "channel parameter %s: %s", key, lgn_errmsg());
-}
-
 static int get_number(const struct lgn_uri *uri, const char *key,
                       int (*parse_number)(const char *, int64_t *), int64_t min, int64_t max,
                       int64_t *value)
@@ -160,7 +155,7 @@ static int get_number(const struct lgn_uri *uri, const char *key,
     if (!text || !*text)
         return 0;
     if (parse_number(text, &number) < 0)
-        return fail_parameter(key);
+        return lgn_fail(-EINVAL, "channel parameter %s: %s", key, lgn_errmsg());
     if (number < min || number > max)
         return lgn_fail(-EINVAL,
                         "channel parameter %s=%s is out of range; give %" PRId64 " to %" PRId64,

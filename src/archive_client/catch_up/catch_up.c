@@ -87,7 +87,7 @@ static int tell_passed(struct lgn_catch_up *catch_up)
             return rc;
         lgn_message_queue_pass(&catch_up->queue, untold->items[catch_up->told_count]);
     }
-    lgn_passed_clear_untold(&catch_up->listing.passed);
+    lgn_list_free_all(&catch_up->listing.passed.untold);
     catch_up->told_count = 0;
     return 0;
 }
@@ -249,15 +249,11 @@ static void *run(void *argument)
 
 static bool keep_bytes(struct lgn_catch_up *catch_up, struct lgn_bytes *bytes)
 {
-    void *copy = bytes->length ? malloc(bytes->length) : NULL;
-    if (copy && lgn_list_push(&catch_up->copies, copy) == 0) {
-        bytes->data = memcpy(copy, bytes->data, bytes->length);
-        return true;
-    }
-    free(copy);
-    const bool was_empty = bytes->length == 0;
-    *bytes = (struct lgn_bytes){0};
-    return was_empty;
+    void *copy = bytes->length ? lgn_list_push_new(&catch_up->copies, bytes->length) : NULL;
+    const bool is_kept = copy || bytes->length == 0;
+    *bytes = copy ? (struct lgn_bytes){memcpy(copy, bytes->data, bytes->length), bytes->length}
+                  : (struct lgn_bytes){0};
+    return is_kept;
 }
 
 static int keep_texts(struct lgn_catch_up *catch_up)
@@ -324,10 +320,7 @@ static void destroy(struct lgn_catch_up *catch_up)
     const struct lgn_bytes credentials = catch_up->archive_options.credentials;
     if (credentials.length > 0)
         explicit_bzero((void *)credentials.data, credentials.length);
-    void *copy = NULL;
-    LGN_LIST_EACH (copy, &catch_up->copies)
-        free(copy);
-    lgn_list_free(&catch_up->copies);
+    lgn_list_free_all(&catch_up->copies);
     lgn_stream_listing_free(&catch_up->listing);
     lgn_message_queue_free(&catch_up->queue);
     free(catch_up);

@@ -5,7 +5,6 @@
 #pragma once
 
 #include "archive_client/session/session.h"
-#include "archive_client/session/wait.h"
 
 struct lgn_catch_up_connection {
     const struct lgn_catch_up_options *options;

@@ -9,11 +9,9 @@ enum { REVISITED_AT_ONCE = 64 };
 static int add_upcoming(struct lgn_stream_listing *listing,
                         const struct lgn_known_recording *recording)
 {
-    struct lgn_known_recording *copy = malloc(sizeof *copy);
-    if (!copy || lgn_list_push(&listing->upcoming, copy) < 0) {
-        free(copy);
+    struct lgn_known_recording *copy = lgn_list_push_new(&listing->upcoming, sizeof *copy);
+    if (!copy)
         return lgn_fail_no_memory();
-    }
     *copy = *recording;
     return 0;
 }

@@ -70,14 +70,6 @@ int lgn_passed_load(struct lgn_passed *passed, const struct lgn_passed_recording
     return rc;
 }
 
-void lgn_passed_clear_untold(struct lgn_passed *passed)
-{
-    void *item = NULL;
-    LGN_LIST_EACH (item, &passed->untold)
-        free(item);
-    lgn_list_free(&passed->untold);
-}
-
 void lgn_passed_free(struct lgn_passed *passed)
 {
     void *item = NULL;
@@ -85,18 +77,16 @@ void lgn_passed_free(struct lgn_passed *passed)
         free(item);
     lgn_map_free(&passed->by_id);
     lgn_map_free(&passed->by_session);
-    lgn_passed_clear_untold(passed);
+    lgn_list_free_all(&passed->untold);
 }
 
 static int tell_later(struct lgn_passed *passed, struct lgn_passed_recording place)
 {
     if (!passed->tells)
         return 0;
-    struct lgn_passed_recording *copy = malloc(sizeof *copy);
-    if (!copy || lgn_list_push(&passed->untold, copy) < 0) {
-        free(copy);
+    struct lgn_passed_recording *copy = lgn_list_push_new(&passed->untold, sizeof *copy);
+    if (!copy)
         return lgn_fail_no_memory();
-    }
     *copy = place;
     return 0;
 }

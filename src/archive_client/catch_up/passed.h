@@ -39,7 +39,5 @@ int lgn_passed_forget(struct lgn_passed *passed, int64_t id);
 int lgn_passed_describe(struct lgn_passed *passed, struct lgn_known_recording *recording,
                         const struct lgn_recording_info *info);
 
-void lgn_passed_clear_untold(struct lgn_passed *passed);
-
 /* One session can be recorded twice over. Returns how far `next` was read in another recording. */
 int64_t lgn_passed_overlap(const struct lgn_passed *passed, const struct lgn_known_recording *next);

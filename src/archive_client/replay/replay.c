@@ -3,10 +3,9 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "archive_client/replay/pace.h"
-#include "archive_client/replay/range.h"
-#include "archive_client/session/wait.h"
+#include "archive_client/replay/source.h"
 #include "base/assert.h"
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "wire/assembler.h"
@@ -14,15 +13,154 @@
 /* How often a source that rings no bell is read while it has nothing. */
 #define POLL_INTERVAL_NS (50 * LGN_MS)
 
+/* Turns a replay's options into a range of positions, by asking its source. */
+
+/* Zero has not begun. */
+struct range_search {
+    size_t step;
+    struct lgn_extent extent;
+    struct lgn_replay_range range;
+};
+
+static int choose_by_position(struct range_search *search, struct lgn_replay_source *source,
+                              const struct lgn_replay_options *options)
+{
+    const struct lgn_extent *extent = &search->extent;
+    const int rc = source->ops->find_extent(source, &search->extent);
+    if (rc < 0)
+        return rc;
+    const int64_t start = options->position ? options->position : extent->start;
+    if (start < extent->start || start > extent->recorded || start % LGN_FRAME_HEADER != 0)
+        return lgn_fail(-ERANGE,
+                        "recording %" PRId64 " has no message at position %" PRId64
+                        "; it runs from %" PRId64 " to %" PRId64 ", in multiples of 32",
+                        source->recording_id, start, extent->start, extent->recorded);
+
+    const bool is_bounded = options->flags & LGN_REPLAY_BOUNDED;
+    const bool grows = extent->is_active && !options->until_epoch_ms &&
+                       (is_bounded || options->length > 0 || options->flags & LGN_REPLAY_FOLLOW);
+    const int64_t end = options->length ? lgn_add_saturating(start, options->length) : INT64_MAX;
+    search->range = (struct lgn_replay_range){start, grows ? end : lgn_min(end, extent->recorded),
+                                              .may_end_early = grows || is_bounded};
+    return 0;
+}
+
+static int narrow(struct range_search *search, struct lgn_replay_source *source,
+                  const struct lgn_replay_options *options, enum lgn_seek_kind kind)
+{
+    struct lgn_replay_range *range = &search->range;
+    const struct lgn_seek seek = {kind, options->since_epoch_ms, options->until_epoch_ms,
+                                  options->last, lgn_min(range->end, search->extent.recorded)};
+    const int64_t position = source->ops->seek(source, &seek);
+    if (position < 0)
+        return (int)position;
+    if (kind == LGN_SEEK_UNTIL)
+        range->end = lgn_min(range->end, position);
+    else
+        range->start = lgn_max(range->start, position);
+    return 0;
+}
+
+/* Returns -EINPROGRESS, a failure, or 0 once `range` is final. */
+static int search_range(struct range_search *search, struct lgn_replay_source *source,
+                        const struct lgn_replay_options *options)
+{
+    const struct {
+        enum lgn_seek_kind kind;
+        bool is_wanted;
+    } seeks[] = {
+        {LGN_SEEK_UNTIL, options->until_epoch_ms != 0},
+        /* Since 0 only shows that there are times to pace by. */
+        {LGN_SEEK_SINCE,
+         options->since_epoch_ms || (options->speed > 0 && !options->until_epoch_ms)},
+        {LGN_SEEK_LAST, options->last != 0},
+    };
+    for (; search->step <= LGN_COUNT_OF(seeks); search->step++) {
+        int rc = 0;
+        if (search->step == 0)
+            rc = choose_by_position(search, source, options);
+        else if (seeks[search->step - 1].is_wanted)
+            rc = narrow(search, source, options, seeks[search->step - 1].kind);
+        if (rc < 0)
+            return rc;
+    }
+    return 0;
+}
+
+/* Lets a replay's messages through at the pace at which they arrived, or a multiple of it.
+ *
+ * Invariant: every due time counts from the first message's, so lateness never adds up.
+ * Thread: the replay's.
+ */
+
+/* Zero, with `speed` set, has let nothing through. */
+struct pace {
+    double speed;
+    int64_t limit; /* Fragments that begin below it are due. */
+
+    bool has_origin;
+    int64_t origin_ns;
+    struct lgn_arrival_clock clock; /* At the last arrival that was due. */
+    struct lgn_arrival_page page;
+    int count, next; /* Of the page's arrivals. */
+};
+
+/* When `limit` next rises, or -1 if the source has yet to say. */
+static int64_t pace_due_ns(const struct pace *pace)
+{
+    if (pace->next == pace->count)
+        return -1;
+    struct lgn_arrival_clock clock = pace->clock;
+    const double gap_ms = lgn_arrival_clock_move(&clock, &pace->page.arrivals[pace->next]);
+    const double delay_ns = gap_ms * LGN_MS / pace->speed;
+    if (delay_ns >= 0x1p62)
+        return INT64_MAX;
+    return delay_ns > 0 ? pace->origin_ns + (int64_t)delay_ns : pace->origin_ns;
+}
+
+/* Lets through all that precedes the next arrival. What has no time of its own, as when stock
+ * recorded it, thus goes with what came before. */
+static void raise_limit(struct pace *pace)
+{
+    const struct lgn_arrival_page *page = &pace->page;
+    pace->limit =
+        lgn_max(pace->limit, pace->next < pace->count ? page->arrivals[pace->next].position
+                                                      : page->next_position);
+}
+
+/* Call it while a fragment waits at `position`. It raises `limit`, or fails. */
+static int step_pace(struct pace *pace, struct lgn_replay_source *source, int64_t position,
+                     int64_t now_ns)
+{
+    LGN_ASSERT(pace->speed > 0 && pace->next <= pace->count && pace->count <= LGN_ARRIVALS_MAX);
+    if (pace->next == pace->count && position >= pace->limit) {
+        const int count = source->ops->list_arrivals(source, position, &pace->page);
+        if (count < 0)
+            return count == -EINPROGRESS ? 0 : count;
+        pace->count = count;
+        pace->next = 0;
+        raise_limit(pace);
+    }
+    if (!pace->has_origin && pace->next < pace->count) {
+        pace->has_origin = true;
+        pace->origin_ns = now_ns;
+    }
+    while (pace->next < pace->count && pace_due_ns(pace) <= now_ns) {
+        lgn_arrival_clock_move(&pace->clock, &pace->page.arrivals[pace->next++]);
+        raise_limit(pace);
+    }
+    return 0;
+}
+
 struct lgn_replay {
     struct lgn_replay_source *source;
     struct lgn_replay_options options;
-    struct lgn_range_search search;
+    struct range_search search;
 
     const struct lgn_frame *frame; /* At `position`, unless that is `buffered_end`. */
     int64_t position, buffered_end;
     struct lgn_assembler assembler;
-    struct lgn_pace pace;
+    struct pace pace;
     int outcome; /* Negative once it is over. */
     char outcome_text[LGN_ERROR_TEXT_MAX];
 };
@@ -44,7 +182,7 @@ int lgn_replay_new(struct lgn_replay **replay, struct lgn_replay_source *source,
 int lgn_replay_open_step(struct lgn_replay *replay)
 {
     struct lgn_replay_source *source = replay->source;
-    int rc = lgn_range_search_step(&replay->search, source, &replay->options);
+    int rc = search_range(&replay->search, source, &replay->options);
     const struct lgn_replay_range range = replay->search.range;
     replay->position = replay->buffered_end = range.start;
     if (rc < 0 || range.end <= range.start || (rc = source->ops->start(source, range)) < 0)
@@ -108,12 +246,11 @@ static bool has_frame(struct lgn_replay *replay)
 
 static bool has_due_frame(struct lgn_replay *replay)
 {
-    struct lgn_pace *pace = &replay->pace;
+    struct pace *pace = &replay->pace;
     if (!has_frame(replay))
         return false;
     if (replay->position >= pace->limit)
-        note_outcome(replay,
-                     lgn_pace_step(pace, replay->source, replay->position, lgn_monotonic_ns()));
+        note_outcome(replay, step_pace(pace, replay->source, replay->position, lgn_monotonic_ns()));
     return replay->position < pace->limit;
 }
 
@@ -241,7 +378,7 @@ void lgn_replay_watch(const struct lgn_replay *replay, struct lgn_sleeper *sleep
 {
     LGN_ASSERT(replay->source->client);
     replay->source->ops->watch(replay->source, sleeper);
-    const int64_t due_ns = is_held_back(replay) ? lgn_pace_due_ns(&replay->pace) : -1;
+    const int64_t due_ns = is_held_back(replay) ? pace_due_ns(&replay->pace) : -1;
     if (due_ns >= 0)
         lgn_sleeper_wake_by(sleeper, due_ns);
     else if (replay->position < replay->buffered_end)
@@ -271,9 +408,15 @@ static void watch_wait(struct lgn_request *request, struct lgn_sleeper *sleeper)
     lgn_sleeper_wake_by(sleeper, wait->deadline_ns);
 }
 
+/* The request lives on the stack. */
+static void end_wait(struct lgn_request *request)
+{
+    (void)request;
+}
+
 int lgn_replay_wait(struct lgn_replay *replay, int64_t timeout_ns)
 {
-    static const struct lgn_request_ops ops = {step_wait, watch_wait, lgn_request_on_stack};
+    static const struct lgn_request_ops ops = {step_wait, watch_wait, end_wait};
     struct wait wait = {
         {&ops, replay->source->client}, replay, lgn_add_saturating(lgn_monotonic_ns(), timeout_ns)};
     if (replay->source->client)
@@ -282,7 +425,7 @@ int lgn_replay_wait(struct lgn_replay *replay, int64_t timeout_ns)
     while ((rc = step_wait(&wait.request)) == -EINPROGRESS) {
         const int64_t now_ns = lgn_monotonic_ns();
         const int64_t due_ns =
-            is_held_back(replay) ? lgn_pace_due_ns(&replay->pace) : now_ns + POLL_INTERVAL_NS;
+            is_held_back(replay) ? pace_due_ns(&replay->pace) : now_ns + POLL_INTERVAL_NS;
         lgn_sleep_ns(lgn_max(lgn_min(due_ns, wait.deadline_ns) - now_ns, 0));
     }
     return rc;

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "base/text.h"
 #include "shm/counter_types.h"
 
 enum { POLL_LIMIT = 64 };

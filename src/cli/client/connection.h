@@ -1,12 +1,32 @@
 /* A command's connection to a driver, and through it to an archive, as its flags ask. */
 #pragma once
 
+#include <longeron/archive.h>
+
+#include "archive/auth/auth.h"
 #include "base/clock.h"
-#include "cli/client/login.h"
 #include "cli/client/scratch.h"
 #include "cli/command.h"
+#include "monitor/watch.h"
 #include "reader/catalog_view.h"
 #include "wire/uri.h"
+
+/* A user's credentials for an archive. They never come from the command line, which others can see.
+ */
+
+/* The first line is the credentials, "user:secret". A second one answers a challenge. */
+struct lgn_cli_login {
+    char text[2 * (LGN_USER_NAME_MAX + LGN_SECRET_MAX) + 8];
+};
+
+/* Reads the file if `path` is given, and otherwise the environment variable, which may be unset. */
+int lgn_cli_login_read(struct lgn_cli_login *login, const char *path, const char *variable);
+
+/* Asks for the user's secret on the terminal. */
+int lgn_cli_login_ask(struct lgn_cli_login *login, const char *user);
+
+struct lgn_bytes lgn_cli_login_credentials(const struct lgn_cli_login *login);
+struct lgn_bytes lgn_cli_login_answer(const struct lgn_cli_login *login);
 
 #define LGN_CLI_TIMEOUT_NS (10 * LGN_SECOND)
 
@@ -76,3 +96,14 @@ int lgn_cli_check_reach(const struct lgn_cli_connection *connection, const struc
 
 /* Turns the HOST:PORT that `flag` was given into a control channel. */
 int lgn_cli_control_channel(const char *flag, const char *text, char channel[LGN_URI_MAX + 1]);
+
+/* The options of the commands that watch a server. */
+/* clang-format off */
+#define LGN_CLI_WATCH_OPTIONS                                                                      \
+    LGN_CLI_DIR_OPTION,                                                                            \
+    {"archive-dir", "DIR", "Whose disk and errors to check. Default: those of the driver's archive."}
+/* clang-format on */
+
+/* Sets the watch up, and reads the duration in the option named, if it was given. */
+int lgn_cli_watch_options(const struct lgn_cli_arguments *arguments, struct lgn_watch *watch,
+                          const char *duration_option, int64_t *duration_ns);

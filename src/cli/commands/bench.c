@@ -93,9 +93,9 @@ static json_t *to_json(const struct row *rows, size_t count, const double *resul
     return object;
 }
 
-static struct lgn_cli_words amount(const struct row *row, double value)
+static struct lgn_words amount(const struct row *row, double value)
 {
-    struct lgn_cli_words words;
+    struct lgn_words words;
     if (value < 100)
         lgn_format(words.text, sizeof words.text, "%.1f %-4s", value, row->unit);
     else
@@ -119,7 +119,7 @@ static int print_works(const double *results, const double *limit_results)
     LGN_CLI_ROW(&table, "WORK", "LONGERON", "LIMIT", "BARE LOOP");
     for (size_t i = 0; i < WORK_COUNT; i++) {
         const struct row *work = &works[i];
-        const struct lgn_cli_words result = amount(work, results[i]);
+        const struct lgn_words result = amount(work, results[i]);
         if (work->limit == NO_LIMIT)
             LGN_CLI_ROW(&table, work->title, result.text, "", "");
         else
@@ -147,7 +147,7 @@ static int take_options(struct lgn_bench *bench, const struct lgn_cli_arguments 
     bench->max_bytes = lgn_min(free_bytes / 4, 512 * LGN_MIB);
     if (bench->max_bytes < 64 * LGN_MIB)
         return lgn_fail(-ENOSPC, "%s has %s free, and this needs 256 MiB; name another with --disk",
-                        bench->disk, lgn_cli_bytes(free_bytes).text);
+                        bench->disk, lgn_bytes_text(free_bytes).text);
     return 0;
 }
 

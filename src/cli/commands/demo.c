@@ -123,7 +123,8 @@ static int add_publication(struct demo *demo)
         return lgn_fail(-ETIMEDOUT, "nothing arrives at %s; is UDP on loopback blocked?", address);
     const struct lgn_publication_info *info = lgn_publication_info(demo->publication);
     lgn_cli_print("   %s, stream %d, session %d", channel, STREAM_ID, info->session_id);
-    lgn_cli_print("   its log buffer has three terms of %s", lgn_cli_bytes(info->term_length).text);
+    lgn_cli_print("   its log buffer has three terms of %s",
+                  lgn_bytes_text(info->term_length).text);
     return 0;
 }
 
@@ -192,7 +193,7 @@ static int stop_recording(struct demo *demo)
     if (rc < 0)
         return rc == -ETIMEDOUT && lgn_cli_is_interrupted() ? LGN_CLI_INTERRUPTED : rc;
     lgn_cli_print("   STOP: %s in segment files, checksummed and synced",
-                  lgn_cli_bytes(demo->position).text);
+                  lgn_bytes_text(demo->position).text);
     return 0;
 }
 

@@ -1,6 +1,6 @@
 #include <stdio.h>
 
-#include "cli/client/watching.h"
+#include "cli/client/connection.h"
 #include "cli/io/report.h"
 #include "cli/io/signals.h"
 #include "monitor/diagnosis/diagnosis.h"
@@ -75,7 +75,7 @@ static int run(const struct lgn_cli_arguments *arguments)
         else
             print_findings(&diagnosis);
     }
-    lgn_diagnosis_free(&diagnosis);
+    lgn_list_free_all(&diagnosis.findings);
     lgn_watch_free(&watch);
     return has_findings ? LGN_CLI_FAILED : rc;
 }

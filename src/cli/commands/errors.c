@@ -18,11 +18,11 @@ static json_t *to_json(const void *item)
 static void print_error(const struct lgn_seen_error *error)
 {
     if (error->count == 1)
-        lgn_cli_print("%s  %s, once", lgn_cli_time(error->last_epoch_ms).text, error->origin);
+        lgn_cli_print("%s  %s, once", lgn_time_text(error->last_epoch_ms).text, error->origin);
     else
-        lgn_cli_print("%s  %s, %s times since %s", lgn_cli_time(error->last_epoch_ms).text,
+        lgn_cli_print("%s  %s, %s times since %s", lgn_time_text(error->last_epoch_ms).text,
                       error->origin, lgn_cli_count(error->count).text,
-                      lgn_cli_time(error->first_epoch_ms).text);
+                      lgn_time_text(error->first_epoch_ms).text);
     for (const char *line = error->text; *line; line += strspn(line, "\n\t")) {
         const size_t length = strcspn(line, "\n");
         lgn_cli_print("    %.*s", (int)length, line);

@@ -35,9 +35,9 @@ static void add_row(struct lgn_cli_table *table, const struct lgn_listed_recordi
 {
     const struct lgn_recording_info *info = &recording->info;
     LGN_CLI_ROW(table, lgn_cli_integer(info->recording_id).text, state_of(recording),
-                lgn_cli_time(info->start_epoch_ms).text, lgn_cli_integer(info->start_position).text,
-                lgn_cli_integer(recording->end).text,
-                lgn_cli_bytes(recording->end - info->start_position).text,
+                lgn_time_text(info->start_epoch_ms).text,
+                lgn_cli_integer(info->start_position).text, lgn_cli_integer(recording->end).text,
+                lgn_bytes_text(recording->end - info->start_position).text,
                 lgn_cli_integer(info->stream_id).text, lgn_cli_integer(info->session_id).text,
                 info->channel);
     lgn_cli_table_spill(table);

@@ -1,27 +1,18 @@
 /* The man page, written in roff from the command and settings tables. */
 #include <stdio.h>
+#include <string.h>
 
 #include "cli/command.h"
 
 static void put_text(const char *text)
 {
+    static const char special[] = "-\\'`", *const escapes[] = {"\\-", "\\e", "\\(aq", "\\(ga"};
     for (; *text; text++) {
-        switch (*text) {
-        case '-':
-            printf("\\-");
-            break;
-        case '\\':
-            printf("\\e");
-            break;
-        case '\'':
-            printf("\\(aq");
-            break;
-        case '`':
-            printf("\\(ga");
-            break;
-        default:
+        const char *found = strchr(special, *text);
+        if (found)
+            printf("%s", escapes[found - special]);
+        else
             putchar(*text);
-        }
     }
 }
 

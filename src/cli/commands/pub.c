@@ -1,10 +1,15 @@
 #include <inttypes.h>
+#include <stdbool.h>
+#include <stdlib.h>
 #include <unistd.h>
 
+#include <longeron/archive.h>
+
 #include "archive_client/internal.h"
+#include "base/assert.h"
+#include "base/error.h"
 #include "base/text.h"
 #include "cli/client/publisher.h"
-#include "cli/client/unconfirmed.h"
 #include "cli/io/input.h"
 #include "cli/io/signals.h"
 #include "cli/io/terminal.h"
@@ -13,6 +18,69 @@
 /* How long a receiver that is already listening gets to join. */
 #define REMOTE_JOIN_NS (200 * LGN_MS)
 #define LOCAL_JOIN_NS (2 * LGN_SECOND)
+
+/* Counts the messages that a recording is known to hold, so that a failure can say what to resend.
+ *
+ * Invariant: `confirmed` never counts a message that the archive has not promised. Memory follows
+ * the messages in flight, not the length of the input.
+ */
+
+/* Zero, with `recording` set, is empty. */
+struct unconfirmed {
+    struct lgn_recording *recording;
+    bool has_stopped; /* The recording has, and all of it is kept. */
+    int64_t confirmed;
+    int64_t *positions; /* Where each later message ends. */
+    size_t count, capacity;
+};
+
+enum { FIRST_CAPACITY = 4096 };
+
+/* Until the recording stops, a failed sync or a power cut can take back what is not durable. */
+static bool is_kept(const struct unconfirmed *sent, size_t index)
+{
+    const int64_t position = sent->positions[index];
+    if (!sent->has_stopped) {
+        const int rc = lgn_recording_await(sent->recording, position, LGN_DURABLE, 0);
+        if (rc != -ENOTSUP)
+            return rc == 0;
+    }
+    return lgn_recording_await(sent->recording, position, LGN_RECORDED, 0) == 0;
+}
+
+/* Brings `confirmed` up to date. */
+static void settle(struct unconfirmed *sent)
+{
+    size_t kept = 0;
+    for (size_t doubtful = sent->count; kept < doubtful;) {
+        const size_t middle = kept + (doubtful - kept) / 2;
+        if (is_kept(sent, middle))
+            kept = middle + 1;
+        else
+            doubtful = middle;
+    }
+    sent->confirmed += (int64_t)kept;
+    sent->count -= kept;
+    if (sent->count > 0)
+        memmove(sent->positions, sent->positions + kept, sent->count * sizeof *sent->positions);
+}
+
+/* Makes room for one more message. Call it before sending, so that none goes out unlisted. */
+static int reserve(struct unconfirmed *sent)
+{
+    if (LGN_LIKELY(sent->count < sent->capacity))
+        return 0;
+    settle(sent);
+    if (sent->count < sent->capacity / 2)
+        return 0;
+    const size_t capacity = sent->capacity ? 2 * sent->capacity : FIRST_CAPACITY;
+    int64_t *positions = realloc(sent->positions, capacity * sizeof *positions);
+    if (!positions)
+        return lgn_fail_no_memory();
+    sent->positions = positions;
+    sent->capacity = capacity;
+    return 0;
+}
 
 static bool is_received_here(struct lgn_client *client, const char *endpoint)
 {
@@ -80,18 +148,20 @@ static int finish_recording(struct lgn_cli_publisher *publisher, int64_t count)
     return rc < 0 ? rc : 0;
 }
 
-static int send_message(struct lgn_cli_publisher *publisher,
-                        struct lgn_cli_unconfirmed *unconfirmed, struct lgn_span message)
+static int send_message(struct lgn_cli_publisher *publisher, struct unconfirmed *unconfirmed,
+                        struct lgn_span message)
 {
-    int rc = unconfirmed->recording ? lgn_cli_unconfirmed_reserve(unconfirmed) : 0;
+    int rc = unconfirmed->recording ? reserve(unconfirmed) : 0;
     if (rc == 0)
         rc = lgn_cli_publish(publisher, message.bytes, message.length, 0);
-    if (rc == 0 && unconfirmed->recording)
-        lgn_cli_unconfirmed_add(unconfirmed, publisher->position);
+    if (rc == 0 && unconfirmed->recording) {
+        LGN_ASSERT(unconfirmed->count < unconfirmed->capacity);
+        unconfirmed->positions[unconfirmed->count++] = publisher->position;
+    }
     return rc;
 }
 
-static int send_input(struct lgn_cli_publisher *publisher, struct lgn_cli_unconfirmed *unconfirmed,
+static int send_input(struct lgn_cli_publisher *publisher, struct unconfirmed *unconfirmed,
                       struct lgn_cli_input *input)
 {
     const bool shows_progress = !isatty(STDIN_FILENO);
@@ -116,14 +186,13 @@ static int send_input(struct lgn_cli_publisher *publisher, struct lgn_cli_unconf
 }
 
 /* Adds to a failure's message where in the input to go on from. */
-static int fail_midway(int failure, struct lgn_cli_unconfirmed *unconfirmed,
-                       enum lgn_cli_format format)
+static int fail_midway(int failure, struct unconfirmed *unconfirmed, enum lgn_cli_format format)
 {
     char cause[LGN_ERROR_TEXT_MAX * 3 / 4], doubt[128] = "";
     lgn_format(cause, sizeof cause, "%s", lgn_errmsg());
     const char *unit = format == LGN_FORMAT_LINES ? "line" : "message";
     const int64_t id = lgn_recording_id(unconfirmed->recording);
-    lgn_cli_unconfirmed_settle(unconfirmed);
+    settle(unconfirmed);
     if (!unconfirmed->has_stopped && unconfirmed->count > 0)
         lgn_format(doubt, sizeof doubt,
                    " It may hold later ones too: see `longeron replay %" PRId64 " --last 1`.", id);
@@ -141,11 +210,11 @@ static int fail_midway(int failure, struct lgn_cli_unconfirmed *unconfirmed,
 static int publish_input(struct lgn_cli_publisher *publisher, enum lgn_cli_format format)
 {
     struct lgn_cli_input input;
-    struct lgn_cli_unconfirmed unconfirmed = {.recording = publisher->recording};
+    struct unconfirmed unconfirmed = {.recording = publisher->recording};
     int sent = lgn_cli_input_open(&input, format, lgn_max_message_length(publisher->publication));
     if (sent == 0)
         sent = send_input(publisher, &unconfirmed, &input);
-    lgn_cli_input_close(&input);
+    free(input.bytes);
     char cause[LGN_ERROR_TEXT_MAX];
     lgn_format(cause, sizeof cause, "%s", lgn_errmsg());
 
@@ -159,7 +228,7 @@ static int publish_input(struct lgn_cli_publisher *publisher, enum lgn_cli_forma
         rc = lgn_fail(sent, "%s", cause);
     if (rc < 0 && publisher->recording)
         rc = fail_midway(rc, &unconfirmed, format);
-    lgn_cli_unconfirmed_free(&unconfirmed);
+    free(unconfirmed.positions);
     return rc;
 }
 
@@ -167,9 +236,9 @@ static int pub(struct lgn_cli_connection *connection, const struct lgn_cli_strea
                enum lgn_cli_format format)
 {
     const bool records = lgn_cli_option(connection->arguments, "record");
-    struct lgn_uri channel;
-    int rc = lgn_uri_parse(&channel, lgn_span_of(stream->channel));
-    if (rc == 0 && records && channel.media == LGN_MEDIA_UDP && !lgn_uri_get(&channel, "ssc"))
+    struct lgn_uri channel = stream->uri;
+    int rc = 0;
+    if (records && channel.media == LGN_MEDIA_UDP && !lgn_uri_get(&channel, "ssc"))
         rc = lgn_uri_set(&channel, "ssc", "true");
     if (rc == 0)
         rc = records ? lgn_cli_connect_archive(connection) : lgn_cli_connect(connection);

@@ -100,15 +100,6 @@ static int let_recorder_catch_up(struct lgn_cli_connection *connection, int32_t 
     return rc;
 }
 
-static bool key_of(const char *channel, int32_t stream_id, char key[LGN_SUBSCRIPTION_KEY_MAX])
-{
-    struct lgn_uri uri;
-    if (lgn_uri_parse(&uri, lgn_span_of(channel)) < 0)
-        return false;
-    lgn_recording_subscription_key(key, &uri, stream_id);
-    return true;
-}
-
 struct tally {
     char key[LGN_SUBSCRIPTION_KEY_MAX];
     int count;
@@ -119,8 +110,11 @@ static int count_if_active(void *context, const struct lgn_listed_recording *rec
     struct tally *tally = context;
     const struct lgn_recording_info *info = &recording->info;
     char key[LGN_SUBSCRIPTION_KEY_MAX];
-    tally->count += info->stop_position < 0 && key_of(info->channel, info->stream_id, key) &&
-                    strcmp(key, tally->key) == 0;
+    struct lgn_uri uri;
+    if (info->stop_position >= 0 || lgn_uri_parse(&uri, lgn_span_of(info->channel)) < 0)
+        return 0;
+    lgn_recording_subscription_key(key, &uri, info->stream_id);
+    tally->count += strcmp(key, tally->key) == 0;
     return 0;
 }
 
@@ -128,8 +122,7 @@ static int count_if_active(void *context, const struct lgn_listed_recording *rec
 static int count_active(struct lgn_cli_connection *connection, const struct lgn_cli_stream *stream)
 {
     struct tally tally = {.count = 0};
-    if (!key_of(stream->channel, stream->id, tally.key))
-        return -EINVAL;
+    lgn_recording_subscription_key(tally.key, &stream->uri, stream->id);
     const int rc = lgn_catalog_view_each(&(struct lgn_catalog_view){.archive = connection->archive},
                                          stream->id, count_if_active, &tally);
     return rc < 0 ? rc : tally.count;
@@ -152,7 +145,7 @@ static int stop(struct lgn_cli_connection *connection, const struct lgn_cli_stre
         return lgn_fail(-ETIMEDOUT,
                         "the archive has agreed to stop, but it had stalled %s behind the "
                         "publishers, and that may be lost; check its disk",
-                        lgn_cli_bytes(backlog.behind).text);
+                        lgn_bytes_text(backlog.behind).text);
     const int64_t deadline_ns = lgn_monotonic_ns() + connection->timeout_ns;
     while (rc >= 0 && (rc = count_active(connection, stream)) > 0) {
         if (lgn_monotonic_ns() > deadline_ns)

@@ -30,11 +30,11 @@ struct sink {
 static int publish_to(struct sink *sink, struct lgn_cli_connection *connection,
                       const struct lgn_cli_stream *target, int32_t term_length)
 {
-    struct lgn_uri channel;
-    int rc = lgn_uri_parse(&channel, lgn_span_of(target->channel));
+    struct lgn_uri channel = target->uri;
     /* The recording's own term length is sure to take its longest message. */
-    if (rc == 0 && !lgn_uri_get(&channel, "term-length"))
-        rc = lgn_uri_set_integer(&channel, "term-length", term_length);
+    int rc = lgn_uri_get(&channel, "term-length")
+                 ? 0
+                 : lgn_uri_set_integer(&channel, "term-length", term_length);
     if (rc == 0 && !connection->client)
         rc = lgn_cli_connect(connection);
     if (rc == 0)
@@ -61,7 +61,7 @@ static int check(struct sink *sink)
     /* Output to a terminal, or to a pipeline that may print there, would be mixed with the bar. */
     if ((sink->publishes || sink->output.is_file) && sink->end > 0 && lgn_cli_is_progress_due()) {
         const int64_t done = lgn_max(sink->position - sink->from, 0);
-        lgn_cli_progress_bar("Replaying", done, sink->end - sink->from, lgn_cli_bytes(done).text);
+        lgn_cli_progress_bar("Replaying", done, sink->end - sink->from, lgn_bytes_text(done).text);
     }
     if (lgn_cli_is_interrupted())
         return LGN_CLI_INTERRUPTED;

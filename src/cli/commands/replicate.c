@@ -59,7 +59,7 @@ static void show_progress(const struct lgn_replicator *replicator,
         lgn_cli_progress("Following: recording %" PRId64 " is at position %" PRId64,
                          replicator->copy_id, replicator->copy_end);
     else
-        lgn_cli_progress_bar("Copying", done, original->end - start, lgn_cli_bytes(done).text);
+        lgn_cli_progress_bar("Copying", done, original->end - start, lgn_bytes_text(done).text);
 }
 
 static int update(struct job *job)

@@ -10,7 +10,7 @@
 #include "cli/command.h"
 #include "cli/io/report.h"
 #include "cli/io/signals.h"
-#include "server/logging.h"
+#include "server/config.h"
 #include "server/server.h"
 
 static const char *shown_value(const struct lgn_setting *row, const struct lgn_given_setting *given,

@@ -1,6 +1,5 @@
 #include <inttypes.h>
 
-#include "base/clock.h"
 #include "base/text.h"
 #include "cli/client/connection.h"
 #include "cli/io/report.h"
@@ -95,7 +94,7 @@ static void add_reader(struct lgn_cli_table *table, const struct lgn_seen_stream
                        const char *kind, int64_t position, const char *who)
 {
     LGN_CLI_ROW(table, kind, "", "", lgn_cli_integer(position).text,
-                lgn_cli_bytes(stream->position - lgn_max(position, 0)).text, who);
+                lgn_bytes_text(stream->position - lgn_max(position, 0)).text, who);
 }
 
 static int print_streams(const struct lgn_snapshot *snapshot)
@@ -140,7 +139,7 @@ static int print_losses(const struct lgn_snapshot *snapshot)
     LGN_LIST_EACH (loss, &snapshot->losses)
         LGN_CLI_ROW(&table, lgn_cli_integer(loss->stream_id).text,
                     lgn_cli_integer(loss->session_id).text, lgn_cli_count(loss->gaps).text,
-                    lgn_cli_bytes(loss->bytes).text, lgn_cli_time(loss->last_epoch_ms).text,
+                    lgn_bytes_text(loss->bytes).text, lgn_time_text(loss->last_epoch_ms).text,
                     loss->source, loss->channel);
     return lgn_cli_table_print(&table, "Gaps seen, whether or not they were filled later");
 }
@@ -182,9 +181,9 @@ static int print_summary(const struct lgn_snapshot *snapshot)
     lgn_cli_print("%s driver in %s: process %" PRId64 ", %s %s",
                   snapshot->is_longeron ? "Longeron" : "Aeron", snapshot->dir, snapshot->pid,
                   snapshot->is_running ? "running since" : "NOT RUNNING, started",
-                  lgn_cli_time(snapshot->start_epoch_ms).text);
+                  lgn_time_text(snapshot->start_epoch_ms).text);
     lgn_cli_print("%" PRId64 " client%s, %s of shared memory free, %" PRId64 " distinct error%s%s",
-                  clients, lgn_cli_plural(clients), lgn_cli_bytes(snapshot->free_bytes).text,
+                  clients, lgn_cli_plural(clients), lgn_bytes_text(snapshot->free_bytes).text,
                   errors, lgn_cli_plural(errors), errors ? " (see `longeron errors`)" : "");
     if (print_streams(snapshot) < 0 || print_recordings(snapshot) < 0 || print_losses(snapshot) < 0)
         return -ENOMEM;

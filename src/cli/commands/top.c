@@ -6,9 +6,8 @@
 #include <unistd.h>
 
 #include "base/text.h"
-#include "cli/client/watching.h"
+#include "cli/client/connection.h"
 #include "cli/io/signals.h"
-#include "monitor/amount.h"
 #include "monitor/diagnosis/diagnosis.h"
 
 enum { LINE_MAX_BYTES = 2048, FIXED_ROWS = 2 };
@@ -18,10 +17,8 @@ struct screen {
     int row, scrolled;
 };
 
-static void put(struct screen *screen, attr_t style, const char *format, ...) LGN_PRINTF(3, 4);
-
 /* What wraps past the right edge is erased by the next row. */
-static void put(struct screen *screen, attr_t style, const char *format, ...)
+LGN_PRINTF(3, 4) static void put(struct screen *screen, attr_t style, const char *format, ...)
 {
     const int row = screen->row++;
     const int y = row < FIXED_ROWS ? row : row - screen->scrolled;
@@ -61,8 +58,8 @@ static void put_flow(struct screen *screen, const struct lgn_watch *watch,
     const struct lgn_seen_stream *stream = flow->stream;
     put(screen, flow->hold == LGN_HOLD_NONE ? A_NORMAL : A_BOLD,
         "%-5s %7d %11d %10s %10s %5" PRId64 " %5" PRId64 "  %s", stream->is_image ? "image" : "pub",
-        stream->stream_id, stream->session_id, lgn_amount_of_bytes(flow->rate).text,
-        lgn_amount_of_bytes(flow->lag).text, stream->naks,
+        stream->stream_id, stream->session_id, lgn_bytes_text(flow->rate).text,
+        lgn_bytes_text(flow->lag).text, stream->naks,
         stream->is_image ? gaps_in(&watch->now, stream) : 0, stream->channel);
     const struct lgn_seen_subscriber *subscriber;
     LGN_LIST_EACH (subscriber, &stream->subscribers) {
@@ -70,7 +67,7 @@ static void put_flow(struct screen *screen, const struct lgn_watch *watch,
         const bool is_slow = flow->hold == LGN_HOLD_SUBSCRIBER && subscriber == flow->slowest;
         put(screen, is_slow ? A_BOLD : A_DIM, "  %-34s %10s %-12s %s",
             lgn_seen_is_recorder(&watch->now, stream, subscriber) ? "recorder" : "subscriber",
-            lgn_amount_of_bytes(stream->position - subscriber->position).text,
+            lgn_bytes_text(stream->position - subscriber->position).text,
             is_slow ? " bottleneck" : "",
             lgn_seen_client_text(subscriber->client, who, sizeof who));
     }
@@ -83,11 +80,10 @@ static void put_recordings(struct screen *screen, const struct lgn_snapshot *sna
     const struct lgn_seen_recording *recording;
     LGN_LIST_EACH (recording, &snapshot->recordings)
         put(screen, A_NORMAL, "%-9" PRId64 " %7d %11d %10s %10s  %s", recording->id,
-            recording->stream_id, recording->session_id,
-            lgn_amount_of_bytes(recording->recorded).text,
+            recording->stream_id, recording->session_id, lgn_bytes_text(recording->recorded).text,
             recording->durable == LGN_SEEN_NONE
                 ? "-"
-                : lgn_amount_of_bytes(recording->recorded - recording->durable).text,
+                : lgn_bytes_text(recording->recorded - recording->durable).text,
             recording->channel);
 }
 
@@ -98,10 +94,9 @@ static void put_summary(struct screen *screen, const struct lgn_watch *watch)
         snapshot->is_longeron ? "Longeron" : "Aeron", snapshot->dir, snapshot->pid,
         snapshot->is_running ? "" : ", NOT RUNNING");
     put(screen, A_NORMAL, "Clients %zu   Errors %zu   Recording %s/s   Free: memory %s, disk %s",
-        snapshot->clients.count, snapshot->errors.count,
-        lgn_amount_of_bytes(watch->recording_rate).text,
-        lgn_amount_of_bytes(watch->memory.free).text,
-        watch->disk.total ? lgn_amount_of_bytes(watch->disk.free).text : "unknown");
+        snapshot->clients.count, snapshot->errors.count, lgn_bytes_text(watch->recording_rate).text,
+        lgn_bytes_text(watch->memory.free).text,
+        watch->disk.total ? lgn_bytes_text(watch->disk.free).text : "unknown");
 }
 
 /* Returns the number of rows, shown or not. */
@@ -157,7 +152,7 @@ static bool show(const struct lgn_watch *watch, const char *failure, int64_t unt
         key = getch();
         *scrolled = (int)lgn_max(lgn_min(*scrolled + scroll_step(key), hidden), 0);
     } while (key != 'q' && !lgn_cli_is_interrupted() && lgn_monotonic_ns() < until_ns);
-    lgn_diagnosis_free(&diagnosis);
+    lgn_list_free_all(&diagnosis.findings);
     return key != 'q' && !lgn_cli_is_interrupted();
 }
 

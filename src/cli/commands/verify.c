@@ -64,8 +64,8 @@ static void on_progress(void *context, const struct lgn_verify_totals *totals)
         return;
     const double seconds = (double)(lgn_monotonic_ns() - verifier->began_ns + 1) / LGN_SECOND;
     char detail[96];
-    lgn_format(detail, sizeof detail, "%s at %s/s", lgn_cli_bytes(totals->bytes).text,
-               lgn_cli_bytes((int64_t)((double)totals->bytes / seconds)).text);
+    lgn_format(detail, sizeof detail, "%s at %s/s", lgn_bytes_text(totals->bytes).text,
+               lgn_bytes_text((int64_t)((double)totals->bytes / seconds)).text);
     lgn_cli_progress_bar("Verifying", totals->bytes, totals->total_bytes, detail);
 }
 
@@ -94,12 +94,12 @@ static int report(const struct verifier *verifier, const struct lgn_verify_total
         lgn_cli_print("Checked %s recording%s, %s: %" PRId64 " damaged place%s, %" PRId64
                       " repaired.",
                       lgn_cli_count(totals->recordings).text, lgn_cli_plural(totals->recordings),
-                      lgn_cli_bytes(totals->bytes).text, totals->findings,
+                      lgn_bytes_text(totals->bytes).text, totals->findings,
                       lgn_cli_plural(totals->findings), totals->repaired);
     if (rc == 0 && !verifier->findings && totals->unchecked_bytes > 0)
         lgn_cli_print("The headers of %s are checked only in part: stock Aeron recorded them, or "
                       "their index was lost.",
-                      lgn_cli_bytes(totals->unchecked_bytes).text);
+                      lgn_bytes_text(totals->unchecked_bytes).text);
     return rc < 0 || left == 0 ? rc : fail_damaged(verifier);
 }
 

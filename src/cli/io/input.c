@@ -18,11 +18,6 @@ int lgn_cli_input_open(struct lgn_cli_input *input, enum lgn_cli_format format, 
     return input->bytes ? 0 : lgn_fail_no_memory();
 }
 
-void lgn_cli_input_close(struct lgn_cli_input *input)
-{
-    free(input->bytes);
-}
-
 static int fail_too_long(const struct lgn_cli_input *input, const char *unit, const char *also)
 {
     return lgn_fail(-EMSGSIZE,

@@ -5,12 +5,12 @@
 #pragma once
 
 #include "base/span.h"
-#include "cli/io/format.h"
+#include "cli/command.h"
 
 struct lgn_cli_input {
     enum lgn_cli_format format;
     size_t max_length;
-    char *bytes;
+    char *bytes; /* The owner's to free. */
     size_t capacity, start, end;
     size_t searched; /* Bytes after `start` that are known to hold no newline. */
     bool has_ended;
@@ -18,7 +18,6 @@ struct lgn_cli_input {
 };
 
 int lgn_cli_input_open(struct lgn_cli_input *input, enum lgn_cli_format format, size_t max_length);
-void lgn_cli_input_close(struct lgn_cli_input *input);
 
 /* Returns 1 with a message that is valid until the next fill, 0 at the end of the input, -EAGAIN
  * when a fill is needed, or a failure that names the line or the message. */

@@ -122,7 +122,7 @@ static int put_json_text(const char *text, size_t length, void *output)
 static void put_json(struct lgn_cli_output *output, const struct lgn_message *message)
 {
     const struct lgn_span payload = {message->data, message->length};
-    const bool is_text = lgn_cli_is_utf8(payload);
+    const bool is_text = lgn_is_utf8(payload);
     json_t *object = json_pack("{sI si si sI so}", "position", LGN_JSON_INT(message->position),
                                "session_id", message->session_id, "stream_id", message->stream_id,
                                "length", LGN_JSON_INT(message->length), is_text ? "text" : "base64",

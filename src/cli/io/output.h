@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "cli/io/format.h"
+#include "cli/command.h"
 
 enum { LGN_CLI_OUTPUT_BUFFER = 128 * 1024 };
 

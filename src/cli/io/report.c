@@ -49,15 +49,6 @@ static void print_cells(struct lgn_cli_table *table, size_t columns)
     }
 }
 
-static void free_cells(struct lgn_cli_table *table)
-{
-    char *cell;
-    LGN_LIST_EACH (cell, &table->cells)
-        free(cell);
-    lgn_list_free(&table->cells);
-    table->bytes = 0;
-}
-
 void lgn_cli_table_spill(struct lgn_cli_table *table)
 {
     const size_t columns = strlen(table->alignment);
@@ -66,7 +57,8 @@ void lgn_cli_table_spill(struct lgn_cli_table *table)
     if (!table->is_incomplete)
         print_cells(table, columns);
     table->has_begun = true;
-    free_cells(table);
+    table->bytes = 0;
+    lgn_list_free_all(&table->cells);
 }
 
 int lgn_cli_table_print(struct lgn_cli_table *table, const char *title)
@@ -78,7 +70,7 @@ int lgn_cli_table_print(struct lgn_cli_table *table, const char *title)
             printf("\n%s\n", title);
         print_cells(table, columns);
     }
-    free_cells(table);
+    lgn_list_free_all(&table->cells);
     return table->is_incomplete ? lgn_fail_no_memory() : 0;
 }
 
@@ -93,20 +85,9 @@ void lgn_cli_print(const char *format, ...)
     printf("%s\n", lgn_escape(lgn_span_of(raw), line, sizeof line));
 }
 
-bool lgn_cli_is_utf8(struct lgn_span bytes)
-{
-    while (bytes.length > 0) {
-        const size_t length = lgn_utf8_length(bytes);
-        if (length == 0)
-            return false;
-        bytes = (struct lgn_span){bytes.bytes + length, bytes.length - length};
-    }
-    return true;
-}
-
 json_t *lgn_cli_json_text(const char *text)
 {
-    if (lgn_cli_is_utf8(lgn_span_of(text)))
+    if (lgn_is_utf8(lgn_span_of(text)))
         return json_string(text);
     char *escaped = escaped_copy(text);
     json_t *value = json_string(escaped);
@@ -121,7 +102,7 @@ json_t *lgn_cli_json_position(int64_t position)
 
 json_t *lgn_cli_json_time(int64_t epoch_ms)
 {
-    return epoch_ms < 0 ? json_null() : json_string(lgn_cli_time(epoch_ms).text);
+    return epoch_ms < 0 ? json_null() : json_string(lgn_time_text(epoch_ms).text);
 }
 
 json_t *lgn_cli_json_array(const struct lgn_list *items, json_t *(*convert)(const void *item))

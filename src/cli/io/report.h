@@ -31,8 +31,6 @@ void lgn_cli_table_spill(struct lgn_cli_table *table);
 /* One line, with users' text escaped. */
 void lgn_cli_print(const char *format, ...) LGN_PRINTF(1, 2);
 
-bool lgn_cli_is_utf8(struct lgn_span bytes);
-
 /* Each is NULL only for want of memory. */
 json_t *lgn_cli_json_text(const char *text);     /* Escaped if it is not UTF-8. */
 json_t *lgn_cli_json_position(int64_t position); /* null if negative. */

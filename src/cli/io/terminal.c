@@ -10,8 +10,6 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/io/signals.h"
-#include "monitor/amount.h"
-#include "monitor/calendar.h"
 
 enum { LINE_MAX_BYTES = 4096, BAR_WIDTH = 24 };
 
@@ -134,41 +132,27 @@ int lgn_cli_ask_secret(const char *prompt, char *secret, size_t capacity)
     return rc;
 }
 
-struct lgn_cli_words lgn_cli_bytes(int64_t bytes)
+struct lgn_words lgn_cli_integer(int64_t value)
 {
-    struct lgn_cli_words words;
-    lgn_format(words.text, sizeof words.text, "%s", lgn_amount_of_bytes(bytes).text);
-    return words;
-}
-
-struct lgn_cli_words lgn_cli_integer(int64_t value)
-{
-    struct lgn_cli_words words;
+    struct lgn_words words;
     lgn_format(words.text, sizeof words.text, "%" PRId64, value);
     return words;
 }
 
-struct lgn_cli_words lgn_cli_position(int64_t position)
+struct lgn_words lgn_cli_position(int64_t position)
 {
-    return position < 0 ? (struct lgn_cli_words){"-"} : lgn_cli_integer(position);
+    return position < 0 ? (struct lgn_words){"-"} : lgn_cli_integer(position);
 }
 
-struct lgn_cli_words lgn_cli_count(int64_t count)
+struct lgn_words lgn_cli_count(int64_t count)
 {
-    const struct lgn_cli_words plain = lgn_cli_integer(count);
-    struct lgn_cli_words words = {{0}};
+    const struct lgn_words plain = lgn_cli_integer(count);
+    struct lgn_words words = {{0}};
     char *out = words.text;
     for (const char *digit = plain.text; *digit; digit++) {
         *out++ = *digit;
         if (*digit != '-' && digit[1] && strlen(digit + 1) % 3 == 0)
             *out++ = ',';
     }
-    return words;
-}
-
-struct lgn_cli_words lgn_cli_time(int64_t epoch_ms)
-{
-    struct lgn_cli_words words;
-    lgn_format_time(epoch_ms, words.text);
     return words;
 }

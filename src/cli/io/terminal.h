@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/bits.h"
+#include "base/text.h"
 
 /* One line, always. */
 void lgn_cli_say(const char *format, ...) LGN_PRINTF(1, 2);
@@ -24,16 +25,9 @@ int lgn_cli_confirm(const char *question);
 /* Reads a line without showing it. */
 int lgn_cli_ask_secret(const char *prompt, char *secret, size_t capacity);
 
-/* Short text that lasts to the end of the expression that made it. */
-struct lgn_cli_words {
-    char text[40];
-};
-
-struct lgn_cli_words lgn_cli_bytes(int64_t bytes);       /* 1.5 MiB */
-struct lgn_cli_words lgn_cli_count(int64_t count);       /* 1,500,000 */
-struct lgn_cli_words lgn_cli_time(int64_t epoch_ms);     /* 2026-01-31T09:30:00.000Z */
-struct lgn_cli_words lgn_cli_integer(int64_t value);     /* 1500000 */
-struct lgn_cli_words lgn_cli_position(int64_t position); /* The same, or a dash if negative. */
+struct lgn_words lgn_cli_count(int64_t count);       /* 1,500,000 */
+struct lgn_words lgn_cli_integer(int64_t value);     /* 1500000 */
+struct lgn_words lgn_cli_position(int64_t position); /* The same, or a dash if negative. */
 
 static inline const char *lgn_cli_plural(int64_t count)
 {

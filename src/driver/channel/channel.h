@@ -82,3 +82,7 @@ int lgn_channel_get_tag(const struct lgn_channel *channel, int index, int64_t *t
 /* Adds the channel to the text of the latest failure. */
 #define lgn_fail_channel(code, channel)                                                            \
     lgn_fail(code, "%s (channel %s)", lgn_errmsg(), (channel)->text)
+
+/* Fails with -ENOENT for a key or a word that the driver does not know, and says what becomes of
+ * it. */
+int lgn_channel_check_parameter(const struct lgn_uri *uri, size_t index);

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/log.h"
-#include "driver/control/command_order.h"
+#include "driver/channel/channel.h"
 #include "driver/core/cnc_repair.h"
 
 enum { COMMANDS_PER_PASS = 16, QUEUED_TASKS_MAX = 16384 };
@@ -146,11 +146,65 @@ static bool is_overdue(const struct task *task)
            task->request.conductor->agent.now.ns - task->asked_ns >= LOOKUP_PATIENCE_NS;
 }
 
+/* Which of a client's commands may go before an earlier one that waits for the name server. */
+
+static bool adds_destination(const struct lgn_command *command)
+{
+    return command->type == LGN_ADD_DESTINATION || command->type == LGN_ADD_RCV_DESTINATION;
+}
+
+/* The publication or subscription that a command makes or changes. */
+static int64_t subject_of(const struct lgn_command *command)
+{
+    switch (command->type) {
+    case LGN_REMOVE_PUBLICATION:
+    case LGN_REMOVE_SUBSCRIPTION:
+    case LGN_ADD_DESTINATION:
+    case LGN_REMOVE_DESTINATION:
+    case LGN_REMOVE_DESTINATION_BY_ID:
+    case LGN_ADD_RCV_DESTINATION:
+    case LGN_REMOVE_RCV_DESTINATION:
+        return command->registration_id;
+    default:
+        return command->correlation_id;
+    }
+}
+
+static bool names_host_of(const struct lgn_channel *channel, const struct lgn_uri_address *place)
+{
+    return place->is_name && (strcmp(channel->endpoint.name.host, place->name.host) == 0 ||
+                              strcmp(channel->control.name.host, place->name.host) == 0);
+}
+
+static bool refers_to(const struct lgn_channel *channel, const struct lgn_command *earlier,
+                      const struct lgn_channel *other)
+{
+    const char *session = lgn_uri_get(&channel->uri, "session-id");
+    int64_t response_id = -1;
+    (void)lgn_uri_get_integer(&channel->uri, "response-correlation-id", 0, INT64_MAX, &response_id);
+    return names_host_of(channel, &other->endpoint) || names_host_of(channel, &other->control) ||
+           (channel->tag != LGN_NO_TAG && channel->tag == other->tag) ||
+           (session && session[0] == 't' && lgn_uri_get(&other->uri, "tags")) ||
+           response_id == earlier->correlation_id;
+}
+
+/* A channel is NULL for a command that has none, and need not be resolved. */
+static bool may_run_before(const struct lgn_command *later, const struct lgn_channel *later_channel,
+                           const struct lgn_command *earlier,
+                           const struct lgn_channel *earlier_channel)
+{
+    if (subject_of(later) == subject_of(earlier) &&
+        !(adds_destination(later) && adds_destination(earlier)))
+        return false;
+    return !later_channel || !earlier_channel ||
+           !refers_to(later_channel, earlier, earlier_channel);
+}
+
 static bool must_wait(const struct client_commands *list, const struct task *task)
 {
     for (const struct task *earlier = list->first; earlier != task; earlier = earlier->next)
-        if (!lgn_may_run_before(&task->request.command, task->channel, &earlier->request.command,
-                                earlier->channel))
+        if (!may_run_before(&task->request.command, task->channel, &earlier->request.command,
+                            earlier->channel))
             return true;
     return false;
 }
@@ -295,14 +349,6 @@ static void take(struct lgn_command_queue *queue, int32_t type, const void *byte
     }
 }
 
-static int read_command(struct lgn_conductor_context *conductor, int32_t *type,
-                        uint8_t bytes[LGN_DRIVER_MESSAGE_MAX])
-{
-    lgn_cnc_repair_commands(conductor);
-    return lgn_ring_read(&conductor->cnc->commands, &conductor->cnc_copy.command_head, type, bytes,
-                         LGN_DRIVER_MESSAGE_MAX);
-}
-
 int lgn_command_queue_read(struct lgn_command_queue *queue)
 {
     struct lgn_conductor_context *conductor = queue->conductor;
@@ -310,7 +356,10 @@ int lgn_command_queue_read(struct lgn_command_queue *queue)
     int count = 0;
     for (; count < COMMANDS_PER_PASS && queue->queued < QUEUED_TASKS_MAX; count++) {
         int32_t type = 0;
-        const int length = read_command(conductor, &type, bytes);
+        lgn_cnc_repair_commands(conductor);
+        const int length =
+            lgn_ring_read(&conductor->cnc->commands, &conductor->cnc_copy.command_head, &type,
+                          bytes, sizeof bytes);
         if (length == -EAGAIN)
             break;
         if (length < 0)

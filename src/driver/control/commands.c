@@ -97,7 +97,8 @@ static int add_subscription(struct lgn_driver_request *request)
         request->client,
         &(struct lgn_registration){.kind = LGN_REGISTERED_SUBSCRIPTION, .id = sub->id, .sub = sub});
     reply(request, (struct lgn_response){.type = LGN_ON_SUBSCRIPTION_READY,
-                                         .status_id = lgn_sub_status_id(sub)});
+                                         .status_id = sub->endpoint ? sub->endpoint->base.status.id
+                                                                    : LGN_NO_COUNTER});
     lgn_sub_link(sub);
     return 0;
 }

@@ -2,8 +2,11 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
+#include "base/assert.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "shm/sleeper.h"
 
 /* An agent with a peer to time out passes far more often than this. */
@@ -105,7 +108,7 @@ void lgn_agent_watch(void *state, struct lgn_sleeper *sleeper, struct lgn_time n
 bool lgn_agent_add_socket(struct lgn_agent_context *agent, struct lgn_socket *socket)
 {
     LGN_ASSERT_THREAD(agent->role);
-    socket->is_polled = agent->poller->ops->add(agent->poller, socket) == 0;
+    socket->is_polled = agent->poller->ops->add(agent->poller, lgn_socket_to_poll(socket)) == 0;
     agent->socket_count += socket->is_polled;
     if (!socket->is_polled)
         lgn_agent_report(agent);
@@ -117,25 +120,29 @@ void lgn_agent_close_socket(struct lgn_agent_context *agent, struct lgn_socket *
     LGN_ASSERT_THREAD(agent->role);
     lgn_control_batch_flush(&agent->control_batch);
     if (socket->is_polled)
-        agent->poller->ops->remove(agent->poller, socket);
+        agent->poller->ops->remove(agent->poller, lgn_socket_to_poll(socket));
     agent->socket_count -= socket->is_polled;
     socket->ops->close(socket);
 }
 
-void lgn_agent_report(struct lgn_agent_context *agent)
+static void report(struct lgn_agent_context *agent, const char *mark)
 {
     LGN_ASSERT_THREAD(agent->role);
+    char text[sizeof LGN_WARNING_MARK + LGN_ERROR_TEXT_MAX];
+    lgn_format(text, sizeof text, "%s%s", mark, lgn_errmsg());
     lgn_system_add(agent, LGN_SYS_ERRORS, 1);
-    if (lgn_error_log_record(&agent->cnc->errors, lgn_errmsg(), lgn_epoch_ms(agent->now)))
+    if (lgn_error_log_record(&agent->cnc->errors, text, lgn_epoch_ms(agent->now)))
         lgn_log(LGN_LOG_WARNING, "driver: %s", lgn_errmsg());
+}
+
+void lgn_agent_report(struct lgn_agent_context *agent)
+{
+    report(agent, "");
 }
 
 void lgn_agent_report_warning(struct lgn_agent_context *agent)
 {
-    LGN_ASSERT_THREAD(agent->role);
-    lgn_system_add(agent, LGN_SYS_ERRORS, 1);
-    if (lgn_error_log_record_warning(&agent->cnc->errors, lgn_errmsg(), lgn_epoch_ms(agent->now)))
-        lgn_log(LGN_LOG_WARNING, "driver: %s", lgn_errmsg());
+    report(agent, LGN_WARNING_MARK);
 }
 
 static int64_t fnv1a(const char *text)
@@ -160,4 +167,28 @@ void lgn_agent_warn_once(struct lgn_agent_context *agent, const char *format, ..
         return;
     (void)lgn_map_put(&agent->warned, key, agent); /* Without memory, it is merely repeated. */
     lgn_log(LGN_LOG_WARNING, "driver: %s", text);
+}
+
+void lgn_control_batch_add(struct lgn_control_batch *batch, struct lgn_socket *socket,
+                           const struct lgn_address *to, const void *frame, size_t length)
+{
+    LGN_ASSERT(length <= LGN_CONTROL_FRAME_MAX);
+    const struct lgn_address address = to ? *to : (struct lgn_address){0};
+    if (batch->count == LGN_CONTROL_BATCH_FRAMES || socket != batch->socket ||
+        !lgn_address_equals(&address, &batch->to))
+        lgn_control_batch_flush(batch);
+    batch->socket = socket;
+    batch->to = address;
+    uint8_t *copy = memcpy(batch->frames[batch->count], frame, length);
+    batch->datagrams[batch->count++] = (struct lgn_datagram){copy, length};
+}
+
+void lgn_control_batch_flush(struct lgn_control_batch *batch)
+{
+    if (batch->count == 0)
+        return;
+    const struct lgn_address *to = lgn_is_address(&batch->to) ? &batch->to : NULL;
+    (void)batch->socket->ops->send(batch->socket, to, batch->datagrams, batch->count,
+                                   LGN_RUN_CONTROL);
+    batch->count = 0;
 }

@@ -15,11 +15,35 @@
 #include "base/map.h"
 #include "base/scheduler.h"
 #include "driver/config.h"
-#include "driver/core/control_batch.h"
+#include "driver/net/network.h"
 #include "shm/cnc.h"
 #include "shm/counter_types.h"
 #include "shm/doorbell.h"
 #include "wire/driver_message.h"
+
+/* Gathers the heartbeats and status messages of one pass, so that the many streams of one channel
+ * share a system call. Such frames are repeated anyway, so a failure to send them is ignored.
+ *
+ * Invariant: frames go in the order added. It is flushed after each pass, and before a socket
+ * closes.
+ * Thread: the agent's.
+ */
+
+enum { LGN_CONTROL_BATCH_FRAMES = 64, LGN_CONTROL_FRAME_MAX = 44 };
+
+/* Zero is empty. */
+struct lgn_control_batch {
+    struct lgn_socket *socket;
+    struct lgn_address to;
+    int count;
+    struct lgn_datagram datagrams[LGN_CONTROL_BATCH_FRAMES];
+    uint8_t frames[LGN_CONTROL_BATCH_FRAMES][LGN_CONTROL_FRAME_MAX];
+};
+
+/* `to` is NULL for the socket's peer. */
+void lgn_control_batch_add(struct lgn_control_batch *batch, struct lgn_socket *socket,
+                           const struct lgn_address *to, const void *frame, size_t length);
+void lgn_control_batch_flush(struct lgn_control_batch *batch);
 
 /* A failure's errno picks the code that the client gets. -EINVAL is an invalid channel, -ESRCH an
  * unknown registration, -ENOSPC a want of storage, -EAGAIN a passing condition, and anything else,

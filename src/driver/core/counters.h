@@ -49,3 +49,9 @@ int lgn_socket_counter_add(struct lgn_driver_counter *counter, const char *name,
                            const struct lgn_address *bound);
 
 void lgn_driver_counter_free(struct lgn_driver_counter *counter);
+
+/* The first counters in cnc.dat, with stock's ids and labels. Also has the three agents track the
+ * time of their cycles. */
+int lgn_system_counters_add(struct lgn_conductor_context *conductor,
+                            struct lgn_agent_context *sender, struct lgn_agent_context *receiver,
+                            int64_t bytes_mapped);

@@ -251,7 +251,7 @@ static int open_socket(struct lgn_gossip *gossip, const char *interface)
     gossip->socket->on_packets = on_packets;
     gossip->socket->context = gossip;
     gossip->peers.own_port = lgn_address_port(&gossip->socket->bound);
-    return gossip->poller->ops->add(gossip->poller, gossip->socket);
+    return gossip->poller->ops->add(gossip->poller, lgn_socket_to_poll(gossip->socket));
 }
 
 static int add_counters(struct lgn_gossip *gossip)
@@ -299,7 +299,7 @@ void lgn_gossip_close(struct lgn_gossip *gossip)
     for (int i = 0; i < gossip->bootstrap_count; i++)
         lgn_lookup_end(&gossip->bootstraps[i].lookup);
     if (gossip->poller) {
-        gossip->poller->ops->remove(gossip->poller, gossip->socket);
+        gossip->poller->ops->remove(gossip->poller, lgn_socket_to_poll(gossip->socket));
         gossip->poller->ops->close(gossip->poller);
     }
     if (gossip->socket)

@@ -28,11 +28,10 @@ struct lgn_peer *lgn_peers_find_neighbour(const struct lgn_peers *peers,
 static bool add(struct lgn_list *list, struct lgn_span name, const struct lgn_address *address,
                 int64_t active_ns)
 {
-    struct lgn_peer *peer = list->count < LGN_PEERS_MAX ? malloc(sizeof *peer + name.length) : NULL;
-    if (!peer || lgn_list_push(list, peer) < 0) {
-        free(peer);
+    struct lgn_peer *peer =
+        list->count < LGN_PEERS_MAX ? lgn_list_push_new(list, sizeof *peer + name.length) : NULL;
+    if (!peer)
         return false;
-    }
     *peer = (struct lgn_peer){*address, active_ns, name.length};
     memcpy(peer->name, name.bytes, name.length);
     return true;
@@ -123,8 +122,6 @@ struct lgn_gossip_entry lgn_peers_entry(struct lgn_span name, const struct lgn_a
 
 void lgn_peers_free(struct lgn_peers *peers)
 {
-    drop_older(&peers->names, INT64_MAX);
-    drop_older(&peers->neighbours, INT64_MAX);
-    lgn_list_free(&peers->names);
-    lgn_list_free(&peers->neighbours);
+    lgn_list_free_all(&peers->names);
+    lgn_list_free_all(&peers->neighbours);
 }

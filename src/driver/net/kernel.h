@@ -28,11 +28,7 @@ int lgn_kernel_open_socket(const struct lgn_socket_spec *spec, bool offload,
                            struct lgn_socket **opened);
 int lgn_kernel_send(struct lgn_socket *base, const struct lgn_address *to,
                     const struct lgn_datagram *datagrams, int count, int32_t run_bytes);
-int lgn_kernel_open_poller(struct lgn_poller **opened);
-
-/* Takes an address of the `preferred` family if the name has one. */
-int lgn_kernel_resolve(const struct lgn_host_port *name, sa_family_t preferred,
-                       struct lgn_address *address);
+int lgn_kernel_open_poller(struct lgn_network *network, struct lgn_poller **opened);
 
 /* What find_interface does, among the given interfaces. */
 int lgn_interface_choose(const struct ifaddrs *candidates, const char *text, sa_family_t family,

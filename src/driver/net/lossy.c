@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/map.h"
 #include "base/random.h"
+#include "base/span.h"
 #include "wire/frame.h"
 
 enum { SESSIONS_MAX = 4096 }; /* Placed loss spares any more, since peers choose how many. */
@@ -30,31 +31,10 @@ struct session {
 
 struct lossy_socket {
     struct lgn_socket base;
-    struct lgn_socket *inner;
     struct lossy_network *network;
     struct dice incoming, outgoing;
     struct lgn_map sessions;
 };
-
-struct lossy_poller {
-    struct lgn_poller base;
-    struct lgn_poller *inner;
-};
-
-static struct lgn_network *inner_network(struct lgn_network *network)
-{
-    return ((struct lossy_network *)network)->inner;
-}
-
-static struct lgn_socket *inner_socket(struct lgn_socket *socket)
-{
-    return ((struct lossy_socket *)socket)->inner;
-}
-
-static struct lgn_poller *inner_poller(struct lgn_poller *poller)
-{
-    return ((struct lossy_poller *)poller)->inner;
-}
 
 /* As much of the first frame's header as the datagram holds. */
 static struct lgn_frame first_frame(const void *bytes, size_t length)
@@ -142,7 +122,7 @@ static int send_datagrams(struct lgn_socket *base, const struct lgn_address *to,
 {
     struct lossy_socket *socket = (struct lossy_socket *)base;
     if (socket->outgoing.loss->rate == 0)
-        return socket->inner->ops->send(socket->inner, to, datagrams, count, run_bytes);
+        return base->inner->ops->send(base->inner, to, datagrams, count, run_bytes);
 
     struct lgn_datagram kept[LGN_SEND_BATCH_MAX];
     int origins[LGN_SEND_BATCH_MAX];
@@ -157,7 +137,7 @@ static int send_datagrams(struct lgn_socket *base, const struct lgn_address *to,
     }
 
     const int sent =
-        kept_count ? socket->inner->ops->send(socket->inner, to, kept, kept_count, run_bytes) : 0;
+        kept_count ? base->inner->ops->send(base->inner, to, kept, kept_count, run_bytes) : 0;
     if (sent < 0)
         return sent;
     const int gone = sent < kept_count ? origins[sent] : count;
@@ -167,23 +147,23 @@ static int send_datagrams(struct lgn_socket *base, const struct lgn_address *to,
 
 static int connect_socket(struct lgn_socket *socket, const struct lgn_address *peer)
 {
-    return inner_socket(socket)->ops->connect(inner_socket(socket), peer);
+    return socket->inner->ops->connect(socket->inner, peer);
 }
 
 static void coalesce(struct lgn_socket *socket, bool is_wanted)
 {
-    inner_socket(socket)->ops->coalesce(inner_socket(socket), is_wanted);
+    socket->inner->ops->coalesce(socket->inner, is_wanted);
 }
 
 static int64_t count_drops(struct lgn_socket *socket)
 {
-    return inner_socket(socket)->ops->drops(inner_socket(socket));
+    return socket->inner->ops->drops(socket->inner);
 }
 
 static void close_socket(struct lgn_socket *base)
 {
     struct lossy_socket *socket = (struct lossy_socket *)base;
-    socket->inner->ops->close(socket->inner);
+    base->inner->ops->close(base->inner);
     struct session *session = NULL;
     LGN_MAP_EACH (session, &socket->sessions)
         free(session);
@@ -210,17 +190,19 @@ static int open_socket(struct lgn_network *base, const struct lgn_socket_spec *s
     if (!socket)
         return lgn_fail_no_memory();
     struct lgn_socket_spec inner_spec = *spec;
-    inner_spec.shares = spec->shares ? inner_socket(spec->shares) : NULL;
-    const int rc = network->inner->ops->open_socket(network->inner, &inner_spec, &socket->inner);
+    inner_spec.shares = spec->shares ? spec->shares->inner : NULL;
+    struct lgn_socket *inner = NULL;
+    const int rc = network->inner->ops->open_socket(network->inner, &inner_spec, &inner);
     if (rc < 0) {
         free(socket);
         return rc;
     }
 
-    socket->base = *socket->inner;
+    socket->base = *inner;
     socket->base.ops = &ops;
-    socket->inner->on_packets = on_packets;
-    socket->inner->context = socket;
+    socket->base.inner = inner;
+    inner->on_packets = on_packets;
+    inner->context = socket;
     socket->network = network;
     const uint64_t number = atomic_fetch_add(&network->sockets_opened, 1);
     const bool receives = spec->receives_data;
@@ -232,47 +214,10 @@ static int open_socket(struct lgn_network *base, const struct lgn_socket_spec *s
     return 0;
 }
 
-static int add_socket(struct lgn_poller *poller, struct lgn_socket *socket)
-{
-    return inner_poller(poller)->ops->add(inner_poller(poller), inner_socket(socket));
-}
-
-static void remove_socket(struct lgn_poller *poller, struct lgn_socket *socket)
-{
-    inner_poller(poller)->ops->remove(inner_poller(poller), inner_socket(socket));
-}
-
-static int poll_sockets(struct lgn_poller *poller)
-{
-    return inner_poller(poller)->ops->poll(inner_poller(poller));
-}
-
-static int descriptor(struct lgn_poller *poller)
-{
-    return inner_poller(poller)->ops->descriptor(inner_poller(poller));
-}
-
-static void close_poller(struct lgn_poller *poller)
-{
-    inner_poller(poller)->ops->close(inner_poller(poller));
-    free(poller);
-}
-
 static int open_poller(struct lgn_network *network, struct lgn_poller **opened)
 {
-    static const struct lgn_poller_ops ops = {add_socket, remove_socket, poll_sockets, descriptor,
-                                              close_poller};
-    struct lossy_poller *poller = malloc(sizeof *poller);
-    if (!poller)
-        return lgn_fail_no_memory();
-    const int rc = inner_network(network)->ops->open_poller(inner_network(network), &poller->inner);
-    if (rc < 0) {
-        free(poller);
-        return rc;
-    }
-    poller->base.ops = &ops;
-    *opened = &poller->base;
-    return 0;
+    struct lgn_network *inner = ((struct lossy_network *)network)->inner;
+    return inner->ops->open_poller(inner, opened);
 }
 
 int lgn_lossy_network_open(struct lgn_network **network, struct lgn_network *inner,
@@ -298,4 +243,141 @@ int64_t lgn_lossy_network_dropped(const struct lgn_network *network)
 {
     const struct lossy_network *lossy = (const struct lossy_network *)network;
     return atomic_load_explicit(&lossy->dropped, memory_order_relaxed);
+}
+
+/* Reads loss settings as the stock drivers spell them. */
+
+enum { SETTING_TEXT_MAX = 256 };
+
+/* The keys of all three interceptors. */
+struct arguments {
+    double rate;
+    int64_t seed, mask;
+    int64_t term_id, term_offset, length;
+    int64_t gap_radix, gap_length, total_gaps;
+};
+
+struct integer_key {
+    const char *name;
+    size_t offset;
+    int base;
+    int64_t least, most;
+};
+
+static const struct integer_key integer_keys[] = {
+    {"seed", offsetof(struct arguments, seed), 10, INT64_MIN, INT64_MAX},
+    {"recv-msg-mask", offsetof(struct arguments, mask), 16, 0, INT64_MAX},
+    {"term-id", offsetof(struct arguments, term_id), 10, INT32_MIN, INT32_MAX},
+    {"term-offset", offsetof(struct arguments, term_offset), 10, 0, INT32_MAX},
+    {"length", offsetof(struct arguments, length), 10, 0, INT32_MAX},
+    {"gap-radix", offsetof(struct arguments, gap_radix), 10, 1, INT32_MAX},
+    {"gap-length", offsetof(struct arguments, gap_length), 10, 0, INT32_MAX},
+    {"total-gaps", offsetof(struct arguments, total_gaps), 10, 0, INT32_MAX},
+};
+
+bool lgn_loss_is_enabled(const struct lgn_loss_config *config)
+{
+    for (int path = 0; path < LGN_LOSS_PATH_COUNT; path++)
+        if (config->random[path].rate > 0)
+            return true;
+    return config->fixed.count > 0 || config->multi_gap.count > 0;
+}
+
+int lgn_loss_parse_rate(const char *text, double *rate)
+{
+    char *end = NULL;
+    const double value = strtod(text, &end);
+    if (end == text || *end || !(value >= 0 && value <= 1))
+        return lgn_fail(-EINVAL, "\"%s\" is not a loss rate; write 0 to 1, such as 0.05", text);
+    *rate = value;
+    return 0;
+}
+
+static int parse_integer(struct arguments *arguments, const struct integer_key *key,
+                         const char *text)
+{
+    char *end = NULL;
+    errno = 0;
+    const int64_t value = strtoll(text, &end, key->base);
+    if (end == text || *end || errno || value < key->least || value > key->most)
+        return lgn_fail(-EINVAL, "%s=%s: write a %s number from %lld to %lld", key->name, text,
+                        key->base == 16 ? "hexadecimal" : "whole", (long long)key->least,
+                        (long long)key->most);
+    lgn_put_i64((char *)arguments + key->offset, value);
+    return 0;
+}
+
+static int parse_pair(struct arguments *arguments, char *value)
+{
+    const char *name = strsep(&value, "=");
+    if (!value)
+        return lgn_fail(-EINVAL, "\"%s\" has no value; write key=value|key=value", name);
+    if (strcmp(name, "rate") == 0)
+        return lgn_loss_parse_rate(value, &arguments->rate);
+    for (size_t i = 0; i < LGN_COUNT_OF(integer_keys); i++)
+        if (strcmp(name, integer_keys[i].name) == 0)
+            return parse_integer(arguments, &integer_keys[i], value);
+    return lgn_fail(-EINVAL, "unknown key \"%s\"; check its spelling", name);
+}
+
+static int parse_arguments(struct arguments *arguments, const char *text)
+{
+    *arguments = (struct arguments){.mask = UINT32_MAX, .gap_radix = 1};
+    char copy[SETTING_TEXT_MAX];
+    if (!lgn_span_copy(lgn_span_of(text), copy, sizeof copy))
+        return lgn_fail(-EINVAL, "its arguments exceed %d characters", SETTING_TEXT_MAX - 1);
+
+    int rc = 0;
+    for (char *rest = copy; rc == 0 && rest && *rest;)
+        rc = parse_pair(arguments, strsep(&rest, "|"));
+    return rc;
+}
+
+static int64_t next_power_of_two(int64_t value)
+{
+    int64_t power = 1;
+    while (power < value)
+        power *= 2;
+    return power;
+}
+
+static int add_interceptor(struct lgn_loss_config *config, const char *name,
+                           const struct lgn_loss_interceptors *interceptors)
+{
+    struct arguments given;
+    int rc = 0;
+    if (strcmp(name, "loss") == 0) {
+        rc = parse_arguments(&given, interceptors->loss);
+        config->random[LGN_LOSS_RECEIVE_DATA] = config->random[LGN_LOSS_SEND_CONTROL] =
+            (struct lgn_random_loss){given.rate, (uint64_t)given.seed, ~(uint32_t)given.mask};
+    } else if (strcmp(name, "fixed-loss") == 0) {
+        rc = parse_arguments(&given, interceptors->fixed);
+        /* Stock drops everything before the range too. */
+        config->fixed = (struct lgn_placed_loss){.term_id = (int32_t)given.term_id,
+                                                 .length = given.term_offset + given.length,
+                                                 .stride = 1,
+                                                 .count = 1};
+    } else if (strcmp(name, "multi-gap-loss") == 0) {
+        rc = parse_arguments(&given, interceptors->multi_gap);
+        const int64_t stride = next_power_of_two(given.gap_radix);
+        config->multi_gap = (struct lgn_placed_loss){(int32_t)given.term_id, stride,
+                                                     given.gap_length, stride, given.total_gaps};
+    } else {
+        rc = lgn_fail(-EINVAL, "it is unknown; use loss, fixed-loss or multi-gap-loss");
+    }
+    return rc < 0 ? lgn_fail(rc, "interceptor \"%s\": %s", name, lgn_errmsg()) : 0;
+}
+
+int lgn_loss_parse_interceptors(struct lgn_loss_config *config,
+                                const struct lgn_loss_interceptors *interceptors)
+{
+    char names[SETTING_TEXT_MAX];
+    if (!lgn_span_copy(lgn_span_of(interceptors->names), names, sizeof names))
+        return lgn_fail(-EINVAL, "the interceptor list exceeds %d characters",
+                        SETTING_TEXT_MAX - 1);
+
+    int rc = 0;
+    for (char *rest = names; rc == 0 && rest && *rest;)
+        rc = add_interceptor(config, strsep(&rest, ","), interceptors);
+    return rc;
 }

@@ -55,7 +55,7 @@ int lgn_loss_parse_interceptors(struct lgn_loss_config *config,
 int lgn_lossy_network_open(struct lgn_network **network, struct lgn_network *inner,
                            const struct lgn_loss_config *config);
 
-/* Its sockets and pollers must be closed first. NULL is fine. */
+/* Its sockets must be closed first. NULL is fine. */
 void lgn_lossy_network_close(struct lgn_network *network);
 
 /* Datagrams dropped so far. Any thread may ask. */

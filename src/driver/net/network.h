@@ -61,6 +61,7 @@ struct lgn_socket_spec {
 struct lgn_socket {
     const struct lgn_socket_ops *ops;
     struct lgn_address bound; /* With the port really bound. */
+    struct lgn_socket *inner; /* The one that it wraps, if it does. Pollers take that one. */
     /* What the kernel really granted, in bytes of payload. */
     int send_buffer, receive_buffer;
     bool offloads; /* A run of equal datagrams costs little more to send than one. */
@@ -85,6 +86,11 @@ struct lgn_socket_ops {
     /* The socket must be in no poller. */
     void (*close)(struct lgn_socket *socket);
 };
+
+static inline struct lgn_socket *lgn_socket_to_poll(struct lgn_socket *socket)
+{
+    return socket->inner ? socket->inner : socket;
+}
 
 /* A set of sockets that one thread reads, and the buffers that it reads into. */
 struct lgn_poller {
@@ -123,9 +129,6 @@ struct lgn_network_ops {
     int (*find_interface)(struct lgn_network *network, const char *text, sa_family_t family,
                           struct lgn_interface *interface);
 };
-
-/* One of net.core's rmem_default, rmem_max, wmem_default and wmem_max, or 0 if it is hidden. */
-int32_t lgn_kernel_buffer_setting(const char *name);
 
 /* The kernel's network. It needs no closing. */
 struct lgn_network *lgn_system_network(void);

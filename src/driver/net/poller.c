@@ -211,8 +211,9 @@ static void close_poller(struct lgn_poller *base)
     free(poller);
 }
 
-int lgn_kernel_open_poller(struct lgn_poller **opened)
+int lgn_kernel_open_poller(struct lgn_network *network, struct lgn_poller **opened)
 {
+    (void)network;
     static const struct lgn_poller_ops ops = {add_socket, remove_socket, poll_sockets, descriptor,
                                               close_poller};
     struct kernel_poller *poller = calloc(1, sizeof *poller);

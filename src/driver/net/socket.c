@@ -6,7 +6,6 @@
 #include <linux/sock_diag.h>
 #include <netinet/udp.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "base/error.h"
 #include "base/fork.h"

@@ -26,7 +26,7 @@ static bool is_active(const struct lgn_pub_image *rx, const struct lgn_connectio
 }
 
 /* Tells subscribers how many transports feed the image. */
-static void lgn_connections_publish_count(const struct lgn_pub_image *rx)
+static void publish_transport_count(const struct lgn_pub_image *rx)
 {
     int32_t count = 0;
     for (int slot = 0; slot < rx->endpoint->slot_limit; slot++)
@@ -38,8 +38,8 @@ static void lgn_connections_publish_count(const struct lgn_pub_image *rx)
 }
 
 /* Makes a connection active without counting it as feeding the image. */
-static void lgn_connections_open(struct lgn_pub_image *rx, const struct lgn_transport *transport,
-                                 const struct lgn_address *from)
+static void open_connection(struct lgn_pub_image *rx, const struct lgn_transport *transport,
+                            const struct lgn_address *from)
 {
     struct lgn_connection *connection = &rx->connections[transport->slot];
     if (!is_active(rx, connection)) {
@@ -53,11 +53,11 @@ void lgn_connections_on_packet(struct lgn_pub_image *rx, const struct lgn_transp
                                const struct lgn_address *from)
 {
     struct lgn_connection *connection = &rx->connections[transport->slot];
-    lgn_connections_open(rx, transport, from);
+    open_connection(rx, transport, from);
     connection->fed_ns = rx->symptoms.packet_ns = lgn_pub_image_now(rx);
     if (!connection->has_fed) {
         connection->has_fed = true;
-        lgn_connections_publish_count(rx);
+        publish_transport_count(rx);
     }
 }
 
@@ -65,18 +65,18 @@ void lgn_connections_on_transport_added(struct lgn_pub_image *rx,
                                         const struct lgn_transport *transport)
 {
     if (lgn_is_address(&transport->control) && rx->state == LGN_PUB_IMAGE_ACTIVE)
-        lgn_connections_open(rx, transport, &transport->control);
+        open_connection(rx, transport, &transport->control);
 }
 
 void lgn_connections_on_transport_removed(struct lgn_pub_image *rx, int slot)
 {
     rx->connections[slot] = (struct lgn_connection){0};
-    lgn_connections_publish_count(rx);
+    publish_transport_count(rx);
 }
 
 /* INT64_MAX until every transport has seen the end. One transport's end is not enough: a replay
  * that is merging into a live stream has one. */
-static int64_t lgn_connections_end_position(const struct lgn_pub_image *rx)
+static int64_t agreed_end_position(const struct lgn_pub_image *rx)
 {
     int64_t position = 0;
     for (int slot = 0; slot < rx->endpoint->slot_limit; slot++) {
@@ -88,7 +88,7 @@ static int64_t lgn_connections_end_position(const struct lgn_pub_image *rx)
     return position;
 }
 
-static bool lgn_connections_have_overflowed(const struct lgn_pub_image *rx)
+static bool has_overflowed(const struct lgn_pub_image *rx)
 {
     for (int slot = 0; slot < rx->endpoint->slot_limit; slot++)
         if (rx->connections[slot].has_fed &&
@@ -97,7 +97,7 @@ static bool lgn_connections_have_overflowed(const struct lgn_pub_image *rx)
     return false;
 }
 
-static void lgn_connections_stop_coalescing(const struct lgn_pub_image *rx)
+static void stop_coalescing(const struct lgn_pub_image *rx)
 {
     for (int slot = 0; slot < rx->endpoint->slot_limit; slot++)
         if (rx->connections[slot].has_fed)
@@ -124,7 +124,7 @@ static int send_frame(struct lgn_pub_image *rx, const void *frame)
     return send_back(rx, &(struct lgn_datagram){frame, (size_t)lgn_get_i32(frame)}, 1);
 }
 
-static void lgn_connections_send_status(struct lgn_pub_image *rx)
+static void send_status(struct lgn_pub_image *rx)
 {
     const uint8_t flags = rx->state == LGN_PUB_IMAGE_ACTIVE ? 0 : LGN_STATUS_END_OF_STREAM;
     struct lgn_status_frame status =
@@ -147,7 +147,7 @@ static void lgn_connections_send_status(struct lgn_pub_image *rx)
     }
 }
 
-static void lgn_connections_send_rejection(struct lgn_pub_image *rx)
+static void send_rejection(struct lgn_pub_image *rx)
 {
     lgn_control_batch_flush(
         &rx->receiver->control_batch); /* A later status message would undo it. */
@@ -168,7 +168,7 @@ static void lgn_connections_send_rejection(struct lgn_pub_image *rx)
     lgn_system_add(rx->receiver, LGN_SYS_ERROR_FRAMES_SENT, send_frame(rx, &error));
 }
 
-static void lgn_connections_send_response_setup(struct lgn_pub_image *rx)
+static void send_response_setup(struct lgn_pub_image *rx)
 {
     rx->announced_session = lgn_acquire(&rx->response_session);
     if (rx->announced_session == LGN_NO_RESPONSE_SESSION)
@@ -182,7 +182,7 @@ static void lgn_connections_send_response_setup(struct lgn_pub_image *rx)
     send_frame(rx, &setup);
 }
 
-static void lgn_connections_send_rtt_probe(struct lgn_pub_image *rx)
+static void send_rtt_probe(struct lgn_pub_image *rx)
 {
     const struct lgn_rttm_frame probe =
         lgn_rtt_probe_from(rx->endpoint, rx->setup.stream_id, rx->setup.session_id);
@@ -201,14 +201,7 @@ static struct lgn_nak_frame nak_of(const struct lgn_pub_image *rx, int64_t posit
     };
 }
 
-static void lgn_connections_send_loss_hint(struct lgn_pub_image *rx, int64_t position)
-{
-    const struct lgn_nak_frame nak = nak_of(rx, position, 0);
-    send_frame(rx, &nak);
-}
-
-static void lgn_connections_send_naks(struct lgn_pub_image *rx, const struct lgn_missing *missing,
-                                      int count)
+static void send_naks(struct lgn_pub_image *rx, const struct lgn_missing *missing, int count)
 {
     struct lgn_nak_frame naks[NAK_BATCH];
     struct lgn_datagram datagrams[NAK_BATCH];
@@ -227,9 +220,9 @@ static void check_symptoms(struct lgn_pub_image *rx)
     const int64_t gap = rx->gaps.count > 0 ? lgn_gaps_contiguous(&rx->gaps) : LGN_NO_GAP;
     const bool has_flowed = rx->heard_ns != rx->began_ns;
     if (lgn_symptoms_step(&rx->symptoms, gap, rx->gaps.config.group && has_flowed, now_ns))
-        lgn_connections_send_rtt_probe(rx);
+        send_rtt_probe(rx);
     if (lgn_symptoms_is_stuck(&rx->symptoms, now_ns))
-        lgn_connections_stop_coalescing(rx);
+        stop_coalescing(rx);
     rx->faults = lgn_symptoms_faults(&rx->symptoms, now_ns) |
                  (rx->reservation->is_short ? LGN_FAULT_NO_MEMORY : 0);
 }
@@ -238,13 +231,13 @@ static void on_status_timer(struct lgn_pub_image *rx)
 {
     rx->status_due_ns = lgn_scheduled_next_due(&rx->scheduled, lgn_pub_image_now(rx),
                                                rx->receiver->config->status_period_ns);
-    lgn_connections_publish_count(rx);
+    publish_transport_count(rx);
     if (rx->rejected) {
-        lgn_connections_send_rejection(rx);
+        send_rejection(rx);
         return;
     }
-    lgn_connections_send_status(rx);
-    lgn_connections_send_response_setup(rx);
+    send_status(rx);
+    send_response_setup(rx);
     if (rx->state == LGN_PUB_IMAGE_ACTIVE)
         check_symptoms(rx);
 }
@@ -265,7 +258,7 @@ static void report_loss(struct lgn_pub_image *rx, int32_t length)
 {
     const int64_t epoch_ms = lgn_epoch_ms(rx->receiver->now);
     lgn_congestion_on_loss(&rx->congestion, lgn_pub_image_now(rx));
-    if (lgn_connections_have_overflowed(rx))
+    if (has_overflowed(rx))
         rx->symptoms.overflow_ns = lgn_pub_image_now(rx);
     if (rx->loss) {
         lgn_loss_record_update(rx->loss, length, epoch_ms);
@@ -292,14 +285,16 @@ static int pursue_gaps(struct lgn_pub_image *rx)
         if (missing[i].is_new)
             report_loss(rx, missing[i].length);
     if (rx->reliable) {
-        lgn_connections_send_naks(rx, missing, count);
+        send_naks(rx, missing, count);
         return count;
     }
     for (int i = 0; i < count; i++) {
         lgn_rebuild_pad(&rx->gaps, rx->log, missing[i].position, missing[i].length, now_ns);
         /* An empty NAK asks for nothing, but makes a Longeron sender shorten its runs. */
-        if (missing[i].length > rx->setup.mtu)
-            lgn_connections_send_loss_hint(rx, missing[i].position);
+        if (missing[i].length > rx->setup.mtu) {
+            const struct lgn_nak_frame hint = nak_of(rx, missing[i].position, 0);
+            send_frame(rx, &hint);
+        }
     }
     lgn_system_add(rx->receiver, LGN_SYS_GAP_FILLS, count);
     lgn_pub_image_on_progress(rx);
@@ -310,7 +305,7 @@ static void steer_window(struct lgn_pub_image *rx)
 {
     lgn_congestion_update(&rx->congestion, lgn_pub_image_now(rx));
     if (lgn_congestion_take_probe(&rx->congestion, lgn_pub_image_now(rx)))
-        lgn_connections_send_rtt_probe(rx);
+        send_rtt_probe(rx);
     atomic_store_explicit(&rx->window, rx->congestion.window, memory_order_relaxed);
     lgn_release(rx->window_counter.value, rx->congestion.window);
     lgn_release(rx->rtt_counter.value, rx->congestion.rtt_ns);
@@ -372,7 +367,7 @@ void lgn_pub_image_abandon(struct lgn_pub_image *rx)
 
 static void note_end_of_stream(struct lgn_pub_image *rx, bool revoked)
 {
-    const int64_t position = lgn_connections_end_position(rx);
+    const int64_t position = agreed_end_position(rx);
     if (position == INT64_MAX)
         return;
     if (revoked) {
@@ -406,7 +401,7 @@ void lgn_pub_image_on_heartbeat(struct lgn_pub_image *rx, struct lgn_transport *
 
     lgn_connections_on_packet(rx, transport, from);
     if (now_ns - rx->heard_ns < PROBE_WITHIN_NS)
-        lgn_connections_send_status(rx);
+        send_status(rx);
     rx->heard_ns = now_ns;
     if (!lgn_pub_image_has_room(rx, position))
         return;
@@ -447,11 +442,11 @@ static int when_active(struct lgn_pub_image *rx)
     if (rx->congestion.config.kind == LGN_CONGESTION_CUBIC)
         steer_window(rx);
     if (has_news(rx)) {
-        lgn_connections_send_status(rx);
+        send_status(rx);
         work++;
     }
     if (lgn_acquire(&rx->response_session) != rx->announced_session)
-        lgn_connections_send_response_setup(rx);
+        send_response_setup(rx);
     return work;
 }
 
@@ -484,7 +479,7 @@ void lgn_pub_image_begin(struct lgn_pub_image *rx)
     rx->began_ns = rx->heard_ns = rx->status_due_ns = receiver->now.ns;
     lgn_symptoms_init(&rx->symptoms, receiver->now.ns);
     if (endpoint->transports[rx->first_slot])
-        lgn_connections_open(rx, endpoint->transports[rx->first_slot], &rx->source);
+        open_connection(rx, endpoint->transports[rx->first_slot], &rx->source);
     lgn_scheduler_add(&receiver->scheduler, &rx->scheduled, receiver->now.ns);
     if (lgn_list_push(&endpoint->images, rx) < 0) {
         lgn_agent_report(receiver);

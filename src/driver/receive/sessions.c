@@ -164,10 +164,7 @@ void lgn_sessions_sweep(struct lgn_receive_endpoint *endpoint)
 
 void lgn_sessions_free(struct lgn_receive_endpoint *endpoint)
 {
-    struct session *session = NULL;
-    LGN_LIST_EACH (session, &endpoint->session_list)
-        free(session);
-    lgn_list_free(&endpoint->session_list);
+    lgn_list_free_all(&endpoint->session_list);
     lgn_map_free(&endpoint->sessions);
     lgn_map_free(&endpoint->interests);
 }

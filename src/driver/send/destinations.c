@@ -124,11 +124,10 @@ static struct destination *add_dynamic(struct lgn_send_endpoint *endpoint,
                         endpoint->base.text, LGN_DYNAMIC_DESTINATIONS_MAX);
         return NULL;
     }
-    struct destination *destination = calloc(1, sizeof *destination);
-    if (!destination || lgn_list_push(&endpoint->destinations, destination) < 0) {
-        free(destination);
+    struct destination *destination =
+        lgn_list_push_new(&endpoint->destinations, sizeof *destination);
+    if (!destination)
         return NULL;
-    }
     destination->endpoint = endpoint;
     destination->id = -1;
     destination->address = *from;
@@ -155,14 +154,6 @@ int64_t lgn_destinations_find_id(const struct lgn_send_endpoint *endpoint, int64
 {
     const struct destination *destination = find(endpoint, receiver_id, from);
     return destination ? destination->id : -1;
-}
-
-void lgn_destinations_free(struct lgn_send_endpoint *endpoint)
-{
-    struct destination *destination = NULL;
-    LGN_LIST_EACH (destination, &endpoint->destinations)
-        free(destination);
-    lgn_list_free(&endpoint->destinations);
 }
 
 /* ---- On the conductor ---- */

@@ -27,4 +27,3 @@ void lgn_destinations_on_status(struct lgn_send_endpoint *endpoint, int64_t rece
 /* The registration id of the manual destination behind a receiver, or -1. */
 int64_t lgn_destinations_find_id(const struct lgn_send_endpoint *endpoint, int64_t receiver_id,
                                  const struct lgn_address *from);
-void lgn_destinations_free(struct lgn_send_endpoint *endpoint);

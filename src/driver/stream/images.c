@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "driver/receive/receiver_proxy.h"
+#include "driver/receive/receiver.h"
 #include "driver/receive/sessions.h"
 #include "driver/stream/subscribers.h"
 
@@ -93,13 +93,7 @@ static void on_readers_changed(struct lgn_stream *stream)
         start_draining(image);
 }
 
-static void destroy(struct lgn_stream *stream)
-{
-    free(image_of(stream));
-}
-
-static const struct lgn_stream_ops ops = {admits, is_live, join_position, NULL, on_readers_changed,
-                                          destroy};
+static const struct lgn_stream_ops ops = {admits, is_live, join_position, NULL, on_readers_changed};
 
 /* ---- Telling the receiver what has been consumed ---- */
 

@@ -28,6 +28,7 @@ struct lgn_driver_image {
     struct lgn_agent_command requesting;
     struct lgn_pub_image rx;
 };
+static_assert(offsetof(struct lgn_driver_image, stream) == 0, "freed as its stream");
 
 /* For the receiver. The answer comes as sessions.h says. */
 int lgn_driver_image_request(struct lgn_conductor_proxy *proxy, struct lgn_transport *transport,

@@ -44,6 +44,7 @@ struct lgn_pub {
     struct lgn_flow_config flow;
     struct lgn_network_pub tx;
 };
+static_assert(offsetof(struct lgn_pub, stream) == 0, "freed as its stream");
 
 static inline struct lgn_pub *lgn_pub_of(const struct lgn_stream *stream)
 {

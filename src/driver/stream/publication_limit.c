@@ -160,9 +160,9 @@ void lgn_pub_refresh(struct lgn_pub *pub)
     pace(pub, 1);
 }
 
-void lgn_pub_refresh_connected(struct lgn_pub *pub)
+void lgn_pub_refresh_connected(struct lgn_stream *stream)
 {
-    update_connected(pub, lgn_subscribers_span(&pub->stream).count);
+    update_connected(lgn_pub_of(stream), lgn_subscribers_span(stream).count);
 }
 
 static int step(struct lgn_scheduled *scheduled, struct lgn_time now)

@@ -14,6 +14,6 @@ void lgn_pub_start_pacing(struct lgn_pub *pub);
 void lgn_pub_refresh(struct lgn_pub *pub);
 
 /* The same for the flag alone. */
-void lgn_pub_refresh_connected(struct lgn_pub *pub);
+void lgn_pub_refresh_connected(struct lgn_stream *stream);
 
 void lgn_pub_set_limit(struct lgn_pub *pub, int64_t limit);

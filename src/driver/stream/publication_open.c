@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/text.h"
-#include "driver/send/sender_proxy.h"
+#include "driver/send/sender.h"
 #include "driver/stream/publication_limit.h"
 #include "driver/stream/publications.h"
 #include "driver/stream/response_channel.h"

@@ -1,8 +1,6 @@
 #include "driver/stream/publications.h"
 
-#include <stdlib.h>
-
-#include "driver/send/sender_proxy.h"
+#include "driver/send/sender.h"
 #include "driver/stream/publication_faults.h"
 #include "driver/stream/publication_limit.h"
 #include "driver/stream/response_channel.h"
@@ -72,11 +70,6 @@ static bool admits(const struct lgn_stream *stream, const struct lgn_sub *sub)
             join_position(stream) < pub->end_position);
 }
 
-static void on_reader_joining(struct lgn_stream *stream)
-{
-    lgn_pub_refresh_connected(lgn_pub_of(stream));
-}
-
 static void on_readers_changed(struct lgn_stream *stream)
 {
     struct lgn_pub *pub = lgn_pub_of(stream);
@@ -89,13 +82,8 @@ static void on_readers_changed(struct lgn_stream *stream)
         conductor->next_tick_ns = lgn_min(conductor->next_tick_ns, now_of(pub) + PROMPT_TICK_NS);
 }
 
-static void destroy(struct lgn_stream *stream)
-{
-    free(lgn_pub_of(stream));
-}
-
-const struct lgn_stream_ops lgn_pub_ops = {
-    admits, is_live, join_position, on_reader_joining, on_readers_changed, destroy};
+const struct lgn_stream_ops lgn_pub_ops = {admits, is_live, join_position,
+                                           lgn_pub_refresh_connected, on_readers_changed};
 
 /* ---- Handles ---- */
 

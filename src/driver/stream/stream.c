@@ -149,7 +149,7 @@ static void destroy(struct lgn_file_task *task)
     free(stream->path);
     free(stream->channel);
     lgn_list_free(&stream->readers);
-    stream->ops->destroy(stream);
+    free(stream);
 }
 
 void lgn_stream_delete(struct lgn_stream *stream)

@@ -42,9 +42,9 @@ struct lgn_stream_ops {
     /* Before a reader is told of the image, which on_readers_changed follows. May be NULL. */
     void (*on_reader_joining)(struct lgn_stream *stream);
     void (*on_readers_changed)(struct lgn_stream *stream);
-    void (*destroy)(struct lgn_stream *stream);
 };
 
+/* The first member of a publication or an image, and so the start of its block. */
 struct lgn_stream {
     const struct lgn_stream_ops *ops;
     struct lgn_conductor_context *conductor;
@@ -102,7 +102,7 @@ int64_t lgn_stream_fault_timeout_ns(const struct lgn_stream *stream);
 void lgn_stream_keep_file(struct lgn_stream *stream, int64_t announced_ns);
 bool lgn_stream_may_be_deleted(const struct lgn_stream *stream);
 
-/* Deletes any log, and then calls `destroy`. It must have no readers. */
+/* Deletes any log, and then frees the block. It must have no readers. */
 void lgn_stream_delete(struct lgn_stream *stream);
 
 /* Wakes the subscribers and the sender. */

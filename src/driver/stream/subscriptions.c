@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "driver/receive/receiver_proxy.h"
+#include "driver/receive/receiver.h"
 #include "driver/receive/sessions.h"
 #include "driver/stream/subscribers.h"
 
@@ -155,11 +155,6 @@ struct lgn_sub *lgn_sub_find(const struct lgn_streams *streams, int64_t id)
         if (sub->id == id)
             break;
     return sub;
-}
-
-int32_t lgn_sub_status_id(const struct lgn_sub *sub)
-{
-    return sub->endpoint ? sub->endpoint->base.status.id : LGN_NO_COUNTER;
 }
 
 /* ---- Destinations ---- */

@@ -17,9 +17,6 @@ void lgn_subs_tick(struct lgn_streams *streams);
 
 struct lgn_sub *lgn_sub_find(const struct lgn_streams *streams, int64_t id);
 
-/* The channel status counter's id, or LGN_NO_COUNTER. */
-int32_t lgn_sub_status_id(const struct lgn_sub *sub);
-
 /* Each confirms the command itself, because images come or go after that. Adding may return
  * LGN_NOT_YET. */
 int lgn_sub_add_destination(struct lgn_sub *sub, const struct lgn_channel *channel,

@@ -1,7 +1,5 @@
 #include "monitor/diagnosis/diagnosis.h"
 
-#include <stdlib.h>
-
 #include "base/error.h"
 #include "monitor/diagnosis/checks.h"
 #include "monitor/errors.h"
@@ -70,9 +68,7 @@ static void check_archive_errors(struct lgn_diagnosis *diagnosis)
                           "Do what the error says. `longeron errors` shows any others.",
                           "The archive in %s has logged an error in the last minute: %.*s",
                           watch->archive_dir, (int)strcspn(latest->text, "\n"), latest->text);
-    LGN_LIST_EACH (error, &errors)
-        free(error);
-    lgn_list_free(&errors);
+    lgn_list_free_all(&errors);
 }
 
 int lgn_diagnose(struct lgn_diagnosis *diagnosis)

@@ -3,5 +3,5 @@
 
 #include "monitor/diagnosis/findings.h"
 
-/* Free the diagnosis whatever the result. */
+/* Free the findings whatever the result. */
 int lgn_diagnose(struct lgn_diagnosis *diagnosis);

@@ -2,16 +2,14 @@
 
 #include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "base/text.h"
 
 void lgn_diagnosis_add(struct lgn_diagnosis *diagnosis, const char *kind, const char *remedy,
                        const char *format, ...)
 {
-    struct lgn_finding *finding = malloc(sizeof *finding);
-    if (!finding || lgn_list_push(&diagnosis->findings, finding) < 0) {
-        free(finding);
+    struct lgn_finding *finding = lgn_list_push_new(&diagnosis->findings, sizeof *finding);
+    if (!finding) {
         diagnosis->is_incomplete = true;
         return;
     }
@@ -40,12 +38,4 @@ int64_t lgn_diagnosis_health(const struct lgn_diagnosis *diagnosis)
         if (counter->is.type_id == LGN_TYPE_ARCHIVE_HEALTH)
             flags |= counter->is.value ^ LGN_HEALTH_OPEN;
     return flags ^ LGN_HEALTH_OPEN;
-}
-
-void lgn_diagnosis_free(struct lgn_diagnosis *diagnosis)
-{
-    struct lgn_finding *finding;
-    LGN_LIST_EACH (finding, &diagnosis->findings)
-        free(finding);
-    lgn_list_free(&diagnosis->findings);
 }

@@ -16,11 +16,9 @@ struct lgn_diagnosis {
     int64_t patience_ns;     /* How long a hold must have lasted. */
     bool searches_processes; /* For clients that do not tell their process; see processes.h. */
 
-    struct lgn_list findings;
+    struct lgn_list findings; /* The owner's to free, with its items. */
     bool is_incomplete;
 };
-
-void lgn_diagnosis_free(struct lgn_diagnosis *diagnosis);
 
 void lgn_diagnosis_add(struct lgn_diagnosis *diagnosis, const char *kind, const char *remedy,
                        const char *format, ...) LGN_PRINTF(4, 5);

@@ -1,12 +1,9 @@
 /* Checks what the machine grants: disk, shared memory, access and socket buffers. */
 #include <errno.h>
 #include <inttypes.h>
-#include <stdio.h>
 #include <unistd.h>
 
-#include "base/parse.h"
 #include "base/text.h"
-#include "monitor/amount.h"
 #include "monitor/diagnosis/checks.h"
 #include "shm/cnc.h"
 #include "shm/doorbell.h"
@@ -32,8 +29,8 @@ static void check_memory(struct lgn_diagnosis *diagnosis)
                           "New streams will be refused. Enlarge it (for a container, --shm-size), "
                           "remove what dead programs left there, or lower term-length.",
                           "The shared memory that holds %s is nearly full: %s of %s is free.",
-                          watch->now.dir, lgn_amount_of_bytes(watch->memory.free).text,
-                          lgn_amount_of_bytes(watch->memory.total).text);
+                          watch->now.dir, lgn_bytes_text(watch->memory.free).text,
+                          lgn_bytes_text(watch->memory.total).text);
 }
 
 static const char FREE_SOME[] = "Recordings stop when it is full. Free some space, for instance "
@@ -76,9 +73,8 @@ void lgn_diagnose_exhaustion(struct lgn_diagnosis *diagnosis)
         return;
     char space[96] = "";
     if (is_known)
-        lgn_format(space, sizeof space, ": %s of %s is free",
-                   lgn_amount_of_bytes(watch->disk.free).text,
-                   lgn_amount_of_bytes(watch->disk.total).text);
+        lgn_format(space, sizeof space, ": %s of %s is free", lgn_bytes_text(watch->disk.free).text,
+                   lgn_bytes_text(watch->disk.total).text);
     lgn_diagnosis_add(diagnosis, "disk-full", FREE_SOME,
                       "The disk that holds %s is too full to start a recording%s.",
                       *watch->archive_dir ? watch->archive_dir : "the archive", space);
@@ -96,24 +92,11 @@ static void check_disk(struct lgn_diagnosis *diagnosis)
     char outlook[96] = "";
     if (minutes < 24 * 60)
         lgn_format(outlook, sizeof outlook, ", which lasts under %" PRId64 " min at %s a second",
-                   minutes + 1, lgn_amount_of_bytes(watch->recording_rate).text);
+                   minutes + 1, lgn_bytes_text(watch->recording_rate).text);
     lgn_diagnosis_add(diagnosis, "disk-full", FREE_SOME,
                       "The disk that holds %s is filling up: %s of %s is free%s.",
-                      watch->archive_dir, lgn_amount_of_bytes(disk.free).text,
-                      lgn_amount_of_bytes(disk.total).text, outlook);
-}
-
-static int64_t kernel_limit(const char *name)
-{
-    char path[64], text[32] = "";
-    lgn_format(path, sizeof path, "/proc/sys/net/core/%s", name);
-    FILE *file = fopen(path, "re");
-    if (file && fgets(text, sizeof text, file))
-        text[strcspn(text, "\n")] = '\0';
-    if (file)
-        (void)fclose(file);
-    int64_t limit;
-    return lgn_parse_integer(text, &limit) == 0 ? limit : INT64_MAX;
+                      watch->archive_dir, lgn_bytes_text(disk.free).text,
+                      lgn_bytes_text(disk.total).text, outlook);
 }
 
 /* The largest buffer that any socket asks for in one direction. */
@@ -140,8 +123,8 @@ static void note_parameter(struct wish *wish, const char *channel, const char *k
 static void check_wish(struct lgn_diagnosis *diagnosis, struct wish wish, const char *direction,
                        const char *limit_name)
 {
-    const int64_t limit = kernel_limit(limit_name);
-    if (wish.bytes <= limit)
+    const int64_t limit = lgn_kernel_buffer_setting(limit_name);
+    if (limit == 0 || wish.bytes <= limit)
         return;
     char remedy[160];
     lgn_format(remedy, sizeof remedy,
@@ -149,8 +132,7 @@ static void check_wish(struct lgn_diagnosis *diagnosis, struct wish wish, const 
                limit_name, wish.bytes);
     lgn_diagnosis_add(diagnosis, "socket-buffer", remedy,
                       "The kernel caps %s buffers at %s, but %s asks for %s.", direction,
-                      lgn_amount_of_bytes(limit).text, wish.channel,
-                      lgn_amount_of_bytes(wish.bytes).text);
+                      lgn_bytes_text(limit).text, wish.channel, lgn_bytes_text(wish.bytes).text);
 }
 
 static void check_socket_buffers(struct lgn_diagnosis *diagnosis)

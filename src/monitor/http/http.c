@@ -1,8 +1,11 @@
 #include "monitor/http/http.h"
 
+#include <dlfcn.h>
+#include <microhttpd.h>
 #include <netinet/in.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -11,9 +14,7 @@
 #include "base/file.h"
 #include "base/fork.h"
 #include "monitor/diagnosis/checks.h"
-#include "monitor/http/library.h"
 #include "monitor/http/metrics.h"
-#include "monitor/http/page.h"
 #include "monitor/http/state.h"
 
 #define DRIVER_TIMEOUT_NS (10 * LGN_SECOND)
@@ -21,8 +22,39 @@
 #define LOOK_INTERVAL_NS (500 * LGN_MS)
 enum { CONNECTIONS_MAX = 256, DESCRIPTORS_PER_CONNECTION = 8, SILENCE_TIMEOUT_S = 10 };
 
+/* libmicrohttpd, loaded only when HTTP is asked for: it brings a TLS library with it, which would
+ * cost every command time to start, and every server memory. */
+
+struct mhd {
+    __typeof__(MHD_start_daemon) *start_daemon;
+    __typeof__(MHD_stop_daemon) *stop_daemon;
+    __typeof__(MHD_create_response_from_buffer) *create_response_from_buffer;
+    __typeof__(MHD_add_response_header) *add_response_header;
+    __typeof__(MHD_queue_response) *queue_response;
+    __typeof__(MHD_destroy_response) *destroy_response;
+};
+
+#define LOAD(name) load(library, "MHD_" #name, &mhd->name)
+
+static bool load(void *library, const char *name, void *function)
+{
+    void *address = dlsym(library, name);
+    memcpy(function, &address, sizeof address);
+    return address != NULL;
+}
+
+/* The library stays loaded for the life of the process. */
+static int load_library(struct mhd *mhd)
+{
+    void *library = dlopen("libmicrohttpd.so.12", RTLD_NOW | RTLD_LOCAL);
+    if (library && LOAD(start_daemon) && LOAD(stop_daemon) && LOAD(create_response_from_buffer) &&
+        LOAD(add_response_header) && LOAD(queue_response) && LOAD(destroy_response))
+        return 0;
+    return lgn_fail(-ELIBACC, "--http needs libmicrohttpd: %s; install libmicrohttpd12", dlerror());
+}
+
 struct lgn_http {
-    struct lgn_mhd mhd;
+    struct mhd mhd;
     struct MHD_Daemon *daemon;
     int listener, port;
     int (*check_health)(const void *context);
@@ -37,6 +69,17 @@ static int look(struct lgn_http *http)
         http->watch.flows && lgn_monotonic_ns() - http->watch.looked_ns < LOOK_INTERVAL_NS;
     return is_fresh ? 0 : lgn_watch_look(&http->watch);
 }
+
+/* The status page: page.html, built in. */
+
+extern const char lgn_page_html[];
+__asm__(".pushsection .rodata\n"
+        ".global lgn_page_html\n"
+        ".hidden lgn_page_html\n"
+        "lgn_page_html:\n"
+        ".incbin \"monitor/http/page.html\"\n"
+        ".byte 0\n"
+        ".popsection\n");
 
 static int write_page(struct lgn_http *http, FILE *body)
 {
@@ -80,7 +123,7 @@ static int write_health(struct lgn_http *http, FILE *body)
         rc = lgn_fail_no_memory();
     else
         (void)fputs("ok\n", body);
-    lgn_diagnosis_free(&diagnosis);
+    lgn_list_free_all(&diagnosis.findings);
     return rc;
 }
 
@@ -97,7 +140,7 @@ static const struct route {
 };
 
 struct reply {
-    const struct lgn_mhd *mhd;
+    const struct mhd *mhd;
     struct MHD_Connection *connection;
 };
 
@@ -233,7 +276,7 @@ int lgn_http_start(struct lgn_http **http, const struct lgn_http_config *config)
     int rc =
         config->archive_dir ? lgn_path_absolute(made->watch.archive_dir, config->archive_dir) : 0;
     if (rc == 0)
-        rc = lgn_mhd_load(&made->mhd);
+        rc = load_library(&made->mhd);
     if (rc == 0)
         rc = start_daemon(made, config);
     if (rc == 0)
@@ -255,6 +298,6 @@ void lgn_http_stop(struct lgn_http *http)
     lgn_fork_unmark(http->listener); /* The library closes it. */
     http->mhd.stop_daemon(http->daemon);
     lgn_watch_free(&http->watch);
-    lgn_newest_recordings_free(&http->newest);
+    json_decref(http->newest.entries);
     free(http);
 }

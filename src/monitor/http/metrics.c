@@ -104,40 +104,16 @@ static void end_sample(FILE *out, int64_t value)
     (void)fprintf(out, "} %" PRId64 "\n", value);
 }
 
-static int64_t position_of(const struct lgn_flow *flow)
-{
-    return flow->stream->position;
-}
-
-static int64_t lag_of(const struct lgn_flow *flow)
-{
-    return flow->lag;
-}
-
-static int64_t naks_of(const struct lgn_flow *flow)
-{
-    return flow->stream->naks;
-}
-
-static int64_t is_unheard(const struct lgn_flow *flow)
-{
-    return flow->hold == LGN_HOLD_NO_SUBSCRIBER;
-}
-
-static int64_t is_held_up(const struct lgn_flow *flow)
-{
-    return flow->hold == LGN_HOLD_SUBSCRIBER || flow->hold == LGN_HOLD_RECEIVER;
-}
+enum stream_metric { POSITION, LAG, NAKS, UNSUBSCRIBED, HELD_UP };
 
 static const struct {
     const char *name, *help;
-    int64_t (*read)(const struct lgn_flow *flow);
 } stream_families[] = {
-    {"stream_position_bytes_total", "Position published, or received without a gap.", position_of},
-    {"stream_lag_bytes", "How far the slowest subscriber, or the sender, is behind.", lag_of},
-    {"stream_naks_total", "Requests for lost data, received or sent.", naks_of},
-    {"stream_unsubscribed", "1 if a publication has no subscriber.", is_unheard},
-    {"stream_held_up", "1 if a subscriber or the network is half a window behind.", is_held_up},
+    [POSITION] = {"stream_position_bytes_total", "Position published, or received without a gap."},
+    [LAG] = {"stream_lag_bytes", "How far the slowest subscriber, or the sender, is behind."},
+    [NAKS] = {"stream_naks_total", "Requests for lost data, received or sent."},
+    [UNSUBSCRIBED] = {"stream_unsubscribed", "1 if a publication has no subscriber."},
+    [HELD_UP] = {"stream_held_up", "1 if a subscriber or the network is half a window behind."},
 };
 
 static void write_streams(const struct lgn_watch *watch, FILE *out)
@@ -146,8 +122,14 @@ static void write_streams(const struct lgn_watch *watch, FILE *out)
     for (size_t i = 0; i < LGN_COUNT_OF(stream_families); i++) {
         begin_family(out, stream_families[i].name, stream_families[i].help);
         LGN_FLOW_EACH (flow, watch) {
+            const int64_t values[] = {[POSITION] = flow->stream->position,
+                                      [LAG] = flow->lag,
+                                      [NAKS] = flow->stream->naks,
+                                      [UNSUBSCRIBED] = flow->hold == LGN_HOLD_NO_SUBSCRIBER,
+                                      [HELD_UP] = flow->hold == LGN_HOLD_SUBSCRIBER ||
+                                                  flow->hold == LGN_HOLD_RECEIVER};
             begin_stream_sample(out, stream_families[i].name, flow->stream);
-            end_sample(out, stream_families[i].read(flow));
+            end_sample(out, values[i]);
         }
     }
     begin_family(out, "subscriber_lag_bytes", "How far a subscriber is behind its stream.");

@@ -49,19 +49,13 @@ void lgn_newest_recordings_refresh(struct lgn_newest_recordings *newest, const c
     const int64_t count = lgn_store_look_at_newest(store, NEWEST_COUNT);
     const int64_t life_ns = (lgn_monotonic_ns() - began_ns) * NEWEST_LIFE_PER_COST;
     if (count >= 0) {
-        lgn_newest_recordings_free(newest);
+        json_decref(newest->entries);
         *newest = (struct lgn_newest_recordings){json_array(), count,
                                                  now_ns + lgn_max(life_ns, NEWEST_LIFE_NS)};
         for (int64_t index = lgn_store_count(store) - 1; index >= 0; index--)
             (void)json_array_append_new(newest->entries, entry_json(lgn_store_at(store, index)));
     }
     lgn_store_close(store);
-}
-
-void lgn_newest_recordings_free(struct lgn_newest_recordings *newest)
-{
-    json_decref(newest->entries);
-    newest->entries = NULL;
 }
 
 static json_t *stage_json(const char *role, const char *who, int64_t lag, bool is_bottleneck)
@@ -143,11 +137,9 @@ static json_t *errors_json(const struct lgn_watch *watch)
     if (*watch->archive_dir)
         (void)lgn_errors_of_archive(&of_archive, watch->archive_dir); /* The rest still shows. */
     struct lgn_seen_error *error;
-    LGN_LIST_EACH (error, &of_archive) {
+    LGN_LIST_EACH (error, &of_archive)
         (void)json_array_append_new(errors, error_json(error));
-        free(error);
-    }
-    lgn_list_free(&of_archive);
+    lgn_list_free_all(&of_archive);
     return errors;
 }
 
@@ -174,6 +166,6 @@ int lgn_state_write(const struct lgn_watch *watch, const struct lgn_newest_recor
     if (json_dumpf(state, out, JSON_COMPACT) < 0)
         rc = lgn_fail_no_memory();
     json_decref(state);
-    lgn_diagnosis_free(&diagnosis);
+    lgn_list_free_all(&diagnosis.findings);
     return rc;
 }

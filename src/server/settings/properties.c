@@ -24,13 +24,6 @@ static int convert(const char *encoding, struct lgn_span bytes, char **out)
                : 0;
 }
 
-static bool is_utf8(struct lgn_span text)
-{
-    for (size_t length; (length = text.length ? lgn_utf8_length(text) : 0) > 0;)
-        text = (struct lgn_span){text.bytes + length, text.length - length};
-    return text.length == 0;
-}
-
 struct reader {
     char *next;
     int line;
@@ -140,7 +133,7 @@ static int parse_text(char *text, char *room, const char *origin, lgn_property_h
     for (skip_to_entry(&reader); rc >= 0 && *reader.next; skip_to_entry(&reader)) {
         const int line = reader.line;
         char *name = take_entry(&reader), *end = room;
-        if (!is_utf8(lgn_span_of(name))) {
+        if (!lgn_is_utf8(lgn_span_of(name))) {
             rc = convert("ISO-8859-1", (struct lgn_span){name, strlen(name) + 1}, &end);
             name = rc < 0 ? name : room;
         }

@@ -13,7 +13,7 @@
 #include "base/parse.h"
 #include "base/text.h"
 #include "base/thread.h"
-#include "server/logging.h"
+#include "server/config.h"
 #include "server/settings/foreign.h"
 #include "server/settings/properties.h"
 

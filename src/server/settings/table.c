@@ -102,17 +102,6 @@ const char *lgn_setting_placeholder(const struct lgn_setting *row, char text[LGN
     return by_kind[row->kind];
 }
 
-bool lgn_is_one_of(const char *word, const char *words)
-{
-    while (*words) {
-        const size_t length = strcspn(words, " ");
-        if (length == strlen(word) && strncasecmp(word, words, length) == 0)
-            return true;
-        words += length + (words[length] == ' ');
-    }
-    return false;
-}
-
 static int choose(const struct lgn_choice *choices, const char **text)
 {
     for (const struct lgn_choice *choice = choices; choice->value; choice++) {

@@ -31,6 +31,3 @@ int lgn_setting_parse(const struct lgn_setting *row, const char *text,
 const char *lgn_setting_format(const struct lgn_setting *row,
                                const struct lgn_server_config *config,
                                char text[LGN_SETTING_VALUE_MAX]);
-
-/* Whether `word` is among `words`, which spaces part, in any letter case. */
-bool lgn_is_one_of(const char *word, const char *words);

@@ -38,7 +38,7 @@ struct peer *add_peer(struct world *world)
     assert_ok(network->ops->open_poller(network, &peer->poller));
     peer->socket->on_packets = on_packets;
     peer->socket->context = peer;
-    assert_ok(peer->poller->ops->add(peer->poller, peer->socket));
+    assert_ok(peer->poller->ops->add(peer->poller, lgn_socket_to_poll(peer->socket)));
     world_add_actor(world, &peer->actor);
     return peer;
 }

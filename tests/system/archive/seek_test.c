@@ -50,7 +50,7 @@ static void seeks_find_bursts_by_time_and_messages_from_the_end(void **state)
 
     bare_send(&session, BARE(LIST_ARRIVALS, .position = positions[2], .count = 1));
     const struct lgn_archive_message answer = bare_receive(&session);
-    assert_int_equal(answer.arrivals.length, sizeof(struct lgn_archive_arrival));
+    assert_int_equal(answer.arrivals.length, 2 * sizeof(int64_t));
     assert_int_equal(lgn_get_i64(answer.arrivals.bytes), positions[2]);
     assert_in_range(lgn_get_i64(answer.arrivals.bytes + 8), began_ms[2], began_ms[3] - 1);
     assert_in_range(answer.position, positions[2] + 1, positions[3]);

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/text.h"
 #include "monitor/calendar.h"
 
 /* 2026-07-01T02:00:00Z, which is still the 30th of June in the zone below. */
@@ -15,10 +16,9 @@ static int live_in_new_york(void **state)
 static void assert_means(const char *text, const char *expected)
 {
     int64_t epoch_ms;
-    char shown[LGN_TIME_TEXT_MAX];
     assert_ok(lgn_parse_time(text, NOW_MS, &epoch_ms));
-    if (strcmp(lgn_format_time(epoch_ms, shown), expected) != 0)
-        fail_msg("\"%s\" gave %s, not %s", text, shown, expected);
+    if (strcmp(lgn_time_text(epoch_ms).text, expected) != 0)
+        fail_msg("\"%s\" gave %s, not %s", text, lgn_time_text(epoch_ms).text, expected);
 }
 
 static void assert_refused(const char *text, const char *reason)
@@ -67,9 +67,8 @@ static void a_bare_time_is_today_s(void **state)
 static void assert_ends(const char *start, const char *text, const char *expected)
 {
     int64_t epoch_ms;
-    char shown[LGN_TIME_TEXT_MAX];
     assert_ok(lgn_parse_end_time(text, start, NOW_MS, &epoch_ms));
-    assert_string_equal(lgn_format_time(epoch_ms, shown), expected);
+    assert_string_equal(lgn_time_text(epoch_ms).text, expected);
 }
 
 static void a_bare_time_ends_a_range_on_the_day_that_it_began(void **state)

@@ -31,7 +31,7 @@ void loopback_listen(struct loopback *loopback, struct lgn_socket *socket)
 {
     socket->on_packets = record;
     socket->context = loopback;
-    assert_ok(loopback->poller->ops->add(loopback->poller, socket));
+    assert_ok(loopback->poller->ops->add(loopback->poller, lgn_socket_to_poll(socket)));
 }
 
 void loopback_open(struct loopback *loopback, struct lgn_network *network, const char *local)
@@ -51,7 +51,7 @@ void loopback_open(struct loopback *loopback, struct lgn_network *network, const
 
 void loopback_close(struct loopback *loopback)
 {
-    loopback->poller->ops->remove(loopback->poller, loopback->receiver);
+    loopback->poller->ops->remove(loopback->poller, lgn_socket_to_poll(loopback->receiver));
     loopback->poller->ops->close(loopback->poller);
     loopback->receiver->ops->close(loopback->receiver);
     loopback->sender->ops->close(loopback->sender);

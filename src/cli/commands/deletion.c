@@ -1,7 +1,12 @@
+/* purge and truncate: saying what will go, asking, and saying what went. */
+#include <inttypes.h>
+#include <stdlib.h>
+
 #include "archive/retention/plan.h"
-#include "cli/client/deletion.h"
+#include "cli/client/connection.h"
 #include "cli/io/report.h"
 #include "cli/io/terminal.h"
+#include "reader/deletion.h"
 
 static json_t *to_json(const void *item)
 {
@@ -25,11 +30,11 @@ static int print_table(const struct lgn_list *planned)
         total += size;
         LGN_CLI_ROW(&table, lgn_cli_integer(entry->id).text, lgn_cli_integer(entry->stream_id).text,
                     recording->whole ? "all" : "start", lgn_cli_integer(entry->start_position).text,
-                    lgn_cli_integer(recording->new_start).text, lgn_cli_bytes(size).text,
+                    lgn_cli_integer(recording->new_start).text, lgn_bytes_text(size).text,
                     recording->reason ? recording->reason : "-");
     }
     const int rc = lgn_cli_table_print(&table, NULL);
-    lgn_cli_say("This would delete %s. Nothing has been deleted.", lgn_cli_bytes(total).text);
+    lgn_cli_say("This would delete %s. Nothing has been deleted.", lgn_bytes_text(total).text);
     return rc;
 }
 
@@ -63,6 +68,78 @@ static int preview_deletion(const struct lgn_cli_arguments *arguments,
     return print(arguments, &recording, 1);
 }
 
+struct request {
+    int64_t recording_id;
+    enum lgn_deleted_part part;
+    int64_t position, epoch_ms; /* A time, unless it is 0, stands for the position. */
+};
+
+static int confirm(struct lgn_cli_connection *connection,
+                   const struct lgn_planned_deletion *deletion)
+{
+    static const char *const parts[] = {
+        [LGN_DELETE_ALL] = "all", [LGN_DELETE_START] = "the start", [LGN_DELETE_END] = "the end"};
+    const struct lgn_recording_info *info = &deletion->recording->info;
+    lgn_cli_say("This deletes %s of recording %" PRId64 " (stream %d on %s): %s, from position "
+                "%" PRId64 " to %" PRId64 ".",
+                parts[deletion->part], info->recording_id, info->stream_id, info->channel,
+                lgn_bytes_text(deletion->to - deletion->from).text, deletion->from, deletion->to);
+    if (deletion->from > 0 && deletion->from == info->start_position &&
+        deletion->to == info->stop_position)
+        lgn_cli_say("Any detached segments that are still in the archive's directory go too.");
+    if (lgn_cli_option(connection->arguments, "yes"))
+        return 0;
+    const int rc = lgn_cli_confirm("It cannot be undone. Go on?");
+    /* The question can stand for long, and the answer covers only what was shown. */
+    return rc < 0 ? rc : lgn_deletion_check(deletion, connection->archive);
+}
+
+static int report(const struct lgn_cli_connection *connection,
+                  const struct lgn_planned_deletion *deletion, int files)
+{
+    if (lgn_cli_option(connection->arguments, "json"))
+        return lgn_cli_print_json(
+            json_pack("{sI sI sI si}", "id", LGN_JSON_INT(deletion->recording->info.recording_id),
+                      "from_position", LGN_JSON_INT(deletion->from), "to_position",
+                      LGN_JSON_INT(deletion->to), "files_deleted", files));
+    lgn_cli_say("Deleted %s, and %d whole segment file%s.",
+                lgn_bytes_text(deletion->to - deletion->from).text, files, lgn_cli_plural(files));
+    return 0;
+}
+
+static int carry_out(struct lgn_cli_connection *connection,
+                     const struct lgn_planned_deletion *deletion)
+{
+    if (deletion->part == LGN_DELETE_START && deletion->from == deletion->to)
+        return report(connection, deletion, 0);
+    int rc = confirm(connection, deletion);
+    if (rc == 0)
+        rc = lgn_deletion_apply(deletion, connection->archive);
+    return rc < 0 ? rc : report(connection, deletion, rc);
+}
+
+/* Connects, and with --dry-run shows the plan. Otherwise it asks, deletes and reports. */
+static int delete_part(const struct lgn_cli_arguments *arguments, struct request wanted)
+{
+    struct lgn_cli_connection connection = {.arguments = arguments};
+    struct lgn_listed_recording *recording = NULL;
+    struct lgn_planned_deletion deletion;
+    int rc = lgn_cli_connect_archive(&connection);
+    if (rc == 0)
+        rc = lgn_catalog_view_find(&(struct lgn_catalog_view){.archive = connection.archive},
+                                   wanted.recording_id, &recording);
+    if (rc == 0 && wanted.epoch_ms)
+        rc = lgn_archive_seek(connection.archive, wanted.recording_id, LGN_SEEK_SINCE,
+                              wanted.epoch_ms, &wanted.position);
+    if (rc == 0)
+        rc = lgn_deletion_plan(&deletion, recording, wanted.part, wanted.position);
+    if (rc == 0)
+        rc = lgn_cli_option(arguments, "dry-run") ? preview_deletion(arguments, &deletion)
+                                                  : carry_out(&connection, &deletion);
+    free(recording);
+    return lgn_cli_disconnect(&connection, rc);
+}
+
 static struct lgn_archive_config rule_options(const struct lgn_cli_arguments *arguments)
 {
     return (struct lgn_archive_config){
@@ -72,13 +149,6 @@ static struct lgn_archive_config rule_options(const struct lgn_cli_arguments *ar
         .min_free = lgn_cli_option(arguments, "min-free"),
         .retain_streams = lgn_cli_option(arguments, "retain-streams"),
     };
-}
-
-static bool has_rule_options(const struct lgn_cli_arguments *arguments)
-{
-    const struct lgn_archive_config given = rule_options(arguments);
-    return given.dir || given.retain_bytes || given.retain_age || given.min_free ||
-           given.retain_streams;
 }
 
 static int preview_rules(const struct lgn_cli_arguments *arguments)
@@ -106,11 +176,13 @@ static int preview_rules(const struct lgn_cli_arguments *arguments)
     return rc;
 }
 
-static int run(const struct lgn_cli_arguments *arguments)
+static int run_purge(const struct lgn_cli_arguments *arguments)
 {
     if (!arguments->operands[0] && lgn_cli_option(arguments, "dry-run"))
         return preview_rules(arguments);
-    if (has_rule_options(arguments))
+    const struct lgn_archive_config rules = rule_options(arguments);
+    if (rules.dir || rules.retain_bytes || rules.retain_age || rules.min_free ||
+        rules.retain_streams)
         return lgn_fail(LGN_CLI_USAGE, "rules and --archive-dir go with --dry-run and no ID; to "
                                        "apply rules, give them to `longeron serve`");
     if (!arguments->operands[0])
@@ -118,13 +190,12 @@ static int run(const struct lgn_cli_arguments *arguments)
 
     const char *text = lgn_cli_option(arguments, "before");
     const bool is_time = text && text[strspn(text, "0123456789")];
-    struct lgn_cli_deletion wanted = {.part = text ? LGN_DELETE_START : LGN_DELETE_ALL};
+    struct request wanted = {.part = text ? LGN_DELETE_START : LGN_DELETE_ALL};
     if (lgn_cli_number("the recording id", arguments->operands[0], &wanted.recording_id) < 0 ||
         (is_time ? lgn_cli_moment("--before", text, &wanted.epoch_ms)
                  : lgn_cli_number("--before", text, &wanted.position)) < 0)
         return LGN_CLI_USAGE;
-    return lgn_cli_delete(arguments, wanted,
-                          lgn_cli_option(arguments, "dry-run") ? preview_deletion : NULL);
+    return delete_part(arguments, wanted);
 }
 
 const struct lgn_cli_command lgn_purge_command = {
@@ -148,9 +219,33 @@ const struct lgn_cli_command lgn_purge_command = {
             {"retain-streams", "LIST", "Likewise."},
             {"archive-dir", "DIR",
              "The files to try them on. Default: $AERON_ARCHIVE_DIR, or aeron-archive."},
-            LGN_CLI_YES_OPTION,
+            {"yes", NULL, "Do not ask."},
             LGN_CLI_JSON_OPTION,
             LGN_CLI_ARCHIVE_OPTIONS,
         },
-    .run = run,
+    .run = run_purge,
+};
+
+static int run_truncate(const struct lgn_cli_arguments *arguments)
+{
+    struct request wanted = {.part = LGN_DELETE_END};
+    if (lgn_cli_number("the recording id", arguments->operands[0], &wanted.recording_id) < 0 ||
+        lgn_cli_number("the position", arguments->operands[1], &wanted.position) < 0)
+        return LGN_CLI_USAGE;
+    return delete_part(arguments, wanted);
+}
+
+const struct lgn_cli_command lgn_truncate_command = {
+    .name = "truncate",
+    .operands = "ID POSITION",
+    .min_operands = 2,
+    .max_operands = 2,
+    .summary = "Delete the end of a recording, from a position on.",
+    .details =
+        "The recording must be stopped, and not being replayed. It says what it will delete, "
+        "and on a terminal asks first. `longeron replay --format json` shows the position at "
+        "which each message ends.",
+    .example = "longeron truncate 3 65536",
+    .options = {{"yes", NULL, "Do not ask."}, LGN_CLI_JSON_OPTION, LGN_CLI_ARCHIVE_OPTIONS},
+    .run = run_truncate,
 };
