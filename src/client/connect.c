@@ -45,9 +45,7 @@ static int configure(struct lgn_client *client, const struct lgn_client_options 
         return rc;
 
     char default_dir[PATH_MAX];
-    if (!options->dir)
-        lgn_default_dir(default_dir);
-    rc = lgn_path_absolute(client->dir, options->dir ? options->dir : default_dir);
+    rc = lgn_path_absolute(client->dir, lgn_dir_or_default(options->dir, default_dir));
     lgn_span_copy(lgn_span_of(options->name), client->name, sizeof client->name);
     options->dir = client->dir;
     options->name = client->name;

@@ -4,8 +4,10 @@
 #include <arpa/inet.h>
 #include <stdlib.h>
 
+#include "base/random.h"
 #include "base/text.h"
 #include "client/call.h"
+#include "shm/counter_types.h"
 
 void lgn_publication_free(struct lgn_publication *publication)
 {
@@ -253,4 +255,34 @@ int lgn_publication_remove_destination_async(struct lgn_publication *publication
                     .destination_id = destination_id,
                     .text = lgn_span_of(channel)}};
     return lgn_call_start(publication->client, &call, request);
+}
+
+/* ---- Finding a session id that no publication of a stream uses ---- */
+
+static void deliver_session_id(const struct lgn_call *call)
+{
+    *(int32_t *)call->result = call->session_id;
+}
+
+static bool driver_can_tell(const struct lgn_client *client)
+{
+    struct lgn_counter_snapshot protocol;
+    return lgn_counters_read(&client->cnc.counters, LGN_SYS_CONTROL_PROTOCOL, &protocol) == 0 &&
+           protocol.type_id == LGN_TYPE_SYSTEM &&
+           protocol.registration_id == LGN_SYS_CONTROL_PROTOCOL &&
+           protocol.value >= LGN_CONTROL_PROTOCOL_1_0;
+}
+
+int lgn_next_session_id_async(struct lgn_client *client, int32_t stream_id, int32_t *session_id,
+                              struct lgn_request **request)
+{
+    static const struct lgn_call_kind kind = {.deliver = deliver_session_id};
+    struct lgn_call call = {.kind = &kind,
+                            .command = {.type = LGN_NEXT_SESSION_ID, .stream_id = stream_id},
+                            .result = session_id};
+    if (!driver_can_tell(client)) {
+        call.state = LGN_CALL_ANSWERED;
+        call.session_id = (int32_t)lgn_random_seed();
+    }
+    return lgn_call_start(client, &call, request);
 }

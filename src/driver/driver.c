@@ -133,5 +133,6 @@ int lgn_driver_check_directory(const struct lgn_driver *driver)
 void lgn_driver_on_terminate(struct lgn_driver *driver, void (*handler)(void *context),
                              void *context)
 {
-    driver->conductor.queue.terminate = (struct lgn_terminate_hook){handler, context};
+    driver->conductor.context.on_terminate = handler;
+    driver->conductor.context.terminate_context = context;
 }

@@ -7,9 +7,22 @@
 
 #include <limits.h>
 
+#include <longeron/longeron.h>
+
 #include "base/list.h"
 #include "shm/counter_types.h"
-#include <longeron/longeron.h>
+#include "shm/error_log.h"
+
+/* A copy of one of the distinct errors that a driver or an archive has logged. */
+struct lgn_seen_error {
+    const char *origin; /* "driver" or "archive". */
+    int64_t count, first_epoch_ms, last_epoch_ms;
+    char text[];
+};
+
+/* Each appends entries that are the caller's to free(). */
+int lgn_errors_copy(struct lgn_list *errors, const struct lgn_error_log *log, const char *origin);
+int lgn_errors_of_archive(struct lgn_list *errors, const char *archive_dir);
 
 /* A position that does not apply, or whose counter was not there. */
 #define LGN_SEEN_NONE INT64_C(-1)
@@ -77,7 +90,7 @@ struct lgn_snapshot {
     int64_t pid, start_epoch_ms, heartbeat_epoch_ms, taken_epoch_ms;
     int64_t command_head, command_tail, counter_capacity;
     int64_t free_bytes; /* On the directory's file system. */
-    /* Each holds the lgn_seen_ struct of its name; `errors` is as in monitor/errors.h. */
+    /* Each holds the lgn_seen_ struct of its name. */
     struct lgn_list counters, clients, streams, recordings, losses, errors;
     struct lgn_list idle_subscriptions;
 };

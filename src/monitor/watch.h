@@ -8,7 +8,6 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "base/bits.h"
 #include "monitor/snapshot.h"
 
 /* Tells from successive looks whether a heartbeat, or a queue's head, is moving.

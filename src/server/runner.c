@@ -3,8 +3,113 @@
 #include <inttypes.h>
 #include <sched.h>
 
+#include "base/clock.h"
 #include "base/error.h"
+#include "base/log.h"
+#include "base/parse.h"
+#include "base/span.h"
 #include "base/thread.h"
+
+static const struct {
+    const char *name;
+    enum lgn_idle_kind kind;
+    int64_t shortest_ns;
+} strategies[] = {
+    {"noop", LGN_IDLE_NOOP, 0},
+    {"spin", LGN_IDLE_SPIN, 0},
+    {"yield", LGN_IDLE_YIELD, 0},
+    {"sleep-ns", LGN_IDLE_SLEEP, LGN_US},
+    {"sleep-ms", LGN_IDLE_SLEEP, LGN_MS},
+    {"backoff", LGN_IDLE_BACKOFF, LGN_US},
+    {"controllable", LGN_IDLE_CONTROLLABLE, LGN_US},
+};
+
+static int tune_backoff(struct lgn_idler *idler, const char *args)
+{
+    char copy[128];
+    lgn_span_copy(lgn_span_of(args), copy, sizeof copy);
+    char *rest = copy;
+    const char *parts[4];
+    for (size_t i = 0; i < LGN_COUNT_OF(parts); i++)
+        parts[i] = strsep(&rest, "-");
+    if (!parts[3] || rest || lgn_parse_integer(parts[0], &idler->spins) < 0 ||
+        lgn_parse_integer(parts[1], &idler->yields) < 0 ||
+        lgn_parse_duration(parts[2], &idler->shortest_ns) < 0 ||
+        lgn_parse_duration(parts[3], &idler->longest_ns) < 0)
+        return lgn_fail(-EINVAL,
+                        "\"%s\" does not tune backoff; write spins-yields-shortest-longest, such "
+                        "as 10-20-1us-1ms",
+                        args);
+    return 0;
+}
+
+int lgn_idler_init(struct lgn_idler *idler, const struct lgn_thread_config *config,
+                   const _Atomic int64_t *control)
+{
+    *idler =
+        (struct lgn_idler){.spins = 10, .yields = 20, .longest_ns = LGN_MS, .control = control};
+    for (size_t i = 0; config->idle && i < LGN_COUNT_OF(strategies); i++) {
+        if (strcmp(config->idle, strategies[i].name) == 0) {
+            idler->kind = strategies[i].kind;
+            idler->shortest_ns = strategies[i].shortest_ns;
+        }
+    }
+    if (config->idle_args && !config->idle)
+        lgn_log(LGN_LOG_WARNING,
+                "the idle arguments \"%s\" are ignored; name the strategy that they tune",
+                config->idle_args);
+    if (config->idle_args && idler->kind == LGN_IDLE_BACKOFF)
+        return tune_backoff(idler, config->idle_args);
+    if (config->idle_args && idler->kind == LGN_IDLE_SLEEP &&
+        lgn_parse_duration(config->idle_args, &idler->shortest_ns) < 0)
+        return lgn_fail(-EINVAL, "cannot tune %s: %s", config->idle, lgn_errmsg());
+    return 0;
+}
+
+static enum lgn_idle_kind backoff_step(struct lgn_idler *idler)
+{
+    const int64_t passes = idler->empty_passes++;
+    if (passes < idler->spins)
+        return LGN_IDLE_SPIN;
+    if (passes - idler->spins < idler->yields)
+        return LGN_IDLE_YIELD;
+    const int64_t doubled_ns = lgn_add_saturating(idler->sleep_ns, idler->sleep_ns);
+    idler->sleep_ns = lgn_min(doubled_ns, idler->longest_ns);
+    return LGN_IDLE_SLEEP;
+}
+
+/* The counter's values are Aeron's. */
+static enum lgn_idle_kind controlled_step(const struct lgn_idler *idler)
+{
+    static const enum lgn_idle_kind kinds[] = {LGN_IDLE_SLEEP, LGN_IDLE_NOOP, LGN_IDLE_SPIN,
+                                               LGN_IDLE_YIELD};
+    const int64_t value =
+        idler->control ? atomic_load_explicit(idler->control, memory_order_relaxed) : 0;
+    return (uint64_t)value < LGN_COUNT_OF(kinds) ? kinds[value] : LGN_IDLE_SLEEP;
+}
+
+void lgn_idler_idle(struct lgn_idler *idler, int work_count)
+{
+    if (work_count > 0) {
+        idler->empty_passes = 0;
+        idler->sleep_ns = 0;
+        return;
+    }
+    enum lgn_idle_kind step = idler->kind;
+    if (step == LGN_IDLE_BACKOFF)
+        step = backoff_step(idler);
+    else if (step == LGN_IDLE_CONTROLLABLE)
+        step = controlled_step(idler);
+
+    if (step == LGN_IDLE_SPIN) {
+        lgn_cpu_pause();
+    } else if (step == LGN_IDLE_YIELD) {
+        sched_yield();
+    } else if (step == LGN_IDLE_SLEEP) {
+        idler->sleep_ns = lgn_max(idler->sleep_ns, idler->shortest_ns);
+        lgn_sleep_ns(idler->sleep_ns);
+    }
+}
 
 static void *run(void *argument)
 {

@@ -139,8 +139,7 @@ static int start(struct lgn_server *server)
 {
     struct lgn_server_config *config = &server->config;
     char default_dir[PATH_MAX];
-    lgn_default_dir(default_dir);
-    int rc = lgn_path_absolute(server->dir, config->driver.dir ? config->driver.dir : default_dir);
+    int rc = lgn_path_absolute(server->dir, lgn_dir_or_default(config->driver.dir, default_dir));
     config->driver.dir = config->archive.aeron_dir = server->dir;
     if (rc == 0)
         rc = lgn_log_writer_start(lgn_log_dropped);

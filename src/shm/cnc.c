@@ -18,18 +18,17 @@
 
 enum { META_PER_VALUE = sizeof(struct lgn_counter_meta) / sizeof(struct lgn_counter_value) };
 
-void lgn_default_dir(char dir[PATH_MAX])
+const char *lgn_dir_or_default(const char *given, char buffer[PATH_MAX])
 {
-    const char *chosen = getenv("AERON_DIR");
-    if (chosen && *chosen) {
-        lgn_format(dir, PATH_MAX, "%s", chosen);
-        return;
-    }
+    const char *chosen = given ? given : getenv("AERON_DIR");
+    if (given || (chosen && *chosen))
+        return chosen;
     struct passwd entry, *found = NULL;
     char strings[4096];
     getpwuid_r(getuid(), &entry, strings, sizeof strings, &found);
     const char *user = found ? found->pw_name : getenv("USER");
-    lgn_format(dir, PATH_MAX, "/dev/shm/aeron-%s", user ? user : "default");
+    lgn_format(buffer, PATH_MAX, "/dev/shm/aeron-%s", user ? user : "default");
+    return buffer;
 }
 
 int64_t lgn_cnc_file_length(const struct lgn_cnc_spec *spec)

@@ -42,8 +42,8 @@ struct lgn_cnc_spec {
     int64_t client_liveness_ns, start_epoch_ms;
 };
 
-/* $AERON_DIR if it is set, and otherwise stock Aeron's default, /dev/shm/aeron-<user>. */
-void lgn_default_dir(char dir[PATH_MAX]);
+/* `given`, or $AERON_DIR, or stock Aeron's default, /dev/shm/aeron-<user>, made in `buffer`. */
+const char *lgn_dir_or_default(const char *given, char buffer[PATH_MAX]);
 
 int64_t lgn_cnc_file_length(const struct lgn_cnc_spec *spec);
 

@@ -12,9 +12,7 @@
 #include "wire/uri.h"
 
 /* A user's credentials for an archive. They never come from the command line, which others can see.
- */
-
-/* The first line is the credentials, "user:secret". A second one answers a challenge. */
+ * The first line is "user:secret". A second one answers a challenge. */
 struct lgn_cli_login {
     char text[2 * (LGN_USER_NAME_MAX + LGN_SECRET_MAX) + 8];
 };

@@ -55,8 +55,7 @@ static int run(const struct lgn_cli_arguments *arguments)
         return rc;
 
     char default_dir[PATH_MAX];
-    lgn_default_dir(default_dir);
-    const char *dir = watch.dir ? watch.dir : default_dir;
+    const char *dir = lgn_dir_or_default(watch.dir, default_dir);
     rc = observe(&watch, diagnosis.patience_ns);
     if (rc == 0)
         rc = lgn_diagnose(&diagnosis);

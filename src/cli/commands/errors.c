@@ -1,4 +1,4 @@
-#include "monitor/errors.h"
+#include "monitor/snapshot.h"
 
 #include "cli/client/connection.h"
 #include "cli/io/report.h"

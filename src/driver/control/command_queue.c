@@ -293,10 +293,8 @@ static struct task *new_task(struct lgn_command_queue *queue, const struct lgn_c
     if (command->text.length > 0)
         memcpy(text, command->text.bytes, command->text.length);
     task->queue = queue;
-    task->request = (struct lgn_driver_request){.conductor = queue->conductor,
-                                                .streams = queue->streams,
-                                                .terminate = &queue->terminate,
-                                                .command = *command};
+    task->request = (struct lgn_driver_request){
+        .conductor = queue->conductor, .streams = queue->streams, .command = *command};
     task->request.command.key.bytes = task->bytes;
     task->request.command.text.bytes = text;
     task->handler = lgn_command_handler_for(command->type);

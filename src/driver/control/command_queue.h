@@ -13,7 +13,6 @@ struct lgn_command_queue {
     struct lgn_streams *streams;
     struct lgn_clients *clients;
     const struct lgn_name_resolver *resolver;
-    struct lgn_terminate_hook terminate;
     struct lgn_list waiting;
     int queued;
     int64_t ring_head, ring_stuck_ns;

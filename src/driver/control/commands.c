@@ -205,8 +205,8 @@ static int close_client(struct lgn_driver_request *request)
 static int terminate(struct lgn_driver_request *request)
 {
     struct lgn_conductor_context *conductor = request->conductor;
-    if (conductor->config->allow_terminate && request->terminate->run)
-        request->terminate->run(request->terminate->context);
+    if (conductor->config->allow_terminate && conductor->on_terminate)
+        conductor->on_terminate(conductor->terminate_context);
     else
         lgn_agent_warn_once(&conductor->agent,
                             "a client asked the driver to stop, and is ignored; to obey, "

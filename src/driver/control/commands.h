@@ -8,16 +8,10 @@
 #include "driver/control/clients.h"
 #include "driver/stream/stream.h"
 
-struct lgn_terminate_hook {
-    void (*run)(void *context); /* May be NULL. */
-    void *context;
-};
-
 /* A command that is being carried out. */
 struct lgn_driver_request {
     struct lgn_conductor_context *conductor;
     struct lgn_streams *streams;
-    const struct lgn_terminate_hook *terminate;
     struct lgn_command command;
     struct lgn_driver_client *client; /* NULL for a stranger, unless the command registers it. */
     const struct lgn_channel *channel;

@@ -29,4 +29,6 @@ struct lgn_conductor_context {
     int file_tasks, closing_sockets;
     int64_t tick_ns, next_tick_ns;
     bool closing;
+    void (*on_terminate)(void *context); /* May be NULL. */
+    void *terminate_context;
 };

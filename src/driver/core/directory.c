@@ -124,9 +124,8 @@ int lgn_directory_create_files(struct lgn_directory *directory, struct lgn_time 
 static int find_directory(struct lgn_directory *directory)
 {
     char usual[PATH_MAX];
-    lgn_default_dir(usual);
     const int rc =
-        lgn_path_absolute(directory->path, directory->config->dir ? directory->config->dir : usual);
+        lgn_path_absolute(directory->path, lgn_dir_or_default(directory->config->dir, usual));
     if (rc < 0)
         return rc;
     if (directory->config->warn_if_dir_exists && access(directory->path, F_OK) == 0)

@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "monitor/diagnosis/checks.h"
-#include "monitor/errors.h"
+#include "monitor/snapshot.h"
 
 enum { RECENT_ERROR_MS = 60 * 1000 };
 

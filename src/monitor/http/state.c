@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "monitor/diagnosis/diagnosis.h"
-#include "monitor/errors.h"
+#include "monitor/snapshot.h"
 #include "store/view.h"
 
 #define NEWEST_LIFE_NS (3 * LGN_SECOND)

@@ -14,8 +14,8 @@
 #include "base/text.h"
 #include "base/thread.h"
 #include "server/config.h"
-#include "server/settings/foreign.h"
 #include "server/settings/properties.h"
+#include "server/settings/table.h"
 
 static void free_given(struct lgn_given_setting *given)
 {

@@ -2,6 +2,8 @@
  * a line of the manual. Defaults are not in it: they come from lgn_server_config_init(). */
 #pragma once
 
+#include <stddef.h>
+
 #include "server/settings/row.h"
 
 enum { LGN_SETTING_NAME_MAX = 128, LGN_SETTING_VALUE_MAX = 4096 };
@@ -31,3 +33,20 @@ int lgn_setting_parse(const struct lgn_setting *row, const char *text,
 const char *lgn_setting_format(const struct lgn_setting *row,
                                const struct lgn_server_config *config,
                                char text[LGN_SETTING_VALUE_MAX]);
+
+enum lgn_foreign_treatment {
+    LGN_FOREIGN_SKIPPED, /* Another program's: a client's, a cluster's or the JVM's. */
+    LGN_FOREIGN_IGNORED, /* With a warning. */
+    LGN_FOREIGN_REFUSED, /* Going on without it would be less safe than the user asked for. */
+};
+
+/* A name that real Aeron configurations hold, and that is no setting of Longeron's. */
+struct lgn_foreign_setting {
+    const char *property; /* A final dot matches every name that begins so. */
+    enum lgn_foreign_treatment treatment;
+    const char *reason;
+    const char *honoured; /* Values, apart by spaces, that ask for what Longeron does anyway. */
+};
+
+/* Takes a property or an environment variable. */
+const struct lgn_foreign_setting *lgn_foreign_setting_by_name(const char *name);

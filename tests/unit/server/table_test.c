@@ -1,6 +1,5 @@
 #include "support/test.h"
 
-#include "server/settings/foreign.h"
 #include "server/settings/table.h"
 
 static void each_name_leads_to_its_own_row(void **state)

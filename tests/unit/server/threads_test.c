@@ -1,8 +1,8 @@
 #include "support/test.h"
 
 #include "base/text.h"
-#include "server/idle.h"
 #include "server/layout.h"
+#include "server/runner.h"
 
 static struct lgn_server_config config;
 
