@@ -95,6 +95,8 @@ static int64_t seek(struct lgn_replay_source *source, const struct lgn_seek *see
         seek->kind == LGN_SEEK_LAST
             ? (from = lgn_store_seek_last(store, &files->entry, seek->before, seek->count))
             : lgn_store_seek_range(store, &files->entry, files->end, times, &from, &to);
+    if (rc == -ENODATA) /* It has no times. A server says so with this, which is no normal end. */
+        return -ENOTSUP;
     return rc < 0 ? explain(files, (int)rc) : seek->kind == LGN_SEEK_UNTIL ? to : from;
 }
 
@@ -208,8 +210,10 @@ static int replay_files(struct lgn_catalog_view *catalog,
     };
     memcpy(&files->entry, entry, LGN_ENTRY_FIXED);
     int rc = lgn_replay_new(replay, &files->source, options);
-    if (rc == 0 && (rc = lgn_replay_open_step(*replay)) < 0)
+    if (rc == 0 && (rc = lgn_replay_open_step(*replay)) < 0) {
         lgn_replay_close(*replay);
+        *replay = NULL;
+    }
     return rc;
 }
 

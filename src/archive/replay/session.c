@@ -106,8 +106,10 @@ void lgn_replays_stop(struct lgn_replays *replays, int64_t recording_id)
 {
     struct lgn_replay_session *replay;
     LGN_MAP_EACH (replay, &replays->by_serial)
-        if (recording_id == -1 || replay->open->recording_id == recording_id)
+        if (recording_id == -1 || replay->open->recording_id == recording_id) {
+            replay->is_interrupted |= !lgn_replay_session_is_stopping(replay);
             lgn_replay_session_stop(replay);
+        }
 }
 
 void lgn_replays_close(struct lgn_replays *replays)
@@ -161,7 +163,8 @@ static int publish(struct lgn_replay_session *replay)
 /* It is granted, as it would have been a moment sooner, and no image follows. */
 static int end_unbegun(struct lgn_replay_session *replay)
 {
-    lgn_reply_ok(&replay->requester, lgn_map_key(replay->serial, 0));
+    if (replay->id == -1)
+        lgn_reply_ok(&replay->requester, lgn_map_key(replay->serial, 0));
     lgn_set_errmsg("the replay of recording %" PRId64 " was stopped before it began",
                    replay->playback.recording.id);
     if (is_for_longeron(replay))
@@ -273,7 +276,8 @@ static void on_finished(struct lgn_worker_session *entry)
         lgn_set_errmsg("%s", replay->playback.error);
     if (checking && result == 0) {
         publish(replay);
-    } else if (checking && result == -EPIPE) {
+    } else if (result == -EPIPE &&
+               (checking || (replay->is_interrupted && !replay->playback.connected))) {
         end_unbegun(replay);
     } else if (checking && result == -ERANGE) {
         refuse(replay, LGN_ARC_ERROR_INVALID_POSITION);

@@ -38,6 +38,7 @@ struct lgn_replay_session {
     int32_t serial, stream_id;
     int64_t id; /* -1 until it has a publication. */
     char *channel;
+    bool is_interrupted; /* It was stopped with all others, so its client may not know. */
     bool is_restricted;
     struct lgn_request *adding;
     bool waits_for_memory;

@@ -42,6 +42,11 @@ static int64_t search_by_time(const struct seek *seek)
 /* Leaves them as they go on the wire. */
 static int list_arrivals(struct seek *seek)
 {
+    /* A paced reader that asks here has frames which a truncation has taken. No time will come. */
+    if (seek->position == seek->limit && !lgn_entry_is_active(&seek->entry)) {
+        seek->position = INT64_MAX;
+        return 0;
+    }
     const size_t size = seek->arrival_size;
     const size_t room = LGN_ARRIVALS_MAX * sizeof *seek->arrivals / size;
     const int count =
