@@ -107,6 +107,11 @@ static void crash_twice(struct sim_site *site, int64_t duration_ns)
     (sim_one_in(2) ? kill_server : cut_power)(site, LGN_MS);
 }
 
+static void start_second_server(struct sim_site *site, int64_t duration_ns)
+{
+    sim_site_start_second(site);
+}
+
 static void step_clock(struct sim_site *site, int64_t duration_ns)
 {
     const int64_t step_ns =
@@ -185,12 +190,15 @@ static bool can_be_damaged(const struct sim_recording *recording, const void *si
            sim_end_of(recording->kept) > recording->begin && !recording->stream->is_migrated;
 }
 
-/* A bit of a message that was confirmed changes, or its whole segment goes. */
-static void damage_recording(struct sim_site *site, int64_t duration_ns)
+static bool can_be_damaged_while_active(const struct sim_recording *recording, const void *site)
 {
-    struct sim_recording *recording = sim_recording_pick(can_be_damaged, site);
-    if (!recording)
-        return;
+    return recording->active_since_ns && can_be_damaged(recording, site);
+}
+
+/* A bit of a message that was confirmed changes, or its whole segment goes. */
+static void damage(struct sim_recording *recording)
+{
+    struct sim_site *site = recording->site;
     struct sim_message *message = sim_message_up_to(
         recording->kept, recording->kept->end - sim_below(recording->kept->end - recording->begin));
     if (sim_end_of(message) <= recording->begin)
@@ -201,13 +209,29 @@ static void damage_recording(struct sim_site *site, int64_t duration_ns)
     if (message->length + LGN_FRAME_HEADER > recording->stream->mtu || sim_one_in(4)) {
         sim_trace("removes %s", name);
         fake_disk_remove(site->host->disk, name);
-        recording->is_damage_wide = true;
+        recording->is_damage_wide = site->has_lost_segment = true;
     } else {
         const int64_t at = message->end - lgn_align_up(message->length, 32) - base;
         sim_trace("changes byte %" PRId64 " of %s", at, name);
         fake_disk_flip(site->host->disk, name, at);
     }
     recording->damaged = message;
+}
+
+static void damage_recording(struct sim_site *site, int64_t duration_ns)
+{
+    struct sim_recording *recording = sim_recording_pick(can_be_damaged, site);
+    if (recording)
+        damage(recording);
+}
+
+/* Recovery must not take the damage for the recording's end. */
+static void damage_and_kill(struct sim_site *site, int64_t duration_ns)
+{
+    struct sim_recording *recording = sim_recording_pick(can_be_damaged_while_active, site);
+    if (recording)
+        damage(recording);
+    kill_process(site->archive);
 }
 
 /* The files beside the segments are hints, or have copies. */
@@ -221,7 +245,7 @@ static void damage_other_file(struct sim_site *site, int64_t duration_ns)
         if (strstr(disk->names.names[i].text, suffix) && sim_one_in(++candidates))
             lgn_format(name, sizeof name, "%s", disk->names.names[i].text);
     site->is_harmed = true;
-    const int64_t at = sim_one_in(4) && suffix[0] == '.' ? -1 : sim_between(8, 8 * LGN_KIB);
+    const int64_t at = sim_one_in(3) ? -1 : sim_below(suffix[0] == '.' ? 5 * LGN_KIB : LGN_KIB);
     sim_trace("changes byte %" PRId64 " of %s, or removes it at -1", at, name);
     if (at < 0)
         fake_disk_remove(disk, name);
@@ -248,6 +272,7 @@ static const struct fault faults[] = {
     {"restart", restart, 3, false},
     {"power cut", cut_power, 4, false},
     {"two crashes", crash_twice, 2, false},
+    {"second server", start_second_server, 1, true},
     {"clock step", step_clock, 3, true},
     {"partition", partition, 2, false},
     {"loss", lose_packets, 2, false},
@@ -256,7 +281,8 @@ static const struct fault faults[] = {
     {"failing disk", fail_disk, 3, false},
     {"no descriptors", use_up_descriptors, 1, false},
     {"damage", damage_recording, 3, true},
-    {"damage beside the data", damage_other_file, 1, false},
+    {"damage and kill", damage_and_kill, 2, false},
+    {"damage beside the data", damage_other_file, 2, false},
     {"verify", verify_beside_server, 1, true},
 };
 
@@ -296,8 +322,8 @@ static void inject(void *argument)
     const int64_t one_in = SIM_ONE_OF(int64_t, 1, 3, 6);
     for (size_t i = 0; i < LGN_COUNT_OF(faults); i++)
         total += weights[i] = sim_one_in(one_in) ? faults[i].weight : 0;
-    for (int64_t left = total == 0 || sim_one_in(6) ? 0 : sim_between(1, 8); left > 0; left--) {
-        for (int64_t steps = sim_between(1, 48); steps > 0; steps--)
+    for (int64_t left = total == 0 || sim_one_in(6) ? 0 : sim_between(1, 12); left > 0; left--) {
+        for (int64_t steps = sim_between(1, 32); steps > 0; steps--)
             sim_wait(&sim_world.activity, INT64_MAX);
         sim_sleep(sim_between(LGN_US, 8 * LGN_MS));
         size_t kind = 0;

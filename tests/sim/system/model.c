@@ -2,6 +2,9 @@
 
 #include <stdlib.h>
 
+/* How stale a server lets its reading of the wall clock be. */
+#define CLOCK_ERROR_NS (LGN_MS / 4)
+
 #define NAME "recording %d:%" PRId64
 #define NAME_OF(recording) (recording)->site->host->number, (recording)->id
 
@@ -69,13 +72,14 @@ int64_t sim_offer(struct sim_recording *recording, struct lgn_publication *publi
     const int64_t end = lgn_offer(publication, bytes_of(number, length), length);
     if (end >= 0) {
         struct sim_message *message = malloc(sizeof *message);
-        *message = (struct sim_message){.previous = recording->offered,
-                                        .origin = recording->origin,
-                                        .number = number,
-                                        .length = length,
-                                        .end = end,
-                                        .offered_ns = sim.now_ns,
-                                        .offered_epoch_ms = lgn_epoch_ns() / LGN_MS};
+        *message =
+            (struct sim_message){.previous = recording->offered,
+                                 .origin = recording->origin,
+                                 .number = number,
+                                 .length = length,
+                                 .end = end,
+                                 .offered_ns = sim.now_ns,
+                                 .offered_epoch_ms = (lgn_epoch_ns() - CLOCK_ERROR_NS) / LGN_MS};
         lgn_list_push(&messages, message);
         recording->site->recorded_bytes +=
             end - lgn_max(sim_end_of(recording->offered), recording->begin);
@@ -234,7 +238,8 @@ void sim_judge_entry(const struct sim_reading *reading, const struct lgn_recordi
     struct sim_message *promised = still_promised(reading);
     if (!entry) {
         sim_require(promised ? !is_owed(reading, promised)
-                             : recording->may_be_purged || sim_has_retention(recording->site),
+                             : recording->may_be_purged || sim_has_retention(recording->site) ||
+                                   recording->site->is_harmed,
                     NAME " has gone from the catalog", NAME_OF(recording));
         return;
     }

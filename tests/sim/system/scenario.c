@@ -124,8 +124,13 @@ static void run(void *unused)
         add_stream();
     for (int64_t count = sim_below(3); count > 0; count--)
         add_client(sim_any_site(), "replayer", sim_replay_some, NULL);
+    if (sim_one_in(3))
+        add_client(((struct sim_stream *)sim_world.streams.items[0])->archive, "files",
+                   sim_replay_files, NULL);
+    struct sim_site *copier_site = sim_any_site();
+    struct lgn_list copies = {0};
     if (sim_world.site_count > 1 && !sim_one_in(3))
-        add_client(sim_any_site(), "copier", sim_copy, calloc(1, sizeof(struct lgn_list)));
+        add_client(copier_site, "copier", sim_copy, &copies);
     sim_faults_start();
 
     await_all(&writers);
@@ -135,6 +140,8 @@ static void run(void *unused)
     await_all(&readers);
     for (int i = 0; i < sim_world.site_count; i++)
         sim_site_await_ready(&sim_world.sites[i]);
+    if (copies.count > 0)
+        sim_run_on(copier_site, "copier", sim_update_copies, &copies);
     sim_audit_archives();
     sim_audit_files();
     if (sim_one_in(8)) {

@@ -1,6 +1,8 @@
 #include "sim/system/servers.h"
 
 #include <longeron/server.h>
+#include <sodium.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/file.h"
@@ -55,6 +57,22 @@ static void choose_retention(struct sim_site *site)
         set(site, "min-free=200m");
 }
 
+/* The hashes are as cheap as can be, and hold the only randomness that is not the seed's. */
+static void write_credentials(struct sim_site *site)
+{
+    char path[2 * SIM_PATH_MAX], hash[crypto_pwhash_STRBYTES];
+    lgn_format(path, sizeof path, "%s.users", site->host->archive_dir);
+    FILE *file = fopen(path, "w");
+    sim_require(file && sodium_init() >= 0 &&
+                    crypto_pwhash_str(hash, "admin", strlen("admin"), crypto_pwhash_OPSLIMIT_MIN,
+                                      crypto_pwhash_MEMLIMIT_MIN) == 0 &&
+                    fprintf(file, "longeron-credentials 1\nadmin admin %s\nreader read %s\n", hash,
+                            hash) > 0 &&
+                    fclose(file) == 0,
+                "cannot write %s", path);
+    set(site, "credentials-file=%s", path);
+}
+
 static void choose_settings(struct sim_site *site)
 {
     const struct sim_host *host = site->host;
@@ -68,7 +86,11 @@ static void choose_settings(struct sim_site *site)
     set(site, "checksum=%s", site->has_checksums ? checksum : "none");
     if (sim_one_in(2))
         set(site, "archive-threading-mode=%s", sim_one_in(2) ? "SHARED" : "DEDICATED");
-    if ((site->has_login = sim_one_in(4)))
+    site->login =
+        sim_one_in(2) ? SIM_NO_LOGIN : SIM_ONE_OF(int, SIM_SAMPLE_LOGIN, SIM_CREDENTIALS_FILE);
+    if (site->login == SIM_CREDENTIALS_FILE)
+        write_credentials(site);
+    if (site->login == SIM_SAMPLE_LOGIN)
         set(site, "authenticator=io.aeron.samples.archive.SampleAuthenticatorSupplier");
     if ((site->has_events = sim_one_in(6))) {
         set(site, "events=true");
@@ -137,7 +159,8 @@ static void stop_serving(struct sim_site *site, struct lgn_server *server, bool 
     const int faults = sim_world.faults_begun;
     const int rc = lgn_server_stop(server);
     sim_trace("has stopped%s%s", rc < 0 ? ": " : "", rc < 0 ? lgn_errmsg() : "");
-    sim_require(rc == 0 || site->is_harmed || site->was_full, "a clean stop failed");
+    sim_require(rc == 0 || site->is_harmed || site->was_full || site->has_lost_segment,
+                "a clean stop failed");
     for (size_t i = 0; faults == sim_world.faults_begun && i < owed.count; i += 2)
         if (((struct sim_recording *)owed.items[i])->cuts == 0 &&
             !((struct sim_recording *)owed.items[i])->was_revoked)
@@ -146,21 +169,41 @@ static void stop_serving(struct sim_site *site, struct lgn_server *server, bool 
     lgn_list_free(&owed);
 }
 
-static void serve(void *only)
+static int start_server(const struct sim_site *site, const char *only, struct lgn_server **server)
 {
-    struct sim_site *site = sim_site_here();
-    const bool has_archive = !only || strcmp(only, "only=archive") == 0;
     const char *settings[64] = {0};
     memcpy((void *)settings, (const void *)site->settings.items,
            site->settings.count * sizeof *settings);
     settings[site->settings.count] = only;
+    return lgn_server_start(server, LGN_SERVER_OPTIONS(.settings = settings));
+}
 
+/* It may find the directories free only if a fault has ended the first server meanwhile. */
+static void serve_twice(void *only)
+{
     const int64_t began_ns = sim.now_ns;
     struct lgn_server *server;
-    const int rc = lgn_server_start(&server, LGN_SERVER_OPTIONS(.settings = settings));
+    const int rc = start_server(sim_site_here(), only, &server);
+    sim_trace("%s", rc < 0 ? lgn_errmsg() : "is ready");
+    sim_require(rc == -EBUSY || !sim_is_calm_since(began_ns), "a second server was not refused");
+    lgn_server_stop(server);
+}
+
+void sim_site_start_second(struct sim_site *site)
+{
+    sim_run_on(site, "second", serve_twice, sim_one_in(2) ? "only=archive" : NULL);
+}
+
+static void serve(void *only)
+{
+    struct sim_site *site = sim_site_here();
+    const bool has_archive = !only || strcmp(only, "only=archive") == 0;
+    const int64_t began_ns = sim.now_ns;
+    struct lgn_server *server;
+    const int rc = start_server(site, only, &server);
     if (rc < 0) {
         sim_trace("cannot start: %s", lgn_errmsg());
-        site->needs_repair |= rc == -EBADMSG && site->is_harmed;
+        site->needs_repair |= (rc == -EBADMSG || rc == -ENOENT) && site->is_harmed;
         sim_require(!sim_is_calm_since(began_ns) || site->needs_repair, "it must start unaided");
         return;
     }

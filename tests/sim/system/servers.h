@@ -9,6 +9,9 @@ void sim_site_await_ready(struct sim_site *site);
 /* Asks the server to stop, and waits until it has. It starts again unless the site is off. */
 void sim_site_stop(struct sim_site *site);
 
+/* Starts another server in the same directories, and waits until it has been refused. */
+void sim_site_start_second(struct sim_site *site);
+
 void sim_site_switch_on(struct sim_site *site);
 
 /* Checks the archive's files as `longeron verify` does. Returns what it left unrepaired, or -1. */

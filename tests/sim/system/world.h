@@ -11,11 +11,14 @@
 
 enum { SIM_TERM_LENGTH = 64 * 1024, SIM_CONTROL_PORT = 8010, SIM_EVENTS_STREAM = 30 };
 
+enum sim_login { SIM_NO_LOGIN, SIM_SAMPLE_LOGIN, SIM_CREDENTIALS_FILE };
+
 /* A host and its server. */
 struct sim_site {
     struct sim_host *host;
     const char *sync;
-    bool has_checksums, has_login, has_events;
+    enum sim_login login;
+    bool has_checksums, has_events;
     int64_t retain_bytes, retain_age_ns; /* 0 for no rule. */
     bool keeps_room;
     struct lgn_list settings;
@@ -31,7 +34,7 @@ struct sim_site {
 
     int power_cuts;
     int64_t recorded_bytes; /* At most. */
-    bool was_full;
+    bool was_full, has_lost_segment;
     bool is_harmed; /* Its disk has failed or changed what it held, at places that are not known. */
 };
 

@@ -15,7 +15,8 @@ struct sim_recording *sim_record(struct sim_session *session, struct sim_stream 
 /* ---- maintenance.c: changes to a recording, which only its one owner makes. ---- */
 
 void sim_maintain(struct sim_session *session, struct sim_recording *recording);
-void sim_truncate(struct sim_session *session, struct sim_recording *recording, int64_t position);
+void sim_truncate(struct sim_session *session, struct sim_recording *recording,
+                  const struct lgn_recording_info *entry);
 void sim_migrate(struct sim_session *session, struct sim_recording *earlier,
                  struct sim_recording *later);
 
@@ -35,6 +36,14 @@ void sim_subscribe(void *subscriber);
 
 void sim_replay_some(void *unused);
 void sim_replay_whole(struct sim_session *session, struct sim_recording *recording);
+
+/* Reads its host's files, with no word to the server. */
+void sim_replay_files(void *unused);
+
+/* ---- mistakes.c ---- */
+
+void sim_make_mistake(struct sim_session *session, const struct sim_recording *recording);
+void sim_log_in_wrongly(struct sim_session *session);
 
 /* ---- follower.c: catches up with a stream, from where it left off. ---- */
 
@@ -57,3 +66,6 @@ void sim_follow(void *follower);
 /* ---- copier.c: replicates others' recordings to its own host. ---- */
 
 void sim_copy(void *copies);
+
+/* Continues each copy whose source has been extended. */
+void sim_update_copies(void *copies);

@@ -129,6 +129,18 @@ static struct sim_recording *replicate(struct copying copying)
     return copying.copy;
 }
 
+void sim_update_copies(void *argument)
+{
+    struct lgn_list *copies = argument;
+    struct sim_session session;
+    const bool is_open = sim_session_open(&session, sim_site_here());
+    struct sim_recording *copy = NULL;
+    LGN_LIST_EACH (copy, copies)
+        if (is_open && !copy->is_purged && copy->origin->extensions > 0)
+            replicate((struct copying){&session, copies, copy->origin, .copy = copy});
+    sim_session_close(&session);
+}
+
 static bool is_source(const struct sim_recording *recording, const void *site)
 {
     return recording->site != site && !recording->is_copy && !recording->stream->is_migrated;

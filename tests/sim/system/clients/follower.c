@@ -22,9 +22,16 @@ static void take(void *context, const struct lgn_message *delivered)
 {
     struct following *following = context;
     struct sim_follower *follower = following->follower;
+    const int64_t before = follower->cursor.recording_id;
     follower->cursor = lgn_catch_up_cursor(following->catch_up);
     struct sim_message *message = sim_identify(delivered);
     struct sim_reading *reading = reading_of(follower, message->origin);
+    /* A new subscription to a channel records a lingering publication's tail again. */
+    if (follower->stream->is_by_channel && reading->last &&
+        follower->cursor.recording_id != before) {
+        reading->last = NULL;
+        reading->from = -1;
+    }
     if (reading->last && message->previous != reading->last &&
         follower->gaps_met < follower->gaps_told) {
         follower->gaps_met++;

@@ -24,8 +24,13 @@ static bool answered(struct sim_session *session, struct sim_recording *recordin
     return succeeded;
 }
 
-void sim_truncate(struct sim_session *session, struct sim_recording *recording, int64_t position)
+void sim_truncate(struct sim_session *session, struct sim_recording *recording,
+                  const struct lgn_recording_info *entry)
 {
+    const int64_t dropped = sim_between(1, entry->stop_position - entry->start_position + 1) - 1;
+    const struct sim_message *last = sim_message_up_to(
+        recording->is_copy ? recording->kept : recording->offered, entry->stop_position - dropped);
+    const int64_t position = lgn_max(sim_end_of(last), entry->start_position);
     sim_step("truncates recording %" PRId64 " at %" PRId64, recording->id, position);
     sim_may_cut(recording, position);
     const bool was_in_doubt = ask(recording);
@@ -86,6 +91,8 @@ void sim_maintain(struct sim_session *session, struct sim_recording *recording)
     struct lgn_recording_info entry;
     if (recording->stream->is_migrated || !sim_describe(session, recording, &entry))
         return;
+    if (recording->active_since_ns) /* It may have failed, but its stream goes on. */
+        entry.stop_position = -1;
     const int64_t end = lgn_max(entry.stop_position, sim_end_of(recording->kept));
     const int64_t last_segment = lgn_max(end - 1, 0) / SIM_TERM_LENGTH * SIM_TERM_LENGTH;
     if (last_segment > entry.start_position && (entry.stop_position < 0 || sim_one_in(2))) {
@@ -95,9 +102,7 @@ void sim_maintain(struct sim_session *session, struct sim_recording *recording)
     } else if (sim_one_in(4)) {
         purge(session, recording);
     } else {
-        struct sim_message *last = recording->is_copy ? recording->kept : recording->offered;
-        last = sim_message_up_to(last, end - sim_between(1, end - entry.start_position + 1) + 1);
-        sim_truncate(session, recording, lgn_max(sim_end_of(last), entry.start_position));
+        sim_truncate(session, recording, &entry);
     }
     if (!session->is_broken && sim_one_in(2))
         sim_describe(session, recording, &entry);

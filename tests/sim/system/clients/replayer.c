@@ -1,3 +1,6 @@
+#include <stdlib.h>
+
+#include "reader/replay.h"
 #include "sim/system/clients/clients.h"
 
 struct replaying {
@@ -67,6 +70,20 @@ static void judge_failure(const struct replaying *replaying, int rc)
         lgn_min(replaying->up_to, recording->is_damage_wide ? end - end % SIM_TERM_LENGTH : end));
 }
 
+static int open_replay(const struct replaying *replaying, struct lgn_replay **replay)
+{
+    const struct sim_session *session = replaying->session;
+    const int64_t id = replaying->reading.recording->id;
+    if (!session->files)
+        return lgn_archive_replay(session->archive, id, &replaying->options, replay);
+    struct lgn_listed_recording *listed = NULL;
+    int rc = lgn_catalog_view_find(session->files, id, &listed);
+    if (rc >= 0)
+        rc = lgn_catalog_view_replay(session->files, listed, &replaying->options, replay);
+    free(listed);
+    return rc;
+}
+
 static void replay(struct replaying *replaying)
 {
     struct sim_recording *recording = replaying->reading.recording;
@@ -77,7 +94,7 @@ static void replay(struct replaying *replaying)
              recording->id, options->position, options->length, (int)options->flags, options->last,
              options->since_epoch_ms, options->until_epoch_ms);
     struct lgn_replay *handle = NULL;
-    int rc = lgn_archive_replay(replaying->session->archive, recording->id, options, &handle);
+    int rc = open_replay(replaying, &handle);
     if (rc == 0)
         rc = read_all(replaying, handle);
     sim_trace("has read %" PRId64 " messages, up to %" PRId64, replaying->reading.count,
@@ -157,7 +174,8 @@ static void replay_part(struct sim_session *session, struct sim_recording *recor
     } else if (way == 6) {
         options->until_epoch_ms = some->offered_epoch_ms + sim_between(1, 100);
         replaying.up_to = 0; /* When the others arrived is not known. */
-    } else if (way == 7 && recording->site == sim_site_here() && !recording->stream->is_migrated) {
+    } else if (way == 7 && recording->site == sim_site_here() && !session->files &&
+               !recording->stream->is_migrated) {
         replay_bounded(&replaying, some->end);
         return;
     } else if (way == 8 && !sim_world.has_clock_steps) {
@@ -236,18 +254,37 @@ void sim_replay_some(void *unused)
     if (!recording)
         return;
     struct sim_session session;
-    const bool is_open = sim_session_open(&session, recording->site);
+    const bool is_open = sim_session_open_to_read(&session, recording->site);
     for (int64_t tasks = sim_between(1, 4); is_open && !session.is_broken && tasks > 0; tasks--) {
         recording = sim_recording_pick(is_at, recording->site);
-        const int task = sim_below(10);
+        const int task = sim_below(12);
         if (task == 0)
             ask_position(&session, recording);
         else if (task == 1)
             list(&session, recording);
         else if (task == 2)
             replay_to_nobody(&session, recording);
+        else if (task == 3)
+            sim_make_mistake(&session, recording);
+        else if (task == 4 && session.site->login != SIM_NO_LOGIN)
+            sim_log_in_wrongly(&session);
         else
             replay_part(&session, recording);
     }
     sim_session_close(&session);
+}
+
+void sim_replay_files(void *unused)
+{
+    struct sim_site *site = sim_site_here();
+    struct lgn_catalog_view files;
+    struct sim_session session = {.site = site, .files = &files, .began_ns = sim.now_ns};
+    sim_step("opens the files");
+    const bool is_open = sim_succeeds(
+        &session, lgn_catalog_view_open(&files, site->host->archive_dir), site->is_harmed);
+    struct sim_recording *recording;
+    for (int64_t tasks = sim_between(1, 4);
+         is_open && tasks > 0 && (recording = sim_recording_pick(is_at, site)); tasks--)
+        replay_part(&session, recording);
+    lgn_catalog_view_close(&files);
 }

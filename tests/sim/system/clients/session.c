@@ -7,7 +7,7 @@ static struct lgn_bytes text_bytes(const char *text)
 
 struct lgn_bytes sim_credentials(const struct sim_site *site)
 {
-    return text_bytes(site->has_login ? "admin:admin" : "");
+    return text_bytes(site->login != SIM_NO_LOGIN ? "admin:admin" : "");
 }
 
 static struct lgn_bytes answer_challenge(void *context, struct lgn_bytes challenge)
@@ -69,7 +69,7 @@ struct lgn_archive_options sim_archive_options(struct sim_session *session, stru
                                           .on_challenge = answer_challenge,
                                           .on_signal = take_signal,
                                           .on_error = take_error};
-    if (site->has_login && sim_one_in(2))
+    if (site->login == SIM_SAMPLE_LOGIN && sim_one_in(2))
         options.credentials = text_bytes("admin:adminC");
     if (site == sim_site_here() && !sim_one_in(8))
         return options;
@@ -85,15 +85,27 @@ struct lgn_archive_options sim_archive_options(struct sim_session *session, stru
     return options;
 }
 
-bool sim_session_open(struct sim_session *session, struct sim_site *site)
+static bool open_session(struct sim_session *session, struct sim_site *site, bool may_only_read)
 {
-    const struct lgn_archive_options options = sim_archive_options(session, site);
+    struct lgn_archive_options options = sim_archive_options(session, site);
+    if ((session->may_only_read = may_only_read))
+        options.credentials = text_bytes("reader:admin");
     const struct lgn_client_options client_options = sim_client_options();
     sim_step("connects to host %d %s %s", site->host->number, session->control_channel,
              session->response_channel);
     return sim_succeeds(session, lgn_connect(&session->client, &client_options), false) &&
            sim_succeeds(session, lgn_archive_connect(session->client, &options, &session->archive),
                         false);
+}
+
+bool sim_session_open(struct sim_session *session, struct sim_site *site)
+{
+    return open_session(session, site, false);
+}
+
+bool sim_session_open_to_read(struct sim_session *session, struct sim_site *site)
+{
+    return open_session(session, site, site->login == SIM_CREDENTIALS_FILE);
 }
 
 void sim_session_close(struct sim_session *session)

@@ -9,8 +9,10 @@ struct sim_session {
     struct sim_site *site; /* The archive's. */
     struct lgn_client *client;
     struct lgn_archive *archive;
+    struct lgn_catalog_view *files; /* In place of those two. */
     int64_t began_ns;
     int power_cuts;
+    bool may_only_read;
     bool is_broken; /* A request has gone unanswered, so it makes no more. */
 
     struct lgn_signal signals[SIM_SIGNALS_MAX];
@@ -26,6 +28,7 @@ struct lgn_bytes sim_credentials(const struct sim_site *site);
 
 /* Close it whatever the result. */
 bool sim_session_open(struct sim_session *session, struct sim_site *site);
+bool sim_session_open_to_read(struct sim_session *session, struct sim_site *site);
 void sim_session_close(struct sim_session *session);
 
 static inline bool sim_session_is_calm(const struct sim_session *session)

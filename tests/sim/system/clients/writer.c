@@ -11,6 +11,8 @@ struct writing {
     struct lgn_recording *handle; /* NULL where a subscription to the channel records it. */
     struct sim_subscriber *subscriber;
     int32_t initial_term_id;
+    int64_t subscription_id; /* 0 if it was there before. */
+    struct lgn_publication *silent[2];
 };
 
 static bool may_have_failed(const struct writing *writing)
@@ -57,6 +59,24 @@ static bool add_publication(struct writing *writing, int64_t position)
     return true;
 }
 
+/* Publications that send nothing make several images appear at once. */
+static bool record_channel(struct writing *writing)
+{
+    struct sim_session *session = writing->session;
+    const struct sim_stream *stream = writing->recording->stream;
+    char channel[160];
+    lgn_format(channel, sizeof channel, "%s%s", stream->channel,
+               stream->path == SIM_SPY ? "|ssc=true" : "");
+    int rc = 0;
+    for (size_t i = 0; rc >= 0 && i < LGN_COUNT_OF(writing->silent) && sim_one_in(3); i++)
+        rc = lgn_add_exclusive_publication(session->client, channel, stream->id,
+                                           &writing->silent[i]);
+    if (rc >= 0)
+        rc = lgn_archive_start_recording(session->archive, stream->channel, stream->id, NULL,
+                                         &writing->subscription_id);
+    return sim_succeeds(session, rc == -EEXIST ? 0 : rc, false);
+}
+
 static bool begin(struct writing *writing, int64_t position, bool extends)
 {
     struct sim_session *session = writing->session;
@@ -64,14 +84,12 @@ static bool begin(struct writing *writing, int64_t position, bool extends)
     const struct sim_stream *stream = recording->stream;
     start_subscriber(writing);
     sim_step("%s stream %d from %" PRId64, extends ? "extends" : "records", stream->id, position);
-    if (stream->is_by_channel) {
-        const int rc =
-            lgn_archive_start_recording(session->archive, stream->channel, stream->id, NULL, NULL);
-        return sim_succeeds(session, rc == -EEXIST ? 0 : rc, false) &&
-               add_publication(writing, position);
-    }
+    if (stream->is_by_channel && sim_one_in(2))
+        return record_channel(writing) && add_publication(writing, position);
     if (!add_publication(writing, position))
         return false;
+    if (stream->is_by_channel)
+        return record_channel(writing);
     const int rc =
         lgn_archive_record(session->archive, writing->publication,
                            LGN_RECORD_OPTIONS(.flags = extends ? LGN_RECORD_EXTEND : 0,
@@ -192,6 +210,8 @@ static bool stop(struct writing *writing)
     sim_step("stops in way %d, at %" PRId64, way, sim_end_of(recording->offered));
     if (way == 0 || (way == 1 && !writing->handle))
         close_publication(writing, true);
+    else if (writing->subscription_id && way == 2)
+        rc = lgn_archive_stop_subscription(session->archive, writing->subscription_id);
     else if (!writing->handle)
         rc = lgn_archive_stop_channel(session->archive, stream->channel, stream->id);
     else if (way == 1)
@@ -234,7 +254,25 @@ static bool write_from(struct writing *writing, int64_t position, bool extends)
         recording->is_stopping = !stop(writing);
     lgn_recording_close(writing->handle);
     close_publication(writing, is_in_order);
+    for (size_t i = 0; i < LGN_COUNT_OF(writing->silent); i++)
+        lgn_publication_close(writing->silent[i]);
     return has_begun;
+}
+
+static void extend_wrongly(struct writing *writing, int64_t position)
+{
+    struct sim_recording *recording = writing->recording;
+    sim_step("extends recording %" PRId64 " from the wrong position", recording->id);
+    if (!add_publication(writing, position))
+        return;
+    recording->is_in_doubt = true;
+    const int rc = lgn_archive_record(
+        writing->session->archive, writing->publication,
+        LGN_RECORD_OPTIONS(.flags = LGN_RECORD_EXTEND, .recording_id = recording->id),
+        &writing->handle);
+    sim_require(!sim_succeeds(writing->session, rc, true), "an extension left a hole");
+    recording->is_in_doubt = rc != -EILSEQ;
+    lgn_publication_close(writing->publication);
 }
 
 struct sim_recording *sim_record(struct sim_session *session, struct sim_stream *stream,
@@ -252,9 +290,13 @@ struct sim_recording *sim_record(struct sim_session *session, struct sim_stream 
     struct lgn_recording_info entry;
     if (!sim_describe(session, extended, &entry) || entry.stop_position < 0)
         return NULL;
+    writing.initial_term_id = entry.initial_term_id;
+    if (sim_one_in(8)) {
+        extend_wrongly(&writing, entry.stop_position + 32);
+        return NULL;
+    }
     extended->extensions++;
     extended->offered = sim_message_up_to(extended->offered, entry.stop_position);
-    writing.initial_term_id = entry.initial_term_id;
     return write_from(&writing, entry.stop_position, true) ? extended : NULL;
 }
 
@@ -274,6 +316,17 @@ static void record_and_migrate(struct sim_session *session, struct sim_stream *s
         sim_migrate(session, earlier, later);
 }
 
+/* Puts other messages where readers and copies have seen some. */
+static void rewrite(struct sim_session *session, struct sim_recording *recording)
+{
+    struct lgn_recording_info entry;
+    if (!sim_describe(session, recording, &entry) || entry.stop_position < 0)
+        return;
+    sim_truncate(session, recording, &entry);
+    if (!recording->is_in_doubt && !session->is_broken)
+        sim_record(session, recording->stream, recording);
+}
+
 static bool is_own(const struct sim_recording *recording, const void *stream)
 {
     return recording->stream == stream && !recording->is_copy && !recording->is_purged;
@@ -290,6 +343,8 @@ void sim_write(void *argument)
             record_and_migrate(&session, stream);
         else if (own && sim_one_in(3))
             sim_maintain(&session, own);
+        else if (own && !stream->is_by_channel && stream->is_read && sim_one_in(3))
+            rewrite(&session, own);
         else if (own && !stream->is_by_channel && !own->is_in_doubt && !sim_one_in(3))
             sim_record(&session, stream, own);
         else

@@ -236,6 +236,7 @@ void sim_notice_arrivals(void)
 static int open_for_poller(struct lgn_poller *poller)
 {
     const int number = open_simulated(NULL);
+    sim_self()->has_sockets = true;
     descriptors[number].poller = poller;
     lgn_list_push(&pollers, &descriptors[number]);
     return number;
@@ -246,7 +247,6 @@ struct lgn_network *INSTEAD_OF(lgn_system_network)(void)
 {
     sim.fabric.open_descriptor = open_for_poller;
     sim.fabric.close_descriptor = close_any;
-    sim_self()->has_sockets = true;
     return &sim.fabric.hosts[sim_here()->number].network;
 }
 
