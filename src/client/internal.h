@@ -49,10 +49,9 @@ int lgn_client_check_driver(struct lgn_client *client);
 int lgn_next_session_id_async(struct lgn_client *client, int32_t stream_id, int32_t *session_id,
                               struct lgn_request **request);
 
-/* Each wakes a sleeper: for a manual client's next duty, when a request can advance, when a poll
- * would find something, or when the publication's limit or connection changes. */
+/* Each wakes a sleeper: for a manual client's next duty, when a poll would find something, or when
+ * the publication's limit or connection changes. */
 void lgn_client_watch(struct lgn_client *client, struct lgn_sleeper *sleeper);
-void lgn_request_watch(struct lgn_request *request, struct lgn_sleeper *sleeper);
 void lgn_subscription_watch(const struct lgn_subscription *subscription,
                             struct lgn_sleeper *sleeper);
 void lgn_image_watch(const struct lgn_image *image, struct lgn_sleeper *sleeper);

@@ -52,13 +52,6 @@ int lgn_request_poll(struct lgn_request *request)
     return rc < 0 ? lgn_fail(rc, "%s", reason) : rc;
 }
 
-void lgn_request_watch(struct lgn_request *request, struct lgn_sleeper *sleeper)
-{
-    lgn_client_watch(request->client, sleeper);
-    if (request->ops->watch)
-        request->ops->watch(request, sleeper);
-}
-
 struct awaited {
     struct lgn_request *request;
     const atomic_bool *is_cancelled; /* May be NULL. */
@@ -76,7 +69,10 @@ static int check_request(void *subject)
 static void watch_request(void *subject, struct lgn_sleeper *sleeper)
 {
     const struct awaited *awaited = subject;
-    lgn_request_watch(awaited->request, sleeper);
+    struct lgn_request *request = awaited->request;
+    lgn_client_watch(request->client, sleeper);
+    if (request->ops->watch)
+        request->ops->watch(request, sleeper);
     if (awaited->is_cancelled)
         lgn_sleeper_wake_by(sleeper, lgn_monotonic_ns() + LGN_CANCEL_CHECK_NS);
 }

@@ -11,6 +11,7 @@
 #include "base/map.h"
 #include "base/text.h"
 #include "shm/cnc.h"
+#include "shm/error_log.h"
 #include "shm/log_buffer.h"
 #include "shm/loss_report.h"
 #include "wire/archive_counter.h"
@@ -18,7 +19,7 @@
 /* Every version of the mark file keeps its error log from here to its end. */
 enum { MARK_HEADER_LENGTH = 8192 };
 
-int lgn_errors_copy(struct lgn_list *errors, const struct lgn_error_log *log, const char *origin)
+static int copy_errors(struct lgn_list *errors, const struct lgn_error_log *log, const char *origin)
 {
     struct lgn_error_entry entry;
     for (size_t offset = 0; lgn_error_log_next(log, &offset, &entry);) {
@@ -67,7 +68,7 @@ int lgn_errors_of_archive(struct lgn_list *errors, const char *archive_dir)
     if (rc > 0) {
         struct lgn_error_log log;
         lgn_error_log_init(&log, bytes, (size_t)rc);
-        rc = lgn_errors_copy(errors, &log, "archive");
+        rc = copy_errors(errors, &log, "archive");
     }
     free(link);
     free(bytes);
@@ -398,7 +399,7 @@ int lgn_snapshot_take(struct lgn_snapshot *snapshot, const char *dir, int64_t dr
     snapshot->counter_capacity = cnc.counters.capacity;
     snapshot->free_bytes = lgn_max(lgn_free_space(snapshot->dir), 0);
     if (!copy_counters(snapshot, &cnc.counters) || !interpret_counters(snapshot) ||
-        !copy_losses(snapshot) || lgn_errors_copy(&snapshot->errors, &cnc.errors, "driver") < 0)
+        !copy_losses(snapshot) || copy_errors(&snapshot->errors, &cnc.errors, "driver") < 0)
         rc = lgn_fail_no_memory();
     else
         snapshot->is_running = lgn_cnc_check_driver(&cnc, snapshot->dir, driver_timeout_ns) == 0;

@@ -11,7 +11,6 @@
 
 #include "base/list.h"
 #include "shm/counter_types.h"
-#include "shm/error_log.h"
 
 /* A copy of one of the distinct errors that a driver or an archive has logged. */
 struct lgn_seen_error {
@@ -20,8 +19,7 @@ struct lgn_seen_error {
     char text[];
 };
 
-/* Each appends entries that are the caller's to free(). */
-int lgn_errors_copy(struct lgn_list *errors, const struct lgn_error_log *log, const char *origin);
+/* Appends entries that are the caller's to free(). */
 int lgn_errors_of_archive(struct lgn_list *errors, const char *archive_dir);
 
 /* A position that does not apply, or whose counter was not there. */

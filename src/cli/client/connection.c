@@ -40,7 +40,8 @@ int lgn_cli_login_read(struct lgn_cli_login *login, const char *path, const char
     return 0;
 }
 
-int lgn_cli_login_ask(struct lgn_cli_login *login, const char *user)
+/* Asks for the user's secret on the terminal. */
+static int ask_for_secret(struct lgn_cli_login *login, const char *user)
 {
     if (!lgn_format(login->text, LGN_USER_NAME_MAX + 2, "%s:", user))
         return lgn_fail(-EINVAL, "a user's name has at most %d bytes", LGN_USER_NAME_MAX);
@@ -55,7 +56,7 @@ struct lgn_bytes lgn_cli_login_credentials(const struct lgn_cli_login *login)
     return (struct lgn_bytes){line, strcspn(line, "\r\n")};
 }
 
-struct lgn_bytes lgn_cli_login_answer(const struct lgn_cli_login *login)
+static struct lgn_bytes answer_of(const struct lgn_cli_login *login)
 {
     const char *line = login->text + strcspn(login->text, "\r\n");
     line += strspn(line, "\r\n");
@@ -130,7 +131,7 @@ static struct lgn_bytes answer_challenge(void *context, struct lgn_bytes challen
 struct lgn_archive_options lgn_cli_session_options(const struct lgn_cli_connection *connection,
                                                    const struct lgn_cli_login *login)
 {
-    challenge_answer = lgn_cli_login_answer(login);
+    challenge_answer = answer_of(login);
     return *LGN_ARCHIVE_OPTIONS(.name = connection->name, .timeout_ns = connection->timeout_ns,
                                 .credentials = lgn_cli_login_credentials(login),
                                 .on_challenge = challenge_answer.length ? answer_challenge : NULL);
@@ -152,7 +153,7 @@ int lgn_cli_read_login(struct lgn_cli_connection *connection)
         return lgn_fail(LGN_CLI_USAGE, "give --user or --login-file, not both");
     if (*connection->login.text)
         return 0;
-    return user ? lgn_cli_login_ask(&connection->login, user)
+    return user ? ask_for_secret(&connection->login, user)
                 : lgn_cli_login_read(&connection->login, path, "LONGERON_LOGIN");
 }
 

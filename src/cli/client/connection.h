@@ -20,11 +20,7 @@ struct lgn_cli_login {
 /* Reads the file if `path` is given, and otherwise the environment variable, which may be unset. */
 int lgn_cli_login_read(struct lgn_cli_login *login, const char *path, const char *variable);
 
-/* Asks for the user's secret on the terminal. */
-int lgn_cli_login_ask(struct lgn_cli_login *login, const char *user);
-
 struct lgn_bytes lgn_cli_login_credentials(const struct lgn_cli_login *login);
-struct lgn_bytes lgn_cli_login_answer(const struct lgn_cli_login *login);
 
 #define LGN_CLI_TIMEOUT_NS (10 * LGN_SECOND)
 

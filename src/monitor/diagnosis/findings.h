@@ -1,6 +1,7 @@
 /* What a diagnosis has found so far. Findings hold users' text unescaped. */
 #pragma once
 
+#include "base/bits.h"
 #include "monitor/watch.h"
 
 enum { LGN_FINDING_TEXT_MAX = 1536 };
