@@ -1,6 +1,6 @@
 #include "driver/conductor.h"
 
-#include "driver/core/cnc_repair.h"
+#include "driver/core/client_proxy.h"
 #include "driver/core/counters.h"
 #include "driver/stream/images.h"
 #include "driver/stream/publications.h"

@@ -232,7 +232,7 @@ int lgn_server_stop(struct lgn_server *server)
     if (server->lossy_network)
         lgn_log(LGN_LOG_INFO, "loss injection dropped %" PRId64 " datagrams",
                 lgn_lossy_network_dropped(server->lossy_network));
-    lgn_lossy_network_close(server->lossy_network);
+    free(server->lossy_network);
     if (server->has_log_writer)
         lgn_log_writer_stop();
     lgn_settings_free(&server->settings);

@@ -1,15 +1,31 @@
 /* A command's connection to a driver, and through it to an archive, as its flags ask. */
 #pragma once
 
+#include <limits.h>
+
 #include <longeron/archive.h>
+#include <longeron/server.h>
 
 #include "archive/auth/auth.h"
 #include "base/clock.h"
-#include "cli/client/scratch.h"
 #include "cli/command.h"
 #include "monitor/watch.h"
 #include "reader/catalog_view.h"
 #include "wire/uri.h"
+
+/* A server inside this process, in directories of its own that go when it does. Zero is none. */
+struct lgn_cli_scratch_server {
+    struct lgn_server *server;
+    char dir[PATH_MAX], archive_dir[PATH_MAX];
+
+    /* These may be set before starting. */
+    const char *disk; /* Holds the archive's directory. Default: $TMPDIR or /tmp. */
+    bool syncs_always;
+};
+
+/* Its archive, if it has one, takes requests over IPC only. Stop it whatever the result. */
+int lgn_cli_scratch_start(struct lgn_cli_scratch_server *scratch, bool with_archive);
+void lgn_cli_scratch_stop(struct lgn_cli_scratch_server *scratch);
 
 /* A user's credentials for an archive. They never come from the command line, which others can see.
  * The first line is "user:secret". A second one answers a challenge. */

@@ -5,7 +5,7 @@
 
 #include "base/log.h"
 #include "driver/channel/channel.h"
-#include "driver/core/cnc_repair.h"
+#include "driver/core/client_proxy.h"
 
 enum { COMMANDS_PER_PASS = 16, QUEUED_TASKS_MAX = 16384 };
 

@@ -11,7 +11,7 @@
 #include "driver/core/agent_context.h"
 #include "shm/counter_allocator.h"
 
-/* The words of cnc.dat that cnc_repair.c puts back. */
+/* The words of cnc.dat that client_proxy.c puts back. */
 struct lgn_cnc_copy {
     struct lgn_cnc_header header;
     int64_t command_head, response_tail, next_id;

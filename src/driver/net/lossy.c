@@ -234,11 +234,6 @@ int lgn_lossy_network_open(struct lgn_network **network, struct lgn_network *inn
     return 0;
 }
 
-void lgn_lossy_network_close(struct lgn_network *network)
-{
-    free(network);
-}
-
 int64_t lgn_lossy_network_dropped(const struct lgn_network *network)
 {
     const struct lossy_network *lossy = (const struct lossy_network *)network;

@@ -52,11 +52,9 @@ struct lgn_loss_interceptors {
 int lgn_loss_parse_interceptors(struct lgn_loss_config *config,
                                 const struct lgn_loss_interceptors *interceptors);
 
+/* The network is the caller's to free(), once its sockets are closed. */
 int lgn_lossy_network_open(struct lgn_network **network, struct lgn_network *inner,
                            const struct lgn_loss_config *config);
-
-/* Its sockets must be closed first. NULL is fine. */
-void lgn_lossy_network_close(struct lgn_network *network);
 
 /* Datagrams dropped so far. Any thread may ask. */
 int64_t lgn_lossy_network_dropped(const struct lgn_network *network);

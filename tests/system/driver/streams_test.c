@@ -1,4 +1,6 @@
 /* A stream's life over IPC, over UDP and through a spy. */
+#include <stdlib.h>
+
 #include "client/internal.h"
 #include "driver/net/lossy.h"
 #include "shm/loss_report.h"
@@ -107,7 +109,7 @@ static void udp_loses_nothing_on_a_lossy_network(void **state)
     assert_true(entry.observations > 1 && entry.bytes_lost >= 32 * entry.observations);
     lgn_mapping_close(&file);
     stage_tear_down(state);
-    lgn_lossy_network_close(config.network);
+    free(config.network);
 }
 
 static void a_log_that_has_been_read_goes_at_once_and_an_unseen_one_stays(void **state)

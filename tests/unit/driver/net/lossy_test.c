@@ -1,6 +1,7 @@
-#include "support/test.h"
+#include <stdlib.h>
 
 #include "driver/net/lossy.h"
+#include "support/test.h"
 #include "unit/driver/net/loopback.h"
 #include "wire/frame.h"
 
@@ -26,7 +27,7 @@ static void open_intercepted(struct lgn_loss_interceptors interceptors)
 static void close_all(void)
 {
     loopback_close(&loopback);
-    lgn_lossy_network_close(network);
+    free(network);
 }
 
 /* Sends `count` frames from offset 0 on, and gives '+' for each that came and '-' for the rest. */
