@@ -118,6 +118,20 @@ static void a_paced_replay_delivers_nothing_early(void **state)
     assert_in_range(next, AT(1), AT(BURST));
 }
 
+static void a_paced_replay_ends_when_a_truncation_takes_its_times(void **state)
+{
+    struct site *site = *state;
+    if (site_is_stock())
+        skip();
+    const int64_t cut = site_record(site, "aeron:ipc", site_new_stream(), 3);
+    struct lgn_replay *replay = NULL;
+    assert_ok(lgn_archive_replay(site->archive, cut, LGN_REPLAY_OPTIONS(.speed = 1), &replay));
+    assert_ok(lgn_archive_truncate(site->archive, cut, 0));
+    int64_t next = 0;
+    assert_eventually(lgn_replay_poll(replay, site_check_message, &next, 100) < 0);
+    lgn_replay_close(replay);
+}
+
 static void catching_up_can_begin_at_a_time(void **state)
 {
     struct site *site = *state;
@@ -160,6 +174,7 @@ int main(void)
         cmocka_unit_test(times_select_exactly_the_bursts_between_them),
         cmocka_unit_test(last_counts_back_from_the_end_of_the_range),
         cmocka_unit_test(a_paced_replay_delivers_nothing_early),
+        cmocka_unit_test(a_paced_replay_ends_when_a_truncation_takes_its_times),
         cmocka_unit_test(catching_up_can_begin_at_a_time),
         cmocka_unit_test(what_an_archive_cannot_do_is_refused_with_the_reason),
     };
