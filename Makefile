@@ -13,7 +13,6 @@ CTEST = ctest --output-on-failure --no-tests=error -j $(PARALLEL) --test-dir
 PYTEST = scripts/pytest -q -n $(PARALLEL)
 MEMORY_SANITIZERS = address,undefined
 CHECKED = -DLONGERON_TESTS=ON -DLONGERON_ASSERTS=ON
-FEWER_SEEDS = LONGERON_SIM_SYSTEM_SEEDS=40
 FOR_FUZZING = -DCMAKE_C_COMPILER=clang -DLONGERON_SANITIZE=fuzzer-no-link,$(MEMORY_SANITIZERS)
 
 .PHONY: all demo install package test interop sanitize fuzz aarch64 soak coverage lint format \
@@ -58,7 +57,7 @@ sanitize:
 	@scripts/install-packages build test
 	$(call configure,$(BUILD)/asan,$(CHECKED) -DLONGERON_SANITIZE=$(MEMORY_SANITIZERS))
 	@ninja -C $(BUILD)/asan -j $(JOBS)
-	$(FEWER_SEEDS) $(CTEST) $(BUILD)/asan
+	$(CTEST) $(BUILD)/asan
 	LONGERON_BUILD_DIR=$(BUILD)/asan $(PYTEST) tests/system
 	$(call configure,$(BUILD)/tsan,$(CHECKED) -DLONGERON_SANITIZE=thread)
 	@ninja -C $(BUILD)/tsan -j $(JOBS)
@@ -70,14 +69,15 @@ fuzz:
 	@ninja -C $(BUILD)/fuzz -j $(JOBS) fuzzers
 	scripts/fuzz $(BUILD)/fuzz $(FUZZ_SECONDS) $(FUZZ_TARGETS)
 
-# An emulator keeps the host's memory ordering, so this does not test that.
+# An emulator keeps the host's memory ordering, so this does not test that. It also lacks the socket
+# options that the two tests of real sockets need.
 aarch64:
 	@scripts/install-packages build aarch64
 	scripts/aarch64-libraries $(BUILD)/aarch64/libraries
 	$(call configure,$(BUILD)/aarch64,$(CHECKED) -DCMAKE_TOOLCHAIN_FILE=$(CURDIR)/tests/aarch64.cmake \
 		-DLIBRARIES=$(abspath $(BUILD)/aarch64/libraries))
 	@ninja -C $(BUILD)/aarch64 -j $(JOBS)
-	$(FEWER_SEEDS) $(CTEST) $(BUILD)/aarch64 -R '^(unit|sim)_'
+	$(CTEST) $(BUILD)/aarch64 -R '^(unit|sim)_' -E '^unit_driver_net_(kernel|lossy)'
 
 soak: with-asserts
 	LONGERON_SIM_SYSTEM_SEEDS=100000 LONGERON_SIM_JOBS=$(JOBS) $(BUILD)/test/tests/sim_system_promises

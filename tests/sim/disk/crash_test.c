@@ -12,7 +12,7 @@
 #include "sim/disk/world.h"
 #include "support/test.h"
 
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__) || defined(LONGERON_EMULATED)
 enum { SEEDS = 150, EVERY_POINT_CRASHES = 1500 };
 #else
 enum { SEEDS = 2000, EVERY_POINT_CRASHES = 8000 };

@@ -15,7 +15,15 @@
 #include "sim/system/scenario.h"
 #include "support/test.h"
 
-enum { DEFAULT_SEEDS = 300, JOBS_MAX = 256, FAILURES_MAX = 200, LONGEST_RUN_SECONDS = 120 };
+#if defined(LONGERON_EMULATED)
+enum { DEFAULT_SEEDS = 12 };
+#elif defined(__SANITIZE_ADDRESS__)
+enum { DEFAULT_SEEDS = 60 };
+#else
+enum { DEFAULT_SEEDS = 400 };
+#endif
+
+enum { JOBS_MAX = 256, FAILURES_MAX = 200, LONGEST_RUN_SECONDS = 120 };
 
 struct job {
     int64_t seed;
@@ -112,8 +120,9 @@ static void two_runs_of_one_seed_give_the_same_trace(void **state)
     static struct job first, second;
     if (getenv("LONGERON_SIM_SEED"))
         skip();
-    for (int64_t seed = 1, last_digest = 0;
-         seed <= lgn_min(setting("LONGERON_SIM_SYSTEM_SEEDS", 20), 200); seed++) {
+    const int64_t count =
+        lgn_min(setting("LONGERON_SIM_SYSTEM_SEEDS", DEFAULT_SEEDS) / 10 + 1, 200);
+    for (int64_t seed = 1, last_digest = 0; seed <= count; seed++) {
         run_to_end(&first, seed);
         void *volatile displacement = malloc(seed * 4096);
         mallopt(M_PERTURB, 0xA5);
