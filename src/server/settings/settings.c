@@ -53,7 +53,7 @@ static struct lgn_given_setting *find_rival(const struct lgn_settings *settings,
 {
     struct lgn_given_setting *given;
     LGN_LIST_EACH (given, &settings->given)
-        if (row ? given->row == row : lgn_setting_names_match(given->name, name, SIZE_MAX))
+        if (given->row == row && (row || lgn_setting_names_match(given->name, name, SIZE_MAX)))
             return given;
     return NULL;
 }

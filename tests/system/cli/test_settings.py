@@ -52,6 +52,13 @@ def test_the_later_file_wins_and_an_empty_value_restores_the_default(configure, 
     assert config["ipc-mtu"] == ("1408", "default")
 
 
+@pytest.mark.parametrize("text", ["--mtu=2k\n--MTU=4k", "--MTU=4k\n--mtu=2k\n--MTU=4k"])
+def test_an_unknown_name_never_replaces_a_setting(configure, properties, text):
+    config, warnings = configure(properties(text))
+    assert config["mtu"][0] == "2k"
+    assert warnings.count("is not a setting") == 1
+
+
 def test_a_flag_can_replace_a_bad_value_in_a_file(configure, properties):
     assert configure(properties("aeron.mtu.length=huge"), "--mtu", "2k")[0]["mtu"][0] == "2k"
 
