@@ -389,8 +389,9 @@ void lgn_pub_image_on_heartbeat(struct lgn_pub_image *rx, struct lgn_transport *
     const int64_t now_ns = lgn_pub_image_now(rx);
     const int64_t position = lgn_position(terms, heartbeat->term_id, heartbeat->term_offset);
     lgn_system_add(rx->receiver, LGN_SYS_HEARTBEATS_RECEIVED, 1);
-    /* Padding can have carried `highest` beyond the usual bound. */
-    if (position > lgn_max(rx->reported_position + terms.length / 2, rx->gaps.highest)) {
+    /* Padding, which may have been lost, carries a sender past the window. It resends this far. */
+    const int64_t bound = rx->reported_position + terms.length / 2 + lgn_max_message(terms.length);
+    if (position > lgn_max(bound, rx->gaps.highest)) {
         lgn_system_add(rx->receiver, LGN_SYS_OVER_RUNS, 1);
         return;
     }

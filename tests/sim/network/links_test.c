@@ -43,6 +43,30 @@ static void a_stream_passes_a_queue_that_is_shorter_than_a_run(struct world *wor
     assert_true(world->fabric.overflowed > 0);
 }
 
+/* The padding at the term's end carries the sender, and so its heartbeats, past the window. */
+static void a_lost_window_that_ends_in_padding_is_asked_for(struct world *world)
+{
+    static const uint8_t message[1376];
+    sender = world_add_node(world);
+    receiver = world_add_node(world);
+    writer = add_writer(sender, CHANNEL);
+    reader = add_reader(receiver, CHANNEL);
+    reader->checks_nothing = true;
+    connect_all(writer, reader);
+    for (int i = 0; i < 47; i++) {
+        if (i == 23) {
+            world_run_for(world, LGN_SECOND);
+            sender->host->is_mute = true;
+        }
+        run_until(world, lgn_offer(writer->publication, message, sizeof message) > 0);
+    }
+    run_until(world, node_gauge(sender, LGN_TYPE_SND_POSITION) == LGN_TERM_LENGTH_MIN);
+    sender->host->is_mute = false;
+    run_until_within(world, LGN_SECOND,
+                     node_gauge(receiver, LGN_TYPE_SUB_POSITION) ==
+                         lgn_publication_position(writer->publication));
+}
+
 static void runs_shrink_at_a_firewall_and_grow_back_without_it(struct world *world)
 {
     world->fabric.faults.largest_packet = PLAIN_PACKET;
@@ -148,6 +172,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         SCENARIO(a_stream_passes_a_queue_that_is_shorter_than_a_run),
+        SCENARIO(a_lost_window_that_ends_in_padding_is_asked_for),
         SCENARIO(runs_shrink_at_a_firewall_and_grow_back_without_it),
         SCENARIO(a_receiver_that_wants_no_repairs_still_gets_the_runs_shrunk),
         SCENARIO(a_receiver_stops_joining_datagrams_that_its_firewall_then_drops),
