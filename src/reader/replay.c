@@ -59,7 +59,11 @@ static int check_unchanged(struct file_source *files)
     if (is_extended && files->end > now->start_position &&
         (rc = lgn_store_run_at(store, now, files->end, &run)) < 0)
         return rc;
-    if (run != files->run || (!lgn_entry_is_active(now) && now->stop_position < files->end))
+    /* A purge of all that was read leaves nothing to show whether that had been replaced. */
+    const bool is_unproved =
+        is_extended && files->end == now->start_position && files->end > was->start_position;
+    if (is_unproved || run != files->run ||
+        (!lgn_entry_is_active(now) && now->stop_position < files->end))
         return lgn_fail(-ERANGE,
                         "recording %" PRId64 " was truncated while position %" PRId64
                         " was being read; `longeron list` shows what is left",

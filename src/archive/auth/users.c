@@ -73,22 +73,12 @@ static struct entry *find_user(const struct lgn_list *entries, const char *name)
     return NULL;
 }
 
-static void free_entries(struct lgn_list *entries)
-{
-    struct entry *entry = NULL;
-    LGN_LIST_EACH (entry, entries)
-        free(entry);
-    lgn_list_free(entries);
-}
-
 static struct entry *append_entry(struct lgn_list *entries, const char *comment)
 {
     const size_t size = strlen(comment) + 1;
-    struct entry *entry = calloc(1, sizeof *entry + size);
-    if (!entry || lgn_list_push(entries, entry) < 0) {
-        free(entry);
+    struct entry *entry = lgn_list_push_new(entries, sizeof *entry + size);
+    if (!entry)
         return NULL;
-    }
     memcpy(entry->comment, comment, size);
     return entry;
 }
@@ -243,7 +233,7 @@ static int rewrite(const char *path, int directory, const struct entry *user)
     if (rc == 0 || (rc == -ENOENT && user->role != LGN_ROLE_NONE))
         rc = apply(&entries, user, path);
     const int saved = rc < 0 ? rc : save(&entries, path, directory);
-    free_entries(&entries);
+    lgn_list_free_all(&entries);
     return saved < 0 ? saved : rc;
 }
 
@@ -316,7 +306,7 @@ int lgn_users_list(const char *path,
             visit(context, entry->name, entry->role);
         rc++;
     }
-    free_entries(&entries);
+    lgn_list_free_all(&entries);
     return rc;
 }
 
@@ -338,6 +328,6 @@ int lgn_users_verify(const char *path, const char *name, struct lgn_span secret)
     int rc = load(&entries, path);
     if (rc == 0 && secret.length > 0)
         rc = role_if_right(find_user(&entries, name), secret);
-    free_entries(&entries);
+    lgn_list_free_all(&entries);
     return rc;
 }

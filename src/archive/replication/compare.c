@@ -277,6 +277,19 @@ static int ask_end(struct lgn_replication_session *session)
     return lgn_replication_wait_for(session, rc, choose_range);
 }
 
+/* Aeron Cluster, which gives a session id, has its own record of what follows what. */
+static bool has_nothing_to_compare(const struct lgn_replication_session *session)
+{
+    return session->described.start_position == session->position && session->session_id == -1;
+}
+
+static int fail_unchecked(struct lgn_replication_session *session)
+{
+    session->error = LGN_ARC_ERROR_INVALID_EXTENSION;
+    return lgn_fail(-EILSEQ, "it has lost all that the copy holds, and another run wrote what is "
+                             "left, which may not follow on; replicate into a new recording");
+}
+
 static int look_for_next_run(struct lgn_replication_session *session);
 
 static int take_shared_run(struct lgn_replication_session *session)
@@ -291,7 +304,7 @@ static int look_for_next_run(struct lgn_replication_session *session)
 {
     const struct lgn_comparison *comparison = session->comparison;
     if (comparison->tried == comparison->run_count)
-        return ask_end(session);
+        return has_nothing_to_compare(session) ? fail_unchecked(session) : ask_end(session);
     const int rc = lgn_archive_runs_async(session->source, session->source_id, INT64_MAX,
                                           comparison->runs[comparison->tried].id, &session->runs,
                                           &session->request);

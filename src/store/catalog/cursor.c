@@ -53,7 +53,7 @@ static void report(struct lgn_catalog_cursor *cursor, int64_t id, const char *re
 
 static void free_steps(struct lgn_catalog_cursor *cursor)
 {
-    lgn_steps_free(&cursor->steps);
+    lgn_list_free_all(&cursor->steps);
     lgn_list_free(&cursor->applied);
     lgn_map_free(&cursor->steps_by_offset);
 }
@@ -75,7 +75,7 @@ static int look_afresh(struct lgn_catalog_cursor *cursor)
                 rc = lgn_fail_no_memory();
         return rc;
     }
-    lgn_steps_free(&steps);
+    lgn_list_free_all(&steps);
     return rc;
 }
 

@@ -27,14 +27,6 @@ struct lgn_step *lgn_step_new(const struct lgn_catalog_entry *entry, enum lgn_en
     return step;
 }
 
-void lgn_steps_free(struct lgn_list *steps)
-{
-    struct lgn_step *step = NULL;
-    LGN_LIST_EACH (step, steps)
-        free(step);
-    lgn_list_free(steps);
-}
-
 static struct lgn_disk_name name_of(int64_t sequence)
 {
     return lgn_disk_name(LGN_OWN_DIRECTORY "/intent-%d", (int)(sequence & 1));

@@ -62,9 +62,6 @@ struct lgn_step {
 struct lgn_step *lgn_step_new(const struct lgn_catalog_entry *entry, enum lgn_entry_state state,
                               enum lgn_checksum checksum, int64_t offset, int32_t size);
 
-/* Frees each step, and the list. */
-void lgn_steps_free(struct lgn_list *steps);
-
 /* Whether it has to do with this recording. */
 static inline bool lgn_step_touches(const struct lgn_step *step, int64_t id)
 {

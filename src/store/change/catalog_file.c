@@ -26,7 +26,7 @@ int lgn_catalog_file_read(struct lgn_catalog_file *file, struct lgn_catalog_walk
 {
     struct lgn_changer *changer = file->changer;
     lgn_catalog_free(changer->catalog);
-    lgn_steps_free(&changer->unfinished);
+    lgn_list_free_all(&changer->unfinished);
     walk->disk = changer->config.disk;
     walk->was_longerons = file->was_longerons;
     walk->visit = keep;

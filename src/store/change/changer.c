@@ -27,7 +27,7 @@ void lgn_changer_close(struct lgn_changer *changer)
     LGN_MAP_EACH (kept_from, &changer->kept_from)
         free(kept_from);
     lgn_map_free(&changer->kept_from);
-    lgn_steps_free(&changer->unfinished);
+    lgn_list_free_all(&changer->unfinished);
 }
 
 static int sync_new_names(struct lgn_changer *changer)

@@ -15,7 +15,7 @@ static int install(struct lgn_changer *changer)
 {
     int64_t rc = lgn_set_aside_copy(changer->config.disk, LGN_CATALOG_NAME, 0, true);
     if (rc >= 0 && lgn_changer_retry(changer) < 0)
-        lgn_steps_free(&changer->unfinished);
+        lgn_list_free_all(&changer->unfinished);
     return rc < 0 ? (int)rc : lgn_catalog_rewrite(changer);
 }
 

@@ -66,6 +66,24 @@ def test_a_source_that_was_cut_and_given_the_same_messages_is_followed(serve):
     assert standby.run("replay", 0).stdout == numbered_lines(130)
 
 
+@pytest.mark.parametrize("is_rewritten", [False, True], ids=["same run", "rewritten"])
+def test_a_copy_of_what_its_source_has_purged_goes_on_only_by_its_run(serve, is_rewritten):
+    segment = 1 << 20
+    count = segment // FRAME + 10
+    source, standby = serve(), serve()
+    replicate = ["replicate", 0, "--source", source.control_endpoint]
+    record(source, 1, numbered_lines(count))
+    standby.run(*replicate)
+    standby.run("truncate", 0, segment)
+    if is_rewritten:
+        rewrite(source, other_lines(count))
+    wait_for(lambda: source.run("purge", 0, "--before", segment, status=None).returncode == 0)
+
+    result = standby.run(*replicate, status=int(is_rewritten))
+    assert ("new recording" in result.stderr) == is_rewritten
+    assert standby.run("replay", 0).stdout == numbered_lines(count - 10 * is_rewritten)
+
+
 # ---- Cursors ----
 
 

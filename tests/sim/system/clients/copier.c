@@ -78,7 +78,7 @@ static void choose_options(struct copying *copying, char live[160])
         options->live_destination = live;
     } else if (!copying->copy && sim_one_in(4)) {
         options->stop_position = sim_end_of(source->kept);
-    } else if (sim_one_in(6)) {
+    } else if (!copying->copy && sim_one_in(6)) {
         options->session_id = 1 + sim_below(999);
     }
 }
