@@ -231,7 +231,10 @@ LGN_API size_t lgn_max_message_length(const struct lgn_publication *publication)
 LGN_API bool lgn_publication_is_connected(const struct lgn_publication *publication);
 LGN_API int64_t lgn_publication_position(const struct lgn_publication *publication);
 
-/** Copies the socket's bound `host:port`. Returns -EAGAIN until bound, -ENOTSOCK for IPC. */
+/**
+ * Copies the socket's bound `host:port`. Returns -EAGAIN until bound, -ENOTSOCK for IPC, or as
+ * lgn_client_status().
+ */
 LGN_API int lgn_publication_address(const struct lgn_publication *publication, char *address,
                                     size_t capacity);
 

@@ -84,7 +84,7 @@ static bool read_socket(const struct lgn_counters *counters, int32_t id, struct 
     return key->address_length > 0 && key->address_length <= (int32_t)sizeof key->address;
 }
 
-int lgn_client_socket_address(const struct lgn_client *client, int32_t status_id, char *address,
+int lgn_client_socket_address(struct lgn_client *client, int32_t status_id, char *address,
                               size_t capacity)
 {
     if (status_id < 0)
@@ -102,7 +102,8 @@ int lgn_client_socket_address(const struct lgn_client *client, int32_t status_id
         return lgn_fail(-ERANGE, "the address needs %d bytes; pass a larger buffer",
                         key.address_length + 1);
     }
-    return lgn_fail(-EAGAIN, "the channel has no bound socket yet; try again");
+    const int rc = lgn_client_status(client);
+    return rc < 0 ? rc : lgn_fail(-EAGAIN, "the channel has no bound socket yet; try again");
 }
 
 int lgn_client_status(struct lgn_client *client)

@@ -58,7 +58,7 @@ void lgn_client_send_removal(struct lgn_client *client, enum lgn_command_type ty
 void lgn_client_report(const struct lgn_client *client, int code);
 
 /* The bound address of the socket whose channel status counter is `status_id`. */
-int lgn_client_socket_address(const struct lgn_client *client, int32_t status_id, char *address,
+int lgn_client_socket_address(struct lgn_client *client, int32_t status_id, char *address,
                               size_t capacity);
 
 /* Checks a counter id that came from the driver. */
