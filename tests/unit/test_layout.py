@@ -29,7 +29,6 @@ LAYERS = {
 # either what they all share or what stands on top of them; the test for cycles keeps those apart.
 SUBFOLDERS = {
     "driver": ["net", "flow", "core", "gossip", "channel", "send", "receive", "stream", "control"],
-
     "store": [
         "disk",
         "format",
@@ -43,9 +42,7 @@ SUBFOLDERS = {
         "change",
         "check",
     ],
-
     "archive_client": ["session", "replay", "catch_up"],
-
     "archive": [
         "runtime",
         "auth",
@@ -57,10 +54,8 @@ SUBFOLDERS = {
         "retention",
         "requests",
     ],
-
     "monitor": ["diagnosis", "http"],
     "server": ["settings"],
-
     "cli": ["io", "client", "bench", "commands"],
 }
 SOURCE = REPOSITORY / "src"

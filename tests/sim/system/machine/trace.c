@@ -12,6 +12,7 @@ enum { LINE_LENGTH_MAX = 2 * LGN_ERROR_TEXT_MAX };
 static struct sim_trace *trace;
 static const char *root;
 
+LGN_PRINTF(2, 0)
 static void format_line(char line[LINE_LENGTH_MAX], const char *format, va_list arguments)
 {
     const struct sim_process *process = sim_is_running() ? sim_self() : NULL;
