@@ -217,8 +217,8 @@ static int check_last_message(struct lgn_current_recording *current, int64_t end
 {
     const struct lgn_recording_info *now = &current->now;
     current->is_proved_by_run = false;
-    if (!current->fingerprint || current->is_purged ||
-        lgn_min(current->position, end) <= now->start_position)
+    if (!current->fingerprint || current->is_purged || current->position < now->start_position ||
+        end <= now->start_position)
         return 0;
     const uint32_t author = lgn_fingerprint_author(current->fingerprint);
     struct lgn_archive_runs runs = {.reach = -1};
@@ -238,7 +238,7 @@ static int check_last_message(struct lgn_current_recording *current, int64_t end
         return author == lgn_author_of(0, now->session_id)
                    ? 0
                    : report_replacement(current, runs.reach);
-    rc = has_last_message(current);
+    rc = current->position > now->start_position ? has_last_message(current) : 1; /* Or purged. */
     return rc == 0 ? report_replacement(current, runs.reach) : (int)lgn_min(rc, 0);
 }
 

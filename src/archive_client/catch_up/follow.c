@@ -303,6 +303,11 @@ static void idle(struct following *following, int work_count)
         lgn_rec_counter_watch(&following->counter, sleeper);
 }
 
+static uint64_t last_run_of(const struct lgn_archive_runs *runs)
+{
+    return runs->count > 0 ? runs->items[runs->count - 1].id : 0;
+}
+
 /* Returns 0 with a replay, or without one if the recording has changed and needs another look. */
 static int open_replay(struct following *following)
 {
@@ -313,14 +318,18 @@ static int open_replay(struct following *following)
                            .channel = connection->options->replay_channel);
     LGN_ASSERT(!following->subscription && !following->joining);
     atomic_store(&connection->state, LGN_CATCH_UP_REPLAYING);
-    int rc = LGN_CATCH_UP_ASK(connection, lgn_archive_replay_async, current->recording.id, options,
+    struct lgn_archive_runs before = {0};
+    int rc = lgn_current_ask_runs(current, &before);
+    if (rc == 0)
+        rc = LGN_CATCH_UP_ASK(connection, lgn_archive_replay_async, current->recording.id, options,
                               &following->replay);
     if (rc == 0)
         lgn_replay_set_ids(following->replay, current->now.session_id, current->now.stream_id);
-    /* Only from now on can the recording not be cut back. */
+    /* A run that began meanwhile may or may not have written what the replay brings. */
     if (rc == 0)
         rc = lgn_current_ask_runs(current, &following->runs);
-    const bool is_cut = current->is_proved_by_run && following->runs.reach < current->position;
+    const bool is_cut = (current->is_proved_by_run && following->runs.reach < current->position) ||
+                        last_run_of(&before) != last_run_of(&following->runs);
     /* Position 0 means the start, which may have just moved. */
     if (rc == 0 && (is_cut || lgn_replay_position(following->replay) != current->position)) {
         lgn_replay_close(following->replay);

@@ -103,6 +103,16 @@ def test_a_cursor_finds_that_its_messages_were_replaced(server, sub, added):
     assert server.run(*sub, "--skip-purged", "--count", added).stdout == other_lines(added)
 
 
+def test_though_all_that_it_read_has_been_purged_since(server, sub):
+    segment = 1 << 20
+    count = segment // FRAME
+    record(server, 1, numbered_lines(count))
+    server.run(*sub, "--count", count)
+    rewrite(server, other_lines(count))
+    wait_for(lambda: server.run("purge", 0, "--before", segment, status=None).returncode == 0)
+    assert "cut back" in server.run(*sub, "--count", 1, status=1).stderr
+
+
 def test_though_the_last_of_them_is_the_same(server, sub):
     record(server, 1, numbered_lines(100))
     server.run(*sub, "--count", 100)
