@@ -454,6 +454,12 @@ struct fake_disk *fake_disk_copied(struct fake_disk *const *moments, int count, 
     return copy;
 }
 
+struct fake_inode *fake_disk_inode(struct fake_disk *fake, const char *text)
+{
+    const struct fake_name *name = find(&fake->names, text);
+    return name ? lgn_list_at(&fake->inodes, name->inode) : NULL;
+}
+
 void fake_disk_remove(struct fake_disk *fake, const char *text)
 {
     const struct fake_name *name = find(&fake->names, text);
@@ -463,8 +469,7 @@ void fake_disk_remove(struct fake_disk *fake, const char *text)
 
 void fake_disk_flip(struct fake_disk *fake, const char *text, int64_t offset)
 {
-    const struct fake_name *name = find(&fake->names, text);
-    struct fake_inode *inode = name ? fake->inodes.items[name->inode] : NULL;
+    struct fake_inode *inode = fake_disk_inode(fake, text);
     if (!inode || offset >= inode->length)
         return;
     uint8_t byte;

@@ -17,6 +17,7 @@ struct fake_page;
 
 struct fake_inode {
     int64_t length, stable_length;
+    int64_t modified_epoch_ns; /* For a user of the fake that has a clock. */
     struct fake_page *pages[FAKE_PAGES], *stable[FAKE_PAGES]; /* NULL is zeros. */
     uint8_t dirty[FAKE_PAGES];                                /* A bit for each sector. */
     bool allocated[FAKE_PAGES];
@@ -73,6 +74,9 @@ struct fake_disk *fake_disk_after_losing_pages(const struct fake_disk *fake, uin
 
 /* Another directory, with the files of the first moment, each as it was at any one of them. */
 struct fake_disk *fake_disk_copied(struct fake_disk *const *moments, int count, uint64_t seed);
+
+/* NULL if there is no such file. */
+struct fake_inode *fake_disk_inode(struct fake_disk *fake, const char *name);
 
 /* What happens behind the store's back, and is on the disk at once. A missing file is fine. */
 void fake_disk_remove(struct fake_disk *fake, const char *name);

@@ -83,6 +83,10 @@ void sim_audit_files(void)
         bool may_have_damage = site->is_harmed, has_damage = false;
         const struct sim_recording *recording = NULL;
         LGN_LIST_EACH (recording, &sim_recordings) {
+            /* On a full disk a purge deletes first, and may then fail and ask to be repeated. */
+            may_have_damage |= recording->site == site && site->was_full &&
+                               recording->is_in_doubt &&
+                               (recording->may_be_purged || recording->deletable_up_to > 0);
             if (recording->site != site || !recording->damaged)
                 continue;
             may_have_damage = true;

@@ -145,6 +145,9 @@ void sim_note_power_cut(struct sim_site *site)
 
 bool sim_is_disturbed(const struct sim_recording *recording)
 {
+    if (recording->is_copy &&
+        (recording->origin->deletable_up_to > 0 || sim_has_retention(recording->origin->site)))
+        return true; /* While it is empty, it begins again where its source does. */
     return recording->cuts > 0 || recording->deletable_up_to > 0 || recording->may_be_purged ||
            recording->is_in_doubt || recording->damaged || recording->site->is_harmed ||
            sim_has_retention(recording->site);
@@ -186,9 +189,13 @@ struct sim_reading sim_reading_begin(struct sim_recording *recording, int64_t fr
 static struct sim_message *still_promised(const struct sim_reading *reading)
 {
     const struct sim_recording *recording = reading->recording;
-    return recording->cuts == reading->cuts
-               ? reading->promised
-               : sim_message_up_to(reading->promised, recording->lowest_cut);
+    int64_t limit = recording->cuts == reading->cuts ? INT64_MAX : recording->lowest_cut;
+    /* Only the index shows that a deleted segment was there. It may be behind after a power cut or
+     * during a change, and it may have been deleted too. */
+    if (recording->is_damage_wide &&
+        (recording->site->power_cuts > 0 || recording->site->is_harmed || recording->is_in_doubt))
+        limit = lgn_min(limit, lgn_align_down(recording->damaged->end - 1, SIM_TERM_LENGTH));
+    return sim_message_up_to(reading->promised, limit);
 }
 
 void sim_reading_take(struct sim_reading *reading, struct sim_message *message)
@@ -243,7 +250,8 @@ void sim_judge_entry(const struct sim_reading *reading, const struct lgn_recordi
                     NAME " has gone from the catalog", NAME_OF(recording));
         return;
     }
-    sim_require(!recording->is_purged, NAME " is back after its purge", NAME_OF(recording));
+    sim_require(!recording->is_purged || recording->site->is_harmed,
+                NAME " is back after its purge", NAME_OF(recording));
     sim_require(entry->stream_id == recording->stream->id, NAME " is of another stream now",
                 NAME_OF(recording));
     sim_require(entry->stop_position == -1 || entry->stop_position >= sim_end_of(promised),

@@ -141,6 +141,10 @@ bool sim_describe(struct sim_session *session, struct sim_recording *recording,
                   entry->start_position, entry->stop_position);
     if (rc == 0 || rc == -ENOENT)
         sim_judge_entry(&reading, rc == 0 ? entry : NULL);
+    /* The model has just allowed it, so it holds from now on. */
+    if (rc == 0 && recording->is_damage_wide && entry->stop_position >= 0 &&
+        entry->stop_position < sim_end_of(reading.promised))
+        sim_may_cut(recording, entry->stop_position);
     return sim_succeeds(session, rc, rc == -ENOENT);
 }
 

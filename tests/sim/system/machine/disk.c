@@ -2,6 +2,7 @@
  * threads execute them. */
 #include <fcntl.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
@@ -66,6 +67,10 @@ static int64_t execute(struct lgn_disk *disk, const struct lgn_disk_op *op)
     const int64_t result = host->disk->disk.execute(&host->disk->disk, op);
     if (is_whole)
         sim_release();
+    if (op->verb == LGN_DISK_WRITE || op->verb == LGN_DISK_RESIZE) {
+        struct fake_inode *inode = host->disk->inodes.items[host->disk->handles[op->handle]];
+        inode->modified_epoch_ns = sim.now_ns + host->epoch_offset_ns;
+    }
     if (op->verb == LGN_DISK_OPEN && result >= 0)
         mount->is_open[result] = true;
     else if (op->verb == LGN_DISK_CLOSE)
@@ -126,6 +131,19 @@ void sim_close_disks(const struct sim_process *process)
     LGN_LIST_EACH_REVERSE (mount, &mounts)
         if (mount->owner == process)
             unmount(mount);
+}
+
+/* Retention asks when a segment was last written. */
+REPLACE(stat);
+int INSTEAD_OF(stat)(const char *path, struct stat *status)
+{
+    const struct fake_inode *inode = sim_is_running() && strstr(path, ".rec")
+                                         ? fake_disk_inode(sim_here()->disk, strrchr(path, '/') + 1)
+                                         : NULL;
+    if (!inode)
+        return REAL(stat)(path, status);
+    *status = (struct stat){.st_mtim = lgn_timespec(inode->modified_epoch_ns)};
+    return 0;
 }
 
 /* No setting shortens the journal, which would not fit in a fake file and would never wrap. */
