@@ -11,7 +11,7 @@
 #include "base/random.h"
 #include "store/disk/file.h"
 
-enum { FAKE_FILES = 192, FAKE_HANDLES = 128, FAKE_PAGES = 40, FAKE_NAME_CHANGES = 96 };
+enum { FAKE_FILES = 320, FAKE_HANDLES = 128, FAKE_PAGES = 40, FAKE_NAME_CHANGES = 96 };
 
 struct fake_page;
 

@@ -1,6 +1,7 @@
 """What was recorded and is gone is told at the start, by verify, and by each read that meets it."""
 
 import os
+import re
 import shutil
 
 import pytest
@@ -89,8 +90,11 @@ def test_every_kind_of_read_fails_at_a_damaged_end(processes, serve, originals, 
     assert told in server.process.stderr
 
     for source in [], ["--archive", server.control_endpoint], ["--archive-dir", directory]:
-        for how in [], ["--follow"], ["--since", "1h"], ["--last", 20], ["--from", 2 * SEGMENT]:
+        for how in [], ["--follow"], ["--since", "1h"], ["--from", 2 * SEGMENT]:
             assert told in server.run("replay", 0, *how, *source, status=1).stderr
+        # Counting back starts at the index's last block, which may begin inside the damage.
+        last = server.run("replay", 0, "--last", 20, *source, status=1).stderr
+        assert END - 640 <= int(re.search(r"is damaged at position (\d+)", last)[1]) < END
     for how in ["--from-start"], ["--since", "1h"], ["--cursor", originals / f"{state}.cursor"]:
         caught_up = server.run("sub", IPC, 1, *how, status=1)
         assert told in caught_up.stderr
