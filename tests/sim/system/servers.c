@@ -152,7 +152,8 @@ static void stop_serving(struct sim_site *site, struct lgn_server *server, bool 
     const struct sim_recording *recording = NULL;
     LGN_LIST_EACH (recording, &sim_recordings)
         if (was_calm && recording->site == site && recording->stream->path != SIM_REMOTE &&
-            recording->active_since_ns > site->calm_since_ns && recording->offered) {
+            recording->active_since_ns > site->calm_since_ns && recording->offered &&
+            !recording->damaged && !site->is_harmed) {
             lgn_list_push(&owed, (void *)recording);
             lgn_list_push(&owed, recording->offered);
         }
