@@ -186,7 +186,7 @@ struct sim_reading sim_reading_begin(struct sim_recording *recording, int64_t fr
                                 .cuts = recording->cuts};
 }
 
-static struct sim_message *still_promised(const struct sim_reading *reading)
+struct sim_message *sim_still_promised(const struct sim_reading *reading)
 {
     const struct sim_recording *recording = reading->recording;
     int64_t limit = recording->cuts == reading->cuts ? INT64_MAX : recording->lowest_cut;
@@ -201,7 +201,7 @@ static struct sim_message *still_promised(const struct sim_reading *reading)
 void sim_reading_take(struct sim_reading *reading, struct sim_message *message)
 {
     const struct sim_recording *recording = reading->recording;
-    const struct sim_message *previous = message->previous, *promised = still_promised(reading);
+    const struct sim_message *previous = message->previous, *promised = sim_still_promised(reading);
     sim_require(message->origin == recording->origin, NAME " gave another's message",
                 NAME_OF(recording));
     sim_require(!reading->last || previous == reading->last,
@@ -231,7 +231,7 @@ void sim_reading_take(struct sim_reading *reading, struct sim_message *message)
 
 void sim_reading_end(const struct sim_reading *reading, int64_t up_to)
 {
-    const struct sim_message *promised = sim_message_up_to(still_promised(reading), up_to);
+    const struct sim_message *promised = sim_message_up_to(sim_still_promised(reading), up_to);
     const int64_t reached = reading->last ? reading->last->end : reading->from;
     sim_require(reached < 0 || reached >= sim_end_of(promised) ||
                     (!reading->last && !is_owed(reading, promised)),
@@ -242,7 +242,7 @@ void sim_reading_end(const struct sim_reading *reading, int64_t up_to)
 void sim_judge_entry(const struct sim_reading *reading, const struct lgn_recording_info *entry)
 {
     const struct sim_recording *recording = reading->recording;
-    struct sim_message *promised = still_promised(reading);
+    struct sim_message *promised = sim_still_promised(reading);
     if (!entry) {
         sim_require(promised ? !is_owed(reading, promised)
                              : recording->may_be_purged || sim_has_retention(recording->site) ||

@@ -102,6 +102,10 @@ bool sim_may_be_deleted(const struct sim_recording *recording, const struct sim_
 struct sim_message *sim_identify(const struct lgn_message *delivered);
 
 struct sim_reading sim_reading_begin(struct sim_recording *recording, int64_t from);
+
+/* The last message that was confirmed when it began, and that nothing may have taken since. */
+struct sim_message *sim_still_promised(const struct sim_reading *reading);
+
 void sim_reading_take(struct sim_reading *reading, struct sim_message *message);
 
 /* The reader has been told that it has everything up to this position. */

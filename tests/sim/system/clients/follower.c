@@ -78,11 +78,14 @@ static bool is_disturbed(const struct sim_stream *stream)
 static const struct sim_recording *find_unread(struct sim_follower *follower)
 {
     struct sim_recording *recording = NULL;
-    LGN_LIST_EACH (recording, &sim_recordings)
-        if (is_followed(recording, follower->stream) && recording->kept &&
-            sim_end_of(reading_of(follower, recording)->last) < recording->kept->end &&
-            !sim_may_be_deleted(recording, recording->kept))
+    LGN_LIST_EACH (recording, &sim_recordings) {
+        const struct sim_reading now = sim_reading_begin(recording, 0);
+        const struct sim_message *owed = sim_still_promised(&now);
+        if (is_followed(recording, follower->stream) && owed &&
+            sim_end_of(reading_of(follower, recording)->last) < owed->end &&
+            !sim_may_be_deleted(recording, owed))
             break;
+    }
     return recording;
 }
 
