@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/list.h"
+#include "base/parse.h"
 #include "base/random.h"
 #include "base/text.h"
 
@@ -21,6 +22,15 @@ bool test_keep_waiting(int64_t began_ns)
     else
         lgn_sleep_ns(lgn_min(waited_ns / 8, LGN_MS));
     return waited_ns < TEST_TIMEOUT_NS;
+}
+
+int64_t test_setting(const char *variable, int64_t otherwise)
+{
+    const char *text = getenv(variable);
+    int64_t value = otherwise;
+    if (text)
+        assert_ok(lgn_parse_integer(text, &value));
+    return value;
 }
 
 static void remove_directories(void)

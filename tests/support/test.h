@@ -46,6 +46,9 @@
 /* Lets other threads run. False once the wait that began then has lasted too long. */
 bool test_keep_waiting(int64_t began_ns);
 
+/* The number in an environment variable, if that is set. */
+int64_t test_setting(const char *variable, int64_t otherwise);
+
 /* Each makes a new, empty directory that is removed when the program exits. */
 const char *test_disk_directory(void);
 const char *test_memory_directory(void);

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "base/log.h"
-#include "base/parse.h"
 #include "base/text.h"
 #include "shm/sleeper.h"
 
@@ -216,20 +215,11 @@ uint64_t world_run(world_scenario *scenario, uint64_t seed)
     return digest;
 }
 
-static int64_t setting(const char *variable, int64_t otherwise)
-{
-    const char *text = getenv(variable);
-    int64_t value = otherwise;
-    if (text)
-        assert_ok(lgn_parse_integer(text, &value));
-    return value;
-}
-
 void world_test(void **state)
 {
-    const int64_t first = setting("LONGERON_SIM_SEED", 1);
+    const int64_t first = test_setting("LONGERON_SIM_SEED", 1);
     const int64_t count =
-        setting("LONGERON_SIM_SEEDS", getenv("LONGERON_SIM_SEED") ? 1 : DEFAULT_SEEDS);
+        test_setting("LONGERON_SIM_SEEDS", getenv("LONGERON_SIM_SEED") ? 1 : DEFAULT_SEEDS);
     assert_true(count > 0);
     for (int64_t i = 0; i < count; i++)
         world_run(*(world_scenario **)*state, (uint64_t)first + (uint64_t)i);

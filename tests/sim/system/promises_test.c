@@ -11,7 +11,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/parse.h"
 #include "sim/system/scenario.h"
 #include "support/test.h"
 
@@ -32,15 +31,6 @@ struct job {
     const char *root;
 };
 
-static int64_t setting(const char *variable, int64_t otherwise)
-{
-    const char *text = getenv(variable);
-    int64_t value = otherwise;
-    if (text)
-        assert_ok(lgn_parse_integer(text, &value));
-    return value;
-}
-
 static void start(struct job *job, int64_t seed)
 {
     if (!job->trace) {
@@ -50,7 +40,7 @@ static void start(struct job *job, int64_t seed)
         job->root = test_memory_directory();
     }
     job->seed = seed;
-    job->trace->has_debug_log = setting("LONGERON_SIM_TRACE", 0) > 1;
+    job->trace->has_debug_log = test_setting("LONGERON_SIM_TRACE", 0) > 1;
     job->trace->length = 0;
     job->trace->verdict[0] = '\0';
     assert_ok(lgn_remove_tree(job->root));
@@ -70,7 +60,7 @@ static bool finish(struct job *job, int status, bool prints_failure)
 {
     const struct sim_trace *trace = job->trace;
     job->pid = 0;
-    if ((status != 0 && prints_failure) || setting("LONGERON_SIM_TRACE", 0))
+    if ((status != 0 && prints_failure) || test_setting("LONGERON_SIM_TRACE", 0))
         (void)fwrite(trace->text, 1, trace->length, stderr);
     if (status != 0)
         (void)fprintf(stderr, "LONGERON_SIM_SEED=%" PRId64 " fails: %s\n", job->seed,
@@ -81,10 +71,10 @@ static bool finish(struct job *job, int status, bool prints_failure)
 static void every_promise_is_kept(void **state)
 {
     static struct job jobs[JOBS_MAX];
-    const int64_t first = setting("LONGERON_SIM_SEED", 1);
+    const int64_t first = test_setting("LONGERON_SIM_SEED", 1);
     const int64_t count =
-        setting("LONGERON_SIM_SYSTEM_SEEDS", getenv("LONGERON_SIM_SEED") ? 1 : DEFAULT_SEEDS);
-    const int64_t job_count = setting("LONGERON_SIM_JOBS", 1);
+        test_setting("LONGERON_SIM_SYSTEM_SEEDS", getenv("LONGERON_SIM_SEED") ? 1 : DEFAULT_SEEDS);
+    const int64_t job_count = test_setting("LONGERON_SIM_JOBS", 1);
     assert_in_range(count, 1, INT32_MAX);
     assert_in_range(job_count, 1, JOBS_MAX);
 
@@ -121,7 +111,7 @@ static void two_runs_of_one_seed_give_the_same_trace(void **state)
     if (getenv("LONGERON_SIM_SEED"))
         skip();
     const int64_t count =
-        lgn_min(setting("LONGERON_SIM_SYSTEM_SEEDS", DEFAULT_SEEDS) / 10 + 1, 200);
+        lgn_min(test_setting("LONGERON_SIM_SYSTEM_SEEDS", DEFAULT_SEEDS) / 10 + 1, 200);
     for (int64_t seed = 1, last_digest = 0; seed <= count; seed++) {
         run_to_end(&first, seed);
         void *volatile displacement = malloc(seed * 4096);
