@@ -1,8 +1,6 @@
 #include "base/log.h"
 
 #include <inttypes.h>
-#include <stdarg.h>
-#include <stdio.h>
 
 #include "base/clock.h"
 #include "base/log_writer.h"
@@ -43,10 +41,7 @@ void lgn_log(enum lgn_log_level level, const char *format, ...)
     if (!lgn_log_is_on(level))
         return;
     char text[EVENT_MAX];
-    va_list arguments;
-    va_start(arguments, format);
-    (void)vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
+    LGN_FORMAT_ARGUMENTS(text, format);
     settings.sink(settings.context, level, text);
 }
 

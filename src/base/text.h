@@ -1,10 +1,22 @@
 /* Formatting for people. */
 #pragma once
 
+#include <stdarg.h>
+#include <stdio.h>
+
 #include "base/span.h"
 
 /* Like snprintf, but returns whether it all fitted. */
 bool lgn_format(char *text, size_t capacity, const char *format, ...) LGN_PRINTF(3, 4);
+
+/* In a function whose last named parameter is `format`: fills the array `text`, cut to fit. */
+#define LGN_FORMAT_ARGUMENTS(text, format)                                                         \
+    do {                                                                                           \
+        va_list arguments_;                                                                        \
+        va_start(arguments_, format);                                                              \
+        (void)vsnprintf(text, sizeof(text), format, arguments_);                                   \
+        va_end(arguments_);                                                                        \
+    } while (0)
 
 /* Copies users' text with control characters and broken UTF-8 as \xNN, so that it cannot steer a
  * terminal or forge a log line. Cuts it to fit, and returns `text`. */

@@ -1,9 +1,7 @@
 #include "archive/runtime/context.h"
 
-#include <stdarg.h>
-#include <stdio.h>
-
 #include "base/log.h"
+#include "base/text.h"
 
 void lgn_archive_report(struct lgn_archive_context *archive, const char *format, ...)
 {
@@ -11,10 +9,7 @@ void lgn_archive_report(struct lgn_archive_context *archive, const char *format,
     if (!archive->error_log)
         return;
     char text[LGN_ERROR_TEXT_MAX];
-    va_list arguments;
-    va_start(arguments, format);
-    (void)vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
+    LGN_FORMAT_ARGUMENTS(text, format);
 
     lgn_archive_counters_change(&archive->counters, LGN_ARC_COUNTER_ERRORS, 1);
     const size_t mark = strlen(LGN_WARNING_MARK);

@@ -2,7 +2,6 @@
 #include <curses.h>
 #include <inttypes.h>
 #include <locale.h>
-#include <stdarg.h>
 #include <unistd.h>
 
 #include "base/text.h"
@@ -25,10 +24,7 @@ LGN_PRINTF(3, 4) static void put(struct screen *screen, attr_t style, const char
     if (y >= LINES || (row >= FIXED_ROWS && y < FIXED_ROWS))
         return;
     char raw[LINE_MAX_BYTES], text[LINE_MAX_BYTES];
-    va_list arguments;
-    va_start(arguments, format);
-    (void)vsnprintf(raw, sizeof raw, format, arguments);
-    va_end(arguments);
+    LGN_FORMAT_ARGUMENTS(raw, format);
     (void)attr_set(style, 0, NULL);
     (void)mvaddstr(y, 0, lgn_escape(lgn_span_of(raw), text, sizeof text));
     (void)standend();

@@ -1,6 +1,5 @@
 #include "cli/io/report.h"
 
-#include <stdarg.h>
 #include <stdlib.h>
 
 #include "base/error.h"
@@ -77,10 +76,7 @@ int lgn_cli_table_print(struct lgn_cli_table *table, const char *title)
 void lgn_cli_print(const char *format, ...)
 {
     char raw[LINE_MAX_BYTES], line[LINE_MAX_BYTES];
-    va_list arguments;
-    va_start(arguments, format);
-    (void)vsnprintf(raw, sizeof raw, format, arguments);
-    va_end(arguments);
+    LGN_FORMAT_ARGUMENTS(raw, format);
     lgn_cli_clear_progress();
     printf("%s\n", lgn_escape(lgn_span_of(raw), line, sizeof line));
 }

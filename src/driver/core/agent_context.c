@@ -1,6 +1,5 @@
 #include "driver/core/agent_context.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -157,10 +156,7 @@ void lgn_agent_warn_once(struct lgn_agent_context *agent, const char *format, ..
 {
     LGN_ASSERT_THREAD(agent->role);
     char text[LGN_ERROR_TEXT_MAX];
-    va_list arguments;
-    va_start(arguments, format);
-    (void)vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
+    LGN_FORMAT_ARGUMENTS(text, format);
 
     const int64_t key = fnv1a(text);
     if (lgn_map_get(&agent->warned, key) || agent->warned.count >= DISTINCT_WARNINGS_MAX)

@@ -1,7 +1,6 @@
 #include "driver/stream/stream.h"
 
 #include <inttypes.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -76,10 +75,7 @@ void lgn_stream_log(const struct lgn_stream *stream, const char *format, ...)
     if (!lgn_log_is_on(LGN_LOG_DEBUG))
         return;
     char event[256];
-    va_list arguments;
-    va_start(arguments, format);
-    (void)vsnprintf(event, sizeof event, format, arguments);
-    va_end(arguments);
+    LGN_FORMAT_ARGUMENTS(event, format);
     lgn_log(LGN_LOG_DEBUG, "driver: %s %" PRId64 " %s (stream %d, session %d, %s)",
             stream->spec.type == LGN_LOG_TYPE_IMAGE ? "image" : "publication",
             stream->spec.correlation_id, event, stream->spec.stream_id, stream->spec.session_id,

@@ -1,8 +1,5 @@
 #include "monitor/diagnosis/findings.h"
 
-#include <stdarg.h>
-#include <stdio.h>
-
 #include "base/text.h"
 
 void lgn_diagnosis_add(struct lgn_diagnosis *diagnosis, const char *kind, const char *remedy,
@@ -15,10 +12,7 @@ void lgn_diagnosis_add(struct lgn_diagnosis *diagnosis, const char *kind, const 
     }
     finding->kind = kind;
     lgn_format(finding->remedy, sizeof finding->remedy, "%s", remedy);
-    va_list arguments;
-    va_start(arguments, format);
-    (void)vsnprintf(finding->problem, sizeof finding->problem, format, arguments);
-    va_end(arguments);
+    LGN_FORMAT_ARGUMENTS(finding->problem, format);
 }
 
 bool lgn_diagnosis_has(const struct lgn_diagnosis *diagnosis, const char *kind)

@@ -1,6 +1,5 @@
 #include "store/disk/file.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -30,10 +29,7 @@ int64_t lgn_disk_execute(struct lgn_disk *disk, const struct lgn_disk_op *op)
 struct lgn_disk_name lgn_disk_name(const char *format, ...)
 {
     struct lgn_disk_name name;
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(name.text, sizeof name.text, format, arguments);
-    va_end(arguments);
+    LGN_FORMAT_ARGUMENTS(name.text, format);
     return name;
 }
 
