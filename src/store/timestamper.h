@@ -25,8 +25,10 @@ struct lgn_timestamper {
     int64_t first_step_ns;   /* How far the clock has stepped since `earlier_run_ns`. */
     bool is_copying;         /* The next frames arrived at `copied`, in another archive. */
     struct lgn_block_time copied;
+    bool is_copy_untimed;
 
     enum lgn_stamp_origin origin; /* Of the last time given. */
+    bool is_untimed;              /* Its frames are, as LGN_BLOCK_UNTIMED says. */
     int64_t offset_ns;            /* Of its wall clock from a steady one. */
     int64_t settled_ns;           /* After a stall, when the network's backlog has come in. */
     int64_t mark_position, mark_ns;

@@ -8,8 +8,9 @@
  * gets the first two fields, and one that does not state the length has sent only those. */
 struct lgn_arrival {
     int64_t position, epoch_ms;
-    int64_t shift_ms; /* The sum of the clock's steps so far. */
-    int64_t wait_ms;
+    int64_t shift_ms;   /* The sum of the clock's steps so far. */
+    int32_t wait_ms;    /* It saturates. */
+    int32_t is_untimed; /* Or at any later time, as with LGN_BLOCK_UNTIMED. */
 };
 
 static inline size_t lgn_arrival_size(int64_t stated_length)

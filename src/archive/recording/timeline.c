@@ -77,13 +77,14 @@ int64_t lgn_timeline_at(struct lgn_timeline *timeline, int64_t position,
     if (position >= known)
         return more ? 0 : INT64_MAX;
 
-    /* What precedes the source's first time is no later than it, and must not push the rest on. */
+    /* What precedes the source's first time came at any time up to it. */
     const struct lgn_arrival *timed =
         timeline->current.position != NONE ? &timeline->current : next;
-    timestamper->copied = (struct lgn_block_time){.time_ns = timed->epoch_ms * LGN_MS,
-                                                  .shift_ns = timed->shift_ms * LGN_MS,
-                                                  .wait_us = timed->wait_ms < UINT32_MAX / 1000
-                                                                 ? (uint32_t)timed->wait_ms * 1000
-                                                                 : UINT32_MAX};
+    const int64_t wait_us = timed == next ? UINT32_MAX : timed->wait_ms * INT64_C(1000);
+    timestamper->copied =
+        (struct lgn_block_time){.time_ns = timed->epoch_ms * LGN_MS,
+                                .shift_ns = timed->shift_ms * LGN_MS,
+                                .wait_us = (uint32_t)lgn_min(wait_us, UINT32_MAX)};
+    timestamper->is_copy_untimed = timed->is_untimed;
     return (next->position != NONE ? lgn_min(next->position, known) : known) - position;
 }

@@ -186,6 +186,7 @@ int32_t lgn_writer_append(struct lgn_writer *writer, const struct lgn_frame *fra
     if (lgn_timestamper_advance(&writer->timestamper, &time, now)) {
         lgn_writer_seal(writer, writer->progress.accepted);
         writer->indexing.time = time;
+        writer->indexing.flags = writer->timestamper.is_untimed ? LGN_BLOCK_UNTIMED : 0;
     }
 
     const int sealed = writer->indexing.count;

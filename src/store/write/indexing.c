@@ -19,6 +19,7 @@ static struct lgn_block open_block_at(const struct lgn_writer *writer, int64_t p
 {
     const struct lgn_writer_indexing *indexing = &writer->indexing;
     const struct lgn_block like = {.checksum = (uint8_t)writer->config.checksum,
+                                   .flags = indexing->flags,
                                    .run_id = indexing->run_id,
                                    .time = indexing->time};
     return lgn_block_seal(&indexing->open_block, position - indexing->open_block.length, &like);

@@ -41,6 +41,7 @@ struct lgn_writer_indexing {
     struct lgn_file file;
     uint64_t run_id;
     struct lgn_block_time time;
+    uint8_t flags;
     struct lgn_block_sums open_block;           /* It ends at the accepted position. */
     struct lgn_block blocks[LGN_WRITER_BLOCKS]; /* Ended ones, which the index has yet to get. */
     int count;

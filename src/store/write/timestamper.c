@@ -63,16 +63,21 @@ bool lgn_timestamper_advance(struct lgn_timestamper *timestamper, struct lgn_blo
             .shift_ns = now.epoch_ns - now.ns,
             .wait_us = timestamper->empty_ns ? longer(0, now.ns - timestamper->empty_ns) : 0};
     const bool is_first = timestamper->origin == LGN_STAMP_EARLIER_RUN;
-    const int64_t fall_ns = time->time_ns - next.time_ns;
+    const bool was_untimed = timestamper->is_untimed;
+    timestamper->is_untimed = timestamper->is_copying && timestamper->is_copy_untimed;
+    /* A seek finds where untimed blocks begin by their being the last of their millisecond. */
+    const int64_t least_ns = time->time_ns + (was_untimed && !timestamper->is_untimed) * LGN_MS;
+    const int64_t fall_ns = least_ns - next.time_ns;
     const int64_t step_ns = take_step(timestamper, next.shift_ns, fall_ns);
     next.shift_ns = lgn_add_saturating(time->shift_ns, step_ns);
     next.steps = time->steps;
     if (step_ns || fall_ns > SKEW_NS) {
         next.steps += next.steps < INT32_MAX;
-    } else if (!is_first && next.time_ns / LGN_MS == time->time_ns / LGN_MS) {
+    } else if (!is_first && was_untimed == timestamper->is_untimed &&
+               next.time_ns / LGN_MS == time->time_ns / LGN_MS) {
         return false;
     } else if (fall_ns > 0) {
-        next.time_ns = time->time_ns;
+        next.time_ns = least_ns;
         next.wait_us = longer(next.wait_us, fall_ns);
     }
     LGN_ASSERT(next.steps == INT32_MAX || lgn_block_times_are_ordered(time, &next));

@@ -40,6 +40,7 @@ struct lgn_writer *lgn_writer_new(const struct lgn_store_config *config,
     *writer = (struct lgn_writer){
         .progress = {.accepted = position, .recorded = position, .durable = position},
         .timestamper.earlier_run_ns = last->time.time_ns,
+        .timestamper.is_untimed = last->flags & LGN_BLOCK_UNTIMED,
         .written = position,
         .safe = position,
         .config = *config,
@@ -53,8 +54,6 @@ struct lgn_writer *lgn_writer_new(const struct lgn_store_config *config,
         .syncing = {.synced = position,
                     .due_ns = INT64_MAX,
                     .checkpoint = {.position = position, .count = run->run_slot}}};
-    if (last->flags & LGN_BLOCK_UNTIMED)
-        writer->indexing.time.time_ns += LGN_MS;
     memcpy(&writer->entry, entry, LGN_ENTRY_FIXED);
     return writer;
 }

@@ -1,8 +1,12 @@
+#include <fcntl.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "archive_client/internal.h"
 #include "base/text.h"
 #include "shm/counter_types.h"
+#include "store/index/index.h"
+#include "store/verify.h"
 #include "system/archive/rig.h"
 
 /* Two archives, each with a driver of its own. */
@@ -180,6 +184,62 @@ static void a_copy_keeps_the_arrival_times_of_its_source(void **state)
     assert_true(total >= MORE_THAN_ARE_FETCHED_AHEAD);
 }
 
+static int64_t seek(struct rig *rig, enum lgn_seek_kind kind, int64_t epoch_ms)
+{
+    int64_t position = -1;
+    assert_ok(lgn_archive_seek(rig->archive, 0, kind, epoch_ms, &position));
+    return position;
+}
+
+/* Wipes blocks at the start, in the middle and at the end of the source's index. */
+static void copy_with_lost_times(struct pair *pair, bool is_repaired)
+{
+    enum { BURSTS = 12, WIPED = 2 * sizeof(struct lgn_block) };
+    int64_t times[BURSTS];
+    struct rig_recording recording = rig_record(pair->source, RIG_IPC);
+    for (int i = 0; i < BURSTS; i++) {
+        rig_next_millisecond();
+        times[i] = rig_next_millisecond();
+        rig_append(&recording, 1);
+    }
+    rig_end(pair->source, &recording);
+
+    struct archive_fixture *source = &pair->source->server;
+    archive_fixture_stop_archive(source);
+    char path[PATH_MAX];
+    lgn_format(path, sizeof path, "%s/longeron/0.index", source->config.dir);
+    const int index = open(path, O_WRONLY | O_CLOEXEC);
+    const off_t end = lseek(index, 0, SEEK_END);
+    const off_t offsets[] = {LGN_INDEX_BLOCKS_OFFSET, end - 3 * WIPED, end - WIPED};
+    for (size_t i = 0; i < LGN_COUNT_OF(offsets); i++)
+        assert_int_equal(pwrite(index, (char[WIPED]){0}, WIPED, offsets[i]), WIPED);
+    close(index);
+    const struct lgn_verify_options repair = {
+        .directory = source->config.dir, .id = -1, .repair = true};
+    if (is_repaired)
+        assert_ok(lgn_store_verify(&repair, &(struct lgn_verify_totals){0}));
+    assert_ok(archive_fixture_start_archive(source));
+    rig_restart(pair->source);
+
+    expect_signals(pair->standby, replicate(pair, recording.id, NULL), "REY.S");
+    for (int i = 0; i < BURSTS; i++) {
+        assert_int_equal(seek(pair->standby, LGN_SEEK_SINCE, times[i]),
+                         seek(pair->source, LGN_SEEK_SINCE, times[i]));
+        assert_in_range(seek(pair->standby, LGN_SEEK_UNTIL, times[i]),
+                        seek(pair->source, LGN_SEEK_UNTIL, times[i]), recording.position);
+    }
+}
+
+static void a_copy_finds_by_time_what_its_sources_index_does_not_cover(void **state)
+{
+    copy_with_lost_times(start(state), false);
+}
+
+static void a_copy_finds_by_time_what_has_lost_its_times_at_the_source(void **state)
+{
+    copy_with_lost_times(start(state), true);
+}
+
 static bool has_signal(struct rig *rig, enum lgn_signal_type type)
 {
     assert_ok(lgn_archive_poll(rig->archive));
@@ -290,6 +350,8 @@ int main(void)
         pair_test(a_copy_follows_an_active_recording_until_either_stops),
         pair_test(a_copy_stopped_while_it_is_set_up_signals_in_the_usual_order),
         pair_test(a_copy_keeps_the_arrival_times_of_its_source),
+        pair_test(a_copy_finds_by_time_what_its_sources_index_does_not_cover),
+        pair_test(a_copy_finds_by_time_what_has_lost_its_times_at_the_source),
         pair_test(a_copy_merges_with_the_live_stream_and_goes_on_without_the_source),
         pair_test(a_copy_can_come_through_response_channels),
         pair_test(two_archives_copy_one_recording_at_once_through_response_channels),
