@@ -222,7 +222,8 @@ static enum lgn_flaw check_by_next(const struct lgn_stored_frames *frames, int32
         if (next->session_id == frame_at(frames, offset)->session_id)
             return LGN_FLAW_NONE;
     }
-    return so_far->is_known ? LGN_FLAW_PAYLOAD : LGN_FLAW_NONE;
+    const bool is_broken_off = flaw && flaw != LGN_FLAW_CUT_SHORT && !so_far->may_be_torn;
+    return so_far->is_known || is_broken_off ? LGN_FLAW_PAYLOAD : LGN_FLAW_NONE;
 }
 
 static enum lgn_flaw check_payload(const struct lgn_stored_frames *frames, int32_t offset,
@@ -235,6 +236,7 @@ static enum lgn_flaw check_payload(const struct lgn_stored_frames *frames, int32
                        lgn_frame_checksum(inference->checksum, frame, extent) == frame->session_id
                    ? LGN_FLAW_NONE
                    : LGN_FLAW_PAYLOAD;
+    inference->is_guess = !inference->is_known && frame->session_id != inference->entry_session_id;
     if (inference->is_known && expects_none && frame->session_id == inference->run_session_id)
         return LGN_FLAW_NONE;
 

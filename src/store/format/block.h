@@ -152,8 +152,10 @@ struct lgn_verdict lgn_block_check(const struct lgn_block *block,
 
 /* What is known of the checksums in a range that no block covers. */
 struct lgn_inference {
-    bool is_certain; /* The index says so. */
-    bool is_known;   /* The frames so far suggest it. */
+    bool is_certain;  /* The index says so. */
+    bool is_known;    /* The frames so far suggest it. */
+    bool is_guess;    /* Only that the one frame so far bears out no checksum. */
+    bool may_be_torn; /* As in lgn_block_check(). */
     enum lgn_checksum checksum;
     int32_t run_session_id, entry_session_id;
 };

@@ -351,6 +351,7 @@ static int32_t read_unsealed(struct lgn_scanner *scanner, struct lgn_read *read,
     if (state->count == LGN_INDEX_GROWING && scanner->position >= state->run_position)
         scanner->inference = (struct lgn_inference){
             .is_certain = true, .checksum = (enum lgn_checksum)state->run_checksum};
+    scanner->inference.may_be_torn = scanner->may_be_torn;
     const struct lgn_verdict verdict = lgn_unsealed_check(&frames, 0, &scanner->inference);
     const int32_t done = release(scanner, read, &frames, scanner->position, 0, verdict.offset);
     erase(&frames, done, frames.count);

@@ -270,23 +270,22 @@ static int find_own(struct scan *scan, struct lgn_segment_list *segments,
 /* ---- Stock's run ---- */
 
 /* A write that a crash interrupts stops at a page boundary. With no checksum, all that shows it is
- * a last page of zeros. A few zeros are more likely the end of a number. */
+ * a last page of zeros. A few zeros are more likely the end of a number. A frame that may just be
+ * failing its checksum is not given that much credit: it is cut for any sector of zeros. */
 static int cut_if_half_written(const struct scan *scan, struct lgn_tail *tail)
 {
     const struct lgn_scanner *scanner = &scan->scanner;
     const int64_t base = lgn_segment_base(&scanner->entry, scan->last_position);
-    const int64_t end = scan->last_position - base + scan->last_length;
-    const int64_t page = lgn_align_down(end - LGN_FRAME_HEADER, LGN_DISK_PAGE);
-    if (page <= scan->last_position - base)
-        return 0;
+    const int64_t start = scan->last_position - base, end = start + scan->last_length;
+    const int64_t unit = scanner->inference.is_guess ? SECTOR : LGN_DISK_PAGE;
     struct lgn_segment segment;
     int64_t used =
         lgn_segment_open(&segment, scanner->disk, scanner->entry.id, base, LGN_SEGMENT_READ);
-    if (used >= 0)
-        used = lgn_segment_data_end(&segment, page, end);
+    for (int64_t at = lgn_align_down(end - LGN_FRAME_HEADER, unit), to = end;
+         used >= 0 && at > start && (to == end || unit == SECTOR); to = at, at -= unit)
+        if ((used = lgn_segment_data_end(&segment, at, to)) == at)
+            tail->end = scan->last_position;
     lgn_segment_close(&segment);
-    if (used == page)
-        tail->end = scan->last_position;
     return (int)lgn_min(used, 0);
 }
 

@@ -150,6 +150,22 @@ static void without_an_index_payloads_and_term_fields_are_still_checked(void **s
             flip_and_check(damaged, frames[i], bytes[j], 1);
 }
 
+/* No frame before it in the read, and none after it, shows that it should bear out a checksum. */
+static void without_an_index_a_frame_torn_before_zeros_is_not_delivered(void **state)
+{
+    static const uint8_t zeros[8192];
+    struct damaged *damaged = *state;
+    assert_ok(remove(stand_path(&damaged->stand, "longeron/0.index")));
+    int64_t torn = frame_holding(&damaged->stand, 30000);
+    while (test_stream_header(&damaged->stand.stream, torn).length <= 2 * LGN_FRAME_HEADER)
+        torn = test_stream_skip(&damaged->stand.stream, torn, 1);
+    stand_overwrite(&damaged->stand, stand_segment(0, 0), torn + LGN_FRAME_HEADER + 8, zeros,
+                    sizeof zeros);
+    int64_t reached = torn;
+    assert_fails(stand_read(&damaged->stand, 0, &reached, damaged->stop), -EBADMSG, "damaged");
+    assert_int_equal(reached, torn);
+}
+
 static void each_run_of_frames_has_its_own_checksum_inferred(void **state)
 {
     struct stand *stand = *state;
@@ -211,6 +227,7 @@ int main(void)
         damage_test(a_short_or_missing_segment_is_noticed),
         damage_test(data_that_ends_before_the_stop_position_ends_the_replay_there),
         damage_test(without_an_index_payloads_and_term_fields_are_still_checked),
+        damage_test(without_an_index_a_frame_torn_before_zeros_is_not_delivered),
         damage_test(each_run_of_frames_has_its_own_checksum_inferred),
         damage_test(truncating_at_the_damage_leaves_a_sound_recording),
         damage_test(truncating_after_the_damage_does_not_hide_it),

@@ -73,6 +73,20 @@ static void a_half_written_last_frame_is_cut_off_and_set_aside(void **state)
     }
 }
 
+/* With the index gone, nothing before it in its segment shows that it should have a checksum. */
+static void a_segments_only_frame_is_cut_off_if_it_lacks_a_sector(void **state)
+{
+    static const uint8_t zeros[512];
+    struct stand stand = {.stream = {.max_payload = 3000, .entry = test_stream_entry(0)}};
+    do
+        stand.stream.seed++;
+    while (test_stream_header(&stand.stream, STAND_SEGMENT).length < 3 * (int)sizeof zeros);
+    crash_while_recording(&stand, 0, STAND_SEGMENT + 1);
+    stand_overwrite(&stand, stand_segment(0, STAND_SEGMENT), sizeof zeros, zeros, sizeof zeros);
+    assert_ok(lgn_remove_tree(stand_path(&stand, "longeron")));
+    assert_recovers(&stand, 0, STAND_SEGMENT);
+}
+
 static void old_damage_does_not_cut_off_what_follows_it(void **state)
 {
     struct stand stand = {0};
@@ -131,6 +145,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_stop_is_exact_from_any_start_and_beyond_four_gibibytes),
         cmocka_unit_test(a_half_written_last_frame_is_cut_off_and_set_aside),
+        cmocka_unit_test(a_segments_only_frame_is_cut_off_if_it_lacks_a_sector),
         cmocka_unit_test(old_damage_does_not_cut_off_what_follows_it),
         cmocka_unit_test(old_frames_beyond_a_stop_never_come_back),
         cmocka_unit_test(a_repair_ends_crashed_recordings_too),
