@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "sim/disk/world.h"
 #include "store/segments/name.h"
+#include "store/store_internal.h"
 
 enum { TERM = 64 * 1024, SEGMENT = 2 * TERM, POLLS_MAX = 100000 };
 
@@ -63,6 +64,15 @@ static bool is_a_change(const struct world *world, const struct doubt *doubt)
     return doubt->count > 0 && !catalog_shows(world, doubt);
 }
 
+static void note_unfinished(struct world *world)
+{
+    memset(world->is_unfinished, 0, sizeof world->is_unfinished);
+    const struct lgn_step *step = NULL;
+    LGN_LIST_EACH (step, &world->store->changer.unfinished)
+        for (int id = 0; id < WORLD_RECORDINGS; id++)
+            world->is_unfinished[id] |= lgn_step_touches(step, id);
+}
+
 /* Makes a change that is valid, and that leaves things as `doubt` says. */
 static struct reply change(struct world *world, struct lgn_change change, struct doubt doubt)
 {
@@ -94,6 +104,7 @@ static struct reply change(struct world *world, struct lgn_change change, struct
         world->recordings[doubt.ids[i]].extent = doubt.extents[i];
     if (has_happened)
         world->doubt_count = 0;
+    note_unfinished(world);
     return reply;
 }
 
@@ -179,10 +190,10 @@ static void stop(struct world *world, int64_t id)
 {
     struct modelled *recording = &world->recordings[id];
     struct lgn_writer *writer = recording->writer;
-    world->copying.is_steady[id] = false;
     lgn_writer_finish(writer);
     while (!lgn_writer_progress(writer)->finished)
         poll_io(world);
+    world->copying.is_steady[id] = false; /* Only now: a copy may have begun meanwhile. */
     world_note_progress(world);
     const struct lgn_writer_progress last = *lgn_writer_progress(writer);
     recording->writer = NULL;
@@ -193,6 +204,7 @@ static void stop(struct world *world, int64_t id)
                                       (struct doubt){0});
     recording->extent.stop = reply.change.position;
     recording->extent.is_loose = reply.result < 0;
+    recording->has_frames_beyond = reply.change.position < last.accepted;
     if (reply.change.position < last.recorded ||
         (!last.error && reply.change.position != last.accepted))
         world_fail(world, "recording %" PRId64 " stops short, at %" PRId64, id,
@@ -244,6 +256,8 @@ static void extend(struct world *world, int64_t id)
                                    .position = extent.stop,
                                    .entry = test_stream_entry(0)};
     extension.entry.correlation_id = world->now.ns;
+    /* A failed writer has left frames beyond the stop, which a copy may have taken already. */
+    world->copying.is_rewritten[id] |= world->recordings[id].has_frames_beyond;
     const struct reply reply =
         change(world, extension, doubt_of(id, exactly(extent.start, extent.stop)));
     if (reply.result >= 0 && id == world->stray.id)

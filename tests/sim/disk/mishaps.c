@@ -144,7 +144,9 @@ static void go_on_copying(struct world *world)
     struct trial trial = trial_of(world, "a copy", false);
     if (copying->count == 0) {
         memcpy(copying->debts, trial.debts, sizeof trial.debts);
-        memcpy(copying->is_rewritten, trial.is_unknown, sizeof trial.is_unknown);
+        /* A change that failed half way is finished during some later one. */
+        for (int id = 0; id < WORLD_RECORDINGS; id++)
+            copying->is_rewritten[id] = trial.is_unknown[id] || world->is_unfinished[id];
     }
     for (int id = 0; id < WORLD_RECORDINGS; id++) {
         const struct modelled *recording = &world->recordings[id];

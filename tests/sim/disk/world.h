@@ -51,7 +51,8 @@ struct modelled {
     struct lgn_writer *writer;
     uint64_t boot_id; /* Of its last run. */
     struct stamp stamp;
-    bool is_harmed; /* Something has happened that may have cost it data. */
+    bool has_frames_beyond; /* Its last writer failed, and stopped short of what it had taken. */
+    bool is_harmed;         /* Something has happened that may have cost it data. */
 };
 
 /* A change whose fate a crash may decide either way, though only as a whole. */
@@ -96,6 +97,7 @@ struct world {
     struct modelled recordings[WORLD_RECORDINGS];
     struct doubt doubts[WORLD_DOUBTS];
     int doubt_count;
+    bool is_unfinished[WORLD_RECORDINGS]; /* The store has steps of a change left to apply. */
     struct stray stray;
     bool has_been_full, is_losing_files;
     struct copying copying;
