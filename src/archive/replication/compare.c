@@ -254,6 +254,7 @@ static int choose_range(struct lgn_replication_session *session)
     struct lgn_comparison *comparison = session->comparison;
     if (comparison->to < 0)
         return lgn_fail(-EPIPE, "it stopped while its copy was checked; replicate again");
+    session->source_position = comparison->to;
     comparison->to = lgn_min(comparison->to, comparison->entry.stop_position);
     /* Without runs, nothing would spare the next resumption from comparing it all again. A request
      * with a session id of its own is Aeron Cluster's, which gives up after 10 s of no progress. */

@@ -56,7 +56,7 @@ struct lgn_replication_session {
     struct lgn_comparison *comparison;
     bool resumes, is_ordering;
     int64_t position;        /* From which it copies. */
-    int64_t source_position; /* The source's latest answer, during a merge. */
+    int64_t source_position; /* The source's latest answer, in a comparison or a merge. */
     int64_t replay_id;       /* The source's, or -1. */
     struct lgn_recording_subscription *subscription;
     struct lgn_arrival_times times;

@@ -158,13 +158,14 @@ static int see_what_to_copy(struct lgn_replication_session *session)
         return lgn_fail(-ERANGE,
                         "the copy reaches %" PRId64 " already, beyond stop position %" PRId64,
                         session->position, session->stop_position);
-    if (!source_is_active && source->stop_position < session->position) {
+    /* An active one may pass the copy's end later, but that part would not have been compared. */
+    if (session->resumes && session->source_position < session->position) {
         session->error = LGN_ARC_ERROR_INVALID_EXTENSION;
         return lgn_fail(-EILSEQ,
                         "the copy, recording %" PRId64 ", ends at %" PRId64 ", but the source "
                         "holds %" PRId64 " to %" PRId64 "; truncate or purge the copy",
                         session->destination_id, session->position, source->start_position,
-                        source->stop_position);
+                        session->source_position);
     }
     return subscribe(session);
 }

@@ -322,6 +322,27 @@ static void expect_failure(struct rig *rig, int64_t replication, int code, const
     expect_signals(rig, replication, signals);
 }
 
+/* What the source records there next need not be what the copy holds. */
+static void a_copy_that_is_ahead_of_an_active_source_is_not_continued(void **state)
+{
+    struct pair *pair = start(state);
+    struct rig *source = pair->source;
+    struct rig_recording recording = rig_record(source, RIG_IPC);
+    const int64_t cut = rig_append(&recording, 10);
+    rig_append(&recording, 10);
+    rig_end(source, &recording);
+    expect_signals(pair->standby, replicate(pair, 0, NULL), "REY.S");
+
+    assert_ok(lgn_archive_truncate(source->archive, 0, cut));
+    recording.publication = rig_continuation(source, 0, RIG_IPC);
+    assert_ok(lgn_archive_record(source->archive, recording.publication,
+                                 LGN_RECORD_OPTIONS(.flags = LGN_RECORD_EXTEND, .recording_id = 0),
+                                 &recording.handle));
+    const struct lgn_replicate_options *resume =
+        LGN_REPLICATE_OPTIONS(.flags = LGN_REPLICATE_EXTEND, .destination_id = 0);
+    expect_failure(pair->standby, replicate(pair, 0, resume), -EILSEQ, ".");
+}
+
 static void every_failure_is_reported_and_then_ends_the_replication(void **state)
 {
     ((struct pair *)*state)->standby->server.config.message_timeout_ns = 2 * LGN_SECOND;
@@ -355,6 +376,7 @@ int main(void)
         pair_test(a_copy_merges_with_the_live_stream_and_goes_on_without_the_source),
         pair_test(a_copy_can_come_through_response_channels),
         pair_test(two_archives_copy_one_recording_at_once_through_response_channels),
+        pair_test(a_copy_that_is_ahead_of_an_active_source_is_not_continued),
         pair_test(every_failure_is_reported_and_then_ends_the_replication),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
