@@ -51,7 +51,7 @@ static void start_draining(struct lgn_driver_image *image)
                                          [LGN_PUB_IMAGE_TIMED_OUT] = "its sender is silent"};
     lgn_stream_log(&image->stream, "is draining to position %" PRId64 ": %s",
                    received_position(image),
-                   image->rx.revoked ? "it is revoked" : causes[image->rx.state]);
+                   image->rx.revoked ? "it is revoked" : causes[atomic_load(&image->rx.state)]);
     image->state = LGN_IMAGE_DRAINING;
     image->ended_ns = lgn_stream_now(&image->stream);
 }
