@@ -314,6 +314,52 @@ LGN_API int lgn_archive_seek_async(struct lgn_archive *archive, int64_t recordin
                                    enum lgn_seek_kind kind, int64_t value, int64_t *position,
                                    struct lgn_request **request);
 
+/* ---- Gaps ---- */
+
+enum lgn_gap_cause {
+    LGN_GAP_UNKNOWN = 0,       /**< Only the recordings' positions show it. */
+    LGN_GAP_LATE_JOIN = 1,     /**< The publisher had begun before the recording did. */
+    LGN_GAP_REJOIN = 2,        /**< After an outage, the sender's log no longer held it. */
+    LGN_GAP_NO_END = 3,        /**< The stream ended with no end of stream. */
+    LGN_GAP_UNRELIABLE = 4,    /**< It was lost on a channel with reliable=false. */
+    LGN_GAP_POWER_CUT = 5,     /**< It was recorded, but not yet durable. */
+    LGN_GAP_DAMAGE = 6,        /**< It was recorded, and its files are damaged. */
+    LGN_GAP_NOT_LISTENING = 7, /**< Nothing was subscribed to record the stream. */
+    LGN_GAP_DISK = 8,          /**< The disk was full, or failing. */
+};
+
+/** A part of a stream that the archive lacks, or may lack. What is not known is -1. */
+struct lgn_gap {
+    enum lgn_gap_cause cause;
+    int32_t is_known;              /**< 1 if something is certainly missing, and 0 if it may be. */
+    int32_t stream_id, session_id; /**< The session means nothing if both ids below are -1. */
+    int64_t recording_id;          /**< The recording that it lies in, or follows. */
+    int64_t next_recording_id;     /**< The one in which the session goes on after it. */
+    int64_t from_position, to_position;
+    int64_t since_epoch_ms, until_epoch_ms;
+    const char *channel; /**< Stripped. It is valid until the handler returns. */
+};
+typedef void lgn_gap_handler(void *context, const struct lgn_gap *gap);
+
+struct lgn_gap_options {
+    size_t size;
+    int64_t stream_id; /**< Default: any. */
+    int64_t since_epoch_ms, until_epoch_ms;
+};
+#define LGN_GAP_OPTIONS(...) LGN_OPTIONS(lgn_gap_options, __VA_ARGS__)
+
+/**
+ * Lists the gaps that reach into the range, oldest first. For a stock archive they are what the
+ * recordings' positions show. Returns how many, or -EALREADY during another listing.
+ */
+LGN_API int lgn_archive_list_gaps(struct lgn_archive *archive,
+                                  const struct lgn_gap_options *options, lgn_gap_handler *handler,
+                                  void *context);
+LGN_API int lgn_archive_list_gaps_async(struct lgn_archive *archive,
+                                        const struct lgn_gap_options *options,
+                                        lgn_gap_handler *handler, void *context,
+                                        struct lgn_request **request);
+
 /* ---- Replay ---- */
 
 enum lgn_replay_flags {

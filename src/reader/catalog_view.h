@@ -39,5 +39,10 @@ typedef int lgn_recording_visitor(void *context, const struct lgn_listed_recordi
 int lgn_catalog_view_each(const struct lgn_catalog_view *catalog, int32_t stream_id,
                           lgn_recording_visitor *visit, void *context);
 
+/* As lgn_archive_list_gaps(). */
+int lgn_catalog_view_gaps(const struct lgn_catalog_view *catalog,
+                          const struct lgn_gap_options *options, lgn_gap_handler *handler,
+                          void *context);
+
 /* Fails with -ERANGE unless a frame of the recording could begin or end at `position`. */
 int lgn_check_recorded_position(const struct lgn_listed_recording *recording, int64_t position);

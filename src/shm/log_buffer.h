@@ -46,7 +46,10 @@ struct lgn_log_meta {
     /* Ours, and far from Aeron's fields. A stock driver leaves them zero. */
     _Atomic int64_t cleaning_position; /* Stored before anything below it is zeroed. */
     _Atomic int32_t is_damaged;        /* The driver has ended the stream for that. */
-    uint8_t unused_4044[52];
+    _Atomic int32_t has_origin;
+    _Atomic int64_t origin;    /* Where the publisher began, if `has_origin`. */
+    _Atomic int64_t known_end; /* Of an image that is over: how far its sender had got, at least. */
+    uint8_t unused_4064[32];
 };
 static_assert(sizeof(struct lgn_log_meta) == 4096, "log metadata layout");
 static_assert(offsetof(struct lgn_log_meta, end_of_stream_position) == 128, "log metadata layout");
@@ -183,6 +186,9 @@ void lgn_log_restore(const struct lgn_log_buffer *log, const struct lgn_log_spec
 
 /* Moves a shared log on from term `term_count`. Any number of parties may try at once. */
 void lgn_log_rotate(const struct lgn_log_buffer *log, int32_t term_count);
+
+/* The reserved value of the padding that stands for lost data, under reliable=false. */
+#define LGN_PADDING_FOR_LOSS INT64_C(0x53534F4C4E474C) /* "LGNLOSS" */
 
 /* Commits a padding frame of `length` bytes, header included. */
 void lgn_log_pad(const struct lgn_log_buffer *log, int64_t position, int32_t length);

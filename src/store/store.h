@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "store/change.h"
 #include "store/config.h"
+#include "store/gap_event.h"
 
 struct lgn_store;
 
@@ -67,6 +68,13 @@ int64_t lgn_store_next_id(const struct lgn_store *store);
  * the caller keeps a change from taking bytes that one may read. Fails only for want of memory, and
  * then `done` is not called; a STOP never fails here. */
 int lgn_store_submit(struct lgn_store *store, const struct lgn_change *change);
+
+/* Copies the event. It is in the directory before any change that is submitted later is. It cannot
+ * fail: a recording whose events are missing has possible gaps. */
+void lgn_store_note(struct lgn_store *store, const struct lgn_gap_event *event);
+
+/* How the recording ended at its present stop position, or 0 if that is not known. */
+enum lgn_ending lgn_store_ending(const struct lgn_store *store, int64_t id);
 
 /* Whether a submitted change to this recording has yet to finish. A replay that starts meanwhile
  * could lose its files, so it should wait. */

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/parse.h"
 #include "base/text.h"
+#include "wire/recorder_channel.h"
 
 static const char *const known_keys[] = {
     "alias",
@@ -175,6 +176,9 @@ int lgn_channel_parse(struct lgn_agent_context *conductor, struct lgn_channel *c
     if (lgn_uri_parse(&channel->uri, text) < 0)
         return -EINVAL;
     lgn_span_copy(text, channel->text, sizeof channel->text);
+    char *added = strstr(channel->text, LGN_PARAM_RECORD "=");
+    if (added && (added[-1] == '?' || added[-1] == '|'))
+        added[-1] = '\0';
     for (size_t i = channel->uri.count; i-- > 0;)
         if (*lgn_uri_value(&channel->uri, i) == '\0')
             lgn_uri_remove(&channel->uri, lgn_uri_key(&channel->uri, i));

@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "wire/recorder_channel.h"
 #include "wire/udp.h"
 
 #define SESSION_TAG_PREFIX "tag:"
@@ -212,6 +213,7 @@ int lgn_sub_params_parse(struct lgn_sub_params *params, const struct lgn_driver_
         (struct lgn_sub_params){.reliable = lgn_uri_get_switch(uri, "reliable", config->reliable),
                                 .rejoin = lgn_uri_get_switch(uri, "rejoin", config->rejoin),
                                 .tether = lgn_uri_get_switch(uri, "tether", config->tether),
+                                .is_recorder = lgn_uri_get_switch(uri, LGN_PARAM_RECORD, false),
                                 .sparse = sparse_of(uri, config),
                                 .group = group_of(group ? group : config->group_consideration),
                                 .is_response = channel->mode == LGN_CONTROL_RESPONSE};
