@@ -154,8 +154,12 @@ bool lgn_image_is_revoked(const struct lgn_image *image)
 
 const char *lgn_image_loss(const struct lgn_image *image)
 {
+    return lgn_image_loss_at(image, lgn_image_position(image));
+}
+
+const char *lgn_image_loss_at(const struct lgn_image *image, int64_t position)
+{
     const struct lgn_log_buffer *log = &image->log;
-    const int64_t position = lgn_image_position(image);
     const int64_t end = lgn_acquire(&log->meta->end_of_stream_position);
     if (atomic_load(&log->meta->is_damaged) || (position > end && !lgn_image_is_revoked(image)))
         return "a client damaged the stream's log buffer; fix its publisher";

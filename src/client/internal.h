@@ -62,6 +62,11 @@ void lgn_publication_watch(const struct lgn_publication *publication, struct lgn
  * A frame there is readable once lgn_frame_length() is positive. */
 const struct lgn_frame *lgn_image_peek(const struct lgn_image *image, int32_t *term_remaining);
 
+/* These two are for a reader that has got beyond the image's position, which it holds back. */
+const struct lgn_frame *lgn_image_peek_at(const struct lgn_image *image, int64_t position,
+                                          int32_t *term_remaining);
+const char *lgn_image_loss_at(const struct lgn_image *image, int64_t position);
+
 /* The driver may drop such a reader at any moment. What that has copied is the stream's only if,
  * after an acquire fence, this is still no higher than the image's position and the first header is
  * unchanged. It lives as long as the image. */

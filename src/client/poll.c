@@ -175,7 +175,12 @@ int lgn_image_poll_steered(struct lgn_image *image, lgn_controlled_handler *hand
 
 const struct lgn_frame *lgn_image_peek(const struct lgn_image *image, int32_t *term_remaining)
 {
-    const int64_t position = position_of(image);
+    return lgn_image_peek_at(image, position_of(image), term_remaining);
+}
+
+const struct lgn_frame *lgn_image_peek_at(const struct lgn_image *image, int64_t position,
+                                          int32_t *term_remaining)
+{
     *term_remaining = term_remaining_at(image, position);
     const bool is_over = is_closed(image) || lgn_log_has_cleaned(&image->log, position);
     return is_over ? NULL : lgn_log_frame(&image->log, position);

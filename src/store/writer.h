@@ -13,6 +13,7 @@ struct lgn_writer;
 
 struct lgn_writer_progress {
     int64_t accepted; /* Taken from the log. */
+    int64_t written;  /* In the files and the index, though perhaps only in the page cache. */
     int64_t recorded; /* Survives a crash of the server. Under LGN_SYNC_ALWAYS, equals durable. */
     int64_t durable;  /* Survives a power cut. Under LGN_SYNC_NEVER it never moves. */
     int error;        /* 0, -ENOSPC, or another failure that lgn_writer_error() describes. */

@@ -1,7 +1,7 @@
 #include "archive/recording/recorder.h"
 
 #include "base/assert.h"
-
+#include "client/image.h"
 #include "store/writer.h"
 
 /* A stall shows only as a sleep that overruns, and a message may then have waited since the last
@@ -16,7 +16,7 @@ static void start(struct lgn_recorder *recorder, struct lgn_recorder_input *inpu
     lgn_writer_start(input->writer, recorder->worker.io);
     lgn_writer_watch_cleaning(input->writer, lgn_image_cleaning_position(input->image));
     input->progress = lgn_writer_progress(input->writer);
-    LGN_CHECK(input->progress->accepted == lgn_image_info(input->image)->join_position);
+    LGN_CHECK(input->progress->accepted == lgn_image_position(input->image));
     input->shown_recorded = input->shown_durable = input->progress->accepted;
     input->drain_limit = INT64_MAX;
     input->timestamper = lgn_writer_timestamper(input->writer);
@@ -25,15 +25,47 @@ static void start(struct lgn_recorder *recorder, struct lgn_recorder_input *inpu
     recorder->input_count++;
 }
 
-static int stop_reading(struct lgn_recorder *recorder, struct lgn_recorder_input *input)
+static int64_t end_of_stream(const struct lgn_image *image)
 {
-    input->broke_off = lgn_image_is_revoked(input->image) || lgn_image_loss(input->image) ||
-                       (lgn_image_is_closed(input->image) && !lgn_image_is_at_end(input->image));
+    return lgn_acquire(&image->log.meta->end_of_stream_position);
+}
+
+int64_t lgn_known_stream_end(const struct lgn_image *image, bool is_remote)
+{
+    if (end_of_stream(image) != INT64_MAX)
+        return end_of_stream(image);
+    return is_remote ? lgn_acquire(&image->log.meta->known_end)
+                     : lgn_log_checked_producer_position(&image->log);
+}
+
+static int stop_reading(struct lgn_recorder_input *input)
+{
+    const struct lgn_image *image = input->image;
+    const int64_t position = input->progress->accepted;
+    const bool is_at_end = position >= end_of_stream(image);
+    input->broke_off = lgn_image_is_revoked(image) || lgn_image_loss_at(image, position) ||
+                       (lgn_image_is_closed(image) && !is_at_end);
+    input->is_at_end = is_at_end && !input->broke_off;
+    input->stream_end = lgn_known_stream_end(image, input->is_remote);
+    input->has_stopped_reading = true;
+    lgn_writer_finish(input->writer);
+    return 1;
+}
+
+static int release_written(struct lgn_recorder *recorder, struct lgn_recorder_input *input)
+{
+    const struct lgn_writer_progress *progress = input->progress;
+    const int64_t kept = input->holds_until_recorded ? progress->recorded : progress->written;
+    const int32_t length = (int32_t)(kept - lgn_image_position(input->image));
+    if (length > 0)
+        lgn_image_consume(input->image, length);
+    if (LGN_LIKELY(!input->has_stopped_reading) ||
+        (kept < progress->accepted && !progress->finished))
+        return length > 0;
     input->image = NULL;
     recorder->input_count--;
     atomic_store(&input->image_done, true);
     lgn_session_worker_wake_conductor(&recorder->worker);
-    lgn_writer_finish(input->writer);
     return 1;
 }
 
@@ -65,15 +97,16 @@ static int take_frames(struct lgn_recorder *recorder, struct lgn_recorder_input 
     const enum lgn_recording_order order = atomic_load(&input->order);
     input->drain_limit = lgn_min(input->drain_limit, lgn_acquire(&input->stop_limit));
     int32_t term_remaining;
-    const struct lgn_frame *frames = lgn_image_peek(input->image, &term_remaining);
+    const int64_t position = input->progress->accepted;
+    const struct lgn_frame *frames = lgn_image_peek_at(input->image, position, &term_remaining);
     if (LGN_UNLIKELY(!frames || input->progress->error < 0 || order == LGN_ORDER_STOP ||
                      (order == LGN_ORDER_DRAIN && has_drained(input))))
-        return stop_reading(recorder, input);
+        return stop_reading(input);
 
     if (lgn_frame_length(frames) <= 0) {
         lgn_timestamper_note_empty(input->timestamper, now.ns);
-        const bool over = order == LGN_ORDER_DRAIN || lgn_image_is_at_end(input->image);
-        return over ? stop_reading(recorder, input) : 0;
+        const bool over = order == LGN_ORDER_DRAIN || position >= end_of_stream(input->image);
+        return over ? stop_reading(input) : 0;
     }
     const struct lgn_quiet quiet = lgn_sleeper_last_quiet();
     if (input->timestamper->empty_ns >= quiet.from_ns &&
@@ -82,7 +115,8 @@ static int take_frames(struct lgn_recorder *recorder, struct lgn_recorder_input 
     const int32_t taken = append_run(input, frames, term_remaining, now);
     if (taken == 0)
         return input->progress->error < 0;
-    lgn_image_consume(input->image, taken);
+    if (LGN_UNLIKELY(input->padding) && lgn_padding_scan(input->padding, frames, position, taken))
+        lgn_session_worker_wake_conductor(&recorder->worker);
     lgn_release(&input->accepted, input->progress->accepted);
     recorder->worker.pass_bytes += taken;
     return 1;
@@ -115,7 +149,8 @@ static int step_input(struct lgn_scheduled *member, struct lgn_time now)
     struct lgn_recorder *recorder = input->recorder;
     if (LGN_UNLIKELY(!input->progress))
         start(recorder, input);
-    int work = input->image ? take_frames(recorder, input, now) : 0;
+    int work = input->has_stopped_reading ? 0 : take_frames(recorder, input, now);
+    work += input->image ? release_written(recorder, input) : 0;
     work += show_progress(input);
     return lgn_session_worker_end_step(&recorder->worker, &input->entry,
                                        input->progress->finished ? LGN_STEP_FINISHED : work,
@@ -128,7 +163,7 @@ static void watch_input(struct lgn_scheduled *member, struct lgn_sleeper *sleepe
         LGN_CONTAINER_OF(member, struct lgn_recorder_input, entry.scheduled);
     if (input->is_remote)
         input->timestamper->stall_ns = 3 * look_interval_ns(input->recorder);
-    if (input->image)
+    if (!input->has_stopped_reading)
         lgn_image_watch(input->image, sleeper);
 }
 

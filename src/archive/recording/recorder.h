@@ -1,11 +1,13 @@
 /* The recorder: the agent that moves frames from images to the store, in place.
  *
- * Invariant: a counter moves only after the store has made its promise for those bytes. Nothing
- * here allocates, locks or waits for a sync.
+ * Invariant: a counter moves only after the store has made its promise for those bytes, and the
+ * image's position only once they are written, so the log still has what a crash or a failed write
+ * leaves out. Nothing here allocates, locks or waits for a sync.
  * Thread: the recorder's. The conductor sends it inputs, and touches only their atomic fields.
  */
 #pragma once
 
+#include "archive/recording/padding.h"
 #include "archive/recording/timeline.h"
 #include "archive/runtime/session_worker.h"
 
@@ -26,19 +28,25 @@ struct lgn_recorder_input {
     struct lgn_counter *position_counter, *durable_counter; /* The second may be NULL. */
     _Atomic int64_t *recorded;
     struct lgn_timeline *timeline; /* NULL, but for a replication. */
+    struct lgn_padding *padding;   /* NULL, but for an unreliable image. */
+    bool holds_until_recorded;     /* The image waits for the sync too, if `recorded` does. */
     int64_t appeared_ns;           /* When the conductor found the image. */
     bool is_remote;                /* Neither IPC nor a spy's. */
 
     _Atomic enum lgn_recording_order order;
     _Atomic int64_t stop_limit; /* Nothing from here on is taken. At first INT64_MAX. */
     _Atomic bool image_done;
-    _Atomic int64_t accepted; /* The image's position. */
+    _Atomic int64_t accepted; /* How far the image has been read. */
 
     const struct lgn_writer_progress *progress; /* NULL until the first step. */
     struct lgn_timestamper *timestamper;
     int64_t shown_recorded, shown_durable;
     int64_t drain_limit;
-    bool broke_off; /* The stream ended, but not in an orderly way. */
+
+    /* As the stream stood when the reading stopped. */
+    bool has_stopped_reading;
+    bool is_at_end, broke_off; /* It had ended in an orderly way, or in another. */
+    int64_t stream_end;        /* How far it was known to have got. */
 };
 
 struct lgn_recorder {
@@ -47,6 +55,9 @@ struct lgn_recorder {
     /* If it is set, a power of two: the conductor is woken each time that much has been taken. */
     int64_t ring_stride;
 };
+
+/* How far an image's stream is known to have got. */
+int64_t lgn_known_stream_end(const struct lgn_image *image, bool is_remote);
 
 /* For the conductor. It comes back through lgn_session_worker_collect(). */
 void lgn_recorder_send(struct lgn_recorder *recorder, struct lgn_recorder_input *input);

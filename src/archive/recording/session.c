@@ -16,6 +16,90 @@ static void send_signal(const struct lgn_recording_session *recording, int64_t r
     lgn_reply_signal(&params->requester, signal, recording_id, params->subscription_id, position);
 }
 
+/* ---- The record of gaps ---- */
+
+static void note(const struct lgn_recording_session *recording, struct lgn_gap_event event)
+{
+    event.epoch_ms = lgn_epoch_ms(recording->archive->now);
+    event.recording_id = recording->recording_id;
+    lgn_store_note(recording->sessions->catalog->store, &event);
+}
+
+static void note_beginning(const struct lgn_recording_session *recording)
+{
+    const int64_t position = recording->join_position;
+    const struct lgn_recording_attempt *attempt = recording->attempt;
+    if (recording->extended_id == -1)
+        note(recording,
+             (struct lgn_gap_event){.kind = LGN_EVENT_BEGAN,
+                                    .position = position,
+                                    .other = attempt && attempt->takes_over ? position
+                                                                            : recording->origin});
+    else if (attempt)
+        note(recording, (struct lgn_gap_event){.kind = LGN_EVENT_CONTINUED, .position = position});
+}
+
+static int note_padding(const struct lgn_recording_session *recording, bool has_finished)
+{
+    int count = 0;
+    for (struct lgn_padded_range range;
+         recording->input.padding &&
+         lgn_padding_take(recording->input.padding, has_finished, &range);
+         count++)
+        note(recording, (struct lgn_gap_event){
+                            .kind = LGN_EVENT_PADDED, .position = range.from, .other = range.to});
+    return count;
+}
+
+int lgn_recording_session_note_padding(struct lgn_recording_session *recording)
+{
+    if (recording->archive->now.ns < recording->padding_due_ns ||
+        note_padding(recording, false) == 0)
+        return 0;
+    recording->padding_due_ns = lgn_archive_deadline(recording->archive, LGN_SECOND);
+    return 1;
+}
+
+static enum lgn_ending ending_of(const struct lgn_recording_session *recording, int64_t stop)
+{
+    const struct lgn_recorder_input *input = &recording->input;
+    const int error = lgn_writer_progress(input->writer)->error;
+    if (recording->params->is_copy)
+        return LGN_ENDED_ASKED;
+    if (recording->state != LGN_RECORDING_RUNNING || error == -EBADMSG)
+        return LGN_ENDED_BROKE_OFF;
+    if (error < 0 && stop < input->stream_end + !input->is_at_end)
+        return LGN_ENDED_DISK;
+    if (input->is_at_end)
+        return LGN_ENDED_WHOLE;
+    if (!recording->is_shut_down)
+        return input->broke_off && (!recording->told_to_stop || stop < input->stream_end)
+                   ? LGN_ENDED_BROKE_OFF
+                   : LGN_ENDED_ASKED;
+    /* Our own driver has stopped its publishers by now. */
+    return recording->archive->config.has_own_driver && !input->is_remote && !input->broke_off &&
+                   stop == input->stream_end
+               ? LGN_ENDED_WHOLE
+               : LGN_ENDED_SHUTDOWN;
+}
+
+static void note_ending(const struct lgn_recording_session *recording)
+{
+    const int64_t stop = lgn_writer_progress(recording->input.writer)->recorded;
+    const enum lgn_ending ending = ending_of(recording, stop);
+    /* What a standing recording holds back is not lost. */
+    const bool has_lost =
+        ending == LGN_ENDED_BROKE_OFF || (ending == LGN_ENDED_DISK && !recording->attempt);
+    note_padding(recording, true);
+    note(recording, (struct lgn_gap_event){
+                        .kind = LGN_EVENT_ENDED,
+                        .ending = ending,
+                        .position = stop,
+                        .other = has_lost ? lgn_max(stop, recording->input.stream_end) : stop});
+    if (recording->attempt)
+        recording->attempt->ending = ending;
+}
+
 /* ---- Ending ---- */
 
 void lgn_recording_session_free(struct lgn_recording_session *recording)
@@ -31,6 +115,11 @@ void lgn_recording_session_free(struct lgn_recording_session *recording)
         recording->open->recording = NULL;
         lgn_open_recording_release(recording->sessions->catalog, recording->open);
     }
+    if (recording->attempt) {
+        recording->attempt->session = NULL;
+        lgn_task_wake(&archive->tasks, recording->params->standing);
+    }
+    lgn_padding_close(recording->input.padding);
     recording->sessions->places--;
     free(recording);
 }
@@ -49,6 +138,7 @@ void lgn_recording_session_end(struct lgn_recording_session *recording, lgn_chan
 {
     struct lgn_archive_context *archive = recording->archive;
     LGN_ASSERT(recording->state != LGN_RECORDING_ENDING && !recording->image);
+    note_ending(recording);
     if (recording->state == LGN_RECORDING_COUNTING)
         lgn_link_remove(&recording->turn);
     recording->state = LGN_RECORDING_ENDING;
@@ -79,6 +169,7 @@ static void give_order(struct lgn_recording_session *recording, enum lgn_recordi
 
 static void note_stop(struct lgn_recording_session *recording)
 {
+    recording->is_shut_down |= recording->archive->closing && !recording->told_to_stop;
     recording->told_to_stop = true;
     recording->stopping_ns = lgn_min(recording->stopping_ns, recording->archive->now.ns);
     if (recording->state == LGN_RECORDING_RUNNING)
@@ -157,7 +248,7 @@ static void start(struct lgn_recording_session *recording)
 {
     struct lgn_archive_context *archive = recording->archive;
     struct lgn_open_recording *open = recording->open;
-    const bool extends = recording->params->extended_id != -1;
+    const bool extends = recording->extended_id != -1;
 
     atomic_store(&open->counter_id, lgn_counter_id(recording->input.position_counter));
     lgn_replays_resume_bounded(recording->sessions->replays, open);
@@ -167,8 +258,10 @@ static void start(struct lgn_recording_session *recording)
     send_signal(recording, open->recording_id, extends ? LGN_SIGNAL_EXTEND : LGN_SIGNAL_START,
                 recording->join_position);
 
-    if (!recording->told_to_stop)
+    if (!recording->told_to_stop && !recording->input.padding)
         lgn_task_rest(&archive->tasks, &recording->task);
+    if (recording->attempt)
+        lgn_task_wake(&archive->tasks, recording->params->standing);
     recording->input.image = recording->image;
     recording->input.timeline = recording->params->timeline;
     recording->input.recorded = &open->recorded;
@@ -247,9 +340,14 @@ int lgn_recording_session_add_counters(struct lgn_recording_session *recording,
     LGN_ASSERT(recording->state == LGN_RECORDING_CATALOGUING);
     struct lgn_recording_sessions *sessions = recording->sessions;
     recording->input.writer = change->writer;
+    recording->recording_id = change->id;
+    if (recording->attempt)
+        recording->attempt->recording_id = change->id;
+    note_beginning(recording);
     lgn_wall_clock_begin_run(sessions->clock, lgn_writer_timestamper(change->writer));
     int rc = recording->open ? 0 : join_recording(recording, change->id);
-    if (rc < 0)
+    if (rc < 0 || (recording->input.is_remote &&
+                   (rc = lgn_padding_open(&recording->input.padding, recording->image)) < 0))
         return rc;
     lgn_release(&recording->open->recorded, recording->join_position);
     recording->state = LGN_RECORDING_COUNTING;
@@ -271,16 +369,20 @@ int lgn_recording_session_catalogue(struct lgn_recording_session *recording,
     const struct lgn_archive_context *archive = recording->archive;
     const struct lgn_recording_params *params = recording->params;
     const struct lgn_image_info *image = lgn_image_info(recording->image);
-    const bool extends = params->extended_id != -1;
+    const bool extends = recording->extended_id != -1;
+    /* No request stands behind a standing recording's extension, but each needs an id of its own.
+     */
+    const int64_t request_id =
+        recording->attempt ? archive->now.epoch_ns : params->requester.correlation_id;
     const struct lgn_change change = {
         .kind = extends ? LGN_CHANGE_EXTEND : LGN_CHANGE_BEGIN,
-        .id = params->extended_id,
-        .position = image->join_position,
+        .id = recording->extended_id,
+        .position = recording->join_position,
         .run_id = params->run_id,
         .entry = {.control_session_id = extends ? params->requester.session_id : 0,
-                  .correlation_id = extends ? params->requester.correlation_id : 0,
+                  .correlation_id = extends ? request_id : 0,
                   .start_timestamp = lgn_epoch_ms(archive->now),
-                  .start_position = image->join_position,
+                  .start_position = recording->join_position,
                   .initial_term_id = image->initial_term_id,
                   .segment_length = (int32_t)archive->config.segment_length,
                   .term_length = image->term_length,
@@ -293,31 +395,41 @@ int lgn_recording_session_catalogue(struct lgn_recording_session *recording,
         .done = done,
         .context = recording,
     };
-    const int rc = extends ? join_recording(recording, params->extended_id) : 0;
+    const int rc = extends ? join_recording(recording, recording->extended_id) : 0;
     return rc < 0 ? rc : lgn_store_submit(recording->sessions->catalog->store, &change);
 }
 
 struct lgn_recording_session *lgn_recording_session_new(struct lgn_recording_sessions *sessions,
                                                         const struct lgn_recording_params *params,
-                                                        struct lgn_image *image)
+                                                        struct lgn_image *image,
+                                                        struct lgn_recording_attempt *attempt)
 {
     struct lgn_recording_session *recording = malloc(sizeof *recording);
     if (!recording)
         return NULL;
-    const int64_t join_position = lgn_image_info(image)->join_position;
+    const int64_t join_position = lgn_image_position(image);
+    const struct lgn_log_meta *meta = image->log.meta;
     *recording = (struct lgn_recording_session){
         .archive = sessions->archive,
         .sessions = sessions,
         .params = params,
         .image = image,
+        .extended_id = attempt ? attempt->recording_id : params->extended_id,
+        .recording_id = -1,
+        .attempt = attempt,
+        .origin = atomic_load(&meta->has_origin) ? atomic_load(&meta->origin) : -1,
         .stopping_ns = INT64_MAX,
         .join_position = join_position,
         .event_position = join_position,
-        .input = {.appeared_ns = lgn_wall_clock_last_look(sessions->clock),
-                  .is_remote = strcmp(lgn_image_info(image)->source, "aeron:ipc") != 0,
+        .input = {.appeared_ns =
+                      attempt ? attempt->waiting_ns : lgn_wall_clock_last_look(sessions->clock),
+                  .holds_until_recorded = attempt != NULL,
+                  .is_remote = lgn_image_is_remote(image),
                   .stop_limit = INT64_MAX,
                   .accepted = join_position},
     };
+    if (attempt)
+        attempt->session = recording;
     lgn_image_retain(image);
     sessions->places++;
     lgn_archive_counters_change(&sessions->archive->counters, LGN_ARC_COUNTER_RECORDINGS, 1);

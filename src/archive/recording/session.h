@@ -12,6 +12,7 @@
 #include "archive/replay/session.h"
 #include "archive/runtime/stall.h"
 #include "archive/runtime/wall_clock.h"
+#include "store/gap_event.h"
 
 enum lgn_recording_state {
     LGN_RECORDING_CATALOGUING, /* The store is making the entry active. */
@@ -29,6 +30,20 @@ struct lgn_recording_params {
     const char *stripped_channel;
     struct lgn_timeline *timeline; /* If a replication has given it one. */
     uint64_t run_id;               /* Likewise: that of its source. */
+    bool is_copy;                  /* It is a replication's. */
+    /* A standing recording's, which is woken when one of its sessions has begun or is over. */
+    struct lgn_task *standing;
+};
+
+/* How a standing recording's session is to begin, and how it has ended. */
+struct lgn_recording_attempt {
+    int64_t recording_id; /* To extend, or -1. Afterwards, the one that it wrote, if any. */
+    bool takes_over;      /* Another recording has all that comes before. */
+    int64_t waiting_ns;   /* Since when the image's frames may have been waiting. */
+
+    struct lgn_recording_session *session; /* NULL once it is over. */
+    enum lgn_ending ending;                /* 0 if it never began. */
+    struct lgn_outcome outcome;
 };
 
 struct lgn_recording_sessions {
@@ -48,7 +63,12 @@ struct lgn_recording_session {
     struct lgn_open_recording *open; /* NULL until a new recording has its id. */
     struct lgn_image *image;         /* NULL once nothing will read it again. */
     enum lgn_recording_state state;
-    bool announced; /* START or EXTEND has been sent. */
+    int64_t extended_id, recording_id;     /* Each may be -1. */
+    struct lgn_recording_attempt *attempt; /* NULL, but for a standing recording's. */
+    int64_t origin;                        /* Where its publisher began, or -1. */
+    int64_t padding_due_ns;
+    bool is_shut_down; /* It was told to stop only because the archive is closing. */
+    bool announced;    /* START or EXTEND has been sent. */
     bool told_to_stop;
     struct lgn_stop stop; /* From then on. */
     int64_t stopping_ns;  /* When it was first seen to be stopping, or INT64_MAX. */
@@ -61,12 +81,20 @@ struct lgn_recording_session {
     struct lgn_recorder_input input;
 };
 
+/* Neither IPC nor a spy's. */
+static inline bool lgn_image_is_remote(const struct lgn_image *image)
+{
+    return strcmp(lgn_image_info(image)->source, "aeron:ipc") != 0;
+}
+
 typedef void lgn_change_handler(void *recording, const struct lgn_change *change, int64_t result);
 
-/* Retains the image and takes a place under the limit. NULL for want of memory. */
+/* It begins at the image's position. Retains the image and takes a place under the limit. NULL for
+ * want of memory. */
 struct lgn_recording_session *lgn_recording_session_new(struct lgn_recording_sessions *sessions,
                                                         const struct lgn_recording_params *params,
-                                                        struct lgn_image *image);
+                                                        struct lgn_image *image,
+                                                        struct lgn_recording_attempt *attempt);
 
 /* Has the store make the entry active. */
 int lgn_recording_session_catalogue(struct lgn_recording_session *recording,
@@ -82,7 +110,11 @@ int lgn_recording_session_start(struct lgn_recording_session *recording);
 /* For its task after a stop: tells the recorder when the time has come. Returns the work done. */
 int lgn_recording_session_poll_stop(struct lgn_recording_session *recording);
 
-/* Has the store give the entry its stop position. The image has been released. */
+/* For its task while it runs: puts what the recorder has found padded on record. */
+int lgn_recording_session_note_padding(struct lgn_recording_session *recording);
+
+/* Puts on record how it has ended, and has the store give the entry its stop position. The image
+ * has been released. */
 void lgn_recording_session_end(struct lgn_recording_session *recording, lgn_change_handler *done);
 
 /* Tells replays and the requester what that change made of it. */

@@ -7,6 +7,7 @@
 #include "shm/counter_types.h"
 #include "store/writer.h"
 #include "wire/archive_channel.h"
+#include "wire/recorder_channel.h"
 
 #define SPY_PREFIX "aeron-spy:"
 
@@ -76,7 +77,7 @@ void lgn_recording_subscription_stop(struct lgn_recording_subscription *subscrip
     end_with(subscription, lgn_recording_session_cut);
 }
 
-/* A replication ends its own. */
+/* A replication or a standing recording ends its own. */
 void lgn_recording_subscriptions_drain(struct lgn_recording_subscriptions *subscriptions)
 {
     struct lgn_recording_subscription *subscription;
@@ -142,6 +143,16 @@ static enum lgn_archive_error refusal_for(const struct lgn_change *change, int64
     }
 }
 
+/* A standing recording tries again, and says itself what is wrong meanwhile. */
+static void fail_session(struct lgn_recording_session *recording, int64_t failure,
+                         enum lgn_archive_error error)
+{
+    if (recording->attempt)
+        lgn_outcome_note(&recording->attempt->outcome, failure);
+    else
+        fail(subscription_of(recording), error);
+}
+
 /* After a failure the key is still held, and the publisher waits until someone decides. */
 static void let_go_of_image(struct lgn_recording_session *recording)
 {
@@ -162,17 +173,17 @@ static void remove_session(struct lgn_recording_session *recording)
     lgn_recording_session_free(recording);
 }
 
-static void fail_to_write(struct lgn_recording_subscription *subscription, int failure)
+static void fail_to_write(struct lgn_recording_session *recording, int failure)
 {
-    fail(subscription, error_for(failure));
-    if (subscription->archive->closing)
-        subscription->subscriptions->close_error = failure;
+    fail_session(recording, failure, error_for(failure));
+    if (recording->archive->closing)
+        subscription_of(recording)->subscriptions->close_error = failure;
 }
 
 static void on_stopped(void *recording, const struct lgn_change *change, int64_t result)
 {
     if (result < 0)
-        fail_to_write(subscription_of(recording), (int)result);
+        fail_to_write(recording, (int)result);
     lgn_recording_session_announce_stop(recording, change);
     remove_session(recording);
 }
@@ -189,7 +200,7 @@ static void end_session(struct lgn_recording_session *recording)
 static int abandon(struct lgn_recording_session *recording)
 {
     lgn_set_errmsg("cannot record %s: %s", recording->params->original_channel, lgn_errmsg());
-    fail(subscription_of(recording), LGN_ARC_ERROR_GENERIC);
+    fail_session(recording, -EIO, LGN_ARC_ERROR_GENERIC);
     end_session(recording);
     return 1;
 }
@@ -208,7 +219,7 @@ static void on_finished(struct lgn_worker_session *entry)
                       is_unsynced ? progress->durable : -1);
     if (progress->error < 0) {
         lgn_set_errmsg("%s", lgn_writer_error(recording->input.writer));
-        fail_to_write(subscription, progress->error);
+        fail_to_write(recording, progress->error);
     }
     lgn_recording_events_stopped(&subscription->subscriptions->events, recording);
     end_session(recording);
@@ -222,6 +233,10 @@ int lgn_recording_subscriptions_collect(struct lgn_recording_subscriptions *subs
 bool lgn_stop_recording(struct lgn_recording_session *recording)
 {
     struct lgn_recording_subscription *subscription = subscription_of(recording);
+    if (recording->attempt) {
+        lgn_recording_session_stop(recording);
+        return false;
+    }
     const bool was_keyed = subscription->keyed;
     take_latest_images(subscription);
     subscription->keyed = false;
@@ -244,46 +259,74 @@ static int step_session(struct lgn_task *task)
         return rc < 0 ? abandon(recording) : rc;
     }
     if (!atomic_load(&recording->input.image_done))
-        return lgn_recording_session_poll_stop(recording);
+        return lgn_recording_session_note_padding(recording) +
+               (recording->told_to_stop ? lgn_recording_session_poll_stop(recording) : 0);
     /* After an order to stop, the publisher is set free without waiting for the last sync. */
     let_go_of_image(recording);
     lgn_task_rest(&recording->archive->tasks, task);
     return 1;
 }
 
+static void watch_session(struct lgn_task *task, struct lgn_sleeper *sleeper)
+{
+    const struct lgn_recording_session *recording =
+        LGN_CONTAINER_OF(task, struct lgn_recording_session, task);
+    if (recording->state != LGN_RECORDING_RUNNING || recording->told_to_stop)
+        lgn_sleeper_keep_polling(sleeper);
+    else if (recording->padding_due_ns > recording->archive->now.ns)
+        lgn_sleeper_wake_by(sleeper, recording->padding_due_ns);
+}
+
 static void on_catalogued(void *recording, const struct lgn_change *change, int64_t result)
 {
     if (result < 0) {
-        fail(subscription_of(recording), refusal_for(change, result));
+        fail_session(recording, result, refusal_for(change, result));
         remove_session(recording);
     } else if (lgn_recording_session_add_counters(recording, change) < 0) {
         abandon(recording);
     }
 }
 
-static void begin_session(struct lgn_recording_subscription *subscription, struct lgn_image *image)
+static int open_session(struct lgn_recording_subscription *subscription, struct lgn_image *image,
+                        struct lgn_recording_attempt *attempt)
 {
-    struct lgn_recording_sessions *sessions = &subscription->subscriptions->sessions;
-    const int64_t extended_id = subscription->params.extended_id;
-    if (extended_id != -1 && lgn_writing_session(sessions->catalog, extended_id)) {
-        lgn_set_errmsg("recording %" PRId64 " is active, so session %" PRId32 " cannot extend it; "
-                       "give the channel a session-id",
-                       extended_id, lgn_image_info(image)->session_id);
-        fail(subscription, LGN_ARC_ERROR_ACTIVE_RECORDING);
-        return;
-    }
-    struct lgn_recording_session *recording =
-        lgn_recording_session_new(sessions, &subscription->params, image);
-    int rc = recording ? lgn_list_push(&subscription->recordings, recording) : lgn_fail_no_memory();
-    if (recording && rc == 0) {
-        recording->task.step = step_session;
+    struct lgn_recording_session *recording = lgn_recording_session_new(
+        &subscription->subscriptions->sessions, &subscription->params, image, attempt);
+    if (!recording)
+        return lgn_fail_no_memory();
+    int rc = lgn_list_push(&subscription->recordings, recording);
+    if (rc == 0) {
+        recording->task = (struct lgn_task){.step = step_session, .watch = watch_session};
         give_up_place(subscription);
         rc = lgn_recording_session_catalogue(recording, on_catalogued);
     }
     if (rc < 0)
-        fail(subscription, LGN_ARC_ERROR_GENERIC);
-    if (rc < 0 && recording)
         remove_session(recording);
+    return rc;
+}
+
+static void begin_session(struct lgn_recording_subscription *subscription, struct lgn_image *image)
+{
+    const int64_t extended_id = subscription->params.extended_id;
+    if (extended_id != -1 &&
+        lgn_writing_session(subscription->subscriptions->sessions.catalog, extended_id)) {
+        lgn_set_errmsg("recording %" PRId64 " is active, so session %" PRId32 " cannot extend it; "
+                       "give the channel a session-id",
+                       extended_id, lgn_image_info(image)->session_id);
+        fail(subscription, LGN_ARC_ERROR_ACTIVE_RECORDING);
+    } else if (open_session(subscription, image, NULL) < 0) {
+        fail(subscription, LGN_ARC_ERROR_GENERIC);
+    }
+}
+
+void lgn_recording_subscription_attempt(struct lgn_recording_subscription *subscription,
+                                        struct lgn_image *image,
+                                        struct lgn_recording_attempt *attempt)
+{
+    LGN_ASSERT(subscription->params.standing && !attempt->session);
+    attempt->ending = 0;
+    attempt->outcome.error = 0;
+    lgn_outcome_note(&attempt->outcome, open_session(subscription, image, attempt));
 }
 
 /* ---- Images ---- */
@@ -330,16 +373,17 @@ static bool is_extension_blocked(const struct lgn_recording_subscription *subscr
 static void on_image(void *context, struct lgn_image *image)
 {
     struct lgn_recording_subscription *subscription = context;
+    struct lgn_task *standing = subscription->params.standing;
     if (subscription->stopped)
         return;
     if (!is_wanted(subscription, image) ||
         lgn_is_restricted_image(subscription->subscriptions->sessions.replays,
                                 lgn_image_info(image)->correlation_id)) {
         keep_unwanted(subscription, image);
-    } else if (is_extension_blocked(subscription) &&
+    } else if ((standing || is_extension_blocked(subscription)) &&
                lgn_list_push(&subscription->queued, image) == 0) {
         lgn_image_retain(image);
-        lgn_recording_subscription_review(subscription);
+        lgn_task_wake(&subscription->archive->tasks, standing ? standing : &subscription->task);
     } else {
         begin_session(subscription, image);
     }
@@ -348,7 +392,7 @@ static void on_image(void *context, struct lgn_image *image)
 static int begin_queued(struct lgn_recording_subscription *subscription)
 {
     struct lgn_image *image = lgn_list_at(&subscription->queued, 0);
-    if (!image || is_extension_blocked(subscription))
+    if (!image || subscription->params.standing || is_extension_blocked(subscription))
         return 0;
     lgn_list_remove_at(&subscription->queued, 0);
     begin_session(subscription, image);
@@ -381,6 +425,7 @@ static int when_adding(struct lgn_recording_subscription *subscription)
     }
     if (rc < 0) {
         subscription->failed = true;
+        lgn_outcome_note(&subscription->refusal, rc);
         lgn_reply_error(&subscription->params.requester, LGN_ARC_ERROR_GENERIC);
         lgn_recording_subscription_stop(subscription);
         return 1;
@@ -443,7 +488,8 @@ lgn_recording_subscription_find(const struct lgn_recording_subscriptions *subscr
 {
     struct lgn_recording_subscription *subscription;
     LGN_LIST_EACH (subscription, &subscriptions->list)
-        if (subscription->keyed && strcmp(subscription->key, key) == 0)
+        if (subscription->keyed && !subscription->params.standing &&
+            strcmp(subscription->key, key) == 0)
             return subscription;
     return NULL;
 }
@@ -492,22 +538,44 @@ static int set_channels(struct lgn_recording_subscription *subscription,
     return 0;
 }
 
-static int subscribe(struct lgn_recording_subscription *subscription, enum lgn_archive_error *error)
+/* Adds what only Longeron's driver understands. */
+static int channel_for_driver(const struct lgn_recording_subscription *subscription,
+                              const struct lgn_recording_subscription_spec *spec,
+                              char channel[LGN_URI_MAX + 1])
+{
+    struct lgn_uri uri, given;
+    int rc = lgn_uri_parse(&uri, lgn_span_of(subscription->subscribed_channel));
+    if (rc >= 0 && spec->standing && (rc = lgn_uri_parse(&given, spec->channel)) >= 0 &&
+        lgn_uri_get(&given, "reliable"))
+        rc = lgn_uri_set(&uri, "reliable", lgn_uri_get(&given, "reliable"));
+    if (rc >= 0 && subscription->archive->doorbell->shared && !spec->is_copy) {
+        rc = lgn_uri_set(&uri, LGN_PARAM_RECORD, "true");
+        if (rc >= 0 && spec->resume_points)
+            rc = lgn_uri_set(&uri, LGN_PARAM_RESUME, spec->resume_points);
+    }
+    return rc < 0 ? rc : lgn_uri_format(&uri, channel);
+}
+
+static int subscribe(struct lgn_recording_subscription *subscription,
+                     const struct lgn_recording_subscription_spec *spec,
+                     enum lgn_archive_error *error)
 {
     struct lgn_archive_context *archive = subscription->archive;
-    if (lgn_recording_subscription_find(subscription->subscriptions, subscription->key)) {
+    if (!spec->standing &&
+        lgn_recording_subscription_find(subscription->subscriptions, subscription->key)) {
         *error = LGN_ARC_ERROR_ACTIVE_SUBSCRIPTION;
         return lgn_fail(-EEXIST, "stream %" PRId32 " of %s is being recorded already",
                         subscription->stream_id, subscription->params.original_channel);
     }
-    const int rc = lgn_list_push(&subscription->subscriptions->list, subscription);
-    if (rc < 0)
+    char channel[LGN_URI_MAX + 1];
+    int rc = channel_for_driver(subscription, spec, channel);
+    if (rc < 0 || (rc = lgn_list_push(&subscription->subscriptions->list, subscription)) < 0)
         return rc;
-    return lgn_add_subscription_async(
-        archive->client, subscription->subscribed_channel, subscription->stream_id,
-        LGN_SUBSCRIPTION_OPTIONS(.flags = LGN_SUBSCRIPTION_FRAGMENTS, .context = subscription,
-                                 .on_image_available = on_image),
-        &subscription->handle, &subscription->adding);
+    return lgn_add_subscription_async(archive->client, channel, subscription->stream_id,
+                                      LGN_SUBSCRIPTION_OPTIONS(.flags = LGN_SUBSCRIPTION_FRAGMENTS,
+                                                               .context = subscription,
+                                                               .on_image_available = on_image),
+                                      &subscription->handle, &subscription->adding);
 }
 
 int lgn_recording_subscription_open(struct lgn_recording_subscriptions *subscriptions,
@@ -523,7 +591,9 @@ int lgn_recording_subscription_open(struct lgn_recording_subscriptions *subscrip
         .subscriptions = subscriptions,
         .params = {.requester = spec->requester,
                    .subscription_id = -1,
-                   .extended_id = spec->extended_id},
+                   .extended_id = spec->extended_id,
+                   .is_copy = spec->is_copy,
+                   .standing = spec->standing},
         .serial = subscriptions->next_serial++,
         .stream_id = spec->stream_id,
         .auto_stop = spec->auto_stop,
@@ -531,7 +601,7 @@ int lgn_recording_subscription_open(struct lgn_recording_subscriptions *subscrip
         .task = {.step = step, .watch = watch},
     };
     int rc = set_channels(subscription, spec);
-    if (rc < 0 || (rc = subscribe(subscription, error)) < 0) {
+    if (rc < 0 || (rc = subscribe(subscription, spec, error)) < 0) {
         destroy(subscription);
         return rc;
     }

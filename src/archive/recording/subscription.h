@@ -16,6 +16,11 @@ struct lgn_recording_subscription_spec {
     bool remote, auto_stop;
     bool extends;
     int64_t extended_id; /* -1 unless it extends. */
+    bool is_copy;
+    /* A standing recording's task, which takes the images from `queued`; and if it is remote, the
+     * value of LGN_PARAM_RESUME. */
+    struct lgn_task *standing;
+    const char *resume_points;
 };
 
 struct lgn_recording_subscriptions {
@@ -41,11 +46,12 @@ struct lgn_recording_subscription {
     struct lgn_request *adding;      /* The subscription, and then a round trip to the driver. */
     struct lgn_subscription *handle; /* NULL while it is being added, and once closed. */
 
-    bool keyed;     /* It holds its key, so it can be listed and stopped. */
-    bool has_place; /* Under the limit, until its first recording takes it over. */
-    bool stopped;   /* It takes no more images. */
-    bool failed;    /* The requester has been sent an error. */
-    bool held;      /* By a replication, which reads these fields. */
+    bool keyed;                 /* It holds its key, so it can be listed and stopped. */
+    bool has_place;             /* Under the limit, until its first recording takes it over. */
+    bool stopped;               /* It takes no more images. */
+    bool failed;                /* The requester has been sent an error. */
+    struct lgn_outcome refusal; /* Why the driver did not add it. */
+    bool held; /* By a replication or a standing recording, which reads these fields. */
     struct lgn_list recordings;
     struct lgn_list unwanted; /* Images that nobody wants recorded. */
     struct lgn_list queued;   /* Images that are to extend a recording which has yet to stop. */
@@ -60,16 +66,22 @@ int lgn_recording_subscription_open(struct lgn_recording_subscriptions *subscrip
                                     const struct lgn_recording_subscription_spec *spec,
                                     enum lgn_archive_error *error);
 
+/* For a standing recording: begins a session. The attempt must last until that is over. */
+void lgn_recording_subscription_attempt(struct lgn_recording_subscription *subscription,
+                                        struct lgn_image *image,
+                                        struct lgn_recording_attempt *attempt);
+
 /* Frees its key, and ends its recordings once they have what has been offered so far. */
 void lgn_recording_subscription_finish(struct lgn_recording_subscription *subscription);
 
 /* Frees its key, and ends its recordings where they stand. */
 void lgn_recording_subscription_stop(struct lgn_recording_subscription *subscription);
 
-/* Stops one recording, and frees its subscription's key. Returns whether that was held. */
+/* Stops one recording, and frees its subscription's key, unless that is a standing recording's.
+ * Returns whether it freed one. */
 bool lgn_stop_recording(struct lgn_recording_session *recording);
 
-/* The one that holds a key, or NULL. */
+/* The client's or replication's that holds a key, or NULL. */
 struct lgn_recording_subscription *
 lgn_recording_subscription_find(const struct lgn_recording_subscriptions *subscriptions,
                                 const char *key);

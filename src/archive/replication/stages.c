@@ -124,6 +124,7 @@ static int subscribe(struct lgn_replication_session *session)
         .remote = true,
         .auto_stop = true,
         .extends = true,
+        .is_copy = true,
         .extended_id = session->destination_id,
     };
     if ((rc = lgn_start_recording(subscriptions, &session->subscription, &spec, &session->error)) <

@@ -44,6 +44,7 @@ void lgn_writer_publish(struct lgn_writer *writer, int64_t durable)
     const int64_t covered = writer->indexing.covered;
     LGN_ASSERT(covered >= progress->recorded && durable <= writer->written);
     writer->safe = lgn_max(writer->safe, durable);
+    progress->written = covered;
     progress->durable = lgn_min(writer->safe, covered);
     progress->recorded = writer->config.sync == LGN_SYNC_ALWAYS ? progress->durable : covered;
     LGN_ASSERT(progress->durable <= progress->recorded && covered <= progress->accepted);

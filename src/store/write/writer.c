@@ -38,7 +38,10 @@ struct lgn_writer *lgn_writer_new(const struct lgn_store_config *config,
         return NULL;
     const int64_t position = run->run_position;
     *writer = (struct lgn_writer){
-        .progress = {.accepted = position, .recorded = position, .durable = position},
+        .progress = {.accepted = position,
+                     .written = position,
+                     .recorded = position,
+                     .durable = position},
         .timestamper.earlier_run_ns = last->time.time_ns,
         .timestamper.is_untimed = last->flags & LGN_BLOCK_UNTIMED,
         .written = position,
