@@ -26,6 +26,7 @@ void lgn_driver_config_init(struct lgn_driver_config *config)
         .unblock_timeout_ns = 15 * LGN_SECOND,
         .connection_timeout_ns = 5 * LGN_SECOND,
         .linger_ns = 5 * LGN_SECOND,
+        .recorder_timeout_ns = 300 * LGN_SECOND,
         .untethered_window_limit_ns = 5 * LGN_SECOND,
         .untethered_linger_ns = -1,
         .untethered_resting_ns = 10 * LGN_SECOND,

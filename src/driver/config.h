@@ -31,6 +31,7 @@ struct lgn_driver_config {
     int64_t timer_interval_ns;
     int64_t client_liveness_ns, image_liveness_ns;
     int64_t unblock_timeout_ns, connection_timeout_ns, linger_ns;
+    int64_t recorder_timeout_ns; /* For which a closed publication waits for its recorder. */
     int64_t untethered_window_limit_ns, untethered_resting_ns;
     int64_t untethered_linger_ns; /* -1: the window limit timeout. */
     int64_t counter_rest_ns;

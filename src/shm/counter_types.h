@@ -52,6 +52,8 @@ enum lgn_counter_type {
     LGN_TYPE_ARCHIVE_HEALTH = 0x4C470005, /* Its value is of enum lgn_health_flag. */
     /* With a stream key, only while a stream has any of enum lgn_stream_fault. */
     LGN_TYPE_STREAM_FAULTS = 0x4C470006,
+    /* Keyed like snd-pos: what the slowest of a publication's resuming recorders has consumed. */
+    LGN_TYPE_SND_RECORDED = 0x4C470010,
 };
 
 enum lgn_stream_fault {

@@ -2,10 +2,10 @@
 
 #include <errno.h>
 
-enum { FIRST_ENCRYPTED_TYPE = 0x08, LAST_ENCRYPTED_TYPE = 0x0A, EXTENSION_TYPE = 0xFFFF };
+enum { FIRST_ENCRYPTED_TYPE = 0x08, LAST_ENCRYPTED_TYPE = 0x0A };
 
 const struct lgn_frame lgn_filler = {
-    .type = EXTENSION_TYPE, .reserved_value = INT64_C(0x314C4C49464E474C) /* "LGNFILL1" */};
+    .type = LGN_FRAME_EXTENSION, .reserved_value = INT64_C(0x314C4C49464E474C) /* "LGNFILL1" */};
 
 int64_t lgn_receiver_id_of(uint32_t number)
 {
@@ -30,7 +30,7 @@ static bool is_data_type(uint16_t type)
 
 static bool is_ignored_type(uint16_t type)
 {
-    return type == LGN_FRAME_RESOLUTION || type == EXTENSION_TYPE ||
+    return type == LGN_FRAME_RESOLUTION || type == LGN_FRAME_EXTENSION ||
            (type >= FIRST_ENCRYPTED_TYPE && type <= LAST_ENCRYPTED_TYPE);
 }
 
@@ -109,6 +109,47 @@ int lgn_udp_decode(union lgn_udp_frame *frame, const void *bytes, size_t length)
     memset(frame, 0, sizeof frame->status);
     memcpy(frame, bytes, (size_t)lgn_min(header.length, sizeof *frame));
     return is_sane(frame) ? header.type : -EBADMSG;
+}
+
+int lgn_setup_datagram_decode(struct lgn_setup_datagram *datagram, const void *bytes, size_t length)
+{
+    if (length < sizeof *datagram)
+        return 0;
+    memcpy(datagram, bytes, sizeof *datagram);
+    const struct lgn_udp_header *header = &datagram->setup.header;
+    const struct lgn_backlog *backlog = &datagram->backlog;
+    if ((header->type != LGN_FRAME_SETUP && header->type != LGN_FRAME_EXTENSION) ||
+        header->version != 0 || header->length != (int32_t)sizeof datagram->setup ||
+        backlog->magic != LGN_BACKLOG_MAGIC)
+        return 0;
+    const bool is_sound =
+        is_sane_setup(&datagram->setup) && backlog->origin >= 0 &&
+        backlog->origin <= backlog->oldest && backlog->oldest <= backlog->start &&
+        backlog->start <= lgn_setup_position(&datagram->setup) &&
+        (backlog->origin | backlog->oldest | backlog->start) % LGN_FRAME_HEADER == 0;
+    return is_sound ? 1 : -EBADMSG;
+}
+
+size_t lgn_udp_mark(uint8_t datagram[LGN_MARKED_FRAME_MAX], const void *frame,
+                    enum lgn_recorder_mark mark)
+{
+    const size_t length = (size_t)lgn_get_i32(frame);
+    memcpy(datagram, frame, length);
+    if (mark == LGN_MARK_NONE)
+        return length;
+    lgn_put_i32(datagram + length, (int32_t)mark);
+    return length + sizeof(int32_t);
+}
+
+enum lgn_recorder_mark lgn_udp_mark_of(const void *bytes, size_t length)
+{
+    const size_t frame_length = (size_t)lgn_get_i32(bytes);
+    if (length < frame_length + sizeof(int32_t))
+        return LGN_MARK_NONE;
+    const int32_t word = lgn_get_i32((const uint8_t *)bytes + frame_length);
+    if (word == LGN_MARK_FINISHED)
+        return LGN_MARK_FINISHED;
+    return word == LGN_MARK_RECORDER ? LGN_MARK_RECORDER : LGN_MARK_NONE;
 }
 
 static bool continues(const struct lgn_frame *frame, const struct lgn_frame *first, int32_t covered)

@@ -112,12 +112,67 @@ int32_t lgn_udp_check_data(const void *bytes, size_t length, int32_t term_length
 bool lgn_status_fits(const struct lgn_status_frame *status, int32_t term_length);
 bool lgn_nak_fits(const struct lgn_nak_frame *nak, int32_t term_length);
 
-/* Longeron's one extension. To Aeron a receiver id is any number; in ours the upper half is a hash
- * of the lower. A data datagram for such a receiver may go on, after its frames, with this header
- * and any bytes, which are ignored. */
+/* Longeron's first extension. To Aeron a receiver id is any number; in ours the upper half is a
+ * hash of the lower. A data datagram for such a receiver may go on, after its frames, with this
+ * header and any bytes, which are ignored. */
 int64_t lgn_receiver_id_of(uint32_t number);
 bool lgn_receiver_is_longeron(int64_t receiver_id);
 extern const struct lgn_frame lgn_filler;
+
+/* Longeron's second extension, for recorders that resume. Its parts follow a frame in the same
+ * datagram, where Aeron reads nothing. */
+#define LGN_NO_POSITION INT64_C(-1)
+#define LGN_BACKLOG_MAGIC INT64_C(0x31474F4C424E474C) /* "LGNBLOG1" */
+
+/* A setup frame that is for recorders alone has this type, which Aeron ignores. */
+enum { LGN_FRAME_EXTENSION = 0xFFFF };
+
+/* It follows a setup frame. origin <= oldest <= start <= the frame's position. */
+struct lgn_backlog {
+    int64_t magic;
+    int64_t origin;  /* Where the publisher began. */
+    int64_t oldest;  /* NAKs are answered from here on. It may lie inside a frame. */
+    int64_t start;   /* The oldest frame that will still be there when an image has been made. */
+    int64_t refused; /* It was asked for, and no frame starts there. Or LGN_NO_POSITION. */
+};
+
+struct lgn_setup_datagram {
+    struct lgn_setup_frame setup;
+    struct lgn_backlog backlog;
+};
+static_assert(sizeof(struct lgn_setup_datagram) == 80, "setup datagram layout");
+
+static inline int64_t lgn_setup_position(const struct lgn_setup_frame *setup)
+{
+    return lgn_position(lgn_terms_of(setup->initial_term_id, setup->term_length), setup->term_id,
+                        setup->term_offset);
+}
+
+/* Copies out a datagram that is a setup frame, of either type, with a backlog. Returns 1, or 0 if
+ * it is anything else, or -EBADMSG. Sets no text. */
+int lgn_setup_datagram_decode(struct lgn_setup_datagram *datagram, const void *bytes,
+                              size_t length);
+
+/* It follows a recorder's status message, or a NAK that asks for backlog and reports no loss. */
+enum lgn_recorder_mark {
+    LGN_MARK_NONE,
+    LGN_MARK_RECORDER = 0x524E474C, /* "LGNR" */
+    LGN_MARK_FINISHED = 0x464E474C, /* "LGNF": it has also seen the end of the stream. */
+};
+enum { LGN_MARKED_FRAME_MAX = sizeof(struct lgn_status_frame) + sizeof(int32_t) };
+
+/* Copies a status message or a NAK with any mark, and returns the datagram's length. */
+size_t lgn_udp_mark(uint8_t datagram[LGN_MARKED_FRAME_MAX], const void *frame,
+                    enum lgn_recorder_mark mark);
+
+/* Of a datagram that decoded as a status message or a NAK. */
+enum lgn_recorder_mark lgn_udp_mark_of(const void *bytes, size_t length);
+
+/* The most that one marked NAK gets: what stock's defaults allow an ordinary one. */
+static inline int32_t lgn_longest_pull(bool group)
+{
+    return (int32_t)(group ? 512 * LGN_KIB : 2 * LGN_MIB);
+}
 
 /* Where a timestamp goes: an offset in the payload, or one of these. */
 enum { LGN_TIMESTAMP_OFF = -1, LGN_TIMESTAMP_RESERVED = -8 };

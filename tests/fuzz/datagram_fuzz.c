@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "sim/network/peer.h"
 #include "sim/network/traffic.h"
+#include "wire/udp.h"
 
 #define SAME_STREAM "|session-id=5|init-term-id=0|term-id=0|term-offset=0|mtu=256"
 #define BYSTANDER "aeron:udp?endpoint=192.0.2.1:5000"
@@ -20,10 +21,12 @@ static const char *const channels[] = {
     "aeron:udp?endpoint=192.0.2.1:4000",
     "aeron:udp?endpoint=192.0.2.1:4001|reliable=false|channel-rcv-ts-offset=0",
     "aeron:udp?endpoint=192.0.2.1:4002|cc=cubic|control=192.0.2.7:4000|gtag=9",
-    "aeron:udp?control=192.0.2.1:4003|endpoint=192.0.2.7:4000" SAME_STREAM,
-    "aeron:udp?control=192.0.2.1:4004|control-mode=dynamic|fc=tagged,g:9" SAME_STREAM,
+    "aeron:udp?endpoint=192.0.2.1:4003|longeron-resume=5:0:0",
+    "aeron:udp?endpoint=192.0.2.1:4004|longeron-resume=none",
+    "aeron:udp?control=192.0.2.1:4005|endpoint=192.0.2.7:4000" SAME_STREAM,
+    "aeron:udp?control=192.0.2.1:4006|control-mode=dynamic|fc=tagged,g:9" SAME_STREAM,
 };
-enum { SUBSCRIPTIONS = 3, SOCKETS = LGN_COUNT_OF(channels) };
+enum { SUBSCRIPTIONS = 5, SOCKETS = LGN_COUNT_OF(channels) };
 
 static const int64_t pauses_ns[] = {0, LGN_MS, 200 * LGN_MS, 3 * LGN_SECOND};
 
@@ -111,8 +114,36 @@ static void seed_as_receiver(int socket)
     fuzz_seed(seed, length);
 }
 
+#define WIDE(value) (int32_t)(value), (int32_t)((int64_t)(value) >> 32)
+#define BACKLOG(oldest, refused) WIDE(LGN_BACKLOG_MAGIC), 0, 0, oldest, 0, oldest, 0, WIDE(refused)
+
+static void seed_with_backlog(int socket)
+{
+    uint8_t seed[SEED_MAX];
+    size_t length = 0;
+    ADD(40, KIND(SETUP, 0), 64, IDS, 0, 1, LGN_TERM_LENGTH_MIN, 1408, 0, BACKLOG(0, -1));
+    ADD(32, KIND(DATA, 0xC0), 0, IDS, 0, 0, 0);
+    ADD(0, KIND(DATA, 0xE0), 256, IDS, 1, 0, 0);
+    ADD(40, -(1 << 16), 256, IDS, 0, 1, LGN_TERM_LENGTH_MIN, 1408, 0, BACKLOG(4096, 32));
+    fuzz_seed(seed, length);
+}
+
+static void seed_as_recorder(int socket)
+{
+    uint8_t seed[SEED_MAX];
+    size_t length = 0;
+    ADD(36, KIND(STATUS, 0x80), IDS, 0, 0, 0, 1, 0, LGN_MARK_RECORDER);
+    ADD(44, KIND(STATUS, 0), IDS, 0, 0, 4096, 1, 0, 9, 0, LGN_MARK_RECORDER);
+    ADD(28, KIND(NAK, 0), IDS, 0, 0, 1024, LGN_MARK_RECORDER);
+    ADD(28, KIND(NAK, 0), IDS, 0, 32, 1024, LGN_MARK_RECORDER);
+    ADD(36, KIND(STATUS, 0x40), IDS, 0, 0, 4096, 2, 0, LGN_MARK_FINISHED);
+    fuzz_seed(seed, length);
+}
+
 void fuzz_seeds(void)
 {
-    for (int socket = 0; socket < SOCKETS; socket++)
+    for (int socket = 0; socket < SOCKETS; socket++) {
         (socket < SUBSCRIPTIONS ? seed_as_sender : seed_as_receiver)(socket);
+        (socket < SUBSCRIPTIONS ? seed_with_backlog : seed_as_recorder)(socket);
+    }
 }

@@ -1,8 +1,12 @@
 /* Channel URIs: parsing, typed values, the archive's stripping, and the addresses within. */
 #include "fuzz/fuzz.h"
 
+#include <stdlib.h>
+
+#include "driver/flow/resume_points.h"
 #include "driver/net/address.h"
 #include "wire/archive_channel.h"
+#include "wire/recorder_channel.h"
 
 static void read_values(const struct lgn_uri *uri)
 {
@@ -15,6 +19,10 @@ static void read_values(const struct lgn_uri *uri)
         fuzz_check(lgn_uri_get_size(uri, key, 0, INT32_MAX, &number) < 0 || number <= INT32_MAX);
         fuzz_check(lgn_uri_get_duration(uri, key, &number) < 0 || number >= 0);
         fuzz_check(lgn_uri_get_switch(uri, key, false) == lgn_uri_get_switch(uri, key, true));
+        struct lgn_resume_points *points = NULL;
+        if (lgn_resume_points_parse(&points, lgn_uri_value(uri, i)) == 0)
+            fuzz_check(points->count <= LGN_RESUME_POINTS_MAX);
+        free(points);
         if (lgn_host_port_parse(&name, lgn_uri_value(uri, i)) == 0 &&
             lgn_address_from_literal(&address, &name))
             fuzz_check(lgn_address_port(&address) == name.port);
@@ -42,6 +50,7 @@ void fuzz_seeds(void)
 {
     static const char *const channels[] = {
         "aeron:ipc",
+        "aeron:udp?endpoint=localhost:1|longeron-record=true|longeron-resume=5:-9:64,-1:2:0",
         "aeron:ipc?term-length=64k|session-id=-5|init-term-id=1|term-id=2|term-offset=32",
         "aeron-spy:aeron:udp?tags=1,2|session-id=tag:3|alias=a=b",
         "aeron:udp?endpoint=localhost:20121|ssc=true|linger=5ms|so-rcvbuf=2m",

@@ -5,6 +5,7 @@
 #include "archive_client/internal.h"
 #include "cli/io/signals.h"
 #include "cli/io/terminal.h"
+#include "client/publication.h"
 #include "shm/counter_types.h"
 
 /* An archive subscribes to its requests before it can be asked to record, so that is its oldest
@@ -156,24 +157,61 @@ static int await_sent(struct lgn_cli_publisher *publisher, const _Atomic int64_t
     return rc;
 }
 
+/* The driver keeps a closed publication for its recorder, but not for ever. Its counter keeps its
+ * last value for a while after that. */
+static int await_recorded(struct lgn_cli_publisher *publisher, int64_t id, int32_t counter_id)
+{
+    const struct lgn_counters *counters = &lgn_client_cnc(publisher->connection->client)->counters;
+    int64_t explain_ns = lgn_monotonic_ns() + 2 * LGN_SECOND;
+    int64_t missing = publisher->position;
+    for (int rc = 0;; rc = rc < 0 ? rc : lgn_cli_check(publisher->connection)) {
+        const bool is_kept = lgn_counters_find(counters, LGN_TYPE_SND_RECORDED, id) == counter_id;
+        const int64_t recorded = lgn_acquire(lgn_counters_value(counters, counter_id));
+        if (lgn_acquire(&counters->values[counter_id].registration_id) == id)
+            missing = publisher->position - recorded;
+        if (missing <= 0 || rc < 0)
+            return missing <= 0 ? 0 : rc;
+        if (!is_kept)
+            return lgn_fail(-EPIPE,
+                            "the remote recording has not confirmed the last %" PRId64
+                            " bytes, and the driver keeps them no longer; see `longeron gaps` "
+                            "there, and send them again",
+                            missing);
+        if (lgn_monotonic_ns() >= explain_ns) {
+            lgn_cli_say("Waiting for the remote recording to confirm the last %" PRId64 " bytes.",
+                        missing);
+            explain_ns = INT64_MAX;
+        }
+        rc = lgn_cli_pause(LGN_MS);
+    }
+}
+
 int lgn_cli_publisher_finish(struct lgn_cli_publisher *publisher)
 {
     struct lgn_cli_connection *connection = publisher->connection;
     const struct lgn_cnc *cnc = lgn_client_cnc(connection->client);
     const int64_t id = lgn_publication_info(publisher->publication)->stream_registration_id;
     const int32_t sent = lgn_counters_find(&cnc->counters, LGN_TYPE_SND_POSITION, id);
+    const int32_t recorded = lgn_counters_find(&cnc->counters, LGN_TYPE_SND_RECORDED, id);
+    const bool has_recorder = recorded != LGN_NO_COUNTER && publisher->position > 0;
+    const int64_t linger_ns = publisher->publication->log.meta->linger_ns;
     const bool owes =
         connection->embedded.server && sent != LGN_NO_COUNTER && publisher->position > 0;
 
     /* The client hears of a dead driver only after a while, and its log takes offers meanwhile. */
     int rc = lgn_client_check_driver(connection->client);
-    if (rc == 0 && owes)
+    if (rc == 0 && owes && !has_recorder)
         rc = await_sent(publisher, lgn_counters_value(&cnc->counters, sent));
     lgn_publication_close(publisher->publication);
     publisher->publication = NULL;
+    if (rc == 0 && has_recorder)
+        rc = await_recorded(publisher, id, recorded);
 
-    /* The driver keeps it, to answer NAKs, until the receiver has the end or the linger is over. */
-    while (rc == 0 && owes &&
+    /* The driver keeps it, to answer NAKs, until the receiver has the end or the linger is over. A
+     * recorder that lacks only the end is not waited for any longer than that. */
+    const int64_t until_ns =
+        has_recorder ? lgn_add_saturating(lgn_monotonic_ns() + LGN_SECOND, linger_ns) : INT64_MAX;
+    while (rc == 0 && owes && lgn_monotonic_ns() < until_ns &&
            lgn_counters_find(&cnc->counters, LGN_TYPE_SND_POSITION, id) != LGN_NO_COUNTER)
         rc = lgn_cli_pause(LGN_MS);
     return rc;

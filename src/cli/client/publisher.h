@@ -24,5 +24,6 @@ int lgn_cli_publish(struct lgn_cli_publisher *publisher, const void *message, si
 int lgn_cli_publisher_check(struct lgn_cli_publisher *publisher);
 
 /* Closes the publication. An embedded driver ends with this process, so with one it first waits
- * until the receivers have had everything. */
+ * until the receivers have had everything. With any driver, it waits for a remote standing
+ * recording. */
 int lgn_cli_publisher_finish(struct lgn_cli_publisher *publisher);

@@ -50,6 +50,9 @@ static const char *const known_keys[] = {
 
 static int check_key(const char *key)
 {
+    /* The archive's own are never the one that a user meant. */
+    if (strcmp(key, LGN_PARAM_RECORD) == 0 || strcmp(key, LGN_PARAM_RESUME) == 0)
+        return 0;
     for (size_t i = 0; i < LGN_COUNT_OF(known_keys); i++)
         if (strcmp(key, known_keys[i]) == 0)
             return 0;

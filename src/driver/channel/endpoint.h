@@ -10,13 +10,15 @@
 #include "driver/core/counters.h"
 #include "wire/udp.h"
 
+struct lgn_join;
 struct lgn_transport;
 
 /* All that the sender and the receiver ask of the conductor's streams, which stand above them. */
 struct lgn_conductor_proxy {
     /* The receiver calls it for a new session. The answer comes as sessions.h says. */
     int (*request_image)(struct lgn_conductor_proxy *proxy, struct lgn_transport *transport,
-                         const struct lgn_setup_frame *setup, const struct lgn_address *from);
+                         const struct lgn_setup_frame *setup, const struct lgn_join *join,
+                         const struct lgn_address *from);
     /* Runs on the conductor: a server has answered a request with this session. */
     void (*on_response_setup)(struct lgn_conductor_proxy *proxy, int64_t subscription_id,
                               int32_t session_id);

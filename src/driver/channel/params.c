@@ -217,6 +217,9 @@ int lgn_sub_params_parse(struct lgn_sub_params *params, const struct lgn_driver_
                                 .sparse = sparse_of(uri, config),
                                 .group = group_of(group ? group : config->group_consideration),
                                 .is_response = channel->mode == LGN_CONTROL_RESPONSE};
+    const char *record = lgn_uri_get(uri, LGN_PARAM_RECORD);
+    if (record && strcmp(record, "true") != 0 && strcmp(record, "false") != 0)
+        return lgn_fail(-EINVAL, LGN_PARAM_RECORD "=%s is not allowed; use true or false", record);
     const int has_session = get_i32(uri, "session-id", INT32_MIN, INT32_MAX, &params->session_id);
     params->has_session = has_session > 0;
     struct lgn_tether_timeouts only_checked;

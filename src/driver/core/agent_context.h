@@ -29,7 +29,7 @@
  * Thread: the agent's.
  */
 
-enum { LGN_CONTROL_BATCH_FRAMES = 64, LGN_CONTROL_FRAME_MAX = 44 };
+enum { LGN_CONTROL_BATCH_FRAMES = 64, LGN_CONTROL_FRAME_MAX = 48 };
 
 /* Zero is empty. */
 struct lgn_control_batch {

@@ -25,6 +25,7 @@ int lgn_retransmits_init(struct lgn_retransmits *retransmits,
 {
     *retransmits = (struct lgn_retransmits){
         .next_due_ns = INT64_MAX,
+        .kept = config->term_length,
         .config = *config,
         .capacity = config->group ? config->max_resend : UNICAST_RANGES,
     };
@@ -44,13 +45,13 @@ static struct lgn_retransmit_range *range_at(const struct lgn_retransmits *retra
     return &retransmits->ranges[index % retransmits->capacity];
 }
 
-/* The driver cleans a term behind the sender. Padding can carry the sender nearly that far past a
- * loss, since only its header counts against the window. */
+/* The driver cleans at least a term behind the sender. Padding can carry the sender nearly that far
+ * past a loss, since only its header counts against the window. */
 static bool is_in_log(const struct lgn_retransmits *retransmits, int64_t position,
                       int64_t sender_position)
 {
-    const int64_t oldest = sender_position - retransmits->config.term_length;
-    return position >= lgn_max(oldest, 0) && position < sender_position;
+    return position >= lgn_retransmits_oldest(retransmits, sender_position) &&
+           position < sender_position;
 }
 
 static int32_t servable_length(const struct lgn_retransmit_config *config, int64_t position,

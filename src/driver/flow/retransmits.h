@@ -36,6 +36,9 @@ struct lgn_retransmit_range;
 struct lgn_retransmits {
     int64_t next_due_ns; /* The owner reads it. INT64_MAX when nothing waits. */
 
+    int64_t kept;  /* How far behind the sender the log is whole: a term, at first. */
+    int64_t floor; /* Nothing below this is in the log, whatever is kept now. */
+
     struct lgn_retransmit_config config;
     struct lgn_retransmit_range *ranges; /* A ring, indexed by the three counts below. */
     int64_t forgotten, sent, accepted;
@@ -46,6 +49,19 @@ struct lgn_retransmits {
 int lgn_retransmits_init(struct lgn_retransmits *retransmits,
                          const struct lgn_retransmit_config *config);
 void lgn_retransmits_free(struct lgn_retransmits *retransmits);
+
+static inline int64_t lgn_retransmits_oldest(const struct lgn_retransmits *retransmits,
+                                             int64_t sender_position)
+{
+    return lgn_max(retransmits->floor, sender_position - retransmits->kept);
+}
+
+static inline void lgn_retransmits_keep(struct lgn_retransmits *retransmits, int64_t length,
+                                        int64_t sender_position)
+{
+    retransmits->floor = lgn_retransmits_oldest(retransmits, sender_position);
+    retransmits->kept = length;
+}
 
 /* Follow it with lgn_retransmits_take_due(), since the delay is usually zero. */
 enum lgn_nak_verdict lgn_retransmits_on_nak(struct lgn_retransmits *retransmits, int64_t position,

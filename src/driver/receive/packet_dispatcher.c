@@ -71,8 +71,8 @@ static void accept_data(struct run *run, const struct lgn_frame *first, struct l
     struct lgn_pub_image *rx = run->rx;
     const struct lgn_terms terms = rx->log->terms;
     const int64_t position = lgn_position(terms, first->term_id, first->term_offset);
-    if (position + (int64_t)packet->length > rx->reported_position + terms.length / 2) {
-        lgn_system_add(rx->receiver, LGN_SYS_OVER_RUNS, 1);
+    if (position + (int64_t)packet->length > rx->reported_position + rx->reach) {
+        lgn_pub_image_on_over_run(rx, run->transport, position + span, packet->from);
     } else if (position + span <= rx->reported_position) {
         lgn_system_add(rx->receiver, LGN_SYS_UNDER_RUNS, 1);
         if (position >= rx->reported_position - rx->congestion.max_window)
@@ -110,17 +110,38 @@ static void on_data(struct run *run, const struct lgn_frame *first, struct lgn_p
 }
 
 static void on_setup(struct lgn_transport *transport, const struct lgn_setup_frame *setup,
-                     const struct lgn_address *from)
+                     const struct lgn_backlog *backlog, const struct lgn_address *from)
 {
     struct lgn_pub_image *rx =
         lgn_sessions_find(transport->endpoint, setup->stream_id, setup->session_id);
     if (!rx) {
-        lgn_sessions_on_setup(transport, setup, from);
-    } else if (!rx->rejected) {
+        lgn_sessions_on_setup(transport, setup, backlog, from);
+        return;
+    }
+    if (rx->rejected)
+        return;
+    if (setup->header.type == LGN_FRAME_SETUP) {
         lgn_connections_on_packet(rx, transport, from);
         if (!transport->multicast) /* The sender may have missed our first status message. */
             rx->status_due_ns = lgn_pub_image_now(rx);
     }
+    if (backlog)
+        lgn_pub_image_on_backlog(rx, setup, backlog);
+}
+
+/* `setup` is NULL for a type that only Longeron might know. */
+static void on_setup_datagram(struct run *run, const struct lgn_setup_frame *setup,
+                              const struct lgn_packet *packet)
+{
+    finish(run); /* What the backlog means depends on what the image has. */
+    struct lgn_setup_datagram datagram;
+    const int rc = lgn_setup_datagram_decode(&datagram, packet->bytes, packet->length);
+    if (rc < 0)
+        lgn_system_add(run->transport->endpoint->base.agent, LGN_SYS_INVALID_PACKETS, 1);
+    else if (rc > 0)
+        on_setup(run->transport, &datagram.setup, &datagram.backlog, packet->from);
+    else if (setup)
+        on_setup(run->transport, setup, NULL, packet->from);
 }
 
 static void on_rttm(struct lgn_transport *transport, const struct lgn_rttm_frame *rttm,
@@ -144,8 +165,8 @@ void lgn_packets_dispatch(struct lgn_socket *socket, struct lgn_packet *packets,
         bytes += (int64_t)packets[i].length;
         if (LGN_LIKELY(type == LGN_FRAME_DATA || type == LGN_FRAME_PAD))
             on_data(&run, &frame.data, &packets[i]);
-        else if (type == LGN_FRAME_SETUP)
-            on_setup(run.transport, &frame.setup, packets[i].from);
+        else if (type == LGN_FRAME_SETUP || type == -ENOTSUP)
+            on_setup_datagram(&run, type == LGN_FRAME_SETUP ? &frame.setup : NULL, &packets[i]);
         else if (type == LGN_FRAME_RTTM)
             on_rttm(run.transport, &frame.rttm, packets[i].from);
         else if (type == -EBADMSG)

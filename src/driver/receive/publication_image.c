@@ -14,6 +14,13 @@
 /* An abandoned image's socket may close before its timer can repeat anything. */
 enum { FAREWELL_COPIES = 4 };
 
+/* A stock sender does not say that it cannot answer. An image that is out of its reach waits for
+ * what is on the way, and one that has never had anything waits for long enough to rule out loss.
+ */
+#define OUT_OF_REACH_NS (100 * LGN_MS)
+#define UNANSWERED_NS LGN_SECOND
+#define SILENCE_NS (300 * LGN_MS) /* Longer is a partition, which is no refusal. */
+
 #define CONNECTION_TIMEOUT_NS (5 * LGN_SECOND)
 enum { NAK_BATCH = 64 };
 
@@ -124,6 +131,13 @@ static int send_frame(struct lgn_pub_image *rx, const void *frame)
     return send_back(rx, &(struct lgn_datagram){frame, (size_t)lgn_get_i32(frame)}, 1);
 }
 
+static enum lgn_recorder_mark mark_of(const struct lgn_pub_image *rx)
+{
+    if (!rx->resumes)
+        return LGN_MARK_NONE;
+    return rx->state == LGN_PUB_IMAGE_COMPLETE ? LGN_MARK_FINISHED : LGN_MARK_RECORDER;
+}
+
 static void send_status(struct lgn_pub_image *rx)
 {
     const uint8_t flags = rx->state == LGN_PUB_IMAGE_ACTIVE ? 0 : LGN_STATUS_END_OF_STREAM;
@@ -135,14 +149,15 @@ static void send_status(struct lgn_pub_image *rx)
     status.term_id = lgn_term_id(rx->log->terms, rx->reported_position);
     status.term_offset = lgn_term_offset(rx->log->terms, rx->reported_position);
     status.window = rx->reported_window;
-    static_assert(sizeof status <= LGN_CONTROL_FRAME_MAX, "a status message fits the batch");
+    uint8_t bytes[LGN_MARKED_FRAME_MAX];
+    const size_t length = lgn_udp_mark(bytes, &status, mark_of(rx));
+    static_assert(sizeof bytes <= LGN_CONTROL_FRAME_MAX, "a status message fits the batch");
     for (int slot = 0; slot < rx->endpoint->slot_limit; slot++) {
         const struct lgn_transport *transport = rx->endpoint->transports[slot];
         if (!transport || !is_active(rx, &rx->connections[slot]))
             continue;
         lgn_control_batch_add(&rx->receiver->control_batch, transport->socket,
-                              &rx->connections[slot].reply_to, &status,
-                              (size_t)status.header.length);
+                              &rx->connections[slot].reply_to, bytes, length);
         lgn_system_add(rx->receiver, LGN_SYS_STATUS_SENT, 1);
     }
 }
@@ -350,6 +365,9 @@ void lgn_pub_image_on_progress(struct lgn_pub_image *rx)
 static void end(struct lgn_pub_image *rx, enum lgn_pub_image_state state)
 {
     LGN_ASSERT_THREAD(LGN_RECEIVER_THREAD);
+    const int64_t known_end = lgn_max(rx->gaps.highest, rx->catch_up.sender_position);
+    if (known_end > lgn_gaps_contiguous(&rx->gaps))
+        lgn_release(&rx->log->meta->known_end, known_end);
     rx->state = state;
     rx->silent = state == LGN_PUB_IMAGE_TIMED_OUT;
     if (!rx->silent)
@@ -365,8 +383,11 @@ void lgn_pub_image_abandon(struct lgn_pub_image *rx)
         on_status_timer(rx);
 }
 
-static void note_end_of_stream(struct lgn_pub_image *rx, bool revoked)
+static void on_end_of_stream(struct lgn_pub_image *rx, const struct lgn_transport *transport,
+                             int64_t own_position, bool revoked)
 {
+    rx->connections[transport->slot].has_ended = true;
+    rx->connections[transport->slot].end_position = own_position;
     const int64_t position = agreed_end_position(rx);
     if (position == INT64_MAX)
         return;
@@ -382,6 +403,119 @@ static void note_end_of_stream(struct lgn_pub_image *rx, bool revoked)
         end(rx, LGN_PUB_IMAGE_COMPLETE);
 }
 
+/* ---- Catching up ---- */
+
+static bool is_behind(const struct lgn_pub_image *rx)
+{
+    return rx->resumes && rx->gaps.highest < rx->catch_up.sender_position;
+}
+
+static bool is_asking(const struct lgn_pub_image *rx)
+{
+    return rx->gaps.count > 0 || rx->catch_up.due_ns != INT64_MAX;
+}
+
+void lgn_pub_image_on_over_run(struct lgn_pub_image *rx, struct lgn_transport *transport,
+                               int64_t position, const struct lgn_address *from)
+{
+    lgn_system_add(rx->receiver, LGN_SYS_OVER_RUNS, 1);
+    lgn_catch_up_on_over_run(&rx->catch_up, rx->gaps.highest, position);
+    if (!is_behind(rx) || position > rx->catch_up.sender_position)
+        return;
+    lgn_connections_on_packet(rx, transport, from);
+    if (!is_asking(rx)) /* It waits for its own subscribers, which is no fault of the sender's. */
+        rx->heard_ns = lgn_pub_image_now(rx);
+    lgn_scheduler_promote(&rx->receiver->scheduler, &rx->scheduled, lgn_pub_image_now(rx));
+}
+
+/* The subscribers drain what is contiguous, and then the session gets a new image. */
+static void give_up(struct lgn_pub_image *rx, bool is_refused)
+{
+    rx->is_refused = is_refused;
+    rx->is_overtaken = true;
+    end(rx, LGN_PUB_IMAGE_TIMED_OUT);
+}
+
+void lgn_pub_image_on_backlog(struct lgn_pub_image *rx, const struct lgn_setup_frame *setup,
+                              const struct lgn_backlog *backlog)
+{
+    /* With several transports, another sender may have what this one lacks. */
+    if (!rx->resumes || setup->initial_term_id != rx->setup.initial_term_id ||
+        setup->term_length != rx->setup.term_length || rx->endpoint->slot_limit > 1)
+        return;
+    const int64_t contiguous = lgn_gaps_contiguous(&rx->gaps);
+    const bool is_refused = backlog->refused == contiguous;
+    if (contiguous >= backlog->oldest && !is_refused)
+        return;
+    lgn_catch_up_on_over_run(&rx->catch_up, rx->gaps.highest, lgn_setup_position(setup));
+    give_up(rx, is_refused);
+}
+
+static void check_stock_sender(struct lgn_pub_image *rx)
+{
+    const int64_t contiguous = lgn_gaps_contiguous(&rx->gaps);
+    const bool is_cut_off = lgn_pub_image_now(rx) - rx->symptoms.packet_ns > SILENCE_NS;
+    if (contiguous != rx->stuck_position || !is_asking(rx) || is_cut_off) {
+        rx->stuck_position = contiguous;
+        rx->stuck_ns = lgn_pub_image_now(rx);
+    }
+    const int64_t stuck_for_ns = rx->symptoms.packet_ns - rx->stuck_ns;
+    const bool has_nothing = contiguous == rx->join.position;
+    const bool is_out_of_reach =
+        lgn_max(rx->gaps.highest, rx->catch_up.sender_position) - contiguous >
+        lgn_stock_reach(rx->setup.term_length);
+    const bool began_behind = rx->join.position < lgn_setup_position(&rx->setup);
+    if ((is_out_of_reach && stuck_for_ns >= OUT_OF_REACH_NS) ||
+        (has_nothing && began_behind && stuck_for_ns >= UNANSWERED_NS))
+        give_up(rx, has_nothing);
+}
+
+static int catch_up(struct lgn_pub_image *rx)
+{
+    /* Live data far ahead would open a gap that is asked for with no regard to the window. */
+    rx->reach = is_behind(rx) ? rx->congestion.max_window : rx->setup.term_length / 2;
+    struct lgn_missing range;
+    const bool is_due = lgn_catch_up_take_due(&rx->catch_up, rx->gaps.highest,
+                                              rx->reported_position + rx->reported_window,
+                                              lgn_pub_image_now(rx), &range);
+    if (is_due) {
+        /* A repeat is an ordinary NAK, which is answered in plain datagrams. */
+        const struct lgn_nak_frame nak = nak_of(rx, range.position, range.length);
+        uint8_t bytes[LGN_MARKED_FRAME_MAX];
+        const size_t length =
+            lgn_udp_mark(bytes, &nak, range.is_new ? LGN_MARK_RECORDER : LGN_MARK_NONE);
+        const int sent = send_back(rx, &(struct lgn_datagram){bytes, length}, 1);
+        lgn_increase(rx->nak_counter.value, sent);
+        lgn_system_add(rx->receiver, LGN_SYS_NAKS_SENT, sent);
+    }
+    if (rx->join.origin == LGN_NO_POSITION)
+        check_stock_sender(rx);
+    return is_due;
+}
+
+void lgn_pub_image_stop_resuming(struct lgn_pub_image *rx)
+{
+    if (is_behind(rx)) { /* It would never catch up. */
+        give_up(rx, false);
+        return;
+    }
+    rx->resumes = false;
+    rx->reach = rx->setup.term_length / 2;
+    rx->catch_up.due_ns = INT64_MAX;
+}
+
+struct lgn_resume_point lgn_pub_image_resume_point(const struct lgn_pub_image *rx)
+{
+    return (struct lgn_resume_point){.session_id = rx->setup.session_id,
+                                     .initial_term_id = rx->setup.initial_term_id,
+                                     .position = lgn_gaps_contiguous(&rx->gaps),
+                                     .term_length = rx->setup.term_length,
+                                     .is_end = rx->state == LGN_PUB_IMAGE_COMPLETE,
+                                     .is_refused = rx->is_refused};
+}
+
+/* ---- Heartbeats ---- */
+
 void lgn_pub_image_on_heartbeat(struct lgn_pub_image *rx, struct lgn_transport *transport,
                                 const struct lgn_frame *heartbeat, const struct lgn_address *from)
 {
@@ -391,8 +525,11 @@ void lgn_pub_image_on_heartbeat(struct lgn_pub_image *rx, struct lgn_transport *
     lgn_system_add(rx->receiver, LGN_SYS_HEARTBEATS_RECEIVED, 1);
     /* Padding, which may have been lost, carries a sender past the window. It resends this far. */
     const int64_t bound = rx->reported_position + terms.length / 2 + lgn_max_message(terms.length);
-    if (position > lgn_max(bound, rx->gaps.highest)) {
-        lgn_system_add(rx->receiver, LGN_SYS_OVER_RUNS, 1);
+    if (position > rx->gaps.highest && (position > bound || is_behind(rx))) {
+        lgn_pub_image_on_over_run(rx, transport, position, from);
+        if (rx->resumes && (heartbeat->flags & LGN_FRAME_REVOKED) &&
+            position == rx->catch_up.sender_position)
+            on_end_of_stream(rx, transport, position, true);
         return;
     }
     if (position < lgn_max(0, rx->reported_position - terms.length)) {
@@ -412,11 +549,8 @@ void lgn_pub_image_on_heartbeat(struct lgn_pub_image *rx, struct lgn_transport *
     }
     const bool is_too_soon = rx->has_stock_reader && !(heartbeat->flags & LGN_FRAME_REVOKED) &&
                              now_ns - rx->symptoms.data_ns < STOCK_END_PAUSE_NS;
-    if ((heartbeat->flags & LGN_FRAME_END_OF_STREAM) && !is_too_soon) {
-        rx->connections[transport->slot].has_ended = true;
-        rx->connections[transport->slot].end_position = position;
-        note_end_of_stream(rx, (heartbeat->flags & LGN_FRAME_REVOKED) != 0);
-    }
+    if ((heartbeat->flags & LGN_FRAME_END_OF_STREAM) && !is_too_soon)
+        on_end_of_stream(rx, transport, position, (heartbeat->flags & LGN_FRAME_REVOKED) != 0);
 }
 
 /* ---- The duty cycle ---- */
@@ -448,13 +582,17 @@ static int when_active(struct lgn_pub_image *rx)
     }
     if (lgn_acquire(&rx->response_session) != rx->announced_session)
         send_response_setup(rx);
-    return work;
+    return rx->resumes ? work + catch_up(rx) : work;
 }
 
 static int step(struct lgn_scheduled *scheduled, struct lgn_time now)
 {
     struct lgn_pub_image *rx = LGN_CONTAINER_OF(scheduled, struct lgn_pub_image, scheduled);
     const int work = rx->state == LGN_PUB_IMAGE_ACTIVE ? when_active(rx) : 0;
+    /* The sender keeps a closed stream until it hears that a recorder has consumed it all. */
+    if (rx->state == LGN_PUB_IMAGE_COMPLETE && rx->resumes &&
+        rx->reported_position < rx->end_position && lgn_acquire(&rx->consumed) == rx->end_position)
+        rx->status_due_ns = now.ns;
     if (now.ns >= rx->status_due_ns && !rx->silent)
         on_status_timer(rx);
     return work;
@@ -468,7 +606,7 @@ static void watch(struct lgn_scheduled *scheduled, struct lgn_sleeper *sleeper)
     if (rx->state == LGN_PUB_IMAGE_ACTIVE)
         lgn_sleeper_wake_by(sleeper, timeout_ns_of(rx));
     if (rx->state == LGN_PUB_IMAGE_ACTIVE && !rx->rejected)
-        lgn_sleeper_wake_by(sleeper, rx->gaps.next_due_ns);
+        lgn_sleeper_wake_by(sleeper, lgn_min(rx->gaps.next_due_ns, rx->catch_up.due_ns));
 }
 
 /* ---- Hand-overs between the conductor and the receiver ---- */
@@ -515,7 +653,7 @@ int lgn_pub_image_init(struct lgn_pub_image *rx, const struct lgn_counter_owner 
 {
     const struct lgn_driver_config *config = rx->receiver->config;
     const struct lgn_endpoint_params *params = &rx->endpoint->base.params;
-    const int64_t position = lgn_position(rx->log->terms, rx->setup.term_id, rx->setup.term_offset);
+    const int64_t position = rx->join.position;
     const int64_t delay_ns = lgn_max(LGN_US, lgn_min(params->nak_delay_ns, 4 * LGN_SECOND));
     const struct lgn_nak_config naks = {.group = group,
                                         .delay_ns = delay_ns,
@@ -536,6 +674,12 @@ int lgn_pub_image_init(struct lgn_pub_image *rx, const struct lgn_counter_owner 
     rx->window = rx->reported_window = rx->congestion.window;
     rx->response_session = rx->announced_session = LGN_NO_RESPONSE_SESSION;
     rx->end_position = INT64_MAX;
+    rx->reach = rx->setup.term_length / 2;
+    rx->resumes = rx->join.resumes;
+    rx->stuck_position = LGN_NO_POSITION;
+    lgn_catch_up_init(&rx->catch_up, rx->setup.term_length, rx->setup.mtu,
+                      rx->multicast || (rx->setup.header.flags & LGN_SETUP_GROUP),
+                      lgn_setup_position(&rx->setup));
     return add_counters(rx, owner);
 }
 

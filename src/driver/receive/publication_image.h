@@ -9,7 +9,8 @@
 #pragma once
 
 #include "driver/core/reservation.h"
-#include "driver/flow/gaps.h"
+#include "driver/flow/catch_up.h"
+#include "driver/flow/resume_points.h"
 #include "driver/flow/symptoms.h"
 #include "driver/receive/receive_endpoint.h"
 #include "shm/log_buffer.h"
@@ -20,7 +21,7 @@ enum lgn_pub_image_state {
     LGN_PUB_IMAGE_ACTIVE,
     LGN_PUB_IMAGE_COMPLETE,  /* The stream ended, or was revoked. */
     LGN_PUB_IMAGE_ABANDONED, /* No subscription wants it. */
-    LGN_PUB_IMAGE_TIMED_OUT,
+    LGN_PUB_IMAGE_TIMED_OUT, /* Or its sender no longer has what it lacks. */
 };
 
 /* The way to the sender through one of the endpoint's transports. */
@@ -36,6 +37,7 @@ struct lgn_pub_image {
     struct lgn_agent_context *receiver;
     struct lgn_receive_endpoint *endpoint;
     struct lgn_setup_frame setup;
+    struct lgn_join join;
     struct lgn_address source;
     int first_slot;
     bool multicast, reliable, rejoin;
@@ -52,10 +54,10 @@ struct lgn_pub_image {
 
     _Atomic int64_t consumed, response_session; /* These three are from the conductor. */
     _Atomic bool has_stock_reader;
-    _Atomic int64_t received; /* These five are from the receiver. */
+    _Atomic int64_t received; /* These six are from the receiver. */
     _Atomic int32_t window, faults;
     _Atomic enum lgn_pub_image_state state;
-    _Atomic bool revoked;
+    _Atomic bool revoked, is_overtaken;
     char before_receiver[LGN_CACHE_LINE];
 
     struct lgn_scheduled scheduled;
@@ -65,7 +67,11 @@ struct lgn_pub_image {
     int64_t reported_position, announced_session, end_position;
     int64_t status_due_ns, began_ns, heard_ns;
     int32_t reported_window;
+    int32_t reach; /* Data is accepted this far beyond `reported_position`. */
     bool rejected, silent;
+    bool resumes, is_refused; /* The second: the sender would not start where the image does. */
+    struct lgn_catch_up catch_up;
+    int64_t stuck_position, stuck_ns; /* Where the contiguous data has ended, and since when. */
     struct lgn_connection connections[LGN_TRANSPORTS_MAX];
     struct lgn_gaps gaps;
 };
@@ -106,6 +112,11 @@ void lgn_connections_on_transport_removed(struct lgn_pub_image *rx, int slot);
 
 void lgn_pub_image_on_heartbeat(struct lgn_pub_image *rx, struct lgn_transport *transport,
                                 const struct lgn_frame *heartbeat, const struct lgn_address *from);
+/* The stream has reached `position`, but the image cannot take that yet. */
+void lgn_pub_image_on_over_run(struct lgn_pub_image *rx, struct lgn_transport *transport,
+                               int64_t position, const struct lgn_address *from);
+void lgn_pub_image_on_backlog(struct lgn_pub_image *rx, const struct lgn_setup_frame *setup,
+                              const struct lgn_backlog *backlog);
 void lgn_pub_image_on_rttm(struct lgn_pub_image *rx, struct lgn_transport *transport,
                            const struct lgn_rttm_frame *rttm, const struct lgn_address *from);
 
@@ -113,3 +124,8 @@ void lgn_pub_image_on_rttm(struct lgn_pub_image *rx, struct lgn_transport *trans
 void lgn_pub_image_on_progress(struct lgn_pub_image *rx);
 
 void lgn_pub_image_abandon(struct lgn_pub_image *rx);
+
+void lgn_pub_image_stop_resuming(struct lgn_pub_image *rx);
+
+/* Where the next image of its session should start, once this one is over. */
+struct lgn_resume_point lgn_pub_image_resume_point(const struct lgn_pub_image *rx);

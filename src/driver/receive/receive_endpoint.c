@@ -45,20 +45,27 @@ int lgn_transport_send(struct lgn_transport *transport, const struct lgn_address
     return (int)lgn_max(sent, 0);
 }
 
+void lgn_transport_send_status(struct lgn_transport *transport, const struct lgn_address *to,
+                               const struct lgn_status_frame *status, enum lgn_recorder_mark mark)
+{
+    uint8_t bytes[LGN_MARKED_FRAME_MAX];
+    lgn_transport_send(transport, to,
+                       &(struct lgn_datagram){bytes, lgn_udp_mark(bytes, status, mark)}, 1);
+}
+
 void lgn_transport_elicit(struct lgn_transport *transport, const struct lgn_address *to,
-                          int32_t stream_id, int32_t session_id)
+                          int32_t stream_id, int32_t session_id, enum lgn_recorder_mark mark)
 {
     const struct lgn_status_frame elicit =
         lgn_status_from(transport->endpoint, stream_id, session_id, LGN_STATUS_SEND_SETUP);
-    lgn_transport_send(transport, to, &(struct lgn_datagram){&elicit, (size_t)elicit.header.length},
-                       1);
+    lgn_transport_send_status(transport, to, &elicit, mark);
 }
 
 void lgn_transport_call_publisher(struct lgn_transport *transport)
 {
     if (lgn_transport_knows_publisher(transport) &&
         transport->endpoint->base.mode != LGN_CONTROL_RESPONSE)
-        lgn_transport_elicit(transport, &transport->control, 0, 0);
+        lgn_transport_elicit(transport, &transport->control, 0, 0, LGN_MARK_NONE);
 }
 
 static void count_drops(struct lgn_transport *transport)

@@ -61,9 +61,13 @@ struct lgn_rttm_frame lgn_rtt_probe_from(const struct lgn_receive_endpoint *endp
 int lgn_transport_send(struct lgn_transport *transport, const struct lgn_address *to,
                        const struct lgn_datagram *datagrams, int count);
 
+/* Sends a status message at once. */
+void lgn_transport_send_status(struct lgn_transport *transport, const struct lgn_address *to,
+                               const struct lgn_status_frame *status, enum lgn_recorder_mark mark);
+
 /* Asks a sender for a setup frame. */
 void lgn_transport_elicit(struct lgn_transport *transport, const struct lgn_address *to,
-                          int32_t stream_id, int32_t session_id);
+                          int32_t stream_id, int32_t session_id, enum lgn_recorder_mark mark);
 
 /* Makes this socket a destination of the publisher at `control`, if there is one. */
 void lgn_transport_call_publisher(struct lgn_transport *transport);

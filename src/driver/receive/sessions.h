@@ -12,9 +12,10 @@ enum { LGN_IDLE_SESSIONS_MAX = 4096 };
 /* One subscription's wish for a stream. */
 struct lgn_interest;
 
-/* With a session, it also asks the publisher at the channel's `control` for a setup frame. */
+/* With a session, it also asks the publisher at the channel's `control` for a setup frame. `resume`
+ * is the value of LGN_PARAM_RESUME, or NULL. */
 int lgn_interest_add(struct lgn_interest **interest, struct lgn_receive_endpoint *endpoint,
-                     int32_t stream_id, bool has_session, int32_t session_id);
+                     int32_t stream_id, bool has_session, int32_t session_id, const char *resume);
 void lgn_interest_ask_again(struct lgn_interest *interest);
 void lgn_interest_remove(struct lgn_interest *interest);
 
@@ -26,7 +27,7 @@ struct lgn_pub_image *lgn_sessions_find(const struct lgn_receive_endpoint *endpo
 void lgn_sessions_on_data(struct lgn_transport *transport, const struct lgn_frame *first,
                           const struct lgn_address *from);
 void lgn_sessions_on_setup(struct lgn_transport *transport, const struct lgn_setup_frame *setup,
-                           const struct lgn_address *from);
+                           const struct lgn_backlog *backlog, const struct lgn_address *from);
 
 /* Each image that was requested must be started and later stopped, or else refused. Its
  * `on_stopped` follows either way. */

@@ -37,6 +37,14 @@ void lgn_rebuild_store(struct lgn_gaps *gaps, const struct lgn_log_buffer *log, 
 void lgn_rebuild_pad(struct lgn_gaps *gaps, const struct lgn_log_buffer *log, int64_t position,
                      int32_t length, int64_t now_ns)
 {
+    const struct lgn_frame padding = {.length = length,
+                                      .flags = LGN_FRAME_WHOLE,
+                                      .type = LGN_FRAME_PAD,
+                                      .term_offset = lgn_term_offset(log->terms, position),
+                                      .session_id = log->session_id,
+                                      .stream_id = log->stream_id,
+                                      .term_id = lgn_term_id(log->terms, position),
+                                      .reserved_value = LGN_PADDING_FOR_LOSS};
     if (claim(gaps, position, position + length, now_ns))
-        lgn_log_pad(log, position, length);
+        lgn_log_insert(log, position, &padding, sizeof padding);
 }

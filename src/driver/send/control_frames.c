@@ -3,8 +3,9 @@
 #include <stdlib.h>
 
 #include "driver/core/client_proxy.h"
+#include "driver/send/backlog.h"
 #include "driver/send/destinations.h"
-#include "driver/send/network_publication.h"
+#include "driver/send/log_keeping.h"
 
 #define RESPONSE_SETUP_INTERVAL_NS LGN_MS
 
@@ -25,17 +26,38 @@ static struct notice *new_notice(const struct lgn_network_pub *tx)
 }
 
 /* A receiver trails by its window and at most one padding frame. One that is fed by a second sender
- * as well may lead. */
-static bool is_plausible(const struct lgn_network_pub *tx, int64_t position)
+ * as well may lead. A recorder may trail the whole backlog. */
+static bool is_plausible(const struct lgn_network_pub *tx, int64_t position, bool is_recorder)
 {
     const int32_t term_length = tx->log->terms.length;
-    return position >= tx->position - term_length / 2 - 2 * (int64_t)lgn_max_message(term_length) &&
+    const int64_t next = is_recorder ? lgn_network_pub_oldest(tx) : tx->position;
+    return position >= next - term_length / 2 - 2 * (int64_t)lgn_max_message(term_length) &&
            position <= tx->position + term_length / 2;
 }
 
-static void on_status(struct lgn_network_pub *tx, const struct lgn_status_frame *status,
-                      const struct lgn_address *from)
+static void on_report(struct lgn_network_pub *tx, const struct lgn_flow_report *report,
+                      bool is_farewell, enum lgn_recorder_mark mark, const struct lgn_address *from)
 {
+    if (mark == LGN_MARK_NONE)
+        lgn_keeping_on_subscriber(tx);
+    else
+        lgn_keeping_on_recorder_status(
+            tx, report->receiver_id, from,
+            (struct lgn_recorder_progress){report->position, mark == LGN_MARK_FINISHED});
+    if (is_farewell) {
+        lgn_flow_on_leave(&tx->flow, report, tx->sender->now.ns);
+    } else {
+        lgn_flow_on_status(&tx->flow, report, tx->sender->now.ns);
+        lgn_network_pub_on_receiver(tx, report->receiver_id);
+    }
+    if (tx->receiver_has_left != is_farewell)
+        tx->receiver_has_left = is_farewell;
+}
+
+static void on_status(struct lgn_network_pub *tx, const struct lgn_status_frame *status,
+                      enum lgn_recorder_mark mark, const struct lgn_address *from)
+{
+    const bool is_recorder = mark != LGN_MARK_NONE;
     const int64_t now_ns = tx->sender->now.ns;
     const struct lgn_flow_report report = {
         .receiver_id = status->receiver_id,
@@ -51,22 +73,33 @@ static void on_status(struct lgn_network_pub *tx, const struct lgn_status_frame 
             tx->peer = *from;
         if (!tx->ended)
             lgn_flow_on_elicit(&tx->flow, &report, now_ns);
+        if (is_recorder)
+            lgn_keeping_on_recorder_elicit(tx);
         lgn_network_pub_on_elicit(tx);
-    } else if (!is_plausible(tx, report.position)) {
-        lgn_system_add(tx->sender, LGN_SYS_STATUS_REJECTED, 1);
-    } else if (status->header.flags & LGN_STATUS_END_OF_STREAM) {
-        lgn_flow_on_leave(&tx->flow, &report, now_ns);
-        tx->receiver_has_left = true;
     } else {
-        lgn_flow_on_status(&tx->flow, &report, now_ns);
-        lgn_network_pub_on_receiver(tx, status->receiver_id);
-        if (tx->receiver_has_left)
-            tx->receiver_has_left = false;
+        if (is_plausible(tx, report.position, is_recorder))
+            on_report(tx, &report, status->header.flags & LGN_STATUS_END_OF_STREAM, mark, from);
+        else
+            lgn_system_add(tx->sender, LGN_SYS_STATUS_REJECTED, 1);
+        if (is_recorder && report.position < lgn_network_pub_oldest(tx))
+            lgn_keeping_tell(tx, LGN_NO_POSITION);
     }
     lgn_network_pub_publish_flow(tx);
 }
 
-static void on_nak(struct lgn_network_pub *tx, const struct lgn_nak_frame *nak)
+/* A recorder paces itself, and has lost nothing on the way. */
+static void on_pull(struct lgn_network_pub *tx, int64_t position, int32_t length)
+{
+    if (position < lgn_network_pub_oldest(tx))
+        lgn_keeping_tell(tx, LGN_NO_POSITION);
+    else if (!lgn_backlog_has_frame_at(tx->log, position))
+        lgn_keeping_tell(tx, position);
+    else
+        lgn_network_pub_on_pull(tx, position, length);
+}
+
+static void on_nak(struct lgn_network_pub *tx, const struct lgn_nak_frame *nak,
+                   enum lgn_recorder_mark mark)
 {
     if (!lgn_nak_fits(nak, tx->log->terms.length)) {
         lgn_system_add(tx->sender, LGN_SYS_INVALID_PACKETS, 1);
@@ -77,6 +110,13 @@ static void on_nak(struct lgn_network_pub *tx, const struct lgn_nak_frame *nak)
     const int64_t position = lgn_position(tx->log->terms, nak->term_id, nak->term_offset);
     if (position < 0 || position >= tx->position || tx->revoked)
         return;
+    if (mark != LGN_MARK_NONE) {
+        on_pull(tx, position, nak->length);
+        return;
+    }
+    if (tx->recorders && position >= lgn_network_pub_oldest(tx) &&
+        !lgn_backlog_has_frame_at(tx->log, position))
+        lgn_keeping_tell(tx, position);
     const enum lgn_nak_verdict verdict =
         lgn_retransmits_on_nak(&tx->retransmits, position, nak->length, tx->position, now_ns);
     if (verdict == LGN_NAK_OVERFLOW)
@@ -212,9 +252,9 @@ static void on_packet(struct lgn_send_endpoint *endpoint, const struct lgn_packe
         return;
 
     if (type == LGN_FRAME_STATUS)
-        on_status(tx, &frame.status, packet->from);
+        on_status(tx, &frame.status, lgn_udp_mark_of(packet->bytes, packet->length), packet->from);
     else if (type == LGN_FRAME_NAK)
-        on_nak(tx, &frame.nak);
+        on_nak(tx, &frame.nak, lgn_udp_mark_of(packet->bytes, packet->length));
     else if (type == LGN_FRAME_ERROR)
         on_error(tx, &frame.error, packet->from);
     else if (type == LGN_FRAME_RTTM)

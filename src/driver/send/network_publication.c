@@ -1,5 +1,8 @@
 #include "driver/send/network_publication.h"
 
+#include <stdlib.h>
+
+#include "driver/send/backlog.h"
 #include "driver/send/destinations.h"
 #include "shm/sleeper.h"
 
@@ -169,13 +172,9 @@ static int follow_spies(struct lgn_network_pub *tx)
     return 1;
 }
 
-static void resend(struct lgn_network_pub *tx, struct lgn_resend range)
+static void resend(struct lgn_network_pub *tx, struct lgn_resend range, int32_t run_bytes)
 {
-    /* A NAK may point into the middle of a frame, where a payload would pass for a header. */
-    const struct lgn_frame *first = lgn_log_frame(tx->log, range.position);
-    if (first->term_id != lgn_term_id(tx->log->terms, range.position) ||
-        first->term_offset != lgn_term_offset(tx->log->terms, range.position) ||
-        first->session_id != tx->log->session_id) {
+    if (!lgn_backlog_has_frame_at(tx->log, range.position)) {
         lgn_system_add(tx->sender, LGN_SYS_INVALID_PACKETS, 1);
         return;
     }
@@ -184,8 +183,8 @@ static void resend(struct lgn_network_pub *tx, struct lgn_resend range)
     struct lgn_batch batch;
     for (int64_t position = range.position; position < end; position = batch.end) {
         lgn_batch_cut(&batch, tx->log, position, end);
-        if (batch.count > 0) /* Not as runs, which may be what was lost and would be again. */
-            send_batch(tx, &batch, LGN_RUN_NONE);
+        if (batch.count > 0)
+            send_batch(tx, &batch, run_bytes);
         if (batch.count == 0)
             return;
         lgn_system_add(tx->sender, LGN_SYS_RETRANSMITTED_BYTES, batch.bytes);
@@ -197,20 +196,27 @@ int lgn_network_pub_resend_due(struct lgn_network_pub *tx)
     int count = 0;
     struct lgn_resend range;
     for (; lgn_retransmits_take_due(&tx->retransmits, tx->position, now_of(tx), &range); count++)
-        resend(tx, range);
+        resend(tx, range, LGN_RUN_NONE); /* Runs may be what was lost, and would be again. */
     return count;
+}
+
+void lgn_network_pub_on_pull(struct lgn_network_pub *tx, int64_t position, int32_t length)
+{
+    const int64_t most = lgn_min(lgn_longest_pull(lgn_send_endpoint_is_group(tx->endpoint)),
+                                 tx->position - position);
+    resend(tx, (struct lgn_resend){position, (int32_t)lgn_min(length, most)}, tx->runs.bytes);
 }
 
 /* ---- Setup frames and heartbeats ---- */
 
-static void send_setup(struct lgn_network_pub *tx)
+struct lgn_setup_frame lgn_network_pub_setup(const struct lgn_network_pub *tx)
 {
     const struct lgn_log_buffer *log = tx->log;
     const bool wants_response = tx->response_subscription_id != LGN_NO_RESPONSE;
     const uint8_t flags = (wants_response ? LGN_SETUP_WANTS_RESPONSE : 0) |
                           (lgn_send_endpoint_is_group(tx->endpoint) ? LGN_SETUP_GROUP : 0);
-    const struct lgn_setup_frame setup = {
-        .header = lgn_udp_header_of(LGN_FRAME_SETUP, flags, sizeof setup),
+    return (struct lgn_setup_frame){
+        .header = lgn_udp_header_of(LGN_FRAME_SETUP, flags, sizeof(struct lgn_setup_frame)),
         .term_offset = lgn_term_offset(log->terms, tx->position),
         .session_id = log->session_id,
         .stream_id = log->stream_id,
@@ -220,6 +226,25 @@ static void send_setup(struct lgn_network_pub *tx)
         .mtu = log->mtu,
         .ttl = tx->endpoint->multicast ? tx->endpoint->base.params.ttl : 0,
     };
+}
+
+struct lgn_backlog lgn_network_pub_backlog(const struct lgn_network_pub *tx)
+{
+    /* A group does not wait for a recorder that is making its image, so cleaning goes on. */
+    const int64_t headroom =
+        tx->flow.live_count > 0 ? lgn_align_down(lgn_acquire(&tx->headroom), LGN_FRAME_HEADER) : 0;
+    const int64_t lasting = lgn_retransmits_oldest(&tx->retransmits, tx->position + headroom);
+    return (struct lgn_backlog){.magic = LGN_BACKLOG_MAGIC,
+                                .origin = tx->origin,
+                                .oldest = lgn_network_pub_oldest(tx),
+                                .start = lgn_backlog_first_frame(tx->log, lasting, tx->position),
+                                .refused = LGN_NO_POSITION};
+}
+
+static void send_setup(struct lgn_network_pub *tx)
+{
+    const struct lgn_setup_datagram setup = {lgn_network_pub_setup(tx),
+                                             lgn_network_pub_backlog(tx)};
     lgn_network_pub_send_frame(tx, &setup, sizeof setup);
 
     tx->owes_setup = false;
@@ -308,6 +333,7 @@ static void note_end(struct lgn_network_pub *tx)
     tx->ended = true;
     if (!lgn_flow_all_live(&tx->flow, lgn_receiver_is_longeron))
         tx->signal_eos_ns = lgn_max(tx->heartbeat_due_ns, tx->data_sent_ns + HEARTBEAT_NS);
+    tx->has_been_heard |= tx->expects_recorder; /* Only heartbeats can tell it of the stream now. */
     tx->setup_due_ns = NEVER;
     tx->heartbeat_due_ns = now_of(tx);
     tx->probe_interval_ns = HEARTBEAT_NS / 8;
@@ -471,5 +497,6 @@ void lgn_network_pub_free(struct lgn_network_pub *tx)
     lgn_driver_counter_free(&tx->receiver_counter);
     lgn_retransmits_free(&tx->retransmits);
     lgn_flow_free(&tx->flow);
+    free(tx->recorders);
     lgn_datagram_fill_free(&tx->fill);
 }

@@ -49,9 +49,10 @@ static void start_draining(struct lgn_driver_image *image)
                                          [LGN_PUB_IMAGE_COMPLETE] = "its stream has ended",
                                          [LGN_PUB_IMAGE_ABANDONED] = "nobody subscribes",
                                          [LGN_PUB_IMAGE_TIMED_OUT] = "its sender is silent"};
+    const char *cause = image->rx.is_overtaken ? "its sender no longer has what it lacks"
+                                               : causes[atomic_load(&image->rx.state)];
     lgn_stream_log(&image->stream, "is draining to position %" PRId64 ": %s",
-                   received_position(image),
-                   image->rx.revoked ? "it is revoked" : causes[atomic_load(&image->rx.state)]);
+                   received_position(image), image->rx.revoked ? "it is revoked" : cause);
     image->state = LGN_IMAGE_DRAINING;
     image->ended_ns = lgn_stream_now(&image->stream);
 }
@@ -192,6 +193,10 @@ static void describe(const struct lgn_driver_image *image, const struct lgn_sub 
     meta->rejoin = sub->params.rejoin;
     meta->reliable = sub->params.reliable;
     meta->tether = sub->params.tether;
+    if (image->rx.join.origin != LGN_NO_POSITION) {
+        meta->origin = image->rx.join.origin;
+        meta->has_origin = 1;
+    }
 }
 
 static void when_draining(struct lgn_driver_image *image);
@@ -247,6 +252,8 @@ static void on_log_created(struct lgn_file_task *task)
     struct lgn_driver_image *image = LGN_CONTAINER_OF(task, struct lgn_driver_image, stream.task);
     const struct lgn_sub *sub = oldest_subscription(image);
     int rc = lgn_file_task_result(task);
+    if (rc == -ENOSPC) /* Its sender will be asked again. */
+        image->stream.streams->lacks_memory = true;
     if (rc == 0 && sub)
         rc = activate(image, sub);
     if (rc < 0 || !sub)
@@ -316,8 +323,7 @@ static int create_log(struct lgn_driver_image *image, const struct lgn_sub *sub)
     stream->spec = (struct lgn_log_spec){
         .type = LGN_LOG_TYPE_IMAGE,
         .correlation_id = lgn_ring_next_id(&conductor->cnc->commands),
-        .start_position = lgn_position(lgn_terms_of(setup->initial_term_id, setup->term_length),
-                                       setup->term_id, setup->term_offset),
+        .start_position = image->rx.join.position,
         .session_id = setup->session_id,
         .stream_id = setup->stream_id,
         .initial_term_id = setup->initial_term_id,
@@ -342,7 +348,8 @@ static void consider(struct lgn_agent_command *requesting)
 }
 
 int lgn_driver_image_request(struct lgn_conductor_proxy *proxy, struct lgn_transport *transport,
-                             const struct lgn_setup_frame *setup, const struct lgn_address *from)
+                             const struct lgn_setup_frame *setup, const struct lgn_join *join,
+                             const struct lgn_address *from)
 {
     struct lgn_streams *streams = LGN_CONTAINER_OF(proxy, struct lgn_streams, proxy);
     struct lgn_driver_image *image = calloc(1, sizeof *image);
@@ -356,6 +363,7 @@ int lgn_driver_image_request(struct lgn_conductor_proxy *proxy, struct lgn_trans
     rx->losses = streams->losses;
     rx->endpoint = transport->endpoint;
     rx->setup = *setup;
+    rx->join = *join;
     rx->source = *from;
     rx->first_slot = transport->slot;
     rx->multicast = transport->multicast;
@@ -436,6 +444,8 @@ void lgn_driver_images_tick(struct lgn_streams *streams, int64_t elapsed_ns)
             continue;
         lgn_stream_restore(stream);
         lgn_stream_show_faults(&image->stream, is_live(stream) ? image->rx.faults : 0);
+        if (is_live(stream) && (image->rx.faults & LGN_FAULT_NO_MEMORY))
+            streams->lacks_memory = true;
         lgn_subscribers_drop_stuck(&image->stream, received_position(image), true, elapsed_ns);
         if (streams->conductor->closing ||
             (image->state == LGN_IMAGE_LINGERING && has_lingered(image)))

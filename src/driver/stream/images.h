@@ -32,7 +32,8 @@ static_assert(offsetof(struct lgn_driver_image, stream) == 0, "freed as its stre
 
 /* For the receiver. The answer comes as sessions.h says. */
 int lgn_driver_image_request(struct lgn_conductor_proxy *proxy, struct lgn_transport *transport,
-                             const struct lgn_setup_frame *setup, const struct lgn_address *from);
+                             const struct lgn_setup_frame *setup, const struct lgn_join *join,
+                             const struct lgn_address *from);
 
 /* By correlation id. It finds only those that subscribers may have. */
 struct lgn_driver_image *lgn_driver_image_find(const struct lgn_streams *streams, int64_t id);

@@ -1,7 +1,8 @@
 /* A publication, as the driver sees it: an IPC one, or a network one with its spies.
  *
  * publication_open.c admits it, publication_limit.c paces its publishers, publication_faults.c
- * contains what they get wrong, and publications.c sees it to its end.
+ * contains what they get wrong, publication_hold.c keeps it for its recorders, and publications.c
+ * sees it to its end.
  *
  * Thread: the conductor's.
  */
@@ -24,7 +25,7 @@ struct lgn_pub {
     struct lgn_stream stream;
     struct lgn_pub_params params;
     enum lgn_pub_state state;
-    int64_t state_ns;
+    int64_t state_ns, closed_ns;
     int64_t client_id;
     int handles, stock_handles;
     bool is_response, connected, revoked, damaged;
@@ -42,6 +43,8 @@ struct lgn_pub {
     /* Only a network publication has an endpoint, and uses the rest. */
     struct lgn_send_endpoint *endpoint;
     struct lgn_flow_config flow;
+    struct lgn_driver_counter recorded_counter; /* Only if it has a resuming recorder. */
+    int64_t ticked_position;
     struct lgn_network_pub tx;
 };
 static_assert(offsetof(struct lgn_pub, stream) == 0, "freed as its stream");

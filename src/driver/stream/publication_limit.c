@@ -1,6 +1,7 @@
 #include "driver/stream/publication_limit.h"
 
 #include "driver/stream/publication_faults.h"
+#include "driver/stream/publication_hold.h"
 #include "driver/stream/response_channel.h"
 #include "driver/stream/subscribers.h"
 #include "shm/sleeper.h"
@@ -27,6 +28,7 @@ static void update_connected(struct lgn_pub *pub, int readers)
     if (connected == pub->connected)
         return;
     pub->connected = connected;
+    lgn_pub_show_recorded(pub); /* So that a publisher knows of its recorder from the start. */
     lgn_stream_log(&pub->stream, "is %s", connected ? "connected" : "not connected");
     atomic_store(&pub->stream.log.meta->is_connected, connected);
     if (connected && pub->is_response)
@@ -79,9 +81,10 @@ static void aim(struct lgn_pub *pub, int64_t consumed, int64_t least_gain)
     const struct lgn_log_buffer *log = &pub->stream.log;
     const int64_t produced = lgn_pub_produced(pub);
     lgn_release(pub->position_counter.value, produced);
-    /* A network publication keeps a term for retransmissions. Readers that have skipped ahead do
-     * not show that the frames before them are written. */
-    const int64_t kept = pub->endpoint || consumed > produced ? log->terms.length : 0;
+    /* Readers that have skipped ahead do not show that the frames before them are written. */
+    const int64_t unproven = consumed > produced ? log->terms.length : 0;
+    /* Pairs with the release in send/log_keeping.c. It is a term or more, for retransmissions. */
+    const int64_t kept = pub->endpoint ? lgn_acquire(&pub->tx.kept) : unproven;
     consumed = lgn_align_down(lgn_min(consumed, produced), LGN_FRAME_HEADER);
     if (consumed + window > pub->wanted_limit)
         foresee(pub, consumed + window - pub->wanted_limit);

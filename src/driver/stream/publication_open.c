@@ -4,7 +4,9 @@
 #include <stdlib.h>
 
 #include "base/text.h"
+#include "driver/send/log_keeping.h"
 #include "driver/send/sender.h"
+#include "driver/stream/publication_hold.h"
 #include "driver/stream/publication_limit.h"
 #include "driver/stream/publications.h"
 #include "driver/stream/response_channel.h"
@@ -37,7 +39,8 @@ static struct lgn_pub *find_tagged(const struct lgn_streams *streams, int64_t en
 static int follow_tags(struct request *request)
 {
     struct lgn_pub_params *params = &request->params;
-    if (find_tagged(request->streams, params->entity_tag))
+    struct lgn_pub *tagged = find_tagged(request->streams, params->entity_tag);
+    if (tagged && !lgn_pub_give_way(tagged, "a new publication has its tag; use another"))
         return lgn_fail(-EINVAL, "the entity tag %" PRId64 " is in use; choose another in tags",
                         params->entity_tag);
     if (!params->has_session_tag)
@@ -304,12 +307,17 @@ static int prepare_sending(struct lgn_pub *pub, const struct lgn_counter_owner *
     tx->id = pub->stream.spec.correlation_id;
     tx->response_subscription_id =
         pub->is_response ? LGN_NO_RESPONSE : lgn_max(pub->params.response_id, LGN_NO_RESPONSE);
+    tx->window = pub->params.window;
     tx->report_step = pub->params.window / 8;
     tx->is_response = pub->is_response;
     tx->signal_eos = pub->params.signal_eos;
     tx->on_stopped = on_stopped;
-    return lgn_network_pub_init(tx, &pub->flow, pub->params.max_resend, owner,
-                                pub->stream.spec.start_position);
+    lgn_pub_inherit_recorder(pub);
+    const int rc = lgn_network_pub_init(tx, &pub->flow, pub->params.max_resend, owner,
+                                        pub->stream.spec.start_position);
+    if (rc == 0)
+        lgn_keeping_init(tx);
+    return rc;
 }
 
 static int activate(struct lgn_pub *pub)
@@ -336,10 +344,17 @@ static int activate(struct lgn_pub *pub)
 int lgn_pub_open(struct lgn_streams *streams, const struct lgn_channel *channel,
                  const struct lgn_command *command, struct lgn_pub **pub)
 {
+    if (!*pub && streams->giving_way > 0)
+        return LGN_NOT_YET;
     if (!*pub)
         return begin(&(struct request){.streams = streams, .channel = channel, .command = command},
                      pub);
     int rc = lgn_file_task_result(&(*pub)->stream.task);
+    if (rc == -ENOSPC && lgn_pubs_free_memory(streams)) {
+        lgn_pub_discard(*pub);
+        *pub = NULL;
+        return LGN_NOT_YET;
+    }
     if (rc == 0)
         rc = activate(*pub);
     if (rc < 0)

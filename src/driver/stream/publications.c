@@ -2,6 +2,7 @@
 
 #include "driver/send/sender.h"
 #include "driver/stream/publication_faults.h"
+#include "driver/stream/publication_hold.h"
 #include "driver/stream/publication_limit.h"
 #include "driver/stream/response_channel.h"
 #include "driver/stream/subscribers.h"
@@ -117,6 +118,7 @@ static void end_stream(struct lgn_pub *pub)
 {
     struct lgn_log_buffer *log = &pub->stream.log;
     lgn_pub_enter(pub, pub->revoked ? LGN_PUB_LINGERING : LGN_PUB_DRAINING);
+    pub->closed_ns = now_of(pub);
     pub->end_position = lgn_pub_find_end(pub);
     pub->faulty_ns = 0;
     lgn_pub_set_limit(pub, pub->damaged ? 0 : pub->end_position);
@@ -178,6 +180,7 @@ void lgn_pub_discard(struct lgn_pub *pub)
     lgn_list_remove(&pub->stream.streams->pubs, &pub->stream);
     lgn_driver_counter_free(&pub->limit_counter);
     lgn_driver_counter_free(&pub->position_counter);
+    lgn_driver_counter_free(&pub->recorded_counter);
     if (pub->endpoint) {
         lgn_network_pub_free(&pub->tx);
         lgn_send_endpoint_release(pub->endpoint);
@@ -185,8 +188,11 @@ void lgn_pub_discard(struct lgn_pub *pub)
     lgn_stream_delete(&pub->stream);
 }
 
-static void retire(struct lgn_pub *pub)
+/* `cause` says why, should a recorder still lack some of it. */
+static void retire(struct lgn_pub *pub, const char *cause)
 {
+    lgn_pub_show_recorded(pub);
+    lgn_pub_report_unrecorded(pub, cause);
     lgn_pub_enter(pub, LGN_PUB_LINGERING);
     lgn_subscribers_withdraw_all(&pub->stream);
     if (!pub->endpoint) {
@@ -223,6 +229,14 @@ static void when_active(struct lgn_pub *pub, int64_t elapsed_ns)
     }
 }
 
+/* Programs look for an image a moment after it has ended, since stock keeps it to its next timer.
+ */
+static void withdraw_in_time(struct lgn_pub *pub)
+{
+    if (now_of(pub) - pub->state_ns >= pub->stream.conductor->config->timer_interval_ns)
+        lgn_subscribers_withdraw_all(&pub->stream);
+}
+
 static void when_draining(struct lgn_pub *pub, int64_t elapsed_ns)
 {
     /* Subscribers get a moment to notice even an empty stream, and receivers to answer. */
@@ -234,6 +248,12 @@ static void when_draining(struct lgn_pub *pub, int64_t elapsed_ns)
     const bool is_read = span.count == 0 || span.slowest >= pub->end_position;
     const bool is_sent =
         !pub->endpoint || !pub->tx.has_receivers || lgn_pub_sent_position(pub) >= pub->end_position;
+    /* What is unsent still needs watching once the recorder is back, but spies need not wait. */
+    if (is_read && is_sent && lgn_pub_is_held(pub) &&
+        lgn_pub_sent_position(pub) < pub->end_position) {
+        withdraw_in_time(pub);
+        return;
+    }
     if (is_read && is_sent) {
         pub->tx.is_cut_off = pub->damaged; /* Only now, so that what is sound has gone. */
         lgn_pub_enter(pub, LGN_PUB_LINGERING);
@@ -255,22 +275,39 @@ static bool has_lingered(const struct lgn_pub *pub)
                                                   pub->stream.conductor->config->timer_interval_ns);
 }
 
-/* Programs look for an image a moment after it has ended, since stock keeps it to its next timer.
- */
-static void when_lingering(struct lgn_pub *pub)
-{
-    if (now_of(pub) - pub->state_ns >= pub->stream.conductor->config->timer_interval_ns)
-        lgn_subscribers_withdraw_all(&pub->stream);
-}
-
 static bool is_over(const struct lgn_pub *pub)
 {
     return pub->state == LGN_PUB_LINGERING && has_lingered(pub) && pub->stream.readers.count == 0 &&
-           lgn_stream_may_be_deleted(&pub->stream);
+           lgn_stream_may_be_deleted(&pub->stream) && !lgn_pub_is_held(pub);
+}
+
+bool lgn_pub_give_way(struct lgn_pub *pub, const char *cause)
+{
+    const bool is_sending = pub->state == LGN_PUB_DRAINING && pub->tx.has_receivers;
+    if (!lgn_pub_is_held(pub) || is_sending || !has_lingered(pub) || pub->handles > 0 ||
+        pub->stream.readers.count > 0 || !lgn_stream_may_be_deleted(&pub->stream))
+        return false;
+    retire(pub, cause);
+    return true;
+}
+
+bool lgn_pubs_free_memory(struct lgn_streams *streams)
+{
+    for (size_t i = 0; i < streams->pubs.count && streams->giving_way == 0; i++) {
+        struct lgn_stream *stream = lgn_list_at(&streams->pubs, i);
+        /* It is freed only once the sender has let go. */
+        stream->gives_way = lgn_pub_give_way(
+            lgn_pub_of(stream), "its memory is needed; give the driver's directory more room");
+        streams->giving_way += stream->gives_way;
+    }
+    return streams->giving_way > 0;
 }
 
 bool lgn_pub_make_way(struct lgn_pub *pub)
 {
+    const char *const cause = "a new publication has its session id; leave session-id out";
+    if (lgn_pub_give_way(pub, cause))
+        return true;
     if (pub->state != LGN_PUB_LINGERING || !has_lingered(pub))
         return false;
     lgn_subscribers_withdraw_all(&pub->stream);
@@ -278,7 +315,7 @@ bool lgn_pub_make_way(struct lgn_pub *pub)
         return true;
     if (!is_over(pub) || pub->handles > 0)
         return false;
-    retire(pub);
+    retire(pub, cause);
     return true;
 }
 
@@ -299,13 +336,21 @@ void lgn_pubs_tick(struct lgn_streams *streams, int64_t elapsed_ns)
             continue;
         lgn_pub_refresh(pub);
         lgn_stream_show_faults(&pub->stream, faults_of(pub));
+        streams->lacks_memory |= (faults_of(pub) & LGN_FAULT_NO_MEMORY) != 0;
+        lgn_pub_show_recorded(pub);
+        lgn_pub_measure_headroom(pub, elapsed_ns);
         if ((streams->conductor->closing || is_over(pub)) && pub->handles == 0)
-            retire(pub);
+            retire(pub, streams->conductor->closing
+                            ? "the driver stops"
+                            : "the wait is over; raise longeron.recorder.timeout");
         else if (pub->state == LGN_PUB_ACTIVE)
             when_active(pub, elapsed_ns);
         else if (pub->state == LGN_PUB_DRAINING)
             when_draining(pub, elapsed_ns);
         else
-            when_lingering(pub);
+            withdraw_in_time(pub);
     }
+    if (streams->lacks_memory)
+        lgn_pubs_free_memory(streams);
+    streams->lacks_memory = false;
 }

@@ -22,5 +22,11 @@ void lgn_pub_discard(struct lgn_pub *pub);
  * the id is free. It may remove the publication from the driver's list. */
 bool lgn_pub_make_way(struct lgn_pub *pub);
 
+/* Lets a publication go if only a recorder keeps it, and returns whether it did. */
+bool lgn_pub_give_way(struct lgn_pub *pub, const char *cause);
+
+/* The same for the oldest such. Returns whether memory is about to be freed. */
+bool lgn_pubs_free_memory(struct lgn_streams *streams);
+
 /* `elapsed_ns` leaves out any time for which the driver was paused. */
 void lgn_pubs_tick(struct lgn_streams *streams, int64_t elapsed_ns);

@@ -84,8 +84,8 @@ void lgn_response_on_setup(struct lgn_conductor_proxy *proxy, int64_t subscripti
     }
     if (!sub->params.is_response)
         return;
-    if (sub->endpoint &&
-        lgn_interest_add(&sub->interest, sub->endpoint, sub->stream_id, true, session_id) < 0) {
+    if (sub->endpoint && lgn_interest_add(&sub->interest, sub->endpoint, sub->stream_id, true,
+                                          session_id, NULL) < 0) {
         lgn_agent_report(&streams->conductor->agent);
         return;
     }

@@ -141,6 +141,7 @@ static int delete_file(struct lgn_file_task *task)
 static void destroy(struct lgn_file_task *task)
 {
     struct lgn_stream *stream = stream_of(task);
+    stream->streams->giving_way -= stream->gives_way;
     lgn_reservation_free(&stream->reservation);
     free(stream->path);
     free(stream->channel);

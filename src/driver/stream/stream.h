@@ -27,6 +27,8 @@ struct lgn_streams {
     int32_t next_session_id;
     int32_t os_default_sndbuf, os_max_sndbuf, os_default_rcvbuf, os_max_rcvbuf;
     bool subs_lack_images;
+    bool lacks_memory; /* Some log has, since the last tick. */
+    int giving_way;    /* Logs that are on their way out, to make room for another. */
 };
 
 static inline int64_t lgn_streams_count(const struct lgn_streams *streams)
@@ -62,6 +64,7 @@ struct lgn_stream {
     int64_t cleaned;          /* Everything below it has been zeroed. */
     int64_t dropped_position; /* No dropped reader that is yet to be parked is below it. */
     int64_t clean_after_ns;   /* Until then, a reader that was told to go may not have heard. */
+    bool gives_way;
     struct lgn_scheduled scheduled;
     struct lgn_file_task task;
 };

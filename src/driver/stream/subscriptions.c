@@ -5,6 +5,7 @@
 #include "driver/receive/receiver.h"
 #include "driver/receive/sessions.h"
 #include "driver/stream/subscribers.h"
+#include "wire/recorder_channel.h"
 
 static void destroy(struct lgn_sub *sub, enum lgn_unlink_reason reason)
 {
@@ -63,7 +64,7 @@ static int listen_on_network(struct lgn_sub *sub, const struct lgn_channel *chan
     if (sub->params.is_response && !sub->params.has_session)
         return 0;
     return lgn_interest_add(&sub->interest, sub->endpoint, sub->stream_id, sub->params.has_session,
-                            sub->params.session_id);
+                            sub->params.session_id, lgn_uri_get(&channel->uri, LGN_PARAM_RESUME));
 }
 
 static int set_up(struct lgn_sub *sub, const struct lgn_channel *channel)

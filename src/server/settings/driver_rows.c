@@ -87,6 +87,8 @@ static const struct lgn_setting timeouts[] = {
         driver.connection_timeout_ns, "Silence after which a receiver counts as gone."),
     ROW("linger", "aeron.publication.linger.timeout", DURATION, driver.linger_ns,
         "How long a closed publication still answers NAKs."),
+    ROW("recorder-timeout", "longeron.recorder.timeout", DURATION, driver.recorder_timeout_ns,
+        "How long a closed publication waits for a remote standing recording that lacks its end."),
     ROW("untethered-window-limit-timeout", "aeron.untethered.window.limit.timeout", DURATION,
         driver.untethered_window_limit_ns, "How long an untethered subscriber may lag."),
     ROW("untethered-linger-timeout", "aeron.untethered.linger.timeout", DURATION,

@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "client/image.h"
+
 enum { MESSAGE_MAX = 4000, BURST_MAX = 16 };
 
 /* Mostly short, with some that take several fragments. Returns the length. */
@@ -87,6 +89,7 @@ static void on_image_unavailable(void *context, struct lgn_image *image)
 {
     struct reader *reader = context;
     reader->images_lost++;
+    reader->known_end = image->log.meta->known_end;
     reader->end_position = lgn_image_is_at_end(image) ? lgn_image_position(image) : -1;
 }
 

@@ -24,6 +24,7 @@ struct reader {
     int64_t received;
     int64_t next;         /* The number after that of the latest message. */
     int64_t end_position; /* Of the latest image, if it left at its publisher's orderly end. */
+    int64_t known_end;    /* What the latest image to leave said of its sender. */
     int images_gained, images_lost;
 
     /* A test changes these at will. */
