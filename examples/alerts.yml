@@ -36,6 +36,12 @@ groups:
         annotations:
           summary: "Recording {{ $labels.recording_id }} holds data a minute old that is not on disk."
 
+      - alert: LongeronGap
+        expr: longeron_archive_recent_gaps > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "Recordings on {{ $labels.instance }} lack, or may lack, data. Run longeron gaps."
+
       - alert: LongeronDiskFilling
         expr: predict_linear(longeron_disk_free_bytes[1h], 4 * 3600) < 0
         for: 10m

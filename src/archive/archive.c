@@ -133,6 +133,7 @@ static int open_files(struct lgn_archive_server *server)
                 config->dir);
     int rc = config->delete_dir_on_start ? lgn_store_delete_all(store) : 0;
     archive->now = read_clock();
+    lgn_store_note_last_alive(store, lgn_mark_file_last_alive_ms(config->dir));
     const bool was_longerons = lgn_mark_file_is_longerons(config->dir);
     if (rc < 0 || (rc = lgn_store_note_last_server(store, was_longerons)) < 0 ||
         (rc = lgn_mark_file_claim(&server->mark, config, lgn_client_dir(archive->client),

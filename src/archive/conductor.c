@@ -30,6 +30,7 @@ static void run_timers(struct lgn_archive_conductor *conductor)
     if (archive->now.ns >= conductor->heartbeat_due_ns) {
         conductor->heartbeat_due_ns = lgn_archive_deadline(archive, HEARTBEAT_NS);
         lgn_health_look(&conductor->health);
+        lgn_archive_gaps_look(&conductor->gaps);
         lgn_replay_tokens_expire(&conductor->tokens, archive->now.ns);
         lgn_audit_summarise(&conductor->sessions.audit);
     }
@@ -105,6 +106,7 @@ void lgn_archive_conductor_init(struct lgn_archive_conductor *conductor,
                                               .next_id = (int64_t)(lgn_random_seed() & INT32_MAX)};
     conductor->tokens.sessions = sessions;
     catalog->archive = archive;
+    lgn_archive_gaps_init(&conductor->gaps, catalog);
     *replays = (struct lgn_replays){.archive = archive, .catalog = catalog, .replayer = replayer};
     subscriptions->sessions = (struct lgn_recording_sessions){.archive = archive,
                                                               .catalog = catalog,
@@ -128,6 +130,7 @@ void lgn_archive_conductor_init(struct lgn_archive_conductor *conductor,
                      .subscriptions = subscriptions,
                      .replications = replications},
         .tokens = &conductor->tokens,
+        .gaps = &conductor->gaps,
         .catalog = catalog,
         .replays = replays,
         .streams = &conductor->streams,
@@ -167,6 +170,7 @@ void lgn_archive_conductor_close(struct lgn_archive_conductor *conductor)
     lgn_list_free(&conductor->subscriptions.list);
     lgn_replays_close(&conductor->replays);
     lgn_archive_catalog_close(&conductor->catalog);
+    lgn_archive_gaps_close(&conductor->gaps);
     lgn_replay_tokens_expire(&conductor->tokens, INT64_MAX);
     lgn_control_sessions_close(&conductor->sessions);
     lgn_audit_summarise(&conductor->sessions.audit);

@@ -18,6 +18,7 @@ struct lgn_archive_conductor {
     struct lgn_control_sessions sessions;
     struct lgn_replay_tokens tokens;
     struct lgn_archive_catalog catalog;
+    struct lgn_archive_gaps gaps;
     struct lgn_replays replays;
     struct lgn_recording_subscriptions subscriptions;
     struct lgn_replications replications;

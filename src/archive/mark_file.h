@@ -40,6 +40,9 @@ bool lgn_mark_file_is_alive(const char *archive_dir, int64_t now_ms);
 /* Whether the last archive to run in a directory was Longeron, alive or not. */
 bool lgn_mark_file_is_longerons(const char *archive_dir);
 
+/* Its last heartbeat, or -1. */
+int64_t lgn_mark_file_last_alive_ms(const char *archive_dir);
+
 /* Before claiming: the file is written only while the store owns its directory, and the store gives
  * that up if stock takes the file over. The directory stays locked until both are closed. */
 void lgn_mark_file_follow(struct lgn_mark_file *mark, struct lgn_store *store);

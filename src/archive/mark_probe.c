@@ -136,3 +136,12 @@ bool lgn_mark_file_is_longerons(const char *archive_dir)
     const char *directory = read_link(archive_dir, linked) ? linked : archive_dir;
     return read_header(directory, &header) && lgn_mark_is_signed(&header);
 }
+
+int64_t lgn_mark_file_last_alive_ms(const char *archive_dir)
+{
+    char linked[PATH_MAX];
+    struct lgn_mark_header header;
+    const char *directory = read_link(archive_dir, linked) ? linked : archive_dir;
+    /* Stock's says nothing of when the last Longeron was listening. */
+    return read_header(directory, &header) && lgn_mark_is_signed(&header) ? header.activity_ms : -1;
+}

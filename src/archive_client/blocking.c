@@ -32,6 +32,9 @@ BLOCKING(lgn_archive_stop_recording, (struct lgn_archive *archive, int64_t recor
 BLOCKING(lgn_archive_list, (struct lgn_archive *archive, const struct lgn_list_options *options,
          lgn_recording_handler *handler, void *context),
          archive, options, handler, context)
+BLOCKING(lgn_archive_list_gaps, (struct lgn_archive *archive,
+         const struct lgn_gap_options *options, lgn_gap_handler *handler, void *context),
+         archive, options, handler, context)
 BLOCKING(lgn_archive_describe, (struct lgn_archive *archive, int64_t recording_id,
          lgn_recording_handler *handler, void *context),
          archive, recording_id, handler, context)

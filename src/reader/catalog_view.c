@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/list.h"
+#include "store/gap_search.h"
 #include "store/scan.h"
 #include "store/view.h"
 
@@ -199,6 +200,29 @@ int lgn_catalog_view_find(const struct lgn_catalog_view *catalog, int64_t id,
         rc = lgn_fail(-ENOENT, "recording %" PRId64 " is unknown; `longeron list` shows the ids",
                       id);
     return rc < 0 ? rc : 0;
+}
+
+int lgn_catalog_view_gaps(const struct lgn_catalog_view *catalog,
+                          const struct lgn_gap_options *options, lgn_gap_handler *handler,
+                          void *context)
+{
+    return catalog->store
+               ? lgn_store_list_gaps(catalog->store, catalog->has_server, options, handler, context)
+               : lgn_archive_list_gaps(catalog->archive, options, handler, context);
+}
+
+static void keep_gap(void *survey, const struct lgn_gap *gap)
+{
+    lgn_gap_survey_add(survey, *gap, lgn_span_of(gap->channel));
+}
+
+int lgn_catalog_view_gather_gaps(const struct lgn_catalog_view *catalog,
+                                 const struct lgn_gap_options *options, struct lgn_list *gaps)
+{
+    struct lgn_gap_survey kept = {0};
+    const int rc = lgn_catalog_view_gaps(catalog, options, keep_gap, &kept);
+    *gaps = kept.gaps;
+    return rc < 0 ? rc : kept.has_failed ? lgn_fail_no_memory() : 0;
 }
 
 int lgn_check_recorded_position(const struct lgn_listed_recording *recording, int64_t position)

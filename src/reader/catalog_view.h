@@ -1,6 +1,7 @@
 /* What an archive holds, asked of a running one or read from its files. All of it blocks. */
 #pragma once
 
+#include "base/list.h"
 #include "store/store.h"
 #include <longeron/archive.h>
 
@@ -43,6 +44,11 @@ int lgn_catalog_view_each(const struct lgn_catalog_view *catalog, int32_t stream
 int lgn_catalog_view_gaps(const struct lgn_catalog_view *catalog,
                           const struct lgn_gap_options *options, lgn_gap_handler *handler,
                           void *context);
+
+/* The same into a list of struct lgn_gap, for a caller that takes its time over them. Free it with
+ * lgn_list_free_all() whatever the result. */
+int lgn_catalog_view_gather_gaps(const struct lgn_catalog_view *catalog,
+                                 const struct lgn_gap_options *options, struct lgn_list *gaps);
 
 /* Fails with -ERANGE unless a frame of the recording could begin or end at `position`. */
 int lgn_check_recorded_position(const struct lgn_listed_recording *recording, int64_t position);

@@ -49,6 +49,10 @@ enum lgn_counter_type {
     /* What retention has deleted. Their keys begin with the archive id. */
     LGN_TYPE_RETENTION_FILES = 0x4C470003,
     LGN_TYPE_RETENTION_BYTES = 0x4C470004,
+    /* An archive's gaps, keyed likewise. The last counts those of LGN_RECENT_GAP_MINUTES. */
+    LGN_TYPE_KNOWN_GAPS = 0x4C470020,
+    LGN_TYPE_POSSIBLE_GAPS = 0x4C470021,
+    LGN_TYPE_RECENT_GAPS = 0x4C470022,
     LGN_TYPE_ARCHIVE_HEALTH = 0x4C470005, /* Its value is of enum lgn_health_flag. */
     /* With a stream key, only while a stream has any of enum lgn_stream_fault. */
     LGN_TYPE_STREAM_FAULTS = 0x4C470006,
@@ -62,6 +66,8 @@ enum lgn_stream_fault {
     LGN_FAULT_SOCKET_FULL = 1 << 2,  /* A recent loss came with drops at the receive buffer. */
     LGN_FAULT_NO_MEMORY = 1 << 3,    /* Its log cannot grow. */
 };
+
+enum { LGN_RECENT_GAP_MINUTES = 10 };
 
 /* A thread or a write that makes no progress for this long is stuck. */
 enum { LGN_STUCK_SECONDS = 5 };

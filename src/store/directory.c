@@ -17,6 +17,7 @@ static int64_t look(struct lgn_disk_op *op)
     struct lgn_store *store = op->context;
     struct lgn_changer *changer = &store->changer;
     lgn_guard_inspect(&changer->guard, &changer->intent);
+    lgn_gap_keeper_write(&store->gaps);
     const char *directory = changer->config.directory;
     store->directory_check.access = (struct lgn_outcome){0};
     if (directory && eaccess(directory, W_OK | X_OK) < 0)
@@ -55,6 +56,7 @@ int lgn_store_check_directory(struct lgn_store *store)
     LGN_ASSERT_THREAD(LGN_ARCHIVE_CONDUCTOR_THREAD);
     if (!store->is_running) {
         store->is_running = true;
+        store->gaps_version += lgn_gap_keeper_hand_over(&store->gaps, &store->catalog, true);
         store->batch = (struct lgn_disk_op){
             .verb = LGN_DISK_CALL, .context = store, .run = look, .done = on_looked};
         store->queue->submit(store->queue, &store->batch);

@@ -4,8 +4,9 @@
 #pragma once
 
 #include "base/span.h"
+#include "wire/ending.h"
 
-/* Both are stored: the values never change. */
+/* It is stored: the values never change. */
 enum lgn_gap_event_kind {
     /* recording_id, position (its start), and `other`: where its publisher began, or -1 if nobody
      * knows. A recording that takes over from another, at a stop, has its own start there. */
@@ -22,18 +23,15 @@ enum lgn_gap_event_kind {
     LGN_EVENT_LISTENING = 5,
     LGN_EVENT_NOT_LISTENING = 6,
     LGN_EVENT_REMOVED = 7,
-};
 
-enum lgn_ending {
-    /* Nothing is missing. */
-    LGN_ENDED_WHOLE = 1, /* Its publisher closed it, or can have added no more. */
-    LGN_ENDED_ASKED = 2, /* A request stopped it, or it is a copy. */
-    /* Its stream may have gone on. */
-    LGN_ENDED_BROKE_OFF = 3, /* The image ended with no end of stream. */
-    LGN_ENDED_SHUTDOWN = 4,
-    LGN_ENDED_CRASH = 5,
-    LGN_ENDED_POWER_CUT = 6,
-    LGN_ENDED_DISK = 7, /* It was full, or failed. */
+    /* The rest are the store's own. */
+    /* recording_id: the next id. Recordings made between a close and an opening have no events. */
+    LGN_EVENT_OPENED = 8,
+    LGN_EVENT_CLOSED = 9,
+    /* stream_id, channel, and `other`: when an outage began in which nothing was missed. */
+    LGN_EVENT_HEALED = 10,
+    /* `other`: the time from which events are lost, or -1. */
+    LGN_EVENT_LOST = 11,
 };
 
 struct lgn_gap_event {

@@ -1,12 +1,105 @@
+/* The store's part in the record of gaps: it takes events, and adds those that only it can know. */
+#include "base/log.h"
 #include "store/store.h"
+#include "store/store_internal.h"
+
+/* A session that was recorded before an outage, and has lost nothing since, shows that nothing was
+ * missed in it. While one lasts, only a publisher that had closed by the crash shows that. */
+static void heal_outages(struct lgn_store *store, const struct lgn_gap_event *event)
+{
+    const struct lgn_catalog_entry *entry = lgn_store_find(store, event->recording_id);
+    const struct lgn_listener *listener =
+        entry ? lgn_gap_history_listener(&store->gaps.history, entry->stream_id,
+                                         entry->stripped_channel)
+              : NULL;
+    if (!listener)
+        return;
+    const struct lgn_outage *outage = NULL;
+    LGN_LIST_EACH_REVERSE (outage, &listener->outages) {
+        if (outage->since_ms < entry->start_timestamp)
+            break;
+        if (outage->until_ms < 0 && !(outage->is_of_crash && event->kind == LGN_EVENT_ENDED))
+            continue;
+        lgn_gap_keeper_note(&store->gaps,
+                            &(struct lgn_gap_event){.kind = LGN_EVENT_HEALED,
+                                                    .epoch_ms = event->epoch_ms,
+                                                    .other = outage->since_ms,
+                                                    .stream_id = entry->stream_id,
+                                                    .channel = entry->stripped_channel});
+        store->gaps_version++;
+    }
+}
+
+static bool is_redundant(const struct lgn_store *store, const struct lgn_gap_event *event)
+{
+    if (event->kind != LGN_EVENT_REMOVED)
+        return false;
+    const struct lgn_listener *listener =
+        lgn_gap_history_listener(&store->gaps.history, event->stream_id, event->channel);
+    return !listener || (!listener->is_listening && !lgn_listener_outage(listener));
+}
 
 void lgn_store_note(struct lgn_store *store, const struct lgn_gap_event *event)
 {
-    (void)store, (void)event;
+    if (is_redundant(store, event))
+        return;
+    lgn_gap_keeper_note(&store->gaps, event);
+    if (event->kind >= LGN_EVENT_PADDED)
+        store->gaps_version++;
+    else
+        lgn_store_note_changed(store, event->recording_id);
+    if (event->kind == LGN_EVENT_CONTINUED ||
+        (event->kind == LGN_EVENT_ENDED && event->ending == LGN_ENDED_WHOLE))
+        heal_outages(store, event);
+}
+
+void lgn_store_note_damage(struct lgn_store *store, int64_t id, int64_t position)
+{
+    store->gaps_version += lgn_gap_keeper_note_damage(&store->gaps, id, position);
+}
+
+void lgn_store_note_last_alive(struct lgn_store *store, int64_t epoch_ms)
+{
+    store->last_alive_ms = epoch_ms;
 }
 
 enum lgn_ending lgn_store_ending(const struct lgn_store *store, int64_t id)
 {
-    (void)store, (void)id;
+    const struct lgn_catalog_entry *entry = lgn_store_find(store, id);
+    const struct lgn_recording_facts facts = lgn_gap_history_facts(&store->gaps.history, id);
+    return entry && facts.ended == entry->stop_position ? facts.ending : 0;
+}
+
+/* ---- Loading and closing ---- */
+
+int lgn_store_open_gaps(struct lgn_store *store, int64_t now_ms)
+{
+    struct lgn_gap_keeper *gaps = &store->gaps;
+    struct lgn_disk *disk = store->config.disk;
+    const int rc = lgn_gap_keeper_read(gaps, disk, store->changer.intent.syncs, now_ms);
+    if (rc < 0)
+        return rc;
+    if (gaps->log.is_damaged || gaps->log.is_missing)
+        lgn_log(LGN_LOG_WARNING,
+                "%s/" LGN_GAP_LOG_NAME " is %s; longeron gaps shows the time that it no longer "
+                "vouches for",
+                disk->path, gaps->log.is_missing ? "missing" : "damaged");
+    store->last_alive_ms = lgn_min(lgn_max(store->last_alive_ms, gaps->history.last_ms), now_ms);
+    const struct lgn_listener *listener = NULL;
+    LGN_LIST_EACH (listener, &gaps->history.listeners)
+        if (listener->is_listening)
+            lgn_store_note(store,
+                           &(struct lgn_gap_event){.kind = LGN_EVENT_NOT_LISTENING,
+                                                   .ending = LGN_ENDED_CRASH,
+                                                   .epoch_ms = store->last_alive_ms,
+                                                   .stream_id = listener->stream_id,
+                                                   .channel = lgn_span_of(listener->channel)});
     return 0;
+}
+
+void lgn_store_note_next_id(struct lgn_store *store, enum lgn_gap_event_kind kind, int64_t now_ms)
+{
+    lgn_store_note(store, &(struct lgn_gap_event){.kind = kind,
+                                                  .epoch_ms = now_ms,
+                                                  .recording_id = store->catalog.next_id});
 }

@@ -150,6 +150,15 @@ static int end_crashed(struct lgn_store *store, struct lgn_catalog_slot *slot,
         return rc;
     note_flaws(store, slot->entry.id, &tail);
     log_recovery(slot->entry.id, &tail);
+    lgn_store_note(
+        store,
+        &(struct lgn_gap_event){
+            .kind = LGN_EVENT_ENDED,
+            .ending = tail.loss == LGN_LOSS_POWER_CUT ? LGN_ENDED_POWER_CUT : LGN_ENDED_CRASH,
+            .epoch_ms = lgn_max(store->last_alive_ms, slot->entry.start_timestamp),
+            .recording_id = slot->entry.id,
+            .position = tail.stop,
+            .other = tail.recorded});
     slot->entry.stop_position = tail.stop;
     slot->entry.stop_timestamp = lgn_epoch_ms(now);
     slot->pending_stop = (struct lgn_pending_stop){
@@ -195,7 +204,9 @@ int lgn_store_load(struct lgn_store *store, struct lgn_time now)
 {
     struct lgn_disk *disk = store->config.disk;
     struct lgn_segment_list segments = {0};
-    int rc = lgn_segment_list_make(&segments, disk);
+    int rc = lgn_store_open_gaps(store, lgn_epoch_ms(now));
+    if (rc >= 0)
+        rc = lgn_segment_list_make(&segments, disk);
     if (rc >= 0)
         rc = lgn_catalog_file_load(&store->catalog_file, &segments);
     if (rc >= 0)
@@ -204,6 +215,10 @@ int lgn_store_load(struct lgn_store *store, struct lgn_time now)
         rc = lgn_catalog_file_mend(&store->catalog_file);
     if (rc >= 0)
         lgn_check_at_start(disk, &store->catalog, &segments);
+    if (rc >= 0 && lgn_gap_keeper_read_damage(&store->gaps) < 0)
+        lgn_log(LGN_LOG_WARNING, "the gaps may leave out some damage: %s", lgn_errmsg());
+    if (rc >= 0)
+        lgn_store_note_next_id(store, LGN_EVENT_OPENED, lgn_epoch_ms(now));
     if (rc >= 0 && store->config.sync == LGN_SYNC_ALWAYS)
         open_journal(store);
     lgn_segment_list_free(&segments);
@@ -217,12 +232,15 @@ void lgn_store_close(struct lgn_store *store)
     if (store->queue) {
         /* One more try at whatever failed before, so that stock finds the directory whole. */
         lgn_store_drain(store);
+        lgn_store_note_next_id(store, LGN_EVENT_CLOSED, store->gaps.history.last_ms);
+        lgn_store_drain(store);
         store->changer.pending_from_id = 0;
         while (store->changer.pending_from_id >= 0)
             lgn_batch_run(&store->changer, NULL);
         store->queue->close(store->queue);
         lgn_catalog_file_close(&store->catalog_file);
     }
+    lgn_gap_keeper_close(&store->gaps);
     lgn_journal_free(store->changer.journal);
     lgn_changer_close(&store->changer);
     lgn_catalog_free(&store->catalog);

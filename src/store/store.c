@@ -57,6 +57,36 @@ int64_t lgn_store_next_id(const struct lgn_store *store)
     return store->catalog.next_id;
 }
 
+struct lgn_surveyed lgn_store_surveyed(const struct lgn_store *store,
+                                       const struct lgn_catalog_entry *entry, bool is_purged)
+{
+    return (struct lgn_surveyed){.id = entry->id,
+                                 .start = entry->start_position,
+                                 .stop = entry->stop_position,
+                                 .start_ms = entry->start_timestamp,
+                                 .stop_ms = entry->stop_timestamp,
+                                 .stream_id = entry->stream_id,
+                                 .session_id = entry->session_id,
+                                 .initial_term_id = entry->initial_term_id,
+                                 .term_length = entry->term_length,
+                                 .segment_length = entry->segment_length,
+                                 .is_purged = is_purged,
+                                 .channel = entry->stripped_channel,
+                                 .facts = lgn_gap_history_facts(&store->gaps.history, entry->id)};
+}
+
+void lgn_store_note_changed(struct lgn_store *store, int64_t id)
+{
+    const struct lgn_catalog_entry *entry = lgn_store_find(store, id);
+    if (entry && store->watched_gaps && store->gaps.damage.count == 0 &&
+        !lgn_map_get(&store->gaps.history.padded, id)) {
+        const struct lgn_surveyed recording = lgn_store_surveyed(store, entry, false);
+        if (!lgn_gap_survey_concerns(store->watched_gaps, &recording))
+            return;
+    }
+    store->gaps_version++;
+}
+
 /* ---- Submitting ---- */
 
 static struct lgn_change_request *request_to_stop(const struct lgn_change *change)
@@ -142,6 +172,8 @@ static void update_catalog(struct lgn_store *store, struct lgn_change_request *r
                            struct purges *purges)
 {
     struct lgn_change *change = &request->change;
+    /* These may leave it under another session or channel than the one that it had gaps in. */
+    store->gaps_version += change->kind != LGN_CHANGE_BEGIN && change->kind != LGN_CHANGE_STOP;
     for (int i = 0; request->is_decided && i < request->step_count; i++) {
         if (request->slots[i]) {
             request->slots[i]->has_crc32 = store->config.checksum == LGN_CHECKSUM_CRC32;
@@ -194,6 +226,7 @@ static void on_batch_done(struct lgn_disk_op *op)
     store->is_running = false;
     while (request) {
         struct lgn_change_request *next = request->next;
+        lgn_store_note_changed(store, request->change.id);
         if (store->watcher && request->change.id >= 0)
             store->watcher(store->watcher_context, request->change.id);
         if (store->watcher && request->change.kind == LGN_CHANGE_MIGRATE)
@@ -210,6 +243,7 @@ static void on_batch_done(struct lgn_disk_op *op)
 static int64_t run_batch(struct lgn_disk_op *op)
 {
     struct lgn_store *store = op->context;
+    lgn_gap_keeper_write(&store->gaps);
     if (store->has_changed)
         lgn_catalog_file_maintain(&store->catalog_file);
     if (store->running || store->changer.pending_from_id >= 0)
@@ -248,13 +282,14 @@ static void take_batch(struct lgn_store *store)
 bool lgn_store_is_idle(const struct lgn_store *store)
 {
     return !store->is_running && !store->waiting && store->changer.pending_from_id < 0 &&
-           !store->has_changed;
+           !store->has_changed && !store->gaps.has_news;
 }
 
 static void start_batch(struct lgn_store *store)
 {
     LGN_ASSERT(!store->is_running && !store->running);
     take_batch(store);
+    store->gaps_version += lgn_gap_keeper_hand_over(&store->gaps, &store->catalog, false);
     struct lgn_list *slots = &store->catalog.slots;
     const int rc = slots->capacity < slots->count + LGN_BATCH_MAX
                        ? lgn_list_reserve(slots, 2 * slots->count + LGN_BATCH_MAX)

@@ -21,6 +21,9 @@ int lgn_store_open(struct lgn_store **store, const struct lgn_store_config *conf
  * is overwritten: stock changes entries in ways that are damage if it has not been there. */
 int lgn_store_note_last_server(struct lgn_store *store, bool was_longeron);
 
+/* Says when that server was last known to be alive, before loading. */
+void lgn_store_note_last_alive(struct lgn_store *store, int64_t epoch_ms);
+
 /* Reads or creates the catalog, brings it up to the other files if it is older, ends the recordings
  * that a crash left active, and logs what it repaired. The stops reach the disk in the background,
  * as changes do. Fails with -EBADMSG if the catalog is damaged. */
@@ -72,6 +75,9 @@ int lgn_store_submit(struct lgn_store *store, const struct lgn_change *change);
 /* Copies the event. It is in the directory before any change that is submitted later is. It cannot
  * fail: a recording whose events are missing has possible gaps. */
 void lgn_store_note(struct lgn_store *store, const struct lgn_gap_event *event);
+
+/* Puts on record damage that a reader has met. The next start looks whether it is still there. */
+void lgn_store_note_damage(struct lgn_store *store, int64_t id, int64_t position);
 
 /* How the recording ended at its present stop position, or 0 if that is not known. */
 enum lgn_ending lgn_store_ending(const struct lgn_store *store, int64_t id);

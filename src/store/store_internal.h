@@ -2,6 +2,7 @@
 #pragma once
 
 #include "store/change/catalog_file.h"
+#include "store/gaps/keeper.h"
 
 /* See lgn_store_check_directory(). */
 struct lgn_directory_check {
@@ -21,6 +22,11 @@ struct lgn_store {
     bool has_changed; /* Since the catalog's file was last maintained. */
     bool is_served;   /* See store/view.h. */
 
+    struct lgn_gap_keeper gaps;
+    int64_t last_alive_ms; /* Of the server before this one. */
+    int64_t gaps_version;  /* See store/gap_search.h, as for the next. */
+    const struct lgn_gap_survey *watched_gaps;
+
     struct lgn_disk_queue *queue; /* Once it is loaded, unless it is read-only. */
     struct lgn_disk_op batch;
     bool is_running;
@@ -37,3 +43,23 @@ int lgn_store_lock(struct lgn_store *store);
 
 /* Blocks until the store is idle. */
 void lgn_store_drain(struct lgn_store *store);
+
+/* As lgn_store_walk(), with the purged recordings too. */
+int lgn_store_walk_slots(const struct lgn_store *store,
+                         int (*visit)(void *context, const struct lgn_catalog_slot *slot,
+                                      bool is_live),
+                         void *context);
+
+/* ---- Gaps ---- */
+
+struct lgn_surveyed lgn_store_surveyed(const struct lgn_store *store,
+                                       const struct lgn_catalog_entry *entry, bool is_purged);
+
+/* Raises the version of the gaps, if this recording bears on them. */
+void lgn_store_note_changed(struct lgn_store *store, int64_t id);
+
+/* Reads the gap log, and ends the listening that a crash has left on record. */
+int lgn_store_open_gaps(struct lgn_store *store, int64_t now_ms);
+
+/* For LGN_EVENT_OPENED and LGN_EVENT_CLOSED. */
+void lgn_store_note_next_id(struct lgn_store *store, enum lgn_gap_event_kind kind, int64_t now_ms);

@@ -4,6 +4,7 @@
 
 #include "store/check/catalog.h"
 #include "store/check/examine.h"
+#include "store/check/gaps.h"
 #include "store/store.h"
 #include "store/store_internal.h"
 
@@ -67,10 +68,13 @@ int lgn_store_verify(const struct lgn_verify_options *options, struct lgn_verify
     checker.disk = store->config.disk;
     if (options->repair && (rc = lgn_store_lock(store)) >= 0 &&
         (rc = lgn_store_note_last_server(store, options->was_longerons)) >= 0 &&
-        (rc = lgn_repair_catalog(&checker, &store->catalog_file)) >= 0)
+        (rc = lgn_repair_catalog(&checker, &store->catalog_file)) >= 0 &&
+        (rc = lgn_check_gap_log(&checker)) >= 0)
         rc = recover(store);
     if (rc >= 0)
         rc = check_recordings(&checker);
+    if (rc >= 0 && !options->repair)
+        rc = lgn_check_gap_log(&checker);
     struct lgn_outcome outcome = {0};
     lgn_outcome_note(&outcome, rc);
     lgn_segment_list_free(&checker.segments);

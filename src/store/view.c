@@ -16,9 +16,10 @@ int lgn_store_open_view(struct lgn_store **store, const struct lgn_view_options 
     return 0;
 }
 
-static int walk_with(const struct lgn_store *store,
-                     int (*visit)(void *context, const struct lgn_catalog_slot *slot, bool is_live),
-                     void *context)
+int lgn_store_walk_slots(const struct lgn_store *store,
+                         int (*visit)(void *context, const struct lgn_catalog_slot *slot,
+                                      bool is_live),
+                         void *context)
 {
     struct lgn_catalog_walk walk = {.disk = store->config.disk,
                                     .depth = store->is_served ? LGN_WALK_BESIDE_SERVER
@@ -44,7 +45,8 @@ static int visit_if_live(void *context, const struct lgn_catalog_slot *slot, boo
 
 int lgn_store_walk(const struct lgn_store *store, lgn_entry_visitor *visit, void *context)
 {
-    return walk_with(store, visit ? visit_if_live : NULL, &(struct visiting){visit, context});
+    return lgn_store_walk_slots(store, visit ? visit_if_live : NULL,
+                                &(struct visiting){visit, context});
 }
 
 struct search {
@@ -70,7 +72,7 @@ int lgn_store_look_up(struct lgn_store *store, int64_t id)
     if (latest.is_live && latest.is_sound)
         return lgn_catalog_append(catalog, latest.slot);
     free(latest.slot);
-    return rc < 0 ? rc : walk_with(store, hold_if_wanted, &(struct search){catalog, id});
+    return rc < 0 ? rc : lgn_store_walk_slots(store, hold_if_wanted, &(struct search){catalog, id});
 }
 
 int64_t lgn_store_look_at_newest(struct lgn_store *store, size_t count)

@@ -123,12 +123,20 @@ enum lgn_archive_template {
     /* stream_id. OK(the highest id of a purged recording that it may have had and that is no longer
      * remembered), or OK(-1). */
     LGN_ARC_LAST_FORGOTTEN = 0x4C0D,
+
+    /* From LGN_ARCHIVE_EXTENSIONS_WITH_GAPS on. */
+    /* stream_id, epoch_ms (since), other_epoch_ms (until), each 0 for any. Answered by an
+     * LGN_ARC_GAP for each, and then OK. */
+    LGN_ARC_LIST_GAPS = 0x4C10,
+    /* cause, is_known, stream_id, session_id, recording_id, destination_id (the next recording),
+     * start_position, stop_position, start_epoch_ms, stop_epoch_ms, stripped_channel */
+    LGN_ARC_GAP = 0x4C11,
 };
 
 /* Only the index that was written along with a recording can tell. */
 enum lgn_trimming { LGN_NOT_TRIMMED, LGN_TRIMMED, LGN_MAYBE_TRIMMED };
 
-enum { LGN_ARCHIVE_EXTENSIONS = 2, LGN_ARCHIVE_EXTENSIONS_WITH_RUNS = 2 };
+enum { LGN_ARCHIVE_EXTENSIONS = 3, LGN_ARCHIVE_EXTENSIONS_WITH_RUNS = 2 };
 enum { LGN_ARCHIVE_ARRIVALS_MAX = 256, LGN_ARCHIVE_RUNS_MAX = 16, LGN_SHORT_RUN_BITS = 19 };
 
 /* A run lasts from a recording's start or extension to its stop. Two recordings, or one at two
@@ -155,6 +163,8 @@ static inline bool lgn_run_is(uint64_t id, uint64_t whole_or_short)
 {
     return id != 0 && (id == whole_or_short || lgn_run_short_id(id) == whole_or_short);
 }
+
+enum { LGN_ARCHIVE_EXTENSIONS_WITH_GAPS = 3 };
 
 enum lgn_response_code {
     LGN_RESPONSE_OK,
@@ -198,6 +208,8 @@ struct lgn_archive_message {
     int32_t index, count, limit_counter_id, file_io_max_length;
     int32_t code;   /* enum lgn_response_code. */
     int32_t signal; /* enum lgn_signal_type. */
+    int32_t cause;  /* enum lgn_gap_cause, or a later release's. */
+    int32_t is_known;
 
     int32_t version;
     int32_t remote, auto_stop, match_stream; /* 0 or 1. */

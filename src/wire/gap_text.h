@@ -1,9 +1,17 @@
 /* Says what a gap is, in the same words wherever it shows. */
 #pragma once
 
+#include <stdbool.h>
+
 #include <longeron/archive.h>
 
 enum { LGN_GAP_WORDS_MAX = 400 };
+
+/* It stands for a part of the record of gaps that is itself lost. */
+static inline bool lgn_gap_is_of_any_stream(const struct lgn_gap *gap)
+{
+    return gap->cause == LGN_GAP_DAMAGE && gap->recording_id < 0;
+}
 
 /* Such as "late-join". */
 const char *lgn_gap_cause_name(enum lgn_gap_cause cause);

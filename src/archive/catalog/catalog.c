@@ -130,6 +130,7 @@ void lgn_note_damage(struct lgn_archive_catalog *catalog, int64_t recording_id, 
                                           LGN_HEALTH_DAMAGE | LGN_HEALTH_NEW_DAMAGE);
     }
     note_fault(&catalog->damage, recording_id, position);
+    lgn_store_note_damage(catalog->store, recording_id, position);
 }
 
 int64_t lgn_damage_flags(const struct lgn_archive_catalog *catalog)

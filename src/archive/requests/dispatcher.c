@@ -13,6 +13,7 @@ static const struct handler {
     enum lgn_wait_scope waits_for;
     int (*tokens)(struct lgn_replay_tokens *, struct lgn_control_request *);
     int (*catalog)(struct lgn_archive_catalog *, struct lgn_control_request *);
+    int (*gaps)(struct lgn_archive_gaps *, struct lgn_control_request *);
     int (*replays)(struct lgn_replays *, struct lgn_control_request *);
     int (*streams)(struct lgn_protected_streams *, struct lgn_control_request *);
     int (*subscriptions)(struct lgn_recording_subscriptions *, struct lgn_control_request *);
@@ -33,6 +34,7 @@ static const struct handler {
     {LGN_ARC_LIST_MATCHING, LGN_WAIT_ALL, .subscriptions = lgn_on_list},
     {LGN_ARC_LIST_WITH_PURGED, LGN_WAIT_ALL, .subscriptions = lgn_on_list},
     {LGN_ARC_LIST_SUBSCRIPTIONS, LGN_WAIT_NONE, .subscriptions = lgn_on_list},
+    {LGN_ARC_LIST_GAPS, LGN_WAIT_ALL, .gaps = lgn_on_list_gaps},
     {LGN_ARC_SEEK_SINCE, LGN_WAIT_RECORDING, .catalog = lgn_on_seek},
     {LGN_ARC_SEEK_UNTIL, LGN_WAIT_RECORDING, .catalog = lgn_on_seek},
     {LGN_ARC_SEEK_LAST, LGN_WAIT_RECORDING, .catalog = lgn_on_seek},
@@ -83,6 +85,8 @@ static int handle(struct lgn_dispatcher *dispatcher, struct lgn_control_request 
         return row->tokens(dispatcher->tokens, request);
     if (row->catalog)
         return row->catalog(dispatcher->catalog, request);
+    if (row->gaps)
+        return row->gaps(dispatcher->gaps, request);
     if (row->replays)
         return row->replays(dispatcher->replays, request);
     if (row->streams)

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "archive/control/replay_token.h"
+#include "archive/gaps/gaps.h"
 #include "archive/requests/ordering.h"
 #include "archive/requests/protected_streams.h"
 
@@ -20,6 +21,7 @@ struct lgn_dispatcher {
     /* What handlers work on. */
     struct lgn_replay_tokens *tokens;
     struct lgn_archive_catalog *catalog;
+    struct lgn_archive_gaps *gaps;
     struct lgn_replays *replays;
     struct lgn_protected_streams *streams;
     struct lgn_recording_subscriptions *subscriptions;

@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "archive/gaps/gaps.h"
 #include "archive/requests/protected_streams.h"
 
 /* query.c */
@@ -25,6 +26,9 @@ int lgn_on_list_recording(struct lgn_archive_catalog *catalog, struct lgn_contro
 
 /* Refuses the request with ACTIVE_LISTING if its session has one under way. */
 int lgn_listing_check_slot(struct lgn_control_request *request);
+
+/* gaps.c */
+int lgn_on_list_gaps(struct lgn_archive_gaps *gaps, struct lgn_control_request *request);
 
 /* search.c */
 int lgn_on_seek(struct lgn_archive_catalog *catalog, struct lgn_control_request *request);

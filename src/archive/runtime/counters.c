@@ -29,6 +29,9 @@ static const struct {
     [LGN_ARC_COUNTER_READ_NS] = {LGN_TYPE_REPLAYER_TIME, "archive-replayer total read time in ns"},
     [LGN_ARC_COUNTER_DELETED_FILES] = {LGN_TYPE_RETENTION_FILES, "archive-retention files deleted"},
     [LGN_ARC_COUNTER_DELETED_BYTES] = {LGN_TYPE_RETENTION_BYTES, "archive-retention bytes deleted"},
+    [LGN_ARC_COUNTER_KNOWN_GAPS] = {LGN_TYPE_KNOWN_GAPS, "archive-gaps known"},
+    [LGN_ARC_COUNTER_POSSIBLE_GAPS] = {LGN_TYPE_POSSIBLE_GAPS, "archive-gaps possible"},
+    [LGN_ARC_COUNTER_RECENT_GAPS] = {LGN_TYPE_RECENT_GAPS, "archive-gaps recent"},
     [LGN_ARC_COUNTER_HEALTH] = {LGN_TYPE_ARCHIVE_HEALTH, "archive-health flags"},
 };
 

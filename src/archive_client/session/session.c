@@ -147,6 +147,8 @@ static void watch_query(struct lgn_request *request, struct lgn_sleeper *sleeper
 static void destroy_query(struct lgn_request *request)
 {
     lgn_archive_call_end(&query_of(request)->call);
+    if (query_of(request)->release)
+        query_of(request)->release(query_of(request));
     free(query_of(request));
 }
 

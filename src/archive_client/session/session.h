@@ -75,6 +75,7 @@ struct lgn_archive_query {
     struct lgn_archive_call call;
     /* Turns the answer into the request's result, which may still be -EINPROGRESS. */
     int (*conclude)(struct lgn_archive_query *query);
+    void (*release)(struct lgn_archive_query *query); /* Optional: frees what else it holds. */
 };
 
 /* Takes the block over, whatever the result. With no message there is only the concluding. */

@@ -22,7 +22,8 @@ static json_t *to_json(const struct lgn_finding *finding)
     static const char *const kinds[] = {[LGN_FINDING_DATA] = "data",
                                         [LGN_FINDING_SEGMENT] = "segment",
                                         [LGN_FINDING_CATALOG] = "catalog",
-                                        [LGN_FINDING_INDEX] = "index"};
+                                        [LGN_FINDING_INDEX] = "index",
+                                        [LGN_FINDING_GAPS] = "gaps"};
     return json_pack("{ss so so so so so sb}", "kind", kinds[finding->kind], "id",
                      lgn_cli_json_position(finding->id), "from_position",
                      lgn_cli_json_position(finding->position), "to_position",

@@ -1,5 +1,7 @@
 #include "monitor/diagnosis/diagnosis.h"
 
+#include <inttypes.h>
+
 #include "base/error.h"
 #include "monitor/diagnosis/checks.h"
 #include "monitor/snapshot.h"
@@ -71,6 +73,20 @@ static void check_archive_errors(struct lgn_diagnosis *diagnosis)
     lgn_list_free_all(&errors);
 }
 
+static void check_gaps(struct lgn_diagnosis *diagnosis)
+{
+    const struct lgn_snapshot *snapshot = &diagnosis->watch->now;
+    const int64_t recent = lgn_snapshot_total(snapshot, LGN_TYPE_RECENT_GAPS);
+    if (recent > 0)
+        lgn_diagnosis_add(diagnosis, "gap",
+                          "`longeron gaps` says what is or may be missing, and why.",
+                          "The archive has had %" PRId64 " gap%s in the last %d minutes. In all it "
+                          "has %" PRId64 " known and %" PRId64 " possible.",
+                          recent, recent == 1 ? "" : "s", LGN_RECENT_GAP_MINUTES,
+                          lgn_snapshot_total(snapshot, LGN_TYPE_KNOWN_GAPS),
+                          lgn_snapshot_total(snapshot, LGN_TYPE_POSSIBLE_GAPS));
+}
+
 int lgn_diagnose(struct lgn_diagnosis *diagnosis)
 {
     const struct lgn_snapshot *snapshot = &diagnosis->watch->now;
@@ -79,6 +95,7 @@ int lgn_diagnose(struct lgn_diagnosis *diagnosis)
         lgn_diagnose_streams(diagnosis);
         check_errors(diagnosis);
         check_archive_errors(diagnosis);
+        check_gaps(diagnosis);
         lgn_diagnose_damage(diagnosis, LGN_HEALTH_DAMAGE);
     }
     lgn_diagnose_host(diagnosis);

@@ -60,6 +60,9 @@ static const struct total archive_totals[] = {
     {LGN_TYPE_ARCHIVE_REPLAYS, "archive_replays", "Active replays."},
     {LGN_TYPE_RECORDER_BYTES, "archive_written_bytes_total", "Bytes recorded."},
     {LGN_TYPE_REPLAYER_BYTES, "archive_read_bytes_total", "Bytes read for replays."},
+    {LGN_TYPE_KNOWN_GAPS, "archive_known_gaps", "Places where recordings certainly lack data."},
+    {LGN_TYPE_POSSIBLE_GAPS, "archive_possible_gaps", "Places and times where they may."},
+    {LGN_TYPE_RECENT_GAPS, "archive_recent_gaps", "Gaps of either kind in the last ten minutes."},
     {LGN_TYPE_RETENTION_FILES, "retention_files_total", "Files that retention rules deleted."},
     {LGN_TYPE_RETENTION_BYTES, "retention_bytes_total", "Bytes that retention rules deleted."},
 };

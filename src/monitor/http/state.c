@@ -156,13 +156,16 @@ int lgn_state_write(const struct lgn_watch *watch, const struct lgn_newest_recor
     int rc = lgn_diagnose(&diagnosis);
     const struct lgn_snapshot *now = &watch->now;
     json_t *state = json_pack(
-        "{ss sI sI sI sI so so so so so sO? sI so}", "version", LGN_VERSION, "started",
+        "{ss sI sI sI sI so so so so so sO? sI so s{sI sI sI}}", "version", LGN_VERSION, "started",
         NUMBER(now->start_epoch_ms), "time", NUMBER(now->taken_epoch_ms), "clients",
         NUMBER(now->clients.count), "recordingRate", NUMBER(watch->recording_rate), "memory",
         space_json(now->dir, watch->memory), "disk", space_json(watch->archive_dir, watch->disk),
         "findings", array_of(&diagnosis.findings, finding_json), "streams", flows_json(watch),
         "active", array_of(&now->recordings, recording_json), "newest", newest->entries,
-        "catalogued", NUMBER(newest->count), "errors", errors_json(watch));
+        "catalogued", NUMBER(newest->count), "errors", errors_json(watch), "gaps", "known",
+        NUMBER(lgn_snapshot_total(now, LGN_TYPE_KNOWN_GAPS)), "possible",
+        NUMBER(lgn_snapshot_total(now, LGN_TYPE_POSSIBLE_GAPS)), "recent",
+        NUMBER(lgn_snapshot_total(now, LGN_TYPE_RECENT_GAPS)));
     if (json_dumpf(state, out, JSON_COMPACT) < 0)
         rc = lgn_fail_no_memory();
     json_decref(state);

@@ -8,6 +8,7 @@ enum lgn_finding_kind {
     LGN_FINDING_SEGMENT, /* A file has the wrong length, or bytes where there should be none. */
     LGN_FINDING_CATALOG,
     LGN_FINDING_INDEX,
+    LGN_FINDING_GAPS, /* In the gap log. */
 };
 
 struct lgn_finding {

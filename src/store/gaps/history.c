@@ -1,0 +1,321 @@
+#include "store/gaps/history.h"
+
+#include <stdlib.h>
+
+#include "base/error.h"
+
+/* How long a server may take to subscribe again after it has rescued a recording. */
+enum { EXCUSED_MS = 5000 };
+
+static void free_padded(struct lgn_padded *padded)
+{
+    if (padded)
+        lgn_list_free_all(&padded->ranges);
+    free(padded);
+}
+
+void lgn_gap_history_free(struct lgn_gap_history *history)
+{
+    struct lgn_padded *padded = NULL;
+    LGN_MAP_EACH (padded, &history->padded)
+        free_padded(padded);
+    struct lgn_listener *listener = NULL;
+    LGN_LIST_EACH (listener, &history->listeners)
+        lgn_list_free_all(&listener->outages);
+    lgn_map_free(&history->padded);
+    lgn_list_free_all(&history->listeners);
+    lgn_list_free_all(&history->kept);
+    lgn_list_free_all(&history->lost);
+    free(history->recordings);
+    *history = (struct lgn_gap_history){0};
+}
+
+static int push_range(struct lgn_list *list, struct lgn_gap_range range)
+{
+    struct lgn_gap_range *copy = lgn_list_push_new(list, sizeof *copy);
+    if (!copy)
+        return -ENOMEM;
+    *copy = range;
+    return 0;
+}
+
+static void *last_of(const struct lgn_list *list)
+{
+    return lgn_list_at(list, list->count - 1);
+}
+
+/* ---- Recordings ---- */
+
+/* Ids rise by one or more, so the distance from the last bounds the search, and mostly ends it. */
+static size_t lower_bound(const struct lgn_gap_history *history, int64_t id)
+{
+    size_t high = history->count;
+    if (high == 0 || history->recordings[high - 1].id < id)
+        return high;
+    const int64_t distance = history->recordings[high - 1].id - id;
+    size_t low = distance < (int64_t)high ? high - 1 - (size_t)distance : 0;
+    while (low < high && history->recordings[low].id < id) {
+        const size_t middle = low + (high - low) / 2;
+        if (history->recordings[middle].id < id)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+struct lgn_recording_facts lgn_gap_history_facts(const struct lgn_gap_history *history, int64_t id)
+{
+    const size_t index = lower_bound(history, id);
+    if (index < history->count && history->recordings[index].id == id)
+        return history->recordings[index].facts;
+    const struct lgn_gap_range *kept = NULL;
+    LGN_LIST_EACH (kept, &history->kept)
+        if (id >= kept->from && id < kept->to)
+            return (struct lgn_recording_facts){.owes_ending = true};
+    return (struct lgn_recording_facts){0};
+}
+
+static struct lgn_recording_facts *obtain_facts(struct lgn_gap_history *history, int64_t id)
+{
+    const size_t index = lower_bound(history, id);
+    if (index < history->count && history->recordings[index].id == id)
+        return &history->recordings[index].facts;
+    if (history->count == history->capacity) {
+        const size_t capacity = 2 * history->capacity + 16;
+        void *grown = reallocarray(history->recordings, capacity, sizeof *history->recordings);
+        if (!grown)
+            return NULL;
+        history->recordings = grown;
+        history->capacity = capacity;
+    }
+    struct lgn_recording_history *place = &history->recordings[index];
+    memmove(place + 1, place, (history->count++ - index) * sizeof *place);
+    *place = (struct lgn_recording_history){.id = id};
+    return &place->facts;
+}
+
+static int apply_to_recording(struct lgn_gap_history *history, const struct lgn_gap_event *event)
+{
+    struct lgn_recording_facts *facts = obtain_facts(history, event->recording_id);
+    if (!facts)
+        return lgn_fail_no_memory();
+    if (event->kind == LGN_EVENT_BEGAN) {
+        *facts = (struct lgn_recording_facts){
+            .has_begun = true, .began = event->position, .origin = event->other};
+        free_padded(lgn_map_remove(&history->padded, event->recording_id));
+    } else if (event->kind == LGN_EVENT_CONTINUED) {
+        facts->was_continued = true;
+    } else {
+        /* What was known to be lost stays so until the recording has passed it. */
+        const bool stays = facts->ending && facts->ended <= event->position &&
+                           event->ending > LGN_ENDED_ASKED && facts->lost_to > event->other;
+        if (!stays || facts->ending != LGN_ENDED_POWER_CUT)
+            facts->ending = event->ending;
+        facts->lost_to = stays ? facts->lost_to : event->other;
+        facts->ended = event->position;
+        facts->ended_ms = event->epoch_ms;
+    }
+    facts->owes_ending = event->kind != LGN_EVENT_ENDED;
+    return 0;
+}
+
+static int apply_padding(struct lgn_gap_history *history, const struct lgn_gap_event *event)
+{
+    struct lgn_padded *padded = lgn_map_get(&history->padded, event->recording_id);
+    if (!padded) {
+        padded = calloc(1, sizeof *padded);
+        if (!padded || lgn_map_put(&history->padded, event->recording_id, padded) < 0) {
+            free(padded);
+            return lgn_fail_no_memory();
+        }
+        padded->id = event->recording_id;
+    }
+    /* After a truncation or a power cut, the same positions can be recorded again. */
+    for (struct lgn_gap_range *last;
+         (last = last_of(&padded->ranges)) && last->from >= event->position; padded->ranges.count--)
+        free(last);
+    return push_range(&padded->ranges,
+                      (struct lgn_gap_range){event->position, event->other, event->epoch_ms});
+}
+
+/* ---- Listeners ---- */
+
+struct lgn_listener *lgn_gap_history_listener(const struct lgn_gap_history *history,
+                                              int32_t stream_id, struct lgn_span channel)
+{
+    struct lgn_listener *listener = NULL;
+    LGN_LIST_EACH (listener, &history->listeners)
+        if (listener->stream_id == stream_id && lgn_span_is(channel, listener->channel))
+            break;
+    return listener;
+}
+
+struct lgn_outage *lgn_listener_outage(const struct lgn_listener *listener)
+{
+    struct lgn_outage *last = last_of(&listener->outages);
+    return last && last->until_ms < 0 ? last : NULL;
+}
+
+static void remove_outage(struct lgn_listener *listener, size_t index)
+{
+    free(listener->outages.items[index]);
+    lgn_list_remove_at(&listener->outages, index);
+}
+
+static void heal(struct lgn_listener *listener, const struct lgn_gap_event *event)
+{
+    struct lgn_outage *outage = NULL;
+    LGN_LIST_EACH_REVERSE (outage, &listener->outages) {
+        if (outage->since_ms != event->other)
+            continue;
+        if (outage->until_ms >= 0)
+            remove_outage(listener, outage_index);
+        else
+            *outage = (struct lgn_outage){event->epoch_ms, -1, .is_excused = true};
+        return;
+    }
+}
+
+static int apply_to_listener(struct lgn_gap_history *history, const struct lgn_gap_event *event)
+{
+    struct lgn_listener *listener =
+        lgn_gap_history_listener(history, event->stream_id, event->channel);
+    if (!listener) {
+        const size_t size = event->channel.length + 1;
+        if (!(listener = lgn_list_push_new(&history->listeners, sizeof *listener + size)))
+            return -ENOMEM;
+        listener->stream_id = event->stream_id;
+        lgn_span_copy(event->channel, listener->channel, size);
+    }
+    if (event->kind == LGN_EVENT_HEALED) {
+        heal(listener, event);
+        return 0;
+    }
+    listener->is_listening = event->kind == LGN_EVENT_LISTENING;
+    listener->changed_ms = event->epoch_ms;
+    struct lgn_outage *outage = lgn_listener_outage(listener);
+    if (event->kind == LGN_EVENT_NOT_LISTENING) {
+        if (outage)
+            return 0;
+        if (!(outage = lgn_list_push_new(&listener->outages, sizeof *outage)))
+            return -ENOMEM;
+        *outage = (struct lgn_outage){event->epoch_ms, -1, event->ending == LGN_ENDED_CRASH, false};
+    } else if (outage) {
+        outage->until_ms = event->epoch_ms;
+        if (outage->is_excused && outage->until_ms - outage->since_ms <= EXCUSED_MS)
+            remove_outage(listener, listener->outages.count - 1);
+    }
+    return 0;
+}
+
+/* ---- The whole ---- */
+
+static int apply_to_kept(struct lgn_gap_history *history, const struct lgn_gap_event *event)
+{
+    struct lgn_gap_range *last = last_of(&history->kept);
+    if (event->kind == LGN_EVENT_CLOSED) {
+        if (last)
+            last->to = event->recording_id;
+    } else if (last && last->to >= event->recording_id) {
+        last->to = INT64_MAX;
+    } else {
+        return push_range(&history->kept,
+                          (struct lgn_gap_range){event->recording_id, INT64_MAX, 0});
+    }
+    return 0;
+}
+
+int lgn_gap_history_apply(struct lgn_gap_history *history, const struct lgn_gap_event *event)
+{
+    history->last_ms = event->epoch_ms;
+    switch (event->kind) {
+    case LGN_EVENT_BEGAN:
+    case LGN_EVENT_CONTINUED:
+    case LGN_EVENT_ENDED:
+        return apply_to_recording(history, event);
+    case LGN_EVENT_PADDED:
+        return apply_padding(history, event);
+    case LGN_EVENT_LISTENING:
+    case LGN_EVENT_NOT_LISTENING:
+    case LGN_EVENT_REMOVED:
+    case LGN_EVENT_HEALED:
+        return apply_to_listener(history, event);
+    case LGN_EVENT_OPENED:
+    case LGN_EVENT_CLOSED:
+        return apply_to_kept(history, event);
+    case LGN_EVENT_LOST:
+        return push_range(&history->lost, (struct lgn_gap_range){event->other, event->epoch_ms, 0});
+    }
+    return 0;
+}
+
+struct visiting {
+    lgn_gap_event_visitor *visit;
+    void *context;
+};
+
+#define GIVE(to, ...) (to)->visit((to)->context, &(struct lgn_gap_event){__VA_ARGS__})
+
+static void give_recording(const struct visiting *to, const struct lgn_recording_history *recording,
+                           int64_t epoch_ms)
+{
+    const struct lgn_recording_facts *facts = &recording->facts;
+    const struct lgn_gap_event continued = {
+        .kind = LGN_EVENT_CONTINUED, .recording_id = recording->id, .epoch_ms = epoch_ms};
+    if (facts->has_begun)
+        GIVE(to, .kind = LGN_EVENT_BEGAN, .recording_id = recording->id, .position = facts->began,
+             .other = facts->origin, .epoch_ms = epoch_ms);
+    if (facts->was_continued && !facts->owes_ending)
+        to->visit(to->context, &continued);
+    if (facts->ending)
+        GIVE(to, .kind = LGN_EVENT_ENDED, .recording_id = recording->id, .ending = facts->ending,
+             .position = facts->ended, .other = facts->lost_to, .epoch_ms = facts->ended_ms);
+    if (facts->was_continued && facts->owes_ending)
+        to->visit(to->context, &continued);
+}
+
+static void give_listener(const struct visiting *to, const struct lgn_listener *listener)
+{
+#define GIVE_OF(...)                                                                               \
+    GIVE(to, .stream_id = listener->stream_id, .channel = lgn_span_of(listener->channel),          \
+         __VA_ARGS__)
+    const struct lgn_outage *outage = NULL;
+    LGN_LIST_EACH (outage, &listener->outages) {
+        GIVE_OF(.kind = LGN_EVENT_NOT_LISTENING, .epoch_ms = outage->since_ms,
+                .ending = outage->is_of_crash ? LGN_ENDED_CRASH : 0);
+        if (outage->until_ms >= 0)
+            GIVE_OF(.kind = LGN_EVENT_REMOVED, .epoch_ms = outage->until_ms);
+        else if (outage->is_excused)
+            GIVE_OF(.kind = LGN_EVENT_HEALED, .epoch_ms = outage->since_ms,
+                    .other = outage->since_ms);
+    }
+    if (listener->is_listening)
+        GIVE_OF(.kind = LGN_EVENT_LISTENING, .epoch_ms = listener->changed_ms);
+#undef GIVE_OF
+}
+
+void lgn_gap_history_each(const struct lgn_gap_history *history, lgn_gap_event_visitor *visit,
+                          void *context)
+{
+    const struct visiting *to = &(struct visiting){visit, context};
+    const int64_t last_ms = history->last_ms;
+    const struct lgn_gap_range *range = NULL;
+    LGN_LIST_EACH (range, &history->lost)
+        GIVE(to, .kind = LGN_EVENT_LOST, .other = range->from, .epoch_ms = range->to);
+    for (size_t i = 0; i < history->count; i++)
+        give_recording(to, &history->recordings[i], last_ms);
+    const struct lgn_padded *padded = NULL;
+    LGN_MAP_EACH (padded, &history->padded)
+        LGN_LIST_EACH (range, &padded->ranges)
+            GIVE(to, .kind = LGN_EVENT_PADDED, .recording_id = padded->id, .position = range->from,
+                 .other = range->to, .epoch_ms = range->epoch_ms);
+    const struct lgn_listener *listener = NULL;
+    LGN_LIST_EACH (listener, &history->listeners)
+        give_listener(to, listener);
+    LGN_LIST_EACH (range, &history->kept) {
+        GIVE(to, .kind = LGN_EVENT_OPENED, .recording_id = range->from, .epoch_ms = last_ms);
+        if (range->to != INT64_MAX)
+            GIVE(to, .kind = LGN_EVENT_CLOSED, .recording_id = range->to, .epoch_ms = last_ms);
+    }
+}

@@ -1,0 +1,67 @@
+/* What the gap events add up to. Pure: no I/O.
+ *
+ * Invariant: applying what lgn_gap_history_each() gives to an empty history makes the same one.
+ */
+#pragma once
+
+#include "store/gap_event.h"
+#include "wire/gap_survey.h"
+
+struct lgn_recording_history {
+    int64_t id;
+    struct lgn_recording_facts facts;
+};
+
+/* Positions, ids or times. */
+struct lgn_gap_range {
+    int64_t from, to;
+    int64_t epoch_ms;
+};
+
+struct lgn_outage {
+    int64_t since_ms, until_ms; /* The second is -1 while it lasts. */
+    bool is_of_crash;
+    bool is_excused; /* Nothing was missed up to `since_ms`, so it goes if it ends soon. */
+};
+
+/* A standing recording, present or past. */
+struct lgn_listener {
+    int32_t stream_id;
+    bool is_listening;
+    int64_t changed_ms;
+    struct lgn_list outages; /* Oldest first. */
+    char channel[];
+};
+
+struct lgn_padded {
+    int64_t id;
+    struct lgn_list ranges;
+};
+
+/* Zero is that of a directory with no log. */
+struct lgn_gap_history {
+    struct lgn_recording_history *recordings; /* By id. */
+    size_t count, capacity;
+    struct lgn_map padded; /* By id. */
+    struct lgn_list listeners;
+    struct lgn_list kept; /* Ranges of the ids that have events. The last may end at INT64_MAX. */
+    struct lgn_list lost; /* Ranges of time whose events are lost. */
+    int64_t last_ms;      /* Of the last event. */
+};
+
+void lgn_gap_history_free(struct lgn_gap_history *history);
+
+/* Fails only for want of memory. */
+int lgn_gap_history_apply(struct lgn_gap_history *history, const struct lgn_gap_event *event);
+
+struct lgn_recording_facts lgn_gap_history_facts(const struct lgn_gap_history *history, int64_t id);
+
+struct lgn_listener *lgn_gap_history_listener(const struct lgn_gap_history *history,
+                                              int32_t stream_id, struct lgn_span channel);
+
+/* The one that has not ended, or NULL. */
+struct lgn_outage *lgn_listener_outage(const struct lgn_listener *listener);
+
+typedef void lgn_gap_event_visitor(void *context, const struct lgn_gap_event *event);
+void lgn_gap_history_each(const struct lgn_gap_history *history, lgn_gap_event_visitor *visit,
+                          void *context);
