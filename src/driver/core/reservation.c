@@ -32,7 +32,9 @@ static int charge(struct lgn_reservation *reservation, int64_t bytes)
     if (!reservation->is_image)
         return 0;
     const int64_t limit = space->image_bytes_limit;
-    if (atomic_fetch_add(&space->image_bytes, bytes) + bytes <= limit || bytes < 0) {
+    reservation->is_over_limit =
+        atomic_fetch_add(&space->image_bytes, bytes) + bytes > limit && bytes >= 0;
+    if (!reservation->is_over_limit) {
         reservation->charged_bytes += bytes;
         return 0;
     }

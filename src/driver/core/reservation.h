@@ -22,6 +22,8 @@ struct lgn_reservation {
 
     int64_t end;   /* INT64_MAX once it is the whole log. */
     bool is_short; /* The last try to grow failed. */
+    _Atomic bool
+        is_over_limit; /* The last try met the images' limit, which more room does not lift. */
 
     const struct lgn_log_buffer *log;
     const char *path;

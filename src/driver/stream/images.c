@@ -253,7 +253,7 @@ static void on_log_created(struct lgn_file_task *task)
     const struct lgn_sub *sub = oldest_subscription(image);
     int rc = lgn_file_task_result(task);
     if (rc == -ENOSPC) /* Its sender will be asked again. */
-        image->stream.streams->lacks_memory = true;
+        lgn_stream_note_shortage(&image->stream);
     if (rc == 0 && sub)
         rc = activate(image, sub);
     if (rc < 0 || !sub)
@@ -445,7 +445,7 @@ void lgn_driver_images_tick(struct lgn_streams *streams, int64_t elapsed_ns)
         lgn_stream_restore(stream);
         lgn_stream_show_faults(&image->stream, is_live(stream) ? image->rx.faults : 0);
         if (is_live(stream) && (image->rx.faults & LGN_FAULT_NO_MEMORY))
-            streams->lacks_memory = true;
+            lgn_stream_note_shortage(stream);
         lgn_subscribers_drop_stuck(&image->stream, received_position(image), true, elapsed_ns);
         if (streams->conductor->closing ||
             (image->state == LGN_IMAGE_LINGERING && has_lingered(image)))

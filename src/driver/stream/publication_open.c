@@ -350,6 +350,8 @@ int lgn_pub_open(struct lgn_streams *streams, const struct lgn_channel *channel,
         return begin(&(struct request){.streams = streams, .channel = channel, .command = command},
                      pub);
     int rc = lgn_file_task_result(&(*pub)->stream.task);
+    if (rc == -ENOSPC)
+        lgn_stream_note_shortage(&(*pub)->stream);
     if (rc == -ENOSPC && lgn_pubs_free_memory(streams)) {
         lgn_pub_discard(*pub);
         *pub = NULL;

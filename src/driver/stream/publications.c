@@ -291,8 +291,22 @@ bool lgn_pub_give_way(struct lgn_pub *pub, const char *cause)
     return true;
 }
 
+static int64_t held_bytes(const struct lgn_streams *streams)
+{
+    int64_t bytes = 0;
+    const struct lgn_stream *stream = NULL;
+    LGN_LIST_EACH (stream, &streams->pubs)
+        bytes += lgn_pub_is_held(lgn_pub_of(stream)) ? (int64_t)stream->log.mapping.length : 0;
+    return bytes;
+}
+
 bool lgn_pubs_free_memory(struct lgn_streams *streams)
 {
+    const int64_t lacked = streams->lacked_bytes;
+    streams->lacked_bytes = 0;
+    /* Nothing is given up for a log that would not fit even then. */
+    if (lacked == 0 || lacked > held_bytes(streams) + streams->space->free_space)
+        return false;
     for (size_t i = 0; i < streams->pubs.count && streams->giving_way == 0; i++) {
         struct lgn_stream *stream = lgn_list_at(&streams->pubs, i);
         /* It is freed only once the sender has let go. */
@@ -336,7 +350,8 @@ void lgn_pubs_tick(struct lgn_streams *streams, int64_t elapsed_ns)
             continue;
         lgn_pub_refresh(pub);
         lgn_stream_show_faults(&pub->stream, faults_of(pub));
-        streams->lacks_memory |= (faults_of(pub) & LGN_FAULT_NO_MEMORY) != 0;
+        if (faults_of(pub) & LGN_FAULT_NO_MEMORY)
+            lgn_stream_note_shortage(stream);
         lgn_pub_show_recorded(pub);
         lgn_pub_measure_headroom(pub, elapsed_ns);
         if ((streams->conductor->closing || is_over(pub)) && pub->handles == 0)
@@ -350,7 +365,5 @@ void lgn_pubs_tick(struct lgn_streams *streams, int64_t elapsed_ns)
         else
             withdraw_in_time(pub);
     }
-    if (streams->lacks_memory)
-        lgn_pubs_free_memory(streams);
-    streams->lacks_memory = false;
+    lgn_pubs_free_memory(streams);
 }

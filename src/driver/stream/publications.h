@@ -25,7 +25,8 @@ bool lgn_pub_make_way(struct lgn_pub *pub);
 /* Lets a publication go if only a recorder keeps it, and returns whether it did. */
 bool lgn_pub_give_way(struct lgn_pub *pub, const char *cause);
 
-/* The same for the oldest such. Returns whether memory is about to be freed. */
+/* The same for the oldest such, if a shortage has been noted. Returns whether memory is about to be
+ * freed. */
 bool lgn_pubs_free_memory(struct lgn_streams *streams);
 
 /* `elapsed_ns` leaves out any time for which the driver was paused. */

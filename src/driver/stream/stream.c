@@ -82,6 +82,17 @@ void lgn_stream_log(const struct lgn_stream *stream, const char *format, ...)
             stream->channel);
 }
 
+void lgn_stream_note_shortage(const struct lgn_stream *stream)
+{
+    if (stream->reservation.is_over_limit)
+        return;
+    const int64_t bytes = stream->log.mapping.bytes ? stream->spec.page_size
+                                                    : lgn_log_file_length(stream->spec.term_length,
+                                                                          stream->spec.page_size);
+    int64_t *lacked = &stream->streams->lacked_bytes;
+    *lacked = *lacked == 0 ? bytes : lgn_min(*lacked, bytes);
+}
+
 void lgn_stream_show_faults(struct lgn_stream *stream, int faults)
 {
     struct lgn_driver_counter *counter = &stream->fault_counter;

@@ -27,8 +27,8 @@ struct lgn_streams {
     int32_t next_session_id;
     int32_t os_default_sndbuf, os_max_sndbuf, os_default_rcvbuf, os_max_rcvbuf;
     bool subs_lack_images;
-    bool lacks_memory; /* Some log has, since the last tick. */
-    int giving_way;    /* Logs that are on their way out, to make room for another. */
+    int64_t lacked_bytes; /* The least that a log has lacked since the last tick, or 0. */
+    int giving_way;       /* Logs that are on their way out, to make room for another. */
 };
 
 static inline int64_t lgn_streams_count(const struct lgn_streams *streams)
@@ -92,6 +92,9 @@ void lgn_stream_describe(const struct lgn_stream *stream, const struct lgn_endpo
 
 /* A change in its state, at the debug level. */
 void lgn_stream_log(const struct lgn_stream *stream, const char *format, ...) LGN_PRINTF(2, 3);
+
+/* It could not be made, or grow, for want of room. The next tick may free some. */
+void lgn_stream_note_shortage(const struct lgn_stream *stream);
 
 /* Shows monitors a set of enum lgn_stream_fault. */
 void lgn_stream_show_faults(struct lgn_stream *stream, int faults);
