@@ -21,213 +21,7 @@ enum { FAREWELL_COPIES = 4 };
 #define UNANSWERED_NS LGN_SECOND
 #define SILENCE_NS (300 * LGN_MS) /* Longer is a partition, which is no refusal. */
 
-#define CONNECTION_TIMEOUT_NS (5 * LGN_SECOND)
-enum { NAK_BATCH = 64 };
-
-/* ---- Connections ---- */
-
-static bool is_active(const struct lgn_pub_image *rx, const struct lgn_connection *connection)
-{
-    return lgn_is_address(&connection->reply_to) &&
-           lgn_pub_image_now(rx) - connection->active_ns < CONNECTION_TIMEOUT_NS;
-}
-
-/* Tells subscribers how many transports feed the image. */
-static void publish_transport_count(const struct lgn_pub_image *rx)
-{
-    int32_t count = 0;
-    for (int slot = 0; slot < rx->endpoint->slot_limit; slot++)
-        count +=
-            rx->connections[slot].has_fed && lgn_pub_image_now(rx) - rx->connections[slot].fed_ns <
-                                                 rx->receiver->config->image_liveness_ns;
-    if (count != atomic_load_explicit(&rx->log->meta->active_transport_count, memory_order_relaxed))
-        atomic_store(&rx->log->meta->active_transport_count, count);
-}
-
-/* Makes a connection active without counting it as feeding the image. */
-static void open_connection(struct lgn_pub_image *rx, const struct lgn_transport *transport,
-                            const struct lgn_address *from)
-{
-    struct lgn_connection *connection = &rx->connections[transport->slot];
-    if (!is_active(rx, connection)) {
-        connection->reply_to = *lgn_transport_reply_to(transport, from);
-        rx->status_due_ns = lgn_pub_image_now(rx); /* That sender is waiting to hear from us. */
-    }
-    connection->active_ns = lgn_pub_image_now(rx);
-}
-
-void lgn_connections_on_packet(struct lgn_pub_image *rx, const struct lgn_transport *transport,
-                               const struct lgn_address *from)
-{
-    struct lgn_connection *connection = &rx->connections[transport->slot];
-    open_connection(rx, transport, from);
-    connection->fed_ns = rx->symptoms.packet_ns = lgn_pub_image_now(rx);
-    if (!connection->has_fed) {
-        connection->has_fed = true;
-        publish_transport_count(rx);
-    }
-}
-
-void lgn_connections_on_transport_added(struct lgn_pub_image *rx,
-                                        const struct lgn_transport *transport)
-{
-    if (lgn_is_address(&transport->control) && rx->state == LGN_PUB_IMAGE_ACTIVE)
-        open_connection(rx, transport, &transport->control);
-}
-
-void lgn_connections_on_transport_removed(struct lgn_pub_image *rx, int slot)
-{
-    rx->connections[slot] = (struct lgn_connection){0};
-    publish_transport_count(rx);
-}
-
-/* INT64_MAX until every transport has seen the end. One transport's end is not enough: a replay
- * that is merging into a live stream has one. */
-static int64_t agreed_end_position(const struct lgn_pub_image *rx)
-{
-    int64_t position = 0;
-    for (int slot = 0; slot < rx->endpoint->slot_limit; slot++) {
-        const struct lgn_connection *connection = &rx->connections[slot];
-        if (rx->endpoint->transports[slot])
-            position =
-                lgn_max(position, connection->has_ended ? connection->end_position : INT64_MAX);
-    }
-    return position;
-}
-
-static bool has_overflowed(const struct lgn_pub_image *rx)
-{
-    for (int slot = 0; slot < rx->endpoint->slot_limit; slot++)
-        if (rx->connections[slot].has_fed &&
-            lgn_transport_has_overflowed(rx->endpoint->transports[slot]))
-            return true;
-    return false;
-}
-
-static void stop_coalescing(const struct lgn_pub_image *rx)
-{
-    for (int slot = 0; slot < rx->endpoint->slot_limit; slot++)
-        if (rx->connections[slot].has_fed)
-            lgn_transport_stop_coalescing(rx->endpoint->transports[slot]);
-}
-
-/* ---- Control frames ---- */
-
-/* Returns the number of datagrams that went, over all connections. */
-static int send_back(struct lgn_pub_image *rx, const struct lgn_datagram *datagrams, int count)
-{
-    int sent = 0;
-    for (int slot = 0; slot < rx->endpoint->slot_limit; slot++) {
-        struct lgn_transport *transport = rx->endpoint->transports[slot];
-        if (transport && is_active(rx, &rx->connections[slot]))
-            sent +=
-                lgn_transport_send(transport, &rx->connections[slot].reply_to, datagrams, count);
-    }
-    return sent;
-}
-
-static int send_frame(struct lgn_pub_image *rx, const void *frame)
-{
-    return send_back(rx, &(struct lgn_datagram){frame, (size_t)lgn_get_i32(frame)}, 1);
-}
-
-static enum lgn_recorder_mark mark_of(const struct lgn_pub_image *rx)
-{
-    if (!rx->resumes)
-        return LGN_MARK_NONE;
-    return rx->state == LGN_PUB_IMAGE_COMPLETE ? LGN_MARK_FINISHED : LGN_MARK_RECORDER;
-}
-
-static void send_status(struct lgn_pub_image *rx)
-{
-    const uint8_t flags = rx->state == LGN_PUB_IMAGE_ACTIVE ? 0 : LGN_STATUS_END_OF_STREAM;
-    struct lgn_status_frame status =
-        lgn_status_from(rx->endpoint, rx->setup.stream_id, rx->setup.session_id, flags);
-    rx->reported_position = lgn_acquire(&rx->consumed);
-    LGN_ASSERT(rx->reported_position <= lgn_gaps_contiguous(&rx->gaps));
-    rx->reported_window = rx->congestion.window;
-    status.term_id = lgn_term_id(rx->log->terms, rx->reported_position);
-    status.term_offset = lgn_term_offset(rx->log->terms, rx->reported_position);
-    status.window = rx->reported_window;
-    uint8_t bytes[LGN_MARKED_FRAME_MAX];
-    const size_t length = lgn_udp_mark(bytes, &status, mark_of(rx));
-    static_assert(sizeof bytes <= LGN_CONTROL_FRAME_MAX, "a status message fits the batch");
-    for (int slot = 0; slot < rx->endpoint->slot_limit; slot++) {
-        const struct lgn_transport *transport = rx->endpoint->transports[slot];
-        if (!transport || !is_active(rx, &rx->connections[slot]))
-            continue;
-        lgn_control_batch_add(&rx->receiver->control_batch, transport->socket,
-                              &rx->connections[slot].reply_to, bytes, length);
-        lgn_system_add(rx->receiver, LGN_SYS_STATUS_SENT, 1);
-    }
-}
-
-static void send_rejection(struct lgn_pub_image *rx)
-{
-    lgn_control_batch_flush(
-        &rx->receiver->control_batch); /* A later status message would undo it. */
-    const int64_t group_tag = rx->endpoint->base.params.group_tag;
-    const bool has_tag = group_tag != LGN_NO_GROUP_TAG;
-    const size_t length = strlen(rx->rejection);
-    struct lgn_error_frame error = {
-        .header = lgn_udp_header_of(LGN_FRAME_ERROR, has_tag ? LGN_ERROR_HAS_GROUP_TAG : 0,
-                                    offsetof(struct lgn_error_frame, text) + length),
-        .session_id = rx->setup.session_id,
-        .stream_id = rx->setup.stream_id,
-        .receiver_id = rx->endpoint->receiver_id,
-        .group_tag = has_tag ? group_tag : 0,
-        .code = LGN_DRIVER_IMAGE_REJECTED,
-        .text_length = (int32_t)length,
-    };
-    memcpy(error.text, rx->rejection, length);
-    lgn_system_add(rx->receiver, LGN_SYS_ERROR_FRAMES_SENT, send_frame(rx, &error));
-}
-
-static void send_response_setup(struct lgn_pub_image *rx)
-{
-    rx->announced_session = lgn_acquire(&rx->response_session);
-    if (rx->announced_session == LGN_NO_RESPONSE_SESSION)
-        return;
-    const struct lgn_response_setup_frame setup = {
-        .header = lgn_udp_header_of(LGN_FRAME_RESPONSE_SETUP, 0, sizeof setup),
-        .session_id = rx->setup.session_id,
-        .stream_id = rx->setup.stream_id,
-        .response_session_id = (int32_t)rx->announced_session,
-    };
-    send_frame(rx, &setup);
-}
-
-static void send_rtt_probe(struct lgn_pub_image *rx)
-{
-    const struct lgn_rttm_frame probe =
-        lgn_rtt_probe_from(rx->endpoint, rx->setup.stream_id, rx->setup.session_id);
-    send_frame(rx, &probe);
-}
-
-static struct lgn_nak_frame nak_of(const struct lgn_pub_image *rx, int64_t position, int32_t length)
-{
-    return (struct lgn_nak_frame){
-        .header = lgn_udp_header_of(LGN_FRAME_NAK, 0, sizeof(struct lgn_nak_frame)),
-        .session_id = rx->setup.session_id,
-        .stream_id = rx->setup.stream_id,
-        .term_id = lgn_term_id(rx->log->terms, position),
-        .term_offset = lgn_term_offset(rx->log->terms, position),
-        .length = length,
-    };
-}
-
-static void send_naks(struct lgn_pub_image *rx, const struct lgn_missing *missing, int count)
-{
-    struct lgn_nak_frame naks[NAK_BATCH];
-    struct lgn_datagram datagrams[NAK_BATCH];
-    for (int i = 0; i < count; i++) {
-        naks[i] = nak_of(rx, missing[i].position, missing[i].length);
-        datagrams[i] = (struct lgn_datagram){&naks[i], sizeof naks[i]};
-    }
-    const int sent = count > 0 ? send_back(rx, datagrams, count) : 0;
-    lgn_increase(rx->nak_counter.value, sent);
-    lgn_system_add(rx->receiver, LGN_SYS_NAKS_SENT, sent);
-}
+/* ---- Status messages ---- */
 
 static void check_symptoms(struct lgn_pub_image *rx)
 {
@@ -235,9 +29,9 @@ static void check_symptoms(struct lgn_pub_image *rx)
     const int64_t gap = rx->gaps.count > 0 ? lgn_gaps_contiguous(&rx->gaps) : LGN_NO_GAP;
     const bool has_flowed = rx->heard_ns != rx->began_ns;
     if (lgn_symptoms_step(&rx->symptoms, gap, rx->gaps.config.group && has_flowed, now_ns))
-        send_rtt_probe(rx);
+        lgn_feedback_send_rtt_probe(rx);
     if (lgn_symptoms_is_stuck(&rx->symptoms, now_ns))
-        stop_coalescing(rx);
+        lgn_connections_stop_coalescing(rx);
     rx->faults = lgn_symptoms_faults(&rx->symptoms, now_ns) |
                  (rx->reservation->is_short ? LGN_FAULT_NO_MEMORY : 0);
 }
@@ -246,13 +40,13 @@ static void on_status_timer(struct lgn_pub_image *rx)
 {
     rx->status_due_ns = lgn_scheduled_next_due(&rx->scheduled, lgn_pub_image_now(rx),
                                                rx->receiver->config->status_period_ns);
-    publish_transport_count(rx);
+    lgn_connections_publish_count(rx);
     if (rx->rejected) {
-        send_rejection(rx);
+        lgn_feedback_send_rejection(rx);
         return;
     }
-    send_status(rx);
-    send_response_setup(rx);
+    lgn_feedback_send_status(rx);
+    lgn_feedback_send_response_setup(rx);
     if (rx->state == LGN_PUB_IMAGE_ACTIVE)
         check_symptoms(rx);
 }
@@ -273,7 +67,7 @@ static void report_loss(struct lgn_pub_image *rx, int32_t length)
 {
     const int64_t epoch_ms = lgn_epoch_ms(rx->receiver->now);
     lgn_congestion_on_loss(&rx->congestion, lgn_pub_image_now(rx));
-    if (has_overflowed(rx))
+    if (lgn_connections_have_overflowed(rx))
         rx->symptoms.overflow_ns = lgn_pub_image_now(rx);
     if (rx->loss) {
         lgn_loss_record_update(rx->loss, length, epoch_ms);
@@ -294,22 +88,19 @@ static void report_loss(struct lgn_pub_image *rx, int32_t length)
 static int pursue_gaps(struct lgn_pub_image *rx)
 {
     const int64_t now_ns = lgn_pub_image_now(rx);
-    struct lgn_missing missing[NAK_BATCH];
-    const int count = lgn_gaps_take_due(&rx->gaps, now_ns, missing, NAK_BATCH);
+    struct lgn_missing missing[LGN_NAK_BATCH];
+    const int count = lgn_gaps_take_due(&rx->gaps, now_ns, missing, LGN_NAK_BATCH);
     for (int i = 0; i < count; i++)
         if (missing[i].is_new)
             report_loss(rx, missing[i].length);
     if (rx->reliable) {
-        send_naks(rx, missing, count);
+        lgn_feedback_send_naks(rx, missing, count);
         return count;
     }
     for (int i = 0; i < count; i++) {
         lgn_rebuild_pad(&rx->gaps, rx->log, missing[i].position, missing[i].length, now_ns);
-        /* An empty NAK asks for nothing, but makes a Longeron sender shorten its runs. */
-        if (missing[i].length > rx->setup.mtu) {
-            const struct lgn_nak_frame hint = nak_of(rx, missing[i].position, 0);
-            send_frame(rx, &hint);
-        }
+        if (missing[i].length > rx->setup.mtu)
+            lgn_feedback_send_loss_hint(rx, missing[i].position);
     }
     lgn_system_add(rx->receiver, LGN_SYS_GAP_FILLS, count);
     lgn_pub_image_on_progress(rx);
@@ -320,7 +111,7 @@ static void steer_window(struct lgn_pub_image *rx)
 {
     lgn_congestion_update(&rx->congestion, lgn_pub_image_now(rx));
     if (lgn_congestion_take_probe(&rx->congestion, lgn_pub_image_now(rx)))
-        send_rtt_probe(rx);
+        lgn_feedback_send_rtt_probe(rx);
     atomic_store_explicit(&rx->window, rx->congestion.window, memory_order_relaxed);
     lgn_release(rx->window_counter.value, rx->congestion.window);
     lgn_release(rx->rtt_counter.value, rx->congestion.rtt_ns);
@@ -388,7 +179,7 @@ static void on_end_of_stream(struct lgn_pub_image *rx, const struct lgn_transpor
 {
     rx->connections[transport->slot].has_ended = true;
     rx->connections[transport->slot].end_position = own_position;
-    const int64_t position = agreed_end_position(rx);
+    const int64_t position = lgn_connections_end_position(rx);
     if (position == INT64_MAX)
         return;
     if (revoked) {
@@ -478,16 +269,8 @@ static int catch_up(struct lgn_pub_image *rx)
     const bool is_due = lgn_catch_up_take_due(&rx->catch_up, rx->gaps.highest,
                                               rx->reported_position + rx->reported_window,
                                               lgn_pub_image_now(rx), &range);
-    if (is_due) {
-        /* A repeat is an ordinary NAK, which is answered in plain datagrams. */
-        const struct lgn_nak_frame nak = nak_of(rx, range.position, range.length);
-        uint8_t bytes[LGN_MARKED_FRAME_MAX];
-        const size_t length =
-            lgn_udp_mark(bytes, &nak, range.is_new ? LGN_MARK_RECORDER : LGN_MARK_NONE);
-        const int sent = send_back(rx, &(struct lgn_datagram){bytes, length}, 1);
-        lgn_increase(rx->nak_counter.value, sent);
-        lgn_system_add(rx->receiver, LGN_SYS_NAKS_SENT, sent);
-    }
+    if (is_due)
+        lgn_feedback_send_pull(rx, range);
     if (rx->join.origin == LGN_NO_POSITION)
         check_stock_sender(rx);
     return is_due;
@@ -539,7 +322,7 @@ void lgn_pub_image_on_heartbeat(struct lgn_pub_image *rx, struct lgn_transport *
 
     lgn_connections_on_packet(rx, transport, from);
     if (now_ns - rx->heard_ns < PROBE_WITHIN_NS)
-        send_status(rx);
+        lgn_feedback_send_status(rx);
     rx->heard_ns = now_ns;
     if (!lgn_pub_image_has_room(rx, position))
         return;
@@ -577,11 +360,11 @@ static int when_active(struct lgn_pub_image *rx)
     if (rx->congestion.config.kind == LGN_CONGESTION_CUBIC)
         steer_window(rx);
     if (has_news(rx)) {
-        send_status(rx);
+        lgn_feedback_send_status(rx);
         work++;
     }
     if (lgn_acquire(&rx->response_session) != rx->announced_session)
-        send_response_setup(rx);
+        lgn_feedback_send_response_setup(rx);
     return rx->resumes ? work + catch_up(rx) : work;
 }
 
@@ -618,7 +401,7 @@ void lgn_pub_image_begin(struct lgn_pub_image *rx)
     rx->began_ns = rx->heard_ns = rx->status_due_ns = receiver->now.ns;
     lgn_symptoms_init(&rx->symptoms, receiver->now.ns);
     if (endpoint->transports[rx->first_slot])
-        open_connection(rx, endpoint->transports[rx->first_slot], &rx->source);
+        lgn_connections_open(rx, endpoint->transports[rx->first_slot], &rx->source);
     lgn_scheduler_add(&receiver->scheduler, &rx->scheduled, receiver->now.ns);
     if (lgn_list_push(&endpoint->images, rx) < 0) {
         lgn_agent_report(receiver);

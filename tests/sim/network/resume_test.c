@@ -142,6 +142,22 @@ static bool has_publication(void)
     return node_gauge(sender, LGN_TYPE_SND_POSITION) >= 0;
 }
 
+static int64_t close_writer(void)
+{
+    const int64_t end = written();
+    writer_close(writer);
+    return end;
+}
+
+static void await_the_end(int64_t end)
+{
+    run_until_within(world, 10 * LGN_SECOND, recorder->end_position == end);
+    assert_int_equal(recorder->next, writer->sent);
+    run_until_within(world, 10 * LGN_SECOND, !has_publication());
+    assert_false(reader_has_image(recorder));
+    assert_true(!bystander || bystander->images_gained == 1);
+}
+
 /* ---- Outages ---- */
 
 static void a_restart_loses_nothing(struct world *new_world)
@@ -249,23 +265,41 @@ static void a_point_inside_a_frame_does_not_stall(struct world *new_world)
     deliver(writer, 10, recorder);
 }
 
+/* The stream runs throughout, at about 25 kB a second, so each outage fits in the log. */
+static void any_series_of_outages_loses_nothing(struct world *new_world)
+{
+    start(new_world);
+    writer->pause_ns = 20 * LGN_MS;
+    writer->goal = INT64_MAX;
+    for (int i = 0; i < 6; i++) {
+        bool *const faults[] = {&receiver->host->isolated, &receiver->host->is_mute,
+                                &receiver->paused, &recorder->stalled};
+        bool *fault = faults[lgn_random_below(&world->random, LGN_COUNT_OF(faults))];
+        *fault = true;
+        world_run_for(world, lgn_random_below(&world->random, 11000) * LGN_MS);
+        *fault = false;
+        const int64_t sent = writer->sent;
+        run_until_within(world, 5 * LGN_SECOND, recorder->next >= sent);
+    }
+    await_the_end(close_writer());
+}
+
+static void a_backlog_is_pulled_a_window_at_a_time_and_only_once(struct world *new_world)
+{
+    start(new_world);
+    world->fabric.faults = (struct fabric_faults){.delay_ns = 100 * LGN_US};
+    const struct stop stop = stop_recorder();
+    write_without_recorder(FITS);
+    world_run_for(world, 2 * LGN_SECOND);
+    const int64_t resent = node_count(sender, LGN_SYS_RETRANSMITTED_BYTES);
+    restart_recorder(stop);
+    run_until(world, reader_has_image(recorder));
+    await_all(5 * LGN_MS);
+    assert_in_range(node_count(sender, LGN_SYS_RETRANSMITTED_BYTES) - resent, FITS - 8 * 1024,
+                    KEPT);
+}
+
 /* ---- Closing ---- */
-
-static int64_t close_writer(void)
-{
-    const int64_t end = written();
-    writer_close(writer);
-    return end;
-}
-
-static void await_the_end(int64_t end)
-{
-    run_until_within(world, 10 * LGN_SECOND, recorder->end_position == end);
-    assert_int_equal(recorder->next, writer->sent);
-    run_until_within(world, 10 * LGN_SECOND, !has_publication());
-    assert_false(reader_has_image(recorder));
-    assert_true(!bystander || bystander->images_gained == 1);
-}
 
 static void a_stream_closed_in_an_outage_is_delivered_with_its_end(struct world *new_world)
 {
@@ -412,6 +446,27 @@ static void a_point_that_stock_does_not_serve_is_given_up(struct world *new_worl
     expect_join(peer, 4096, TERM + 4096, 3 * LGN_SECOND);
 }
 
+static void padding_for_a_loss_is_marked(struct world *new_world)
+{
+    world = new_world;
+    world_add_node(world);
+    recorder = add_reader(world_add_node(world), UNICAST "|reliable=false");
+    recorder->stalled = true;
+    struct peer *peer = add_peer(world);
+    expect_join(peer, 0, TERM, 100 * LGN_MS);
+    const struct lgn_frame heartbeat = {.type = LGN_FRAME_DATA,
+                                        .term_offset = 128,
+                                        .session_id = SESSION,
+                                        .stream_id = TRAFFIC_STREAM,
+                                        .term_id = INITIAL_TERM + 1};
+    peer_say(peer, &heartbeat, sizeof heartbeat);
+    const struct lgn_frame *padding =
+        lgn_log_frame(&lgn_next_image(recorder->subscription, NULL)->log, TERM);
+    run_until(world, lgn_frame_length(padding) == 128);
+    assert_int_equal(padding->type, LGN_FRAME_PAD);
+    assert_int_equal(padding->reserved_value, LGN_PADDING_FOR_LOSS);
+}
+
 static void a_malformed_point_is_refused(struct world *new_world)
 {
     static const char *const values[] = {"5:9",    "5:9:33", "5:9:-32",        "5:9:32:1",
@@ -445,11 +500,13 @@ int main(void)
         SCENARIO(a_recorder_that_missed_only_the_end_gets_it),
         SCENARIO(a_stream_that_is_recorded_whole_goes_as_any_other),
         SCENARIO(a_lost_farewell_is_repeated),
+        SCENARIO(any_series_of_outages_loses_nothing),
         SCENARIO(a_closed_stream_waits_only_for_the_recorder_timeout),
     };
     const struct CMUnitTest with_bystander[] = {
         SCENARIO(beyond_the_log_a_new_image_starts_promptly_at_its_oldest_frame),
         SCENARIO(a_stream_that_does_not_wait_is_joined_beyond_the_log),
+        SCENARIO(a_backlog_is_pulled_a_window_at_a_time_and_only_once),
         SCENARIO(a_session_with_no_point_is_taken_from_its_beginning),
         SCENARIO(a_session_that_began_and_ended_in_an_outage_is_delivered),
     };
@@ -460,6 +517,7 @@ int main(void)
         SCENARIO(a_stock_publisher_that_began_in_mid_term_is_joined_there),
         SCENARIO(a_point_out_of_stock_reach_gives_way_to_the_terms_start),
         SCENARIO(a_point_that_stock_does_not_serve_is_given_up),
+        SCENARIO(padding_for_a_loss_is_marked),
         SCENARIO(a_malformed_point_is_refused),
     };
     static const char *const names[] = {"alone", "spied", "dynamic", "multicast"};

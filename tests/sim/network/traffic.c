@@ -67,7 +67,10 @@ static void check_message(void *context, const struct lgn_message *message)
     assert_true(message->length >= sizeof(int64_t));
     const int64_t number = lgn_get_i64(message->data);
     const bool may_jump = reader->may_skip || (reader->may_join_late && reader->is_at_image_start);
-    if (number < reader->next || (number > reader->next && !may_jump))
+    /* Two images may each have part of a message. A recorder joins them, but a poll does not. */
+    const bool is_split =
+        reader->is_at_image_start && reader->is_carrying_on && number == reader->next + 1;
+    if (number < reader->next || (number > reader->next && !may_jump && !is_split))
         fail_msg("message %" PRId64 " came in place of %" PRId64, number, reader->next);
 
     uint8_t expected[MESSAGE_MAX + 16];
@@ -81,6 +84,9 @@ static void check_message(void *context, const struct lgn_message *message)
 static void on_image_available(void *context, struct lgn_image *image)
 {
     struct reader *reader = context;
+    const int64_t joined = lgn_image_info(image)->join_position;
+    reader->is_carrying_on =
+        reader->images_lost > 0 && joined == reader->left_position && reader->left_in_message;
     reader->images_gained++;
     reader->is_at_image_start = true;
 }
@@ -89,6 +95,8 @@ static void on_image_unavailable(void *context, struct lgn_image *image)
 {
     struct reader *reader = context;
     reader->images_lost++;
+    reader->left_position = lgn_image_position(image);
+    reader->left_in_message = image->assembler.next_offset >= 0;
     reader->known_end = image->log.meta->known_end;
     reader->end_position = lgn_image_is_at_end(image) ? lgn_image_position(image) : -1;
 }

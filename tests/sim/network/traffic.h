@@ -35,6 +35,9 @@ struct reader {
     int64_t pause_ns;   /* After each fragment. */
 
     bool is_at_image_start;
+    int64_t left_position; /* Of the latest image to leave. */
+    bool left_in_message;
+    bool is_carrying_on; /* The present one began there, inside a message. */
 };
 
 /* Each adds its publication or subscription, and lives as long as the world. */
