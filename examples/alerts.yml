@@ -9,6 +9,13 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} does not answer."
 
+      - alert: LongeronNotRecording
+        expr: longeron_standing_state{state=~"retrying|disk-full|failing"} == 1
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          summary: "Stream {{ $labels.stream_id }} is not being recorded: {{ $labels.state }}. Run longeron doctor."
+
       - alert: LongeronStreamHeldUp
         expr: longeron_stream_held_up == 1
         for: 1m

@@ -229,6 +229,62 @@ LGN_API int lgn_archive_stop_recording(struct lgn_archive *archive, int64_t reco
 LGN_API int lgn_archive_stop_recording_async(struct lgn_archive *archive, int64_t recording_id,
                                              struct lgn_request **request);
 
+/* ---- Standing recordings ----
+ *
+ * One lasts through restarts and crashes, rejoins its senders where it left off, and waits out a
+ * full disk. It sends no signals. A request above for a stream that has one shares its recordings,
+ * and to stop that request starts new ones. Each call here gives -ENOTSUP from a stock archive.
+ */
+
+/**
+ * Makes one, and returns once that is on disk. It is no failure if it exists. The only flag is
+ * LGN_RECORD_REMOTE, and `subscription_id` may be NULL.
+ *
+ * @return As lgn_archive_start_recording(). -EEXIST means that it exists, but differs in that flag.
+ */
+LGN_API int lgn_archive_start_standing(struct lgn_archive *archive, const char *channel,
+                                       int32_t stream_id, const struct lgn_record_options *options,
+                                       int64_t *subscription_id);
+LGN_API int lgn_archive_start_standing_async(struct lgn_archive *archive, const char *channel,
+                                             int32_t stream_id,
+                                             const struct lgn_record_options *options,
+                                             int64_t *subscription_id,
+                                             struct lgn_request **request);
+
+/** Ends one, and tells its recordings to stop. -ESRCH if there is none. One that the server's
+ * settings declare cannot be ended. */
+LGN_API int lgn_archive_stop_standing(struct lgn_archive *archive, const char *channel,
+                                      int32_t stream_id);
+LGN_API int lgn_archive_stop_standing_async(struct lgn_archive *archive, const char *channel,
+                                            int32_t stream_id, struct lgn_request **request);
+
+enum lgn_standing_state {
+    LGN_STANDING_WAITING = 1, /**< For a publisher. */
+    LGN_STANDING_RECORDING,
+    LGN_STANDING_RETRYING,  /**< It cannot subscribe yet. */
+    LGN_STANDING_DISK_FULL, /**< It is paused, and goes on when there is room. */
+    LGN_STANDING_FAILING,   /**< Likewise, after any other failure to write. */
+};
+
+/** It and its strings are valid until the handler returns. */
+struct lgn_standing_info {
+    const char *channel;
+    const char *setting;        /**< The one that declares it, or "". */
+    const char *problem;        /**< Why it is retrying or paused, or "". */
+    int64_t last_data_epoch_ms; /**< To within a second; -1 if it has had none. */
+    int32_t stream_id, is_remote;
+    int32_t recordings; /**< That are active. */
+    enum lgn_standing_state state;
+};
+typedef void lgn_standing_handler(void *context, const struct lgn_standing_info *info);
+
+/** Lists them, oldest first. Returns how many, or -EALREADY during another listing. */
+LGN_API int lgn_archive_list_standing(struct lgn_archive *archive, lgn_standing_handler *handler,
+                                      void *context);
+LGN_API int lgn_archive_list_standing_async(struct lgn_archive *archive,
+                                            lgn_standing_handler *handler, void *context,
+                                            struct lgn_request **request);
+
 /* ---- Listings and positions ---- */
 
 /** A catalog entry. It and its strings are valid until the handler returns. */

@@ -6,6 +6,7 @@
 
 #include "archive/conductor.h"
 #include "archive/config_check.h"
+#include "archive/standing/file.h"
 #include "base/log.h"
 #include "store/directory.h"
 
@@ -25,6 +26,16 @@ static struct lgn_time read_clock(void)
 {
     struct lgn_clock *clock = lgn_system_clock();
     return clock->now(clock);
+}
+
+static int run_agents(struct lgn_archive_server *server)
+{
+    int work = 0;
+    for (unsigned i = 0; i < LGN_ARCHIVE_AGENTS; i++) {
+        const struct lgn_agent agent = lgn_archive_server_agent(server, i);
+        work += agent.work(agent.state, read_clock());
+    }
+    return work;
 }
 
 static int await(struct lgn_request *request)
@@ -157,6 +168,8 @@ static int start_upkeep(struct lgn_archive_conductor *conductor, struct lgn_reco
         rc = lgn_retention_open(&conductor->retention, &conductor->catalog,
                                 &conductor->subscriptions, &conductor->replications,
                                 &conductor->clock, conductor->worker);
+    if (rc == 0)
+        rc = lgn_standings_open(&conductor->standings, conductor->worker);
     if (conductor->retention)
         recorder->ring_stride = archive->config.segment_length;
     return rc;
@@ -210,6 +223,18 @@ static void release(struct lgn_archive_server *server)
     free(server);
 }
 
+bool lgn_archive_has_standing(const struct lgn_archive_config *config)
+{
+    struct lgn_disk *disk = NULL;
+    struct lgn_list names = {0};
+    if (config->declared_count == 0 && lgn_real_disk_open(&disk, config->dir, 0) >= 0)
+        (void)lgn_standing_files_list(disk, &names); /* Opening meets any failure again. */
+    const bool has_any = config->declared_count > 0 || names.count > 0;
+    lgn_list_free_all(&names);
+    lgn_real_disk_close(disk);
+    return has_any;
+}
+
 int lgn_archive_server_open(struct lgn_archive_server **result,
                             const struct lgn_archive_config *config)
 {
@@ -237,22 +262,15 @@ int lgn_archive_server_open(struct lgn_archive_server **result,
     }
     conductor->archive.error_log = &server->mark;
     lgn_health_look(&conductor->health);
+    while (!lgn_standings_are_in_place(&conductor->standings) && conductor->status == 0)
+        if (run_agents(server) == 0)
+            lgn_sleep_ns(WAIT_NS);
     warn_if_open_to_all(&conductor->dispatcher);
     *result = server;
     return 0;
 }
 
 /* ---- Closing ---- */
-
-static int run_agents(struct lgn_archive_server *server)
-{
-    int work = 0;
-    for (unsigned i = 0; i < LGN_ARCHIVE_AGENTS; i++) {
-        const struct lgn_agent agent = lgn_archive_server_agent(server, i);
-        work += agent.work(agent.state, read_clock());
-    }
-    return work;
-}
 
 int lgn_archive_server_close(struct lgn_archive_server *server)
 {

@@ -12,8 +12,12 @@
 struct lgn_archive_server;
 struct lgn_doorbell;
 
-/* Takes the directory, repairs it after a crash, and listens on the control channels. It copies
- * `config`, but not its strings. Fails with -EBUSY if another archive is alive there. */
+/* Whether the settings or the directory name a standing recording. */
+bool lgn_archive_has_standing(const struct lgn_archive_config *config);
+
+/* Takes the directory, repairs it after a crash, listens on the control channels, and subscribes
+ * the standing recordings. It copies `config`, but not its strings. Fails with -EBUSY if another
+ * archive is alive there. */
 int lgn_archive_server_open(struct lgn_archive_server **server,
                             const struct lgn_archive_config *config);
 

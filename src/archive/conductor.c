@@ -115,6 +115,8 @@ void lgn_archive_conductor_init(struct lgn_archive_conductor *conductor,
                                                               .clock = &conductor->clock};
     lgn_link_init(&subscriptions->sessions.starting);
     subscriptions->events = (struct lgn_recording_events){.archive = archive, .catalog = catalog};
+    conductor->standings = (struct lgn_standings){
+        .archive = archive, .subscriptions = subscriptions, .sessions = sessions};
     *replications = (struct lgn_replications){
         .archive = archive, .catalog = catalog, .subscriptions = subscriptions};
     conductor->streams = (struct lgn_protected_streams){.archive = archive,
@@ -135,12 +137,14 @@ void lgn_archive_conductor_init(struct lgn_archive_conductor *conductor,
         .replays = replays,
         .streams = &conductor->streams,
         .subscriptions = subscriptions,
+        .standings = &conductor->standings,
         .replications = replications,
     };
     conductor->health = (struct lgn_health){.archive = archive,
                                             .catalog = catalog,
                                             .sessions = sessions,
                                             .subscriptions = subscriptions,
+                                            .standings = &conductor->standings,
                                             .replays = replays};
 }
 
@@ -149,19 +153,22 @@ void lgn_archive_conductor_stop(struct lgn_archive_conductor *conductor)
     conductor->archive.closing = true;
     lgn_replications_stop(&conductor->replications);
     lgn_replays_stop(&conductor->replays, -1);
+    lgn_standings_stop(&conductor->standings);
     lgn_recording_subscriptions_drain(&conductor->subscriptions);
 }
 
 bool lgn_archive_conductor_is_idle(const struct lgn_archive_conductor *conductor)
 {
-    return conductor->subscriptions.list.count == 0 && conductor->replays.by_serial.count == 0 &&
-           conductor->replications.by_id.count == 0 && lgn_store_is_idle(conductor->catalog.store);
+    return conductor->standings.list.count == 0 && conductor->subscriptions.list.count == 0 &&
+           conductor->replays.by_serial.count == 0 && conductor->replications.by_id.count == 0 &&
+           lgn_store_is_idle(conductor->catalog.store);
 }
 
 void lgn_archive_conductor_close(struct lgn_archive_conductor *conductor)
 {
     LGN_ASSERT(conductor->subscriptions.sessions.places == 0);
     lgn_worker_stop(conductor->worker);
+    lgn_standings_close(&conductor->standings);
     lgn_retention_close(conductor->retention);
     lgn_wall_clock_close(&conductor->clock);
     lgn_ordering_close(&conductor->dispatcher.ordering);

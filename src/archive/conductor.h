@@ -21,6 +21,7 @@ struct lgn_archive_conductor {
     struct lgn_archive_gaps gaps;
     struct lgn_replays replays;
     struct lgn_recording_subscriptions subscriptions;
+    struct lgn_standings standings;
     struct lgn_replications replications;
     struct lgn_retention *retention; /* NULL unless a rule is set. */
     struct lgn_protected_streams streams;

@@ -15,6 +15,7 @@ void lgn_archive_config_init(struct lgn_archive_config *config)
         .file_io_max_length = LGN_MIB,
         .low_space_threshold = 128 * LGN_MIB,
         .checksum = "CRC-32C",
+        .when_disk_full = "hold",
         .sync_interval_ns = 100 * LGN_MS,
 
         .control_enabled = true,

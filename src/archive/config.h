@@ -8,6 +8,12 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
+
+/* longeron.record.NAME=CHANNEL STREAM [remote] */
+struct lgn_declared_recording {
+    const char *name, *text;
+};
 
 struct lgn_archive_config {
     const char *aeron_dir;     /* The driver's directory. Unset: the client's default. */
@@ -27,6 +33,11 @@ struct lgn_archive_config {
     const char *sync;            /* longeron.sync: interval, always, never. Unset: by level. */
     int64_t sync_interval_ns;    /* longeron.sync.interval */
     int64_t file_sync_level;     /* file.sync.level: 0 selects interval, 1 and 2 always. */
+
+    /* Standing recordings. */
+    const struct lgn_declared_recording *declared;
+    size_t declared_count;
+    const char *when_disk_full; /* longeron.when.disk.full: hold, or drop. */
 
     /* Retention, as text with units that Aeron's settings lack. All unset: nothing is deleted. */
     const char *retain_bytes;   /* longeron.retain.bytes */
@@ -83,6 +94,11 @@ void lgn_archive_config_init(struct lgn_archive_config *config);
 static inline bool lgn_is_set(const char *setting)
 {
     return setting && setting[0] != '\0';
+}
+
+static inline bool lgn_archive_drops_when_paused(const struct lgn_archive_config *config)
+{
+    return config->when_disk_full && strcmp(config->when_disk_full, "drop") == 0;
 }
 
 /* Where the archive listens over UDP, or NULL if it does not. */

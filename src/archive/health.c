@@ -120,6 +120,7 @@ void lgn_health_look(struct lgn_health *health)
 {
     const struct lgn_archive_config *config = &health->archive->config;
     int64_t flags = LGN_HEALTH_OPEN | directory_trouble(health) | lgn_damage_flags(health->catalog);
+    flags |= lgn_standings_look(health->standings);
     if (is_stuck(&health->recorder, &health->subscriptions->sessions.recorder->worker))
         flags |= LGN_HEALTH_STUCK_RECORDER;
     if (is_stuck(&health->replayer, &health->replays->replayer->worker))

@@ -6,13 +6,14 @@
  */
 #pragma once
 
-#include "archive/recording/subscription.h"
+#include "archive/standing/standings.h"
 
 struct lgn_health {
     struct lgn_archive_context *archive;
     const struct lgn_archive_catalog *catalog;
     const struct lgn_control_sessions *sessions;
     const struct lgn_recording_subscriptions *subscriptions;
+    struct lgn_standings *standings;
     const struct lgn_replays *replays;
 
     int64_t store_work; /* The conductor adds to it. */

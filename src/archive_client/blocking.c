@@ -25,6 +25,15 @@ BLOCKING(lgn_archive_start_recording, (struct lgn_archive *archive, const char *
 BLOCKING(lgn_archive_stop_channel, (struct lgn_archive *archive, const char *channel,
          int32_t stream_id),
          archive, channel, stream_id)
+BLOCKING(lgn_archive_start_standing, (struct lgn_archive *archive, const char *channel,
+         int32_t stream_id, const struct lgn_record_options *options, int64_t *subscription_id),
+         archive, channel, stream_id, options, subscription_id)
+BLOCKING(lgn_archive_stop_standing, (struct lgn_archive *archive, const char *channel,
+         int32_t stream_id),
+         archive, channel, stream_id)
+BLOCKING(lgn_archive_list_standing, (struct lgn_archive *archive, lgn_standing_handler *handler,
+         void *context),
+         archive, handler, context)
 BLOCKING(lgn_archive_stop_subscription, (struct lgn_archive *archive, int64_t subscription_id),
          archive, subscription_id)
 BLOCKING(lgn_archive_stop_recording, (struct lgn_archive *archive, int64_t recording_id),

@@ -139,6 +139,40 @@ int lgn_archive_stop_channel_async(struct lgn_archive *archive, const char *chan
                NULL, request);
 }
 
+int lgn_archive_check_standing(const struct lgn_archive *archive)
+{
+    if (archive->extensions >= LGN_ARCHIVE_EXTENSIONS_WITH_STANDING)
+        return 0;
+    return lgn_fail(-ENOTSUP, "this archive has no standing recordings; %s",
+                    archive->is_longeron ? "upgrade it" : "they need a Longeron archive");
+}
+
+int lgn_archive_start_standing_async(struct lgn_archive *archive, const char *channel,
+                                     int32_t stream_id, const struct lgn_record_options *options,
+                                     int64_t *subscription_id, struct lgn_request **request)
+{
+    struct lgn_record_options given;
+    int rc = lgn_options_copy(&given, sizeof given, options);
+    if (rc < 0 || (rc = lgn_options_check_flags(given.flags, LGN_RECORD_REMOTE)) < 0 ||
+        (rc = check_channel(channel)) < 0 || (rc = lgn_archive_check_standing(archive)) < 0)
+        return rc;
+    struct lgn_archive_message message = lgn_archive_record_message(channel, stream_id, &given);
+    message.type = LGN_ARC_START_STANDING;
+    return ask(archive, message, subscription_id, request);
+}
+
+int lgn_archive_stop_standing_async(struct lgn_archive *archive, const char *channel,
+                                    int32_t stream_id, struct lgn_request **request)
+{
+    int rc = check_channel(channel);
+    if (rc < 0 || (rc = lgn_archive_check_standing(archive)) < 0)
+        return rc;
+    return ask(archive,
+               MESSAGE(.type = LGN_ARC_STOP_STANDING, .stream_id = stream_id,
+                       .channel = lgn_span_of(channel)),
+               NULL, request);
+}
+
 int lgn_archive_stop_subscription_async(struct lgn_archive *archive, int64_t subscription_id,
                                         struct lgn_request **request)
 {

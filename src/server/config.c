@@ -4,12 +4,13 @@
 #include <stdlib.h>
 
 #include "archive/config_check.h"
+#include "archive/standing/definition.h"
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "base/log_writer.h"
 #include "base/text.h"
-#include "driver/net/address.h"
+#include "driver/channel/params.h"
 
 void lgn_server_config_init(struct lgn_server_config *config)
 {
@@ -55,6 +56,17 @@ int lgn_server_config_loss(const struct lgn_server_config *config, struct lgn_lo
         loss->random[LGN_LOSS_SEND_CONTROL] = config->incoming_loss;
     }
     return lgn_loss_parse_interceptors(loss, &config->interceptors);
+}
+
+int lgn_server_check_recording(const char *text)
+{
+    struct lgn_standing_definition definition;
+    int rc = lgn_standing_definition_parse(&definition, lgn_span_of(text));
+    if (rc < 0)
+        return rc;
+    rc = lgn_sub_channel_check(definition.stripped_channel);
+    lgn_standing_definition_free(&definition);
+    return rc;
 }
 
 int lgn_server_config_check(const struct lgn_server_config *config)

@@ -40,6 +40,9 @@ void lgn_server_config_init(struct lgn_server_config *config);
 /* Checks the halves that will run. */
 int lgn_server_config_check(const struct lgn_server_config *config);
 
+/* Fails for a declared recording that no driver would ever take. */
+int lgn_server_check_recording(const char *text);
+
 bool lgn_server_has_driver(const struct lgn_server_config *config);
 bool lgn_server_has_archive(const struct lgn_server_config *config);
 

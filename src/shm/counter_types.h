@@ -58,6 +58,9 @@ enum lgn_counter_type {
     LGN_TYPE_STREAM_FAULTS = 0x4C470006,
     /* Keyed like snd-pos: what the slowest of a publication's resuming recorders has consumed. */
     LGN_TYPE_SND_RECORDED = 0x4C470010,
+    /* One for each standing recording. Its value is when it last had data, in epoch milliseconds,
+     * times LGN_STANDING_STATES, plus its enum lgn_standing_state. */
+    LGN_TYPE_STANDING = 0x4C470020,
 };
 
 enum lgn_stream_fault {
@@ -87,6 +90,7 @@ enum lgn_health_flag {
     LGN_HEALTH_NO_SESSIONS = 1 << 10,
     LGN_HEALTH_NO_RECORDINGS = 1 << 11,
     LGN_HEALTH_NO_CREDENTIALS = 1 << 12,
+    LGN_HEALTH_STANDING_FILE = 1 << 13, /* One was damaged at the start. */
 };
 
 /* These are allocated first, so each is also its counter's id. */
@@ -158,6 +162,15 @@ struct lgn_stream_key { /* pub-lmt, snd-pos, sub-pos and the other counters of o
     char channel[92];
 };
 static_assert(sizeof(struct lgn_stream_key) == 112, "stream counter key layout");
+
+enum { LGN_STANDING_STATES = 8 };
+
+struct lgn_standing_key {
+    int64_t archive_id;
+    int32_t stream_id;
+    int32_t channel_offset, channel_length; /* In the label. A blank and any problem follow it. */
+    int32_t unused;
+};
 
 struct lgn_channel_key { /* Channel status and destination counts. */
     int32_t channel_length;

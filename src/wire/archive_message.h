@@ -131,12 +131,22 @@ enum lgn_archive_template {
     /* cause, is_known, stream_id, session_id, recording_id, destination_id (the next recording),
      * start_position, stop_position, start_epoch_ms, stop_epoch_ms, stripped_channel */
     LGN_ARC_GAP = 0x4C11,
+
+    /* From LGN_ARCHIVE_EXTENSIONS_WITH_STANDING on. */
+    LGN_ARC_START_STANDING = 0x4C18, /* stream_id, remote, channel. OK(subscription_id, or -1). */
+    LGN_ARC_STOP_STANDING = 0x4C19,  /* stream_id, channel */
+    /* Answered by descriptors, and then by LGN_RESPONSE_SUBSCRIPTION_UNKNOWN. */
+    LGN_ARC_LIST_STANDING = 0x4C1A,
+    /* As struct lgn_standing_info: epoch_ms, stream_id, remote, code (the state), count, channel,
+     * source (the setting), text. */
+    LGN_ARC_STANDING_DESCRIPTOR = 0x4C1B,
 };
 
 /* Only the index that was written along with a recording can tell. */
 enum lgn_trimming { LGN_NOT_TRIMMED, LGN_TRIMMED, LGN_MAYBE_TRIMMED };
 
 enum { LGN_ARCHIVE_EXTENSIONS = 3, LGN_ARCHIVE_EXTENSIONS_WITH_RUNS = 2 };
+enum { LGN_ARCHIVE_EXTENSIONS_WITH_STANDING = 3 };
 enum { LGN_ARCHIVE_ARRIVALS_MAX = 256, LGN_ARCHIVE_RUNS_MAX = 16, LGN_SHORT_RUN_BITS = 19 };
 
 /* A run lasts from a recording's start or extension to its stop. Two recordings, or one at two

@@ -52,6 +52,7 @@ SUBFOLDERS = {
         "gaps",
         "replay",
         "recording",
+        "standing",
         "replication",
         "retention",
         "requests",

@@ -259,6 +259,7 @@ static enum lgn_role role_needed(int template_id)
     case LGN_ARC_LIST_RECORDING:
     case LGN_ARC_FIND_LAST:
     case LGN_ARC_LIST_SUBSCRIPTIONS:
+    case LGN_ARC_LIST_STANDING:
     case LGN_ARC_START_POSITION:
     case LGN_ARC_RECORDING_POSITION:
     case LGN_ARC_STOP_POSITION:
@@ -285,6 +286,8 @@ static enum lgn_role role_needed(int template_id)
     case LGN_ARC_STOP_CHANNEL:
     case LGN_ARC_STOP_SUBSCRIPTION:
     case LGN_ARC_STOP_RECORDING:
+    case LGN_ARC_START_STANDING:
+    case LGN_ARC_STOP_STANDING:
         return LGN_ROLE_RECORD;
     default:
         return LGN_ROLE_ADMIN;

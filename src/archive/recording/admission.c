@@ -16,18 +16,24 @@ static int64_t count_stopping(const struct lgn_recording_subscriptions *subscrip
     return count;
 }
 
-static int check_limit(const struct lgn_recording_subscriptions *subscriptions,
-                       enum lgn_archive_error *error)
+int lgn_fail_at_recording_limit(const struct lgn_archive_config *config,
+                                enum lgn_archive_error *error)
 {
-    const struct lgn_archive_config *config = &subscriptions->sessions.archive->config;
-    const int64_t excess = subscriptions->sessions.places - config->max_recordings;
-    if (excess < 0 || excess < count_stopping(subscriptions))
-        return 0;
     *error = LGN_ARC_ERROR_MAX_RECORDINGS;
     return lgn_fail(-EMFILE,
                     "the archive is at its limit of %" PRId64 " recordings; stop some, or raise "
                     "aeron.archive.max.concurrent.recordings",
                     config->max_recordings);
+}
+
+static int check_limit(const struct lgn_recording_subscriptions *subscriptions,
+                       enum lgn_archive_error *error)
+{
+    const struct lgn_archive_config *config = &subscriptions->sessions.archive->config;
+    const int64_t excess = subscriptions->sessions.places - config->max_recordings;
+    return excess < 0 || excess < count_stopping(subscriptions)
+               ? 0
+               : lgn_fail_at_recording_limit(config, error);
 }
 
 static int check_extension(const struct lgn_archive_catalog *catalog,
@@ -62,6 +68,13 @@ static int check_space(const struct lgn_archive_catalog *catalog, enum lgn_archi
                     "%s has %" PRId64 " bytes free, and recording needs more than %" PRId64
                     "; free some, or lower aeron.archive.low.storage.space.threshold",
                     config->dir, space, config->low_space_threshold);
+}
+
+int lgn_check_room_to_record(const struct lgn_recording_subscriptions *subscriptions,
+                             enum lgn_archive_error *error)
+{
+    const int rc = check_limit(subscriptions, error);
+    return rc < 0 ? rc : check_space(subscriptions->sessions.catalog, error);
 }
 
 int lgn_start_recording(struct lgn_recording_subscriptions *subscriptions,

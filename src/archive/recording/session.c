@@ -96,8 +96,13 @@ static void note_ending(const struct lgn_recording_session *recording)
                         .ending = ending,
                         .position = stop,
                         .other = has_lost ? lgn_max(stop, recording->input.stream_end) : stop});
-    if (recording->attempt)
-        recording->attempt->ending = ending;
+    if (!recording->attempt)
+        return;
+    /* Frames whose write failed had been taken from the log a little earlier. */
+    const int64_t empty_ns = lgn_writer_timestamper(recording->input.writer)->empty_ns;
+    recording->attempt->ended_ns =
+        stop > recording->join_position ? empty_ns - (ending == LGN_ENDED_DISK) * LGN_SECOND : 0;
+    recording->attempt->ending = ending;
 }
 
 /* ---- Ending ---- */

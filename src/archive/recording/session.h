@@ -42,6 +42,7 @@ struct lgn_recording_attempt {
     int64_t waiting_ns;   /* Since when the image's frames may have been waiting. */
 
     struct lgn_recording_session *session; /* NULL once it is over. */
+    int64_t ended_ns;                      /* What it left in the image came after this; or 0. */
     enum lgn_ending ending;                /* 0 if it never began. */
     struct lgn_outcome outcome;
 };

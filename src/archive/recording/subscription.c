@@ -54,12 +54,23 @@ static void give_up_place(struct lgn_recording_subscription *subscription)
     subscription->has_place = false;
 }
 
-static void end_with(struct lgn_recording_subscription *subscription,
-                     void (*end)(struct lgn_recording_session *))
+static void give_up_key(struct lgn_recording_subscription *subscription)
 {
     give_up_place(subscription);
     subscription->keyed = false;
     subscription->stopped = true;
+}
+
+void lgn_recording_subscription_take_no_more(struct lgn_recording_subscription *subscription)
+{
+    take_latest_images(subscription);
+    give_up_key(subscription);
+}
+
+static void end_with(struct lgn_recording_subscription *subscription,
+                     void (*end)(struct lgn_recording_session *))
+{
+    give_up_key(subscription);
     struct lgn_recording_session *recording;
     LGN_LIST_EACH (recording, &subscription->recordings)
         end(recording);

@@ -71,6 +71,9 @@ void lgn_recording_subscription_attempt(struct lgn_recording_subscription *subsc
                                         struct lgn_image *image,
                                         struct lgn_recording_attempt *attempt);
 
+/* Likewise: no image is queued after those that have been announced by now. */
+void lgn_recording_subscription_take_no_more(struct lgn_recording_subscription *subscription);
+
 /* Frees its key, and ends its recordings once they have what has been offered so far. */
 void lgn_recording_subscription_finish(struct lgn_recording_subscription *subscription);
 

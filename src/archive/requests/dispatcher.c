@@ -17,6 +17,7 @@ static const struct handler {
     int (*replays)(struct lgn_replays *, struct lgn_control_request *);
     int (*streams)(struct lgn_protected_streams *, struct lgn_control_request *);
     int (*subscriptions)(struct lgn_recording_subscriptions *, struct lgn_control_request *);
+    int (*standings)(struct lgn_standings *, struct lgn_control_request *);
     int (*replications)(struct lgn_replications *, struct lgn_control_request *);
 } handlers[] = {
     {LGN_ARC_KEEP_ALIVE, .waits_for = LGN_WAIT_NONE}, /* It has no answer. */
@@ -42,13 +43,16 @@ static const struct handler {
     {LGN_ARC_IS_TRIMMED, LGN_WAIT_NONE, .catalog = lgn_on_seek},
     {LGN_ARC_LIST_RUNS, LGN_WAIT_NONE, .catalog = lgn_on_seek},
 
-    {LGN_ARC_OLD_START_RECORDING, LGN_WAIT_STREAM, .subscriptions = lgn_on_start_recording},
-    {LGN_ARC_START_RECORDING, LGN_WAIT_STREAM, .subscriptions = lgn_on_start_recording},
-    {LGN_ARC_OLD_EXTEND_RECORDING, LGN_WAIT_EXTENSION, .subscriptions = lgn_on_start_recording},
-    {LGN_ARC_EXTEND_RECORDING, LGN_WAIT_EXTENSION, .subscriptions = lgn_on_start_recording},
-    {LGN_ARC_STOP_CHANNEL, LGN_WAIT_NONE, .subscriptions = lgn_on_stop_channel},
-    {LGN_ARC_STOP_SUBSCRIPTION, LGN_WAIT_NONE, .subscriptions = lgn_on_stop_subscription},
+    {LGN_ARC_OLD_START_RECORDING, LGN_WAIT_STREAM, .standings = lgn_on_start_recording},
+    {LGN_ARC_START_RECORDING, LGN_WAIT_STREAM, .standings = lgn_on_start_recording},
+    {LGN_ARC_OLD_EXTEND_RECORDING, LGN_WAIT_EXTENSION, .subscriptions = lgn_on_subscribe},
+    {LGN_ARC_EXTEND_RECORDING, LGN_WAIT_EXTENSION, .subscriptions = lgn_on_subscribe},
+    {LGN_ARC_STOP_CHANNEL, LGN_WAIT_NONE, .standings = lgn_on_stop_channel},
+    {LGN_ARC_STOP_SUBSCRIPTION, LGN_WAIT_NONE, .standings = lgn_on_stop_subscription},
     {LGN_ARC_STOP_RECORDING, LGN_WAIT_NONE, .catalog = lgn_on_stop_recording},
+    {LGN_ARC_START_STANDING, LGN_WAIT_STREAM, .standings = lgn_on_start_standing},
+    {LGN_ARC_STOP_STANDING, LGN_WAIT_NONE, .standings = lgn_on_stop_standing},
+    {LGN_ARC_LIST_STANDING, LGN_WAIT_NONE, .standings = lgn_on_list_standing},
 
     {LGN_ARC_REPLAY, LGN_WAIT_RECORDING, .streams = lgn_on_replay},
     {LGN_ARC_BOUNDED_REPLAY, LGN_WAIT_RECORDING, .streams = lgn_on_replay},
@@ -93,6 +97,8 @@ static int handle(struct lgn_dispatcher *dispatcher, struct lgn_control_request 
         return row->streams(dispatcher->streams, request);
     if (row->subscriptions)
         return row->subscriptions(dispatcher->subscriptions, request);
+    if (row->standings)
+        return row->standings(dispatcher->standings, request);
     return row->replications ? row->replications(dispatcher->replications, request) : 0;
 }
 

@@ -9,6 +9,7 @@
 #include "archive/gaps/gaps.h"
 #include "archive/requests/ordering.h"
 #include "archive/requests/protected_streams.h"
+#include "archive/standing/standings.h"
 
 enum lgn_control_channel { LGN_CONTROL_LOCAL, LGN_CONTROL_NETWORK, LGN_CONTROL_CHANNELS };
 
@@ -25,6 +26,7 @@ struct lgn_dispatcher {
     struct lgn_replays *replays;
     struct lgn_protected_streams *streams;
     struct lgn_recording_subscriptions *subscriptions;
+    struct lgn_standings *standings;
     struct lgn_replications *replications;
 };
 

@@ -9,6 +9,7 @@
 
 #include "archive/gaps/gaps.h"
 #include "archive/requests/protected_streams.h"
+#include "archive/standing/standings.h"
 
 /* query.c */
 int lgn_on_archive_id(struct lgn_archive_catalog *catalog, struct lgn_control_request *request);
@@ -27,6 +28,10 @@ int lgn_on_list_recording(struct lgn_archive_catalog *catalog, struct lgn_contro
 /* Refuses the request with ACTIVE_LISTING if its session has one under way. */
 int lgn_listing_check_slot(struct lgn_control_request *request);
 
+/* Returns false, after telling the client, if the descriptor is too long for its channel. */
+bool lgn_send_descriptor(struct lgn_control_session *session, const struct lgn_requester *requester,
+                         struct lgn_archive_message *descriptor);
+
 /* gaps.c */
 int lgn_on_list_gaps(struct lgn_archive_gaps *gaps, struct lgn_control_request *request);
 
@@ -34,16 +39,22 @@ int lgn_on_list_gaps(struct lgn_archive_gaps *gaps, struct lgn_control_request *
 int lgn_on_seek(struct lgn_archive_catalog *catalog, struct lgn_control_request *request);
 
 /* recording.c */
-int lgn_on_start_recording(struct lgn_recording_subscriptions *subscriptions,
-                           struct lgn_control_request *request);
-int lgn_on_stop_channel(struct lgn_recording_subscriptions *subscriptions,
-                        struct lgn_control_request *request);
-int lgn_on_stop_subscription(struct lgn_recording_subscriptions *subscriptions,
-                             struct lgn_control_request *request);
+int lgn_on_subscribe(struct lgn_recording_subscriptions *subscriptions,
+                     struct lgn_control_request *request);
+int lgn_on_unsubscribe(struct lgn_recording_subscription *subscription,
+                       const struct lgn_control_request *request);
 int lgn_on_stop_recording(struct lgn_archive_catalog *catalog, struct lgn_control_request *request);
 int lgn_on_replicate(struct lgn_replications *replications, struct lgn_control_request *request);
 int lgn_on_stop_replication(struct lgn_replications *replications,
                             struct lgn_control_request *request);
+
+/* standing.c */
+int lgn_on_start_standing(struct lgn_standings *standings, struct lgn_control_request *request);
+int lgn_on_stop_standing(struct lgn_standings *standings, struct lgn_control_request *request);
+int lgn_on_list_standing(struct lgn_standings *standings, struct lgn_control_request *request);
+int lgn_on_start_recording(struct lgn_standings *standings, struct lgn_control_request *request);
+int lgn_on_stop_channel(struct lgn_standings *standings, struct lgn_control_request *request);
+int lgn_on_stop_subscription(struct lgn_standings *standings, struct lgn_control_request *request);
 
 /* replay.c */
 int lgn_on_replay(struct lgn_protected_streams *streams, struct lgn_control_request *request);

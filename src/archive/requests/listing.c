@@ -21,10 +21,8 @@ struct listing {
     char text[];
 };
 
-/* Returns false, after telling the client, if the descriptor is too long for its channel. */
-static bool send_descriptor(struct lgn_control_session *session,
-                            const struct lgn_requester *requester,
-                            struct lgn_archive_message *descriptor)
+bool lgn_send_descriptor(struct lgn_control_session *session, const struct lgn_requester *requester,
+                         struct lgn_archive_message *descriptor)
 {
     descriptor->correlation_id = requester->correlation_id;
     const size_t length = lgn_archive_encoded_length(descriptor);
@@ -59,7 +57,7 @@ static bool send_entry(struct lgn_control_session *session, const struct lgn_req
         .channel = entry->original_channel,
         .source = entry->source_identity,
     };
-    return send_descriptor(session, requester, &descriptor);
+    return lgn_send_descriptor(session, requester, &descriptor);
 }
 
 static bool matches(const struct listing *listing, int32_t stream_id, struct lgn_span channel)
@@ -107,7 +105,8 @@ static bool advance_subscriptions(struct lgn_control_session *session)
     };
     if (!matches(listing, descriptor.stream_id, descriptor.channel))
         return true;
-    return send_descriptor(session, &listing->requester, &descriptor) && --listing->remaining > 0;
+    return lgn_send_descriptor(session, &listing->requester, &descriptor) &&
+           --listing->remaining > 0;
 }
 
 int lgn_listing_check_slot(struct lgn_control_request *request)

@@ -5,10 +5,10 @@
 
 #include "archive/recording/admission.h"
 #include "archive/replay/restriction.h"
-#include "wire/archive_channel.h"
+#include "wire/uri.h"
 
-int lgn_on_start_recording(struct lgn_recording_subscriptions *subscriptions,
-                           struct lgn_control_request *request)
+int lgn_on_subscribe(struct lgn_recording_subscriptions *subscriptions,
+                     struct lgn_control_request *request)
 {
     const struct lgn_archive_message *message = request->message;
     struct lgn_uri uri;
@@ -31,45 +31,13 @@ int lgn_on_start_recording(struct lgn_recording_subscriptions *subscriptions,
     return lgn_start_recording(subscriptions, &subscription, &spec, &request->error);
 }
 
-static int stop_subscription(struct lgn_recording_subscription *subscription,
-                             const struct lgn_control_request *request)
+int lgn_on_unsubscribe(struct lgn_recording_subscription *subscription,
+                       const struct lgn_control_request *request)
 {
     if (subscription->adding)
         return LGN_REQUEST_LATER; /* The request that started it is answered first. */
     lgn_recording_subscription_finish(subscription);
     return lgn_reply_ok(&request->requester, 0);
-}
-
-int lgn_on_stop_channel(struct lgn_recording_subscriptions *subscriptions,
-                        struct lgn_control_request *request)
-{
-    const struct lgn_archive_message *message = request->message;
-    struct lgn_uri uri;
-    char key[LGN_SUBSCRIPTION_KEY_MAX];
-    const int rc = lgn_uri_parse(&uri, message->channel);
-    if (rc < 0)
-        return rc;
-    lgn_recording_subscription_key(key, &uri, message->stream_id);
-    struct lgn_recording_subscription *subscription =
-        lgn_recording_subscription_find(subscriptions, key);
-    if (!subscription)
-        return lgn_refuse(request, LGN_ARC_ERROR_UNKNOWN_SUBSCRIPTION,
-                          "stream %" PRId32 " of %.*s is not being recorded", message->stream_id,
-                          LGN_SPAN_ARGS(message->channel));
-    return stop_subscription(subscription, request);
-}
-
-int lgn_on_stop_subscription(struct lgn_recording_subscriptions *subscriptions,
-                             struct lgn_control_request *request)
-{
-    const int64_t id = request->message->subscription_id;
-    struct lgn_recording_subscription *subscription;
-    LGN_LIST_EACH (subscription, &subscriptions->list)
-        if (subscription->keyed && subscription->handle &&
-            subscription->params.subscription_id == id)
-            return stop_subscription(subscription, request);
-    return lgn_refuse(request, LGN_ARC_ERROR_UNKNOWN_SUBSCRIPTION,
-                      "there is no recording subscription %" PRId64, id);
 }
 
 int lgn_on_stop_recording(struct lgn_archive_catalog *catalog, struct lgn_control_request *request)

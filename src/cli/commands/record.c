@@ -5,7 +5,7 @@
 #include "cli/io/signals.h"
 #include "cli/io/terminal.h"
 #include "client/internal.h"
-#include "monitor/snapshot.h"
+#include "monitor/standing.h"
 #include "wire/archive_channel.h"
 
 #define POLL_NS (5 * LGN_MS)
@@ -14,17 +14,75 @@
 static int start(struct lgn_cli_connection *connection, const struct lgn_cli_stream *stream)
 {
     const uint64_t flags = lgn_cli_option(connection->arguments, "remote") ? LGN_RECORD_REMOTE : 0;
-    int64_t id;
-    const int rc = lgn_archive_start_recording(connection->archive, stream->channel, stream->id,
-                                               LGN_RECORD_OPTIONS(.flags = flags), &id);
-    if (rc < 0)
+    const struct lgn_record_options *options = LGN_RECORD_OPTIONS(.flags = flags);
+    int64_t id = -1;
+    int rc =
+        lgn_archive_start_standing(connection->archive, stream->channel, stream->id, options, &id);
+    const bool is_standing = rc != -ENOTSUP;
+    if (!is_standing)
+        rc = lgn_archive_start_recording(connection->archive, stream->channel, stream->id, options,
+                                         &id);
+    if (rc < 0 && (is_standing || rc != -EEXIST))
         return rc;
+    if (!is_standing)
+        lgn_cli_say("This archive has no standing recordings, so ask again after each restart.");
     if (lgn_cli_option(connection->arguments, "json"))
-        return lgn_cli_print_json(json_pack("{sI}", "subscription_id", LGN_JSON_INT(id)));
+        return lgn_cli_print_json(json_pack("{so sb}", "subscription_id", lgn_cli_json_position(id),
+                                            "standing", is_standing));
     lgn_cli_hint("Recording stream %d on %s. Each publisher gets a recording in `longeron list`.",
                  stream->id, stream->channel);
     return 0;
 }
+
+/* ---- Listing ---- */
+
+struct printer {
+    bool is_json;
+    struct lgn_cli_table table;
+    int64_t count;
+    int failure;
+};
+
+static json_t *text_or_null(const char *text)
+{
+    return *text ? lgn_cli_json_text(text) : json_null();
+}
+
+static void print_standing(void *context, const struct lgn_standing_info *info)
+{
+    struct printer *printer = context;
+    const char *state = lgn_standing_state_name(info->state);
+    if (!printer->is_json)
+        LGN_CLI_ROW(&printer->table, lgn_cli_integer(info->stream_id).text, state,
+                    lgn_time_text(info->last_data_epoch_ms).text,
+                    info->is_remote ? "remote" : "local",
+                    *info->setting ? info->setting : "request", info->channel, info->problem);
+    else if (printer->failure == 0)
+        printer->failure = lgn_cli_print_json_item(
+            json_pack("{so si sb ss so si so so}", "channel", lgn_cli_json_text(info->channel),
+                      "stream_id", info->stream_id, "remote", info->is_remote, "state", state,
+                      "last_data_time", lgn_cli_json_time(info->last_data_epoch_ms),
+                      "active_recordings", info->recordings, "setting", text_or_null(info->setting),
+                      "problem", text_or_null(info->problem)),
+            &printer->count);
+}
+
+static int list(struct lgn_cli_connection *connection)
+{
+    struct printer printer = {.is_json = lgn_cli_option(connection->arguments, "json"),
+                              .table = {.alignment = "rllllll"}};
+    LGN_CLI_ROW(&printer.table, "STREAM", "STATE", "LAST DATA", "SOURCE", "MADE BY", "CHANNEL",
+                "PROBLEM");
+    const int count = lgn_archive_list_standing(connection->archive, print_standing, &printer);
+    if (count >= 0 && printer.is_json)
+        lgn_cli_print_json_end(printer.count);
+    else if (count == 0)
+        lgn_cli_hint("No standing recordings. `longeron record CHANNEL STREAM` makes one.");
+    const int printed = lgn_cli_table_print(&printer.table, NULL);
+    return count < 0 ? count : (int)lgn_min(printer.failure, printed);
+}
+
+/* ---- Stopping ---- */
 
 /* Bytes that have been published, and are not yet recorded. */
 struct backlog {
@@ -128,6 +186,16 @@ static int count_active(struct lgn_cli_connection *connection, const struct lgn_
     return rc < 0 ? rc : tally.count;
 }
 
+/* A program may have asked for the channel too. */
+static int stop_both(struct lgn_archive *archive, const struct lgn_cli_stream *stream)
+{
+    const int standing = lgn_archive_stop_standing(archive, stream->channel, stream->id);
+    if (standing < 0 && standing != -ESRCH && standing != -ENOTSUP)
+        return standing;
+    const int rc = lgn_archive_stop_channel(archive, stream->channel, stream->id);
+    return rc == -ESRCH && standing == 0 ? 0 : rc;
+}
+
 /* The archive answers before the recordings have stopped, and a script's next step needs them to.
  */
 static int stop(struct lgn_cli_connection *connection, const struct lgn_cli_stream *stream)
@@ -135,7 +203,7 @@ static int stop(struct lgn_cli_connection *connection, const struct lgn_cli_stre
     struct backlog backlog = {0};
     int rc = let_recorder_catch_up(connection, stream->id, &backlog);
     if (rc == 0)
-        rc = lgn_archive_stop_channel(connection->archive, stream->channel, stream->id);
+        rc = stop_both(connection->archive, stream);
     if (rc == -ESRCH)
         return lgn_fail(rc,
                         "stream %d on %s is not being recorded; give the channel as it was "
@@ -164,24 +232,31 @@ static int stop(struct lgn_cli_connection *connection, const struct lgn_cli_stre
 static int run(const struct lgn_cli_arguments *arguments)
 {
     struct lgn_cli_stream stream;
-    if (lgn_cli_stream(arguments->operands[0], arguments->operands[1], &stream) < 0)
+    const bool lists = lgn_cli_option(arguments, "list");
+    const bool stops = lgn_cli_option(arguments, "stop");
+    if (lists && (arguments->operands[0] || stops || lgn_cli_option(arguments, "remote")))
+        return lgn_fail(LGN_CLI_USAGE, "--list shows them all, so it takes no stream");
+    if (!lists && !arguments->operands[1])
+        return lgn_fail(LGN_CLI_USAGE, "it needs CHANNEL STREAM, or --list");
+    if (!lists && lgn_cli_stream(arguments->operands[0], arguments->operands[1], &stream) < 0)
         return LGN_CLI_USAGE;
     struct lgn_cli_connection connection = {.arguments = arguments};
     int rc = lgn_cli_connect_archive(&connection);
     if (rc == 0)
-        rc = lgn_cli_option(arguments, "stop") ? stop(&connection, &stream)
-                                               : start(&connection, &stream);
+        rc = lists   ? list(&connection)
+             : stops ? stop(&connection, &stream)
+                     : start(&connection, &stream);
     return lgn_cli_disconnect(&connection, rc);
 }
 
 const struct lgn_cli_command lgn_record_command = {
     .name = "record",
-    .operands = "CHANNEL STREAM",
-    .min_operands = 2,
+    .operands = "[CHANNEL STREAM]",
     .max_operands = 2,
     .summary = "Have the archive record a stream, or stop.",
     .details = "It returns at once. The archive then makes one recording of each publisher of the "
-               "stream, present or future, until --stop or its own restart. Without --remote it "
+               "stream, present or future, through restarts and crashes, until --stop. Without "
+               "--remote it "
                "records publishers on its own driver; over UDP those need a subscriber, or "
                "ssc=true in their channel.",
     .example = "longeron record 'aeron:udp?endpoint=localhost:20121' 1001 --remote",
@@ -189,6 +264,7 @@ const struct lgn_cli_command lgn_record_command = {
         {
             {"remote", NULL, "Receive the stream from the network, as its subscriber."},
             {"stop", NULL, "Stop recording it, and wait until its recordings have stopped."},
+            {"list", NULL, "Show each standing recording, its state, and when it last had data."},
             LGN_CLI_JSON_OPTION,
             LGN_CLI_ARCHIVE_OPTIONS,
         },

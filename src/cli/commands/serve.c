@@ -17,15 +17,37 @@ static const char *shown_value(const struct lgn_setting *row, const struct lgn_g
                                const struct lgn_server_config *config,
                                char text[LGN_SETTING_VALUE_MAX])
 {
+    if (given && row->kind == LGN_SETTING_LIST)
+        return given->value;
     return !given && row->automatic ? row->automatic : lgn_setting_format(row, config, text);
+}
+
+/* A row is shown once, or if it is a list, once for each value. Begin with `*index` at 0. */
+static bool next_shown(const struct lgn_settings *settings, const struct lgn_setting *row,
+                       size_t *index, const struct lgn_given_setting **given)
+{
+    const bool is_first = *index == 0;
+    while ((*given = lgn_list_at(&settings->given, (*index)++)))
+        if ((*given)->row == row && *(*given)->value)
+            break;
+    return *given || is_first;
+}
+
+/* A list's property has a name of the user's. */
+static const char *shown_property(const struct lgn_setting *row,
+                                  const struct lgn_given_setting *given)
+{
+    return given && row->kind == LGN_SETTING_LIST && strchr(given->name, '.') ? given->name
+                                                                              : row->property;
 }
 
 static json_t *setting_to_json(const struct lgn_setting *row, const struct lgn_given_setting *given,
                                const struct lgn_server_config *config)
 {
     char value[LGN_SETTING_VALUE_MAX], variable[LGN_SETTING_NAME_MAX], form[LGN_SETTING_NAME_MAX];
-    return json_pack("{ss ss ss so so ss ss}", "flag", row->flag, "property", row->property,
-                     "variable", lgn_setting_variable(row, variable), "value",
+    return json_pack("{ss so ss so so ss ss}", "flag", row->flag, "property",
+                     lgn_cli_json_text(shown_property(row, given)), "variable",
+                     lgn_setting_variable(row, variable), "value",
                      lgn_cli_json_text(shown_value(row, given, config, value)), "source",
                      lgn_cli_json_text(given ? given->origin : "default"), "takes",
                      lgn_setting_placeholder(row, form), "help", row->help);
@@ -38,11 +60,14 @@ static int print_config_json(const struct lgn_settings *settings,
     const struct lgn_setting_group *group;
     for (size_t i = 0; (group = lgn_setting_group_at(i)); i++) {
         for (const struct lgn_setting *row = group->rows; row < group->rows + group->count; row++) {
-            json_t *object = setting_to_json(row, lgn_settings_find(settings, row), config);
-            const int named = json_object_set_new(object, "group", json_string(group->title));
-            if (json_array_append_new(array, object) < 0 || named < 0) {
-                json_decref(array);
-                return lgn_fail_no_memory();
+            const struct lgn_given_setting *given;
+            for (size_t index = 0; next_shown(settings, row, &index, &given);) {
+                json_t *object = setting_to_json(row, given, config);
+                const int named = json_object_set_new(object, "group", json_string(group->title));
+                if (json_array_append_new(array, object) < 0 || named < 0) {
+                    json_decref(array);
+                    return lgn_fail_no_memory();
+                }
             }
         }
     }
@@ -55,11 +80,13 @@ static int print_config(const struct lgn_settings *settings, const struct lgn_se
     LGN_CLI_ROW(&table, "SETTING", "FROM", "VALUE");
     const struct lgn_setting *row;
     for (size_t i = 0; (row = lgn_setting_at(i)); i++) {
-        const struct lgn_given_setting *given = lgn_settings_find(settings, row);
-        char text[LGN_SETTING_VALUE_MAX];
-        const char *value = shown_value(row, given, config, text);
-        LGN_CLI_ROW(&table, row->property, given ? given->origin : "default",
-                    *value ? value : "none");
+        const struct lgn_given_setting *given;
+        for (size_t index = 0; next_shown(settings, row, &index, &given);) {
+            char text[LGN_SETTING_VALUE_MAX];
+            const char *value = shown_value(row, given, config, text);
+            LGN_CLI_ROW(&table, shown_property(row, given), given ? given->origin : "default",
+                        *value ? value : "none");
+        }
     }
     const int rc = lgn_cli_table_print(&table, NULL);
     (void)fflush(stdout);

@@ -174,8 +174,8 @@ static int parse_udp(struct lgn_channel *channel)
 int lgn_channel_parse(struct lgn_agent_context *conductor, struct lgn_channel *channel,
                       struct lgn_span text)
 {
-    *channel =
-        (struct lgn_channel){.resolver = conductor->config->network->resolver, .tag = LGN_NO_TAG};
+    *channel = (struct lgn_channel){
+        .resolver = conductor ? conductor->config->network->resolver : NULL, .tag = LGN_NO_TAG};
     if (lgn_uri_parse(&channel->uri, text) < 0)
         return -EINVAL;
     lgn_span_copy(text, channel->text, sizeof channel->text);
@@ -186,7 +186,7 @@ int lgn_channel_parse(struct lgn_agent_context *conductor, struct lgn_channel *c
         if (*lgn_uri_value(&channel->uri, i) == '\0')
             lgn_uri_remove(&channel->uri, lgn_uri_key(&channel->uri, i));
     /* Applications pass their own keys through URIs, and stock takes any word. */
-    for (size_t i = 0; i < channel->uri.count; i++)
+    for (size_t i = 0; conductor && i < channel->uri.count; i++)
         if (lgn_channel_check_parameter(&channel->uri, i) < 0)
             lgn_agent_warn_once(conductor, "%s", lgn_errmsg());
 

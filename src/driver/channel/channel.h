@@ -62,7 +62,7 @@ static inline bool lgn_uri_address_is_same(const struct lgn_uri_address *a,
            (lgn_is_address(&a->address) && lgn_address_equals(&a->address, &b->address));
 }
 
-/* Also warns of each parameter or word that the driver does not know. */
+/* With a conductor, it also warns of each parameter or word that the driver does not know. */
 int lgn_channel_parse(struct lgn_agent_context *conductor, struct lgn_channel *channel,
                       struct lgn_span text);
 

@@ -299,3 +299,18 @@ int lgn_destination_params_check(const struct lgn_channel *channel)
         return lgn_fail(-EINVAL, "a destination cannot have control-mode=response; drop it");
     return 0;
 }
+
+int lgn_sub_channel_check(const char *text)
+{
+    struct lgn_driver_config config;
+    lgn_driver_config_init(&config);
+    struct lgn_channel channel;
+    struct lgn_sub_params sub;
+    struct lgn_endpoint_params endpoint;
+    int rc = lgn_channel_parse(NULL, &channel, lgn_span_of(text));
+    if (rc >= 0)
+        rc = lgn_sub_params_parse(&sub, &config, &channel);
+    return rc < 0 || lgn_channel_is_ipc(&channel)
+               ? rc
+               : lgn_endpoint_params_parse(&endpoint, &config, &channel, true);
+}

@@ -74,3 +74,6 @@ int lgn_endpoint_params_parse(struct lgn_endpoint_params *params,
 
 /* Refuses the parameters that only a whole endpoint can have. */
 int lgn_destination_params_check(const struct lgn_channel *channel);
+
+/* Fails for a subscription's channel that is wrong in itself, whatever the host and the driver. */
+int lgn_sub_channel_check(const char *text);

@@ -3,6 +3,7 @@
 
 #include "monitor/diagnosis/checks.h"
 #include "monitor/processes.h"
+#include "monitor/standing.h"
 
 /* About what a client takes to connect, publish and have that recorded. */
 enum { COUNTERS_NEEDED = 16, DESCRIPTORS_NEEDED = 4 };
@@ -25,6 +26,10 @@ static const struct {
     {LGN_HEALTH_FAILED_RECORDING, "failed-recording", "has a recording that has failed",
      "`longeron errors` gives the cause. Remove it, then stop recording the stream and start "
      "again."},
+    {LGN_HEALTH_STANDING_FILE, "standing-file",
+     "found the file of a standing recording damaged, and is not making that recording",
+     "Its log names the file, which is text. Ask again with `longeron record`, delete the file, "
+     "and restart the server."},
     {LGN_HEALTH_NO_SESSIONS, "limit", "is at its limit of control sessions",
      "Close some, or raise --max-control-sessions."},
     {LGN_HEALTH_NO_RECORDINGS, "limit", "is at its limit of recordings",
@@ -52,6 +57,24 @@ static bool has_archive(const struct lgn_snapshot *snapshot)
     return false;
 }
 
+static void check_standing(struct lgn_diagnosis *diagnosis,
+                           const struct lgn_seen_standing *standing)
+{
+    if (standing->state == LGN_STANDING_RETRYING)
+        lgn_diagnosis_add(diagnosis, "not-listening",
+                          "Put that right, and the archive subscribes by itself.",
+                          "Stream %d on %s cannot be recorded yet: %s.", standing->stream_id,
+                          standing->channel, standing->problem);
+    else if (standing->state > LGN_STANDING_RETRYING)
+        lgn_diagnosis_add(diagnosis, "paused-recording",
+                          standing->state == LGN_STANDING_DISK_FULL
+                              ? "Make room, with `longeron purge` if need be, and it goes on by "
+                                "itself. --min-free has the archive make room."
+                              : "Check the disk. It goes on by itself once writes succeed.",
+                          "The recording of stream %d on %s is paused: %s.", standing->stream_id,
+                          standing->channel, standing->problem);
+}
+
 static void check_archive(struct lgn_diagnosis *diagnosis)
 {
     const struct lgn_watch *watch = diagnosis->watch;
@@ -75,6 +98,12 @@ static void check_archive(struct lgn_diagnosis *diagnosis)
             lgn_diagnosis_add(diagnosis, troubles[i].kind, troubles[i].remedy, "The archive %s.",
                               troubles[i].problem);
     lgn_diagnose_damage(diagnosis, LGN_HEALTH_NEW_DAMAGE);
+
+    const struct lgn_seen_counter *counter;
+    struct lgn_seen_standing standing;
+    LGN_LIST_EACH (counter, &watch->now.counters)
+        if (lgn_seen_standing_read(counter, &standing))
+            check_standing(diagnosis, &standing);
 }
 
 static bool lacks_descriptors(const struct lgn_diagnosis *diagnosis)

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/text.h"
+#include "monitor/standing.h"
 
 /* Prometheus names every counter, and nothing else, with this ending. */
 static void begin_family(FILE *out, const char *name, const char *help)
@@ -170,9 +171,40 @@ static void write_recordings(const struct lgn_snapshot *now, FILE *out)
             write_recording(out, durable, recording, recording->durable);
 }
 
+/* Leaves the braces open. */
+static void begin_standing_sample(FILE *out, const char *name,
+                                  const struct lgn_seen_standing *standing)
+{
+    (void)fprintf(out, "longeron_%s{stream_id=\"%d\"", name, standing->stream_id);
+    write_text_label(out, "channel", standing->channel);
+}
+
+static void write_standing(const struct lgn_snapshot *now, FILE *out)
+{
+    static const char state[] = "standing_state";
+    static const char data[] = "standing_last_data_timestamp_seconds";
+    const struct lgn_seen_counter *counter;
+    struct lgn_seen_standing standing;
+    begin_family(out, state, "1 for the state that a standing recording is in.");
+    LGN_LIST_EACH (counter, &now->counters)
+        for (enum lgn_standing_state each = LGN_STANDING_WAITING;
+             each <= LGN_STANDING_FAILING && lgn_seen_standing_read(counter, &standing); each++) {
+            begin_standing_sample(out, state, &standing);
+            write_text_label(out, "state", lgn_standing_state_name(each));
+            end_sample(out, each == standing.state);
+        }
+    begin_family(out, data, "When a standing recording last had data, or 0.");
+    LGN_LIST_EACH (counter, &now->counters)
+        if (lgn_seen_standing_read(counter, &standing)) {
+            begin_standing_sample(out, data, &standing);
+            end_sample(out, standing.data_epoch_ms / 1000);
+        }
+}
+
 void lgn_metrics_write(const struct lgn_watch *watch, FILE *out)
 {
     write_server(watch, out);
     write_streams(watch, out);
     write_recordings(&watch->now, out);
+    write_standing(&watch->now, out);
 }

@@ -41,6 +41,18 @@ static const struct lgn_setting storage[] = {
         "How long a finished replay still answers NAKs.", .automatic = "the driver's linger"),
 };
 
+static const struct lgn_choice when_disk_full[] = {{"hold", ""}, {"drop", ""}, {0}};
+
+static const struct lgn_setting standing[] = {
+    ROW("record", "longeron.record.NAME", LIST, archive.declared,
+        "Record a stream for good. Repeat the flag, or give each property its own NAME.",
+        .placeholder = "\"CHANNEL STREAM [remote]\"", .common = true),
+    ROW("when-disk-full", "longeron.when.disk.full", TEXT, archive.when_disk_full,
+        "What a standing recording does while its disk is full or failing: hold its publisher "
+        "back, or drop messages and record the gap.",
+        .choices = when_disk_full),
+};
+
 static const struct lgn_setting retention[] = {
     ROW("retain-bytes", "longeron.retain.bytes", TEXT, archive.retain_bytes,
         "Delete the oldest segments while the recordings hold more than this, such as 500g.",
@@ -114,9 +126,7 @@ static const struct lgn_setting replication[] = {
 };
 
 const struct lgn_setting_group lgn_archive_setting_groups[] = {
-    GROUP("Recording", storage),
-    GROUP("Retention", retention),
-    GROUP("Archive control", control),
-    GROUP("Replication", replication),
-    {0},
+    GROUP("Recording", storage),       GROUP("Standing recordings", standing),
+    GROUP("Retention", retention),     GROUP("Archive control", control),
+    GROUP("Replication", replication), {0},
 };

@@ -11,6 +11,9 @@ enum lgn_setting_kind {
     LGN_SETTING_SIZE,     /* In bytes. */
     LGN_SETTING_DURATION, /* In nanoseconds. */
     LGN_SETTING_RATE,     /* double, from 0 to 1 */
+    /* The flag may be repeated, and the property ends in NAME, which stands for any word. There is
+     * one such row, and lgn_settings_resolve() fills in its fields. */
+    LGN_SETTING_LIST,
 };
 
 struct lgn_choice {

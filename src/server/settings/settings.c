@@ -6,7 +6,6 @@
 #include <strings.h>
 #include <unistd.h>
 
-#include "base/assert.h"
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/log.h"
@@ -31,6 +30,8 @@ void lgn_settings_free(struct lgn_settings *settings)
     LGN_LIST_EACH (given, &settings->given)
         free_given(given);
     lgn_list_free(&settings->given);
+    free(settings->declared);
+    settings->declared = NULL;
 }
 
 static struct lgn_span trimmed(const char *text)
@@ -52,8 +53,11 @@ static struct lgn_given_setting *find_rival(const struct lgn_settings *settings,
                                             const struct lgn_setting *row, const char *name)
 {
     struct lgn_given_setting *given;
+    if (row && row->kind == LGN_SETTING_LIST && is_flag(name))
+        return NULL;
+    const bool by_name = !row || (row->kind == LGN_SETTING_LIST && *name);
     LGN_LIST_EACH (given, &settings->given)
-        if (given->row == row && (row || lgn_setting_names_match(given->name, name, SIZE_MAX)))
+        if (given->row == row && (!by_name || lgn_setting_names_match(given->name, name, SIZE_MAX)))
             return given;
     return NULL;
 }
@@ -73,6 +77,10 @@ int lgn_settings_add(struct lgn_settings *settings, const char *name, const char
 {
     const struct lgn_setting *row =
         is_flag(name) ? lgn_setting_by_flag(name + 2) : lgn_setting_by_name(name);
+    /* Kubernetes makes variables such as LONGERON_RECORD_PORT for a service of that name. */
+    if (row && row->kind == LGN_SETTING_LIST && source == LGN_FROM_ENVIRONMENT &&
+        !strstr(value, "aeron"))
+        row = NULL;
     struct lgn_given_setting *rival = find_rival(settings, row, name);
     if (rival && rank_of(settings, rival->name, rival->source) > rank_of(settings, name, source))
         return 0;
@@ -91,7 +99,6 @@ int lgn_settings_add(struct lgn_settings *settings, const char *name, const char
         lgn_list_remove(&settings->given, rival);
         free_given(rival);
     }
-    LGN_ASSERT(find_rival(settings, row, name) == given);
     return 0;
 }
 
@@ -266,7 +273,26 @@ static void number_cpus(struct lgn_server_config *config)
         threads[i]->cpu = lgn_allowed_cpu(threads[i]->cpu);
 }
 
-int lgn_settings_resolve(const struct lgn_settings *settings, struct lgn_server_config *config)
+static int declare_recordings(struct lgn_settings *settings, struct lgn_archive_config *config)
+{
+    free(settings->declared);
+    config->declared = settings->declared =
+        calloc(settings->given.count + 1, sizeof *settings->declared);
+    if (!settings->declared)
+        return lgn_fail_no_memory();
+    const struct lgn_given_setting *given;
+    LGN_LIST_EACH (given, &settings->given) {
+        if (!given->row || given->row->kind != LGN_SETTING_LIST || !*given->value)
+            continue;
+        if (lgn_server_check_recording(given->value) < 0)
+            return lgn_fail(-EINVAL, "%s (%s): %s", given->name, given->origin, lgn_errmsg());
+        settings->declared[config->declared_count++] =
+            (struct lgn_declared_recording){given->name, given->value};
+    }
+    return 0;
+}
+
+int lgn_settings_resolve(struct lgn_settings *settings, struct lgn_server_config *config)
 {
     lgn_server_config_init(config);
     const struct lgn_setting *row;
@@ -290,5 +316,6 @@ int lgn_settings_resolve(const struct lgn_settings *settings, struct lgn_server_
     number_cpus(config);
     share_with_archive(settings, config);
     choose_sync(settings, config);
-    return lgn_server_config_check(config);
+    const int rc = declare_recordings(settings, &config->archive);
+    return rc < 0 ? rc : lgn_server_config_check(config);
 }

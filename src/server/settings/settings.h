@@ -21,6 +21,7 @@ struct lgn_given_setting {
 /* Zero is empty. */
 struct lgn_settings {
     struct lgn_list given;
+    struct lgn_declared_recording *declared; /* What a resolved config borrows. */
     /* As stock's driver: a file beats -D, which beats the environment, and a malformed value of
      * Aeron's leaves the default. Set it before adding any. */
     bool is_aeronmd;
@@ -41,7 +42,7 @@ const struct lgn_given_setting *lgn_settings_find(const struct lgn_settings *set
 /* Fills and checks `config`, which borrows text from `settings`. Sets the log level, and warns of
  * each name that has no effect. Fails with -EINVAL on a wrong value or a misspelt longeron.* name,
  * saying where it came from. */
-int lgn_settings_resolve(const struct lgn_settings *settings, struct lgn_server_config *config);
+int lgn_settings_resolve(struct lgn_settings *settings, struct lgn_server_config *config);
 
 /* The known name that is most like `name`, in the same style: flag, property or variable. */
 const char *lgn_settings_nearest(const char *name, char nearest[LGN_SETTING_NAME_MAX]);

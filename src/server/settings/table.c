@@ -58,11 +58,17 @@ bool lgn_setting_names_match(const char *a, const char *b, size_t length)
     return true;
 }
 
+static size_t compared_length(const struct lgn_setting *row, const char *name)
+{
+    const size_t stem = strlen(row->property) - strlen("NAME");
+    return row->kind == LGN_SETTING_LIST && strlen(name) > stem ? stem : SIZE_MAX;
+}
+
 const struct lgn_setting *lgn_setting_by_name(const char *name)
 {
     const struct lgn_setting *row;
     for (size_t i = 0; (row = lgn_setting_at(i)); i++)
-        if (lgn_setting_names_match(row->property, name, SIZE_MAX) ||
+        if (lgn_setting_names_match(row->property, name, compared_length(row, name)) ||
             (row->variable && lgn_setting_names_match(row->variable, name, SIZE_MAX)))
             return row;
     return NULL;
@@ -151,6 +157,8 @@ int lgn_setting_parse(const struct lgn_setting *row, const char *text,
     case LGN_SETTING_TEXT:
         *(const char **)field = text;
         break;
+    case LGN_SETTING_LIST:
+        break;
     }
     return 0;
 }
@@ -172,6 +180,9 @@ const char *lgn_setting_format(const struct lgn_setting *row,
     switch (row->kind) {
     case LGN_SETTING_TEXT:
         lgn_span_copy(lgn_span_of(*(const char *const *)field), text, LGN_SETTING_VALUE_MAX);
+        break;
+    case LGN_SETTING_LIST:
+        text[0] = '\0';
         break;
     case LGN_SETTING_BOOL:
         lgn_format(text, LGN_SETTING_VALUE_MAX, "%s", *(const bool *)field ? "true" : "false");

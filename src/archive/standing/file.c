@@ -1,0 +1,141 @@
+#include "archive/standing/file.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/text.h"
+#include "store/format/checksum.h"
+
+#define MAGIC "longeron-standing "
+#define ASKED MAGIC "1 asked\n"
+#define DECLARED MAGIC "1 declared\n"
+#define SUFFIX ".standing"
+#define UNFINISHED LGN_STANDING_DIRECTORY "/new"
+
+struct contents {
+    char text[LGN_STANDING_TEXT_MAX + sizeof DECLARED + 1];
+    struct lgn_disk_name name;
+};
+
+static void compose(struct contents *contents, const struct lgn_standing_definition *definition,
+                    bool is_declared)
+{
+    char line[LGN_STANDING_TEXT_MAX];
+    lgn_format(contents->text, sizeof contents->text, "%s%s\n", is_declared ? DECLARED : ASKED,
+               lgn_standing_definition_format(definition, line));
+    contents->name =
+        lgn_disk_name(LGN_STANDING_DIRECTORY "/%" PRId32 "_%08" PRIx32 SUFFIX,
+                      definition->stream_id, lgn_crc32c(contents->text, strlen(contents->text)));
+}
+
+static int write_unfinished(struct lgn_disk *disk, const char *text)
+{
+    struct lgn_file file = {0};
+    int rc = lgn_disk_make_directory(disk, LGN_OWN_DIRECTORY);
+    if (rc >= 0 && (rc = lgn_disk_make_directory(disk, LGN_STANDING_DIRECTORY)) >= 0 &&
+        (rc = lgn_file_open(&file, disk, UNFINISHED, LGN_DISK_CREATE)) >= 0 &&
+        (rc = lgn_file_resize(&file, 0)) >= 0 &&
+        (rc = lgn_file_write(&file, text, (int64_t)strlen(text), 0)) >= 0)
+        rc = lgn_file_sync(&file, LGN_FOR_CHECKPOINT);
+    lgn_file_close(&file);
+    return rc;
+}
+
+int lgn_standing_file_write(struct lgn_disk *disk, const struct lgn_standing_definition *definition,
+                            bool is_declared)
+{
+    static const char *const parents[] = {LGN_STANDING_DIRECTORY, LGN_OWN_DIRECTORY, "."};
+    struct contents contents;
+    compose(&contents, definition, is_declared);
+    int rc = write_unfinished(disk, contents.text);
+    if (rc >= 0)
+        rc = lgn_disk_rename(disk, UNFINISHED, contents.name.text);
+    for (size_t i = 0; rc >= 0 && i < LGN_COUNT_OF(parents); i++)
+        rc = lgn_disk_sync_directory(disk, parents[i], LGN_FOR_OWN_NAMES_BEFORE);
+    if (rc < 0) {
+        lgn_disk_discard(disk, UNFINISHED);
+        lgn_disk_discard(disk, contents.name.text);
+    }
+    return (int)lgn_min(rc, 0);
+}
+
+int lgn_standing_file_remove(struct lgn_disk *disk,
+                             const struct lgn_standing_definition *definition, bool is_declared)
+{
+    struct contents contents;
+    compose(&contents, definition, is_declared);
+    int rc = lgn_disk_remove(disk, contents.name.text);
+    if (rc >= 0)
+        rc = lgn_disk_sync_directory(disk, LGN_STANDING_DIRECTORY, LGN_FOR_OWN_NAMES_BEFORE);
+    return rc == -ENOENT ? 0 : rc;
+}
+
+static int add_name(void *names, const char *name)
+{
+    const size_t length = strlen(name);
+    if (name[0] == '.' || length < sizeof SUFFIX ||
+        strcmp(name + length - strlen(SUFFIX), SUFFIX) != 0)
+        return 0;
+    struct lgn_disk_name *path = lgn_list_push_new(names, sizeof *path);
+    if (!path)
+        return -ENOMEM;
+    *path = lgn_disk_name(LGN_STANDING_DIRECTORY "/%s", name);
+    return 0;
+}
+
+static int by_text(const void *left, const void *right)
+{
+    return strcmp(*(const char *const *)left, *(const char *const *)right);
+}
+
+int lgn_standing_files_list(struct lgn_disk *disk, struct lgn_list *names)
+{
+    const int rc = lgn_disk_list(disk, LGN_STANDING_DIRECTORY, add_name, names);
+    if (names->count > 1)
+        qsort((void *)names->items, names->count, sizeof *names->items, by_text);
+    return rc == -ENOENT ? 0 : (int)lgn_min(rc, 0);
+}
+
+static bool take_prefix(struct lgn_span *text, const char *prefix)
+{
+    const size_t length = strlen(prefix);
+    if (text->length < length || memcmp(text->bytes, prefix, length) != 0)
+        return false;
+    *text = (struct lgn_span){text->bytes + length, text->length - length};
+    return true;
+}
+
+static bool has_own_checksum(const char *name, struct lgn_span text)
+{
+    char ending[32];
+    lgn_format(ending, sizeof ending, "_%08" PRIx32 SUFFIX, lgn_crc32c(text.bytes, text.length));
+    return strstr(name, ending) != NULL;
+}
+
+static int decode(const struct lgn_disk *disk, const char *name, struct lgn_span text,
+                  struct lgn_standing_definition *definition, bool *is_declared)
+{
+    if (!has_own_checksum(name, text))
+        return lgn_fail(-EBADMSG,
+                        "%s/%s is damaged, so a standing recording is not being made; ask for that "
+                        "again with `longeron record`, and delete the file",
+                        disk->path, name);
+    *is_declared = take_prefix(&text, DECLARED);
+    if ((!*is_declared && !take_prefix(&text, ASKED)) || text.length == 0)
+        return lgn_fail(-ENOTSUP, "%s/%s is of a later Longeron; use that version", disk->path,
+                        name);
+    text.length--;
+    return lgn_standing_definition_parse(definition, text);
+}
+
+int lgn_standing_file_read(struct lgn_disk *disk, const char *name,
+                           struct lgn_standing_definition *definition, bool *is_declared)
+{
+    uint8_t *bytes = NULL;
+    const int64_t length = lgn_file_read_all(disk, name, &bytes);
+    const int rc = length < 0 ? (int)length
+                              : decode(disk, name, (struct lgn_span){(char *)bytes, (size_t)length},
+                                       definition, is_declared);
+    free(bytes);
+    return rc;
+}

@@ -1,0 +1,333 @@
+#include "archive/standing/image.h"
+
+#include <inttypes.h>
+
+#include "base/log.h"
+#include "client/image.h"
+#include "store/directory.h"
+
+#define FIRST_RETRY_NS (50 * LGN_MS)
+#define FULL_RETRY_MAX_NS LGN_SECOND
+#define FAILING_RETRY_MAX_NS (5 * LGN_SECOND)
+
+/* With less, a recording would only stop again. */
+#define ROOM_NEEDED (256 * LGN_KIB)
+
+enum { PASSED_AT_ONCE = 256 * 1024 };
+
+static struct lgn_archive_context *archive_of(const struct lgn_standing_image *standing)
+{
+    return standing->subscription->archive;
+}
+
+static struct lgn_recording_sessions *sessions_of(const struct lgn_standing_image *standing)
+{
+    return &standing->subscription->subscriptions->sessions;
+}
+
+static struct lgn_store *store_of(const struct lgn_standing_image *standing)
+{
+    return sessions_of(standing)->catalog->store;
+}
+
+/* NULL if there is none, or it has been purged. */
+static const struct lgn_catalog_entry *entry_of(const struct lgn_standing_image *standing)
+{
+    return lgn_store_find(store_of(standing), standing->recording_id);
+}
+
+static bool is_at_stop(const struct lgn_standing_image *standing)
+{
+    const struct lgn_catalog_entry *entry = entry_of(standing);
+    return entry && entry->stop_position == lgn_image_position(standing->image);
+}
+
+static bool was_interrupted(const struct lgn_standing_image *standing)
+{
+    return standing->ending != LGN_ENDED_WHOLE && standing->ending != LGN_ENDED_ASKED;
+}
+
+/* ---- Other recordings of its session ---- */
+
+static bool is_of_session(const struct lgn_catalog_entry *entry, const struct lgn_image_info *info)
+{
+    return entry->session_id == info->session_id && entry->stream_id == info->stream_id &&
+           entry->initial_term_id == info->initial_term_id &&
+           entry->term_length == info->term_length && entry->mtu == info->mtu;
+}
+
+static int64_t find_earlier(const struct lgn_store *store, const struct lgn_image_info *info,
+                            const struct lgn_standing_definition *definition)
+{
+    for (int64_t index = lgn_store_count(store) - 1; index >= 0; index--) {
+        const struct lgn_catalog_entry *entry = lgn_store_at(store, index);
+        if (is_of_session(entry, info) &&
+            lgn_standing_definition_has_channel(definition, entry->stripped_channel))
+            return entry->id;
+    }
+    return -1;
+}
+
+/* A client's, or another standing recording's; or one that has yet to stop after an earlier image.
+ */
+static const struct lgn_recording_session *find_active(const struct lgn_standing_image *standing)
+{
+    const struct lgn_image_info *info = lgn_image_info(standing->image);
+    const struct lgn_recording_subscription *subscription;
+    LGN_LIST_EACH (subscription, &standing->subscription->subscriptions->list) {
+        const struct lgn_recording_session *recording;
+        if (subscription->stream_id == info->stream_id && !subscription->params.is_copy)
+            LGN_LIST_EACH (recording, &subscription->recordings)
+                if (recording->image &&
+                    lgn_image_info(recording->image)->correlation_id == info->correlation_id)
+                    return recording;
+    }
+    return lgn_writing_session(sessions_of(standing)->catalog, standing->recording_id);
+}
+
+/* Moves the position over whole frames, as far as `limit`. Returns whether it moved. */
+static bool pass_frames(struct lgn_image *image, int64_t limit)
+{
+    const int64_t from = lgn_image_position(image);
+    while (lgn_image_position(image) - from < PASSED_AT_ONCE && lgn_image_has_frame(image)) {
+        int32_t term_remaining;
+        const struct lgn_frame *frame = lgn_image_peek(image, &term_remaining);
+        const int32_t extent = frame ? lgn_frame_extent(lgn_frame_length(frame)) : 0;
+        if (extent <= 0 || extent > term_remaining || extent > limit - lgn_image_position(image))
+            break;
+        lgn_image_consume(image, extent);
+    }
+    return lgn_image_position(image) > from;
+}
+
+static int follow(struct lgn_standing_image *standing, const struct lgn_recording_session *other)
+{
+    standing->is_following = true;
+    if (other->state < LGN_RECORDING_RUNNING || !other->open ||
+        (other->recording_id != standing->recording_id &&
+         other->join_position > lgn_image_position(standing->image)))
+        return 0;
+    standing->recording_id = other->recording_id;
+    standing->may_overlap = true;
+    standing->attempt.waiting_ns = lgn_wall_clock_last_look(sessions_of(standing)->clock);
+    return pass_frames(standing->image, lgn_acquire(&other->open->recorded));
+}
+
+/* ---- Pausing ---- */
+
+static void pause_for(struct lgn_standing_image *standing, const struct lgn_outcome *failure)
+{
+    struct lgn_archive_context *archive = archive_of(standing);
+    if (standing->failure.error != failure->error)
+        lgn_archive_report(archive, "stream %" PRId32 " of %s %s: %s",
+                           standing->subscription->stream_id,
+                           standing->subscription->params.original_channel,
+                           lgn_archive_drops_when_paused(&archive->config)
+                               ? "is not recorded until the disk allows, which leaves a gap"
+                               : "is paused, and holds its publisher back until the disk allows",
+                           failure->message);
+    standing->failure = *failure;
+    standing->retry_interval_ns =
+        lgn_min(lgn_max(2 * standing->retry_interval_ns, FIRST_RETRY_NS),
+                failure->error == -ENOSPC ? FULL_RETRY_MAX_NS : FAILING_RETRY_MAX_NS);
+    standing->retry_ns = lgn_archive_deadline(archive, standing->retry_interval_ns);
+}
+
+static void end_pause(struct lgn_standing_image *standing)
+{
+    if (standing->failure.error)
+        lgn_log(LGN_LOG_INFO, "archive: stream %" PRId32 " of %s is being recorded again",
+                standing->subscription->stream_id, standing->subscription->params.original_channel);
+    standing->failure.error = 0;
+    standing->retry_interval_ns = 0;
+}
+
+static bool must_wait(struct lgn_standing_image *standing)
+{
+    if (archive_of(standing)->now.ns < standing->retry_ns)
+        return true;
+    const int64_t space =
+        standing->failure.error == -ENOSPC ? lgn_store_free_space(store_of(standing)) : -1;
+    if (space < 0 || space >= ROOM_NEEDED)
+        return false;
+    pause_for(standing, &standing->failure);
+    return true;
+}
+
+int64_t lgn_standing_image_look(struct lgn_standing_image *standing)
+{
+    const struct lgn_recording_session *recording = standing->attempt.session;
+    if (!recording || recording->state != LGN_RECORDING_RUNNING)
+        return lgn_image_position(standing->image);
+    const int64_t recorded = lgn_acquire(&recording->open->recorded);
+    if (standing->failure.error && !atomic_load(&recording->input.image_done) &&
+        (recorded > recording->join_position || !lgn_image_has_frame(standing->image)))
+        end_pause(standing);
+    return recorded;
+}
+
+/* ---- Attempts ---- */
+
+static void conclude(struct lgn_standing_image *standing)
+{
+    struct lgn_recording_attempt *attempt = &standing->attempt;
+    standing->is_attempting = false;
+    if (attempt->ending) {
+        standing->recording_id = attempt->recording_id;
+        standing->ending = attempt->ending;
+        standing->may_overlap = true;
+        standing->has_dropped = false;
+        /* Its last frames may have waited for as long as the writer could hold them. */
+        if (attempt->ended_ns)
+            attempt->waiting_ns = attempt->ended_ns;
+    } else if (attempt->recording_id != -1 && attempt->outcome.error != -ENOSPC) {
+        standing->ending = LGN_ENDED_ASKED; /* It cannot be extended, so another takes over. */
+    }
+    if (attempt->outcome.error)
+        pause_for(standing, &attempt->outcome);
+    else
+        end_pause(standing);
+}
+
+static int begin_attempt(struct lgn_standing_image *standing, bool is_leaving)
+{
+    struct lgn_recording_attempt *attempt = &standing->attempt;
+    const bool extends = is_at_stop(standing) && was_interrupted(standing) &&
+                         is_of_session(entry_of(standing), lgn_image_info(standing->image));
+    attempt->recording_id = extends ? standing->recording_id : -1;
+    attempt->takes_over =
+        standing->has_attempted && standing->recording_id != -1 && !standing->has_dropped;
+    standing->is_attempting = standing->has_attempted = true;
+    standing->is_last = is_leaving;
+    lgn_recording_subscription_attempt(standing->subscription, standing->image, attempt);
+    if (!attempt->session)
+        conclude(standing);
+    else if (is_leaving)
+        lgn_recording_session_stop(attempt->session);
+    return 1;
+}
+
+/* The recording's own end was put on record before it was known what would become of the rest. */
+static int finish(struct lgn_standing_image *standing)
+{
+    const struct lgn_archive_context *archive = archive_of(standing);
+    const struct lgn_catalog_entry *entry = entry_of(standing);
+    struct lgn_image *image = standing->image;
+    const bool is_whole = is_at_stop(standing) && lgn_image_is_at_end(image);
+    const bool has_lost = standing->has_dropped || (standing->failure.error && !archive->closing);
+    if (entry && !lgn_entry_is_active(entry) && (is_whole ? was_interrupted(standing) : has_lost)) {
+        const int64_t end =
+            lgn_max(lgn_image_position(image),
+                    archive->closing ? 0 : lgn_known_stream_end(image, lgn_image_is_remote(image)));
+        lgn_store_note(
+            store_of(standing),
+            &(struct lgn_gap_event){.kind = LGN_EVENT_ENDED,
+                                    .ending = is_whole ? LGN_ENDED_WHOLE : LGN_ENDED_DISK,
+                                    .epoch_ms = lgn_epoch_ms(archive->now),
+                                    .recording_id = entry->id,
+                                    .position = entry->stop_position,
+                                    .other = lgn_max(end, entry->stop_position)});
+    }
+    lgn_image_release(image);
+    standing->image = NULL;
+    return LGN_STANDING_IMAGE_OVER;
+}
+
+static bool is_over(const struct lgn_standing_image *standing, bool is_leaving)
+{
+    const struct lgn_image *image = standing->image;
+    int32_t term_remaining;
+    if (standing->is_last || !lgn_image_peek(image, &term_remaining))
+        return true;
+    const bool is_new = standing->recording_id == -1 && !standing->has_attempted;
+    return is_leaving ? !lgn_image_has_frame(image) : lgn_image_is_at_end(image) && !is_new;
+}
+
+/* After a recording that lacks nothing, another is begun only once there is something for it. */
+static bool is_idle(const struct lgn_standing_image *standing)
+{
+    return (is_at_stop(standing) || standing->may_overlap) && !standing->is_awaited &&
+           !standing->failure.error && !lgn_image_has_frame(standing->image) &&
+           (!was_interrupted(standing) || !is_at_stop(standing));
+}
+
+static int when_between_sessions(struct lgn_standing_image *standing, bool is_leaving)
+{
+    const struct lgn_recording_session *other = find_active(standing);
+    if (other)
+        return is_leaving && other->params != &standing->subscription->params
+                   ? finish(standing)
+                   : follow(standing, other);
+    if (standing->is_following) {
+        standing->is_following = false;
+        standing->has_attempted = true;
+        standing->ending = lgn_store_ending(store_of(standing), standing->recording_id);
+    }
+    const struct lgn_catalog_entry *entry = entry_of(standing);
+    if (entry && standing->may_overlap && pass_frames(standing->image, entry->stop_position))
+        return 1;
+    if (is_over(standing, is_leaving))
+        return finish(standing);
+    if (!is_leaving && must_wait(standing)) {
+        const bool has_dropped = lgn_archive_drops_when_paused(&archive_of(standing)->config) &&
+                                 pass_frames(standing->image, INT64_MAX);
+        standing->has_dropped |= has_dropped;
+        return has_dropped;
+    }
+    if (!is_idle(standing))
+        return begin_attempt(standing, is_leaving);
+    standing->attempt.waiting_ns = archive_of(standing)->now.ns;
+    return 0;
+}
+
+int lgn_standing_image_step(struct lgn_standing_image *standing, bool is_leaving)
+{
+    if (!standing->is_attempting)
+        return when_between_sessions(standing, is_leaving);
+    const struct lgn_recording_session *recording = standing->attempt.session;
+    if (!recording) {
+        conclude(standing);
+        return 1;
+    }
+    /* One that was ending for another reason has not taken all that was offered. */
+    if (is_leaving && !standing->is_last && !lgn_recording_session_is_stopping(recording)) {
+        standing->is_last = true;
+        lgn_recording_session_stop(standing->attempt.session);
+    }
+    return 0;
+}
+
+void lgn_standing_image_watch(const struct lgn_standing_image *standing,
+                              struct lgn_sleeper *sleeper)
+{
+    const struct lgn_archive_context *archive = archive_of(standing);
+    if (standing->is_attempting)
+        return;
+    if (standing->is_following)
+        lgn_sleeper_keep_polling(sleeper);
+    if (standing->retry_ns > archive->now.ns)
+        lgn_sleeper_wake_by(sleeper, standing->retry_ns);
+    lgn_image_watch(standing->image, sleeper);
+}
+
+void lgn_standing_image_init(struct lgn_standing_image *standing,
+                             struct lgn_recording_subscription *subscription,
+                             const struct lgn_standing_definition *definition,
+                             struct lgn_image *image)
+{
+    *standing = (struct lgn_standing_image){
+        .image = image, .subscription = subscription, .recording_id = -1, .announced_id = -1};
+    standing->attempt.waiting_ns = lgn_wall_clock_last_look(sessions_of(standing)->clock);
+
+    /* A publisher may use its ids again, so one that is at its beginning repeats nothing. */
+    const struct lgn_log_meta *meta = image->log.meta;
+    const int64_t origin = atomic_load(&meta->has_origin) ? atomic_load(&meta->origin) : 0;
+    const bool is_under_way = lgn_image_position(image) > origin;
+    if (is_under_way || lgn_image_is_remote(image))
+        standing->recording_id =
+            find_earlier(store_of(standing), lgn_image_info(image), definition);
+    standing->ending = lgn_store_ending(store_of(standing), standing->recording_id);
+    const struct lgn_catalog_entry *entry = entry_of(standing);
+    standing->may_overlap = entry && is_under_way && was_interrupted(standing) &&
+                            lgn_image_position(image) >= entry->start_position;
+}

@@ -1,0 +1,295 @@
+"""A standing recording lasts, and heals what it can, with nobody's help."""
+
+import json
+import signal
+import socket
+
+import pytest
+
+from harness import Server, free_port, longeron, udp_channel, wait_for
+from harness.small_disk import SmallDisk
+from system.cli.support import IPC, await_recorded, numbered_lines, recordings
+from system.monitor.situations import HTTP, PATIENT
+from system.monitor.test_http import metric
+
+FRAME = 64  # What each of the numbered lines takes.
+QUICK_TIMEOUTS = {"aeron.image.liveness.timeout": "1s", "aeron.publication.connection.timeout": "1s"}
+
+
+def standing(server):
+    return server.json("record", "--list")
+
+
+def await_state(server, state):
+    return wait_for(lambda: [s for s in standing(server) if s["state"] == state], state)[0]
+
+
+def replayed(server, stream):
+    return "".join(server.run("replay", r["id"]).stdout for r in recordings(server, stream))
+
+
+def await_stopped(server, stream, count):
+    def stopped():
+        found = recordings(server, stream)
+        return len(found) == count and all(r["state"] == "stopped" for r in found) and found
+
+    return wait_for(stopped, f"{count} stopped recordings")
+
+
+def gaps(server):
+    done = server.run("gaps", "--json", status=None)
+    found = json.loads(done.stdout)
+    assert done.returncode == (1 if found else 0)
+    return found
+
+
+def findings(server):
+    done = server.run("doctor", "--json", status=None)
+    return {finding["kind"]: finding["problem"] for finding in json.loads(done.stdout)}
+
+
+# ---- Lasting ----
+
+
+@pytest.mark.parametrize("end", [Server.stop, Server.kill])
+def test_it_lasts_until_it_is_stopped(server, end):
+    server.run("record", IPC, 1)
+    server.run("record", IPC, 1)
+    assert [(s["state"], s["last_data_time"]) for s in standing(server)] == [("waiting", None)]
+    server.run("pub", IPC, 1, input=numbered_lines(10))
+    await_stopped(server, 1, 1)
+    assert standing(server)[0]["last_data_time"]
+
+    end(server)
+    server.start()
+    assert standing(server)[0]["last_data_time"]
+    server.run("pub", IPC, 1, input=numbered_lines(10, first=10))
+    await_stopped(server, 1, 2)
+    assert replayed(server, 1) == numbered_lines(20)
+    assert gaps(server) == []
+
+    server.run("record", IPC, 1, "--stop")
+    end(server)
+    server.start()
+    assert standing(server) == []
+    assert "is not being recorded" in server.run("record", IPC, 1, "--stop", status=1).stderr
+
+
+def test_the_other_side_of_a_stream_is_refused(server):
+    channel = udp_channel()
+    server.run("record", channel, 1, "--remote")
+    assert "stop that first" in server.run("record", channel, 1, status=1).stderr
+    assert [s["remote"] for s in standing(server)] == [True]
+
+
+def test_a_request_that_cannot_be_met_leaves_nothing_behind(server):
+    with socket.socket(type=socket.SOCK_DGRAM) as taken:
+        taken.bind(("127.0.0.1", port := free_port()))
+        server.run("record", f"aeron:udp?endpoint=127.0.0.1:{port}", 1, "--remote", status=1)
+    assert standing(server) == []
+    assert gaps(server) == []
+
+
+def test_a_damaged_file_is_named_and_costs_no_other(server):
+    server.run("record", IPC, 1)
+    server.run("record", IPC, 2)
+    server.stop()
+    [file] = server.archive_dir.glob("longeron/standing/1_*")
+    file.write_text(file.read_text().replace(" 1\n", " 3\n"))
+    server.start()
+    assert f"{file.name} is damaged" in server.process.stderr
+    assert [s["stream_id"] for s in standing(server)] == [2]
+    assert "standing-file" in findings(server)
+
+
+# ---- Settings ----
+
+
+def test_the_settings_declare_them(serve, scratch):
+    channel = udp_channel()
+    file = scratch / "longeron.properties"
+    file.write_text(f"longeron.record.ticks = {channel}  1 remote\r\nlongeron.record.off=\n")
+    server = serve(
+        file, "--record", f"{IPC} 2", "--record", f"{IPC} 3", env={"LONGERON_RECORD_A": f"{IPC} 4"}
+    )
+    assert {s["stream_id"]: (s["setting"], s["remote"]) for s in standing(server)} == {
+        1: ("longeron.record.ticks", True),
+        2: ("--record", False),
+        3: ("--record", False),
+        4: ("LONGERON_RECORD_A", False),
+    }
+    server.run("record", channel, 1, "--remote")
+    assert "longeron.record.ticks" in server.run("record", channel, 1, "--stop", status=1).stderr
+
+    server.stop()
+    file.write_text("")
+    server.start()
+    assert sorted(s["stream_id"] for s in standing(server)) == [2, 3, 4]
+    assert len(list(server.archive_dir.glob("longeron/standing/*"))) == 3
+    assert all(gap["until_time"] for gap in gaps(server))
+
+
+@pytest.mark.parametrize(
+    ("value", "words"),
+    [
+        (IPC, "lacks a channel or a stream id"),
+        (f"{IPC} one", "not a stream id"),
+        (f"{IPC} 1 remot", "not a stream id"),
+        (f"{IPC} 4294967296", "not a stream id"),
+        (f'"{IPC}" 1', "quotes"),
+        ("udp://host:1 1", "udp://host:1"),
+        ("aeron:udp 1 remote", "needs an address"),
+        ("aeron:udp?endpoint=localhost 1 remote", "endpoint"),
+        ("aeron:udp?endpoint=localhost:1|gtag=high 1 remote", "gtag"),
+    ],
+)
+def test_a_bad_one_stops_the_start_and_is_named(processes, shm, scratch, value, words):
+    command = longeron("serve", "--dir", shm, "--archive-dir", scratch / "archive")
+    said = processes.run([*command, f"-Dlongeron.record.ticks={value}"], status=2).stderr
+    assert "longeron.record.ticks" in said
+    assert words in said
+
+
+def test_one_whose_port_is_taken_is_tried_until_it_is_free(serve):
+    with socket.socket(type=socket.SOCK_DGRAM) as taken:
+        taken.bind(("127.0.0.1", port := free_port()))
+        channel = f"aeron:udp?endpoint=127.0.0.1:{port}"
+        server = serve(*HTTP, "--record", f"{channel} 1 remote")
+        assert str(port) in await_state(server, "retrying")["problem"]
+        assert str(port) in findings(server)["not-listening"]
+        assert metric(server, "standing_state", 'state="retrying"') == [1]
+    await_state(server, "waiting")
+    server.run("pub", channel, 1, input=numbered_lines(5))
+    await_recorded(server, 1, 5 * FRAME)
+    assert [gap["cause"] for gap in gaps(server)] == ["not-listening"]
+
+
+# ---- Beside a client's request ----
+
+
+def test_a_request_for_its_stream_shares_its_recording(server):
+    server.run("record", IPC, 1)
+    server.run("pub", IPC, 1, "--record", input=numbered_lines(1000))
+    await_stopped(server, 1, 1)
+    assert replayed(server, 1) == numbered_lines(1000)
+    assert gaps(server) == []
+
+
+def test_it_leaves_a_session_to_the_request_that_had_it_first(server):
+    publisher = server.spawn("pub", IPC, 1, "--record")
+    publisher.write(numbered_lines(10))
+    await_recorded(server, 1, 10 * FRAME)
+    server.run("record", IPC, 1)
+    publisher.write(numbered_lines(20_000, first=10))
+    publisher.close_input()
+    publisher.wait()
+    await_state(server, "waiting")
+    assert replayed(server, 1) == numbered_lines(20_010)
+
+
+# ---- A full disk ----
+
+
+@pytest.fixture
+def disk(processes):
+    return SmallDisk(processes)
+
+
+def on_small_disk(serve, disk, *flags):
+    settings = {**PATIENT, "aeron.archive.low.storage.space.threshold": 0}
+    return serve(*flags, archive_dir=disk.path / "archive", prefix=disk.prefix, settings=settings)
+
+
+@pytest.mark.parametrize("sync", ["interval", "always"])
+def test_a_full_disk_pauses_it_and_costs_nothing(serve, disk, sync):
+    server = on_small_disk(serve, disk, *HTTP, "--sync", sync, "--record", f"{IPC} 1")
+    server.run("pub", IPC, 1, input=numbered_lines(1))
+    await_stopped(server, 1, 1)
+    publisher = server.spawn("pub", IPC, 1)
+    publisher.write(numbered_lines(1, first=1))
+    wait_for(lambda: [r["recorded_position"] for r in recordings(server, 1)] == [FRAME] * 2)
+    disk.fill()
+    publisher.write(numbered_lines(3998, first=2))
+    publisher.close_input()
+    late = server.spawn("pub", IPC, 1, "--record", input="late\n")
+
+    assert "No space" in await_state(server, "disk-full")["problem"]
+    wait_for(lambda: "No space" in findings(server).get("paused-recording", ""))
+    assert metric(server, "standing_state", 'state="disk-full"') == [1]
+    assert "holds its publisher back" in server.process.stderr
+
+    disk.make_room()
+    publisher.wait()
+    late.wait()
+    await_stopped(server, 1, 3)
+    assert replayed(server, 1) == numbered_lines(4000) + "late\n"
+    assert await_state(server, "waiting")["problem"] is None
+    assert gaps(server) == []
+
+
+def test_a_setting_prefers_a_gap_to_a_held_publisher(serve, disk):
+    server = on_small_disk(serve, disk, "--when-disk-full", "drop", "--record", f"{IPC} 1")
+    publisher = server.spawn("pub", IPC, 1)
+    publisher.write(numbered_lines(1))
+    await_recorded(server, 1, FRAME)
+    disk.fill()
+    publisher.write(numbered_lines(49_999, first=1))  # Far more than its log and its pipe hold.
+    await_state(server, "disk-full")
+    disk.make_room()
+    await_state(server, "recording")
+    publisher.write(numbered_lines(1, first=50_000))
+    publisher.close_input()
+    publisher.wait()
+
+    before, after = await_stopped(server, 1, 2)
+    kept, resumed = before["stop_position"] // FRAME, after["start_position"] // FRAME
+    assert replayed(server, 1) == numbered_lines(kept) + numbered_lines(50_001 - resumed, resumed)
+    assert [(g["cause"], g["from_position"], g["to_position"]) for g in gaps(server)] == [
+        ("disk", kept * FRAME, resumed * FRAME)
+    ]
+
+
+def test_it_can_be_stopped_on_a_full_disk(serve, disk):
+    server = on_small_disk(serve, disk)
+    server.run("record", IPC, 1)
+    publisher = server.spawn("pub", IPC, 1)
+    publisher.write(numbered_lines(1))
+    await_recorded(server, 1, FRAME)
+    disk.fill()
+    publisher.write(numbered_lines(3999, first=1))
+    await_state(server, "disk-full")
+    server.run("record", IPC, 1, "--stop")
+    assert standing(server) == []
+    assert [(gap["cause"], gap["known"]) for gap in gaps(server)][0] == ("disk", True)
+    disk.make_room()
+
+
+# ---- Rejoining ----
+
+
+@pytest.mark.parametrize("outage", ["restart", "crash", "pause"])
+def test_it_rejoins_its_sender_in_the_same_recording(serve, outage):
+    channel = udp_channel()
+    server = serve("--record", f"{channel} 1 remote", settings=QUICK_TIMEOUTS)
+    sender = serve("--record", f"{channel} 1", settings=QUICK_TIMEOUTS)
+    publisher = sender.spawn("pub", f"{channel}|ssc=true", 1)
+    publisher.write(numbered_lines(100))
+    await_recorded(server, 1, 100 * FRAME)
+
+    if outage == "pause":
+        sender.process.signal(signal.SIGSTOP)
+        await_stopped(server, 1, 1)
+        sender.process.signal(signal.SIGCONT)
+    else:
+        (server.stop if outage == "restart" else server.kill)()
+    publisher.write(numbered_lines(4900, first=100))  # More than a term.
+    await_recorded(sender, 1, 5000 * FRAME)
+    publisher.close_input()
+    if outage != "pause":
+        server.start()
+    publisher.wait()
+
+    await_recorded(server, 1, 5000 * FRAME)
+    await_stopped(server, 1, 1)
+    assert replayed(server, 1) == numbered_lines(5000)
+    assert gaps(server) == []
