@@ -29,6 +29,28 @@ static void tell(struct check *check, int64_t id)
     check->count++;
 }
 
+/* The note makes it a gap. It names a frame, so that the next start can read from there. */
+static void put_on_record(const struct check *check, int64_t id, int64_t position)
+{
+    if (check->count <= LINES_MAX)
+        (void)lgn_damage_note_write(check->disk, &(struct lgn_damage_note){id, position, -1},
+                                    false);
+}
+
+static void record_first_damage(const struct check *check, const struct lgn_catalog_entry *entry,
+                                int64_t base)
+{
+    if (check->count > LINES_MAX)
+        return;
+    const int64_t from = lgn_max(base, entry->start_position);
+    const int64_t to = lgn_min(base + entry->segment_length, entry->stop_position);
+    struct lgn_scanner scanner;
+    lgn_scanner_init(&scanner, check->disk, entry, from);
+    if (lgn_scanner_walk(&scanner, to, NULL, NULL) == -EBADMSG)
+        put_on_record(check, entry->id, scanner.position);
+    lgn_scanner_close(&scanner);
+}
+
 static bool was_told(const struct check *check, int64_t id)
 {
     for (int64_t i = 0; i < lgn_min(check->count, LINES_MAX); i++)
@@ -37,15 +59,15 @@ static bool was_told(const struct check *check, int64_t id)
     return false;
 }
 
-/* Reads a recording from a frame's position, and returns whether that failed. */
-static bool tell_if_unreadable(struct check *check, struct lgn_scanner *scanner, int64_t from,
-                               int64_t to)
+/* Reads a recording from a frame's position, and returns the failure, if any. */
+static int tell_if_unreadable(struct check *check, struct lgn_scanner *scanner, int64_t from,
+                              int64_t to)
 {
     lgn_scanner_move(scanner, from);
-    const bool has_failed = lgn_scanner_walk(scanner, to, NULL, NULL) < 0;
-    if (has_failed)
+    const int rc = lgn_scanner_walk(scanner, to, NULL, NULL);
+    if (rc < 0)
         tell(check, scanner->entry.id);
-    return has_failed;
+    return rc;
 }
 
 static bool tell_of_note(struct check *check, const struct lgn_damage_note *note,
@@ -63,7 +85,7 @@ static bool tell_of_note(struct check *check, const struct lgn_damage_note *note
     lgn_scanner_init(&scanner, check->disk, entry, note->position);
     const bool is_damaged =
         tell_if_unreadable(check, &scanner, note->position,
-                           lgn_min(entry->stop_position, note->position + LGN_READ_CAPACITY));
+                           lgn_min(entry->stop_position, note->position + LGN_READ_CAPACITY)) < 0;
     lgn_scanner_close(&scanner);
     return is_damaged;
 }
@@ -94,6 +116,7 @@ static void check_files(struct check *check, const struct lgn_catalog_entry *ent
                        entry->id, position, check->disk->path,
                        lgn_segment_label(entry->id, base).text);
     tell(check, entry->id);
+    put_on_record(check, entry->id, position);
 }
 
 /* Returns 1 if a segment is shorter than its part of the recording, or lacks its first frame. */
@@ -128,6 +151,7 @@ static void probe_files(struct check *check, const struct lgn_catalog_entry *ent
          base -= entry->segment_length, check->probes_left--) {
         if (probe(check->disk, entry, base) != 0) {
             tell(check, entry->id);
+            record_first_damage(check, entry, base);
             return;
         }
     }
@@ -150,8 +174,9 @@ static void check_end(struct check *check, const struct lgn_catalog_entry *entry
     from = lgn_max(from, entry->start_position);
     if (rc < 0)
         tell(check, entry->id);
-    else if (entry->stop_position - from <= END_MAX)
-        tell_if_unreadable(check, &scanner, from, entry->stop_position);
+    else if (entry->stop_position - from <= END_MAX &&
+             tell_if_unreadable(check, &scanner, from, entry->stop_position) == -EBADMSG)
+        put_on_record(check, entry->id, scanner.position);
     if (rc >= 0 && scanner.index.standing == LGN_INDEX_DAMAGED && !was_told(check, entry->id)) {
         lgn_set_errmsg("%s/%s is damaged; stop the server and run longeron verify --repair",
                        check->disk->path, scanner.index.file.name.text);
