@@ -163,16 +163,35 @@ struct tally {
     int count;
 };
 
+static bool has_key(const struct tally *tally, const char *channel, int32_t stream_id)
+{
+    char key[LGN_SUBSCRIPTION_KEY_MAX];
+    struct lgn_uri uri;
+    if (lgn_uri_parse(&uri, lgn_span_of(channel)) < 0)
+        return false;
+    lgn_recording_subscription_key(key, &uri, stream_id);
+    return strcmp(key, tally->key) == 0;
+}
+
+static void count_if_paused(void *context, const struct lgn_standing_info *info)
+{
+    struct tally *tally = context;
+    tally->count +=
+        info->state >= LGN_STANDING_DISK_FULL && has_key(tally, info->channel, info->stream_id);
+}
+
+static bool is_paused(struct lgn_archive *archive, const struct lgn_cli_stream *stream)
+{
+    struct tally tally = {.count = 0};
+    lgn_recording_subscription_key(tally.key, &stream->uri, stream->id);
+    return lgn_archive_list_standing(archive, count_if_paused, &tally) > 0 && tally.count > 0;
+}
+
 static int count_if_active(void *context, const struct lgn_listed_recording *recording)
 {
     struct tally *tally = context;
     const struct lgn_recording_info *info = &recording->info;
-    char key[LGN_SUBSCRIPTION_KEY_MAX];
-    struct lgn_uri uri;
-    if (info->stop_position >= 0 || lgn_uri_parse(&uri, lgn_span_of(info->channel)) < 0)
-        return 0;
-    lgn_recording_subscription_key(key, &uri, info->stream_id);
-    tally->count += strcmp(key, tally->key) == 0;
+    tally->count += info->stop_position < 0 && has_key(tally, info->channel, info->stream_id);
     return 0;
 }
 
@@ -202,6 +221,7 @@ static int stop(struct lgn_cli_connection *connection, const struct lgn_cli_stre
 {
     struct backlog backlog = {0};
     int rc = let_recorder_catch_up(connection, stream->id, &backlog);
+    const bool was_paused = rc == 0 && is_paused(connection->archive, stream);
     if (rc == 0)
         rc = stop_both(connection->archive, stream);
     if (rc == -ESRCH)
@@ -214,6 +234,9 @@ static int stop(struct lgn_cli_connection *connection, const struct lgn_cli_stre
                         "the archive has agreed to stop, but it had stalled %s behind the "
                         "publishers, and that may be lost; check its disk",
                         lgn_bytes_text(backlog.behind).text);
+    if (rc >= 0 && was_paused)
+        return lgn_fail(-EIO, "the recording has stopped, but it was paused for its disk, and what "
+                              "had been waiting may be lost; see `longeron gaps`");
     const int64_t deadline_ns = lgn_monotonic_ns() + connection->timeout_ns;
     while (rc >= 0 && (rc = count_active(connection, stream)) > 0) {
         if (lgn_monotonic_ns() > deadline_ns)

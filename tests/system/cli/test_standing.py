@@ -13,6 +13,7 @@ from system.monitor.situations import HTTP, PATIENT
 from system.monitor.test_http import metric
 
 FRAME = 64  # What each of the numbered lines takes.
+PUB_POS = 12
 QUICK_TIMEOUTS = {"aeron.image.liveness.timeout": "1s", "aeron.publication.connection.timeout": "1s"}
 
 
@@ -126,7 +127,7 @@ def test_the_settings_declare_them(serve, scratch):
     server.start()
     assert sorted(s["stream_id"] for s in standing(server)) == [2, 3, 4]
     assert len(list(server.archive_dir.glob("longeron/standing/*"))) == 3
-    assert all(gap["until_time"] for gap in gaps(server))
+    assert all(gap["until"] for gap in gaps(server))
 
 
 @pytest.mark.parametrize(
@@ -258,9 +259,11 @@ def test_it_can_be_stopped_on_a_full_disk(serve, disk):
     disk.fill()
     publisher.write(numbered_lines(3999, first=1))
     await_state(server, "disk-full")
-    server.run("record", IPC, 1, "--stop")
+    wait_for(lambda: any(c["value"] >= 2000 * FRAME for c in server.counters(PUB_POS)), "a window")
+    disk.fill()
+    assert "may be lost" in server.run("record", IPC, 1, "--stop", status=1).stderr
     assert standing(server) == []
-    assert [(gap["cause"], gap["known"]) for gap in gaps(server)][0] == ("disk", True)
+    assert wait_for(lambda: [gap["cause"] for gap in gaps(server) if gap["known"]]) == ["disk"]
     disk.make_room()
 
 
