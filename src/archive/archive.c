@@ -191,6 +191,8 @@ static int open_directory(struct lgn_archive_server *server)
         return rc;
     if ((rc = open_files(server)) >= 0)
         rc = start_upkeep(&server->conductor, &server->recorder);
+    if (rc >= 0)
+        rc = lgn_rescue_open(&server->conductor.rescue);
     lgn_ticker_stop(keepalive);
     return rc < 0 ? rc : lgn_client_status(client);
 }
@@ -272,10 +274,26 @@ int lgn_archive_server_open(struct lgn_archive_server **result,
 
 /* ---- Closing ---- */
 
+/* Once our driver has answered, no more can be offered, so the drain gets all. It also keeps what
+ * is then left unread. If it does not answer, it has gone, and its successor keeps the logs. */
+static void hold_publishers(struct lgn_archive_conductor *conductor)
+{
+    struct lgn_client *client = conductor->archive.client;
+    struct lgn_counter *counter;
+    struct lgn_request *request;
+    if (conductor->subscriptions.list.count > 0 && lgn_client_cnc(client)->is_longeron &&
+        lgn_add_counter_async(
+            client,
+            LGN_COUNTER_OPTIONS(.type_id = LGN_TYPE_ARCHIVE_STOPPING, .label = "archive-stopping"),
+            &counter, &request) == 0)
+        (void)await(request);
+}
+
 int lgn_archive_server_close(struct lgn_archive_server *server)
 {
     if (!server)
         return 0;
+    hold_publishers(&server->conductor);
     server->conductor.archive.now = read_clock();
     lgn_archive_conductor_stop(&server->conductor);
     while (!lgn_archive_conductor_is_idle(&server->conductor))

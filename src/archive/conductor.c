@@ -29,6 +29,7 @@ static void run_timers(struct lgn_archive_conductor *conductor)
     const struct lgn_archive_context *archive = &conductor->archive;
     if (archive->now.ns >= conductor->heartbeat_due_ns) {
         conductor->heartbeat_due_ns = lgn_archive_deadline(archive, HEARTBEAT_NS);
+        lgn_rescue_tick(&conductor->rescue);
         lgn_health_look(&conductor->health);
         lgn_archive_gaps_look(&conductor->gaps);
         lgn_replay_tokens_expire(&conductor->tokens, archive->now.ns);
@@ -49,7 +50,7 @@ static int work(void *state, struct lgn_time now)
     run_timers(conductor);
 
     int done = poll_driver(conductor);
-    if (!archive->closing)
+    if (!archive->closing && !lgn_rescue_is_running(&conductor->rescue))
         done += lgn_dispatcher_poll(&conductor->dispatcher);
     done += lgn_auth_poll(conductor->sessions.auth);
     done += lgn_protected_streams_sweep(&conductor->streams, conductor->responses_seen);
@@ -107,6 +108,8 @@ void lgn_archive_conductor_init(struct lgn_archive_conductor *conductor,
     conductor->tokens.sessions = sessions;
     catalog->archive = archive;
     lgn_archive_gaps_init(&conductor->gaps, catalog);
+    conductor->rescue.context = (struct lgn_rescue_context){
+        .archive = archive, .catalog = catalog, .clock = &conductor->clock};
     *replays = (struct lgn_replays){.archive = archive, .catalog = catalog, .replayer = replayer};
     subscriptions->sessions = (struct lgn_recording_sessions){.archive = archive,
                                                               .catalog = catalog,
@@ -142,6 +145,7 @@ void lgn_archive_conductor_init(struct lgn_archive_conductor *conductor,
     };
     conductor->health = (struct lgn_health){.archive = archive,
                                             .catalog = catalog,
+                                            .rescue = &conductor->rescue,
                                             .sessions = sessions,
                                             .subscriptions = subscriptions,
                                             .standings = &conductor->standings,
@@ -161,6 +165,7 @@ bool lgn_archive_conductor_is_idle(const struct lgn_archive_conductor *conductor
 {
     return conductor->standings.list.count == 0 && conductor->subscriptions.list.count == 0 &&
            conductor->replays.by_serial.count == 0 && conductor->replications.by_id.count == 0 &&
+           !lgn_rescue_is_running(&conductor->rescue) &&
            lgn_store_is_idle(conductor->catalog.store);
 }
 

@@ -6,6 +6,7 @@
 
 #include "archive/health.h"
 #include "archive/requests/dispatcher.h"
+#include "archive/rescue/rescue.h"
 #include "archive/retention/retention.h"
 
 /* Each module stands only on those above it here. */
@@ -19,6 +20,7 @@ struct lgn_archive_conductor {
     struct lgn_replay_tokens tokens;
     struct lgn_archive_catalog catalog;
     struct lgn_archive_gaps gaps;
+    struct lgn_rescue rescue;
     struct lgn_replays replays;
     struct lgn_recording_subscriptions subscriptions;
     struct lgn_standings standings;

@@ -129,6 +129,8 @@ void lgn_health_look(struct lgn_health *health)
         flags |= LGN_HEALTH_STUCK_DISK;
     if (has_failed_recording(health))
         flags |= LGN_HEALTH_FAILED_RECORDING;
+    if (health->rescue->is_waiting)
+        flags |= LGN_HEALTH_RESCUE_WAITS;
     if (lacks_descriptors())
         flags |= LGN_HEALTH_NO_DESCRIPTORS;
     if (health->sessions->places >= config->max_sessions)

@@ -6,11 +6,13 @@
  */
 #pragma once
 
+#include "archive/rescue/rescue.h"
 #include "archive/standing/standings.h"
 
 struct lgn_health {
     struct lgn_archive_context *archive;
     const struct lgn_archive_catalog *catalog;
+    const struct lgn_rescue *rescue;
     const struct lgn_control_sessions *sessions;
     const struct lgn_recording_subscriptions *subscriptions;
     struct lgn_standings *standings;

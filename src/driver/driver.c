@@ -12,6 +12,7 @@ struct lgn_driver {
     struct lgn_agent_context sender, receiver;
     struct lgn_driver_conductor conductor;
     struct lgn_space space;
+    struct lgn_agent_command opening_gate;
 };
 
 static int adopt_config(struct lgn_driver *driver, const struct lgn_driver_config *given)
@@ -128,6 +129,30 @@ bool lgn_driver_is_short_of_space(const struct lgn_driver *driver)
 int lgn_driver_check_directory(const struct lgn_driver *driver)
 {
     return lgn_directory_check(&driver->directory);
+}
+
+void lgn_driver_close_gate(struct lgn_driver *driver)
+{
+    atomic_store(&driver->conductor.context.is_gated, true);
+}
+
+/* As a command, since the conductor goes back to the waiting clients after any. */
+static void open_gate(struct lgn_agent_command *command)
+{
+    struct lgn_conductor_context *context =
+        &LGN_CONTAINER_OF(command, struct lgn_driver, opening_gate)->conductor.context;
+    atomic_store(&context->is_gated, atomic_load(&context->is_stopping));
+}
+
+void lgn_driver_open_gate(struct lgn_driver *driver)
+{
+    lgn_agent_post(&driver->conductor.context.agent, &driver->opening_gate, open_gate);
+}
+
+void lgn_driver_begin_stopping(struct lgn_driver *driver)
+{
+    atomic_store(&driver->conductor.context.is_stopping, true);
+    lgn_driver_close_gate(driver);
 }
 
 void lgn_driver_on_terminate(struct lgn_driver *driver, void (*handler)(void *context),

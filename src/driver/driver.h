@@ -37,6 +37,15 @@ bool lgn_driver_is_short_of_space(const struct lgn_driver *driver);
  * The owner should then stop the driver. Any thread but the agents' may call it. */
 int lgn_driver_check_directory(const struct lgn_driver *driver);
 
+/* From the first call, made before the agents run, to the second, only Longeron's archives may add
+ * publications and subscriptions. Other clients' commands wait. */
+void lgn_driver_close_gate(struct lgn_driver *driver);
+void lgn_driver_open_gate(struct lgn_driver *driver);
+
+/* Says that the driver will stop once its archive has. It closes the gate, and publishers that are
+ * held for that archive's last writes stay held. Any thread may call it. */
+void lgn_driver_begin_stopping(struct lgn_driver *driver);
+
 /* `handler` runs in the conductor's duty cycle when a client asks the driver to stop and
  * `allow_terminate` is set. The driver carries on until its owner stops it. Call this before the
  * agents run. */

@@ -82,6 +82,9 @@ static int start_driver(struct lgn_server *server)
     if (rc < 0)
         return rc;
     lgn_driver_on_terminate(server->driver, on_terminate, server);
+    if (lgn_server_has_archive(&server->config) &&
+        lgn_archive_has_standing(&server->config.archive))
+        lgn_driver_close_gate(server->driver);
 
     struct lgn_agent agents[LGN_RUNNER_AGENTS];
     for (int role = 0; role < LGN_DRIVER_ROLES; role++)
@@ -101,6 +104,8 @@ static int start_archive(struct lgn_server *server)
     const int rc = lgn_archive_server_open(&server->archive, &server->config.archive);
     if (rc < 0)
         return rc;
+    if (server->driver)
+        lgn_driver_open_gate(server->driver);
 
     struct lgn_agent agents[LGN_RUNNER_AGENTS];
     for (int role = 0; role < LGN_ARCHIVE_AGENTS; role++)
@@ -223,6 +228,8 @@ int lgn_server_stop(struct lgn_server *server)
     if (!server)
         return 0;
     lgn_http_stop(server->http);
+    if (server->driver)
+        lgn_driver_begin_stopping(server->driver);
     lgn_runners_stop(&server->archive_runners);
     const int rc = lgn_archive_server_close(server->archive);
     char cause[LGN_ERROR_TEXT_MAX];

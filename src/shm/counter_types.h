@@ -61,6 +61,9 @@ enum lgn_counter_type {
     /* One for each standing recording. Its value is when it last had data, in epoch milliseconds,
      * times LGN_STANDING_STATES, plus its enum lgn_standing_state. */
     LGN_TYPE_STANDING = 0x4C470020,
+    /* By adding it, an archive that is stopping has our driver hold the publishers that it records.
+     */
+    LGN_TYPE_ARCHIVE_STOPPING = 0x4C470030,
 };
 
 enum lgn_stream_fault {
@@ -91,6 +94,7 @@ enum lgn_health_flag {
     LGN_HEALTH_NO_RECORDINGS = 1 << 11,
     LGN_HEALTH_NO_CREDENTIALS = 1 << 12,
     LGN_HEALTH_STANDING_FILE = 1 << 13, /* One was damaged at the start. */
+    LGN_HEALTH_RESCUE_WAITS = 1 << 19,
 };
 
 /* These are allocated first, so each is also its counter's id. */
@@ -170,6 +174,12 @@ struct lgn_standing_key {
     int32_t stream_id;
     int32_t channel_offset, channel_length; /* In the label. A blank and any problem follow it. */
     int32_t unused;
+};
+
+/* Stock reads only the id. The rest tells an archive from its predecessor in the same directory. */
+struct lgn_archive_counters_key {
+    int64_t archive_id;
+    uint64_t device, inode;
 };
 
 struct lgn_channel_key { /* Channel status and destination counts. */

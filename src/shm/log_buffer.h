@@ -41,7 +41,7 @@ struct lgn_log_meta {
     uint8_t type;
     uint8_t unused_498[2];
     uint8_t untethered_linger_ns[8]; /* An unaligned int64_t. */
-    uint8_t unused_508[3524];
+    uint8_t unused_508[3524];        /* Its end holds the marks of shm/log_mark.h. */
 
     /* Ours, and far from Aeron's fields. A stock driver leaves them zero. */
     _Atomic int64_t cleaning_position; /* Stored before anything below it is zeroed. */

@@ -21,6 +21,10 @@ struct lgn_writer_progress {
     bool finished;    /* The io has let go of the writer. */
 };
 
+/* For one that will not run on the recorder's io, since the first io to use the journal keeps it.
+ */
+void lgn_writer_forgo_journal(struct lgn_writer *writer);
+
 /* Opens the first segment, in the background. */
 void lgn_writer_start(struct lgn_writer *writer, struct lgn_store_io *io);
 

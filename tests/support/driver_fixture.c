@@ -114,6 +114,11 @@ const char *test_driver_dir(const struct test_driver *driver)
     return lgn_driver_settings(driver->driver)->dir;
 }
 
+struct lgn_driver *test_driver_itself(const struct test_driver *driver)
+{
+    return driver->driver;
+}
+
 struct lgn_cnc *test_driver_cnc(const struct test_driver *driver)
 {
     return lgn_driver_cnc(driver->driver);

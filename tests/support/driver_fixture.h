@@ -18,6 +18,7 @@ struct test_driver *test_driver_start_dedicated(const struct lgn_driver_config *
 void test_driver_stop(struct test_driver *driver);
 
 const char *test_driver_dir(const struct test_driver *driver);
+struct lgn_driver *test_driver_itself(const struct test_driver *driver);
 struct lgn_cnc *test_driver_cnc(const struct test_driver *driver);
 int64_t test_driver_counter(const struct test_driver *driver, enum lgn_system_counter id);
 bool test_driver_was_asked_to_terminate(const struct test_driver *driver);

@@ -50,6 +50,7 @@ SUBFOLDERS = {
         "control",
         "catalog",
         "gaps",
+        "rescue",
         "replay",
         "recording",
         "standing",

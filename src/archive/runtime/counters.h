@@ -9,6 +9,7 @@
 #include "archive/agents.h"
 #include "archive/config.h"
 #include "client/internal.h"
+#include "shm/counter_types.h"
 
 /* How long a health flag stays for something that happened once: any monitor sees it by then. */
 #define LGN_HEALTH_NEWS_NS (60 * LGN_SECOND)
@@ -33,11 +34,6 @@ enum lgn_archive_counter {
     LGN_ARC_COUNTER_MAX_CYCLE_NS, /* This and the next come once for each agent. */
     LGN_ARC_COUNTER_SLOW_CYCLES = LGN_ARC_COUNTER_MAX_CYCLE_NS + LGN_ARCHIVE_AGENTS,
     LGN_ARC_COUNTERS = LGN_ARC_COUNTER_SLOW_CYCLES + LGN_ARCHIVE_AGENTS,
-};
-
-struct lgn_archive_counters_key {
-    int64_t archive_id; /* All that stock's key holds. */
-    uint64_t device, inode;
 };
 
 struct lgn_archive_counters {

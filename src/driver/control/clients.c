@@ -152,8 +152,11 @@ void lgn_clients_release(struct lgn_driver_client *client)
     client->clients->stock_count -= client->is_stock;
     withdraw_counter(client, client->id, &client->heartbeat);
     struct lgn_registration *registration = NULL;
-    LGN_LIST_EACH (registration, &client->registrations)
+    LGN_LIST_EACH (registration, &client->registrations) {
+        if (registration->kind == LGN_REGISTERED_SUBSCRIPTION)
+            registration->sub->is_abandoned = true;
         free_registration(client, registration, false);
+    }
     lgn_list_free(&client->registrations);
     free(client->spare);
     free(client);

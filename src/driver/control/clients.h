@@ -35,6 +35,8 @@ struct lgn_driver_client {
     int64_t id;
     bool is_stock; /* It rings no bells. */
     bool has_timed_out;
+    bool is_archive;                  /* Ours, which it shows by a counter. */
+    struct lgn_file_identity archive; /* Its directory. */
     struct lgn_driver_counter heartbeat;
     int64_t last_heartbeat, silent_ns;
     struct lgn_list registrations;

@@ -108,12 +108,24 @@ static int find_channel(struct task *task)
     return rc;
 }
 
+static bool is_at_gate(const struct task *task)
+{
+    if (!task->handler->is_gated || task->has_run ||
+        !atomic_load(&task->request.conductor->is_gated))
+        return false;
+    const struct lgn_driver_client *client =
+        lgn_clients_find(task->queue->clients, task->request.command.client_id);
+    return !client || !client->is_archive;
+}
+
 static int attempt(struct client_commands *list, struct task *task)
 {
     struct lgn_driver_request *request = &task->request;
     int rc = task->channel && !request->channel ? find_channel(task) : 0;
     if (rc != 0)
         return rc;
+    if (is_at_gate(task))
+        return LGN_NOT_YET;
     list->running += !task->has_run;
     task->has_run = true;
     /* Once admitted, the client stays until it has no commands left. */

@@ -8,6 +8,7 @@
 #include "driver/stream/images.h"
 #include "driver/stream/publication_open.h"
 #include "driver/stream/publications.h"
+#include "driver/stream/subscribers.h"
 #include "driver/stream/subscriptions.h"
 
 static void reply(const struct lgn_driver_request *request, struct lgn_response response)
@@ -93,6 +94,7 @@ static int add_subscription(struct lgn_driver_request *request)
     if (rc != 0)
         return rc;
     sub->is_stock = request->client->is_stock;
+    sub->archive = request->client->archive;
     lgn_clients_register(
         request->client,
         &(struct lgn_registration){.kind = LGN_REGISTERED_SUBSCRIPTION, .id = sub->id, .sub = sub});
@@ -152,8 +154,35 @@ static int allocate_counter(const struct lgn_driver_request *request, int64_t re
     return lgn_driver_counter_add(request->conductor, counter, &spec);
 }
 
+static void meet_archive(struct lgn_driver_client *client, struct lgn_span key_bytes)
+{
+    struct lgn_archive_counters_key key;
+    if (key_bytes.length != sizeof key)
+        return;
+    memcpy(&key, key_bytes.bytes, sizeof key);
+    client->is_archive = true;
+    client->archive = (struct lgn_file_identity){key.device, key.inode};
+}
+
+static void hold_recorded_publishers(const struct lgn_driver_client *client)
+{
+    const struct lgn_registration *registration = NULL;
+    LGN_LIST_EACH (registration, &client->registrations)
+        if (registration->kind == LGN_REGISTERED_SUBSCRIPTION &&
+            registration->sub->params.is_recorder)
+            lgn_subscribers_hold_publishers(registration->sub);
+}
+
 static int add_counter(struct lgn_driver_request *request)
 {
+    if (request->command.type_id == LGN_TYPE_ARCHIVE_HEALTH) {
+        /* An archive that is starting goes on to look for what its predecessor left unread. */
+        if (request->streams->copies > 0)
+            return LGN_NOT_YET;
+        meet_archive(request->client, request->command.key);
+    }
+    if (request->command.type_id == LGN_TYPE_ARCHIVE_STOPPING)
+        hold_recorded_publishers(request->client);
     struct lgn_registration registration = {.kind = LGN_REGISTERED_COUNTER,
                                             .id = request->command.correlation_id};
     const int rc =
@@ -215,18 +244,19 @@ static int terminate(struct lgn_driver_request *request)
 }
 
 #define ROW(type, logged, ...) [LGN_##type] = {.name = #type, .fields = (logged), __VA_ARGS__}
+#define ADDS_STREAM LGN_CHANNEL_RESOLVED, .registers = true, .is_gated = true
 #define ABOUT(kind) .subject = LGN_REGISTERED_##kind, .unknown_code = LGN_DRIVER_UNKNOWN_##kind
 
 static const struct lgn_command_handler handlers[] = {
-    ROW(ADD_PUBLICATION, "st", add_publication, LGN_CHANNEL_RESOLVED, .registers = true),
-    ROW(ADD_EXCLUSIVE_PUBLICATION, "st", add_publication, LGN_CHANNEL_RESOLVED, .registers = true),
+    ROW(ADD_PUBLICATION, "st", add_publication, ADDS_STREAM),
+    ROW(ADD_EXCLUSIVE_PUBLICATION, "st", add_publication, ADDS_STREAM),
     ROW(REMOVE_PUBLICATION, "r", unregister, ABOUT(PUBLICATION)),
     ROW(ADD_DESTINATION, "rt", change_destination, LGN_CHANNEL_NAME_MAY_WAIT, ABOUT(PUBLICATION)),
     ROW(REMOVE_DESTINATION, "rt", change_destination, LGN_CHANNEL_NAME_MAY_WAIT,
         ABOUT(PUBLICATION)),
     ROW(REMOVE_DESTINATION_BY_ID, "r", change_destination, ABOUT(PUBLICATION)),
     ROW(NEXT_SESSION_ID, "s", next_session_id),
-    ROW(ADD_SUBSCRIPTION, "st", add_subscription, LGN_CHANNEL_RESOLVED, .registers = true),
+    ROW(ADD_SUBSCRIPTION, "st", add_subscription, ADDS_STREAM),
     ROW(REMOVE_SUBSCRIPTION, "r", unregister, ABOUT(SUBSCRIPTION)),
     ROW(ADD_RCV_DESTINATION, "rt", change_source, LGN_CHANNEL_RESOLVED, ABOUT(SUBSCRIPTION)),
     ROW(REMOVE_RCV_DESTINATION, "rt", change_source, LGN_CHANNEL_NAME_MAY_WAIT,

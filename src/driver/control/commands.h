@@ -30,6 +30,7 @@ struct lgn_command_handler {
     int (*run)(struct lgn_driver_request *request); /* It is called again after LGN_NOT_YET. */
     enum lgn_channel_use channel;
     bool registers;
+    bool is_gated;
     enum lgn_registration_kind subject; /* What its registration id names. */
     int32_t unknown_code;               /* For -ESRCH. */
 };

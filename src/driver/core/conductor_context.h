@@ -29,6 +29,8 @@ struct lgn_conductor_context {
     int file_tasks, closing_sockets;
     int64_t tick_ns, next_tick_ns;
     bool closing;
+    /* The owner's. Behind the gate, only archives may add publications and subscriptions. */
+    atomic_bool is_gated, is_stopping;
     void (*on_terminate)(void *context); /* May be NULL. */
     void *terminate_context;
 };

@@ -9,6 +9,8 @@
 #include "base/error.h"
 #include "base/fork.h"
 #include "base/log.h"
+#include "driver/core/takeover.h"
+#include "shm/kept_log.h"
 
 #define PREVIOUS_ERRORS_FILE "longeron-previous-errors.log"
 
@@ -84,6 +86,7 @@ static void remove_driver_files(const char *dir)
     remove_matching(dir, LGN_CNC_FILE);
     remove_matching(dir, LGN_LOSS_REPORT_FILE);
     remove_matching(dir, LGN_RESERVE_FILE);
+    remove_matching(dir, LGN_KEPT_PARTIAL);
     lgn_doorbell_remove(dir);
 }
 
@@ -142,6 +145,9 @@ int lgn_directory_take(struct lgn_directory *directory, struct lgn_time now)
     if (lock < 0)
         return lock;
     rc = check_predecessor(directory, now);
+    struct stat status;
+    if (rc == 0 && has_file(directory->path, LGN_DOORBELL_FILE, &status))
+        rc = lgn_takeover_keep_logs(directory->path, log_folders, LGN_COUNT_OF(log_folders), now);
     if (rc < 0) {
         lgn_close_marked(lock);
         return rc;
@@ -149,6 +155,7 @@ int lgn_directory_take(struct lgn_directory *directory, struct lgn_time now)
 
     directory->lock = lock;
     remove_driver_files(directory->path);
+    lgn_takeover_tidy(directory->path, now);
     return 0;
 }
 

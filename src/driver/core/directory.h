@@ -31,7 +31,7 @@ struct lgn_directory {
     struct lgn_loss_report losses; /* The receiver's. */
 };
 
-/* Locks it, and empties it of a dead driver's files. */
+/* Locks it, and empties it of a dead driver's files, but for the logs that were being recorded. */
 int lgn_directory_take(struct lgn_directory *directory, struct lgn_time now);
 
 /* cnc.dat is not yet published afterwards. */

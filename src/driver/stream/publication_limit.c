@@ -112,8 +112,10 @@ static int approach(struct lgn_pub *pub)
     int work = lgn_stream_clean(&pub->stream, pub->clean_target) + reserve_ahead(pub);
     const int64_t safe =
         lgn_align_up(pub->stream.cleaned, term_length) + 2 * term_length - LGN_FRAME_HEADER;
-    const int64_t limit =
+    int64_t limit =
         lgn_min(lgn_min(pub->wanted_limit, safe), lgn_reservation_limit(&pub->stream.reservation));
+    if (LGN_UNLIKELY(pub->stream.is_held))
+        limit = lgn_min(limit, pub->produced);
     if (limit != pub->limit) {
         lgn_pub_clean_holes(pub, limit);
         LGN_ASSERT(pub->stream.cleaned <= pub->clean_target && pub->clean_target <= pub->produced);

@@ -292,6 +292,8 @@ static void describe(const struct lgn_pub *pub)
     meta->is_response = pub->is_response;
     meta->signal_eos = pub->params.signal_eos;
     meta->spies_connect = pub->params.spies_connect;
+    lgn_release(&meta->origin, pub->stream.spec.start_position);
+    atomic_store(&meta->has_origin, 1);
 }
 
 static void on_stopped(struct lgn_agent_command *stopping)

@@ -29,6 +29,7 @@ struct lgn_streams {
     bool subs_lack_images;
     int64_t lacked_bytes; /* The least that a log has lacked since the last tick, or 0. */
     int giving_way;       /* Logs that are on their way out, to make room for another. */
+    int copies;           /* Of all the streams. */
 };
 
 static inline int64_t lgn_streams_count(const struct lgn_streams *streams)
@@ -65,6 +66,8 @@ struct lgn_stream {
     int64_t dropped_position; /* No dropped reader that is yet to be parked is below it. */
     int64_t clean_after_ns;   /* Until then, a reader that was told to go may not have heard. */
     bool gives_way;
+    int copies;   /* Those under way, of what a recorder has left unread. */
+    bool is_held; /* Its archive is stopping, so its publishers get no room. */
     struct lgn_scheduled scheduled;
     struct lgn_file_task task;
 };

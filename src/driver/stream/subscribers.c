@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "driver/stream/marks.h"
 #include "shm/sleeper.h"
 
 /* More than a sender's batch, yet done in some tens of microseconds. */
@@ -18,6 +19,7 @@ struct reader {
     int64_t join_position, announced_ns;
     int64_t since_ns; /* When it entered its state, or last kept up. */
     int64_t checked_position, stuck_ns;
+    struct lgn_reader_mark mark;
 };
 
 static int64_t position_of(const struct reader *reader)
@@ -116,7 +118,8 @@ static void park_readers_below(struct lgn_stream *stream, int64_t end)
 
 int lgn_stream_clean(struct lgn_stream *stream, int64_t position)
 {
-    if (stream->cleaned >= position || lgn_stream_now(stream) < stream->clean_after_ns)
+    if (stream->cleaned >= position || lgn_stream_now(stream) < stream->clean_after_ns ||
+        stream->copies > 0)
         return 0;
     const int64_t step = lgn_min(CLEAN_STEP, stream->log.terms.length);
     const int64_t end = lgn_min(position, stream->cleaned + step);
@@ -193,6 +196,7 @@ static int add(struct lgn_stream *stream, struct lgn_sub *sub)
     }
     reader->stream = stream;
     reader->sub = sub;
+    lgn_mark_set(&reader->mark, stream, sub, &reader->position);
     (void)lgn_list_push(&stream->readers, reader);
     (void)lgn_list_push(&sub->readers, reader);
     return 0;
@@ -256,11 +260,12 @@ static void discard(struct reader *reader, enum lgn_unlink_reason reason)
     lgn_list_remove(&stream->readers, reader);
     lgn_list_remove(&reader->sub->readers, reader);
     reader->position.may_be_in_use = reason != LGN_UNLINK_ASKED;
+    const int64_t position = position_of(reader);
     if (reader->position.may_be_in_use)
-        note_dropped(stream, position_of(reader));
+        note_dropped(stream, position);
+    lgn_mark_leave(&reader->mark, stream, reader->sub, position);
     lgn_driver_counter_free(&reader->position);
     free(reader);
-    stream->ops->on_readers_changed(stream);
 }
 
 void lgn_subscribers_withdraw_all(struct lgn_stream *stream)
@@ -276,6 +281,16 @@ void lgn_subscribers_unlink(struct lgn_sub *sub, enum lgn_unlink_reason reason)
     LGN_LIST_EACH_REVERSE (reader, &sub->readers)
         discard(reader, reason);
     lgn_list_free(&sub->readers);
+}
+
+void lgn_subscribers_hold_publishers(struct lgn_sub *sub)
+{
+    sub->is_stopping = true;
+    const struct reader *reader = NULL;
+    LGN_LIST_EACH (reader, &sub->readers) {
+        reader->stream->is_held = true;
+        reader->stream->ops->on_readers_changed(reader->stream);
+    }
 }
 
 int64_t lgn_subscribers_settle_join(const struct lgn_stream *stream, int64_t position,
@@ -310,6 +325,7 @@ void lgn_subscribers_drop_stuck(struct lgn_stream *stream, int64_t written, bool
 {
     struct reader *reader = NULL;
     LGN_LIST_EACH_REVERSE (reader, &stream->readers) {
+        lgn_mark_note_progress(&reader->mark, stream, position_of(reader), written);
         reader->stuck_ns = is_stuck(reader, written, is_whole) ? reader->stuck_ns + elapsed_ns : 0;
         if (reader->stuck_ns <= lgn_stream_fault_timeout_ns(stream))
             continue;

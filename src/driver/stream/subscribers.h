@@ -39,6 +39,9 @@ void lgn_subscribers_withdraw_all(struct lgn_stream *stream);
 /* Frees a subscription's readers. */
 void lgn_subscribers_unlink(struct lgn_sub *sub, enum lgn_unlink_reason reason);
 
+/* For a recorder whose archive is stopping: its streams' publishers get no more room. */
+void lgn_subscribers_hold_publishers(struct lgn_sub *sub);
+
 /* Other readers' positions may be anywhere. Gives `position` if a frame starts there, and otherwise
  * `written`, the end of what the stream holds. */
 int64_t lgn_subscribers_settle_join(const struct lgn_stream *stream, int64_t position,

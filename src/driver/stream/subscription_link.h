@@ -28,6 +28,11 @@ struct lgn_sub {
     bool is_stock;                      /* Its client is. */
     bool lacks_image;                   /* For want of memory or of a counter. */
 
+    /* Of a recorder's. What it leaves unread is kept if either flag is set. */
+    struct lgn_file_identity archive;
+    bool is_stopping;  /* Its archive is. */
+    bool is_abandoned; /* Its client has gone without closing it. */
+
     int64_t spied_tag;
     char *spied_canonical;
     char spied_numeric[LGN_NUMERIC_MAX];

@@ -30,6 +30,9 @@ static const struct {
      "found the file of a standing recording damaged, and is not making that recording",
      "Its log names the file, which is text. Ask again with `longeron record`, delete the file, "
      "and restart the server."},
+    {LGN_HEALTH_RESCUE_WAITS, "rescue",
+     "has published messages that are only in shared memory, since it cannot write them yet",
+     "Its log gives the cause. Free or mend its disk, and do not reboot: it goes on by itself."},
     {LGN_HEALTH_NO_SESSIONS, "limit", "is at its limit of control sessions",
      "Close some, or raise --max-control-sessions."},
     {LGN_HEALTH_NO_RECORDINGS, "limit", "is at its limit of recordings",

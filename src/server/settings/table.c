@@ -230,7 +230,8 @@ static const struct lgn_foreign_setting foreign[] = {
      "io.aeron.driver.UnicastFlowControl"},
 
     {"aeron.dir.delete.on.start", IGNORED,
-     "a dead driver's files are always removed, and a live one's never", "true false on off 1 0"},
+     "a dead driver's files are always removed, but for unrecorded messages",
+     "true false on off 1 0"},
     {"aeron.perform.storage.checks", IGNORED, "log buffers that are not sparse are always reserved",
      "true on 1"},
     {"aeron.enable.experimental.features", IGNORED, "response channels are always on",

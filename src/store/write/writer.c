@@ -68,6 +68,12 @@ void lgn_writer_free(struct lgn_writer *writer)
     free(writer);
 }
 
+void lgn_writer_forgo_journal(struct lgn_writer *writer)
+{
+    LGN_ASSERT(!writer->io);
+    writer->share.journal = NULL;
+}
+
 void lgn_writer_start(struct lgn_writer *writer, struct lgn_store_io *io)
 {
     LGN_ASSERT_THREAD(LGN_RECORDER_THREAD);

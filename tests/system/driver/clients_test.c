@@ -227,6 +227,35 @@ static void terminate_is_obeyed_only_when_allowed(void **state)
     }
 }
 
+static void behind_the_gate_only_an_archive_adds_streams(void **state)
+{
+    struct stage *stage = *state;
+    lgn_driver_close_gate(test_driver_itself(stage->driver));
+    struct lgn_publication *publication = NULL;
+    struct lgn_request *request = NULL;
+    assert_ok(lgn_add_publication_async(stage->client, "aeron:ipc", 1, &publication, &request));
+
+    struct lgn_client *archive = test_driver_connect(stage->driver);
+    const struct lgn_archive_counters_key key = {0};
+    struct lgn_counter *health = NULL;
+    struct lgn_publication *own = NULL;
+    assert_ok(lgn_add_counter(archive,
+                              LGN_COUNTER_OPTIONS(.type_id = LGN_TYPE_ARCHIVE_HEALTH, .label = "h",
+                                                  .key = &key, .key_length = sizeof key),
+                              &health));
+    assert_ok(lgn_add_publication(archive, "aeron:ipc", 2, &own));
+    /* Logs are made in order, so the first would have had its counters by now. */
+    const struct lgn_counters *counters = &test_driver_cnc(stage->driver)->counters;
+    const int32_t limit = lgn_counters_next(counters, LGN_TYPE_PUB_LIMIT, 0);
+    assert_int_equal(lgn_counters_next(counters, LGN_TYPE_PUB_LIMIT, limit + 1), LGN_NO_COUNTER);
+
+    lgn_driver_open_gate(test_driver_itself(stage->driver));
+    int rc = 0;
+    assert_eventually((rc = lgn_request_poll(request)) != -EINPROGRESS);
+    assert_ok(rc);
+    lgn_disconnect(archive);
+}
+
 int main(void)
 {
     lgn_log_configure(LGN_LOG_OFF, NULL, NULL);
@@ -239,6 +268,7 @@ int main(void)
         stage_test_configured(running_out_of_counters_fails_one_request),
         stage_test_configured(a_slow_name_holds_up_only_what_depends_on_it),
         stage_test_configured(terminate_is_obeyed_only_when_allowed),
+        stage_test(behind_the_gate_only_an_archive_adds_streams),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
