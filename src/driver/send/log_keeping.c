@@ -22,7 +22,7 @@ static void keep_most(struct lgn_network_pub *tx)
 
 void lgn_keeping_init(struct lgn_network_pub *tx)
 {
-    tx->origin = tx->retransmits.floor = tx->recorded_position = tx->position;
+    tx->recorded_position = tx->origin = tx->retransmits.floor = tx->position;
     keep_most(tx);
 }
 
