@@ -50,9 +50,9 @@ enum lgn_counter_type {
     LGN_TYPE_RETENTION_FILES = 0x4C470003,
     LGN_TYPE_RETENTION_BYTES = 0x4C470004,
     /* An archive's gaps, keyed likewise. The last counts those of LGN_RECENT_GAP_MINUTES. */
-    LGN_TYPE_KNOWN_GAPS = 0x4C470020,
-    LGN_TYPE_POSSIBLE_GAPS = 0x4C470021,
-    LGN_TYPE_RECENT_GAPS = 0x4C470022,
+    LGN_TYPE_KNOWN_GAPS = 0x4C470080,
+    LGN_TYPE_POSSIBLE_GAPS = 0x4C470081,
+    LGN_TYPE_RECENT_GAPS = 0x4C470082,
     LGN_TYPE_ARCHIVE_HEALTH = 0x4C470005, /* Its value is of enum lgn_health_flag. */
     /* With a stream key, only while a stream has any of enum lgn_stream_fault. */
     LGN_TYPE_STREAM_FAULTS = 0x4C470006,
