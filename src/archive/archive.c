@@ -169,6 +169,8 @@ static int start_upkeep(struct lgn_archive_conductor *conductor, struct lgn_reco
                                 &conductor->subscriptions, &conductor->replications,
                                 &conductor->clock, conductor->worker);
     if (rc == 0)
+        rc = lgn_rescue_open(&conductor->rescue);
+    if (rc == 0)
         rc = lgn_standings_open(&conductor->standings, conductor->worker);
     if (conductor->retention)
         recorder->ring_stride = archive->config.segment_length;
@@ -191,8 +193,6 @@ static int open_directory(struct lgn_archive_server *server)
         return rc;
     if ((rc = open_files(server)) >= 0)
         rc = start_upkeep(&server->conductor, &server->recorder);
-    if (rc >= 0)
-        rc = lgn_rescue_open(&server->conductor.rescue);
     lgn_ticker_stop(keepalive);
     return rc < 0 ? rc : lgn_client_status(client);
 }

@@ -102,6 +102,11 @@ static size_t find_kept(const struct served *served, char first[PATH_MAX])
     return count;
 }
 
+static void ignore_message(void *context, const struct lgn_message *message)
+{
+    (void)context, (void)message;
+}
+
 static void finish(struct served *served)
 {
     assert_int_equal(served_stop(served), 0);
@@ -167,6 +172,37 @@ static void a_publisher_that_has_not_noticed_the_crash_is_shut_out(void **state)
     assert_false(lgn_publication_is_connected(recording.publication));
     expect_all(rig, &recording);
     lgn_disconnect(unaware);
+    finish(&served);
+}
+
+/* With a subscriber of its own, it would have room before any recorder had subscribed. */
+static void a_publisher_that_comes_back_at_once_is_recorded_from_its_first_message(void **state)
+{
+    enum { LIVES = 4 };
+    struct rig *rig = *state;
+    struct served served = new_server();
+    struct rig_recording lives[LIVES];
+    const int32_t stream_id = rig_new_stream();
+    char record[64];
+    lgn_format(record, sizeof record, "--record=aeron:ipc %d", stream_id);
+    served.arguments[0] = record;
+    for (int i = 0; i < LIVES; i++) {
+        struct rig_recording *life = &lives[i];
+        *life = (struct rig_recording){.id = i, .stream_id = stream_id};
+        struct lgn_client *client;
+        struct lgn_subscription *reader;
+        served_spawn(&served);
+        assert_eventually(lgn_connect(&client, LGN_CLIENT_OPTIONS(.dir = served.aeron_dir)) == 0);
+        assert_ok(lgn_add_subscription(client, RIG_IPC, stream_id, NULL, &reader));
+        assert_ok(lgn_add_publication(client, RIG_IPC, stream_id, &life->publication));
+        assert_eventually(
+            (lgn_poll(reader, ignore_message, NULL, 10), offer_next(life), life->count == 10));
+        served_kill(&served);
+        lgn_disconnect(client);
+    }
+    served_start(&served, rig);
+    for (int i = 0; i < LIVES; i++)
+        expect_all(rig, &lives[i]);
     finish(&served);
 }
 
@@ -475,11 +511,6 @@ static void with_full_shared_memory_the_server_starts_and_rescues(void **state)
 
 /* ---- Clean stops ---- */
 
-static void ignore_message(void *context, const struct lgn_message *message)
-{
-    (void)context, (void)message;
-}
-
 /* Another subscriber would give the publisher room once the recorder has left. */
 static void a_clean_stop_under_load_loses_nothing(void **state)
 {
@@ -512,6 +543,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         rig_test(every_accepted_offer_survives_each_kill_and_a_kill_of_the_rescuer),
         rig_test(a_publisher_that_has_not_noticed_the_crash_is_shut_out),
+        rig_test(a_publisher_that_comes_back_at_once_is_recorded_from_its_first_message),
         rig_test(an_unfinished_claim_hides_nothing_after_it),
         rig_test(what_a_remote_image_had_received_is_rescued),
         rig_test(a_recording_that_had_no_entry_yet_is_begun),
