@@ -423,6 +423,8 @@ enum lgn_replay_flags {
     LGN_REPLAY_FOLLOW = 1,
     /** Follow the counter `limit_counter_id`, in the archive's driver, and never pass its value. */
     LGN_REPLAY_BOUNDED = 2,
+    /** For lgn_archive_replay(): at a gap or at damage, tell `on_missing` and go on. */
+    LGN_REPLAY_SKIP_GAPS = 4,
 };
 
 struct lgn_replay_options {
@@ -444,6 +446,12 @@ struct lgn_replay_options {
     int64_t until_epoch_ms; /**< It goes no further than where the recording stands now. */
     int64_t last;           /**< Begin this many messages before the range's present end. */
     double speed;           /**< 1 keeps the pace of arrival, 10 is faster. Default: flat out. */
+    /**
+     * Called by a poll, in order with the messages, for what LGN_REPLAY_SKIP_GAPS skips. The gap
+     * has the stream and session ids that the messages have, and no times or channel.
+     */
+    lgn_gap_handler *on_missing;
+    void *context;
 };
 #define LGN_REPLAY_OPTIONS(...) LGN_OPTIONS(lgn_replay_options, __VA_ARGS__)
 
@@ -466,6 +474,7 @@ LGN_API int lgn_archive_replay_async(struct lgn_archive *archive, int64_t record
  *
  * @return The number of fragments read, at most `limit`. Or, for good, why the replay is over:
  *   -ENODATA     Everything asked for has been delivered. This is the normal end.
+ *   -ENOLINK     What comes next is a known gap: it was lost before it could be recorded.
  *   -EREMOTEIO   The archive failed, on damaged data, say. lgn_errmsg() quotes it.
  *   -EPIPE       The stream broke off: the replay was stopped, or the network failed.
  *   -ECONNRESET  The archive or the driver has gone.
@@ -515,6 +524,8 @@ enum lgn_catch_up_flags {
     /** Where unread messages have been purged, or others have replaced those that were read, tell
      * `on_gap` and go on, rather than fail. */
     LGN_CATCH_UP_SKIP_PURGED = 2,
+    /** At a known gap or at damage, tell `on_missing` and go on, rather than fail. */
+    LGN_CATCH_UP_SKIP_GAPS = 4,
 };
 
 /** A reader's place. Keep all of it. */
@@ -566,6 +577,12 @@ struct lgn_catch_up_options {
     void (*on_pass)(void *context, const struct lgn_passed_recording *passed);
     const struct lgn_passed_recording *passed;
     size_t passed_count;
+    /**
+     * Called by lgn_catch_up_poll(), in order with the messages, for each gap that the reader goes
+     * past: a possible one, a late join before its first message, or with LGN_CATCH_UP_SKIP_GAPS
+     * any. The cursor may have moved, so keep it as after a message.
+     */
+    lgn_gap_handler *on_missing;
 };
 #define LGN_CATCH_UP_OPTIONS(...) LGN_OPTIONS(lgn_catch_up_options, __VA_ARGS__)
 
@@ -587,6 +604,8 @@ LGN_API void lgn_catch_up_close(struct lgn_catch_up *catch_up);
  *
  * @return The number of messages, at most `limit`. Or, for good, and after all that came before:
  *   -ENODATA    The one recording asked for has stopped and been read. This is the normal end.
+ *   -ENOLINK    What comes next is a known gap. One after a session's last recording may yet be
+ *               filled, so it counts only once there are later messages to go on to.
  *   -ERANGE     What comes next has been purged, the recording was cut back and now has other
  *               messages where some were read, or the cursor is not of this archive.
  *   -ENOENT     There is no such recording.

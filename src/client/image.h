@@ -22,7 +22,7 @@ struct lgn_image {
     /* Our own copy of sub-pos, whose counter the driver may hand on once the image is closed. */
     _Atomic int64_t position;
     _Atomic bool closed;
-    bool delivers_fragments;
+    bool delivers_fragments, stops_at_loss;
     struct lgn_log_buffer log;
     _Atomic int64_t *position_counter;
     struct lgn_doorbell *doorbell;

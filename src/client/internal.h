@@ -72,6 +72,10 @@ const char *lgn_image_loss_at(const struct lgn_image *image, int64_t position);
  * unchanged. It lives as long as the image. */
 const _Atomic int64_t *lgn_image_cleaning_position(const struct lgn_image *image);
 
+/* From now on, a controlled poll goes no further than padding that stands for lost data. Returns
+ * whether that is what comes next. */
+bool lgn_image_stop_at_loss(struct lgn_image *image);
+
 /* Gives up `length` bytes of whole frames from the image's position on. */
 void lgn_image_consume(struct lgn_image *image, int32_t length);
 

@@ -121,6 +121,9 @@ HOT int walk(struct lgn_image *image, struct poll *poll, bool controlled)
         message.position = position + extent;
         if (LGN_UNLIKELY(length > LGN_MTU_MAX && is_data))
             break;
+        if (controlled && LGN_UNLIKELY(!is_data) && image->stops_at_loss &&
+            frame->reserved_value == LGN_PADDING_FOR_LOSS)
+            break;
         const bool has_message =
             LGN_LIKELY(is_data) && read_message(image, frame, length, &message);
         if (LGN_UNLIKELY(!lgn_log_still_holds(&image->log, frame, length, position)))
@@ -189,6 +192,15 @@ const struct lgn_frame *lgn_image_peek_at(const struct lgn_image *image, int64_t
 const _Atomic int64_t *lgn_image_cleaning_position(const struct lgn_image *image)
 {
     return &image->log.meta->cleaning_position;
+}
+
+bool lgn_image_stop_at_loss(struct lgn_image *image)
+{
+    image->stops_at_loss = true;
+    int32_t term_remaining = 0;
+    const struct lgn_frame *next = lgn_image_peek(image, &term_remaining);
+    return next && readable_length(next, term_remaining) > 0 && next->type == LGN_FRAME_PAD &&
+           next->reserved_value == LGN_PADDING_FOR_LOSS;
 }
 
 void lgn_image_consume(struct lgn_image *image, int32_t length)

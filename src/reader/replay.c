@@ -22,6 +22,7 @@ struct file_source {
     struct lgn_catalog_entry entry; /* Without its strings. */
     struct lgn_replay_range range;
     int64_t position, end; /* The end is the range's, or how far the recording has got. */
+    int64_t recorded;      /* The latter. */
     uint64_t run;          /* That wrote the byte before `end`. */
     bool is_active;
     int64_t check_due_ns, follow_due_ns;
@@ -123,6 +124,7 @@ static int list_arrivals(struct lgn_replay_source *source, int64_t position,
 /* Gets ready to read on, now that the recording is known to reach `recorded`. */
 static int read_up_to(struct file_source *files, int64_t recorded)
 {
+    files->recorded = lgn_max(files->recorded, recorded);
     files->end = lgn_min(recorded, files->range.end);
     files->follow_due_ns = lgn_monotonic_ns() + FOLLOW_INTERVAL_NS;
     lgn_reader_close(files->reader);
@@ -136,10 +138,11 @@ static int start(struct lgn_replay_source *source, struct lgn_replay_range range
     struct file_source *files = file_source_of(source);
     files->range = range;
     files->position = range.start;
-    if (!(files->buffer = malloc(LGN_READ_CAPACITY)))
+    if (!files->buffer && !(files->buffer = malloc(LGN_READ_CAPACITY)))
         return lgn_fail_no_memory();
-    const int rc =
-        lgn_store_io_open(&files->io, lgn_store_disk(files->catalog->store), LGN_IO_BLOCKING);
+    const int rc = files->io ? 0
+                             : lgn_store_io_open(&files->io, lgn_store_disk(files->catalog->store),
+                                                 LGN_IO_BLOCKING);
     return explain(files, rc < 0 ? rc : read_up_to(files, files->end));
 }
 
@@ -182,6 +185,15 @@ static int32_t read_frames(struct lgn_replay_source *source, const struct lgn_fr
     return length;
 }
 
+static int64_t pass_damage(struct lgn_replay_source *source, int64_t position)
+{
+    struct file_source *files = file_source_of(source);
+    const int64_t intact =
+        lgn_store_seek_intact(files->catalog->store, &files->entry, position, files->recorded);
+    const int rc = check_unchanged(files);
+    return rc < 0 ? rc : intact;
+}
+
 static void close_source(struct lgn_replay_source *source)
 {
     struct file_source *files = file_source_of(source);
@@ -195,8 +207,13 @@ static int replay_files(struct lgn_catalog_view *catalog,
                         const struct lgn_listed_recording *recording,
                         const struct lgn_replay_options *options, struct lgn_replay **replay)
 {
-    static const struct lgn_replay_source_ops ops = {
-        find_extent, seek, start, read_frames, list_arrivals, .close = close_source};
+    static const struct lgn_replay_source_ops ops = {find_extent,
+                                                     seek,
+                                                     start,
+                                                     read_frames,
+                                                     list_arrivals,
+                                                     .close = close_source,
+                                                     .pass_damage = pass_damage};
     const struct lgn_recording_info *info = &recording->info;
     const struct lgn_catalog_entry *entry = lgn_store_find(catalog->store, info->recording_id);
     LGN_ASSERT(entry && !(options->flags & LGN_REPLAY_BOUNDED));

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "archive_client/digest.h"
-#include "archive_client/internal.h"
+#include "archive_client/replay/replay.h"
 #include "archive_client/session/session.h"
 #include "base/error.h"
 #include "base/text.h"
@@ -216,6 +216,10 @@ static int compare_copy(struct lgn_archive *source, const struct lgn_listed_reco
     int rc = lgn_archive_replay(source, original->info.recording_id, range, &theirs.replay);
     if (rc == 0)
         rc = lgn_archive_replay(destination, copy->info.recording_id, range, &ours.replay);
+    if (rc == 0) {
+        lgn_replay_ignore_loss(theirs.replay);
+        lgn_replay_ignore_loss(ours.replay);
+    }
     for (int64_t agreed = from; rc == 0 && agreed != INT64_MAX; agreed = ours.position) {
         if ((rc = advance(&theirs, is_cancelled)) == 0 &&
             (rc = advance(&ours, is_cancelled)) == 0 &&

@@ -7,10 +7,7 @@
 #pragma once
 
 #include "store/io.h"
-
-/* In the message of a read that met damage. The archive protocol has no code for that, so these
- * words are how a remote client knows it. */
-#define LGN_DAMAGE_WORDS " is damaged at position "
+#include "wire/damage.h"
 
 struct lgn_reader;
 

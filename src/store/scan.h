@@ -37,6 +37,10 @@ int lgn_store_seek_range(const struct lgn_store *store, const struct lgn_catalog
 int64_t lgn_store_seek_last(const struct lgn_store *store, const struct lgn_catalog_entry *entry,
                             int64_t limit, int64_t count);
 
+/* The first position from `position` on at which a sound frame begins, or else `limit`. */
+int64_t lgn_store_seek_intact(const struct lgn_store *store, const struct lgn_catalog_entry *entry,
+                              int64_t position, int64_t limit);
+
 /* Returns an enum lgn_trimming: whether the recording once began before its present start. */
 int lgn_store_is_trimmed(const struct lgn_store *store, const struct lgn_catalog_entry *entry);
 

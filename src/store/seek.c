@@ -133,6 +133,26 @@ int64_t lgn_store_seek_last(const struct lgn_store *store, const struct lgn_cata
                   : messages_back(store, entry, limit, lgn_add_saturating(count, !last.is_whole));
 }
 
+static int stop_at_frame(void *context, const struct lgn_frame *frame, int64_t position)
+{
+    (void)context, (void)frame, (void)position;
+    return 1;
+}
+
+int64_t lgn_store_seek_intact(const struct lgn_store *store, const struct lgn_catalog_entry *entry,
+                              int64_t position, int64_t limit)
+{
+    struct lgn_scanner scanner;
+    lgn_scanner_init(&scanner, lgn_store_disk(store), entry, position);
+    lgn_scanner_move(&scanner, position);
+    int rc;
+    while ((rc = lgn_scanner_walk(&scanner, limit, stop_at_frame, NULL)) == -EBADMSG &&
+           (rc = lgn_scanner_skip_damage(&scanner, limit)) == 0)
+        position = scanner.position;
+    lgn_scanner_close(&scanner);
+    return rc < 0 ? rc : position;
+}
+
 int lgn_store_is_trimmed(const struct lgn_store *store, const struct lgn_catalog_entry *entry)
 {
     struct lgn_index index;

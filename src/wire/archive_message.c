@@ -121,6 +121,7 @@ static const struct layout layouts[] = {
     REQUEST(SEEK_UNTIL, "SeekUntilRequest",
             RECORDING, NUMBER(epoch_ms), NUMBER_SINCE(other_epoch_ms, 1)),
     REQUEST(SEEK_LAST, "SeekLastRequest", RECORDING, NUMBER(position), NUMBER(length)),
+    REQUEST(SEEK_INTACT, "SeekIntactRequest", RECORDING, NUMBER(position)),
     REQUEST(LIST_ARRIVALS, "ListArrivalsRequest",
             RECORDING, NUMBER(position), NUMBER(count), NUMBER_SINCE(length, 1)),
     REQUEST(LIST_WITH_PURGED, "ListWithPurgedRequest",

@@ -125,6 +125,9 @@ enum lgn_archive_template {
     LGN_ARC_LAST_FORGOTTEN = 0x4C0D,
 
     /* From LGN_ARCHIVE_EXTENSIONS_WITH_GAPS on. */
+    /* recording_id, position (where a frame should begin). OK(the first position from there on that
+     * can be replayed, or the recording's end). */
+    LGN_ARC_SEEK_INTACT = 0x4C0E,
     /* stream_id, epoch_ms (since), other_epoch_ms (until), each 0 for any. Answered by an
      * LGN_ARC_GAP for each, and then OK. */
     LGN_ARC_LIST_GAPS = 0x4C10,

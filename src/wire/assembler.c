@@ -43,6 +43,16 @@ bool lgn_assembler_add(struct lgn_assembler *assembler, const struct lgn_frame *
     return false;
 }
 
+bool lgn_assembler_is_midway(const struct lgn_assembler *assembler)
+{
+    return assembler->bytes && assembler->next_offset != BETWEEN_MESSAGES;
+}
+
+void lgn_assembler_drop(struct lgn_assembler *assembler)
+{
+    assembler->next_offset = BETWEEN_MESSAGES;
+}
+
 void lgn_assembler_undo(struct lgn_assembler *assembler, const struct lgn_frame *frame,
                         int32_t length)
 {

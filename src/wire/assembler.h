@@ -22,6 +22,12 @@ void lgn_assembler_free(struct lgn_assembler *assembler);
 bool lgn_assembler_add(struct lgn_assembler *assembler, const struct lgn_frame *frame,
                        int32_t length);
 
+/* Whether it holds the beginning of a message. A zeroed one does not. */
+bool lgn_assembler_is_midway(const struct lgn_assembler *assembler);
+
+/* Forgets that beginning, where what comes next is missing. */
+void lgn_assembler_drop(struct lgn_assembler *assembler);
+
 /* Takes back the frame that has just completed a message, so that it can be added again. */
 void lgn_assembler_undo(struct lgn_assembler *assembler, const struct lgn_frame *frame,
                         int32_t length);

@@ -268,6 +268,7 @@ static enum lgn_role role_needed(int template_id)
     case LGN_ARC_SEEK_SINCE:
     case LGN_ARC_SEEK_UNTIL:
     case LGN_ARC_SEEK_LAST:
+    case LGN_ARC_SEEK_INTACT:
     case LGN_ARC_LIST_ARRIVALS:
     case LGN_ARC_LIST_WITH_PURGED:
     case LGN_ARC_LIST_GAPS:

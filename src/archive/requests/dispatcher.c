@@ -39,6 +39,7 @@ static const struct handler {
     {LGN_ARC_SEEK_SINCE, LGN_WAIT_RECORDING, .catalog = lgn_on_seek},
     {LGN_ARC_SEEK_UNTIL, LGN_WAIT_RECORDING, .catalog = lgn_on_seek},
     {LGN_ARC_SEEK_LAST, LGN_WAIT_RECORDING, .catalog = lgn_on_seek},
+    {LGN_ARC_SEEK_INTACT, LGN_WAIT_RECORDING, .catalog = lgn_on_seek},
     {LGN_ARC_LIST_ARRIVALS, LGN_WAIT_RECORDING, .catalog = lgn_on_seek},
     {LGN_ARC_IS_TRIMMED, LGN_WAIT_NONE, .catalog = lgn_on_seek},
     {LGN_ARC_LIST_RUNS, LGN_WAIT_NONE, .catalog = lgn_on_seek},

@@ -109,6 +109,8 @@ static int64_t search(struct seek *seek)
         return search_by_time(seek);
     case LGN_ARC_SEEK_LAST:
         return lgn_store_seek_last(store, &seek->entry, seek->position, seek->count);
+    case LGN_ARC_SEEK_INTACT:
+        return lgn_store_seek_intact(store, &seek->entry, seek->position, seek->limit);
     case LGN_ARC_IS_TRIMMED:
         return lgn_store_is_trimmed(store, &seek->entry);
     case LGN_ARC_LIST_RUNS: {
@@ -176,10 +178,10 @@ static int take_arguments(struct lgn_control_request *request, struct seek *seek
         seek->runs.reach = -1;
     }
     const bool lists = message->type == LGN_ARC_LIST_ARRIVALS;
-    if (!lists && message->type != LGN_ARC_SEEK_LAST)
+    if (!lists && message->type != LGN_ARC_SEEK_LAST && message->type != LGN_ARC_SEEK_INTACT)
         return 0;
     seek->count = lists ? message->count : message->length;
-    if (seek->count < (lists ? 1 : 0))
+    if (message->type != LGN_ARC_SEEK_INTACT && seek->count < (lists ? 1 : 0))
         return lgn_fail(-EINVAL, "a count of %" PRId64 " is not valid; ask for at least one",
                         seek->count);
     seek->position = message->position;

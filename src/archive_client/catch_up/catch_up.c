@@ -8,6 +8,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "archive_client/catch_up/crossing.h"
 #include "archive_client/catch_up/follow.h"
 #include "base/options.h"
 #include "base/text.h"
@@ -28,6 +29,8 @@ struct lgn_catch_up {
     struct lgn_catch_up_connection connection;
     struct lgn_stream_listing listing;
     struct lgn_current_recording current;
+    struct lgn_crossing crossing;
+    bool may_have_outages; /* It has connected or waited since it last looked for them. */
     struct lgn_rejoin_timer rejoin;
     size_t told_count; /* Of the passed recordings' untold places. */
 };
@@ -92,6 +95,43 @@ static int tell_passed(struct lgn_catch_up *catch_up)
     return 0;
 }
 
+/* The cursor moves with the last of them. */
+static int tell_gaps(struct lgn_catch_up *catch_up, struct lgn_gap_list *list,
+                     struct lgn_cursor after)
+{
+    while (list->gaps.count > 0) {
+        const int rc = await_reader(catch_up);
+        if (rc < 0)
+            return rc;
+        struct lgn_gap *gap = list->gaps.items[0];
+        lgn_message_queue_stage_gap(&catch_up->queue,
+                                    list->gaps.count == 1 ? after : (struct lgn_cursor){0}, gap);
+        lgn_message_queue_publish(&catch_up->queue);
+        lgn_list_remove_at(&list->gaps, 0);
+        free(gap);
+    }
+    return 0;
+}
+
+static int tell_untold(struct lgn_catch_up *catch_up)
+{
+    struct lgn_crossing *crossing = &catch_up->crossing;
+    int rc = tell_gaps(catch_up, &crossing->leaving, (struct lgn_cursor){0});
+    if (rc == 0)
+        rc = tell_passed(catch_up);
+    return rc < 0 ? rc : tell_gaps(catch_up, &crossing->entering, crossing->entered);
+}
+
+static int mention_outages(struct lgn_catch_up *catch_up)
+{
+    if (!catch_up->may_have_outages || !catch_up->options.channel ||
+        !catch_up->options.on_missing || catch_up->current.now.stop_position >= 0)
+        return 0;
+    const int rc = lgn_crossing_note_outages(&catch_up->crossing);
+    catch_up->may_have_outages = rc < 0;
+    return rc < 0 ? rc : tell_untold(catch_up);
+}
+
 /* Takes the recording that the options name. */
 static int open_named(struct lgn_catch_up *catch_up)
 {
@@ -107,32 +147,14 @@ static int open_named(struct lgn_catch_up *catch_up)
     if (rc < 0 || (rc = lgn_current_set_named(current)) < 0)
         return rc;
     const int64_t id = current->recording.id;
+    const struct lgn_known_recording *passed = lgn_map_get(&listing->passed.by_id, id);
+    current->is_end_new = !passed || passed->left.cursor.position != options->position ||
+                          passed->left.stop_position != current->now.stop_position;
     lgn_passed_remove(&listing->passed, id);
     /* A position with no more to it is where to begin, not a place that a reader has come to. */
     listing->unlisted_id = options->position && options->start_epoch_ms ? 0 : id + 1;
     listing->unaccounted_id = lgn_max(id, listing->passed.highest_id) + 1;
     listing->resumed_start_ms = current->recording.start_epoch_ms;
-    return 0;
-}
-
-static int open_upcoming(struct lgn_current_recording *current, struct lgn_stream_listing *listing)
-{
-    struct lgn_known_recording *last = &current->recording;
-    LGN_ASSERT(!current->is_set || current->finished_at >= 0);
-    last->left = (struct lgn_passed_recording){
-        {last->id, current->position,
-         current->fingerprint ? current->fingerprint : last->start_epoch_ms},
-        current->finished_at,
-        current->now.stop_epoch_ms};
-    const int rc = current->is_set ? lgn_passed_add(&listing->passed, last) : 0;
-    if (rc < 0)
-        return rc;
-    const struct lgn_known_recording next = lgn_stream_listing_take(listing);
-    lgn_current_set(current, &next);
-    if (current->position == 0)
-        current->position = next.start_position;
-    lgn_current_move_to(current,
-                        lgn_max(current->position, lgn_passed_overlap(&listing->passed, &next)));
     return 0;
 }
 
@@ -161,6 +183,7 @@ static int pause_for_news(struct lgn_catch_up *catch_up)
 {
     atomic_store(&catch_up->connection.state, LGN_CATCH_UP_WAITING);
     lgn_sleep_ns(LGN_CANCEL_CHECK_NS);
+    catch_up->may_have_outages = true;
     catch_up->connection.failures = 0;
     return lgn_client_poll(catch_up->connection.client);
 }
@@ -175,15 +198,17 @@ static int move_on(struct lgn_catch_up *catch_up)
         return lgn_fail(-ENODATA, "recording %" PRId64 " has stopped, and has been read to its end",
                         catch_up->current.recording.id);
     struct lgn_stream_listing *listing = &catch_up->listing;
-    int rc = lgn_stream_listing_has_next(listing) ? 0 : lgn_stream_listing_update(listing);
+    const bool had_next = lgn_stream_listing_has_next(listing);
+    int rc = had_next ? 0 : lgn_stream_listing_update(listing);
     if (rc == 0)
         rc = check_for_forgotten(catch_up);
     if (rc == 0 && !lgn_stream_listing_has_next(listing))
         rc = lgn_stream_listing_revisit(listing);
-    if (rc < 0)
+    /* The current one may have been extended before the next began, so it gets another look. */
+    if (rc < 0 || (!had_next && lgn_stream_listing_has_next(listing)))
         return rc;
-    return lgn_stream_listing_has_next(listing) ? open_upcoming(&catch_up->current, listing)
-                                                : pause_for_news(catch_up);
+    rc = had_next ? lgn_crossing_take_next(&catch_up->crossing) : 0;
+    return rc == 0 ? pause_for_news(catch_up) : rc;
 }
 
 /* Waits until the current or a later recording has something to read, and makes it current. */
@@ -192,12 +217,12 @@ static int locate(struct lgn_catch_up *catch_up)
     const bool is_named = !catch_up->options.channel || catch_up->options.position > 0;
     int rc = !catch_up->current.is_set && is_named ? open_named(catch_up) : 0;
     while (rc >= 0) {
-        rc = tell_passed(catch_up);
-        if (rc == 0 && catch_up->current.is_set &&
-            (rc = lgn_stream_listing_finish(&catch_up->listing)) == 0)
+        rc = tell_untold(catch_up);
+        if (rc == 0 && (rc = lgn_stream_listing_finish(&catch_up->listing)) == 0 &&
+            catch_up->current.is_set)
             rc = lgn_current_examine(&catch_up->current, catch_up->listing.resumed_start_ms);
         if (rc > 0)
-            return 0;
+            return mention_outages(catch_up);
         if (rc == 0)
             rc = move_on(catch_up);
     }
@@ -206,6 +231,7 @@ static int locate(struct lgn_catch_up *catch_up)
 
 static int read_until_failure(struct lgn_catch_up *catch_up)
 {
+    catch_up->may_have_outages = true;
     int rc = 0;
     while (rc == 0) {
         rc = await_reader(catch_up);
@@ -223,7 +249,8 @@ static bool is_final(struct lgn_catch_up *catch_up, int failure, bool is_connect
     const bool will_pass = is_connected ? failure == -ECONNRESET || failure == -ETIMEDOUT ||
                                               failure == -EPIPE || failure == -EMFILE
                                         : failure != -EACCES && failure != -EPERM;
-    return !will_pass && (failure == -ENODATA || ++catch_up->connection.failures == ATTEMPTS);
+    return !will_pass && (failure == -ENODATA || failure == -ENOLINK ||
+                          ++catch_up->connection.failures == ATTEMPTS);
 }
 
 static void *run(void *argument)
@@ -283,8 +310,9 @@ static int take_options(struct lgn_catch_up *catch_up, const struct lgn_catch_up
     struct lgn_catch_up_options *given = &catch_up->options;
     int rc = lgn_options_copy(given, sizeof *given, options);
     if (rc == 0)
-        rc = lgn_options_check_flags(given->flags,
-                                     LGN_CATCH_UP_REPLAY_ONLY | LGN_CATCH_UP_SKIP_PURGED);
+        rc = lgn_options_check_flags(given->flags, LGN_CATCH_UP_REPLAY_ONLY |
+                                                       LGN_CATCH_UP_SKIP_PURGED |
+                                                       LGN_CATCH_UP_SKIP_GAPS);
     if (rc < 0)
         return rc;
     if (given->recording_id < 0 || given->position < 0 || given->since_epoch_ms < 0 ||
@@ -322,6 +350,7 @@ static void destroy(struct lgn_catch_up *catch_up)
         explicit_bzero((void *)credentials.data, credentials.length);
     lgn_list_free_all(&catch_up->copies);
     lgn_stream_listing_free(&catch_up->listing);
+    lgn_crossing_free(&catch_up->crossing);
     lgn_message_queue_free(&catch_up->queue);
     free(catch_up);
 }
@@ -339,7 +368,10 @@ int lgn_catch_up_open(struct lgn_catch_up **catch_up, const struct lgn_catch_up_
     opened->listing.unlisted_id = opened->options.recording_id;
     opened->listing.unaccounted_id = INT64_MAX;
     opened->queue.on_pass = opened->options.on_pass;
-    opened->queue.pass_context = opened->options.context;
+    opened->crossing.current = &opened->current;
+    opened->crossing.listing = &opened->listing;
+    opened->queue.on_missing = opened->options.on_missing;
+    opened->queue.context = opened->options.context;
     opened->queue.cursor = (struct lgn_cursor){
         opened->options.recording_id, opened->options.position, opened->options.start_epoch_ms};
     if (opened->options.position == 0 && opened->options.start_epoch_ms == 0)

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "archive_client/catch_up/fingerprint.h"
+#include "archive_client/replay/replay.h"
 #include "base/text.h"
 
 enum { BATCH = 1024 };
@@ -16,6 +17,8 @@ void lgn_current_set(struct lgn_current_recording *current,
     current->position = place->position;
     current->fingerprint = lgn_is_fingerprint(place->start_epoch_ms) ? place->start_epoch_ms : 0;
     current->finished_at = -1;
+    current->is_end_new = !recording->was_left_somewhere && recording->left.stop_epoch_ms == 0;
+    current->split.recording_id = -1;
 }
 
 void lgn_current_move_to(struct lgn_current_recording *current, int64_t position)
@@ -154,6 +157,23 @@ int lgn_current_set_named(struct lgn_current_recording *current)
     return 0;
 }
 
+int lgn_current_open_part(void *current, int64_t recording_id, int64_t position, int64_t length,
+                          struct lgn_replay **replay)
+{
+    struct lgn_catch_up_connection *connection =
+        ((struct lgn_current_recording *)current)->connection;
+    const bool skips = connection->options->flags & LGN_CATCH_UP_SKIP_GAPS;
+    const struct lgn_replay_options *options =
+        LGN_REPLAY_OPTIONS(.position = position, .length = length,
+                           .flags = skips ? LGN_REPLAY_SKIP_GAPS : 0,
+                           .channel = connection->options->replay_channel);
+    const int rc =
+        LGN_CATCH_UP_ASK(connection, lgn_archive_replay_async, recording_id, options, replay);
+    if (rc == 0)
+        lgn_replay_ignore_loss(*replay);
+    return rc;
+}
+
 /* ---- Whether the message that the reader stands after is still there ---- */
 
 struct message_search {
@@ -170,27 +190,56 @@ static void look_at(void *context, const struct lgn_message *message)
         search->is_found = lgn_fingerprint_has_message(current->fingerprint, message);
 }
 
+/* Returns 0 once it has come to the position, or the replay has ended. */
+static int search_replay(struct message_search *search, struct lgn_replay *replay)
+{
+    struct lgn_catch_up_connection *connection = search->current->connection;
+    int rc = 0;
+    while (rc >= 0 && !search->is_over) {
+        rc = atomic_load(&connection->stopping) ? -ECANCELED : lgn_client_poll(connection->client);
+        if (rc >= 0 && (rc = lgn_replay_poll(replay, look_at, search, BATCH)) == 0)
+            lgn_replay_wait(replay, LGN_CANCEL_CHECK_NS);
+    }
+    return rc >= 0 || rc == -ENODATA ? 0 : rc;
+}
+
 /* Returns 1 if it is there. A term's base is the one place where a message is sure to begin. */
 static int has_last_message(struct lgn_current_recording *current)
 {
     const int64_t from = lgn_max(lgn_align_down(current->position - 1, current->now.term_length),
                                  current->now.start_position);
-    const struct lgn_replay_options *options =
-        LGN_REPLAY_OPTIONS(.position = from, .length = current->position - from,
-                           .channel = current->connection->options->replay_channel);
     struct lgn_replay *replay = NULL;
     struct message_search search = {.current = current};
-    int rc = LGN_CATCH_UP_ASK(current->connection, lgn_archive_replay_async, current->recording.id,
-                              options, &replay);
-    while (rc >= 0 && !search.is_over) {
-        rc = atomic_load(&current->connection->stopping)
-                 ? -ECANCELED
-                 : lgn_client_poll(current->connection->client);
-        if (rc >= 0 && (rc = lgn_replay_poll(replay, look_at, &search, BATCH)) == 0)
-            lgn_replay_wait(replay, LGN_CANCEL_CHECK_NS);
-    }
+    int rc = lgn_current_open_part(current, current->recording.id, from, current->position - from,
+                                   &replay);
+    if (rc == 0)
+        rc = search_replay(&search, replay);
     lgn_replay_close(replay);
-    return rc >= 0 || rc == -ENODATA ? search.is_found : rc;
+    return rc < 0 ? rc : search.is_found;
+}
+
+int lgn_current_read_split(struct lgn_current_recording *current, struct lgn_assembler *fragments)
+{
+    const struct lgn_cursor split = current->split;
+    /* No message spans two terms. */
+    if (split.recording_id < 0 || current->position != current->recording.start_position ||
+        current->position % current->now.term_length == 0)
+        return 0;
+    struct lgn_replay *replay = NULL;
+    int rc = lgn_current_open_part(current, split.recording_id, split.position,
+                                   current->position - split.position, &replay);
+    if (rc == 0 && (rc = search_replay(&(struct message_search){.current = current}, replay)) == 0)
+        lgn_replay_take_fragments(replay, fragments);
+    lgn_replay_close(replay);
+    if (rc != -ENOENT && rc != -ERANGE)
+        return rc;
+    char gap[LGN_GAP_TEXT_MAX];
+    lgn_format(gap, sizeof gap,
+               "the message at position %" PRId64 " of recording %" PRId64 " has been purged",
+               split.position, split.recording_id);
+    if ((rc = lgn_current_report_gap(current, true, gap)) == 0)
+        current->split.recording_id = -1;
+    return rc;
 }
 
 /* Everything below `agreed` is as it was read, or -1 if that is not known of anything. */
@@ -232,10 +281,13 @@ static int check_last_message(struct lgn_current_recording *current, int64_t end
     const struct lgn_archive_run *there = runs.count > 0 ? runs.items : NULL;
     if (there && there->end <= runs.reach)
         return 0;
-    if (there && there->id != 0)
+    /* A run that goes on with the same session writes the same messages again. */
+    const bool is_same_session =
+        current->recording.was_read && current->recording.read_session_id == now->session_id;
+    if (there && there->id != 0 && !is_same_session)
         return report_replacement(current, runs.reach);
     if (end < current->position)
-        return author == lgn_author_of(0, now->session_id)
+        return is_same_session || author == lgn_author_of(0, now->session_id)
                    ? 0
                    : report_replacement(current, runs.reach);
     rc = current->position > now->start_position ? has_last_message(current) : 1; /* Or purged. */

@@ -6,6 +6,7 @@
 
 #include "archive_client/catch_up/connection.h"
 #include "archive_client/catch_up/passed.h"
+#include "wire/assembler.h"
 
 enum { LGN_GAP_TEXT_MAX = 200 };
 
@@ -21,6 +22,10 @@ struct lgn_current_recording {
     struct lgn_recording_info now; /* Its latest description. The strings are not kept. */
     struct lgn_uri recorded_channel;
     bool was_recorded_locally, is_purged;
+    bool is_end_new;   /* The reader has not yet left it at the end that it has reached. */
+    bool has_read_any; /* In any recording. */
+    /* Where a message begins whose rest is at this recording's start. Its id is -1 if none does. */
+    struct lgn_cursor split;
 };
 
 void lgn_current_set(struct lgn_current_recording *current,
@@ -37,6 +42,13 @@ int lgn_current_examine(struct lgn_current_recording *current, int64_t resumed_s
 
 /* Returns 0 if the reader may go on past the gap, having told it. */
 int lgn_current_report_gap(struct lgn_current_recording *current, bool is_owed, const char *gap);
+
+/* Opens a replay of part of a recording, to look at it. It is an lgn_overlap_opener. */
+int lgn_current_open_part(void *current, int64_t recording_id, int64_t position, int64_t length,
+                          struct lgn_replay **replay);
+
+/* Gives the fragments with which that message begins, if it is the next one. */
+int lgn_current_read_split(struct lgn_current_recording *current, struct lgn_assembler *fragments);
 
 /* The runs from the position on, and how far that of the last message reaches. */
 int lgn_current_ask_runs(struct lgn_current_recording *current, struct lgn_archive_runs *runs);

@@ -31,6 +31,7 @@ struct following {
     uint32_t author;
     int failure;               /* Of a handler. */
     struct lgn_replay *replay; /* NULL while live. */
+    int64_t split_at;          /* The replay began in the middle of a message there; or -1. */
 
     struct lgn_rec_counter counter;
     bool has_counter, has_stopped;
@@ -119,6 +120,18 @@ static enum lgn_action stage_message(void *context, const struct lgn_message *me
     return LGN_CONTINUE;
 }
 
+/* The replay tells of one gap in a poll, and of nothing else. */
+static void stage_gap(void *context, const struct lgn_gap *gap)
+{
+    struct following *following = context;
+    const struct lgn_known_recording *recording = &following->current->recording;
+    lgn_message_queue_stage_gap(
+        following->queue,
+        (struct lgn_cursor){recording->id, gap->to_position, recording->start_epoch_ms}, gap);
+    following->staged_position = gap->to_position;
+    following->staged_fingerprint = 0;
+}
+
 /* If this process was frozen, the driver may have reused a log while we copied from it. It says so
  * first, so what we copied is sound if all its news is good. `image` is NULL for the replay. */
 static int settle(struct following *following, const struct lgn_image *image)
@@ -135,6 +148,8 @@ static int settle(struct following *following, const struct lgn_image *image)
         lgn_message_queue_publish(following->queue);
         current->position = following->staged_position;
         current->fingerprint = following->staged_fingerprint;
+        current->is_end_new = current->has_read_any = current->recording.was_read = true;
+        current->recording.read_session_id = current->now.session_id;
         following->connection->failures = 0;
     }
     return rc < 0 ? rc : following->failure;
@@ -236,11 +251,17 @@ static int read_live(struct following *following)
     if (!image)
         return 0;
     /* Once we are past where it joined, our next message is whole in the image. */
-    if (following->replay && following->current->position >= lgn_image_position(image)) {
+    if (following->replay && following->current->position >= lgn_image_position(image) &&
+        following->current->position > following->split_at) {
         lgn_replay_close(following->replay);
         following->replay = NULL;
         following->live_since_ns = following->now_ns;
         atomic_store(&following->connection->state, LGN_CATCH_UP_LIVE);
+    }
+    /* The replay shows whether the recording lacks it too. */
+    if (lgn_image_stop_at_loss(image) && !following->replay) {
+        leave_live(following);
+        return 1;
     }
     const int64_t limit = following->has_counter ? following->recorded : INT64_MAX;
     const int count = following->replay ? 0
@@ -255,6 +276,8 @@ static int read_live(struct following *following)
 
 static int read_replay(struct following *following)
 {
+    if (!lgn_message_queue_has_room(following->queue))
+        return 0;
     const int count =
         lgn_replay_poll_controlled(following->replay, stage_message, following, BATCH);
     if (count == -ENODATA)
@@ -313,18 +336,28 @@ static int open_replay(struct following *following)
 {
     struct lgn_catch_up_connection *connection = following->connection;
     struct lgn_current_recording *current = following->current;
+    const bool skips = connection->options->flags & LGN_CATCH_UP_SKIP_GAPS;
     const struct lgn_replay_options *options =
-        LGN_REPLAY_OPTIONS(.position = current->position, .flags = LGN_REPLAY_FOLLOW,
-                           .channel = connection->options->replay_channel);
+        LGN_REPLAY_OPTIONS(.position = current->position,
+                           .flags = LGN_REPLAY_FOLLOW | (skips ? LGN_REPLAY_SKIP_GAPS : 0),
+                           .channel = connection->options->replay_channel, .on_missing = stage_gap,
+                           .context = following);
     LGN_ASSERT(!following->subscription && !following->joining);
     atomic_store(&connection->state, LGN_CATCH_UP_REPLAYING);
     struct lgn_archive_runs before = {0};
-    int rc = lgn_current_ask_runs(current, &before);
+    struct lgn_assembler fragments = {0};
+    int rc = lgn_current_read_split(current, &fragments);
+    following->split_at = fragments.bytes ? current->position : -1;
+    if (rc == 0)
+        rc = lgn_current_ask_runs(current, &before);
     if (rc == 0)
         rc = LGN_CATCH_UP_ASK(connection, lgn_archive_replay_async, current->recording.id, options,
                               &following->replay);
-    if (rc == 0)
+    if (rc == 0) {
         lgn_replay_set_ids(following->replay, current->now.session_id, current->now.stream_id);
+        lgn_replay_give_fragments(following->replay, &fragments);
+    }
+    lgn_assembler_free(&fragments);
     /* A run that began meanwhile may or may not have written what the replay brings. */
     if (rc == 0)
         rc = lgn_current_ask_runs(current, &following->runs);

@@ -71,6 +71,7 @@ static int review(struct lgn_stream_listing *listing, const struct lgn_recording
                     info->stop_epoch_ms != recording->left.stop_epoch_ms)) {
         struct lgn_known_recording changed = *recording;
         changed.is_owed = true;
+        changed.is_unwanted = false;
         if ((rc = add_upcoming(listing, &changed)) == 0)
             lgn_passed_remove(&listing->passed, changed.id);
     }
@@ -88,6 +89,7 @@ static bool is_owed(const struct lgn_stream_listing *listing, const struct lgn_r
 static int pass_whole(struct lgn_stream_listing *listing, const struct lgn_recording_info *info)
 {
     struct lgn_known_recording recording = lgn_known_recording_of(info);
+    recording.is_unwanted = info->recording_id >= listing->connection->options->recording_id;
     recording.left = (struct lgn_passed_recording){
         {info->recording_id, info->stop_position, info->start_epoch_ms},
         info->stop_position,
@@ -223,6 +225,32 @@ static void take_listed(void *context, const struct lgn_recording_info *info)
     forget_below(listing, info->recording_id);
     if (listing->failure >= 0)
         listing->failure = review(listing, info);
+}
+
+static void review_listed(void *context, const struct lgn_recording_info *info)
+{
+    struct lgn_stream_listing *listing = context;
+    listing->failure = review(listing, info);
+}
+
+int lgn_stream_listing_keep_order(struct lgn_stream_listing *listing)
+{
+    struct lgn_list *upcoming = &listing->upcoming;
+    const struct lgn_known_recording *earlier =
+        lgn_passed_furthest(&listing->passed, lgn_stream_listing_peek(listing));
+    if (!earlier)
+        return 0;
+    const size_t count = upcoming->count;
+    listing->failure = 0;
+    const int rc = LGN_CATCH_UP_ASK(listing->connection, lgn_archive_describe_async, earlier->id,
+                                    review_listed, listing);
+    if (upcoming->count > count) {
+        void *extended = upcoming->items[count];
+        memmove(upcoming->items + listing->next + 1, upcoming->items + listing->next,
+                (count - listing->next) * sizeof *upcoming->items);
+        upcoming->items[listing->next] = extended;
+    }
+    return (int)lgn_min(lgn_min(rc == -ENOENT ? 0 : rc, listing->failure), 0);
 }
 
 static int ascending(const void *left, const void *right)

@@ -50,4 +50,13 @@ static inline bool lgn_stream_listing_has_next(const struct lgn_stream_listing *
     return listing->next < listing->upcoming.count;
 }
 
+static inline const struct lgn_known_recording *
+lgn_stream_listing_peek(const struct lgn_stream_listing *listing)
+{
+    return lgn_list_at(&listing->upcoming, listing->next);
+}
+
+/* If a passed recording of the next one's session has changed, this makes that one the next. */
+int lgn_stream_listing_keep_order(struct lgn_stream_listing *listing);
+
 struct lgn_known_recording lgn_stream_listing_take(struct lgn_stream_listing *listing);

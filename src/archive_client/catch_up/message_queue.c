@@ -6,15 +6,23 @@
 #include "base/assert.h"
 #include "base/clock.h"
 #include "base/text.h"
+#include "wire/uri.h"
 
 /* A longer message goes on the heap, but takes this much of the ring to limit how many do. */
 enum { INLINE_MAX = 64 * 1024 };
 
-enum { CAPACITY = 1024 * 1024, PASSED = -1 };
+enum { CAPACITY = 1024 * 1024, PASSED = -1, MISSING = -2 };
 
 struct record {
     struct lgn_message message;
     struct lgn_cursor after; /* If its id is PASSED, the data is a struct lgn_passed_recording. */
+};
+
+/* The data of a record whose id is MISSING. */
+struct missing {
+    struct lgn_gap gap;
+    struct lgn_cursor after;
+    char channel[LGN_URI_MAX + 1];
 };
 
 /* A record that begins in the ring may run on past its end, so none is ever split. */
@@ -135,6 +143,15 @@ void lgn_message_queue_pass(struct lgn_message_queue *queue,
     lgn_message_queue_publish(queue);
 }
 
+void lgn_message_queue_stage_gap(struct lgn_message_queue *queue, struct lgn_cursor after,
+                                 const struct lgn_gap *gap)
+{
+    struct missing missing = {.gap = *gap, .after = after};
+    lgn_format(missing.channel, sizeof missing.channel, "%s", gap->channel);
+    lgn_message_queue_stage(queue, (struct lgn_cursor){.recording_id = MISSING},
+                            &(struct lgn_message){.data = &missing, .length = sizeof missing});
+}
+
 void lgn_message_queue_discard(struct lgn_message_queue *queue)
 {
     release_from(queue, atomic_load(&queue->published));
@@ -152,6 +169,21 @@ void lgn_message_queue_end(struct lgn_message_queue *queue, int outcome)
     wake(queue, &queue->reader_sleeps);
 }
 
+static void tell(struct lgn_message_queue *queue, const struct record *record)
+{
+    if (record->after.recording_id == PASSED) {
+        queue->on_pass(queue->context, record->message.data);
+        return;
+    }
+    const struct missing *missing = record->message.data;
+    struct lgn_gap gap = missing->gap;
+    gap.channel = missing->channel;
+    if (missing->after.position > 0)
+        queue->cursor = missing->after;
+    if (queue->on_missing)
+        queue->on_missing(queue->context, &gap);
+}
+
 int lgn_message_queue_poll(struct lgn_message_queue *queue, lgn_handler *handler, void *context,
                            int limit)
 {
@@ -165,8 +197,8 @@ int lgn_message_queue_poll(struct lgn_message_queue *queue, lgn_handler *handler
     int count = 0;
     while (count < limit && offset < published) {
         struct record *record = record_at(queue, offset);
-        if (LGN_UNLIKELY(record->after.recording_id == PASSED)) {
-            queue->on_pass(queue->pass_context, record->message.data);
+        if (LGN_UNLIKELY(record->after.recording_id < 0)) {
+            tell(queue, record);
         } else {
             queue->cursor = record->after;
             handler(context, &record->message);

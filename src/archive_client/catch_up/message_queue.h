@@ -20,7 +20,8 @@ struct lgn_message_queue {
     char outcome_text[LGN_ERROR_TEXT_MAX];
     _Atomic bool reader_sleeps, writer_sleeps;
     void (*on_pass)(void *context, const struct lgn_passed_recording *passed);
-    void *pass_context;
+    lgn_gap_handler *on_missing;
+    void *context; /* Of both. */
 
     char before_writer[LGN_CACHE_LINE];
     size_t staged, consumed_seen; /* Like the two below, these count bytes and never wrap. */
@@ -48,6 +49,11 @@ int lgn_message_queue_stage(struct lgn_message_queue *queue, struct lgn_cursor a
 /* Publishes a call of `on_pass`, for which there is room. */
 void lgn_message_queue_pass(struct lgn_message_queue *queue,
                             const struct lgn_passed_recording *passed);
+
+/* Stages a call of `on_missing`, for which there is room. The cursor moves to `after`, unless that
+ * has no position. */
+void lgn_message_queue_stage_gap(struct lgn_message_queue *queue, struct lgn_cursor after,
+                                 const struct lgn_gap *gap);
 
 /* Each settles all that is staged. */
 void lgn_message_queue_publish(struct lgn_message_queue *queue);

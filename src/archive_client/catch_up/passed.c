@@ -10,6 +10,7 @@ struct lgn_known_recording lgn_known_recording_of(const struct lgn_recording_inf
     return (struct lgn_known_recording){.id = info->recording_id,
                                         .start_position = info->start_position,
                                         .start_epoch_ms = info->start_epoch_ms,
+                                        .stop_epoch_ms = info->stop_epoch_ms,
                                         .session_id = info->session_id,
                                         .initial_term_id = info->initial_term_id};
 }
@@ -19,16 +20,11 @@ static int64_t session_key(const struct lgn_known_recording *recording)
     return lgn_map_key(recording->session_id, recording->initial_term_id);
 }
 
-static int64_t end_of(const struct lgn_known_recording *recording)
-{
-    return lgn_max(recording->left.cursor.position, recording->left.stop_position);
-}
-
 static int note_session(struct lgn_passed *passed, struct lgn_known_recording *recording)
 {
     const struct lgn_known_recording *other =
         lgn_map_get(&passed->by_session, session_key(recording));
-    return other && end_of(other) > end_of(recording)
+    return recording->is_unwanted || (other && lgn_known_end(other) > lgn_known_end(recording))
                ? 0
                : lgn_map_put(&passed->by_session, session_key(recording), recording);
 }
@@ -114,8 +110,8 @@ int lgn_passed_describe(struct lgn_passed *passed, struct lgn_known_recording *r
     return note_session(passed, recording);
 }
 
-int64_t lgn_passed_overlap(const struct lgn_passed *passed, const struct lgn_known_recording *next)
+const struct lgn_known_recording *lgn_passed_furthest(const struct lgn_passed *passed,
+                                                      const struct lgn_known_recording *next)
 {
-    const struct lgn_known_recording *other = lgn_map_get(&passed->by_session, session_key(next));
-    return other && next->start_epoch_ms < other->left.stop_epoch_ms ? end_of(other) : 0;
+    return lgn_map_get(&passed->by_session, session_key(next));
 }

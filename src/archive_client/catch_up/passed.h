@@ -1,6 +1,7 @@
 /* Remembers where the reader left each of its channel's recordings, which may yet be extended. */
 #pragma once
 
+#include "base/bits.h"
 #include "base/list.h"
 #include "base/map.h"
 #include <longeron/archive.h>
@@ -8,15 +9,31 @@
 /* A recording to read, as it was first seen. */
 struct lgn_known_recording {
     int64_t id, start_position, start_epoch_ms;
+    int64_t stop_epoch_ms;
     int32_t session_id, initial_term_id;
     struct lgn_passed_recording left; /* Once it has been passed. */
-    bool was_left_somewhere;          /* By an earlier reader, whose options do not say where. */
-    bool was_purged;                  /* When it was first seen. */
-    bool wants_beginning;             /* The reader must be told of what had been purged by then. */
-    bool is_owed;                     /* It began before that purge, so to be told is to fail. */
+    bool was_read;                    /* By this reader, whose last message was of that session. */
+    int32_t read_session_id;
+    bool was_left_somewhere; /* By an earlier reader, whose options do not say where. */
+    bool is_unwanted;        /* It was passed unread, so it covers no other. */
+    bool was_purged;         /* When it was first seen. */
+    bool wants_beginning;    /* The reader must be told of what had been purged by then. */
+    bool is_owed;            /* It began before that purge, so to be told is to fail. */
 };
 
 struct lgn_known_recording lgn_known_recording_of(const struct lgn_recording_info *info);
+
+static inline bool lgn_is_same_session(const struct lgn_known_recording *a,
+                                       const struct lgn_known_recording *b)
+{
+    return a->session_id == b->session_id && a->initial_term_id == b->initial_term_id;
+}
+
+/* How far it had been read when it was passed. */
+static inline int64_t lgn_known_end(const struct lgn_known_recording *recording)
+{
+    return lgn_max(recording->left.cursor.position, recording->left.stop_position);
+}
 
 struct lgn_passed {
     struct lgn_map by_id;
@@ -39,5 +56,6 @@ int lgn_passed_forget(struct lgn_passed *passed, int64_t id);
 int lgn_passed_describe(struct lgn_passed *passed, struct lgn_known_recording *recording,
                         const struct lgn_recording_info *info);
 
-/* One session can be recorded twice over. Returns how far `next` was read in another recording. */
-int64_t lgn_passed_overlap(const struct lgn_passed *passed, const struct lgn_known_recording *next);
+/* The passed recording in which the session of `next` was read furthest, or NULL. */
+const struct lgn_known_recording *lgn_passed_furthest(const struct lgn_passed *passed,
+                                                      const struct lgn_known_recording *next);

@@ -10,6 +10,7 @@
 #include "archive_client/replay/request.h"
 #include "archive_client/session/channels.h"
 #include "base/text.h"
+#include "client/image.h"
 
 /* Far from the ids that programs use, or their IPC subscribers would take replays for live data. */
 enum { DEFAULT_REPLAY_STREAM = 0x4C470001 };
@@ -19,7 +20,8 @@ struct archive_source {
     struct lgn_archive *archive;
     struct lgn_replay *replay; /* That reads it. */
     struct lgn_replay_options options;
-    char channel[LGN_URI_MAX + 1];
+    char channel[LGN_URI_MAX + 1];       /* With the session and port that it was given. */
+    char given_channel[LGN_URI_MAX + 1]; /* Without. */
     struct lgn_extent extent;
     struct lgn_replay_range range;
     struct lgn_archive_call query; /* For the extent, a seek, or why the stream ended. */
@@ -208,7 +210,7 @@ static int subscribe(struct archive_source *from)
     from->options.length = from->range.end - from->range.start;
     from->stage = await_subscription;
     return lgn_pending_subscription_open(
-        &from->subscribing, from->archive->client, from->channel, from->options.stream_id,
+        &from->subscribing, from->archive->client, from->given_channel, from->options.stream_id,
         LGN_SUBSCRIPTION_OPTIONS(.context = from, .on_image_available = take_image));
 }
 
@@ -254,7 +256,9 @@ static void take_block(void *context, const void *frames, size_t length, int64_t
 {
     (void)position;
     struct archive_source *from = context;
-    from->padding = (struct lgn_frame){.length = (int32_t)length, .type = LGN_FRAME_PAD};
+    from->padding = (struct lgn_frame){.length = (int32_t)length,
+                                       .type = LGN_FRAME_PAD,
+                                       .reserved_value = from->image->copy->reserved_value};
     from->block = length > LGN_MTU_MAX ? &from->padding : frames;
 }
 
@@ -300,9 +304,8 @@ static void watch(struct lgn_replay_source *source, struct lgn_sleeper *sleeper)
         lgn_sleeper_keep_polling(sleeper);
 }
 
-static void close_source(struct lgn_replay_source *source)
+static void end_stream(struct archive_source *from)
 {
-    struct archive_source *from = archive_source_of(source);
     const struct lgn_archive_call *call = &from->asked.call;
     const bool is_running =
         call->answered && call->error == 0 && call->type != LGN_ARC_REPLAY_TOKEN;
@@ -317,12 +320,37 @@ static void close_source(struct lgn_replay_source *source)
         lgn_image_release(from->image);
     lgn_pending_subscription_close(&from->subscribing);
     lgn_subscription_close(from->subscription);
+    from->fetch = NULL;
+    from->asked = (struct lgn_replay_request){0};
+    from->image = NULL;
+    from->subscription = NULL;
+    from->has_broken_off = false;
+    from->stage = subscribe;
+}
+
+static int64_t pass_damage(struct lgn_replay_source *source, int64_t position)
+{
+    struct archive_source *from = archive_source_of(source);
+    if (from->archive->extensions < LGN_ARCHIVE_EXTENSIONS_WITH_GAPS)
+        return position;
+    if (from->subscription)
+        end_stream(from);
+    const struct lgn_archive_message question = {.type = LGN_ARC_SEEK_INTACT, .position = position};
+    const int rc = ask(from, question, &position);
+    return rc < 0 ? as_failure(rc) : position;
+}
+
+static void close_source(struct lgn_replay_source *source)
+{
+    struct archive_source *from = archive_source_of(source);
+    end_stream(from);
     lgn_list_remove(&from->archive->replays, from->replay);
     free(from);
 }
 
-static const struct lgn_replay_source_ops source_ops = {
-    find_extent, seek, start, read_block, list_arrivals, close_source, keep_alive, watch};
+static const struct lgn_replay_source_ops source_ops = {find_extent, seek,          start,
+                                                        read_block,  list_arrivals, close_source,
+                                                        keep_alive,  watch,         pass_damage};
 
 /* ---- The request that opens it ---- */
 
@@ -381,7 +409,7 @@ static int take_options(struct archive_source *from, const struct lgn_replay_opt
     from->options.channel = from->channel;
     if (from->options.stream_id == 0)
         from->options.stream_id = DEFAULT_REPLAY_STREAM;
-    return rc < 0 ? rc : lgn_uri_format(&uri, from->channel);
+    return rc < 0 ? rc : lgn_uri_format(&uri, from->given_channel);
 }
 
 int lgn_archive_replay_async(struct lgn_archive *archive, int64_t recording_id,

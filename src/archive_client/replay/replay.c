@@ -3,12 +3,14 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "archive_client/replay/gaps.h"
 #include "archive_client/replay/source.h"
 #include "base/assert.h"
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/text.h"
-#include "wire/assembler.h"
+#include "shm/log_buffer.h"
+#include "wire/damage.h"
 
 /* How often a source that rings no bell is read while it has nothing. */
 #define POLL_INTERVAL_NS (50 * LGN_MS)
@@ -98,9 +100,7 @@ struct pace {
     double speed;
     int64_t limit; /* Fragments that begin below it are due. */
 
-    bool has_origin;
-    int64_t origin_ns;
-    struct lgn_arrival_clock clock; /* At the last arrival that was due. */
+    struct lgn_replay_clock clock;
     struct lgn_arrival_page page;
     int count, next; /* Of the page's arrivals. */
 };
@@ -110,12 +110,12 @@ static int64_t pace_due_ns(const struct pace *pace)
 {
     if (pace->next == pace->count)
         return -1;
-    struct lgn_arrival_clock clock = pace->clock;
+    struct lgn_arrival_clock clock = pace->clock.arrivals;
     const double gap_ms = lgn_arrival_clock_move(&clock, &pace->page.arrivals[pace->next]);
     const double delay_ns = gap_ms * LGN_MS / pace->speed;
     if (delay_ns >= 0x1p62)
         return INT64_MAX;
-    return delay_ns > 0 ? pace->origin_ns + (int64_t)delay_ns : pace->origin_ns;
+    return delay_ns > 0 ? pace->clock.origin_ns + (int64_t)delay_ns : pace->clock.origin_ns;
 }
 
 /* Lets through all that precedes the next arrival. What has no time of its own, as when stock
@@ -141,16 +141,23 @@ static int step_pace(struct pace *pace, struct lgn_replay_source *source, int64_
         pace->next = 0;
         raise_limit(pace);
     }
-    if (!pace->has_origin && pace->next < pace->count) {
-        pace->has_origin = true;
-        pace->origin_ns = now_ns;
+    if (!pace->clock.has_origin && pace->next < pace->count) {
+        pace->clock.has_origin = true;
+        pace->clock.origin_ns = now_ns;
     }
     while (pace->next < pace->count && pace_due_ns(pace) <= now_ns) {
-        lgn_arrival_clock_move(&pace->clock, &pace->page.arrivals[pace->next++]);
+        lgn_arrival_clock_move(&pace->clock.arrivals, &pace->page.arrivals[pace->next++]);
         raise_limit(pace);
     }
     return 0;
 }
+
+enum replay_state {
+    READING,
+    SEEKING_PAST_DAMAGE,
+    STARTING_AGAIN,
+    TELLING, /* Of `gap`, which the position has passed. Only a poll may. */
+};
 
 struct lgn_replay {
     struct lgn_replay_source *source;
@@ -161,6 +168,10 @@ struct lgn_replay {
     int64_t position, buffered_end;
     struct lgn_assembler assembler;
     struct pace pace;
+    enum replay_state state;
+    struct lgn_gap gap;
+    bool needs_start, ignores_loss, has_recordings_ids;
+    int32_t session_id, stream_id;
     int outcome; /* Negative once it is over. */
     char outcome_text[LGN_ERROR_TEXT_MAX];
 };
@@ -179,15 +190,42 @@ int lgn_replay_new(struct lgn_replay **replay, struct lgn_replay_source *source,
     return 0;
 }
 
-int lgn_replay_open_step(struct lgn_replay *replay)
+/* Returns true if the failure is damage, and the replay is now on its way past it. */
+static bool skips_damage(struct lgn_replay *replay, int failure)
+{
+    if (!(replay->options.flags & LGN_REPLAY_SKIP_GAPS) ||
+        (failure != -EBADMSG && failure != -EREMOTEIO) || !strstr(lgn_errmsg(), LGN_DAMAGE_WORDS))
+        return false;
+    lgn_format(replay->outcome_text, sizeof replay->outcome_text, "%s", lgn_errmsg());
+    replay->state = SEEKING_PAST_DAMAGE;
+    return true;
+}
+
+static int start_source(struct lgn_replay *replay)
 {
     struct lgn_replay_source *source = replay->source;
-    int rc = search_range(&replay->search, source, &replay->options);
-    const struct lgn_replay_range range = replay->search.range;
-    replay->position = replay->buffered_end = range.start;
-    if (rc < 0 || range.end <= range.start || (rc = source->ops->start(source, range)) < 0)
-        return rc;
-    return lgn_assembler_init(&replay->assembler, (size_t)lgn_max_message(source->term_length));
+    struct lgn_replay_range range = replay->search.range;
+    range.start = replay->position;
+    if (range.end <= range.start)
+        return 0;
+    const int rc = source->ops->start(source, range);
+    if (rc < 0)
+        return skips_damage(replay, rc) ? 0 : rc;
+    if (!replay->has_recordings_ids) {
+        replay->session_id = source->session_id;
+        replay->stream_id = source->stream_id;
+    }
+    return replay->assembler.bytes
+               ? 0
+               : lgn_assembler_init(&replay->assembler,
+                                    (size_t)lgn_max_message(source->term_length));
+}
+
+int lgn_replay_open_step(struct lgn_replay *replay)
+{
+    const int rc = search_range(&replay->search, replay->source, &replay->options);
+    replay->position = replay->buffered_end = replay->search.range.start;
+    return rc < 0 ? rc : start_source(replay);
 }
 
 void lgn_replay_close(struct lgn_replay *replay)
@@ -211,8 +249,42 @@ struct lgn_replay_range lgn_replay_range(const struct lgn_replay *replay)
 
 void lgn_replay_set_ids(struct lgn_replay *replay, int32_t session_id, int32_t stream_id)
 {
-    replay->source->session_id = session_id;
-    replay->source->stream_id = stream_id;
+    replay->has_recordings_ids = true;
+    replay->session_id = session_id;
+    replay->stream_id = stream_id;
+}
+
+void lgn_replay_ignore_loss(struct lgn_replay *replay)
+{
+    replay->ignores_loss = true;
+}
+
+bool lgn_replay_is_passing_gap(const struct lgn_replay *replay)
+{
+    return replay->state != READING;
+}
+
+void lgn_replay_take_fragments(struct lgn_replay *replay, struct lgn_assembler *fragments)
+{
+    lgn_assembler_free(fragments);
+    if (!lgn_assembler_is_midway(&replay->assembler))
+        return;
+    *fragments = replay->assembler;
+    replay->assembler.bytes = NULL;
+}
+
+void lgn_replay_give_fragments(struct lgn_replay *replay, struct lgn_assembler *fragments)
+{
+    if (!fragments->bytes)
+        return;
+    lgn_assembler_free(&replay->assembler);
+    replay->assembler = *fragments;
+    fragments->bytes = NULL;
+}
+
+struct lgn_replay_clock *lgn_replay_clock(struct lgn_replay *replay)
+{
+    return &replay->pace.clock;
 }
 
 /* ---- Getting frames ---- */
@@ -230,8 +302,81 @@ static void note_outcome(struct lgn_replay *replay, int rc)
     lgn_format(replay->outcome_text, sizeof replay->outcome_text, "%s", lgn_errmsg());
 }
 
+/* The ids that an archive replays under would mean nothing to whoever reads this. */
+static int fail_at_gap(const struct lgn_replay *replay)
+{
+    const struct lgn_gap *gap = &replay->gap;
+    if (replay->has_recordings_ids)
+        return lgn_fail_at_gap(gap);
+    char text[LGN_ERROR_TEXT_MAX];
+    lgn_format(text, sizeof text,
+               "recording %" PRId64 " lacks positions %" PRId64 " to %" PRId64
+               ", which were lost on a channel with reliable=false",
+               gap->recording_id, gap->from_position, gap->to_position);
+    return lgn_fail_missing(text);
+}
+
+/* What is missing begins at the position. A message that it cuts is dropped whole. */
+static void meet_gap(struct lgn_replay *replay, enum lgn_gap_cause cause, int64_t end)
+{
+    replay->gap = (struct lgn_gap){.cause = cause,
+                                   .is_known = true,
+                                   .stream_id = replay->stream_id,
+                                   .session_id = replay->session_id,
+                                   .recording_id = replay->source->recording_id,
+                                   .next_recording_id = replay->source->recording_id,
+                                   .from_position = replay->position,
+                                   .to_position = end,
+                                   .since_epoch_ms = -1,
+                                   .until_epoch_ms = -1,
+                                   .channel = ""};
+    if (!(replay->options.flags & LGN_REPLAY_SKIP_GAPS)) {
+        note_outcome(replay, fail_at_gap(replay));
+        return;
+    }
+    lgn_assembler_drop(&replay->assembler);
+    replay->state = TELLING;
+}
+
+static void tell_gap(struct lgn_replay *replay)
+{
+    replay->state = replay->needs_start ? STARTING_AGAIN : READING;
+    replay->needs_start = false;
+    if (replay->options.on_missing)
+        replay->options.on_missing(replay->options.context, &replay->gap);
+}
+
+static int seek_past_damage(struct lgn_replay *replay)
+{
+    const int64_t intact = replay->source->ops->pass_damage(replay->source, replay->position);
+    if (intact < 0)
+        return (int)intact;
+    if (intact <= replay->position)
+        return lgn_fail(replay->source->client ? -EREMOTEIO : -EBADMSG, "%s", replay->outcome_text);
+    meet_gap(replay, LGN_GAP_DAMAGE, lgn_min(intact, replay->search.range.end));
+    replay->position = replay->buffered_end = replay->gap.to_position;
+    replay->needs_start = true;
+    return 0;
+}
+
+/* Returns true once frames can be read again. */
+static bool step_past_gap(struct lgn_replay *replay)
+{
+    int rc = 0;
+    if (replay->state == STARTING_AGAIN && (rc = start_source(replay)) == 0 &&
+        replay->state == STARTING_AGAIN)
+        replay->state = READING;
+    if (replay->state == SEEKING_PAST_DAMAGE)
+        rc = seek_past_damage(replay);
+    if (rc != -EINPROGRESS)
+        note_outcome(replay, rc);
+    return replay->state == READING;
+}
+
 static bool has_frame(struct lgn_replay *replay)
 {
+    if (LGN_UNLIKELY(replay->state != READING) && (replay->outcome < 0 || !step_past_gap(replay)))
+        return false;
     LGN_ASSERT(replay->position <= replay->buffered_end);
     if (replay->outcome < 0 || replay->position < replay->buffered_end)
         return replay->outcome == 0;
@@ -239,7 +384,8 @@ static bool has_frame(struct lgn_replay *replay)
                                ? -ENODATA
                                : replay->source->ops->read(replay->source, &replay->frame);
     LGN_ASSERT(length <= 0 || length % LGN_FRAME_HEADER == 0);
-    note_outcome(replay, length);
+    if (length < 0 && !skips_damage(replay, length))
+        note_outcome(replay, length);
     replay->buffered_end += lgn_max(length, 0);
     return length > 0;
 }
@@ -283,6 +429,8 @@ static int conclude(struct lgn_replay *replay, int count)
 
 int lgn_replay_next_frame(struct lgn_replay *replay, const struct lgn_frame **frame)
 {
+    if (replay->state == TELLING)
+        tell_gap(replay);
     while (has_frame(replay) && is_sound(replay, replay->frame->length)) {
         *frame = replay->frame;
         pass_frame(replay, (*frame)->length);
@@ -313,6 +461,17 @@ static inline bool read_message(struct lgn_assembler *assembler, const struct lg
     return true;
 }
 
+/* Call it at padding. */
+static bool meets_loss(struct lgn_replay *replay, int32_t length)
+{
+    if (replay->frame->reserved_value != LGN_PADDING_FOR_LOSS || replay->ignores_loss)
+        return false;
+    meet_gap(replay, LGN_GAP_UNRELIABLE, replay->position + lgn_frame_extent(length));
+    if (replay->state == TELLING)
+        pass_frame(replay, length);
+    return true;
+}
+
 struct poll {
     lgn_handler *plain;
     lgn_controlled_handler *controlled;
@@ -325,18 +484,19 @@ struct poll {
 static inline __attribute__((always_inline)) int deliver(struct lgn_replay *replay,
                                                          struct poll poll, bool is_controlled)
 {
-    struct lgn_message message = {.session_id = replay->source->session_id,
-                                  .stream_id = replay->source->stream_id};
     enum lgn_action action = LGN_CONTINUE;
     int count = 0;
     /* Even a poll for nothing finds out whether the replay is over. */
     int64_t due_end = has_due_frame(replay) ? lgn_min(replay->buffered_end, replay->pace.limit) : 0;
+    struct lgn_message message = {.session_id = replay->session_id, .stream_id = replay->stream_id};
     while (count < poll.limit && replay->position < due_end && action != LGN_BREAK) {
         const struct lgn_frame *frame = replay->frame;
         const int32_t length = frame->length;
         if (!is_sound(replay, length))
             break;
         const bool is_data = frame->type != LGN_FRAME_PAD;
+        if (LGN_UNLIKELY(!is_data) && meets_loss(replay, length))
+            break;
         if (LGN_LIKELY(is_data) && read_message(&replay->assembler, frame, &message)) {
             message.position = replay->position + lgn_frame_extent(length);
             if (!is_controlled)
@@ -353,6 +513,9 @@ static inline __attribute__((always_inline)) int deliver(struct lgn_replay *repl
             has_due_frame(replay))
             due_end = lgn_min(replay->buffered_end, replay->pace.limit);
     }
+    /* By itself, so that a reader with room for one thing never has two to take. */
+    if (LGN_UNLIKELY(replay->state == TELLING) && count == 0)
+        tell_gap(replay);
     return conclude(replay, count);
 }
 
@@ -371,7 +534,8 @@ int lgn_replay_poll_controlled(struct lgn_replay *replay, lgn_controlled_handler
 
 static bool is_held_back(const struct lgn_replay *replay)
 {
-    return replay->position < replay->buffered_end && replay->position >= replay->pace.limit;
+    return replay->state == READING && replay->position < replay->buffered_end &&
+           replay->position >= replay->pace.limit;
 }
 
 void lgn_replay_watch(const struct lgn_replay *replay, struct lgn_sleeper *sleeper)
@@ -381,7 +545,7 @@ void lgn_replay_watch(const struct lgn_replay *replay, struct lgn_sleeper *sleep
     const int64_t due_ns = is_held_back(replay) ? pace_due_ns(&replay->pace) : -1;
     if (due_ns >= 0)
         lgn_sleeper_wake_by(sleeper, due_ns);
-    else if (replay->position < replay->buffered_end)
+    else if (replay->position < replay->buffered_end || replay->state != READING)
         lgn_sleeper_keep_polling(sleeper);
 }
 
@@ -394,7 +558,8 @@ struct wait {
 static int step_wait(struct lgn_request *request)
 {
     const struct wait *wait = LGN_CONTAINER_OF(request, struct wait, request);
-    if (has_due_frame(wait->replay) || conclude(wait->replay, 0) < 0)
+    if (has_due_frame(wait->replay) || conclude(wait->replay, 0) < 0 ||
+        wait->replay->state == TELLING)
         return 0;
     if (lgn_monotonic_ns() < wait->deadline_ns)
         return -EINPROGRESS;
@@ -424,8 +589,9 @@ int lgn_replay_wait(struct lgn_replay *replay, int64_t timeout_ns)
     int rc;
     while ((rc = step_wait(&wait.request)) == -EINPROGRESS) {
         const int64_t now_ns = lgn_monotonic_ns();
-        const int64_t due_ns =
-            is_held_back(replay) ? pace_due_ns(&replay->pace) : now_ns + POLL_INTERVAL_NS;
+        const int64_t due_ns = replay->state != READING ? now_ns
+                               : is_held_back(replay)   ? pace_due_ns(&replay->pace)
+                                                        : now_ns + POLL_INTERVAL_NS;
         lgn_sleep_ns(lgn_max(lgn_min(due_ns, wait.deadline_ns) - now_ns, 0));
     }
     return rc;

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "archive_client/replay/source.h"
+#include "wire/assembler.h"
 
 /* Takes the source over, whatever the result. The options have been checked. */
 int lgn_replay_new(struct lgn_replay **replay, struct lgn_replay_source *source,
@@ -21,3 +22,25 @@ struct lgn_replay_range lgn_replay_range(const struct lgn_replay *replay);
 
 /* An archive sends a replay under ids of its own. This gives the messages others. */
 void lgn_replay_set_ids(struct lgn_replay *replay, int32_t session_id, int32_t stream_id);
+
+/* For comparing recordings: padding for lost data then counts as any padding does. */
+void lgn_replay_ignore_loss(struct lgn_replay *replay);
+
+/* Whether it has met a gap or damage that it has yet to tell of, or to start again after. */
+bool lgn_replay_is_passing_gap(const struct lgn_replay *replay);
+
+/* Hand a message that is split between two recordings from one replay, which has ended, to the one
+ * that goes on from that position, before it is polled. `fragments` is zeroed while it holds none.
+ */
+void lgn_replay_take_fragments(struct lgn_replay *replay, struct lgn_assembler *fragments);
+void lgn_replay_give_fragments(struct lgn_replay *replay, struct lgn_assembler *fragments);
+
+/* Which moment of the replay stands for which time of arrival. Zero has let nothing through. */
+struct lgn_replay_clock {
+    bool has_origin;
+    int64_t origin_ns;
+    struct lgn_arrival_clock arrivals; /* At the last arrival that was due. */
+};
+
+/* A replay that is given another's before it is polled keeps the pause between the two. */
+struct lgn_replay_clock *lgn_replay_clock(struct lgn_replay *replay);

@@ -42,7 +42,7 @@ struct lgn_replay_source_ops {
     int (*find_extent)(struct lgn_replay_source *source, struct lgn_extent *extent);
     /* Returns the position. */
     int64_t (*seek)(struct lgn_replay_source *source, const struct lgn_seek *seek);
-    /* Called once, unless the range is empty. */
+    /* Called once, unless the range is empty, and again after each `pass_damage`. */
     int (*start)(struct lgn_replay_source *source, struct lgn_replay_range range);
     /* Gives the next whole frames, which last until the next read, and returns their extent; of
      * padding there may be only the header. Returns 0 if there are none yet, -ENODATA if the
@@ -56,4 +56,8 @@ struct lgn_replay_source_ops {
     /* Only with a client. The first is called at each poll, and fails once the client has. */
     int (*keep_alive)(struct lgn_replay_source *source);
     void (*watch)(struct lgn_replay_source *source, struct lgn_sleeper *sleeper);
+
+    /* After damage at `position`: gives up what was started, and returns where sound frames begin
+     * again. That is `position` itself if the source cannot tell. */
+    int64_t (*pass_damage)(struct lgn_replay_source *source, int64_t position);
 };

@@ -103,7 +103,7 @@ struct history {
     struct lgn_cli_stream stream;
     int64_t since_epoch_ms;  /* 0: from the start. */
     const char *cursor_path; /* May be NULL. A place in it beats the time. */
-    bool replay_only, skips_purged;
+    bool replay_only, skips_purged, skips_gaps;
     int64_t count;
 };
 
@@ -191,6 +191,16 @@ static void say_gap(void *context, const char *text)
     lgn_cli_say("Going on past a gap: %s.", text);
 }
 
+static void pass_gap(void *context, const struct lgn_gap *gap)
+{
+    struct reader *reader = context;
+    if (flush(reader) < 0 || lgn_cli_is_interrupted())
+        return;
+    lgn_cli_say_gap(NULL, gap);
+    if (reader->cursor && lgn_catch_up_cursor(reader->catch_up).position > 0)
+        reader->buffered = lgn_catch_up_cursor(reader->catch_up);
+}
+
 /* Explains a silence, once. */
 static void note_state(struct reader *reader)
 {
@@ -247,15 +257,17 @@ static int open_catch_up(struct reader *reader, struct lgn_cli_connection *conne
     struct lgn_catch_up_options *options =
         LGN_CATCH_UP_OPTIONS(.client = &client, .archive = &archive,
                              .channel = history->stream.channel, .stream_id = history->stream.id,
-                             .since_epoch_ms = history->since_epoch_ms, .on_gap = say_gap);
+                             .since_epoch_ms = history->since_epoch_ms, .on_gap = say_gap,
+                             .on_missing = pass_gap, .context = reader);
     if (history->replay_only || connection->embedded.server)
         options->flags |= LGN_CATCH_UP_REPLAY_ONLY;
     if (history->skips_purged)
         options->flags |= LGN_CATCH_UP_SKIP_PURGED;
+    if (history->skips_gaps)
+        options->flags |= LGN_CATCH_UP_SKIP_GAPS;
     if (!reader->cursor)
         return lgn_catch_up_open(&reader->catch_up, options);
     options->on_pass = note_passed;
-    options->context = reader;
     const int started = lgn_cursor_file_resume(reader->cursor, options);
     reader->buffered = reader->written = reader->cursor->place;
     return started < 0 ? started : lgn_catch_up_open(&reader->catch_up, options);
@@ -277,6 +289,8 @@ static int print_history(struct lgn_cli_connection *connection, const struct his
     rc = open_catch_up(&reader, connection, history);
     if (rc == 0)
         rc = print(&reader, history->count);
+    if (!history->skips_gaps)
+        rc = lgn_cli_advise_on_damage(rc);
     lgn_catch_up_close(reader.catch_up);
     free(reader.passed);
     if (reader.cursor)
@@ -292,11 +306,13 @@ static int read_start(const struct lgn_cli_arguments *arguments, struct history 
     history->cursor_path = lgn_cli_option(arguments, "cursor");
     history->replay_only = lgn_cli_option(arguments, "replay-only");
     history->skips_purged = lgn_cli_option(arguments, "skip-purged");
+    history->skips_gaps = lgn_cli_option(arguments, "skip-gaps");
     if (since && from_start)
         return lgn_fail(LGN_CLI_USAGE, "give --from-start or --since, not both");
     if (since || from_start || history->cursor_path)
         return lgn_cli_moment("--since", since, &history->since_epoch_ms) < 0 ? LGN_CLI_USAGE : 1;
-    if (history->replay_only || history->skips_purged || lgn_cli_option(arguments, "archive"))
+    if (history->replay_only || history->skips_purged || history->skips_gaps ||
+        lgn_cli_option(arguments, "archive"))
         return lgn_fail(LGN_CLI_USAGE, "the live stream needs no archive; to read from one, add "
                                        "--from-start, --since or --cursor");
     return 0;
@@ -336,8 +352,7 @@ const struct lgn_cli_command lgn_sub_command = {
                "count. A slow reader of its output slows the publishers, and loses nothing. With "
                "--from-start, --since or --cursor it prints the stream's recordings in turn and "
                "then joins the live stream, falls back to the archive when it lags, and outlasts a "
-               "restart of "
-               "the server.",
+               "restart of the server. At a known gap it says what is missing, and exits with 1.",
     .example = "longeron sub 'aeron:udp?endpoint=localhost:20121' 1001 --count 10",
     .options =
         {
@@ -348,6 +363,7 @@ const struct lgn_cli_command lgn_sub_command = {
             {"cursor", "FILE", "Keep the place in this file, and resume from it if it has one."},
             {"replay-only", NULL, "Stay on the archive, and never join the live stream."},
             {"skip-purged", NULL, "Where messages have been purged or replaced, say so and go on."},
+            LGN_CLI_SKIP_GAPS_OPTION,
             LGN_CLI_OUTPUT_FORMAT_OPTION,
             LGN_CLI_EMBED_OPTION,
             LGN_CLI_ARCHIVE_OPTIONS,

@@ -10,6 +10,8 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/io/signals.h"
+#include "wire/damage.h"
+#include "wire/gap_text.h"
 
 enum { LINE_MAX_BYTES = 4096, BAR_WIDTH = 24 };
 
@@ -103,6 +105,21 @@ static int read_line(char *line, size_t capacity)
     line[lgn_max(length, 0)] = '\0';
     line[strcspn(line, "\r\n")] = '\0';
     return 0;
+}
+
+void lgn_cli_say_gap(void *context, const struct lgn_gap *gap)
+{
+    (void)context;
+    char text[LGN_GAP_WORDS_MAX];
+    lgn_cli_say("Going on past a %sgap: %s.", gap->is_known ? "" : "possible ",
+                lgn_gap_describe(gap, text));
+}
+
+int lgn_cli_advise_on_damage(int result)
+{
+    if ((result != -EBADMSG && result != -EREMOTEIO) || !strstr(lgn_errmsg(), LGN_DAMAGE_WORDS))
+        return result;
+    return lgn_fail(result, "%s, and --skip-gaps goes on from there", lgn_errmsg());
 }
 
 int lgn_cli_confirm(const char *question)

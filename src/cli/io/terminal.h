@@ -19,6 +19,13 @@ void lgn_cli_progress(const char *format, ...) LGN_PRINTF(1, 2);
 void lgn_cli_progress_bar(const char *what, int64_t done, int64_t total, const char *detail);
 void lgn_cli_clear_progress(void);
 
+/* An lgn_gap_handler for a reader that goes past the gap. It takes no context. */
+struct lgn_gap;
+void lgn_cli_say_gap(void *context, const struct lgn_gap *gap);
+
+/* Returns a reader's result. If that is damage, it adds to the message how to go past it. */
+int lgn_cli_advise_on_damage(int result);
+
 /* Asks, if standard input is a terminal. Returns 0 to go on. */
 int lgn_cli_confirm(const char *question);
 

@@ -79,7 +79,8 @@ static void add_stream(void)
     struct sim_follower *follower = calloc(1, sizeof *follower);
     follower->stream = stream;
     follower->flags = (sim_one_in(4) ? LGN_CATCH_UP_REPLAY_ONLY : 0) |
-                      (sim_one_in(3) ? 0 : LGN_CATCH_UP_SKIP_PURGED);
+                      (sim_one_in(3) ? 0 : LGN_CATCH_UP_SKIP_PURGED) |
+                      (sim_one_in(3) ? 0 : LGN_CATCH_UP_SKIP_GAPS);
     add_client(sim_one_in(2) ? stream->archive : sim_any_site(), "follower", sim_follow, follower);
 }
 

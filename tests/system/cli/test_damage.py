@@ -99,3 +99,26 @@ def test_every_kind_of_read_fails_at_a_damaged_end(processes, serve, originals, 
         caught_up = server.run("sub", IPC, 1, *how, status=1)
         assert told in caught_up.stderr
         assert caught_up.stdout == numbered_lines(COUNT - 10)
+
+
+def test_skipping_loses_only_what_is_damaged(serve, originals):
+    directory = restored(originals, "stopped")
+    for position in 0, 64_000, END - 64:
+        with open(directory / f"0-{position - position % SEGMENT}.rec", "r+b") as segment:
+            segment.seek(position % SEGMENT + 32)
+            segment.write(b"?")
+    (directory / f"0-{SEGMENT}.rec").unlink()
+    lost = {0, 1000, COUNT - 1, *range(SEGMENT // 64, 2 * SEGMENT // 64)}
+    kept = [line for i, line in enumerate(LINES.splitlines()) if i not in lost]
+    server = serve(archive_dir=directory)
+    assert "--skip-gaps" in server.run("replay", 0, status=1).stderr
+
+    for source in [], ["--archive", server.control_endpoint], ["--archive-dir", directory]:
+        for what in [0], ["--stream", 1], [0, "--speed", 1000]:
+            read = server.run("replay", *what, "--skip-gaps", *source)
+            assert read.stdout.splitlines() == kept
+            assert read.stderr.count("Going on past a gap") == 4
+            assert "64000" in read.stderr and "64064" in read.stderr
+    read = server.run("sub", IPC, 1, "--from-start", "--skip-gaps", "--count", len(kept))
+    assert read.stdout.splitlines() == kept
+    assert read.stderr.count("Going on past a gap") == 3

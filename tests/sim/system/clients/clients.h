@@ -58,6 +58,8 @@ struct sim_follower {
     struct sim_reading readings[SIM_FOLLOWED_MAX];
     int reading_count;
     int gaps_told, gaps_met;
+    int holes_told; /* Known gaps that it was to skip, and has yet to. */
+    bool has_skipped_damage;
     bool has_finished;
 };
 

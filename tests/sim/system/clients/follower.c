@@ -22,13 +22,11 @@ static void take(void *context, const struct lgn_message *delivered)
 {
     struct following *following = context;
     struct sim_follower *follower = following->follower;
-    const int64_t before = follower->cursor.recording_id;
     follower->cursor = lgn_catch_up_cursor(following->catch_up);
     struct sim_message *message = sim_identify(delivered);
     struct sim_reading *reading = reading_of(follower, message->origin);
-    /* A new subscription to a channel records a lingering publication's tail again. */
-    if (follower->stream->is_by_channel && reading->last &&
-        follower->cursor.recording_id != before) {
+    if (follower->holes_told > 0 && sim_end_of(message->previous) > sim_end_of(reading->last)) {
+        follower->holes_told--;
         reading->last = NULL;
         reading->from = -1;
     }
@@ -46,6 +44,17 @@ static void note_gap(void *context, const char *text)
     struct following *following = context;
     sim_trace("is told of a gap: %s", text);
     following->follower->gaps_told++;
+}
+
+/* Only a gap that it asked to skip may come between two of its messages. */
+static void note_missing(void *context, const struct lgn_gap *gap)
+{
+    struct sim_follower *follower = ((struct following *)context)->follower;
+    sim_trace("goes past a gap from %" PRId64 " to %" PRId64, gap->from_position, gap->to_position);
+    follower->cursor = lgn_catch_up_cursor(((struct following *)context)->catch_up);
+    const bool skips = follower->flags & LGN_CATCH_UP_SKIP_GAPS;
+    follower->holes_told += gap->is_known && skips;
+    follower->has_skipped_damage |= gap->cause == LGN_GAP_DAMAGE;
 }
 
 static void note_passed(void *context, const struct lgn_passed_recording *passed)
@@ -83,10 +92,22 @@ static const struct sim_recording *find_unread(struct sim_follower *follower)
         const struct sim_message *owed = sim_still_promised(&now);
         if (is_followed(recording, follower->stream) && owed &&
             sim_end_of(reading_of(follower, recording)->last) < owed->end &&
-            !sim_may_be_deleted(recording, owed))
+            !sim_may_be_deleted(recording, owed) &&
+            !(recording->damaged && follower->has_skipped_damage))
             break;
     }
     return recording;
+}
+
+/* Whether there is a message that it has not been given, which a gap needs. */
+static bool lacks_any(struct sim_follower *follower)
+{
+    struct sim_recording *recording = NULL;
+    LGN_LIST_EACH (recording, &sim_recordings)
+        if (is_followed(recording, follower->stream) &&
+            reading_of(follower, recording)->last != recording->offered)
+            return true;
+    return false;
 }
 
 /* Until its own time is up; or, once all is calm for good, until it has everything. */
@@ -131,14 +152,17 @@ void sim_follow(void *argument)
                              .stream_id = stream->id, .recording_id = cursor.recording_id,
                              .position = cursor.position, .start_epoch_ms = cursor.start_epoch_ms,
                              .flags = follower->flags, .on_gap = note_gap, .on_pass = note_passed,
-                             .context = &following, .passed = follower->passed,
-                             .passed_count = follower->passed_count));
+                             .on_missing = note_missing, .context = &following,
+                             .passed = follower->passed, .passed_count = follower->passed_count));
     if (rc == 0)
         rc = read_on(&following);
     sim_trace("has read up to %" PRId64 ":%" PRId64, follower->cursor.recording_id,
               follower->cursor.position);
     /* Told of a loss, it goes no further. */
-    if (!sim_succeeds(&session, rc, is_disturbed(stream)))
-        follower->has_finished = rc == -ERANGE || rc == -EREMOTEIO;
+    sim_require(rc != -ENOLINK || !(follower->flags & LGN_CATCH_UP_SKIP_GAPS),
+                "it failed at a gap that it was to skip");
+    if (!sim_succeeds(&session, rc,
+                      is_disturbed(stream) || (rc == -ENOLINK && lacks_any(follower))))
+        follower->has_finished = rc == -ERANGE || rc == -EREMOTEIO || rc == -ENOLINK;
     lgn_catch_up_close(following.catch_up);
 }
