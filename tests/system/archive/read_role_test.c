@@ -55,6 +55,13 @@ static const char *udp(const char *before_port, int port, const char *after)
     return channel;
 }
 
+static void a_reader_may_list_gaps(void **state)
+{
+    struct scene scene;
+    set_scene(&scene, state);
+    assert_int_equal(bare_ask(&scene.reader, BARE(LIST_GAPS, .stream_id = 1)), 0);
+}
+
 static void the_control_streams_are_closed_to_every_kind_of_replay(void **state)
 {
     struct scene scene;
@@ -212,6 +219,7 @@ static void other_hosts_and_groups_may_use_the_same_port_unless_they_go_by_name(
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        rig_test(a_reader_may_list_gaps),
         rig_test(the_control_streams_are_closed_to_every_kind_of_replay),
         rig_test(a_recorded_stream_is_closed_however_its_channel_is_spelt),
         rig_test(so_is_a_stream_with_a_publisher_but_not_the_way_to_merge_with_it),

@@ -8,7 +8,7 @@ import tarfile
 
 import pytest
 
-from harness import REPOSITORY, longeron, wait_for
+from harness import REPOSITORY, longeron, udp_channel, wait_for
 from system.cli.support import IPC, SEGMENT, await_recorded, numbered_lines, record
 from system.monitor.situations import HTTP, fetch
 
@@ -169,3 +169,20 @@ def test_what_a_release_with_no_log_stored_has_none(serve, scratch):
     record(server, 7, "more\n")
     restart(server)
     assert gaps_of(server, status=0) == []
+
+
+def test_a_standing_recording_that_is_down_may_miss_what_is_sent(server):
+    server.run("record", udp_channel(), 3, "--remote")
+    assert gaps_of(server, status=0) == []
+    server.stop()
+    assert gaps_in(server, status=0) == []
+    (ongoing,) = gaps_in(server, "--until", "2200-01-01T00:00:00Z")
+    assert (ongoing["cause"], ongoing["stream_id"], ongoing["until"]) == ("not-listening", 3, None)
+
+    server.start()
+    wait_for(lambda: gaps_in(server, "--until", "2200-01-01T00:00:00Z")[0]["until"], "its end")
+    server.kill()
+    stopped, crashed = json.loads(server.start().run("gaps", "--json", status=1).stdout)
+    assert stopped["since"] == ongoing["since"]
+    assert stopped["until"] <= crashed["since"] <= crashed["until"]
+    assert summary([crashed]) == [(False, "not-listening", None, None, None, None)]
