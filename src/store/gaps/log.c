@@ -228,7 +228,7 @@ static int read_records(struct reading *reading, const struct lgn_file *file)
     free(chunk);
     if (reading->event.kind) /* Its channel was never written. */
         meet_hole(reading, reading->log->count);
-    if (reading->log->count == 1) /* A log is made with events in it. */
+    if (rc >= 0 && reading->log->count == 1) /* A log is made with events in it. */
         meet_damage(reading, -1);
     return (int)lgn_min(rc, 0);
 }
