@@ -307,6 +307,43 @@ static void an_archive_that_dies_alone_loses_nothing_though_its_publisher_closes
     assert_int_equal(served_stop(&driver), 0);
 }
 
+static void a_standing_recording_goes_on_beside_a_driver_that_outlives_its_archive(void **state)
+{
+    struct rig *rig = *state;
+    struct served driver = new_server(), archive = driver;
+    struct rig_recording recording = {.stream_id = rig_new_stream()};
+    char record[64];
+    lgn_format(record, sizeof record, "--record=aeron:ipc %d", recording.stream_id);
+    driver.arguments[0] = "--only=driver";
+    archive.arguments[0] = "--only=archive";
+    archive.arguments[1] = record;
+    served_await(&driver);
+    served_await(&archive);
+    struct lgn_client *client;
+    assert_ok(lgn_connect(&client, LGN_CLIENT_OPTIONS(.dir = driver.aeron_dir)));
+    assert_ok(lgn_add_publication(client, RIG_IPC, recording.stream_id, &recording.publication));
+    for (int life = 0; life < 4; life++) {
+        await_room(&recording);
+        if (life % 2) {
+            fill_log(&recording);
+            assert_int_equal(served_stop(&archive), 0);
+        } else {
+            pause_server(&archive);
+            fill_log(&recording);
+            served_kill(&archive);
+        }
+        served_await(&archive);
+    }
+    assert_eventually(offer_next(&recording));
+    lgn_disconnect(client);
+    assert_int_equal(served_stop(&archive), 0);
+
+    served_start(&archive, rig);
+    expect_messages(rig, &recording);
+    finish(&archive);
+    assert_int_equal(served_stop(&driver), 0);
+}
+
 static void a_recording_that_was_stopped_does_not_grow(void **state)
 {
     struct rig *rig = *state;
@@ -548,6 +585,7 @@ int main(void)
         rig_test(what_a_remote_image_had_received_is_rescued),
         rig_test(a_recording_that_had_no_entry_yet_is_begun),
         rig_test(an_archive_that_dies_alone_loses_nothing_though_its_publisher_closes),
+        rig_test(a_standing_recording_goes_on_beside_a_driver_that_outlives_its_archive),
         rig_test(a_recording_that_was_stopped_does_not_grow),
         rig_test(rescued_messages_are_found_by_the_time_of_their_offer),
         rig_test(a_mangled_frame_costs_only_its_message),
