@@ -23,6 +23,25 @@ static void set_channel(struct lgn_log_mark *mark, const char *channel)
     mark->flags |= LGN_LOG_MARK_CHANNEL_CUT;
 }
 
+/* The archive's own, or an unused one, or NULL. */
+static struct lgn_kept_end *kept_end_of(struct lgn_stream *stream, struct lgn_file_identity archive)
+{
+    for (size_t i = 0; i < LGN_COUNT_OF(stream->kept_ends); i++) {
+        struct lgn_kept_end *end = &stream->kept_ends[i];
+        if (end->position == 0 ||
+            (end->archive.device == archive.device && end->archive.inode == archive.inode))
+            return end;
+    }
+    return NULL;
+}
+
+int64_t lgn_mark_join_position(struct lgn_stream *stream, const struct lgn_sub *sub)
+{
+    const struct lgn_kept_end *end =
+        sub->params.is_recorder ? kept_end_of(stream, sub->archive) : NULL;
+    return lgn_max(stream->ops->join_position(stream), end ? end->position : 0);
+}
+
 void lgn_mark_set(struct lgn_reader_mark *own, struct lgn_stream *stream, const struct lgn_sub *sub,
                   const struct lgn_driver_counter *position)
 {
@@ -69,26 +88,32 @@ struct copy {
     struct lgn_stream *stream;
     int slot;
     int64_t position, epoch_ns;
+    struct lgn_kept_end end; /* Of the frames that it has whole. */
 };
 
-static int64_t written_end(const struct lgn_stream *stream, int64_t position)
+/* Returns how far to copy, and says how much of that is committed. */
+static int64_t written_end(const struct lgn_stream *stream, int64_t position, int64_t *committed)
 {
     const struct lgn_log_buffer *log = &stream->log;
-    if (stream->spec.type == LGN_LOG_TYPE_IMAGE)
-        return lgn_log_readable_end(log, position, position + 2 * (int64_t)log->terms.length);
+    if (stream->spec.type == LGN_LOG_TYPE_IMAGE) {
+        *committed = lgn_log_readable_end(log, position, position + 2 * (int64_t)log->terms.length);
+        return *committed;
+    }
     const int64_t end =
         lgn_min(lgn_log_producer_position(log), position + 2 * (int64_t)log->terms.length);
     const int64_t give_up_ns = lgn_monotonic_ns() + COMMIT_PATIENCE_NS;
     while ((position = lgn_log_readable_end(log, position, end)) < end &&
            lgn_monotonic_ns() < give_up_ns)
         lgn_sleep_ns(LGN_MS);
+    *committed = position;
     return lgn_max(position, end);
 }
 
-static int copy_unread(const struct copy *copy, const char *path)
+static int copy_unread(struct copy *copy, const char *path)
 {
     const struct lgn_stream *stream = copy->stream;
-    const int64_t end = written_end(stream, copy->position);
+    int64_t committed = 0;
+    const int64_t end = written_end(stream, copy->position, &committed);
     struct lgn_kept_log log;
     int rc = lgn_kept_log_open(&log, stream->path);
     if (rc < 0)
@@ -99,13 +124,14 @@ static int copy_unread(const struct copy *copy, const char *path)
     if ((rc = lgn_kept_log_check(&log)) == 0)
         rc = lgn_kept_log_copy(&log, end, stream->conductor->config->dir, path);
     lgn_kept_log_close(&log);
+    copy->end.position = rc == 0 ? committed : 0;
     return rc;
 }
 
 /* With no room for a copy, the log itself gets a second name, and serves until it is cleaned. */
 static int run_copy(struct lgn_file_task *task)
 {
-    const struct copy *copy = LGN_CONTAINER_OF(task, struct copy, task);
+    struct copy *copy = LGN_CONTAINER_OF(task, struct copy, task);
     const struct lgn_stream *stream = copy->stream;
     char path[PATH_MAX];
     int rc = lgn_kept_log_path(path, stream->conductor->config->dir, copy->epoch_ns,
@@ -145,6 +171,9 @@ static void on_copied(struct lgn_file_task *task)
     struct copy *copy = LGN_CONTAINER_OF(task, struct copy, task);
     const int rc = lgn_file_task_result(task);
     report(copy->stream, rc, copy->position);
+    struct lgn_kept_end *end = kept_end_of(copy->stream, copy->end.archive);
+    if (end && copy->end.position > end->position)
+        *end = copy->end;
     unpin(copy->stream);
     free(copy);
 }
@@ -157,7 +186,7 @@ static bool has_unread(const struct lgn_stream *stream, int64_t position)
 }
 
 static void keep_unread(const struct lgn_reader_mark *own, struct lgn_stream *stream,
-                        int64_t position)
+                        const struct lgn_sub *sub, int64_t position)
 {
     struct copy *copy = malloc(sizeof *copy);
     if (!copy) {
@@ -167,6 +196,7 @@ static void keep_unread(const struct lgn_reader_mark *own, struct lgn_stream *st
     }
     *copy = (struct copy){.stream = stream,
                           .slot = own->slot,
+                          .end.archive = sub->archive,
                           .position = position,
                           .epoch_ns = stream->conductor->agent.now.epoch_ns};
     lgn_file_task_start(&copy->task, stream->conductor, run_copy, on_copied);
@@ -194,7 +224,7 @@ void lgn_mark_leave(struct lgn_reader_mark *own, struct lgn_stream *stream,
     /* First, so that a publisher that has lost its last reader adds nothing after the look. */
     stream->ops->on_readers_changed(stream);
     if (has_unread(stream, position)) {
-        keep_unread(own, stream, position);
+        keep_unread(own, stream, sub, position);
     } else {
         atomic_store(&own->mark->version, 0);
         unpin(stream);

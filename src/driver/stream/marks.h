@@ -16,6 +16,9 @@ struct lgn_reader_mark {
     int64_t sampled_position, sampled_ns; /* How far the stream was written, and when. */
 };
 
+/* Where a new reader joins. A recorder skips what its archive rescues, or would record it twice. */
+int64_t lgn_mark_join_position(struct lgn_stream *stream, const struct lgn_sub *sub);
+
 /* Does nothing unless the subscription is a recorder's. */
 void lgn_mark_set(struct lgn_reader_mark *own, struct lgn_stream *stream, const struct lgn_sub *sub,
                   const struct lgn_driver_counter *position);

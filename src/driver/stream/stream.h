@@ -9,7 +9,7 @@
 
 #include "driver/channel/endpoint.h"
 #include "driver/core/client_proxy.h"
-#include "shm/log_buffer.h"
+#include "shm/log_mark.h"
 
 struct lgn_stream;
 struct lgn_sub;
@@ -47,6 +47,12 @@ struct lgn_stream_ops {
     void (*on_readers_changed)(struct lgn_stream *stream);
 };
 
+/* How far a stream has been copied for an archive whose recorder has left. 0 is unused. */
+struct lgn_kept_end {
+    struct lgn_file_identity archive;
+    int64_t position;
+};
+
 /* The first member of a publication or an image, and so the start of its block. */
 struct lgn_stream {
     const struct lgn_stream_ops *ops;
@@ -68,6 +74,7 @@ struct lgn_stream {
     bool gives_way;
     int copies;   /* Those under way, of what a recorder has left unread. */
     bool is_held; /* Its archive is stopping, so its publishers get no room. */
+    struct lgn_kept_end kept_ends[LGN_LOG_MARKS];
     struct lgn_scheduled scheduled;
     struct lgn_file_task task;
 };

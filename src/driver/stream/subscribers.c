@@ -184,7 +184,7 @@ static int add(struct lgn_stream *stream, struct lgn_sub *sub)
     owner.channel = sub->channel;
     lgn_subscribers_span(stream);
     const struct lgn_counter_row row = {&reader->position, LGN_TYPE_SUB_POSITION, "sub-pos",
-                                        stream->ops->join_position(stream)};
+                                        lgn_mark_join_position(stream, sub)};
     int rc = lgn_list_reserve(&stream->readers, stream->readers.count + 1);
     if (rc == 0)
         rc = lgn_list_reserve(&sub->readers, sub->readers.count + 1);

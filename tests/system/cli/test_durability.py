@@ -44,7 +44,9 @@ def test_everything_up_to_rec_pos_survives_a_restart_under_load(processes, serve
 
     server.start()
     (recording,) = recordings(server, 2)
-    assert recording["stop_position"] == before["stop_position"] >= promised
+    assert before["stop_position"] >= promised
+    rescued = recording["stop_position"] - before["stop_position"]
+    assert rescued >= 0 if end == "kill" else rescued == 0
     messages = recording["stop_position"] // 64
     expected = "".join(f"{i + 1}\n" for i in range(messages)).encode()
     assert server.run("replay", recording["id"]).output == expected
