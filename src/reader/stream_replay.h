@@ -10,7 +10,7 @@
 
 struct lgn_stream_replay;
 
-/* Takes the options of lgn_archive_replay(), but for positions, a bound and a channel. `last` is
+/* Takes the options of lgn_archive_replay(), but for positions and a bound. `last` is
  * here, since it can be 0; -1 is all. `on_missing` also hears of possible gaps, and of a late join
  * before the first message. Fails with -ENOENT if there is no recording, unless it follows. */
 int lgn_stream_replay_open(struct lgn_stream_replay **replay, struct lgn_catalog_view *catalog,

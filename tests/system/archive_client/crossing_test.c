@@ -1,5 +1,6 @@
 /* What the readers of a whole stream do between its recordings, and at padding for lost data. Each
- * case is held against the stream's replay, from the server and the files, and against catching up.
+ * case is held against the stream's replay, by IPC, by UDP and from the files, and against catching
+ * up.
  */
 #include "system/archive_client/site.h"
 
@@ -146,14 +147,18 @@ static void see_failure(int rc)
 
 static void expect_replays(const char *expected, uint64_t flags, int64_t last)
 {
-    struct lgn_catalog_view catalogs[2] = {{.archive = site->archive}};
+    struct lgn_catalog_view catalogs[3] = {{.archive = site->archive}};
+    assert_ok(lgn_archive_connect(site->client,
+                                  LGN_ARCHIVE_OPTIONS(.control_channel = site->control_channel),
+                                  &catalogs[2].archive));
     assert_ok(lgn_catalog_view_open(&catalogs[1], site->archive_dir));
-    for (int i = 0; i < 2; i++) {
+    for (int i = 0; i < 3; i++) {
+        const char *channel = i == 2 ? "aeron:udp?endpoint=127.0.0.1:0" : NULL;
         memset(seen, 0, sizeof seen);
         struct lgn_stream_replay *replay = NULL;
-        assert_ok(lgn_stream_replay_open(&replay, &catalogs[i], stream,
-                                         LGN_REPLAY_OPTIONS(.flags = flags, .on_missing = note_gap),
-                                         last));
+        assert_ok(lgn_stream_replay_open(
+            &replay, &catalogs[i], stream,
+            LGN_REPLAY_OPTIONS(.flags = flags, .channel = channel, .on_missing = note_gap), last));
         int rc;
         while ((rc = lgn_stream_replay_poll(replay, take, NULL, 100)) >= 0)
             if (rc == 0)
@@ -164,6 +169,7 @@ static void expect_replays(const char *expected, uint64_t flags, int64_t last)
         lgn_stream_replay_close(replay);
     }
     lgn_catalog_view_close(&catalogs[1]);
+    lgn_archive_close(catalogs[2].archive);
 }
 
 static struct lgn_catch_up *catch_up_from(struct lgn_cursor cursor, uint64_t flags)
