@@ -56,14 +56,20 @@ static int meet(const struct lgn_stream_replay *stream, const struct lgn_gap *ga
     return 0;
 }
 
+/* A follower is not past one that has yet to end, which may still heal. */
+static bool is_outage(const struct lgn_stream_replay *stream, const struct lgn_gap *gap)
+{
+    return lgn_gap_has_no_session(gap) && (gap->until_epoch_ms >= 0 || !stream->parts.follows) &&
+           (gap->stream_id == stream->parts.stream_id || lgn_gap_is_of_any_stream(gap));
+}
+
 static void mention_outages(struct lgn_stream_replay *stream, int64_t until_ms)
 {
     const int64_t mentioned_ms = stream->mentioned_ms;
     const struct lgn_gap *gap = NULL;
     LGN_LIST_EACH (gap, &stream->listed.gaps)
-        if (lgn_gap_has_no_session(gap) &&
-            (gap->stream_id == stream->parts.stream_id || lgn_gap_is_of_any_stream(gap)) &&
-            gap->since_epoch_ms > mentioned_ms && gap->since_epoch_ms <= until_ms) {
+        if (is_outage(stream, gap) && gap->since_epoch_ms > mentioned_ms &&
+            gap->since_epoch_ms <= until_ms) {
             meet(stream, gap, false);
             stream->mentioned_ms = lgn_max(stream->mentioned_ms, gap->since_epoch_ms);
         }

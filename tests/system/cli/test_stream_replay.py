@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from harness import longeron, wait_for
+from harness import longeron, udp_channel, wait_for
 from system.cli.support import IPC, await_recorded, extend, numbered_lines, record, recordings
 
 
@@ -140,3 +140,60 @@ def test_sub_fails_at_a_hole_until_its_cursor_has_skipped_it(shared, scratch, st
     assert "Going on past a gap" in skipped.stderr
     rest = shared.run("sub", IPC, stream, *cursor, "--count", 9)
     assert (rest.stdout, rest.stderr) == (numbered_lines(9, first=21), "")
+
+
+@pytest.mark.parametrize("files", [False, True])
+def test_followers_of_a_standing_recording_come_through_outages(serve, files):
+    quick = {"aeron.image.liveness.timeout": "1s", "aeron.publication.connection.timeout": "1s"}
+    recorder, sender = serve(settings=quick), serve(settings=quick)
+    channel = udp_channel()
+    recorder.run("record", channel, 1, "--remote")
+    if files:
+        reader = recorder.spawn(
+            "replay", "--stream", 1, "--follow", "--archive-dir", recorder.archive_dir
+        )
+    else:
+        reader = recorder.spawn("sub", channel, 1, "--from-start")
+    writer = sender.spawn("pub", channel, 1)
+    writer.write(numbered_lines(100))
+    reader.wait_for_output("^message 99$")
+
+    def pause():
+        sender.process.signal(signal.SIGSTOP)
+        wait_for(lambda: recordings(recorder, 1)[0]["state"] == "stopped", "the image's timeout")
+
+    outages = [
+        (recorder.kill, recorder.start),
+        (pause, lambda: sender.process.signal(signal.SIGCONT)),
+        (recorder.stop, recorder.start),
+    ]
+    for turn, (begin, end) in enumerate(outages, 1):
+        begin()
+        writer.write(numbered_lines(100, first=100 * turn))
+        end()
+        reader.wait_for_output(f"^message {100 * turn + 99}$")
+    reader.signal(signal.SIGINT)
+    reader.wait(0)
+    assert reader.stdout == numbered_lines(400)
+    assert reader.stderr == ""
+
+
+def test_a_possible_gap_is_mentioned_and_fails_no_reader(serve, scratch):
+    recorder, sender = serve(), serve()
+    channel = udp_channel()
+    recorder.run("record", channel, 1, "--remote")
+
+    def publish(text, count):
+        sender.run("pub", channel, 1, input=text)
+        wait_for(lambda: [r["state"] for r in recordings(recorder, 1)] == ["stopped"] * count)
+
+    publish("a\n", 1)
+    recorder.stop()
+    recorder.start()
+    publish("b\nc\n", 2)
+    cursor = ["sub", channel, 1, "--cursor", scratch / "cursor"]
+    for read in recorder.run("replay", "--stream", 1), recorder.run(*cursor, "--count", 2):
+        assert read.stdout.startswith("a\nb\n")
+        assert read.stderr.count("Going on past a possible gap") == 1
+    rest = recorder.run(*cursor, "--count", 1)
+    assert (rest.stdout, rest.stderr) == ("c\n", "")
