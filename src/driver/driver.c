@@ -121,6 +121,11 @@ const struct lgn_driver_config *lgn_driver_settings(const struct lgn_driver *dri
     return &driver->config;
 }
 
+bool lgn_driver_took_over(const struct lgn_driver *driver)
+{
+    return driver->directory.took_over;
+}
+
 bool lgn_driver_is_short_of_space(const struct lgn_driver *driver)
 {
     return driver->space.is_short;

@@ -12,6 +12,7 @@ enum { LGN_LOG_MARK_VERSION = 1, LGN_LOG_MARKS = 6, LGN_LOG_MARKS_OFFSET = 1056 
 enum lgn_log_mark_flag {
     LGN_LOG_MARK_CLOSED = 1, /* Publishers have been shut out, so the log holds all they offered. */
     LGN_LOG_MARK_CHANNEL_CUT = 2, /* The channel's last parameters did not fit. */
+    LGN_LOG_MARK_STANDING = 4,    /* Where one recording stops, the next is to take over. */
 };
 
 struct lgn_log_mark {

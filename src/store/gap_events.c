@@ -53,6 +53,20 @@ void lgn_store_note(struct lgn_store *store, const struct lgn_gap_event *event)
         heal_outages(store, event);
 }
 
+void lgn_store_excuse_crash(struct lgn_store *store, int32_t stream_id, struct lgn_span channel,
+                            int64_t now_ms)
+{
+    const struct lgn_listener *listener =
+        lgn_gap_history_listener(&store->gaps.history, stream_id, channel);
+    const struct lgn_outage *outage = listener ? lgn_listener_outage(listener) : NULL;
+    if (outage && outage->is_of_crash && outage->since_ms == store->last_alive_ms)
+        lgn_store_note(store, &(struct lgn_gap_event){.kind = LGN_EVENT_HEALED,
+                                                      .epoch_ms = now_ms,
+                                                      .other = outage->since_ms,
+                                                      .stream_id = stream_id,
+                                                      .channel = channel});
+}
+
 void lgn_store_note_damage(struct lgn_store *store, int64_t id, int64_t position)
 {
     store->gaps_version += lgn_gap_keeper_note_damage(&store->gaps, id, position);

@@ -79,6 +79,10 @@ void lgn_store_note(struct lgn_store *store, const struct lgn_gap_event *event);
 /* Puts on record damage that a reader has met. The next start looks whether it is still there. */
 void lgn_store_note_damage(struct lgn_store *store, int64_t id, int64_t position);
 
+/* Says that nothing can have been missed on this stream since the crash that the load has found. */
+void lgn_store_excuse_crash(struct lgn_store *store, int32_t stream_id, struct lgn_span channel,
+                            int64_t now_ms);
+
 /* How the recording ended at its present stop position, or 0 if that is not known. */
 enum lgn_ending lgn_store_ending(const struct lgn_store *store, int64_t id);
 

@@ -3,7 +3,7 @@
  */
 #pragma once
 
-/* `true`: what it has not read when the server dies is kept for the next archive. */
+/* `true` or `standing`: what it has not read when the server dies is kept for the next archive. */
 #define LGN_PARAM_RECORD "longeron-record"
 
 /* It takes each remote session from as far back as the sender allows: from where this subscription

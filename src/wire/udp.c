@@ -147,9 +147,9 @@ enum lgn_recorder_mark lgn_udp_mark_of(const void *bytes, size_t length)
     if (length < frame_length + sizeof(int32_t))
         return LGN_MARK_NONE;
     const int32_t word = lgn_get_i32((const uint8_t *)bytes + frame_length);
-    if (word == LGN_MARK_FINISHED)
-        return LGN_MARK_FINISHED;
-    return word == LGN_MARK_RECORDER ? LGN_MARK_RECORDER : LGN_MARK_NONE;
+    return word == LGN_MARK_RECORDER || word == LGN_MARK_FINISHED || word == LGN_MARK_RETIRED
+               ? (enum lgn_recorder_mark)word
+               : LGN_MARK_NONE;
 }
 
 static bool continues(const struct lgn_frame *frame, const struct lgn_frame *first, int32_t covered)

@@ -158,6 +158,7 @@ enum lgn_recorder_mark {
     LGN_MARK_NONE,
     LGN_MARK_RECORDER = 0x524E474C, /* "LGNR" */
     LGN_MARK_FINISHED = 0x464E474C, /* "LGNF": it has also seen the end of the stream. */
+    LGN_MARK_RETIRED = 0x584E474C,  /* "LGNX": it has been stopped for good, so wait no more. */
 };
 enum { LGN_MARKED_FRAME_MAX = sizeof(struct lgn_status_frame) + sizeof(int32_t) };
 

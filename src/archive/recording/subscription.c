@@ -559,8 +559,10 @@ static int channel_for_driver(const struct lgn_recording_subscription *subscript
     if (rc >= 0 && spec->standing && (rc = lgn_uri_parse(&given, spec->channel)) >= 0 &&
         lgn_uri_get(&given, "reliable"))
         rc = lgn_uri_set(&uri, "reliable", lgn_uri_get(&given, "reliable"));
+    if (rc >= 0 && spec->standing && lgn_uri_get(&uri, "rejoin"))
+        rc = lgn_uri_set(&uri, "rejoin", "true");
     if (rc >= 0 && subscription->archive->doorbell->shared && !spec->is_copy) {
-        rc = lgn_uri_set(&uri, LGN_PARAM_RECORD, "true");
+        rc = lgn_uri_set(&uri, LGN_PARAM_RECORD, spec->standing ? "standing" : "true");
         if (rc >= 0 && spec->resume_points)
             rc = lgn_uri_set(&uri, LGN_PARAM_RESUME, spec->resume_points);
     }

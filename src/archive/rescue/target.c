@@ -121,9 +121,10 @@ struct lgn_rescue_target lgn_rescue_target_of(const struct lgn_store *store,
     if (grows && entry->stop_position >= log->cleaned)
         return (struct lgn_rescue_target){LGN_TARGET_EXTEND, entry, entry->stop_position};
     /* A recorder reads only once it has a recording, so if that has gone it was purged. */
-    const bool is_wanted =
-        grows || (mark->read_position == mark->join_position && wants_session(log, mark));
-    return is_ours && is_wanted
-               ? (struct lgn_rescue_target){LGN_TARGET_BEGIN, NULL, mark->read_position}
+    const bool goes_on =
+        mark->read_position == mark->join_position || mark->flags & LGN_LOG_MARK_STANDING;
+    const int64_t from = lgn_max(mark->read_position, entry ? entry->stop_position : 0);
+    return is_ours && (grows || (goes_on && wants_session(log, mark)))
+               ? (struct lgn_rescue_target){LGN_TARGET_BEGIN, NULL, from}
                : none;
 }

@@ -264,6 +264,13 @@ static int when_between_sessions(struct lgn_standing_image *standing, bool is_le
         standing->ending = lgn_store_ending(store_of(standing), standing->recording_id);
     }
     const struct lgn_catalog_entry *entry = entry_of(standing);
+    /* A rescue that the disk had put off may be adding to it. */
+    if (entry &&
+        (lgn_entry_is_active(entry) || lgn_store_is_changing(store_of(standing), entry->id))) {
+        standing->is_following = true;
+        standing->may_overlap |= lgn_image_position(standing->image) >= entry->start_position;
+        return 0;
+    }
     if (entry && standing->may_overlap && pass_frames(standing->image, entry->stop_position))
         return 1;
     if (is_over(standing, is_leaving))
@@ -322,12 +329,17 @@ void lgn_standing_image_init(struct lgn_standing_image *standing,
     /* A publisher may use its ids again, so one that is at its beginning repeats nothing. */
     const struct lgn_log_meta *meta = image->log.meta;
     const int64_t origin = atomic_load(&meta->has_origin) ? atomic_load(&meta->origin) : 0;
-    const bool is_under_way = lgn_image_position(image) > origin;
-    if (is_under_way || lgn_image_is_remote(image))
+    const int64_t position = lgn_image_position(image);
+    const bool is_remote = lgn_image_is_remote(image);
+    /* A driver that has outlived the archive may offer again what has been rescued from its log. */
+    const bool may_be_old = !is_remote && !subscription->archive->config.has_own_driver;
+    if (position > origin || is_remote || may_be_old)
         standing->recording_id =
             find_earlier(store_of(standing), lgn_image_info(image), definition);
     standing->ending = lgn_store_ending(store_of(standing), standing->recording_id);
     const struct lgn_catalog_entry *entry = entry_of(standing);
-    standing->may_overlap = entry && is_under_way && was_interrupted(standing) &&
-                            lgn_image_position(image) >= entry->start_position;
+    standing->may_overlap =
+        entry && position >= entry->start_position &&
+        (position > origin ||
+         (may_be_old && lgn_log_producer_position(&image->log) >= entry->stop_position));
 }

@@ -44,9 +44,19 @@ static void note_listening(struct lgn_standing *standing, bool is_listening)
 {
     standing->is_deaf = !is_listening;
     note(standing->subscriptions->sessions.catalog, &standing->definition,
-         !is_listening                         ? LGN_EVENT_NOT_LISTENING
-         : has_publishers_while_down(standing) ? LGN_EVENT_LISTENING
-                                               : LGN_EVENT_REMOVED);
+         is_listening ? LGN_EVENT_LISTENING : LGN_EVENT_NOT_LISTENING);
+}
+
+/* A crash of that driver costs nothing either, if its logs are still there to rescue from. */
+static void note_first_listening(struct lgn_standing *standing)
+{
+    const struct lgn_archive_context *archive = archive_of(standing);
+    if (!standing->has_tried && !has_publishers_while_down(standing) &&
+        archive->config.has_old_logs)
+        lgn_store_excuse_crash(
+            standing->subscriptions->sessions.catalog->store, standing->definition.stream_id,
+            lgn_span_of(standing->definition.stripped_channel), lgn_epoch_ms(archive->now));
+    note_listening(standing, true);
 }
 
 /* ---- Subscribing ---- */
@@ -136,7 +146,7 @@ static int when_subscribing(struct lgn_standing *standing)
     standing->refusal.error = 0;
     standing->is_subscribed = true;
     if (!standing->is_leaving)
-        note_listening(standing, true);
+        note_first_listening(standing);
     end_try(standing);
     return 1;
 }
@@ -291,10 +301,7 @@ void lgn_standing_leave(struct lgn_standing *standing, bool is_for_good)
     if (standing->is_leaving)
         return;
     standing->is_leaving = true;
-    if (is_for_good)
-        lgn_standing_note_removal(standing->subscriptions->sessions.catalog, &standing->definition);
-    else if (!standing->is_deaf && has_publishers_while_down(standing))
-        note_listening(standing, false);
+    standing->is_for_good = is_for_good;
     lgn_task_wake(&archive_of(standing)->tasks, &standing->task);
     lgn_task_wake(&archive_of(standing)->tasks, standing->owner);
 }
@@ -302,6 +309,11 @@ void lgn_standing_leave(struct lgn_standing *standing, bool is_for_good)
 void lgn_standing_close(struct lgn_standing *standing)
 {
     LGN_ASSERT(!standing->subscription && standing->images.count == 0);
+    /* Only now, so that a crash on the way out still counts as one. */
+    if (standing->is_for_good || (standing->is_subscribed && !has_publishers_while_down(standing)))
+        lgn_standing_note_removal(standing->subscriptions->sessions.catalog, &standing->definition);
+    else if (standing->is_subscribed && !standing->is_deaf)
+        note_listening(standing, false);
     lgn_task_rest(&archive_of(standing)->tasks, &standing->task);
     lgn_standing_status_close(&standing->status);
     lgn_attachments_free(&standing->attachments);

@@ -25,7 +25,7 @@ struct lgn_standing {
     struct lgn_list attachments; /* struct lgn_attachment. */
     int64_t seen_bytes;          /* The sum of the images' positions at the last look. */
     struct lgn_standing_status status;
-    bool is_leaving;
+    bool is_leaving, is_for_good;
     struct lgn_task task;
     struct lgn_task *owner; /* Woken when a try has ended, and when it has left. */
 };

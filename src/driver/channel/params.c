@@ -209,17 +209,20 @@ int lgn_sub_params_parse(struct lgn_sub_params *params, const struct lgn_driver_
 {
     const struct lgn_uri *uri = &channel->uri;
     const char *group = lgn_uri_get(uri, "group");
-    *params =
-        (struct lgn_sub_params){.reliable = lgn_uri_get_switch(uri, "reliable", config->reliable),
-                                .rejoin = lgn_uri_get_switch(uri, "rejoin", config->rejoin),
-                                .tether = lgn_uri_get_switch(uri, "tether", config->tether),
-                                .is_recorder = lgn_uri_get_switch(uri, LGN_PARAM_RECORD, false),
-                                .sparse = sparse_of(uri, config),
-                                .group = group_of(group ? group : config->group_consideration),
-                                .is_response = channel->mode == LGN_CONTROL_RESPONSE};
     const char *record = lgn_uri_get(uri, LGN_PARAM_RECORD);
-    if (record && strcmp(record, "true") != 0 && strcmp(record, "false") != 0)
-        return lgn_fail(-EINVAL, LGN_PARAM_RECORD "=%s is not allowed; use true or false", record);
+    const bool is_standing = record && strcmp(record, "standing") == 0;
+    *params = (struct lgn_sub_params){
+        .reliable = lgn_uri_get_switch(uri, "reliable", config->reliable),
+        .rejoin = lgn_uri_get_switch(uri, "rejoin", config->rejoin),
+        .tether = lgn_uri_get_switch(uri, "tether", config->tether),
+        .is_recorder = is_standing || lgn_uri_get_switch(uri, LGN_PARAM_RECORD, false),
+        .is_standing = is_standing,
+        .sparse = sparse_of(uri, config),
+        .group = group_of(group ? group : config->group_consideration),
+        .is_response = channel->mode == LGN_CONTROL_RESPONSE};
+    if (record && !params->is_recorder && strcmp(record, "false") != 0)
+        return lgn_fail(-EINVAL, LGN_PARAM_RECORD "=%s is not allowed; use true, standing or false",
+                        record);
     const int has_session = get_i32(uri, "session-id", INT32_MIN, INT32_MAX, &params->session_id);
     params->has_session = has_session > 0;
     struct lgn_tether_timeouts only_checked;

@@ -49,7 +49,7 @@ struct lgn_sub_params {
     bool has_session;
     int32_t session_id;
     bool reliable, rejoin, tether, is_response;
-    bool is_recorder; /* See wire/recorder_channel.h. */
+    bool is_recorder, is_standing; /* See wire/recorder_channel.h. */
     enum lgn_sparse sparse;
     enum lgn_group_choice group;
 };

@@ -41,7 +41,8 @@ struct lgn_recorder_progress lgn_recorders_on_status(struct lgn_recorders *recor
     struct lgn_known_recorder *recorder = find_or_add(recorders, id, from, now_ns);
     recorder->heard_ns = now_ns;
     /* A later message may have overtaken it. */
-    if (!recorder->progress.has_seen_end || progress.position >= recorder->progress.position)
+    if (!recorder->progress.has_seen_end || progress.position >= recorder->progress.position ||
+        recorder->progress.position == LGN_RECORDER_RETIRED)
         recorder->progress = progress;
 
     struct lgn_recorder_progress least = recorder->progress;

@@ -12,6 +12,9 @@
 /* Beyond these, the one that has been quiet for longest is forgotten. */
 enum { LGN_RECORDERS_MAX = 16 };
 
+/* The position of one that has been stopped for good. */
+#define LGN_RECORDER_RETIRED INT64_MAX
+
 struct lgn_recorder_progress {
     int64_t position; /* It has consumed everything below. */
     bool has_seen_end;

@@ -109,6 +109,8 @@ static enum lgn_recorder_mark mark_of(const struct lgn_pub_image *rx)
 {
     if (!rx->resumes)
         return LGN_MARK_NONE;
+    if (rx->is_recorder_retired)
+        return LGN_MARK_RETIRED;
     return rx->state == LGN_PUB_IMAGE_COMPLETE ? LGN_MARK_FINISHED : LGN_MARK_RECORDER;
 }
 

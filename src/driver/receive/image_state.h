@@ -71,6 +71,7 @@ struct lgn_pub_image {
     int32_t reach; /* Data is accepted this far beyond `reported_position`. */
     bool rejected, silent;
     bool resumes, is_refused; /* The second: the sender would not start where the image does. */
+    bool is_recorder_retired;
     struct lgn_catch_up catch_up;
     int64_t stuck_position, stuck_ns; /* Where the contiguous data has ended, and since when. */
     struct lgn_connection connections[LGN_TRANSPORTS_MAX];

@@ -278,6 +278,9 @@ static int catch_up(struct lgn_pub_image *rx)
 
 void lgn_pub_image_stop_resuming(struct lgn_pub_image *rx)
 {
+    for (int i = 0; rx->is_recorder_retired && i < FAREWELL_COPIES; i++)
+        lgn_feedback_send_status(rx);
+    rx->is_recorder_retired = false;
     if (is_behind(rx)) { /* It would never catch up. */
         give_up(rx, false);
         return;

@@ -16,6 +16,7 @@ struct lgn_interest {
     int32_t stream_id, session_id;
     bool has_session;
     struct lgn_resume_points *resume; /* NULL unless it resumes. */
+    bool is_for_good;                 /* Travels with `removing`. */
     struct lgn_agent_command adding, removing;
     struct lgn_interest *next; /* For the same stream. */
 };
@@ -409,13 +410,18 @@ static void lose_interest(struct lgn_agent_command *command)
     struct lgn_interest *interest = LGN_CONTAINER_OF(command, struct lgn_interest, removing);
     struct lgn_receive_endpoint *endpoint = interest->endpoint;
     unlink_interest(interest);
+    struct lgn_pub_image *rx = NULL;
+    LGN_LIST_EACH (rx, &endpoint->images)
+        rx->is_recorder_retired |=
+            interest->resume && interest->is_for_good &&
+            rx->setup.stream_id == interest->stream_id &&
+            !first_resuming(endpoint, rx->setup.stream_id, rx->setup.session_id);
     struct session *session = NULL;
     LGN_LIST_EACH (session, &endpoint->session_list)
         if (session->stream_id == interest->stream_id && session->state != SESSION_CREATING &&
             !is_wanted(endpoint, session->stream_id, session->session_id))
             abandon(endpoint, session);
     /* An image that ordinary subscribers keep no longer speaks for a recorder. */
-    struct lgn_pub_image *rx = NULL;
     LGN_LIST_EACH (rx, &endpoint->images)
         if (rx->resumes && rx->state == LGN_PUB_IMAGE_ACTIVE &&
             !first_resuming(endpoint, rx->setup.stream_id, rx->setup.session_id))
@@ -461,7 +467,8 @@ void lgn_interest_ask_again(struct lgn_interest *interest)
                   interest->session_id, NULL, ask_again);
 }
 
-void lgn_interest_remove(struct lgn_interest *interest)
+void lgn_interest_remove(struct lgn_interest *interest, bool is_for_good)
 {
+    interest->is_for_good = is_for_good;
     lgn_agent_post(interest->endpoint->base.agent, &interest->removing, lose_interest);
 }

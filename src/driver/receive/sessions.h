@@ -17,7 +17,9 @@ struct lgn_interest;
 int lgn_interest_add(struct lgn_interest **interest, struct lgn_receive_endpoint *endpoint,
                      int32_t stream_id, bool has_session, int32_t session_id, const char *resume);
 void lgn_interest_ask_again(struct lgn_interest *interest);
-void lgn_interest_remove(struct lgn_interest *interest);
+
+/* Unless it `is_for_good`, senders go on waiting for one that resumes. */
+void lgn_interest_remove(struct lgn_interest *interest, bool is_for_good);
 
 /* The image that takes a session's packets, or NULL. */
 struct lgn_pub_image *lgn_sessions_find(const struct lgn_receive_endpoint *endpoint,

@@ -43,7 +43,9 @@ static void on_report(struct lgn_network_pub *tx, const struct lgn_flow_report *
     else
         lgn_keeping_on_recorder_status(
             tx, report->receiver_id, from,
-            (struct lgn_recorder_progress){report->position, mark == LGN_MARK_FINISHED});
+            mark == LGN_MARK_RETIRED
+                ? (struct lgn_recorder_progress){LGN_RECORDER_RETIRED, true}
+                : (struct lgn_recorder_progress){report->position, mark == LGN_MARK_FINISHED});
     if (is_farewell) {
         lgn_flow_on_leave(&tx->flow, report, tx->sender->now.ns);
     } else {

@@ -60,7 +60,7 @@ void lgn_mark_set(struct lgn_reader_mark *own, struct lgn_stream *stream, const 
     }
     struct lgn_log_mark *mark = lgn_log_mark_at(stream->log.meta, slot);
     *own = (struct lgn_reader_mark){mark, slot, .sampled_ns = lgn_stream_now(stream)};
-    mark->flags = 0;
+    mark->flags = sub->params.is_standing ? LGN_LOG_MARK_STANDING : 0;
     mark->archive = sub->archive;
     mark->join_position = mark->read_position = lgn_acquire(position->value);
     mark->since_ns = own->sampled_ns;

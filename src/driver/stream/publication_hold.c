@@ -17,6 +17,11 @@ static int64_t recorded_position(const struct lgn_pub *pub)
     return lgn_acquire(&pub->tx.recorded_position);
 }
 
+static bool is_retired(const struct lgn_pub *pub)
+{
+    return recorded_position(pub) == LGN_RECORDER_RETIRED;
+}
+
 void lgn_pub_inherit_recorder(struct lgn_pub *pub)
 {
     const struct lgn_stream *stream = NULL;
@@ -24,7 +29,7 @@ void lgn_pub_inherit_recorder(struct lgn_pub *pub)
         const struct lgn_pub *other = lgn_pub_of(stream);
         pub->tx.expects_recorder |= other->endpoint == pub->endpoint && !pub->is_response &&
                                     stream->spec.stream_id == pub->stream.spec.stream_id &&
-                                    other->tx.has_recorder;
+                                    other->tx.has_recorder && !is_retired(other);
     }
 }
 
@@ -33,10 +38,11 @@ void lgn_pub_show_recorded(struct lgn_pub *pub)
     if (!has_recorder(pub))
         return;
     const struct lgn_counter_owner owner = lgn_stream_counter_owner(&pub->stream, pub->client_id);
+    const int64_t position = is_retired(pub) ? lgn_pub_sent_position(pub) : recorded_position(pub);
     const struct lgn_counter_row row = {&pub->recorded_counter, LGN_TYPE_SND_RECORDED,
-                                        "snd-recorded-pos", recorded_position(pub)};
+                                        "snd-recorded-pos", position};
     if (pub->recorded_counter.value)
-        lgn_release(pub->recorded_counter.value, recorded_position(pub));
+        lgn_release(pub->recorded_counter.value, position);
     else
         (void)lgn_stream_counters_add(&owner, &row, 1); /* The next tick tries again. */
 }

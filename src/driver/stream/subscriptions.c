@@ -12,7 +12,9 @@ static void destroy(struct lgn_sub *sub, enum lgn_unlink_reason reason)
     lgn_list_remove(&sub->streams->subs, sub);
     lgn_subscribers_unlink(sub, reason);
     if (sub->interest)
-        lgn_interest_remove(sub->interest);
+        lgn_interest_remove(sub->interest, reason == LGN_UNLINK_ASKED && !sub->is_stopping &&
+                                               !sub->is_abandoned &&
+                                               !sub->streams->conductor->closing);
     if (sub->endpoint)
         lgn_receive_endpoint_release(sub->endpoint);
     lgn_driver_counter_free(&sub->presence);

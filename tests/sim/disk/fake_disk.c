@@ -3,11 +3,12 @@
 #include <assert.h>
 #include <stdlib.h>
 
+#include "archive/standing/file.h"
 #include "base/span.h"
 #include "store/format/damage.h"
 
 static const char *const directories[] = {".", LGN_OWN_DIRECTORY, LGN_SET_ASIDE_DIRECTORY,
-                                          LGN_DAMAGE_DIRECTORY};
+                                          LGN_DAMAGE_DIRECTORY, LGN_STANDING_DIRECTORY};
 
 static bool one_in(struct fake_disk *fake, int64_t count)
 {

@@ -4,6 +4,7 @@
 
 #include "sim/system/audit.h"
 #include "sim/system/clients/clients.h"
+#include "sim/system/clients/feed.h"
 #include "sim/system/faults.h"
 #include "sim/system/servers.h"
 
@@ -24,14 +25,18 @@ static const char *directory;
 static struct sim_trace *shared_trace;
 static struct lgn_list writers, readers; /* Their launchers' processes. */
 
+static bool is_writer(void (*run)(void *))
+{
+    return run == sim_write || run == sim_publish_feed;
+}
+
 static void launch(void *argument)
 {
     struct launcher *launcher = argument;
     const struct sim_follower *follower = launcher->run == sim_follow ? launcher->argument : NULL;
     while (follower ? !follower->has_finished : launcher->runs-- > 0) {
         /* A reader begins while something is going on. */
-        for (int64_t steps = launcher->run == sim_write ? 0 : sim_between(1, 24); steps > 0;
-             steps--)
+        for (int64_t steps = is_writer(launcher->run) ? 0 : sim_between(1, 24); steps > 0; steps--)
             if (!sim_wait(&sim_world.activity, sim.now_ns + 200 * LGN_MS))
                 break;
         const int64_t began_ns = sim.now_ns;
@@ -47,7 +52,7 @@ static void add_client(struct sim_site *site, const char *name, void (*run)(void
     *launcher = (struct launcher){site, "", run, argument, sim_between(2, 3)};
     lgn_format(launcher->name, sizeof launcher->name, "%s-%zu", name,
                writers.count + readers.count + 1);
-    lgn_list_push(run == sim_write ? &writers : &readers,
+    lgn_list_push(is_writer(run) ? &writers : &readers,
                   sim_spawn(NULL, "launcher", launch, launcher));
 }
 
@@ -118,11 +123,14 @@ static void run(void *unused)
     sim_world.site_count = SIM_ONE_OF(int, 1, 2, 2, 2, 2, 3);
     for (int i = 0; i < sim_world.site_count; i++)
         sim_site_start(&sim_world.sites[i], directory, i + 1);
+    struct sim_feed *feed = sim_one_in(2) ? sim_feed_new() : NULL;
     for (int i = 0; i < sim_world.site_count; i++)
         sim_site_await_ready(&sim_world.sites[i]);
 
     for (int64_t count = SIM_ONE_OF(int, 1, 1, 2, 2, 3); count > 0; count--)
         add_stream();
+    if (feed)
+        add_client(feed->stream.publisher, "feeder", sim_publish_feed, feed);
     for (int64_t count = sim_below(3); count > 0; count--)
         add_client(sim_any_site(), "replayer", sim_replay_some, NULL);
     if (sim_one_in(3))
@@ -144,6 +152,8 @@ static void run(void *unused)
     if (copies.count > 0)
         sim_run_on(copier_site, "copier", sim_update_copies, &copies);
     sim_audit_archives();
+    if (feed)
+        sim_run_on(feed->stream.archive, "audit", sim_audit_feed, feed);
     sim_audit_files();
     if (sim_one_in(8)) {
         start_again();

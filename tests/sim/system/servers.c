@@ -40,6 +40,12 @@ static const char *const common_settings[] = {
         lgn_list_push(&(site)->settings, text);                                                    \
     } while (0)
 
+void sim_site_set(struct sim_site *site, const char *setting)
+{
+    sim_trace("host %d has %s", site->host->number, setting);
+    set(site, "%s", setting);
+}
+
 static void choose_retention(struct sim_site *site)
 {
     if (sim_one_in(5)) {

@@ -16,3 +16,6 @@ void sim_site_switch_on(struct sim_site *site);
 
 /* Checks the archive's files as `longeron verify` does. Returns what it left unrepaired, or -1. */
 int64_t sim_site_verify(struct sim_site *site, bool repairs);
+
+/* Adds a setting, before the site's first server has run. */
+void sim_site_set(struct sim_site *site, const char *setting);

@@ -11,6 +11,8 @@
 
 enum { SIM_TERM_LENGTH = 64 * 1024, SIM_CONTROL_PORT = 8010, SIM_EVENTS_STREAM = 30 };
 
+enum { SIM_FEED_STREAM = 100 };
+
 enum sim_login { SIM_NO_LOGIN, SIM_SAMPLE_LOGIN, SIM_CREDENTIALS_FILE };
 
 /* A host and its server. */
@@ -20,7 +22,7 @@ struct sim_site {
     enum sim_login login;
     bool has_checksums, has_events;
     int64_t retain_bytes, retain_age_ns; /* 0 for no rule. */
-    bool keeps_room;
+    bool keeps_room, drops_when_full;
     struct lgn_list settings;
 
     bool is_split;                        /* The driver and the archive are two processes. */
@@ -46,7 +48,7 @@ struct sim_stream {
     enum sim_path path;
     struct sim_site *publisher, *archive;
     char channel[128];
-    bool is_by_channel; /* Recorded by a standing subscription, and not session by session. */
+    bool is_by_channel; /* Recorded by one subscription, and not session by session. */
     bool is_migrated;   /* So only replays read it. */
     bool is_read;       /* A replay may be in a change's way. */
     int mtu;

@@ -1,6 +1,7 @@
 """A standing recording lasts, and heals what it can, with nobody's help."""
 
 import json
+import shutil
 import signal
 import socket
 
@@ -13,7 +14,7 @@ from system.monitor.situations import HTTP, PATIENT
 from system.monitor.test_http import metric
 
 FRAME = 64  # What each of the numbered lines takes.
-PUB_POS = 12
+SUB_POS, PUB_POS = 4, 12
 QUICK_TIMEOUTS = {"aeron.image.liveness.timeout": "1s", "aeron.publication.connection.timeout": "1s"}
 
 
@@ -74,6 +75,14 @@ def test_it_lasts_until_it_is_stopped(server, end):
     server.start()
     assert standing(server) == []
     assert "is not being recorded" in server.run("record", IPC, 1, "--stop", status=1).stderr
+
+
+def test_a_crash_that_takes_shared_memory_too_leaves_a_possible_gap(server):
+    server.run("record", IPC, 1)
+    server.kill()
+    shutil.rmtree(server.dir)
+    server.start()
+    assert [(gap["cause"], gap["known"]) for gap in gaps(server)] == [("not-listening", False)]
 
 
 def test_the_other_side_of_a_stream_is_refused(server):
@@ -268,6 +277,23 @@ def test_it_can_be_stopped_on_a_full_disk(serve, disk):
 
 
 # ---- Rejoining ----
+
+
+@pytest.mark.parametrize("has_subscriber", [False, True])
+def test_a_sender_does_not_wait_for_one_that_was_stopped(serve, has_subscriber):
+    channel = udp_channel()
+    server, sender = serve(), serve("--record", f"{channel} 1")
+    server.run("record", channel, 1, "--remote")
+    publisher = sender.spawn("pub", f"{channel}|ssc=true", 1)
+    publisher.write(numbered_lines(1))
+    await_recorded(server, 1, FRAME)
+    if has_subscriber:
+        server.spawn("sub", channel, 1)
+        wait_for(lambda: sum(channel in c["label"] for c in server.counters(SUB_POS)) == 2)
+    server.run("record", channel, 1, "--stop")
+    publisher.write(numbered_lines(10))
+    publisher.close_input()
+    publisher.wait()
 
 
 @pytest.mark.parametrize("outage", ["restart", "crash", "pause"])

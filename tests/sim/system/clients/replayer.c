@@ -213,7 +213,8 @@ static void check_order(void *context, const struct lgn_recording_info *info)
 
 static void check_subscription(void *context, int64_t id, const char *channel, int32_t stream_id)
 {
-    sim_require(stream_id >= 1 && stream_id <= (int32_t)sim_world.streams.count,
+    sim_require(stream_id == SIM_FEED_STREAM ||
+                    (stream_id >= 1 && stream_id <= (int32_t)sim_world.streams.count),
                 "nobody asked to record stream %d", stream_id);
 }
 
