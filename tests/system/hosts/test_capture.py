@@ -68,7 +68,7 @@ class Recorder:
         """Each one's number, session, and the position at which it ends."""
         done = self.server.run("replay", "--stream", STREAM, "--skip-gaps", "--format", "json")
         parsed = map(json.loads, done.stdout.splitlines())
-        return [(int(m["data"]), m["session_id"], m["position"]) for m in parsed]
+        return [(int(m["text"]), m["session_id"], m["position"]) for m in parsed]
 
     def gaps(self):
         done = self.server.run("gaps", "--stream", STREAM, "--json", status=None)
@@ -168,7 +168,9 @@ class Trial:
             for kind, recorder in zip(kinds, struck, strict=True):
                 faults.enter_context(kind(recorder))
             feed.send(3 * TERM if is_long else self.chance.randrange(BURST, TERM))
-            feed.await_recorded(feed.source)
+            # With the other one out, a recorder whose disk is full holds the publisher back.
+            if len(kinds) == 1 or self.full_disk not in kinds:
+                feed.await_recorded(feed.source)
         feed.send(5 * BURST)
         if is_long:
             for recorder in struck:
