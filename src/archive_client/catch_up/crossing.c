@@ -74,8 +74,9 @@ static void enter(struct lgn_current_recording *current, const struct lgn_known_
     lgn_current_set(current, next);
     if (current->position == 0)
         current->position = next->start_position;
-    if (session.position < next->start_position)
-        current->split = session;
+    current->recording.is_split =
+        session.recording_id >= 0 && session.position < next->start_position;
+    current->recording.split = session;
     lgn_current_move_to(current, lgn_max(current->position, session.position));
 }
 

@@ -18,7 +18,6 @@ void lgn_current_set(struct lgn_current_recording *current,
     current->fingerprint = lgn_is_fingerprint(place->start_epoch_ms) ? place->start_epoch_ms : 0;
     current->finished_at = -1;
     current->is_end_new = !recording->was_left_somewhere && recording->left.stop_epoch_ms == 0;
-    current->split.recording_id = -1;
 }
 
 void lgn_current_move_to(struct lgn_current_recording *current, int64_t position)
@@ -218,19 +217,50 @@ static int has_last_message(struct lgn_current_recording *current)
     return rc < 0 ? rc : search.is_found;
 }
 
-int lgn_current_read_split(struct lgn_current_recording *current, struct lgn_assembler *fragments)
+/* A recording can lie wholly inside a message. Gives the first that starts beyond `reached`. */
+static const struct lgn_known_recording *
+next_split(const struct lgn_known_recording *last, const struct lgn_passed *passed, int64_t reached)
 {
-    const struct lgn_cursor split = current->split;
+    for (;;) {
+        const struct lgn_known_recording *earlier =
+            lgn_map_get(&passed->by_id, last->split.recording_id);
+        if (!earlier || !earlier->is_split || earlier->start_position != last->split.position ||
+            earlier->start_position <= reached)
+            return last;
+        last = earlier;
+    }
+}
+
+static int add_fragments(struct lgn_current_recording *current, struct lgn_cursor from, int64_t to,
+                         struct lgn_assembler *fragments)
+{
+    struct lgn_replay *replay = NULL;
+    int rc = lgn_current_open_part(current, from.recording_id, from.position, to - from.position,
+                                   &replay);
+    if (rc == 0) {
+        lgn_replay_give_fragments(replay, fragments);
+        if ((rc = search_replay(&(struct message_search){.current = current}, replay)) == 0)
+            lgn_replay_take_fragments(replay, fragments);
+    }
+    lgn_replay_close(replay);
+    return rc;
+}
+
+int lgn_current_read_split(struct lgn_current_recording *current, const struct lgn_passed *passed,
+                           struct lgn_assembler *fragments)
+{
     /* No message spans two terms. */
-    if (split.recording_id < 0 || current->position != current->recording.start_position ||
+    if (!current->recording.is_split || current->position != current->recording.start_position ||
         current->position % current->now.term_length == 0)
         return 0;
-    struct lgn_replay *replay = NULL;
-    int rc = lgn_current_open_part(current, split.recording_id, split.position,
-                                   current->position - split.position, &replay);
-    if (rc == 0 && (rc = search_replay(&(struct message_search){.current = current}, replay)) == 0)
-        lgn_replay_take_fragments(replay, fragments);
-    lgn_replay_close(replay);
+    struct lgn_cursor split = {0};
+    int rc = 0;
+    for (int64_t reached = -1; rc == 0 && reached < current->position;) {
+        const struct lgn_known_recording *next = next_split(&current->recording, passed, reached);
+        split = next->split;
+        reached = next->start_position;
+        rc = add_fragments(current, split, reached, fragments);
+    }
     if (rc != -ENOENT && rc != -ERANGE)
         return rc;
     char gap[LGN_GAP_TEXT_MAX];
@@ -238,7 +268,7 @@ int lgn_current_read_split(struct lgn_current_recording *current, struct lgn_ass
                "the message at position %" PRId64 " of recording %" PRId64 " has been purged",
                split.position, split.recording_id);
     if ((rc = lgn_current_report_gap(current, true, gap)) == 0)
-        current->split.recording_id = -1;
+        current->recording.is_split = false;
     return rc;
 }
 

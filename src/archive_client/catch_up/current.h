@@ -24,8 +24,6 @@ struct lgn_current_recording {
     bool was_recorded_locally, is_purged;
     bool is_end_new;   /* The reader has not yet left it at the end that it has reached. */
     bool has_read_any; /* In any recording. */
-    /* Where a message begins whose rest is at this recording's start. Its id is -1 if none does. */
-    struct lgn_cursor split;
 };
 
 void lgn_current_set(struct lgn_current_recording *current,
@@ -48,7 +46,8 @@ int lgn_current_open_part(void *current, int64_t recording_id, int64_t position,
                           struct lgn_replay **replay);
 
 /* Gives the fragments with which that message begins, if it is the next one. */
-int lgn_current_read_split(struct lgn_current_recording *current, struct lgn_assembler *fragments);
+int lgn_current_read_split(struct lgn_current_recording *current, const struct lgn_passed *passed,
+                           struct lgn_assembler *fragments);
 
 /* The runs from the position on, and how far that of the last message reaches. */
 int lgn_current_ask_runs(struct lgn_current_recording *current, struct lgn_archive_runs *runs);

@@ -346,7 +346,7 @@ static int open_replay(struct following *following)
     atomic_store(&connection->state, LGN_CATCH_UP_REPLAYING);
     struct lgn_archive_runs before = {0};
     struct lgn_assembler fragments = {0};
-    int rc = lgn_current_read_split(current, &fragments);
+    int rc = lgn_current_read_split(current, &following->listing->passed, &fragments);
     following->split_at = fragments.bytes ? current->position : -1;
     if (rc == 0)
         rc = lgn_current_ask_runs(current, &before);

@@ -19,6 +19,8 @@ struct lgn_known_recording {
     bool was_purged;         /* When it was first seen. */
     bool wants_beginning;    /* The reader must be told of what had been purged by then. */
     bool is_owed;            /* It began before that purge, so to be told is to fail. */
+    bool is_split; /* It starts in a message, whose fragments before that are at `split`. */
+    struct lgn_cursor split;
 };
 
 struct lgn_known_recording lgn_known_recording_of(const struct lgn_recording_info *info);

@@ -493,6 +493,22 @@ static void a_message_that_two_recordings_share_comes_whole(void **state)
     }
 }
 
+static void a_message_that_three_recordings_share_comes_whole(void **state)
+{
+    struct source source = record();
+    send(&source, "a");
+    send_fragment(&source, LGN_FRAME_BEGIN);
+    for (int i = 0; i < 2; i++) {
+        stop(&source);
+        consume(&source, 2 - i);
+        start(&source);
+        send_fragment(&source, i ? LGN_FRAME_END : 0);
+    }
+    send(&source, "c");
+    end(&source);
+    expect("aBc", "aBc");
+}
+
 static void a_message_that_a_gap_cuts_does_not_come_in_part(void **state)
 {
     split(2);
@@ -513,6 +529,7 @@ int main(void)
         cmocka_unit_test_setup(a_publisher_that_starts_again_with_the_same_ids_is_read_again,
                                new_stream),
         cmocka_unit_test_setup(a_message_that_two_recordings_share_comes_whole, new_stream),
+        cmocka_unit_test_setup(a_message_that_three_recordings_share_comes_whole, new_stream),
         cmocka_unit_test_setup(a_message_that_a_gap_cuts_does_not_come_in_part, new_stream),
         cmocka_unit_test_setup(a_reader_that_is_ahead_of_a_recording_goes_on_when_its_session_does,
                                new_stream),
