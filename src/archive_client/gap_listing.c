@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "archive_client/session/session.h"
-#include "wire/gap_survey.h"
+#include "wire/gap_finder.h"
 
 struct listing {
     struct lgn_archive_query query;
@@ -13,7 +13,7 @@ struct listing {
     lgn_gap_handler *handler;
     void *context;
     int count;
-    struct lgn_gap_survey survey;
+    struct lgn_gap_finder finder;
 };
 
 static void deliver(struct listing *listing, const struct lgn_archive_message *message)
@@ -40,20 +40,20 @@ static void take(struct listing *listing, const struct lgn_archive_message *mess
 {
     if (message->start_position < 0)
         return;
-    const struct lgn_surveyed recording = {.id = message->recording_id,
-                                           .start = message->start_position,
-                                           .stop = message->stop_position,
-                                           .start_ms = message->start_epoch_ms,
-                                           .stop_ms = message->stop_epoch_ms,
-                                           .stream_id = message->stream_id,
-                                           .session_id = message->session_id,
-                                           .initial_term_id = message->initial_term_id,
-                                           .term_length = message->term_length,
-                                           .segment_length =
-                                               (int32_t)lgn_max(message->segment_length, 0),
-                                           .is_purged = message->type != LGN_ARC_DESCRIPTOR,
-                                           .channel = message->stripped_channel};
-    lgn_gap_survey_take(&listing->survey, &recording);
+    const struct lgn_recording_summary recording = {
+        .id = message->recording_id,
+        .start = message->start_position,
+        .stop = message->stop_position,
+        .start_ms = message->start_epoch_ms,
+        .stop_ms = message->stop_epoch_ms,
+        .stream_id = message->stream_id,
+        .session_id = message->session_id,
+        .initial_term_id = message->initial_term_id,
+        .term_length = message->term_length,
+        .segment_length = (int32_t)lgn_max(message->segment_length, 0),
+        .is_purged = message->type != LGN_ARC_DESCRIPTOR,
+        .channel = message->stripped_channel};
+    lgn_gap_finder_take(&listing->finder, &recording);
 }
 
 static bool hear(struct lgn_archive_call *call, const struct lgn_archive_message *message)
@@ -75,17 +75,17 @@ static bool hear(struct lgn_archive_call *call, const struct lgn_archive_message
 static int conclude(struct lgn_archive_query *query)
 {
     struct listing *listing = LGN_CONTAINER_OF(query, struct listing, query);
-    if (!listing->survey.takes_all)
+    if (!listing->finder.takes_all)
         return listing->count;
-    const int rc = lgn_gap_survey_conclude(&listing->survey);
+    const int rc = lgn_gap_finder_conclude(&listing->finder);
     return rc < 0 ? rc
-                  : lgn_gap_survey_each(&listing->survey, &listing->options, listing->handler,
+                  : lgn_gap_finder_each(&listing->finder, &listing->options, listing->handler,
                                         listing->context);
 }
 
 static void release(struct lgn_archive_query *query)
 {
-    lgn_gap_survey_free(&LGN_CONTAINER_OF(query, struct listing, query)->survey);
+    lgn_gap_finder_free(&LGN_CONTAINER_OF(query, struct listing, query)->finder);
 }
 
 int lgn_archive_list_gaps_async(struct lgn_archive *archive, const struct lgn_gap_options *options,
@@ -105,7 +105,7 @@ int lgn_archive_list_gaps_async(struct lgn_archive *archive, const struct lgn_ga
         .options = given,
         .handler = handler,
         .context = context,
-        .survey.takes_all = !has_record,
+        .finder.takes_all = !has_record,
     };
     const struct lgn_archive_message message = {
         .type = has_record             ? LGN_ARC_LIST_GAPS

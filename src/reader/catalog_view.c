@@ -211,15 +211,15 @@ int lgn_catalog_view_gaps(const struct lgn_catalog_view *catalog,
                : lgn_archive_list_gaps(catalog->archive, options, handler, context);
 }
 
-static void keep_gap(void *survey, const struct lgn_gap *gap)
+static void keep_gap(void *finder, const struct lgn_gap *gap)
 {
-    lgn_gap_survey_add(survey, *gap, lgn_span_of(gap->channel));
+    lgn_gap_finder_add(finder, *gap, lgn_span_of(gap->channel));
 }
 
 int lgn_catalog_view_gather_gaps(const struct lgn_catalog_view *catalog,
                                  const struct lgn_gap_options *options, struct lgn_list *gaps)
 {
-    struct lgn_gap_survey kept = {0};
+    struct lgn_gap_finder kept = {0};
     const int rc = lgn_catalog_view_gaps(catalog, options, keep_gap, &kept);
     *gaps = kept.gaps;
     return rc < 0 ? rc : kept.has_failed ? lgn_fail_no_memory() : 0;

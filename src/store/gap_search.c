@@ -9,7 +9,8 @@ enum { PADDING_MARGIN_MS = 2000 };
 
 /* ---- What is on record of one recording ---- */
 
-static struct lgn_gap gap_in(const struct lgn_surveyed *recording, enum lgn_gap_cause cause)
+static struct lgn_gap gap_in(const struct lgn_recording_summary *recording,
+                             enum lgn_gap_cause cause)
 {
     return (struct lgn_gap){.cause = cause,
                             .is_known = 1,
@@ -21,8 +22,8 @@ static struct lgn_gap gap_in(const struct lgn_surveyed *recording, enum lgn_gap_
                             .until_epoch_ms = recording->stop_ms};
 }
 
-static void add_padding(struct lgn_gap_survey *survey, const struct lgn_padded *padded,
-                        const struct lgn_surveyed *recording)
+static void add_padding(struct lgn_gap_finder *finder, const struct lgn_padded *padded,
+                        const struct lgn_recording_summary *recording)
 {
     const struct lgn_gap_range *range = NULL;
     LGN_LIST_EACH (range, &padded->ranges) {
@@ -32,7 +33,7 @@ static void add_padding(struct lgn_gap_survey *survey, const struct lgn_padded *
         gap.since_epoch_ms = lgn_max(range->epoch_ms - PADDING_MARGIN_MS, 0);
         gap.until_epoch_ms = range->epoch_ms;
         if (gap.from_position < gap.to_position)
-            lgn_gap_survey_add(survey, gap, recording->channel);
+            lgn_gap_finder_add(finder, gap, recording->channel);
     }
 }
 
@@ -49,9 +50,9 @@ static bool is_still_damaged(struct lgn_disk *disk, const struct lgn_catalog_ent
     return rc < 0;
 }
 
-static void add_damage(const struct lgn_store *store, struct lgn_gap_survey *survey,
+static void add_damage(const struct lgn_store *store, struct lgn_gap_finder *finder,
                        const struct lgn_damage_note *note, const struct lgn_catalog_entry *entry,
-                       const struct lgn_surveyed *recording)
+                       const struct lgn_recording_summary *recording)
 {
     const struct lgn_recording_facts *facts = &recording->facts;
     /* A lost tail shows in the ending while it is one, and is made good if the session goes on. */
@@ -66,22 +67,23 @@ static void add_damage(const struct lgn_store *store, struct lgn_gap_survey *sur
     gap.to_position = note->end;
     if (note->position == recording->stop)
         gap.next_recording_id = -1;
-    lgn_gap_survey_add(survey, gap, recording->channel);
+    lgn_gap_finder_add(finder, gap, recording->channel);
 }
 
-static void take(const struct lgn_store *store, struct lgn_gap_survey *survey,
-                 const struct lgn_catalog_entry *entry, const struct lgn_surveyed *recording)
+static void take(const struct lgn_store *store, struct lgn_gap_finder *finder,
+                 const struct lgn_catalog_entry *entry,
+                 const struct lgn_recording_summary *recording)
 {
-    lgn_gap_survey_take(survey, recording);
+    lgn_gap_finder_take(finder, recording);
     if (recording->is_purged)
         return;
     const struct lgn_padded *padded = lgn_map_get(&store->gaps.history.padded, entry->id);
     if (padded)
-        add_padding(survey, padded, recording);
+        add_padding(finder, padded, recording);
     const struct lgn_damage_note *note = NULL;
     LGN_LIST_EACH (note, &store->gaps.damage)
         if (note->id == entry->id && lgn_damage_note_applies(note, entry))
-            add_damage(store, survey, note, entry, recording);
+            add_damage(store, finder, note, entry, recording);
 }
 
 /* ---- What concerns no recording ---- */
@@ -99,7 +101,7 @@ static struct lgn_gap gap_in_time(enum lgn_gap_cause cause, int64_t since_ms, in
 
 /* An outage that has not ended counts if it began before `open_before_ms`. With no server, one that
  * is on record as listening has crashed. */
-static void add_times(const struct lgn_gap_history *history, struct lgn_gap_survey *survey,
+static void add_times(const struct lgn_gap_history *history, struct lgn_gap_finder *finder,
                       int64_t open_before_ms, bool has_server)
 {
     const struct lgn_listener *listener = NULL;
@@ -108,17 +110,17 @@ static void add_times(const struct lgn_gap_history *history, struct lgn_gap_surv
         struct lgn_gap gap = gap_in_time(LGN_GAP_NOT_LISTENING, history->last_ms, -1);
         gap.stream_id = listener->stream_id;
         if (listener->is_listening && !has_server && gap.since_epoch_ms < open_before_ms)
-            lgn_gap_survey_add(survey, gap, lgn_span_of(listener->channel));
+            lgn_gap_finder_add(finder, gap, lgn_span_of(listener->channel));
         LGN_LIST_EACH (outage, &listener->outages) {
             gap.since_epoch_ms = outage->since_ms;
             gap.until_epoch_ms = outage->until_ms;
             if (outage->until_ms >= 0 || outage->since_ms < open_before_ms)
-                lgn_gap_survey_add(survey, gap, lgn_span_of(listener->channel));
+                lgn_gap_finder_add(finder, gap, lgn_span_of(listener->channel));
         }
     }
     const struct lgn_gap_range *lost = NULL;
     LGN_LIST_EACH (lost, &history->lost)
-        lgn_gap_survey_add(survey, gap_in_time(LGN_GAP_DAMAGE, lost->from, lost->to),
+        lgn_gap_finder_add(finder, gap_in_time(LGN_GAP_DAMAGE, lost->from, lost->to),
                            lgn_span_of(""));
 }
 
@@ -133,7 +135,7 @@ bool lgn_store_search_gaps(const struct lgn_store *store, struct lgn_gap_search 
         const struct lgn_catalog_slot *live = lgn_list_at(&catalog->slots, next_live);
         const struct lgn_catalog_slot *purged = lgn_list_at(&catalog->purged, next_purged);
         if (!live && !purged && search->is_taking) {
-            add_times(&store->gaps.history, &search->survey, INT64_MAX, true);
+            add_times(&store->gaps.history, &search->finder, INT64_MAX, true);
             return true;
         }
         if (!live && !purged) {
@@ -144,14 +146,14 @@ bool lgn_store_search_gaps(const struct lgn_store *store, struct lgn_gap_search 
         }
         const bool is_purged = !live || (purged && purged->entry.id < live->entry.id);
         const struct lgn_catalog_entry *entry = is_purged ? &purged->entry : &live->entry;
-        const struct lgn_surveyed recording = lgn_store_surveyed(store, entry, is_purged);
+        const struct lgn_recording_summary recording = lgn_store_summarize(store, entry, is_purged);
         next_purged += is_purged;
         next_live += !is_purged;
         search->next_id = entry->id + 1;
         if (search->is_taking)
-            take(store, &search->survey, entry, &recording);
+            take(store, &search->finder, entry, &recording);
         else
-            lgn_gap_survey_notice(&search->survey, &recording);
+            lgn_gap_finder_notice(&search->finder, &recording);
     }
     return false;
 }
@@ -161,9 +163,9 @@ int64_t lgn_store_gaps_version(const struct lgn_store *store)
     return store->gaps_version;
 }
 
-void lgn_store_watch_gaps(struct lgn_store *store, const struct lgn_gap_survey *survey)
+void lgn_store_watch_gaps(struct lgn_store *store, const struct lgn_gap_finder *finder)
 {
-    store->watched_gaps = survey;
+    store->watched_gaps = finder;
 }
 
 /* ---- In a view ---- */
@@ -172,7 +174,7 @@ struct walking {
     const struct lgn_store *store;
     const struct lgn_gap_options *options;
     bool has_server, is_taking;
-    struct lgn_gap_survey survey;
+    struct lgn_gap_finder finder;
 };
 
 static int visit(void *context, const struct lgn_catalog_slot *slot, bool is_live)
@@ -181,7 +183,7 @@ static int visit(void *context, const struct lgn_catalog_slot *slot, bool is_liv
     const struct lgn_catalog_entry *entry = &slot->entry;
     if (walking->options->stream_id != 0 && walking->options->stream_id != entry->stream_id)
         return 0;
-    struct lgn_surveyed recording = lgn_store_surveyed(walking->store, entry, !is_live);
+    struct lgn_recording_summary recording = lgn_store_summarize(walking->store, entry, !is_live);
     if (is_live && lgn_entry_is_active(entry) && !walking->has_server) {
         recording.is_interrupted = true;
         recording.stop = walking->is_taking ? lgn_tail_stop(walking->store->config.disk, entry)
@@ -190,9 +192,9 @@ static int visit(void *context, const struct lgn_catalog_slot *slot, bool is_liv
             return (int)recording.stop;
     }
     if (walking->is_taking)
-        take(walking->store, &walking->survey, entry, &recording);
+        take(walking->store, &walking->finder, entry, &recording);
     else
-        lgn_gap_survey_notice(&walking->survey, &recording);
+        lgn_gap_finder_notice(&walking->finder, &recording);
     return 0;
 }
 
@@ -201,22 +203,22 @@ static int read_log(struct lgn_store *store)
     return lgn_gap_keeper_read(&store->gaps, store->config.disk, false, -1);
 }
 
-static int survey_files(struct lgn_store *store, struct walking *walking)
+static int search_files(struct lgn_store *store, struct walking *walking)
 {
-    const struct lgn_gap_survey *survey = &walking->survey;
+    const struct lgn_gap_finder *finder = &walking->finder;
     int rc = read_log(store);
     if (rc < 0 || (rc = lgn_gap_keeper_read_damage(&store->gaps)) < 0 ||
         (rc = lgn_store_walk_slots(store, visit, walking)) < 0)
         return rc;
     walking->is_taking = true;
-    if (survey->streams.count + store->gaps.history.padded.count + store->gaps.damage.count > 0)
+    if (finder->streams.count + store->gaps.history.padded.count + store->gaps.damage.count > 0)
         rc = lgn_store_walk_slots(store, visit, walking);
     /* An ending is written before its stop is, so only a later reading is sure to have it. */
-    if (rc < 0 || survey->recordings.count == 0 || !walking->has_server ||
+    if (rc < 0 || finder->recordings.count == 0 || !walking->has_server ||
         (rc = read_log(store)) < 0)
         return rc;
-    struct lgn_surveyed *recording = NULL;
-    LGN_LIST_EACH (recording, &survey->recordings)
+    struct lgn_recording_summary *recording = NULL;
+    LGN_LIST_EACH (recording, &finder->recordings)
         recording->facts = lgn_gap_history_facts(&store->gaps.history, recording->id);
     return 0;
 }
@@ -228,15 +230,15 @@ int lgn_store_list_gaps(struct lgn_store *store, bool has_server,
     struct lgn_gap_options given;
     struct walking walking = {.store = store, .options = &given, .has_server = has_server};
     int rc = lgn_gap_options_take(&given, options);
-    if (rc >= 0 && (rc = survey_files(store, &walking)) >= 0) {
-        add_times(&store->gaps.history, &walking.survey,
+    if (rc >= 0 && (rc = search_files(store, &walking)) >= 0) {
+        add_times(&store->gaps.history, &walking.finder,
                   has_server ? INT64_MAX : lgn_max(given.since_epoch_ms, given.until_epoch_ms),
                   has_server);
-        rc = lgn_gap_survey_conclude(&walking.survey);
+        rc = lgn_gap_finder_conclude(&walking.finder);
     }
     lgn_gap_history_free(&store->gaps.history);
     if (rc >= 0)
-        rc = lgn_gap_survey_each(&walking.survey, &given, handler, context);
-    lgn_gap_survey_free(&walking.survey);
+        rc = lgn_gap_finder_each(&walking.finder, &given, handler, context);
+    lgn_gap_finder_free(&walking.finder);
     return rc;
 }

@@ -2,23 +2,23 @@
 #pragma once
 
 #include "store/store.h"
-#include "wire/gap_survey.h"
+#include "wire/gap_finder.h"
 
 /* ---- In a loaded store, on its thread, in steps between which the catalog may change ---- */
 
 /* Zero is one that has not begun. */
 struct lgn_gap_search {
-    struct lgn_gap_survey survey;
+    struct lgn_gap_finder finder;
     bool is_taking; /* It has noticed all. */
     int64_t next_id;
 };
 
-/* Looks at `count` more recordings. Returns true once the survey is ready to be concluded. */
+/* Looks at `count` more recordings. Returns true once the finder is ready to be concluded. */
 bool lgn_store_search_gaps(const struct lgn_store *store, struct lgn_gap_search *search, int count);
 
-/* It rises with whatever could alter the gaps in the survey that is watched, or any if none is. */
+/* It rises with whatever could alter the gaps in the finder that is watched, or any if none is. */
 int64_t lgn_store_gaps_version(const struct lgn_store *store);
-void lgn_store_watch_gaps(struct lgn_store *store, const struct lgn_gap_survey *survey);
+void lgn_store_watch_gaps(struct lgn_store *store, const struct lgn_gap_finder *finder);
 
 /* ---- In a view (store/view.h). It blocks. ---- */
 

@@ -57,22 +57,24 @@ int64_t lgn_store_next_id(const struct lgn_store *store)
     return store->catalog.next_id;
 }
 
-struct lgn_surveyed lgn_store_surveyed(const struct lgn_store *store,
-                                       const struct lgn_catalog_entry *entry, bool is_purged)
+struct lgn_recording_summary lgn_store_summarize(const struct lgn_store *store,
+                                                 const struct lgn_catalog_entry *entry,
+                                                 bool is_purged)
 {
-    return (struct lgn_surveyed){.id = entry->id,
-                                 .start = entry->start_position,
-                                 .stop = entry->stop_position,
-                                 .start_ms = entry->start_timestamp,
-                                 .stop_ms = entry->stop_timestamp,
-                                 .stream_id = entry->stream_id,
-                                 .session_id = entry->session_id,
-                                 .initial_term_id = entry->initial_term_id,
-                                 .term_length = entry->term_length,
-                                 .segment_length = entry->segment_length,
-                                 .is_purged = is_purged,
-                                 .channel = entry->stripped_channel,
-                                 .facts = lgn_gap_history_facts(&store->gaps.history, entry->id)};
+    return (struct lgn_recording_summary){
+        .id = entry->id,
+        .start = entry->start_position,
+        .stop = entry->stop_position,
+        .start_ms = entry->start_timestamp,
+        .stop_ms = entry->stop_timestamp,
+        .stream_id = entry->stream_id,
+        .session_id = entry->session_id,
+        .initial_term_id = entry->initial_term_id,
+        .term_length = entry->term_length,
+        .segment_length = entry->segment_length,
+        .is_purged = is_purged,
+        .channel = entry->stripped_channel,
+        .facts = lgn_gap_history_facts(&store->gaps.history, entry->id)};
 }
 
 void lgn_store_note_changed(struct lgn_store *store, int64_t id)
@@ -80,8 +82,8 @@ void lgn_store_note_changed(struct lgn_store *store, int64_t id)
     const struct lgn_catalog_entry *entry = lgn_store_find(store, id);
     if (entry && store->watched_gaps && store->gaps.damage.count == 0 &&
         !lgn_map_get(&store->gaps.history.padded, id)) {
-        const struct lgn_surveyed recording = lgn_store_surveyed(store, entry, false);
-        if (!lgn_gap_survey_concerns(store->watched_gaps, &recording))
+        const struct lgn_recording_summary recording = lgn_store_summarize(store, entry, false);
+        if (!lgn_gap_finder_concerns(store->watched_gaps, &recording))
             return;
     }
     store->gaps_version++;

@@ -25,7 +25,7 @@ struct lgn_store {
     struct lgn_gap_keeper gaps;
     int64_t last_alive_ms; /* Of the server before this one. */
     int64_t gaps_version;  /* See store/gap_search.h, as for the next. */
-    const struct lgn_gap_survey *watched_gaps;
+    const struct lgn_gap_finder *watched_gaps;
 
     struct lgn_disk_queue *queue; /* Once it is loaded, unless it is read-only. */
     struct lgn_disk_op batch;
@@ -52,8 +52,9 @@ int lgn_store_walk_slots(const struct lgn_store *store,
 
 /* ---- Gaps ---- */
 
-struct lgn_surveyed lgn_store_surveyed(const struct lgn_store *store,
-                                       const struct lgn_catalog_entry *entry, bool is_purged);
+struct lgn_recording_summary lgn_store_summarize(const struct lgn_store *store,
+                                                 const struct lgn_catalog_entry *entry,
+                                                 bool is_purged);
 
 /* Raises the version of the gaps, if this recording bears on them. */
 void lgn_store_note_changed(struct lgn_store *store, int64_t id);

@@ -35,9 +35,9 @@ void fuzz_one(struct lgn_span input)
     struct lgn_gap_search search = {0};
     while (rc == 0 && !lgn_store_search_gaps(store, &search, 3))
         continue;
-    fuzz_check(lgn_gap_survey_conclude(&search.survey) == 0);
-    lgn_gap_survey_each(&search.survey, LGN_GAP_OPTIONS(), check_gap, NULL);
-    lgn_gap_survey_free(&search.survey);
+    fuzz_check(lgn_gap_finder_conclude(&search.finder) == 0);
+    lgn_gap_finder_each(&search.finder, LGN_GAP_OPTIONS(), check_gap, NULL);
+    lgn_gap_finder_free(&search.finder);
     lgn_store_close(store);
 
     /* Whatever it was, a start leaves a sound log. */

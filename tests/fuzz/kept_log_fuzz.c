@@ -5,27 +5,27 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "archive/rescue/survey.h"
+#include "archive/rescue/scan.h"
 #include "archive/rescue/target.h"
 
 enum { TERM = LGN_TERM_LENGTH_MIN, BYTES = 2048, FIRST = TERM - BYTES / 2, FRAME = 128 };
 
 /* The writer must take all that it is given, or a rescue would never end. */
-static void check_frames(struct lgn_survey *survey)
+static void check_frames(struct lgn_rescue_scan *scan)
 {
-    const struct lgn_terms terms = survey->log->terms;
-    int64_t position = survey->from;
-    while (position < survey->end) {
+    const struct lgn_terms terms = scan->log->terms;
+    int64_t position = scan->from;
+    while (position < scan->end) {
         const struct lgn_frame *frame = NULL;
-        const int32_t limit = lgn_survey_frames(survey, position, &frame);
+        const int32_t limit = lgn_rescue_scan_frames(scan, position, &frame);
         fuzz_check(limit > 0 && limit <= terms.length - lgn_term_offset(terms, position));
         fuzz_check(frame->length >= LGN_FRAME_HEADER && frame->length <= limit);
         fuzz_check(frame->term_id == lgn_term_id(terms, position) &&
                    frame->term_offset == lgn_term_offset(terms, position));
         position += lgn_frame_extent(frame->length);
     }
-    fuzz_check(position == survey->end && survey->lost_to >= survey->end);
-    fuzz_check(survey->resume_position == -1 || survey->resume_position > survey->end);
+    fuzz_check(position == scan->end && scan->lost_to >= scan->end);
+    fuzz_check(scan->resume_position == -1 || scan->resume_position > scan->end);
 }
 
 void fuzz_one(struct lgn_span input)
@@ -45,11 +45,11 @@ void fuzz_one(struct lgn_span input)
     const struct lgn_log_mark *mark = lgn_log_mark_at(&log.meta, 0);
     if (lgn_kept_log_check(&log) == 0 && lgn_mark_check(mark, &log) == 0 &&
         mark->read_position >= log.cleaned) {
-        struct lgn_survey survey;
-        fuzz_check(lgn_survey_make(&survey, &log, mark->read_position,
-                                   mark->flags & LGN_LOG_MARK_CLOSED) == 0);
-        check_frames(&survey);
-        lgn_survey_close(&survey);
+        struct lgn_rescue_scan scan;
+        fuzz_check(lgn_rescue_scan_make(&scan, &log, mark->read_position,
+                                        mark->flags & LGN_LOG_MARK_CLOSED) == 0);
+        check_frames(&scan);
+        lgn_rescue_scan_close(&scan);
     }
     lgn_kept_log_close(&log);
 }

@@ -38,7 +38,7 @@ static void count(struct lgn_archive_gaps *gaps)
 static void conclude(struct lgn_job *job)
 {
     struct lgn_archive_gaps *gaps = LGN_CONTAINER_OF(job, struct lgn_archive_gaps, job);
-    gaps->result = lgn_gap_survey_conclude(&gaps->search.survey);
+    gaps->result = lgn_gap_finder_conclude(&gaps->search.finder);
 }
 
 static void on_concluded(struct lgn_job *job)
@@ -47,11 +47,11 @@ static void on_concluded(struct lgn_job *job)
     gaps->state = LGN_GAPS_IDLE;
     if (gaps->result < 0) {
         gaps->failures++;
-        lgn_gap_survey_free(&gaps->search.survey);
+        lgn_gap_finder_free(&gaps->search.finder);
         return;
     }
-    lgn_gap_survey_free(&gaps->found);
-    gaps->found = gaps->search.survey;
+    lgn_gap_finder_free(&gaps->found);
+    gaps->found = gaps->search.finder;
     gaps->search = (struct lgn_gap_search){0};
     gaps->found_version = gaps->search_version;
     lgn_store_watch_gaps(gaps->catalog->store, &gaps->found);
@@ -65,8 +65,8 @@ static int step(struct lgn_task *task)
         return 1;
     lgn_task_rest(&gaps->catalog->archive->tasks, task);
     gaps->state = LGN_GAPS_CONCLUDING;
-    const struct lgn_gap_survey *survey = &gaps->search.survey;
-    if (survey->recordings.count + survey->gaps.count <= RECORDINGS_PER_PASS ||
+    const struct lgn_gap_finder *finder = &gaps->search.finder;
+    if (finder->recordings.count + finder->gaps.count <= RECORDINGS_PER_PASS ||
         lgn_submit_search(gaps->catalog, &gaps->job) < 0) {
         conclude(&gaps->job);
         on_concluded(&gaps->job);
@@ -108,6 +108,6 @@ void lgn_archive_gaps_close(struct lgn_archive_gaps *gaps)
     lgn_task_rest(&gaps->catalog->archive->tasks, &gaps->task);
     if (gaps->catalog->store)
         lgn_store_watch_gaps(gaps->catalog->store, NULL);
-    lgn_gap_survey_free(&gaps->found);
-    lgn_gap_survey_free(&gaps->search.survey);
+    lgn_gap_finder_free(&gaps->found);
+    lgn_gap_finder_free(&gaps->search.finder);
 }

@@ -2,7 +2,7 @@
  *
  * Invariant: they are worked out again only after a change that could alter them, a few thousand
  * recordings a pass, so asking costs next to nothing and a large catalog holds up nobody.
- * Thread: the conductor. A large survey is concluded on a worker.
+ * Thread: the conductor. A large search is concluded on a worker.
  */
 #pragma once
 
@@ -11,9 +11,9 @@
 
 struct lgn_archive_gaps {
     struct lgn_archive_catalog *catalog;
-    struct lgn_gap_survey found;
-    int64_t found_version; /* Of the store's gaps, when that survey began; -1 before the first. */
-    int64_t failures;      /* Surveys that ran out of memory. */
+    struct lgn_gap_finder found;
+    int64_t found_version; /* Of the store's gaps, when that search began; -1 before the first. */
+    int64_t failures;      /* Searches that ran out of memory. */
 
     enum { LGN_GAPS_IDLE, LGN_GAPS_SEARCHING, LGN_GAPS_CONCLUDING } state;
     struct lgn_gap_search search;

@@ -48,21 +48,20 @@ static int remove_mark(struct lgn_rescue_session *session)
 /* What is sound after damage becomes a recording of its own, as if a recorder had joined there. */
 static void finish(struct lgn_rescue_session *session)
 {
-    const struct lgn_survey *survey = &session->survey;
+    const struct lgn_rescue_scan *scan = &session->scan;
     struct lgn_log_mark *mark = session->mark;
     int rc = 0;
     session->state = LGN_RESCUE_DONE;
     if (!session->is_ours)
         return;
-    if (survey->lost_to > survey->end && session->log.meta.type != LGN_LOG_TYPE_IMAGE)
+    if (scan->lost_to > scan->end && session->log.meta.type != LGN_LOG_TYPE_IMAGE)
         lgn_log(LGN_LOG_WARNING,
                 "archive: %s cannot be read from position %" PRId64 " to %" PRId64
                 ", so that part of stream %d, session %d is lost",
-                session->path, survey->end, survey->lost_to,
-                session->log.meta.default_header.stream_id,
+                session->path, scan->end, scan->lost_to, session->log.meta.default_header.stream_id,
                 session->log.meta.default_header.session_id);
-    if (survey->resume_position > survey->end) {
-        mark->join_position = mark->read_position = survey->resume_position;
+    if (scan->resume_position > scan->end) {
+        mark->join_position = mark->read_position = scan->resume_position;
         rc = lgn_kept_log_store(&session->log, mark, sizeof *mark);
         session->state = LGN_RESCUE_PLANNING;
     } else {
@@ -74,12 +73,12 @@ static void finish(struct lgn_rescue_session *session)
 
 static void note_ending(const struct lgn_rescue_session *session)
 {
-    const struct lgn_survey *survey = &session->survey;
+    const struct lgn_rescue_scan *scan = &session->scan;
     note(session,
          (struct lgn_gap_event){.kind = LGN_EVENT_ENDED,
-                                .ending = survey->is_whole ? LGN_ENDED_WHOLE : session->ending,
-                                .position = survey->end,
-                                .other = survey->lost_to});
+                                .ending = scan->is_whole ? LGN_ENDED_WHOLE : session->ending,
+                                .position = scan->end,
+                                .other = scan->lost_to});
 }
 
 static void on_stopped(void *context, const struct lgn_change *change, int64_t result)
@@ -92,7 +91,7 @@ static void on_stopped(void *context, const struct lgn_change *change, int64_t r
     lgn_log(LGN_LOG_INFO,
             "archive: recording %" PRId64 ": rescued %" PRId64 " bytes that were published but not "
             "recorded, from position %" PRId64 " to %" PRId64,
-            change->id, change->position - session->survey.from, session->survey.from,
+            change->id, change->position - session->scan.from, session->scan.from,
             change->position);
     finish(session);
 }
@@ -100,8 +99,8 @@ static void on_stopped(void *context, const struct lgn_change *change, int64_t r
 static void stop(struct lgn_rescue_session *session)
 {
     const struct lgn_writer_progress *progress = lgn_writer_progress(session->writer);
-    const struct lgn_survey_padding *padding = NULL;
-    LGN_LIST_EACH (padding, &session->survey.paddings)
+    const struct lgn_rescue_scan_padding *padding = NULL;
+    LGN_LIST_EACH (padding, &session->scan.paddings)
         if (padding->is_loss && padding->to <= progress->recorded)
             note(session, (struct lgn_gap_event){.kind = LGN_EVENT_PADDED,
                                                  .position = padding->from,
@@ -145,8 +144,8 @@ static int append(struct lgn_rescue_session *session)
     const struct lgn_writer_progress *progress = lgn_writer_progress(session->writer);
     const struct lgn_frame *frames = NULL;
     int32_t limit = 0;
-    if (!progress->error && !session->outcome.error && progress->accepted < session->survey.end)
-        limit = lgn_survey_frames(&session->survey, progress->accepted, &frames);
+    if (!progress->error && !session->outcome.error && progress->accepted < session->scan.end)
+        limit = lgn_rescue_scan_frames(&session->scan, progress->accepted, &frames);
     if (limit <= 0) {
         lgn_outcome_note(&session->outcome, limit);
         lgn_writer_finish(session->writer);
@@ -171,7 +170,7 @@ static void on_catalogued(void *context, const struct lgn_change *change, int64_
         return;
     }
     const struct lgn_log_meta *meta = &session->log.meta;
-    const int64_t position = session->survey.from, origin = meta->origin;
+    const int64_t position = session->scan.from, origin = meta->origin;
     const bool knows_origin = meta->has_origin && origin >= 0 && origin <= position;
     session->recording_id = change->id;
     session->writer = change->writer;
@@ -196,11 +195,11 @@ static int catalogue(struct lgn_rescue_session *session, const struct lgn_catalo
     const struct lgn_change change = {
         .kind = extended ? LGN_CHANGE_EXTEND : LGN_CHANGE_BEGIN,
         .id = extended ? extended->id : -1,
-        .position = session->survey.from,
+        .position = session->scan.from,
         .entry = {.control_session_id = extended ? extended->control_session_id : 0,
                   .correlation_id = extended ? extended->correlation_id : 0,
                   .start_timestamp = lgn_max(lgn_epoch_ms(archive->now) - waited_ms - 1, 0),
-                  .start_position = session->survey.from,
+                  .start_position = session->scan.from,
                   .initial_term_id = meta->initial_term_id,
                   .segment_length = (int32_t)archive->config.segment_length,
                   .term_length = meta->term_length,
@@ -220,7 +219,7 @@ static int catalogue(struct lgn_rescue_session *session, const struct lgn_catalo
 static int begin_writing(struct lgn_rescue_session *session, const struct lgn_catalog_entry *entry)
 {
     struct lgn_rescue_context *context = session->context;
-    const int64_t needed = session->survey.end - session->survey.from + SPARE_BYTES;
+    const int64_t needed = session->scan.end - session->scan.from + SPARE_BYTES;
     const int64_t space = lgn_store_free_space(store_of(session));
     if (space >= 0 && space < needed) {
         session->needed_bytes = needed;
@@ -236,20 +235,20 @@ static int begin_writing(struct lgn_rescue_session *session, const struct lgn_ca
 /* With nothing to add, the log may still show how the recording ended. */
 static void settle(struct lgn_rescue_session *session, const struct lgn_rescue_target *target)
 {
-    const struct lgn_survey *survey = &session->survey;
-    const bool is_news = survey->is_whole || survey->lost_to > survey->end;
+    const struct lgn_rescue_scan *scan = &session->scan;
+    const bool is_news = scan->is_whole || scan->lost_to > scan->end;
     if (target->kind == LGN_TARGET_EXTEND && is_news &&
         lgn_store_ending(store_of(session), session->recording_id) != LGN_ENDED_WHOLE)
         note_ending(session);
     if (target->kind == LGN_TARGET_ACTIVE)
-        lgn_survey_close(&session->survey);
+        lgn_rescue_scan_close(&session->scan);
     finish(session);
 }
 
 static int plan(struct lgn_rescue_session *session)
 {
     const struct lgn_store *store = store_of(session);
-    lgn_survey_close(&session->survey);
+    lgn_rescue_scan_close(&session->scan);
     struct lgn_rescue_target target =
         lgn_rescue_target_of(store, &session->log, session->mark, session->is_ours);
     if (target.kind == LGN_TARGET_ACTIVE)
@@ -269,11 +268,11 @@ static int plan(struct lgn_rescue_session *session)
     const bool was_shut_down =
         target.entry && lgn_store_ending(store, target.entry->id) == LGN_ENDED_SHUTDOWN;
     session->ending = was_shut_down ? LGN_ENDED_SHUTDOWN : LGN_ENDED_CRASH;
-    const int rc = lgn_survey_make(&session->survey, &session->log, target.position,
-                                   session->mark->flags & LGN_LOG_MARK_CLOSED);
+    const int rc = lgn_rescue_scan_make(&session->scan, &session->log, target.position,
+                                        session->mark->flags & LGN_LOG_MARK_CLOSED);
     if (rc < 0)
         return rc;
-    if (session->survey.end == target.position) {
+    if (session->scan.end == target.position) {
         settle(session, &target);
         return 0;
     }
@@ -322,7 +321,7 @@ int lgn_rescue_session_open(struct lgn_rescue_session **opened, struct lgn_rescu
 void lgn_rescue_session_close(struct lgn_rescue_session *session)
 {
     LGN_ASSERT(session->state == LGN_RESCUE_PLANNING || session->state == LGN_RESCUE_DONE);
-    lgn_survey_close(&session->survey);
+    lgn_rescue_scan_close(&session->scan);
     lgn_kept_log_close(&session->log);
     free(session);
 }

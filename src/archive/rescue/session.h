@@ -7,7 +7,7 @@
 #pragma once
 
 #include "archive/catalog/catalog.h"
-#include "archive/rescue/survey.h"
+#include "archive/rescue/scan.h"
 #include "archive/runtime/wall_clock.h"
 #include "store/io.h"
 
@@ -36,7 +36,7 @@ struct lgn_rescue_session {
     struct lgn_log_mark *mark;
     bool is_ours;
     enum lgn_rescue_state state;
-    struct lgn_survey survey;
+    struct lgn_rescue_scan scan;
     int64_t recording_id;
     enum lgn_ending ending; /* For a stream that may have gone on. */
     struct lgn_writer *writer;

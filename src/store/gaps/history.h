@@ -5,7 +5,7 @@
 #pragma once
 
 #include "store/gap_event.h"
-#include "wire/gap_survey.h"
+#include "wire/gap_finder.h"
 
 struct lgn_recording_history {
     int64_t id;

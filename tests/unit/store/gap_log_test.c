@@ -74,13 +74,13 @@ static const char *gaps_of(struct stand *stand)
     struct lgn_gap_search search = {0};
     while (!lgn_store_search_gaps(stand->store, &search, 1))
         continue;
-    assert_ok(lgn_gap_survey_conclude(&search.survey));
+    assert_ok(lgn_gap_finder_conclude(&search.finder));
     text[0] = '\0';
     const struct lgn_gap *gap = NULL;
-    LGN_LIST_EACH (gap, &search.survey.gaps)
+    LGN_LIST_EACH (gap, &search.finder.gaps)
         lgn_format(text + strlen(text), sizeof text - strlen(text), "%s%s %s", *text ? "; " : "",
                    gap->is_known ? "known" : "possible", lgn_gap_cause_name(gap->cause));
-    lgn_gap_survey_free(&search.survey);
+    lgn_gap_finder_free(&search.finder);
     return text;
 }
 

@@ -1,5 +1,5 @@
 /* Which frames of a kept log are rescued. */
-#include "archive/rescue/survey.h"
+#include "archive/rescue/scan.h"
 
 #include "archive/rescue/target.h"
 #include "support/test.h"
@@ -10,7 +10,7 @@ static struct {
     char path[PATH_MAX];
     struct lgn_log_buffer live;
     struct lgn_kept_log kept;
-    struct lgn_survey survey;
+    struct lgn_rescue_scan scan;
     int64_t position;
 } it;
 
@@ -50,12 +50,12 @@ static struct lgn_frame *add(uint8_t flags)
     return frame;
 }
 
-static const struct lgn_survey *survey(int64_t from, bool is_closed)
+static const struct lgn_rescue_scan *scan(int64_t from, bool is_closed)
 {
     assert_ok(lgn_kept_log_open(&it.kept, it.path));
     assert_ok(lgn_kept_log_check(&it.kept));
-    assert_ok(lgn_survey_make(&it.survey, &it.kept, from, is_closed));
-    return &it.survey;
+    assert_ok(lgn_rescue_scan_make(&it.scan, &it.kept, from, is_closed));
+    return &it.scan;
 }
 
 /* D for each data frame that is given out, and the length in frames for each padding. */
@@ -63,9 +63,9 @@ static void expect_frames(const char *expected)
 {
     char seen[32] = "";
     size_t count = 0;
-    for (int64_t at = it.survey.from; at < it.survey.end; count++) {
+    for (int64_t at = it.scan.from; at < it.scan.end; count++) {
         const struct lgn_frame *frame = NULL;
-        const int32_t limit = lgn_survey_frames(&it.survey, at, &frame);
+        const int32_t limit = lgn_rescue_scan_frames(&it.scan, at, &frame);
         assert_true(limit > 0 && limit >= frame->length);
         assert_true(lgn_log_is_in_place(&it.live, frame, at));
         seen[count] = (char)(frame->type == LGN_FRAME_PAD ? '0' + frame->length / FRAME : 'D');
@@ -77,7 +77,7 @@ static void expect_frames(const char *expected)
 static int clean_up(void **state)
 {
     (void)state;
-    lgn_survey_close(&it.survey);
+    lgn_rescue_scan_close(&it.scan);
     lgn_kept_log_close(&it.kept);
     lgn_log_buffer_close(&it.live);
     return 0;
@@ -97,7 +97,7 @@ static void unfinished_messages_become_padding_and_a_last_one_is_left_out(void *
     add(LGN_FRAME_END);
     add(LGN_FRAME_BEGIN);
     reserve(FRAME);
-    assert_true(survey(0, true)->is_whole);
+    assert_true(scan(0, true)->is_whole);
     expect_frames("D3D1DD");
 }
 
@@ -109,7 +109,7 @@ static void padding_does_not_cross_a_term(void **state)
     reserve(FRAME);
     reserve(2 * FRAME);
     add(LGN_FRAME_WHOLE);
-    survey(TERM - 2 * FRAME, true);
+    scan(TERM - 2 * FRAME, true);
     expect_frames("D12D");
 }
 
@@ -119,9 +119,9 @@ static void a_claim_that_may_yet_be_committed_is_a_loss_and_not_padding(void **s
     make_log(LGN_LOG_TYPE_CONCURRENT, 0);
     add(LGN_FRAME_WHOLE)->length = -FRAME;
     add(LGN_FRAME_WHOLE);
-    assert_false(survey(0, false)->is_whole);
-    assert_int_equal(it.survey.end, 0);
-    assert_int_equal(it.survey.resume_position, FRAME);
+    assert_false(scan(0, false)->is_whole);
+    assert_int_equal(it.scan.end, 0);
+    assert_int_equal(it.scan.resume_position, FRAME);
 }
 
 static void each_wrong_field_of_a_header_is_damage(void **state)
@@ -136,10 +136,10 @@ static void each_wrong_field_of_a_header_is_damage(void **state)
         ((uint8_t *)add(LGN_FRAME_BEGIN))[fields[i]] ^= 0x40;
         add(LGN_FRAME_END);
         add(LGN_FRAME_WHOLE);
-        assert_false(survey(0, true)->is_whole);
+        assert_false(scan(0, true)->is_whole);
         expect_frames("D");
-        assert_int_equal(it.survey.lost_to, 3 * FRAME);
-        assert_int_equal(it.survey.resume_position, 3 * FRAME);
+        assert_int_equal(it.scan.lost_to, 3 * FRAME);
+        assert_int_equal(it.scan.resume_position, 3 * FRAME);
         clean_up(state);
     }
 }
@@ -150,8 +150,8 @@ static void zeros_between_the_frames_of_one_writer_are_damage(void **state)
     make_log(LGN_LOG_TYPE_EXCLUSIVE, 0);
     reserve(FRAME);
     add(LGN_FRAME_WHOLE);
-    assert_int_equal(survey(0, true)->lost_to, FRAME);
-    assert_false(it.survey.is_whole);
+    assert_int_equal(scan(0, true)->lost_to, FRAME);
+    assert_false(it.scan.is_whole);
 }
 
 static void frames_of_an_earlier_lap_are_not_taken(void **state)
@@ -162,7 +162,7 @@ static void frames_of_an_earlier_lap_are_not_taken(void **state)
     add(LGN_FRAME_WHOLE);
     it.live.meta->cleaning_position = it.position = 3 * TERM;
     add(LGN_FRAME_WHOLE);
-    assert_true(survey(3 * TERM, true)->is_whole);
+    assert_true(scan(3 * TERM, true)->is_whole);
     expect_frames("D");
 }
 
@@ -173,10 +173,10 @@ static void an_image_is_taken_up_to_its_first_hole(void **state)
     add(LGN_FRAME_WHOLE);
     reserve(FRAME);
     add(LGN_FRAME_WHOLE);
-    assert_false(survey(0, true)->is_whole);
+    assert_false(scan(0, true)->is_whole);
     expect_frames("D");
-    assert_int_equal(it.survey.lost_to, 3 * FRAME);
-    assert_int_equal(it.survey.resume_position, -1);
+    assert_int_equal(it.scan.lost_to, 3 * FRAME);
+    assert_int_equal(it.scan.resume_position, -1);
 }
 
 static void an_image_is_whole_only_with_its_end_of_stream(void **state)
@@ -185,7 +185,7 @@ static void an_image_is_whole_only_with_its_end_of_stream(void **state)
         make_log(LGN_LOG_TYPE_IMAGE, 0);
         add(LGN_FRAME_WHOLE);
         it.live.meta->end_of_stream_position = has_end ? FRAME : INT64_MAX;
-        assert_int_equal(survey(0, true)->is_whole, has_end);
+        assert_int_equal(scan(0, true)->is_whole, has_end);
         clean_up(state);
     }
 }
@@ -198,14 +198,14 @@ static void what_is_cleaned_after_the_check_is_not_read(void **state)
     assert_ok(lgn_kept_log_open(&it.kept, it.path));
     assert_ok(lgn_kept_log_check(&it.kept));
     lgn_log_clean(&it.live, 0, FRAME);
-    assert_fails(lgn_survey_make(&it.survey, &it.kept, 0, true), -ESTALE, "reused");
+    assert_fails(lgn_rescue_scan_make(&it.scan, &it.kept, 0, true), -ESTALE, "reused");
 }
 
 static void a_mark_needs_sound_positions_and_a_channel(void **state)
 {
     (void)state;
     make_log(LGN_LOG_TYPE_EXCLUSIVE, 0);
-    survey(0, true);
+    scan(0, true);
     static const struct lgn_log_mark sound = {.read_position = 64, .channel = "aeron:ipc"};
     static const struct lgn_log_mark damaged[] = {
         {.read_position = 65, .channel = "aeron:ipc"},
@@ -218,21 +218,21 @@ static void a_mark_needs_sound_positions_and_a_channel(void **state)
         assert_fails(lgn_mark_check(&damaged[i], &it.kept), -EBADMSG, "mark");
 }
 
-#define survey_test(test) cmocka_unit_test_teardown(test, clean_up)
+#define scan_test(test) cmocka_unit_test_teardown(test, clean_up)
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        survey_test(unfinished_messages_become_padding_and_a_last_one_is_left_out),
-        survey_test(padding_does_not_cross_a_term),
-        survey_test(a_claim_that_may_yet_be_committed_is_a_loss_and_not_padding),
-        survey_test(each_wrong_field_of_a_header_is_damage),
-        survey_test(zeros_between_the_frames_of_one_writer_are_damage),
-        survey_test(frames_of_an_earlier_lap_are_not_taken),
-        survey_test(an_image_is_taken_up_to_its_first_hole),
-        survey_test(an_image_is_whole_only_with_its_end_of_stream),
-        survey_test(what_is_cleaned_after_the_check_is_not_read),
-        survey_test(a_mark_needs_sound_positions_and_a_channel),
+        scan_test(unfinished_messages_become_padding_and_a_last_one_is_left_out),
+        scan_test(padding_does_not_cross_a_term),
+        scan_test(a_claim_that_may_yet_be_committed_is_a_loss_and_not_padding),
+        scan_test(each_wrong_field_of_a_header_is_damage),
+        scan_test(zeros_between_the_frames_of_one_writer_are_damage),
+        scan_test(frames_of_an_earlier_lap_are_not_taken),
+        scan_test(an_image_is_taken_up_to_its_first_hole),
+        scan_test(an_image_is_whole_only_with_its_end_of_stream),
+        scan_test(what_is_cleaned_after_the_check_is_not_read),
+        scan_test(a_mark_needs_sound_positions_and_a_channel),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,7 +1,7 @@
 /* What positions, and what is on record beside them, show to be missing. */
 #include "base/text.h"
 #include "support/test.h"
-#include "wire/gap_survey.h"
+#include "wire/gap_finder.h"
 #include "wire/gap_text.h"
 
 enum { TERM = 65536, SEGMENT = 2 * TERM, MINUTE = 60000 };
@@ -22,14 +22,14 @@ static void keep(void *context, const struct lgn_gap *gap)
 
 /* Recording N lasts from minute 10N + 10 to five minutes later. Both ways of gathering must agree.
  */
-static const char *survey_of(struct lgn_surveyed *recordings, size_t count,
-                             struct lgn_gap_options options)
+static const char *gaps_of(struct lgn_recording_summary *recordings, size_t count,
+                           struct lgn_gap_options options)
 {
     char first[sizeof found] = "";
     for (int takes_all = 0; takes_all < 2; takes_all++) {
-        struct lgn_gap_survey survey = {.takes_all = takes_all};
+        struct lgn_gap_finder finder = {.takes_all = takes_all};
         for (size_t i = 0; i < count; i++) {
-            struct lgn_surveyed *recording = &recordings[i];
+            struct lgn_recording_summary *recording = &recordings[i];
             recording->id = i;
             recording->start_ms = (10 * i + 10) * MINUTE;
             recording->stop_ms = recording->facts.ended_ms = recording->start_ms + 5 * MINUTE;
@@ -37,14 +37,14 @@ static const char *survey_of(struct lgn_surveyed *recordings, size_t count,
             recording->term_length = TERM;
             recording->segment_length = SEGMENT;
             if (!takes_all)
-                lgn_gap_survey_notice(&survey, recording);
+                lgn_gap_finder_notice(&finder, recording);
         }
         for (size_t i = 0; i < count; i++)
-            lgn_gap_survey_take(&survey, &recordings[i]);
-        assert_ok(lgn_gap_survey_conclude(&survey));
+            lgn_gap_finder_take(&finder, &recordings[i]);
+        assert_ok(lgn_gap_finder_conclude(&finder));
         found[0] = '\0';
-        lgn_gap_survey_each(&survey, &options, keep, NULL);
-        lgn_gap_survey_free(&survey);
+        lgn_gap_finder_each(&finder, &options, keep, NULL);
+        lgn_gap_finder_free(&finder);
         if (!takes_all)
             memcpy(first, found, sizeof found);
     }
@@ -54,8 +54,8 @@ static const char *survey_of(struct lgn_surveyed *recordings, size_t count,
 
 #define assert_selected(options, expected, ...)                                                    \
     do {                                                                                           \
-        struct lgn_surveyed all[] = {__VA_ARGS__};                                                 \
-        assert_string_equal(survey_of(all, LGN_COUNT_OF(all), *(options)), expected);              \
+        struct lgn_recording_summary all[] = {__VA_ARGS__};                                        \
+        assert_string_equal(gaps_of(all, LGN_COUNT_OF(all), *(options)), expected);                \
     } while (0)
 #define assert_gaps(expected, ...) assert_selected(LGN_GAP_OPTIONS(), expected, __VA_ARGS__)
 

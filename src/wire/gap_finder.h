@@ -22,7 +22,7 @@ struct lgn_recording_facts {
     bool was_continued;
 };
 
-struct lgn_surveyed {
+struct lgn_recording_summary {
     int64_t id, start, stop; /* The stop is -1 while it is active. */
     int64_t start_ms, stop_ms;
     int32_t stream_id, session_id, initial_term_id, term_length, segment_length;
@@ -31,37 +31,39 @@ struct lgn_surveyed {
     struct lgn_span channel;
     struct lgn_recording_facts facts;
 
-    /* The survey's own. */
+    /* The finder's own. */
     int64_t earlier_stop_ms; /* Of the stream's recording before it, or -1. */
 };
 
 /* Zero is an empty one. */
-struct lgn_gap_survey {
+struct lgn_gap_finder {
     bool takes_all; /* For recordings that can be shown only once. */
     bool has_failed;
     struct lgn_map sessions, starts, streams; /* What has been noticed. */
-    struct lgn_list recordings;               /* struct lgn_surveyed. */
+    struct lgn_list recordings;               /* struct lgn_recording_summary. */
     struct lgn_list gaps;                     /* struct lgn_gap, in order once it is concluded. */
 };
 
-void lgn_gap_survey_free(struct lgn_gap_survey *survey);
+void lgn_gap_finder_free(struct lgn_gap_finder *finder);
 
 /* Whether a gap may lie next to the recording, going by it alone. */
-bool lgn_surveyed_is_suspect(const struct lgn_surveyed *recording);
+bool lgn_recording_summary_is_suspect(const struct lgn_recording_summary *recording);
 
-/* A want of memory in these three shows when the survey is concluded. The last two copy. */
-void lgn_gap_survey_notice(struct lgn_gap_survey *survey, const struct lgn_surveyed *recording);
-void lgn_gap_survey_take(struct lgn_gap_survey *survey, const struct lgn_surveyed *recording);
-void lgn_gap_survey_add(struct lgn_gap_survey *survey, struct lgn_gap gap, struct lgn_span channel);
+/* A want of memory in these three shows when the finder is concluded. The last two copy. */
+void lgn_gap_finder_notice(struct lgn_gap_finder *finder,
+                           const struct lgn_recording_summary *recording);
+void lgn_gap_finder_take(struct lgn_gap_finder *finder,
+                         const struct lgn_recording_summary *recording);
+void lgn_gap_finder_add(struct lgn_gap_finder *finder, struct lgn_gap gap, struct lgn_span channel);
 
-/* Whether a change to this recording could alter what the survey has found. */
-bool lgn_gap_survey_concerns(const struct lgn_gap_survey *survey,
-                             const struct lgn_surveyed *recording);
+/* Whether a change to this recording could alter what the finder has found. */
+bool lgn_gap_finder_concerns(const struct lgn_gap_finder *finder,
+                             const struct lgn_recording_summary *recording);
 
-int lgn_gap_survey_conclude(struct lgn_gap_survey *survey);
+int lgn_gap_finder_conclude(struct lgn_gap_finder *finder);
 
 /* Passes on the gaps that the options select, and returns how many. */
-int lgn_gap_survey_each(const struct lgn_gap_survey *survey, const struct lgn_gap_options *options,
+int lgn_gap_finder_each(const struct lgn_gap_finder *finder, const struct lgn_gap_options *options,
                         lgn_gap_handler *handler, void *context);
 
 /* Copies a caller's options, and checks them. */

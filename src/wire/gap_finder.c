@@ -1,4 +1,4 @@
-#include "wire/gap_survey.h"
+#include "wire/gap_finder.h"
 
 #include <stdlib.h>
 
@@ -10,34 +10,34 @@
  * or waiting to be written. */
 enum { BROKE_OFF_MARGIN_MS = 15000, MARGIN_MS = 2000 };
 
-void lgn_gap_survey_free(struct lgn_gap_survey *survey)
+void lgn_gap_finder_free(struct lgn_gap_finder *finder)
 {
     int64_t *stop_ms = NULL;
-    LGN_MAP_EACH (stop_ms, &survey->streams)
+    LGN_MAP_EACH (stop_ms, &finder->streams)
         free(stop_ms);
-    lgn_map_free(&survey->streams);
-    lgn_map_free(&survey->sessions);
-    lgn_map_free(&survey->starts);
-    lgn_list_free_all(&survey->recordings);
-    lgn_list_free_all(&survey->gaps);
-    *survey = (struct lgn_gap_survey){0};
+    lgn_map_free(&finder->streams);
+    lgn_map_free(&finder->sessions);
+    lgn_map_free(&finder->starts);
+    lgn_list_free_all(&finder->recordings);
+    lgn_list_free_all(&finder->gaps);
+    *finder = (struct lgn_gap_finder){0};
 }
 
 /* ---- One recording ---- */
 
-static bool is_active(const struct lgn_surveyed *recording)
+static bool is_active(const struct lgn_recording_summary *recording)
 {
     return recording->stop < 0;
 }
 
 /* These two count what has since been trimmed or truncated, which is no gap. */
-static int64_t covers_from(const struct lgn_surveyed *recording)
+static int64_t covers_from(const struct lgn_recording_summary *recording)
 {
     return recording->facts.has_begun ? lgn_min(recording->facts.began, recording->start)
                                       : recording->start;
 }
 
-static int64_t covers_to(const struct lgn_surveyed *recording)
+static int64_t covers_to(const struct lgn_recording_summary *recording)
 {
     if (is_active(recording))
         return INT64_MAX;
@@ -47,14 +47,14 @@ static int64_t covers_to(const struct lgn_surveyed *recording)
 }
 
 /* 0 if it is not known, or the recording has been extended since. */
-static enum lgn_ending ending_of(const struct lgn_surveyed *recording)
+static enum lgn_ending ending_of(const struct lgn_recording_summary *recording)
 {
     if (recording->is_interrupted)
         return LGN_ENDED_CRASH;
     return recording->facts.ended >= recording->stop ? recording->facts.ending : 0;
 }
 
-static bool may_lack_end(const struct lgn_surveyed *recording)
+static bool may_lack_end(const struct lgn_recording_summary *recording)
 {
     if (is_active(recording) || covers_to(recording) > recording->stop)
         return false;
@@ -63,7 +63,7 @@ static bool may_lack_end(const struct lgn_surveyed *recording)
 }
 
 /* Trimming leaves a start at a segment's, at least one segment beyond where it was. */
-static bool looks_trimmed(const struct lgn_surveyed *recording, int64_t from)
+static bool looks_trimmed(const struct lgn_recording_summary *recording, int64_t from)
 {
     return !recording->facts.has_begun && recording->term_length > 0 &&
            recording->start % recording->term_length == 0 &&
@@ -71,13 +71,13 @@ static bool looks_trimmed(const struct lgn_surveyed *recording, int64_t from)
 }
 
 /* An empty one that nothing began is a place for a copy. */
-static bool is_placeholder(const struct lgn_surveyed *recording)
+static bool is_placeholder(const struct lgn_recording_summary *recording)
 {
     return recording->stop == recording->start && !recording->facts.has_begun &&
            !recording->facts.ending && !recording->is_interrupted;
 }
 
-bool lgn_surveyed_is_suspect(const struct lgn_surveyed *recording)
+bool lgn_recording_summary_is_suspect(const struct lgn_recording_summary *recording)
 {
     return covers_from(recording) > 0 || (!recording->is_purged && may_lack_end(recording));
 }
@@ -85,75 +85,78 @@ bool lgn_surveyed_is_suspect(const struct lgn_surveyed *recording)
 /* ---- Gathering ---- */
 
 /* Keys that collide only cause a recording to be taken needlessly. */
-static int64_t session_key(const struct lgn_surveyed *recording)
+static int64_t session_key(const struct lgn_recording_summary *recording)
 {
     return lgn_map_key(recording->stream_id, recording->session_id);
 }
 
-static int64_t position_key(const struct lgn_surveyed *recording, int64_t position)
+static int64_t position_key(const struct lgn_recording_summary *recording, int64_t position)
 {
     return position ^ lgn_map_key(recording->stream_id, 0);
 }
 
-static int64_t *follow_stream(struct lgn_gap_survey *survey, int32_t stream_id)
+static int64_t *follow_stream(struct lgn_gap_finder *finder, int32_t stream_id)
 {
-    int64_t *stop_ms = lgn_map_get(&survey->streams, stream_id);
+    int64_t *stop_ms = lgn_map_get(&finder->streams, stream_id);
     if (stop_ms)
         return stop_ms;
     stop_ms = malloc(sizeof *stop_ms);
-    if (!stop_ms || lgn_map_put(&survey->streams, stream_id, stop_ms) < 0) {
+    if (!stop_ms || lgn_map_put(&finder->streams, stream_id, stop_ms) < 0) {
         free(stop_ms);
-        survey->has_failed = true;
+        finder->has_failed = true;
         return NULL;
     }
     *stop_ms = -1;
     return stop_ms;
 }
 
-void lgn_gap_survey_notice(struct lgn_gap_survey *survey, const struct lgn_surveyed *recording)
+void lgn_gap_finder_notice(struct lgn_gap_finder *finder,
+                           const struct lgn_recording_summary *recording)
 {
-    if (!lgn_surveyed_is_suspect(recording))
+    if (!lgn_recording_summary_is_suspect(recording))
         return;
-    follow_stream(survey, recording->stream_id);
-    void *present = &survey->has_failed; /* Any pointer will do. */
-    survey->has_failed |=
-        lgn_map_put(&survey->sessions, session_key(recording), present) < 0 ||
+    follow_stream(finder, recording->stream_id);
+    void *present = &finder->has_failed; /* Any pointer will do. */
+    finder->has_failed |=
+        lgn_map_put(&finder->sessions, session_key(recording), present) < 0 ||
         (recording->start > 0 &&
-         lgn_map_put(&survey->starts, position_key(recording, recording->start), present) < 0);
+         lgn_map_put(&finder->starts, position_key(recording, recording->start), present) < 0);
 }
 
-static bool is_wanted(const struct lgn_gap_survey *survey, const struct lgn_surveyed *recording)
+static bool is_wanted(const struct lgn_gap_finder *finder,
+                      const struct lgn_recording_summary *recording)
 {
-    return survey->takes_all || lgn_map_get(&survey->sessions, session_key(recording)) ||
-           lgn_map_get(&survey->starts, position_key(recording, recording->stop));
+    return finder->takes_all || lgn_map_get(&finder->sessions, session_key(recording)) ||
+           lgn_map_get(&finder->starts, position_key(recording, recording->stop));
 }
 
-bool lgn_gap_survey_concerns(const struct lgn_gap_survey *survey,
-                             const struct lgn_surveyed *recording)
+bool lgn_gap_finder_concerns(const struct lgn_gap_finder *finder,
+                             const struct lgn_recording_summary *recording)
 {
-    return lgn_surveyed_is_suspect(recording) || is_wanted(survey, recording);
+    return lgn_recording_summary_is_suspect(recording) || is_wanted(finder, recording);
 }
 
 /* Returns a new item of `size` bytes, with the text after it. */
-static void *push_with_text(struct lgn_gap_survey *survey, struct lgn_list *list, size_t size,
+static void *push_with_text(struct lgn_gap_finder *finder, struct lgn_list *list, size_t size,
                             struct lgn_span text)
 {
     char *item = lgn_list_push_new(list, size + text.length + 1);
     if (item)
         lgn_span_copy(text, item + size, text.length + 1);
-    survey->has_failed |= !item;
+    finder->has_failed |= !item;
     return item;
 }
 
-void lgn_gap_survey_take(struct lgn_gap_survey *survey, const struct lgn_surveyed *recording)
+void lgn_gap_finder_take(struct lgn_gap_finder *finder,
+                         const struct lgn_recording_summary *recording)
 {
-    int64_t *stop_ms = survey->takes_all ? follow_stream(survey, recording->stream_id)
-                                         : lgn_map_get(&survey->streams, recording->stream_id);
+    int64_t *stop_ms = finder->takes_all ? follow_stream(finder, recording->stream_id)
+                                         : lgn_map_get(&finder->streams, recording->stream_id);
     if (!stop_ms || is_placeholder(recording))
         return;
-    struct lgn_surveyed *copy =
-        is_wanted(survey, recording)
-            ? push_with_text(survey, &survey->recordings, sizeof *copy, recording->channel)
+    struct lgn_recording_summary *copy =
+        is_wanted(finder, recording)
+            ? push_with_text(finder, &finder->recordings, sizeof *copy, recording->channel)
             : NULL;
     if (copy) {
         *copy = *recording;
@@ -163,9 +166,9 @@ void lgn_gap_survey_take(struct lgn_gap_survey *survey, const struct lgn_surveye
     *stop_ms = recording->stop_ms;
 }
 
-void lgn_gap_survey_add(struct lgn_gap_survey *survey, struct lgn_gap gap, struct lgn_span channel)
+void lgn_gap_finder_add(struct lgn_gap_finder *finder, struct lgn_gap gap, struct lgn_span channel)
 {
-    struct lgn_gap *copy = push_with_text(survey, &survey->gaps, sizeof *copy, channel);
+    struct lgn_gap *copy = push_with_text(finder, &finder->gaps, sizeof *copy, channel);
     if (!copy)
         return;
     *copy = gap;
@@ -178,7 +181,7 @@ void lgn_gap_survey_add(struct lgn_gap_survey *survey, struct lgn_gap gap, struc
 
 /* ---- One session ---- */
 
-static int64_t loss_began_ms(const struct lgn_surveyed *recording)
+static int64_t loss_began_ms(const struct lgn_recording_summary *recording)
 {
     const enum lgn_ending ending = ending_of(recording);
     if (recording->is_interrupted)
@@ -190,7 +193,7 @@ static int64_t loss_began_ms(const struct lgn_surveyed *recording)
                    lgn_max(ended_ms, margin_ms) - margin_ms);
 }
 
-static struct lgn_gap gap_after(const struct lgn_surveyed *recording)
+static struct lgn_gap gap_after(const struct lgn_recording_summary *recording)
 {
     return (struct lgn_gap){.stream_id = recording->stream_id,
                             .session_id = recording->session_id,
@@ -202,8 +205,8 @@ static struct lgn_gap gap_after(const struct lgn_surveyed *recording)
                             .until_epoch_ms = recording->stop_ms};
 }
 
-static void add_hole(struct lgn_gap_survey *survey, const struct lgn_surveyed *before,
-                     const struct lgn_surveyed *after)
+static void add_hole(struct lgn_gap_finder *finder, const struct lgn_recording_summary *before,
+                     const struct lgn_recording_summary *after)
 {
     static const enum lgn_gap_cause causes[] = {
         [LGN_ENDED_WHOLE] = LGN_GAP_UNKNOWN,    [LGN_ENDED_ASKED] = LGN_GAP_NOT_LISTENING,
@@ -218,10 +221,10 @@ static void add_hole(struct lgn_gap_survey *survey, const struct lgn_surveyed *b
     gap.next_recording_id = after->id;
     gap.to_position = covers_from(after);
     gap.until_epoch_ms = after->start_ms;
-    lgn_gap_survey_add(survey, gap, before->channel);
+    lgn_gap_finder_add(finder, gap, before->channel);
 }
 
-static void add_tail(struct lgn_gap_survey *survey, const struct lgn_surveyed *last)
+static void add_tail(struct lgn_gap_finder *finder, const struct lgn_recording_summary *last)
 {
     if (last->is_purged || !may_lack_end(last))
         return;
@@ -237,15 +240,15 @@ static void add_tail(struct lgn_gap_survey *survey, const struct lgn_surveyed *l
         known.to_position = gap.from_position = last->facts.lost_to;
         if (ending == LGN_ENDED_CRASH) /* It was recorded, and the host stayed up. */
             known.cause = LGN_GAP_DAMAGE;
-        lgn_gap_survey_add(survey, known, last->channel);
+        lgn_gap_finder_add(finder, known, last->channel);
     }
     if (ending == LGN_ENDED_POWER_CUT)
         gap.cause = LGN_GAP_NO_END;
-    lgn_gap_survey_add(survey, gap, last->channel);
+    lgn_gap_finder_add(finder, gap, last->channel);
 }
 
 /* `stops` has, by position_key(), the first recording that stops there. */
-static void add_head(struct lgn_gap_survey *survey, const struct lgn_surveyed *first,
+static void add_head(struct lgn_gap_finder *finder, const struct lgn_recording_summary *first,
                      const struct lgn_map *stops)
 {
     const struct lgn_recording_facts *facts = &first->facts;
@@ -253,7 +256,8 @@ static void add_head(struct lgn_gap_survey *survey, const struct lgn_surveyed *f
     if (first->is_purged || (facts->has_begun && facts->began != first->start) ||
         first->start <= (knows_origin ? facts->origin : 0))
         return;
-    const struct lgn_surveyed *earlier = lgn_map_get(stops, position_key(first, first->start));
+    const struct lgn_recording_summary *earlier =
+        lgn_map_get(stops, position_key(first, first->start));
     const bool takes_over =
         earlier && earlier->stream_id == first->stream_id && earlier->id < first->id;
     if (!knows_origin && (takes_over || looks_trimmed(first, 0)))
@@ -268,7 +272,7 @@ static void add_head(struct lgn_gap_survey *survey, const struct lgn_surveyed *f
                                 .to_position = first->start,
                                 .since_epoch_ms = first->earlier_stop_ms,
                                 .until_epoch_ms = first->start_ms};
-    lgn_gap_survey_add(survey, gap, first->channel);
+    lgn_gap_finder_add(finder, gap, first->channel);
 }
 
 /* ---- The whole ---- */
@@ -281,7 +285,8 @@ static int first_difference(const int64_t *a, const int64_t *b, size_t count)
     return 0;
 }
 
-static int compare_sessions(const struct lgn_surveyed *a, const struct lgn_surveyed *b)
+static int compare_sessions(const struct lgn_recording_summary *a,
+                            const struct lgn_recording_summary *b)
 {
     const int64_t left[] = {session_key(a), a->initial_term_id, a->term_length};
     const int64_t right[] = {session_key(b), b->initial_term_id, b->term_length};
@@ -291,7 +296,7 @@ static int compare_sessions(const struct lgn_surveyed *a, const struct lgn_surve
 
 static int by_session(const void *left, const void *right)
 {
-    const struct lgn_surveyed *a = *(void *const *)left, *b = *(void *const *)right;
+    const struct lgn_recording_summary *a = *(void *const *)left, *b = *(void *const *)right;
     const int order = compare_sessions(a, b);
     return order ? order
                  : first_difference((int64_t[]){covers_from(a), a->id},
@@ -324,35 +329,35 @@ static void sort(struct lgn_list *list, int (*compare)(const void *, const void 
         qsort((void *)list->items, list->count, sizeof *list->items, compare);
 }
 
-int lgn_gap_survey_conclude(struct lgn_gap_survey *survey)
+int lgn_gap_finder_conclude(struct lgn_gap_finder *finder)
 {
     struct lgn_map stops = {0};
-    struct lgn_surveyed *recording = NULL;
-    LGN_LIST_EACH_REVERSE (recording, &survey->recordings)
+    struct lgn_recording_summary *recording = NULL;
+    LGN_LIST_EACH_REVERSE (recording, &finder->recordings)
         if (recording->stop > 0)
-            survey->has_failed |=
+            finder->has_failed |=
                 lgn_map_put(&stops, position_key(recording, recording->stop), recording) < 0;
-    sort(&survey->recordings, by_session);
+    sort(&finder->recordings, by_session);
 
-    const struct lgn_surveyed *furthest = NULL; /* Of the session so far. */
-    LGN_LIST_EACH (recording, &survey->recordings) {
+    const struct lgn_recording_summary *furthest = NULL; /* Of the session so far. */
+    LGN_LIST_EACH (recording, &finder->recordings) {
         if (furthest && compare_sessions(furthest, recording) != 0) {
-            add_tail(survey, furthest);
+            add_tail(finder, furthest);
             furthest = NULL;
         }
         if (!furthest)
-            add_head(survey, recording, &stops);
+            add_head(finder, recording, &stops);
         else if (covers_from(recording) > covers_to(furthest))
-            add_hole(survey, furthest, recording);
+            add_hole(finder, furthest, recording);
         if (!furthest || covers_to(recording) >= covers_to(furthest))
             furthest = recording;
     }
     if (furthest)
-        add_tail(survey, furthest);
+        add_tail(finder, furthest);
     lgn_map_free(&stops);
-    lgn_list_free_all(&survey->recordings);
-    sort(&survey->gaps, by_age);
-    return survey->has_failed ? lgn_fail_no_memory() : 0;
+    lgn_list_free_all(&finder->recordings);
+    sort(&finder->gaps, by_age);
+    return finder->has_failed ? lgn_fail_no_memory() : 0;
 }
 
 int lgn_gap_options_take(struct lgn_gap_options *options, const struct lgn_gap_options *given)
@@ -376,12 +381,12 @@ bool lgn_gap_is_selected(const struct lgn_gap *gap, const struct lgn_gap_options
            (options->until_epoch_ms <= 0 || gap->since_epoch_ms <= options->until_epoch_ms);
 }
 
-int lgn_gap_survey_each(const struct lgn_gap_survey *survey, const struct lgn_gap_options *options,
+int lgn_gap_finder_each(const struct lgn_gap_finder *finder, const struct lgn_gap_options *options,
                         lgn_gap_handler *handler, void *context)
 {
     int count = 0;
     const struct lgn_gap *gap = NULL;
-    LGN_LIST_EACH (gap, &survey->gaps) {
+    LGN_LIST_EACH (gap, &finder->gaps) {
         if (!lgn_gap_is_selected(gap, options))
             continue;
         count++;

@@ -8,12 +8,12 @@
 #include "shm/kept_log.h"
 
 /* An unfinished message, or else the driver's padding for data lost under reliable=false. */
-struct lgn_survey_padding {
+struct lgn_rescue_scan_padding {
     int64_t from, to;
     bool is_loss;
 };
 
-struct lgn_survey {
+struct lgn_rescue_scan {
     int64_t from, end;
     struct lgn_list paddings; /* In order. */
     int64_t lost_to;          /* How far the stream is known to go on, unreadably, or `end`. */
@@ -28,14 +28,14 @@ struct lgn_survey {
 };
 
 /* Reads a checked log from the frame at `from`, which it has not cleaned. With `is_closed`, no
- * publisher can add to it. Close the survey even after a failure. */
-int lgn_survey_make(struct lgn_survey *survey, const struct lgn_kept_log *log, int64_t from,
-                    bool is_closed);
+ * publisher can add to it. Close the scan even after a failure. */
+int lgn_rescue_scan_make(struct lgn_rescue_scan *scan, const struct lgn_kept_log *log, int64_t from,
+                         bool is_closed);
 
 /* Gives frames from `position`, which is below `end` and never goes back, as lgn_writer_append()
  * takes them: returns the limit, or a failure. They last until the next call. */
-int32_t lgn_survey_frames(struct lgn_survey *survey, int64_t position,
-                          const struct lgn_frame **frames);
+int32_t lgn_rescue_scan_frames(struct lgn_rescue_scan *scan, int64_t position,
+                               const struct lgn_frame **frames);
 
 /* A zeroed one is fine. */
-void lgn_survey_close(struct lgn_survey *survey);
+void lgn_rescue_scan_close(struct lgn_rescue_scan *scan);
