@@ -160,7 +160,12 @@ static void end(struct lgn_pub_image *rx, enum lgn_pub_image_state state)
     if (known_end > lgn_gaps_contiguous(&rx->gaps))
         lgn_release(&rx->log->meta->known_end, known_end);
     rx->state = state;
-    rx->silent = state == LGN_PUB_IMAGE_TIMED_OUT;
+    /* A stock sender that has ever had a farewell closes without lingering, so the recorder would
+     * not see the end of the stream when it is back. */
+    const bool returns_to_stock =
+        rx->resumes && !rx->is_recorder_retired && rx->join.origin == LGN_NO_POSITION;
+    rx->silent =
+        state == LGN_PUB_IMAGE_TIMED_OUT || (state == LGN_PUB_IMAGE_ABANDONED && returns_to_stock);
     if (!rx->silent)
         on_status_timer(rx);
 }
@@ -170,7 +175,7 @@ void lgn_pub_image_abandon(struct lgn_pub_image *rx)
     if (rx->state != LGN_PUB_IMAGE_ACTIVE)
         return;
     end(rx, LGN_PUB_IMAGE_ABANDONED);
-    for (int i = 1; i < FAREWELL_COPIES; i++)
+    for (int i = 1; i < FAREWELL_COPIES && !rx->silent; i++)
         on_status_timer(rx);
 }
 
