@@ -150,8 +150,8 @@ def test_ctrl_c_keeps_what_pub_has_sent(shared, stream):
 @pytest.mark.parametrize("remote", [False, True])
 def test_record_makes_one_recording_for_each_publisher_until_stopped(shared, stream, remote):
     channel = udp_channel() if remote else IPC
-    shared.run("record", channel, stream, *(["--remote"] if remote else []))
-    shared.run("record", channel, stream, status=1)
+    for _ in range(2):
+        shared.run("record", channel, stream, *(["--remote"] if remote else []))
     shared.run("pub", channel, stream, input="first\n")
     wait_for(lambda: [r for r in recordings(shared, stream) if r["stop_position"] == 64])
     staying = shared.spawn("pub", channel, stream)
