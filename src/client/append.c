@@ -312,8 +312,20 @@ int64_t lgn_claim(struct lgn_publication *publication, size_t length, struct lgn
     return position;
 }
 
+/* The log may have been rescued without it, so it must not count as published. */
+COLD int refuse_orphan(const struct lgn_claim *claim)
+{
+    lgn_abort(claim);
+    if (lgn_publication_status(claim->publication) < 0)
+        return -EPIPE;
+    return lgn_fail(-EPIPE, "the driver has gone since this claim was made; connect again, and "
+                            "offer the message again");
+}
+
 int lgn_commit(const struct lgn_claim *claim)
 {
+    if (LGN_UNLIKELY(lgn_publication_limit(claim->publication) < 0))
+        return refuse_orphan(claim);
     return commit_frame(claim->publication, (struct lgn_frame *)claim->data - 1, claim->length);
 }
 
@@ -323,7 +335,7 @@ void lgn_abort(const struct lgn_claim *claim)
     if (!is_open(frame, claim->length))
         return;
     frame->type = LGN_FRAME_PAD;
-    lgn_commit(claim);
+    commit_frame(claim->publication, frame, claim->length);
 }
 
 COLD int64_t refuse_shared(const char *what)

@@ -29,7 +29,8 @@ static void take_room_away(const struct lgn_counters *counters)
 {
     for (int32_t id = lgn_counters_next(counters, LGN_TYPE_PUB_LIMIT, 0); id != LGN_NO_COUNTER;
          id = lgn_counters_next(counters, LGN_TYPE_PUB_LIMIT, id + 1))
-        atomic_store(lgn_counters_value(counters, id), 0);
+        atomic_store(lgn_counters_value(counters, id),
+                     -1); /* Below 0, it also fails open claims. */
 }
 
 /* The counters are about to go, so the mark takes over what they say. */

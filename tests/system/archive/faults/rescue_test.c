@@ -219,7 +219,9 @@ static void an_unfinished_claim_hides_nothing_after_it(void **state)
     fill_log(&recording);
     served_kill(&served);
 
-    served_start(&served, rig);
+    served_await(&served);
+    assert_int_equal(lgn_commit(&claim), -EPIPE); /* It is too late to be rescued. */
+    rig_attach(rig, served.aeron_dir);
     assert_mentions(served.log, "rescued");
     expect_all(rig, &recording);
     finish(&served);
