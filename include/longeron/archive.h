@@ -252,11 +252,13 @@ LGN_API int lgn_archive_start_standing_async(struct lgn_archive *archive, const 
                                              struct lgn_request **request);
 
 /** Ends one, and tells its recordings to stop. -ESRCH if there is none. One that the server's
- * settings declare cannot be ended. */
+ * settings declare cannot be ended. `shared`, which may be NULL, gets the number of its recordings
+ * that go on, for the requests that share them. */
 LGN_API int lgn_archive_stop_standing(struct lgn_archive *archive, const char *channel,
-                                      int32_t stream_id);
+                                      int32_t stream_id, int64_t *shared);
 LGN_API int lgn_archive_stop_standing_async(struct lgn_archive *archive, const char *channel,
-                                            int32_t stream_id, struct lgn_request **request);
+                                            int32_t stream_id, int64_t *shared,
+                                            struct lgn_request **request);
 
 enum lgn_standing_state {
     LGN_STANDING_WAITING = 1, /**< For a publisher. */
@@ -388,7 +390,7 @@ enum lgn_gap_cause {
 struct lgn_gap {
     enum lgn_gap_cause cause;
     int32_t is_known;              /**< 1 if something is certainly missing, and 0 if it may be. */
-    int32_t stream_id, session_id; /**< The session means nothing if both ids below are -1. */
+    int32_t stream_id, session_id; /**< The session means nothing if the next four are -1. */
     int64_t recording_id;          /**< The recording that it lies in, or follows. */
     int64_t next_recording_id;     /**< The one in which the session goes on after it. */
     int64_t from_position, to_position;

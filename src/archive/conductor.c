@@ -46,6 +46,10 @@ static int work(void *state, struct lgn_time now)
     LGN_RUN_AS(LGN_ARCHIVE_CONDUCTOR_THREAD);
     struct lgn_archive_conductor *conductor = state;
     struct lgn_archive_context *archive = &conductor->archive;
+    if (now.ns - archive->now.ns > 2 * HEARTBEAT_NS) {
+        archive->stalled_from_ms = lgn_epoch_ms(archive->now);
+        archive->stalled_to_ns = now.ns;
+    }
     archive->now = now;
     run_timers(conductor);
 

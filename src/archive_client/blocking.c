@@ -29,8 +29,8 @@ BLOCKING(lgn_archive_start_standing, (struct lgn_archive *archive, const char *c
          int32_t stream_id, const struct lgn_record_options *options, int64_t *subscription_id),
          archive, channel, stream_id, options, subscription_id)
 BLOCKING(lgn_archive_stop_standing, (struct lgn_archive *archive, const char *channel,
-         int32_t stream_id),
-         archive, channel, stream_id)
+         int32_t stream_id, int64_t *shared),
+         archive, channel, stream_id, shared)
 BLOCKING(lgn_archive_list_standing, (struct lgn_archive *archive, lgn_standing_handler *handler,
          void *context),
          archive, handler, context)

@@ -162,7 +162,8 @@ int lgn_archive_start_standing_async(struct lgn_archive *archive, const char *ch
 }
 
 int lgn_archive_stop_standing_async(struct lgn_archive *archive, const char *channel,
-                                    int32_t stream_id, struct lgn_request **request)
+                                    int32_t stream_id, int64_t *shared,
+                                    struct lgn_request **request)
 {
     int rc = check_channel(channel);
     if (rc < 0 || (rc = lgn_archive_check_standing(archive)) < 0)
@@ -170,7 +171,7 @@ int lgn_archive_stop_standing_async(struct lgn_archive *archive, const char *cha
     return ask(archive,
                MESSAGE(.type = LGN_ARC_STOP_STANDING, .stream_id = stream_id,
                        .channel = lgn_span_of(channel)),
-               NULL, request);
+               shared, request);
 }
 
 int lgn_archive_stop_subscription_async(struct lgn_archive *archive, int64_t subscription_id,

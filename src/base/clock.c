@@ -1,7 +1,9 @@
 #include "base/clock.h"
 
+#include <fcntl.h>
 #include <sys/timex.h>
 #include <time.h>
+#include <unistd.h>
 
 static int64_t read_ns(clockid_t id)
 {
@@ -64,4 +66,18 @@ struct lgn_clock *lgn_system_clock(void)
 {
     static struct lgn_clock clock = {read_system_clock};
     return &clock;
+}
+
+uint64_t lgn_boot_id(void)
+{
+    char text[36];
+    const int fd = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return 0;
+    const ssize_t length = read(fd, text, sizeof text);
+    close(fd);
+    uint64_t id = 0;
+    for (ssize_t i = 0; i < length; i++)
+        id = id * 1099511628211U + (uint8_t)text[i];
+    return id;
 }

@@ -28,6 +28,9 @@ void lgn_sleep_ns(int64_t duration_ns);
 /* Its `ns` counts from the host's boot, and unlike the monotonic clock goes on during a suspend. */
 struct lgn_time lgn_time_since_boot(void);
 
+/* It differs from one boot to the next; 0 if it is unknown. It reads a file. */
+uint64_t lgn_boot_id(void);
+
 /* Whether the kernel says that a time service keeps the wall clock right. */
 bool lgn_clock_is_synchronised(void);
 

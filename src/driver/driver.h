@@ -30,7 +30,7 @@ struct lgn_cnc *lgn_driver_cnc(struct lgn_driver *driver);
 /* The settings at the start: `dir` is absolute, and the lengths that were left open are chosen. */
 const struct lgn_driver_config *lgn_driver_settings(const struct lgn_driver *driver);
 
-/* Whether it found the files of an earlier Longeron driver, and so has kept what that left. */
+/* Whether it found the files of a Longeron driver of this boot, and so has kept what that left. */
 bool lgn_driver_took_over(const struct lgn_driver *driver);
 
 /* Whether a default length was lowered because the directory's file system is small. */

@@ -59,25 +59,30 @@ static int meet(const struct lgn_stream_replay *stream, const struct lgn_gap *ga
 /* A follower is not past one that has yet to end, which may still heal. */
 static bool is_outage(const struct lgn_stream_replay *stream, const struct lgn_gap *gap)
 {
-    return lgn_gap_has_no_session(gap) && (gap->until_epoch_ms >= 0 || !stream->parts.follows) &&
+    return lgn_gap_has_no_recording(gap) && (gap->until_epoch_ms >= 0 || !stream->parts.follows) &&
            (gap->stream_id == stream->parts.stream_id || lgn_gap_is_of_any_stream(gap));
 }
 
-static void mention_outages(struct lgn_stream_replay *stream, int64_t until_ms)
+static int mention_outages(struct lgn_stream_replay *stream, int64_t until_ms)
 {
     const int64_t mentioned_ms = stream->mentioned_ms;
     const struct lgn_gap *gap = NULL;
     LGN_LIST_EACH (gap, &stream->listed.gaps)
         if (is_outage(stream, gap) && gap->since_epoch_ms > mentioned_ms &&
             gap->since_epoch_ms <= until_ms) {
-            meet(stream, gap, false);
+            const int rc = meet(stream, gap, true);
+            if (rc < 0)
+                return rc;
             stream->mentioned_ms = lgn_max(stream->mentioned_ms, gap->since_epoch_ms);
         }
+    return 0;
 }
 
 static int enter(struct lgn_stream_replay *stream, struct lgn_stream_part *part)
 {
-    mention_outages(stream, part->start_epoch_ms);
+    const int mentioned = mention_outages(stream, part->start_epoch_ms);
+    if (mentioned < 0)
+        return mentioned;
     const struct lgn_stream_part *first = part->session->parts.items[0];
     /* Of two that begin together, the first has met the gap. */
     const bool is_new = !part->is_entered && !part->session->is_past_range &&
@@ -213,7 +218,9 @@ static int find_part(struct lgn_stream_replay *stream)
         return rc;
     if (!stream->parts.follows && (rc = leave_stopped(stream)) < 0)
         return rc;
-    mention_outages(stream, INT64_MAX);
+    const int mentioned = mention_outages(stream, INT64_MAX);
+    if (mentioned < 0)
+        return mentioned;
     return stream->parts.follows
                ? 0
                : lgn_fail(-ENODATA, "the replay of stream %d is complete", stream->parts.stream_id);

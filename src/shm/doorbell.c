@@ -59,6 +59,7 @@ int lgn_doorbell_create(struct lgn_doorbell *doorbell, const char *dir, int64_t 
     if (rc < 0)
         return rc;
     adopt_mapping(doorbell, dir);
+    doorbell->file->boot_id = (uint32_t)lgn_boot_id();
     doorbell->file->magic = MAGIC;
     doorbell->file->version = VERSION;
     return 0;
@@ -74,6 +75,16 @@ static bool map_shared(struct lgn_mapping *mapping, const char *dir)
         return true;
     lgn_mapping_close(mapping);
     return false;
+}
+
+bool lgn_doorbell_is_of_this_boot(const char *dir)
+{
+    struct lgn_mapping mapping;
+    if (!map_shared(&mapping, dir))
+        return false;
+    const uint32_t boot_id = ((const struct lgn_doorbell_file *)(void *)mapping.bytes)->boot_id;
+    lgn_mapping_close(&mapping);
+    return boot_id == (uint32_t)lgn_boot_id();
 }
 
 int lgn_doorbell_open(struct lgn_doorbell *doorbell, const char *dir)

@@ -53,11 +53,14 @@ struct lgn_bell {
 struct lgn_doorbell_file {
     uint64_t magic;
     uint32_t version;
+    uint32_t boot_id; /* The low half of that of the host when the driver started. */
     struct lgn_bell bells[LGN_BELLS];
     struct lgn_topic named[LGN_NAMED_TOPICS];
     struct lgn_topic logs[LGN_HASHED_TOPICS], counters[LGN_HASHED_TOPICS];
     _Atomic int64_t ringing_clients[LGN_RINGING_CLIENTS];
 };
+
+bool lgn_doorbell_is_of_this_boot(const char *dir);
 
 /* One process's view. Any of its threads may use it. */
 struct lgn_doorbell {

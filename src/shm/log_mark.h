@@ -23,7 +23,7 @@ struct lgn_log_mark {
     int64_t read_position; /* While the recorder reads, its counter has this instead. */
     int64_t since_ns;      /* Monotonic. What the recorder has not read came after it. */
     int32_t counter_id;
-    int32_t unused_52;
+    uint32_t boot_id; /* As the doorbell has it. */
     char source[64];
     char channel[376]; /* The subscription's. */
 };

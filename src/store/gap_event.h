@@ -24,7 +24,7 @@ enum lgn_gap_event_kind {
     LGN_EVENT_NOT_LISTENING = 6,
     LGN_EVENT_REMOVED = 7,
 
-    /* The rest are the store's own. */
+    /* The next four are the store's own. */
     /* recording_id: the next id. Recordings made between a close and an opening have no events. */
     LGN_EVENT_OPENED = 8,
     LGN_EVENT_CLOSED = 9,
@@ -32,6 +32,11 @@ enum lgn_gap_event_kind {
     LGN_EVENT_HEALED = 10,
     /* `other`: the time from which events are lost, or -1. */
     LGN_EVENT_LOST = 11,
+
+    /* stream_id, channel, and in recording_id a session id, taken as unsigned: the disk keeps
+     * it from having a recording, from `position` on. A second event, which has an ending, says
+     * that this is over, and in `other` up to where frames were lost, or -1. */
+    LGN_EVENT_UNRECORDED = 12,
 };
 
 struct lgn_gap_event {

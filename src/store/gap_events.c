@@ -16,7 +16,10 @@ static void heal_outages(struct lgn_store *store, const struct lgn_gap_event *ev
         return;
     const struct lgn_outage *outage = NULL;
     LGN_LIST_EACH_REVERSE (outage, &listener->outages) {
-        if (outage->since_ms < entry->start_timestamp)
+        /* The ids settle it for the last crash, across which the clock may have gone back. */
+        const bool is_older = outage->is_of_crash && outage->since_ms == store->last_alive_ms &&
+                              entry->id < store->first_own_id;
+        if (outage->since_ms < entry->start_timestamp && !is_older)
             break;
         if (outage->until_ms < 0 && !(outage->is_of_crash && event->kind == LGN_EVENT_ENDED))
             continue;
@@ -26,6 +29,28 @@ static void heal_outages(struct lgn_store *store, const struct lgn_gap_event *ev
                                                     .other = outage->since_ms,
                                                     .stream_id = entry->stream_id,
                                                     .channel = entry->stripped_channel});
+        store->gaps_version++;
+    }
+}
+
+/* A session that had no recording has one now. */
+static void bound_unrecorded(struct lgn_store *store, const struct lgn_gap_event *began)
+{
+    const struct lgn_catalog_entry *entry = lgn_store_find(store, began->recording_id);
+    const struct lgn_listener *listener =
+        entry ? lgn_gap_history_listener(&store->gaps.history, entry->stream_id,
+                                         entry->stripped_channel)
+              : NULL;
+    if (!listener)
+        return;
+    const struct lgn_unrecorded *lost = NULL;
+    LGN_LIST_EACH_REVERSE (lost, &listener->unrecorded) {
+        if (lost->to >= 0 || lost->session_id != entry->session_id)
+            continue;
+        struct lgn_gap_event event =
+            lgn_unrecorded_event(listener, lost, began->epoch_ms, LGN_ENDED_DISK);
+        event.other = began->position;
+        lgn_gap_keeper_note(&store->gaps, &event);
         store->gaps_version++;
     }
 }
@@ -48,6 +73,8 @@ void lgn_store_note(struct lgn_store *store, const struct lgn_gap_event *event)
         store->gaps_version++;
     else
         lgn_store_note_changed(store, event->recording_id);
+    if (event->kind == LGN_EVENT_BEGAN)
+        bound_unrecorded(store, event);
     if (event->kind == LGN_EVENT_CONTINUED ||
         (event->kind == LGN_EVENT_ENDED && event->ending == LGN_ENDED_WHOLE))
         heal_outages(store, event);
@@ -67,6 +94,20 @@ void lgn_store_excuse_crash(struct lgn_store *store, int32_t stream_id, struct l
                                                       .channel = channel});
 }
 
+void lgn_store_end_outages(struct lgn_store *store, lgn_standing_test *is_standing, void *context,
+                           int64_t now_ms)
+{
+    const struct lgn_listener *listener = NULL;
+    LGN_LIST_EACH (listener, &store->gaps.history.listeners)
+        if (lgn_listener_outage(listener) &&
+            !is_standing(context, listener->stream_id, listener->channel))
+            lgn_store_note(store,
+                           &(struct lgn_gap_event){.kind = LGN_EVENT_REMOVED,
+                                                   .epoch_ms = now_ms,
+                                                   .stream_id = listener->stream_id,
+                                                   .channel = lgn_span_of(listener->channel)});
+}
+
 void lgn_store_note_damage(struct lgn_store *store, int64_t id, int64_t position)
 {
     store->gaps_version += lgn_gap_keeper_note_damage(&store->gaps, id, position);
@@ -84,7 +125,25 @@ enum lgn_ending lgn_store_ending(const struct lgn_store *store, int64_t id)
     return entry && facts.ended == entry->stop_position ? facts.ending : 0;
 }
 
+bool lgn_store_starts_where_it_began(const struct lgn_store *store,
+                                     const struct lgn_catalog_entry *entry)
+{
+    const struct lgn_recording_facts facts = lgn_gap_history_facts(&store->gaps.history, entry->id);
+    return facts.has_begun && facts.began == entry->start_position;
+}
+
 /* ---- Loading and closing ---- */
+
+static void end_unrecorded(struct lgn_store *store, const struct lgn_listener *listener)
+{
+    const struct lgn_unrecorded *lost = NULL;
+    LGN_LIST_EACH (lost, &listener->unrecorded) {
+        const struct lgn_gap_event event =
+            lgn_unrecorded_event(listener, lost, store->last_alive_ms, LGN_ENDED_CRASH);
+        if (lost->until_ms < 0)
+            lgn_store_note(store, &event);
+    }
+}
 
 int lgn_store_open_gaps(struct lgn_store *store, int64_t now_ms)
 {
@@ -100,7 +159,8 @@ int lgn_store_open_gaps(struct lgn_store *store, int64_t now_ms)
                 disk->path, gaps->log.is_missing ? "missing" : "damaged");
     store->last_alive_ms = lgn_min(lgn_max(store->last_alive_ms, gaps->history.last_ms), now_ms);
     const struct lgn_listener *listener = NULL;
-    LGN_LIST_EACH (listener, &gaps->history.listeners)
+    LGN_LIST_EACH (listener, &gaps->history.listeners) {
+        end_unrecorded(store, listener);
         if (listener->is_listening)
             lgn_store_note(store,
                            &(struct lgn_gap_event){.kind = LGN_EVENT_NOT_LISTENING,
@@ -108,11 +168,13 @@ int lgn_store_open_gaps(struct lgn_store *store, int64_t now_ms)
                                                    .epoch_ms = store->last_alive_ms,
                                                    .stream_id = listener->stream_id,
                                                    .channel = lgn_span_of(listener->channel)});
+    }
     return 0;
 }
 
 void lgn_store_note_next_id(struct lgn_store *store, enum lgn_gap_event_kind kind, int64_t now_ms)
 {
+    store->first_own_id = store->catalog.next_id;
     lgn_store_note(store, &(struct lgn_gap_event){.kind = kind,
                                                   .epoch_ms = now_ms,
                                                   .recording_id = store->catalog.next_id});

@@ -30,7 +30,8 @@ static void add_padding(struct lgn_gap_finder *finder, const struct lgn_padded *
         struct lgn_gap gap = gap_in(recording, LGN_GAP_UNRELIABLE);
         gap.from_position = lgn_max(range->from, recording->start);
         gap.to_position = recording->stop < 0 ? range->to : lgn_min(range->to, recording->stop);
-        gap.since_epoch_ms = lgn_max(range->epoch_ms - PADDING_MARGIN_MS, 0);
+        gap.since_epoch_ms =
+            lgn_max((range_index == 0 ? padded->first_ms : range->epoch_ms) - PADDING_MARGIN_MS, 0);
         gap.until_epoch_ms = range->epoch_ms;
         if (gap.from_position < gap.to_position)
             lgn_gap_finder_add(finder, gap, recording->channel);
@@ -99,6 +100,20 @@ static struct lgn_gap gap_in_time(enum lgn_gap_cause cause, int64_t since_ms, in
                             .until_epoch_ms = until_ms};
 }
 
+static void add_unrecorded(const struct lgn_listener *listener, struct lgn_gap_finder *finder)
+{
+    const struct lgn_unrecorded *lost = NULL;
+    LGN_LIST_EACH (lost, &listener->unrecorded) {
+        struct lgn_gap gap = gap_in_time(LGN_GAP_DISK, lost->since_ms, lost->until_ms);
+        gap.is_known = lost->to >= 0;
+        gap.stream_id = listener->stream_id;
+        gap.session_id = lost->session_id;
+        gap.from_position = lost->from;
+        gap.to_position = lost->to;
+        lgn_gap_finder_add(finder, gap, lgn_span_of(listener->channel));
+    }
+}
+
 /* An outage that has not ended counts if it began before `open_before_ms`. With no server, one that
  * is on record as listening has crashed. */
 static void add_times(const struct lgn_gap_history *history, struct lgn_gap_finder *finder,
@@ -106,6 +121,7 @@ static void add_times(const struct lgn_gap_history *history, struct lgn_gap_find
 {
     const struct lgn_listener *listener = NULL;
     LGN_LIST_EACH (listener, &history->listeners) {
+        add_unrecorded(listener, finder);
         const struct lgn_outage *outage = NULL;
         struct lgn_gap gap = gap_in_time(LGN_GAP_NOT_LISTENING, history->last_ms, -1);
         gap.stream_id = listener->stream_id;

@@ -83,6 +83,15 @@ void lgn_store_note_damage(struct lgn_store *store, int64_t id, int64_t position
 void lgn_store_excuse_crash(struct lgn_store *store, int32_t stream_id, struct lgn_span channel,
                             int64_t now_ms);
 
+/* Ends the outages of the standing recordings that are no more. */
+typedef bool lgn_standing_test(void *context, int32_t stream_id, const char *stripped_channel);
+void lgn_store_end_outages(struct lgn_store *store, lgn_standing_test *is_standing, void *context,
+                           int64_t now_ms);
+
+/* False if that is not on record. */
+bool lgn_store_starts_where_it_began(const struct lgn_store *store,
+                                     const struct lgn_catalog_entry *entry);
+
 /* How the recording ended at its present stop position, or 0 if that is not known. */
 enum lgn_ending lgn_store_ending(const struct lgn_store *store, int64_t id);
 

@@ -57,6 +57,8 @@ static void describe_place(const struct lgn_gap *gap, char *text, size_t capacit
     else if (next >= 0)
         lgn_format(text, capacity, " of session %d, before recording %" PRId64, gap->session_id,
                    next);
+    else if (lgn_gap_names_session(gap))
+        lgn_format(text, capacity, " of session %d, which had no recording", gap->session_id);
 }
 
 const char *lgn_gap_describe(const struct lgn_gap *gap, char text[LGN_GAP_WORDS_MAX])

@@ -13,6 +13,11 @@ static inline bool lgn_gap_is_of_any_stream(const struct lgn_gap *gap)
     return gap->cause == LGN_GAP_DAMAGE && gap->recording_id < 0;
 }
 
+static inline bool lgn_gap_names_session(const struct lgn_gap *gap)
+{
+    return gap->recording_id >= 0 || gap->next_recording_id >= 0 || gap->from_position >= 0;
+}
+
 /* Such as "late-join". */
 const char *lgn_gap_cause_name(enum lgn_gap_cause cause);
 

@@ -1,5 +1,6 @@
 /* The parameters that Longeron's archive adds to a recording's subscription, for Longeron's driver.
- * They come last, in this order, and the driver leaves them out of the channel that it shows.
+ * They come in this order, and the driver leaves them and all that follows out of the channel that
+ * it shows.
  */
 #pragma once
 
@@ -8,7 +9,8 @@
 
 /* It takes each remote session from as far back as the sender allows: from where this subscription
  * last had it, or else from its beginning. The value is `none`, or says where earlier subscriptions
- * had got to: SESSION:INITIAL_TERM_ID:POSITION, with commas between. */
+ * had got to: SESSION:INITIAL_TERM_ID:POSITION, with commas between. If the stream ended there, a
+ * fourth number is the logarithm of its term length. */
 #define LGN_PARAM_RESUME "longeron-resume"
 
 enum { LGN_RESUME_POINTS_MAX = 64 };

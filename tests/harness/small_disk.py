@@ -40,4 +40,4 @@ class SmallDisk:
                 filler.write(bytes(1 << 16))
 
     def make_room(self) -> None:
-        self._filler.unlink()
+        self._filler.unlink(missing_ok=True)

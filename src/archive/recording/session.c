@@ -68,7 +68,7 @@ static enum lgn_ending ending_of(const struct lgn_recording_session *recording, 
         return LGN_ENDED_ASKED;
     if (recording->state != LGN_RECORDING_RUNNING || error == -EBADMSG)
         return LGN_ENDED_BROKE_OFF;
-    if (error < 0 && stop < input->stream_end + !input->is_at_end)
+    if (error < 0 && (!input->is_at_end || stop < input->stream_end))
         return LGN_ENDED_DISK;
     if (input->is_at_end)
         return LGN_ENDED_WHOLE;

@@ -549,23 +549,36 @@ static int set_channels(struct lgn_recording_subscription *subscription,
     return 0;
 }
 
-/* Adds what only Longeron's driver understands. */
+/* A standing recording must not give up on a publisher, whatever the driver's defaults. Longeron's
+ * driver sees to that itself. */
+static int add_standing_params(struct lgn_uri *uri, struct lgn_span given_channel, bool is_longeron)
+{
+    struct lgn_uri given;
+    int rc = lgn_uri_parse(&given, given_channel);
+    if (rc >= 0 && lgn_uri_get(&given, "reliable"))
+        rc = lgn_uri_set(uri, "reliable", lgn_uri_get(&given, "reliable"));
+    if (rc >= 0 && !is_longeron)
+        rc = lgn_uri_set(uri, "rejoin", "true");
+    if (rc >= 0 && !is_longeron && !lgn_uri_get(uri, "tether"))
+        rc = lgn_uri_set(uri, "tether", "true");
+    return rc;
+}
+
+/* Longeron's driver shows the channel only up to its own parameters, so that is the catalog's. */
 static int channel_for_driver(const struct lgn_recording_subscription *subscription,
                               const struct lgn_recording_subscription_spec *spec,
                               char channel[LGN_URI_MAX + 1])
 {
-    struct lgn_uri uri, given;
+    const bool is_longeron = subscription->archive->doorbell->shared;
+    struct lgn_uri uri;
     int rc = lgn_uri_parse(&uri, lgn_span_of(subscription->subscribed_channel));
-    if (rc >= 0 && spec->standing && (rc = lgn_uri_parse(&given, spec->channel)) >= 0 &&
-        lgn_uri_get(&given, "reliable"))
-        rc = lgn_uri_set(&uri, "reliable", lgn_uri_get(&given, "reliable"));
-    if (rc >= 0 && spec->standing && lgn_uri_get(&uri, "rejoin"))
-        rc = lgn_uri_set(&uri, "rejoin", "true");
-    if (rc >= 0 && subscription->archive->doorbell->shared && !spec->is_copy) {
+    if (rc >= 0 && is_longeron && !spec->is_copy) {
         rc = lgn_uri_set(&uri, LGN_PARAM_RECORD, spec->standing ? "standing" : "true");
         if (rc >= 0 && spec->resume_points)
             rc = lgn_uri_set(&uri, LGN_PARAM_RESUME, spec->resume_points);
     }
+    if (rc >= 0 && spec->standing)
+        rc = add_standing_params(&uri, spec->channel, is_longeron);
     return rc < 0 ? rc : lgn_uri_format(&uri, channel);
 }
 

@@ -214,6 +214,10 @@ int lgn_on_seek(struct lgn_archive_catalog *catalog, struct lgn_control_request 
         lgn_require_entry(catalog, message->recording_id, &request->error);
     if (!entry)
         return -ENOENT;
+    /* An empty recording's index cannot tell. */
+    if (message->type == LGN_ARC_IS_TRIMMED &&
+        lgn_store_starts_where_it_began(catalog->store, entry))
+        return lgn_reply_ok(&request->requester, LGN_NOT_TRIMMED);
     struct seek *seek = malloc(sizeof *seek);
     if (!seek)
         return lgn_fail_no_memory();

@@ -29,7 +29,7 @@ int lgn_on_stop_standing(struct lgn_standings *standings, struct lgn_control_req
         return rc;
     struct lgn_standing *standing = lgn_standing_find(standings, definition.key);
     lgn_standing_definition_free(&definition);
-    if (!standing)
+    if (!standing || standing->is_retired)
         return lgn_refuse(request, LGN_ARC_ERROR_UNKNOWN_SUBSCRIPTION,
                           "stream %" PRId32 " of %.*s has no standing recording",
                           message->stream_id, LGN_SPAN_ARGS(message->channel));
@@ -116,7 +116,7 @@ static struct lgn_standing *find_covering(const struct lgn_standings *standings,
     if (lgn_recording_subscription_find(standings->subscriptions, wanted->key))
         return NULL;
     LGN_LIST_EACH (standing, &standings->list)
-        if (standing->is_subscribed && !standing->is_leaving &&
+        if (standing->is_subscribed && !standing->is_leaving && !standing->is_retired &&
             lgn_standing_definition_covers(&standing->definition, wanted))
             break;
     return standing;
@@ -158,6 +158,7 @@ int lgn_on_start_recording(struct lgn_standings *standings, struct lgn_control_r
 static int stop_attachment(struct found found, const struct lgn_control_request *request)
 {
     lgn_attachment_stop(&found.standing->attachments, &found.standing->images, found.attachment);
+    lgn_task_wake(&found.standing->subscriptions->sessions.archive->tasks, &found.standing->task);
     return lgn_reply_ok(&request->requester, 0);
 }
 

@@ -88,6 +88,7 @@ static void end_round(struct lgn_rescue *rescue)
     lgn_task_rest(&archive->tasks, &rescue->task);
     rescue->is_running = false;
     rescue->is_waiting = rescue->failures > 0;
+    archive->is_rescue_pending = rescue->is_waiting && rescue->needed_bytes > 0;
     /* A want of room costs nothing to look for, and other failures each leave a trace. */
     rescue->retry_delay_ns =
         rescue->needed_bytes > 0

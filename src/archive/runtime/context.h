@@ -21,7 +21,9 @@ struct lgn_archive_context {
 
     struct lgn_time now; /* Of the conductor's current pass. */
     struct lgn_tasks tasks;
+    int64_t stalled_from_ms, stalled_to_ns; /* The last long pause between two passes. */
     bool closing;
+    bool is_rescue_pending;    /* It waits for room on the disk. */
     int control_publications;  /* Those that it has or is adding, other than replays'. */
     int32_t unused_session_id; /* What a round trip to the driver brings back. */
 };

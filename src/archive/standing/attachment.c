@@ -24,6 +24,16 @@ static bool is_listening(const struct lgn_attachment *attachment,
     return false;
 }
 
+bool lgn_attachments_want(const struct lgn_list *attachments,
+                          const struct lgn_standing_image *image)
+{
+    const struct lgn_attachment *attachment;
+    LGN_LIST_EACH (attachment, attachments)
+        if (wants(attachment, image))
+            return true;
+    return false;
+}
+
 static void discard(struct lgn_list *attachments, struct lgn_attachment *attachment)
 {
     lgn_list_remove(attachments, attachment);
@@ -104,9 +114,9 @@ void lgn_attachments_tell(struct lgn_list *attachments, struct lgn_standing_imag
 {
     const struct lgn_recording_session *recording = image->attempt.session;
     const bool is_running = recording && recording->state == LGN_RECORDING_RUNNING;
-    const bool has_stopped =
-        is_running ? recording->recording_id != image->announced_id
-                   : !image->image || (!image->is_attempting && !image->failure.error);
+    const bool has_stopped = is_running ? recording->recording_id != image->announced_id
+                                        : !image->image || image->is_passing ||
+                                              (!image->is_attempting && !image->failure.error);
     if (image->announced_id != -1 && has_stopped)
         tell_stop(attachments, image);
     if (is_running && !recording->told_to_stop && (image->announced_id == -1 || image->is_awaited))

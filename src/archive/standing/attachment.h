@@ -24,6 +24,9 @@ int lgn_attachment_add(struct lgn_list *attachments, const struct lgn_list *imag
 void lgn_attachment_stop(struct lgn_list *attachments, const struct lgn_list *images,
                          struct lgn_attachment *attachment);
 
+bool lgn_attachments_want(const struct lgn_list *attachments,
+                          const struct lgn_standing_image *image);
+
 void lgn_attachments_free(struct lgn_list *attachments);
 
 /* Sends the signals that an image's last step calls for. */

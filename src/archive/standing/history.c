@@ -49,10 +49,15 @@ const char *lgn_standing_resume_points(const struct lgn_store *store,
                 add_point(&points, entry, LGN_RESUME_POINTS_MAX - (pass ? 0 : ENDED_POINTS_MAX));
         }
     lgn_format(text, LGN_RESUME_TEXT_MAX, "none");
-    for (size_t i = 0, used = 0; i < (size_t)points.count; i++, used = strlen(text))
-        lgn_format(text + used, LGN_RESUME_TEXT_MAX - used, "%s%" PRId32 ":%" PRId32 ":%" PRId64,
-                   i ? "," : "", points.entries[i]->session_id, points.entries[i]->initial_term_id,
-                   points.entries[i]->stop_position);
+    for (size_t i = 0, used = 0; i < (size_t)points.count; i++, used = strlen(text)) {
+        const struct lgn_catalog_entry *entry = points.entries[i];
+        char end[8] = "";
+        if (lgn_store_ending(store, entry->id) == LGN_ENDED_WHOLE)
+            lgn_format(end, sizeof end, ":%d", __builtin_ctz((unsigned)entry->term_length));
+        lgn_format(text + used, LGN_RESUME_TEXT_MAX - used,
+                   "%s%" PRId32 ":%" PRId32 ":%" PRId64 "%s", i ? "," : "", entry->session_id,
+                   entry->initial_term_id, entry->stop_position, end);
+    }
     return text;
 }
 

@@ -8,7 +8,7 @@
 #include "store/store.h"
 #include "wire/recorder_channel.h"
 
-enum { LGN_RESUME_TEXT_MAX = LGN_RESUME_POINTS_MAX * 45 };
+enum { LGN_RESUME_TEXT_MAX = LGN_RESUME_POINTS_MAX * 48 };
 
 /* Where its latest sessions' recordings stop, as the value of LGN_PARAM_RESUME. Those that were
  * interrupted come first. */

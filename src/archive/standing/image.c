@@ -36,6 +36,12 @@ static const struct lgn_catalog_entry *entry_of(const struct lgn_standing_image 
     return lgn_store_find(store_of(standing), standing->recording_id);
 }
 
+static int64_t origin_of(const struct lgn_image *image)
+{
+    const struct lgn_log_meta *meta = image->log.meta;
+    return atomic_load(&meta->has_origin) ? lgn_max(atomic_load(&meta->origin), 0) : 0;
+}
+
 static bool is_at_stop(const struct lgn_standing_image *standing)
 {
     const struct lgn_catalog_entry *entry = entry_of(standing);
@@ -142,8 +148,30 @@ static void end_pause(struct lgn_standing_image *standing)
     standing->retry_interval_ns = 0;
 }
 
+/* Recordings are read in order of id, so they must begin in the order of their publishers. */
+static bool waits_its_turn(struct lgn_standing_image *standing)
+{
+    static const struct lgn_outcome no_room = {-ENOSPC,
+                                               "there is no room yet for the messages before it"};
+    if (!archive_of(standing)->is_rescue_pending && !(standing->is_behind && !entry_of(standing)))
+        return false;
+    if (!standing->failure.error)
+        pause_for(standing, &no_room);
+    standing->retry_ns = lgn_archive_deadline(archive_of(standing), FIRST_RETRY_NS);
+    return true;
+}
+
+bool lgn_standing_image_awaits_room(const struct lgn_standing_image *standing)
+{
+    const struct lgn_recording_session *recording = standing->attempt.session;
+    return standing->failure.error == -ENOSPC && standing->recording_id == -1 &&
+           !(recording && recording->state == LGN_RECORDING_RUNNING);
+}
+
 static bool must_wait(struct lgn_standing_image *standing)
 {
+    if (waits_its_turn(standing))
+        return true;
     if (archive_of(standing)->now.ns < standing->retry_ns)
         return true;
     const int64_t space =
@@ -153,6 +181,36 @@ static bool must_wait(struct lgn_standing_image *standing)
     pause_for(standing, &standing->failure);
     return true;
 }
+
+/* ---- Loss with no recording to show it ---- */
+
+static void note_unrecorded(const struct lgn_standing_image *standing, enum lgn_ending ending,
+                            int64_t end)
+{
+    const struct lgn_standing_definition *definition = standing->definition;
+    lgn_store_note(store_of(standing),
+                   &(struct lgn_gap_event){
+                       .kind = LGN_EVENT_UNRECORDED,
+                       .ending = ending,
+                       .epoch_ms = lgn_epoch_ms(archive_of(standing)->now),
+                       .recording_id = (uint32_t)lgn_image_info(standing->image)->session_id,
+                       .position = standing->lost_from,
+                       .other = end,
+                       .stream_id = definition->stream_id,
+                       .channel = lgn_span_of(definition->stripped_channel)});
+}
+
+/* It is on record from the first pause, in case the log is lost. The store ends it when a recording
+ * begins. */
+static void begin_loss(struct lgn_standing_image *standing)
+{
+    if (standing->lost_from >= 0 || entry_of(standing))
+        return;
+    standing->lost_from = lgn_image_position(standing->image);
+    note_unrecorded(standing, 0, -1);
+}
+
+/* ---- Attempts ---- */
 
 int64_t lgn_standing_image_look(struct lgn_standing_image *standing)
 {
@@ -166,8 +224,6 @@ int64_t lgn_standing_image_look(struct lgn_standing_image *standing)
     return recorded;
 }
 
-/* ---- Attempts ---- */
-
 static void conclude(struct lgn_standing_image *standing)
 {
     struct lgn_recording_attempt *attempt = &standing->attempt;
@@ -177,6 +233,7 @@ static void conclude(struct lgn_standing_image *standing)
         standing->ending = attempt->ending;
         standing->may_overlap = true;
         standing->has_dropped = false;
+        standing->lost_from = -1;
         /* Its last frames may have waited for as long as the writer could hold them. */
         if (attempt->ended_ns)
             attempt->waiting_ns = attempt->ended_ns;
@@ -196,7 +253,8 @@ static int begin_attempt(struct lgn_standing_image *standing, bool is_leaving)
                          is_of_session(entry_of(standing), lgn_image_info(standing->image));
     attempt->recording_id = extends ? standing->recording_id : -1;
     attempt->takes_over =
-        standing->has_attempted && standing->recording_id != -1 && !standing->has_dropped;
+        standing->lost_from == origin_of(standing->image) ||
+        (standing->has_attempted && standing->recording_id != -1 && !standing->has_dropped);
     standing->is_attempting = standing->has_attempted = true;
     standing->is_last = is_leaving;
     lgn_recording_subscription_attempt(standing->subscription, standing->image, attempt);
@@ -208,17 +266,17 @@ static int begin_attempt(struct lgn_standing_image *standing, bool is_leaving)
 }
 
 /* The recording's own end was put on record before it was known what would become of the rest. */
-static int finish(struct lgn_standing_image *standing)
+static void note_end(struct lgn_standing_image *standing)
 {
     const struct lgn_archive_context *archive = archive_of(standing);
     const struct lgn_catalog_entry *entry = entry_of(standing);
     struct lgn_image *image = standing->image;
     const bool is_whole = is_at_stop(standing) && lgn_image_is_at_end(image);
     const bool has_lost = standing->has_dropped || (standing->failure.error && !archive->closing);
-    if (entry && !lgn_entry_is_active(entry) && (is_whole ? was_interrupted(standing) : has_lost)) {
-        const int64_t end =
-            lgn_max(lgn_image_position(image),
-                    archive->closing ? 0 : lgn_known_stream_end(image, lgn_image_is_remote(image)));
+    const int64_t end =
+        lgn_max(lgn_image_position(image),
+                archive->closing ? 0 : lgn_known_stream_end(image, lgn_image_is_remote(image)));
+    if (entry && !lgn_entry_is_active(entry) && (is_whole ? was_interrupted(standing) : has_lost))
         lgn_store_note(
             store_of(standing),
             &(struct lgn_gap_event){.kind = LGN_EVENT_ENDED,
@@ -227,10 +285,20 @@ static int finish(struct lgn_standing_image *standing)
                                     .recording_id = entry->id,
                                     .position = entry->stop_position,
                                     .other = lgn_max(end, entry->stop_position)});
-    }
-    lgn_image_release(image);
-    standing->image = NULL;
-    return LGN_STANDING_IMAGE_OVER;
+    if (standing->failure.error)
+        begin_loss(standing);
+    /* What a closing archive holds back may yet be rescued. */
+    if (standing->lost_from >= 0)
+        note_unrecorded(standing, LGN_ENDED_DISK, has_lost ? end : -1);
+    standing->lost_from = -1;
+}
+
+static int finish(struct lgn_standing_image *standing)
+{
+    note_end(standing);
+    standing->failure.error = 0;
+    standing->is_passing = true;
+    return 1;
 }
 
 static bool is_over(const struct lgn_standing_image *standing, bool is_leaving)
@@ -276,6 +344,7 @@ static int when_between_sessions(struct lgn_standing_image *standing, bool is_le
     if (is_over(standing, is_leaving))
         return finish(standing);
     if (!is_leaving && must_wait(standing)) {
+        begin_loss(standing);
         const bool has_dropped = lgn_archive_drops_when_paused(&archive_of(standing)->config) &&
                                  pass_frames(standing->image, INT64_MAX);
         standing->has_dropped |= has_dropped;
@@ -287,10 +356,37 @@ static int when_between_sessions(struct lgn_standing_image *standing, bool is_le
     return 0;
 }
 
-int lgn_standing_image_step(struct lgn_standing_image *standing, bool is_leaving)
+static int release(struct lgn_standing_image *standing)
 {
-    if (!standing->is_attempting)
-        return when_between_sessions(standing, is_leaving);
+    lgn_image_release(standing->image);
+    standing->image = NULL;
+    return LGN_STANDING_IMAGE_OVER;
+}
+
+static int when_passing(struct lgn_standing_image *standing, bool is_leaving, bool is_wanted)
+{
+    int32_t term_remaining;
+    if (is_leaving || lgn_image_is_at_end(standing->image) ||
+        !lgn_image_peek(standing->image, &term_remaining))
+        return release(standing);
+    if (!is_wanted)
+        return pass_frames(standing->image, INT64_MAX);
+    lgn_standing_image_init(standing, standing->subscription, standing->definition,
+                            standing->image);
+    return 1;
+}
+
+int lgn_standing_image_step(struct lgn_standing_image *standing, bool is_leaving, bool is_wanted)
+{
+    if (standing->is_passing)
+        return when_passing(standing, is_leaving, is_wanted);
+    if (!standing->is_attempting) {
+        const int work = when_between_sessions(standing, is_leaving || !is_wanted);
+        return standing->is_passing && (is_leaving || (is_wanted && !standing->is_last))
+                   ? release(standing)
+                   : work;
+    }
+    is_leaving |= !is_wanted;
     const struct lgn_recording_session *recording = standing->attempt.session;
     if (!recording) {
         conclude(standing);
@@ -322,13 +418,16 @@ void lgn_standing_image_init(struct lgn_standing_image *standing,
                              const struct lgn_standing_definition *definition,
                              struct lgn_image *image)
 {
-    *standing = (struct lgn_standing_image){
-        .image = image, .subscription = subscription, .recording_id = -1, .announced_id = -1};
+    *standing = (struct lgn_standing_image){.image = image,
+                                            .subscription = subscription,
+                                            .definition = definition,
+                                            .recording_id = -1,
+                                            .lost_from = -1,
+                                            .announced_id = -1};
     standing->attempt.waiting_ns = lgn_wall_clock_last_look(sessions_of(standing)->clock);
 
     /* A publisher may use its ids again, so one that is at its beginning repeats nothing. */
-    const struct lgn_log_meta *meta = image->log.meta;
-    const int64_t origin = atomic_load(&meta->has_origin) ? atomic_load(&meta->origin) : 0;
+    const int64_t origin = origin_of(image);
     const int64_t position = lgn_image_position(image);
     const bool is_remote = lgn_image_is_remote(image);
     /* A driver that has outlived the archive may offer again what has been rescued from its log. */
@@ -340,6 +439,7 @@ void lgn_standing_image_init(struct lgn_standing_image *standing,
     const struct lgn_catalog_entry *entry = entry_of(standing);
     standing->may_overlap =
         entry && position >= entry->start_position &&
+        !(is_remote && standing->ending == LGN_ENDED_WHOLE) &&
         (position > origin ||
          (may_be_old && lgn_log_producer_position(&image->log) >= entry->stop_position));
 }

@@ -13,6 +13,7 @@
 struct lgn_standing_image {
     struct lgn_image *image;
     struct lgn_recording_subscription *subscription;
+    const struct lgn_standing_definition *definition;
     struct lgn_recording_attempt attempt;
     bool is_attempting, has_attempted;
 
@@ -24,6 +25,10 @@ struct lgn_standing_image {
     bool is_following; /* It is another subscription's, and is active. */
     bool has_dropped;  /* Frames have been passed over since it stopped. */
     bool is_last;      /* No attempt follows the present one. */
+
+    bool is_behind;    /* An earlier image awaits room. Its owner sets this. */
+    bool is_passing;   /* Nobody wants it any more, but the subscription goes on. */
+    int64_t lost_from; /* Where a loss with no recording beside it is on record from, or -1. */
 
     struct lgn_outcome failure; /* Why it is paused. */
     int64_t retry_ns, retry_interval_ns;
@@ -43,8 +48,12 @@ void lgn_standing_image_init(struct lgn_standing_image *standing,
 enum { LGN_STANDING_IMAGE_OVER = -1 };
 
 /* Returns the work done, or LGN_STANDING_IMAGE_OVER once it has released the image. If it
- * `is_leaving`, it records what has been offered so far and no more. */
-int lgn_standing_image_step(struct lgn_standing_image *standing, bool is_leaving);
+ * `is_leaving`, it records what has been offered so far and no more. It does the same unless it
+ * `is_wanted`, but then passes over the rest, so as to hold no publisher back. */
+int lgn_standing_image_step(struct lgn_standing_image *standing, bool is_leaving, bool is_wanted);
+
+/* For its first recording. */
+bool lgn_standing_image_awaits_room(const struct lgn_standing_image *standing);
 
 /* Whether it needs steps with no word from its session. */
 static inline bool lgn_standing_image_is_waiting(const struct lgn_standing_image *standing)

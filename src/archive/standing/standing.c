@@ -8,6 +8,7 @@
 #include "base/log.h"
 
 #define FIRST_RETRY_NS (100 * LGN_MS)
+#define NOTICED_WITHIN_NS (30 * LGN_SECOND)
 #define RETRY_MAX_NS (2 * LGN_SECOND)
 
 static struct lgn_archive_context *archive_of(const struct lgn_standing *standing)
@@ -18,11 +19,12 @@ static struct lgn_archive_context *archive_of(const struct lgn_standing *standin
 /* ---- Listening ---- */
 
 static void note(const struct lgn_archive_catalog *catalog,
-                 const struct lgn_standing_definition *definition, enum lgn_gap_event_kind kind)
+                 const struct lgn_standing_definition *definition, enum lgn_gap_event_kind kind,
+                 int64_t epoch_ms)
 {
     lgn_store_note(catalog->store,
                    &(struct lgn_gap_event){.kind = kind,
-                                           .epoch_ms = lgn_epoch_ms(catalog->archive->now),
+                                           .epoch_ms = epoch_ms,
                                            .recording_id = -1,
                                            .stream_id = definition->stream_id,
                                            .channel = lgn_span_of(definition->stripped_channel)});
@@ -31,7 +33,7 @@ static void note(const struct lgn_archive_catalog *catalog,
 void lgn_standing_note_removal(const struct lgn_archive_catalog *catalog,
                                const struct lgn_standing_definition *definition)
 {
-    note(catalog, definition, LGN_EVENT_REMOVED);
+    note(catalog, definition, LGN_EVENT_REMOVED, lgn_epoch_ms(catalog->archive->now));
 }
 
 /* While the archive's own driver is down, nothing can be published on it. */
@@ -42,9 +44,14 @@ static bool has_publishers_while_down(const struct lgn_standing *standing)
 
 static void note_listening(struct lgn_standing *standing, bool is_listening)
 {
-    standing->is_deaf = !is_listening;
+    const struct lgn_archive_context *archive = archive_of(standing);
+    /* An archive that stood still learns only afterwards that its driver gave up on it. */
+    const bool was_dropped = !is_listening && lgn_client_status(archive->client) < 0 &&
+                             archive->stalled_from_ms > 0 &&
+                             archive->now.ns - archive->stalled_to_ns < NOTICED_WITHIN_NS;
     note(standing->subscriptions->sessions.catalog, &standing->definition,
-         is_listening ? LGN_EVENT_LISTENING : LGN_EVENT_NOT_LISTENING);
+         is_listening ? LGN_EVENT_LISTENING : LGN_EVENT_NOT_LISTENING,
+         was_dropped ? archive->stalled_from_ms : lgn_epoch_ms(archive->now));
 }
 
 /* A crash of that driver costs nothing either, if its logs are still there to rescue from. */
@@ -162,6 +169,8 @@ static int take_images(struct lgn_standing *standing)
          count++) {
         lgn_standing_image_init(taken, standing->subscription, &standing->definition,
                                 lgn_list_at(queued, 0));
+        taken->is_passing =
+            standing->is_retired && !lgn_attachments_want(&standing->attachments, taken);
         standing->seen_bytes += lgn_image_position(taken->image);
         lgn_list_remove_at(queued, 0);
     }
@@ -179,12 +188,15 @@ static void drop_image(struct lgn_standing *standing, struct lgn_standing_image 
 static int step_images(struct lgn_standing *standing, bool *is_waiting)
 {
     int work = 0;
-    bool has_news = false;
+    bool has_news = false, is_behind = false;
     for (size_t index = 0; index < standing->images.count;) {
         struct lgn_standing_image *image = standing->images.items[index];
         const int64_t position = lgn_image_position(image->image);
         const int error = image->failure.error;
-        const int rc = lgn_standing_image_step(image, standing->is_leaving);
+        image->is_behind = is_behind;
+        const int rc = lgn_standing_image_step(
+            image, standing->is_leaving,
+            !standing->is_retired || lgn_attachments_want(&standing->attachments, image));
         lgn_attachments_tell(&standing->attachments, image);
         work += rc != 0;
         has_news |= rc == LGN_STANDING_IMAGE_OVER || error != image->failure.error ||
@@ -193,6 +205,7 @@ static int step_images(struct lgn_standing *standing, bool *is_waiting)
             drop_image(standing, image, position);
             continue;
         }
+        is_behind |= lgn_standing_image_awaits_room(image);
         *is_waiting |= lgn_standing_image_is_waiting(image);
         index++;
     }
@@ -204,11 +217,14 @@ static int step_images(struct lgn_standing *standing, bool *is_waiting)
 static int when_subscribed(struct lgn_standing *standing, bool *is_waiting)
 {
     struct lgn_recording_subscription *subscription = standing->subscription;
+    if (standing->is_retired && standing->attachments.count == 0)
+        lgn_standing_leave(standing, true);
     if (standing->is_leaving && subscription->keyed)
         lgn_recording_subscription_take_no_more(subscription);
     int work = take_images(standing);
     work += step_images(standing, is_waiting);
-    *is_waiting |= subscription->queued.count > 0;
+    *is_waiting |= subscription->queued.count > 0 ||
+                   (standing->is_retired && standing->attachments.count == 0);
     if (!standing->is_leaving || standing->images.count > 0 || subscription->queued.count > 0)
         return work;
     give_up_subscription(standing);
@@ -254,28 +270,23 @@ void lgn_standing_look(struct lgn_standing *standing)
     status->problem = standing->refusal;
     status->recordings = 0;
     int64_t bytes = 0;
-    bool drops_unrecorded = false;
     struct lgn_standing_image *image;
     LGN_LIST_EACH (image, &standing->images) {
         bytes += lgn_standing_image_look(image);
         status->recordings += image->is_attempting || image->is_following;
-        drops_unrecorded |= image->has_dropped && image->recording_id == -1 && image->failure.error;
         if (image->failure.error)
             status->problem = image->failure;
     }
     if (bytes != standing->seen_bytes)
         status->data_epoch_ms = lgn_epoch_ms(archive->now);
     standing->seen_bytes = bytes;
-    /* With no recording to show where, this is all the record that there is of such a gap. */
-    if (standing->is_subscribed && !standing->is_leaving && drops_unrecorded != standing->is_deaf)
-        note_listening(standing, !drops_unrecorded);
 
     status->state = !standing->is_subscribed           ? LGN_STANDING_RETRYING
                     : status->problem.error == -ENOSPC ? LGN_STANDING_DISK_FULL
                     : status->problem.error            ? LGN_STANDING_FAILING
                     : standing->images.count > 0       ? LGN_STANDING_RECORDING
                                                        : LGN_STANDING_WAITING;
-    if (standing->has_tried && !standing->is_leaving &&
+    if (standing->has_tried && !standing->is_leaving && !standing->is_retired &&
         lgn_standing_status_show(status, archive, &standing->definition))
         lgn_task_wake(&archive->tasks, &standing->task);
 }
@@ -301,9 +312,32 @@ void lgn_standing_leave(struct lgn_standing *standing, bool is_for_good)
     if (standing->is_leaving)
         return;
     standing->is_leaving = true;
-    standing->is_for_good = is_for_good;
+    standing->is_for_good = is_for_good || standing->is_retired;
     lgn_task_wake(&archive_of(standing)->tasks, &standing->task);
     lgn_task_wake(&archive_of(standing)->tasks, standing->owner);
+}
+
+void lgn_standing_retire(struct lgn_standing *standing)
+{
+    if (standing->attachments.count == 0 || archive_of(standing)->closing) {
+        lgn_standing_leave(standing, true);
+        return;
+    }
+    standing->is_retired = true;
+    lgn_standing_note_removal(standing->subscriptions->sessions.catalog, &standing->definition);
+    lgn_standing_status_close(&standing->status);
+    standing->status =
+        (struct lgn_standing_status){.data_epoch_ms = standing->status.data_epoch_ms};
+    lgn_task_wake(&archive_of(standing)->tasks, &standing->task);
+}
+
+void lgn_standing_recall(struct lgn_standing *standing)
+{
+    if (!standing->is_retired)
+        return;
+    standing->is_retired = false;
+    note_listening(standing, true);
+    lgn_task_wake(&archive_of(standing)->tasks, &standing->task);
 }
 
 void lgn_standing_close(struct lgn_standing *standing)
@@ -312,7 +346,7 @@ void lgn_standing_close(struct lgn_standing *standing)
     /* Only now, so that a crash on the way out still counts as one. */
     if (standing->is_for_good || (standing->is_subscribed && !has_publishers_while_down(standing)))
         lgn_standing_note_removal(standing->subscriptions->sessions.catalog, &standing->definition);
-    else if (standing->is_subscribed && !standing->is_deaf)
+    else if (standing->is_subscribed)
         note_listening(standing, false);
     lgn_task_rest(&archive_of(standing)->tasks, &standing->task);
     lgn_standing_status_close(&standing->status);

@@ -17,7 +17,7 @@ struct lgn_standing {
     int64_t serial;
 
     struct lgn_recording_subscription *subscription; /* NULL between tries. */
-    bool is_subscribed, has_tried, is_deaf;
+    bool is_subscribed, has_tried;
     struct lgn_outcome refusal; /* Of the last try. */
     int64_t retry_ns, retry_interval_ns;
 
@@ -26,6 +26,7 @@ struct lgn_standing {
     int64_t seen_bytes;          /* The sum of the images' positions at the last look. */
     struct lgn_standing_status status;
     bool is_leaving, is_for_good;
+    bool is_retired; /* It has been stopped, but goes on for the requests that share it. */
     struct lgn_task task;
     struct lgn_task *owner; /* Woken when a try has ended, and when it has left. */
 };
@@ -42,6 +43,10 @@ void lgn_standing_look(struct lgn_standing *standing);
 /* It records what has been offered so far, and ends: for good, or until the archive's next start.
  */
 void lgn_standing_leave(struct lgn_standing *standing, bool is_for_good);
+
+/* Leaves for good once no request shares it. Until then, the second takes that back. */
+void lgn_standing_retire(struct lgn_standing *standing);
+void lgn_standing_recall(struct lgn_standing *standing);
 
 static inline bool lgn_standing_has_left(const struct lgn_standing *standing)
 {

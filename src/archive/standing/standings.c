@@ -104,6 +104,15 @@ static int64_t subscription_id_of(const struct lgn_standing *standing)
     return standing->is_subscribed ? standing->subscription->params.subscription_id : -1;
 }
 
+static int64_t count_shared(const struct lgn_standing *standing)
+{
+    int64_t count = 0;
+    const struct lgn_standing_image *image;
+    LGN_LIST_EACH (image, &standing->images)
+        count += lgn_attachments_want(&standing->attachments, image);
+    return count;
+}
+
 /* `rc` is a failure with lgn_errmsg(), or 0. */
 static void end_request(struct entry *entry, int rc)
 {
@@ -112,12 +121,13 @@ static void end_request(struct entry *entry, int rc)
         lgn_reply_error(&entry->requester,
                         rc == -ENOSPC ? LGN_ARC_ERROR_STORAGE_SPACE : LGN_ARC_ERROR_GENERIC);
     else
-        lgn_reply_ok(&entry->requester, entry->stage == SAVING ? subscription_id_of(standing) : 0);
+        lgn_reply_ok(&entry->requester, entry->stage == SAVING ? subscription_id_of(standing)
+                                                               : count_shared(standing));
     entry->stage = SETTLED;
     if (!standing->is_asked)
         lgn_standing_definition_free(&entry->asked);
     if (!standing->is_asked && !standing->name)
-        lgn_standing_leave(standing, true);
+        lgn_standing_retire(standing);
     else if (entry->standings->archive->closing)
         lgn_standing_leave(standing, false);
 }
@@ -180,7 +190,8 @@ int lgn_standings_add(struct lgn_standings *standings, struct lgn_standing_defin
     }
     entry->asked = *definition;
     entry->requester = request->requester;
-    if (entry->standing.name)
+    lgn_standing_recall(&entry->standing);
+    if (entry->standing.name || entry->standing.is_subscribed)
         begin_changing_file(entry, SAVING);
     else
         entry->stage = SUBSCRIBING;
@@ -285,6 +296,17 @@ static int read_file(struct lgn_standings *standings, const char *name, struct l
     return rc;
 }
 
+static bool is_standing(void *context, int32_t stream_id, const char *stripped_channel)
+{
+    const struct lgn_standings *standings = context;
+    const struct lgn_standing *standing;
+    LGN_LIST_EACH (standing, &standings->list)
+        if (standing->definition.stream_id == stream_id &&
+            strcmp(standing->definition.stripped_channel, stripped_channel) == 0)
+            return true;
+    return standings->has_damaged_file;
+}
+
 int lgn_standings_open(struct lgn_standings *standings, struct lgn_worker *worker)
 {
     const struct lgn_archive_config *config = &standings->archive->config;
@@ -304,6 +326,10 @@ int lgn_standings_open(struct lgn_standings *standings, struct lgn_worker *worke
         if (standing->name && !lgn_list_remove(&filed, standing))
             (void)lgn_standing_file_write(disk_of(standings), &standing->definition, true);
     }
+    /* A crash may have come between a file's removal and the record of that. */
+    if (rc >= 0)
+        lgn_store_end_outages(catalog_of(standings)->store, is_standing, standings,
+                              lgn_epoch_ms(standings->archive->now));
     lgn_list_free_all(&names);
     lgn_list_free(&filed);
     return rc;

@@ -86,7 +86,7 @@ static bool is_outage(const struct lgn_crossing *crossing, const struct lgn_gap 
 {
     struct lgn_uri channel;
     const struct lgn_recording_info info = {.stream_id = gap->stream_id};
-    return lgn_gap_has_no_session(gap) && gap->since_epoch_ms > crossing->mentioned_ms &&
+    return lgn_gap_has_no_recording(gap) && gap->since_epoch_ms > crossing->mentioned_ms &&
            (lgn_gap_is_of_any_stream(gap) ||
             (lgn_uri_parse(&channel, lgn_span_of(gap->channel)) >= 0 &&
              lgn_stream_listing_wants(crossing->listing, &info, &channel)));
@@ -163,7 +163,14 @@ int lgn_crossing_note_outages(struct lgn_crossing *crossing)
     const int rc = list_gaps(crossing);
     if (rc < 0)
         return rc;
-    crossing->mentioned_ms = collect_outages(crossing, INT64_MAX);
+    /* One that stops the reader waits until it crosses to a later recording. */
+    int64_t until_ms = INT64_MAX;
+    const struct lgn_gap *gap = NULL;
+    if (!(crossing->current->connection->options->flags & LGN_CATCH_UP_SKIP_GAPS))
+        LGN_LIST_EACH (gap, &crossing->listed.gaps)
+            if (gap->is_known && is_outage(crossing, gap))
+                until_ms = lgn_min(until_ms, gap->since_epoch_ms - 1);
+    crossing->mentioned_ms = collect_outages(crossing, until_ms);
     return crossing->leaving.ran_out_of_memory ? lgn_fail_no_memory() : 0;
 }
 

@@ -23,8 +23,8 @@ bool lgn_gap_precedes(const struct lgn_gap *gap, int64_t recording_id, int32_t s
 /* Whether it lies beyond where this recording stops. */
 bool lgn_gap_follows(const struct lgn_gap *gap, int64_t recording_id, int64_t stop_position);
 
-/* Such a gap is a time in which any publisher may have been missed. */
-static inline bool lgn_gap_has_no_session(const struct lgn_gap *gap)
+/* Such a gap has its place by its time. */
+static inline bool lgn_gap_has_no_recording(const struct lgn_gap *gap)
 {
     return gap->recording_id < 0 && gap->next_recording_id < 0;
 }

@@ -11,7 +11,7 @@ static const char *number_or_dash(int64_t number, struct lgn_words *room)
 static void add_row(struct lgn_cli_table *table, const struct lgn_gap *gap)
 {
     struct lgn_words room[4];
-    const bool has_session = gap->recording_id >= 0 || gap->next_recording_id >= 0;
+    const bool has_session = lgn_gap_names_session(gap);
     LGN_CLI_ROW(table, gap->is_known ? "known" : "possible", lgn_gap_cause_name(gap->cause),
                 lgn_time_text(gap->since_epoch_ms).text, lgn_time_text(gap->until_epoch_ms).text,
                 lgn_gap_is_of_any_stream(gap) ? "any" : lgn_cli_integer(gap->stream_id).text,
@@ -59,6 +59,39 @@ static int fail_incomplete(const struct lgn_list *gaps)
                     known > 0 ? "is not" : "may not be", known, gaps->count - known);
 }
 
+static int count_recording(void *count, const struct lgn_listed_recording *recording)
+{
+    (void)recording;
+    ++*(int64_t *)count;
+    return 0;
+}
+
+struct wanted {
+    int32_t stream_id;
+    int64_t count;
+};
+
+static void count_standing(void *context, const struct lgn_standing_info *info)
+{
+    struct wanted *wanted = context;
+    wanted->count += info->stream_id == wanted->stream_id;
+}
+
+/* A mistyped stream must not pass for a complete one. */
+static int check_stream(struct lgn_catalog_view *catalog, int32_t stream_id)
+{
+    struct wanted wanted = {stream_id, 0};
+    if (catalog->archive)
+        (void)lgn_archive_list_standing(catalog->archive, count_standing, &wanted);
+    const int rc = wanted.count > 0
+                       ? 0
+                       : lgn_catalog_view_each(catalog, stream_id, count_recording, &wanted.count);
+    if (rc < 0 || wanted.count > 0)
+        return (int)lgn_min(rc, 0);
+    return lgn_fail(-ENOENT, "stream %d has no recording; `longeron list` shows the streams",
+                    stream_id);
+}
+
 static int run(const struct lgn_cli_arguments *arguments)
 {
     int32_t stream_id = 0;
@@ -73,6 +106,8 @@ static int run(const struct lgn_cli_arguments *arguments)
     int rc = lgn_cli_open_catalog(&connection, &catalog);
     if (rc == 0)
         rc = lgn_catalog_view_gather_gaps(&catalog, &options, &gaps);
+    if (rc == 0 && stream_id != 0 && gaps.count == 0)
+        rc = check_stream(&catalog, stream_id);
     lgn_catalog_view_close(&catalog);
     rc = lgn_cli_disconnect(&connection, rc);
     if (rc == 0)

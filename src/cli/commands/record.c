@@ -205,13 +205,16 @@ static int count_active(struct lgn_cli_connection *connection, const struct lgn_
     return rc < 0 ? rc : tally.count;
 }
 
-/* A program may have asked for the channel too. */
-static int stop_both(struct lgn_archive *archive, const struct lgn_cli_stream *stream)
+/* A program may have asked for the channel too. One that asked for its own session goes on. */
+static int stop_both(struct lgn_archive *archive, const struct lgn_cli_stream *stream,
+                     int64_t *going_on)
 {
-    const int standing = lgn_archive_stop_standing(archive, stream->channel, stream->id);
+    const int standing = lgn_archive_stop_standing(archive, stream->channel, stream->id, going_on);
     if (standing < 0 && standing != -ESRCH && standing != -ENOTSUP)
         return standing;
     const int rc = lgn_archive_stop_channel(archive, stream->channel, stream->id);
+    if (rc == 0)
+        *going_on = 0;
     return rc == -ESRCH && standing == 0 ? 0 : rc;
 }
 
@@ -222,8 +225,9 @@ static int stop(struct lgn_cli_connection *connection, const struct lgn_cli_stre
     struct backlog backlog = {0};
     int rc = let_recorder_catch_up(connection, stream->id, &backlog);
     const bool was_paused = rc == 0 && is_paused(connection->archive, stream);
+    int64_t going_on = 0;
     if (rc == 0)
-        rc = stop_both(connection->archive, stream);
+        rc = stop_both(connection->archive, stream, &going_on);
     if (rc == -ESRCH)
         return lgn_fail(rc,
                         "stream %d on %s is not being recorded; give the channel as it was "
@@ -238,7 +242,7 @@ static int stop(struct lgn_cli_connection *connection, const struct lgn_cli_stre
         return lgn_fail(-EIO, "the recording has stopped, but it was paused for its disk, and what "
                               "had been waiting may be lost; see `longeron gaps`");
     const int64_t deadline_ns = lgn_monotonic_ns() + connection->timeout_ns;
-    while (rc >= 0 && (rc = count_active(connection, stream)) > 0) {
+    while (rc >= 0 && (rc = count_active(connection, stream)) > going_on) {
         if (lgn_monotonic_ns() > deadline_ns)
             return lgn_fail(-ETIMEDOUT, "the archive has agreed to stop, but a recording of the "
                                         "channel is still active; see `longeron list`");

@@ -3,7 +3,7 @@
 json_t *lgn_cli_json_gap(const struct lgn_gap *gap)
 {
     char text[LGN_GAP_WORDS_MAX];
-    const bool has_session = gap->recording_id >= 0 || gap->next_recording_id >= 0;
+    const bool has_session = lgn_gap_names_session(gap);
     return json_pack("{sb ss so so so so so so so so so ss}", "known", gap->is_known, "cause",
                      lgn_gap_cause_name(gap->cause), "stream_id",
                      lgn_gap_is_of_any_stream(gap) ? json_null() : json_integer(gap->stream_id),

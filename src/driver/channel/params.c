@@ -213,8 +213,8 @@ int lgn_sub_params_parse(struct lgn_sub_params *params, const struct lgn_driver_
     const bool is_standing = record && strcmp(record, "standing") == 0;
     *params = (struct lgn_sub_params){
         .reliable = lgn_uri_get_switch(uri, "reliable", config->reliable),
-        .rejoin = lgn_uri_get_switch(uri, "rejoin", config->rejoin),
-        .tether = lgn_uri_get_switch(uri, "tether", config->tether),
+        .rejoin = is_standing || lgn_uri_get_switch(uri, "rejoin", config->rejoin),
+        .tether = lgn_uri_get_switch(uri, "tether", is_standing || config->tether),
         .is_recorder = is_standing || lgn_uri_get_switch(uri, LGN_PARAM_RECORD, false),
         .is_standing = is_standing,
         .sparse = sparse_of(uri, config),

@@ -146,8 +146,8 @@ int lgn_directory_take(struct lgn_directory *directory, struct lgn_time now)
         return lock;
     rc = check_predecessor(directory, now);
     struct stat status;
-    directory->took_over = rc == 0 && has_file(directory->path, LGN_DOORBELL_FILE, &status);
-    if (directory->took_over)
+    directory->took_over = rc == 0 && lgn_doorbell_is_of_this_boot(directory->path);
+    if (rc == 0 && has_file(directory->path, LGN_DOORBELL_FILE, &status))
         rc = lgn_takeover_keep_logs(directory->path, log_folders, LGN_COUNT_OF(log_folders), now);
     if (rc < 0) {
         lgn_close_marked(lock);

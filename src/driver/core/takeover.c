@@ -128,12 +128,29 @@ static void shrink(struct lgn_kept_log *log, const char *dir, const char *path)
         (void)lgn_kept_log_copy(log, INT64_MAX, dir, path);
 }
 
+/* On a disk, a log outlasts its boot, but its pages need not have been written. */
+static bool is_of_earlier_boot(struct lgn_kept_log *log)
+{
+    for (int slot = 0; slot < LGN_LOG_MARKS; slot++) {
+        const struct lgn_log_mark *mark = lgn_log_mark_at(&log->meta, slot);
+        if (mark->version == LGN_LOG_MARK_VERSION)
+            return mark->boot_id != (uint32_t)lgn_boot_id();
+    }
+    return false;
+}
+
 /* Returns the memory that it still takes. */
 static int64_t tidy(const char *dir, const char *path, bool is_short)
 {
     struct lgn_kept_log log;
     if (lgn_kept_log_open(&log, path) == 0) {
-        if (!lgn_kept_log_is_marked(&log))
+        const bool is_stale = is_of_earlier_boot(&log);
+        if (is_stale)
+            lgn_log(LGN_LOG_WARNING,
+                    "driver: deletion of %s, which is from before the host's restart and so cannot "
+                    "be trusted",
+                    path);
+        if (is_stale || !lgn_kept_log_is_marked(&log))
             unlink(path);
         else if (is_short)
             shrink(&log, dir, path);

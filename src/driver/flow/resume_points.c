@@ -15,15 +15,19 @@ static bool take_number(char **rest, int64_t least, int64_t most, int64_t *value
 
 static bool parse_point(struct lgn_resume_points *table, char *text)
 {
-    int64_t session_id = 0, initial_term_id = 0, position = 0;
+    int64_t session_id = 0, initial_term_id = 0, position = 0, term_bits = 0;
     if (!take_number(&text, INT32_MIN, INT32_MAX, &session_id) ||
         !take_number(&text, INT32_MIN, INT32_MAX, &initial_term_id) ||
-        !take_number(&text, 0, INT64_MAX, &position) || text || position % LGN_FRAME_HEADER != 0)
+        !take_number(&text, 0, INT64_MAX, &position) ||
+        (text && !take_number(&text, 16, 30, &term_bits)) || text ||
+        position % LGN_FRAME_HEADER != 0)
         return false;
     lgn_resume_points_note(table,
                            (struct lgn_resume_point){.session_id = (int32_t)session_id,
                                                      .initial_term_id = (int32_t)initial_term_id,
-                                                     .position = position});
+                                                     .position = position,
+                                                     .term_length = term_bits ? 1 << term_bits : 0,
+                                                     .is_end = term_bits != 0});
     return true;
 }
 

@@ -12,7 +12,7 @@ enum { LGN_RESUME_POINTS_KEPT = 1024 };
 struct lgn_resume_point {
     int32_t session_id, initial_term_id;
     int64_t position;
-    int32_t term_length; /* 0 if it came from the channel. */
+    int32_t term_length; /* It may be 0 unless `is_end`. */
     bool is_end;         /* The stream ended there. */
     bool is_refused;     /* The sender would not start there. */
 };

@@ -65,6 +65,7 @@ void lgn_mark_set(struct lgn_reader_mark *own, struct lgn_stream *stream, const 
     mark->join_position = mark->read_position = lgn_acquire(position->value);
     mark->since_ns = own->sampled_ns;
     mark->counter_id = position->id;
+    mark->boot_id = stream->conductor->agent.doorbell->file->boot_id;
     lgn_span_copy(lgn_span_of(stream->source), mark->source, sizeof mark->source);
     set_channel(mark, sub->channel);
     atomic_store(&mark->version, LGN_LOG_MARK_VERSION);

@@ -33,8 +33,9 @@ static void check_memory(struct lgn_diagnosis *diagnosis)
                           lgn_bytes_text(watch->memory.total).text);
 }
 
-static const char FREE_SOME[] = "Recordings stop when it is full. Free some space, for instance "
-                                "with `longeron purge`, or enlarge the disk.";
+static const char FREE_SOME[] =
+    "Recordings stop or pause when it is full. Free some space, for instance "
+    "with `longeron purge`, or enlarge the disk.";
 
 /* What a client of this user's must be able to do. Stock's driver has no doorbell. */
 static void check_access(struct lgn_diagnosis *diagnosis)

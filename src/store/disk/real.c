@@ -283,20 +283,6 @@ static bool is_scarce(struct lgn_disk *disk, int handle)
     return handle >= count - lgn_min(count / 4, RESERVED_DESCRIPTORS_MAX);
 }
 
-static uint64_t read_boot_id(void)
-{
-    char text[36];
-    const int fd = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return 0;
-    const ssize_t length = read(fd, text, sizeof text);
-    close(fd);
-    uint64_t id = 0;
-    for (ssize_t i = 0; i < length; i++)
-        id = id * 1099511628211U + (uint8_t)text[i];
-    return id;
-}
-
 static uint32_t read_directory_id(int directory)
 {
     struct statx status = {0};
@@ -360,7 +346,7 @@ int lgn_real_disk_open(struct lgn_disk **disk, const char *directory, int flags)
                                    .pause = pause_for,
                                    .is_scarce = is_scarce,
                                    .path = real->path,
-                                   .boot_id = read_boot_id(),
+                                   .boot_id = lgn_boot_id(),
                                    .directory_id = read_directory_id(real->directory),
                                    .is_local = lgn_is_local_file_system(real->path)};
     *disk = &real->disk;

@@ -20,8 +20,10 @@ void lgn_gap_history_free(struct lgn_gap_history *history)
     LGN_MAP_EACH (padded, &history->padded)
         free_padded(padded);
     struct lgn_listener *listener = NULL;
-    LGN_LIST_EACH (listener, &history->listeners)
+    LGN_LIST_EACH (listener, &history->listeners) {
         lgn_list_free_all(&listener->outages);
+        lgn_list_free_all(&listener->unrecorded);
+    }
     lgn_map_free(&history->padded);
     lgn_list_free_all(&history->listeners);
     lgn_list_free_all(&history->kept);
@@ -130,11 +132,18 @@ static int apply_padding(struct lgn_gap_history *history, const struct lgn_gap_e
             return lgn_fail_no_memory();
         }
         padded->id = event->recording_id;
+        padded->first_ms = event->epoch_ms;
     }
     /* After a truncation or a power cut, the same positions can be recorded again. */
     for (struct lgn_gap_range *last;
          (last = last_of(&padded->ranges)) && last->from >= event->position; padded->ranges.count--)
         free(last);
+    if (padded->ranges.count == LGN_PADDED_RANGES_MAX) {
+        struct lgn_gap_range *first = padded->ranges.items[0], *second = padded->ranges.items[1];
+        second->from = first->from;
+        lgn_list_remove_at(&padded->ranges, 0);
+        free(first);
+    }
     return push_range(&padded->ranges,
                       (struct lgn_gap_range){event->position, event->other, event->epoch_ms});
 }
@@ -177,6 +186,43 @@ static void heal(struct lgn_listener *listener, const struct lgn_gap_event *even
     }
 }
 
+struct lgn_gap_event lgn_unrecorded_event(const struct lgn_listener *listener,
+                                          const struct lgn_unrecorded *lost, int64_t epoch_ms,
+                                          enum lgn_ending ending)
+{
+    return (struct lgn_gap_event){.kind = LGN_EVENT_UNRECORDED,
+                                  .ending = ending,
+                                  .epoch_ms = epoch_ms,
+                                  .recording_id = (uint32_t)lost->session_id,
+                                  .position = lost->from,
+                                  .other = lost->to,
+                                  .stream_id = listener->stream_id,
+                                  .channel = lgn_span_of(listener->channel)};
+}
+
+static int apply_unrecorded(struct lgn_listener *listener, const struct lgn_gap_event *event)
+{
+    const int32_t session_id = (int32_t)(uint32_t)event->recording_id;
+    struct lgn_unrecorded *lost = NULL;
+    LGN_LIST_EACH_REVERSE (lost, &listener->unrecorded)
+        if (lost->to < 0 && lost->session_id == session_id && lost->from == event->position)
+            break;
+    if (!lost && event->ending) /* A recording has ended it already. */
+        return 0;
+    if (!lost) {
+        if (!(lost = lgn_list_push_new(&listener->unrecorded, sizeof *lost)))
+            return -ENOMEM;
+        *lost = (struct lgn_unrecorded){session_id, event->position, -1, event->epoch_ms, -1};
+    }
+    lost->until_ms = event->ending ? lgn_max(event->epoch_ms, lost->since_ms) : -1;
+    lost->to = event->ending ? event->other : -1;
+    if (lost->to >= 0 && lost->to <= lost->from) {
+        lgn_list_remove(&listener->unrecorded, lost);
+        free(lost);
+    }
+    return 0;
+}
+
 static int apply_to_listener(struct lgn_gap_history *history, const struct lgn_gap_event *event)
 {
     struct lgn_listener *listener =
@@ -188,6 +234,8 @@ static int apply_to_listener(struct lgn_gap_history *history, const struct lgn_g
         listener->stream_id = event->stream_id;
         lgn_span_copy(event->channel, listener->channel, size);
     }
+    if (event->kind == LGN_EVENT_UNRECORDED)
+        return apply_unrecorded(listener, event);
     if (event->kind == LGN_EVENT_HEALED) {
         heal(listener, event);
         return 0;
@@ -240,6 +288,7 @@ int lgn_gap_history_apply(struct lgn_gap_history *history, const struct lgn_gap_
     case LGN_EVENT_NOT_LISTENING:
     case LGN_EVENT_REMOVED:
     case LGN_EVENT_HEALED:
+    case LGN_EVENT_UNRECORDED:
         return apply_to_listener(history, event);
     case LGN_EVENT_OPENED:
     case LGN_EVENT_CLOSED:
@@ -275,6 +324,20 @@ static void give_recording(const struct visiting *to, const struct lgn_recording
         to->visit(to->context, &continued);
 }
 
+static void give_padding(const struct visiting *to, const struct lgn_padded *padded)
+{
+#define GIVE_AT(ms)                                                                                \
+    GIVE(to, .kind = LGN_EVENT_PADDED, .recording_id = padded->id, .position = range->from,        \
+         .other = range->to, .epoch_ms = (ms))
+    const struct lgn_gap_range *range = NULL;
+    LGN_LIST_EACH (range, &padded->ranges) {
+        if (range_index == 0 && padded->first_ms != range->epoch_ms)
+            GIVE_AT(padded->first_ms);
+        GIVE_AT(range->epoch_ms);
+    }
+#undef GIVE_AT
+}
+
 static void give_listener(const struct visiting *to, const struct lgn_listener *listener)
 {
 #define GIVE_OF(...)                                                                               \
@@ -289,6 +352,14 @@ static void give_listener(const struct visiting *to, const struct lgn_listener *
         else if (outage->is_excused)
             GIVE_OF(.kind = LGN_EVENT_HEALED, .epoch_ms = outage->since_ms,
                     .other = outage->since_ms);
+    }
+    const struct lgn_unrecorded *lost = NULL;
+    LGN_LIST_EACH (lost, &listener->unrecorded) {
+        struct lgn_gap_event event = lgn_unrecorded_event(listener, lost, lost->since_ms, 0);
+        to->visit(to->context, &event);
+        event = lgn_unrecorded_event(listener, lost, lost->until_ms, LGN_ENDED_DISK);
+        if (lost->until_ms >= 0)
+            to->visit(to->context, &event);
     }
     if (listener->is_listening)
         GIVE_OF(.kind = LGN_EVENT_LISTENING, .epoch_ms = listener->changed_ms);
@@ -307,9 +378,7 @@ void lgn_gap_history_each(const struct lgn_gap_history *history, lgn_gap_event_v
         give_recording(to, &history->recordings[i], last_ms);
     const struct lgn_padded *padded = NULL;
     LGN_MAP_EACH (padded, &history->padded)
-        LGN_LIST_EACH (range, &padded->ranges)
-            GIVE(to, .kind = LGN_EVENT_PADDED, .recording_id = padded->id, .position = range->from,
-                 .other = range->to, .epoch_ms = range->epoch_ms);
+        give_padding(to, padded);
     const struct lgn_listener *listener = NULL;
     LGN_LIST_EACH (listener, &history->listeners)
         give_listener(to, listener);

@@ -24,17 +24,28 @@ struct lgn_outage {
     bool is_excused; /* Nothing was missed up to `since_ms`, so it goes if it ends soon. */
 };
 
+struct lgn_unrecorded {
+    int32_t session_id;
+    int64_t from, to;           /* The second may be -1. */
+    int64_t since_ms, until_ms; /* The second is -1 while it lasts. */
+};
+
 /* A standing recording, present or past. */
 struct lgn_listener {
     int32_t stream_id;
     bool is_listening;
     int64_t changed_ms;
     struct lgn_list outages; /* Oldest first. */
+    struct lgn_list unrecorded;
     char channel[];
 };
 
+/* Past this many ranges in one recording, the oldest are taken as one. */
+enum { LGN_PADDED_RANGES_MAX = 1024 };
+
 struct lgn_padded {
     int64_t id;
+    int64_t first_ms; /* When the first range began to be noted. */
     struct lgn_list ranges;
 };
 
@@ -61,6 +72,11 @@ struct lgn_listener *lgn_gap_history_listener(const struct lgn_gap_history *hist
 
 /* The one that has not ended, or NULL. */
 struct lgn_outage *lgn_listener_outage(const struct lgn_listener *listener);
+
+/* With an ending it is the event that ends that loss, and otherwise the one that begins it. */
+struct lgn_gap_event lgn_unrecorded_event(const struct lgn_listener *listener,
+                                          const struct lgn_unrecorded *lost, int64_t epoch_ms,
+                                          enum lgn_ending ending);
 
 typedef void lgn_gap_event_visitor(void *context, const struct lgn_gap_event *event);
 void lgn_gap_history_each(const struct lgn_gap_history *history, lgn_gap_event_visitor *visit,

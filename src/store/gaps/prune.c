@@ -43,7 +43,11 @@ static void prune_padding(struct lgn_gap_history *history, const struct lgn_cata
     struct lgn_padded *padded = NULL;
     LGN_MAP_EACH (padded, &history->padded) {
         const struct lgn_catalog_slot *slot = lgn_catalog_find(catalog, padded->id);
+        const size_t count = padded->ranges.count;
         drop_ranges_to(&padded->ranges, slot ? slot->entry.start_position : INT64_MAX);
+        const struct lgn_gap_range *first = lgn_list_at(&padded->ranges, 0);
+        if (first && padded->ranges.count < count)
+            padded->first_ms = first->epoch_ms;
         if (padded->ranges.count == 0)
             (void)lgn_list_push(&emptied, padded); /* Or else it goes next time. */
     }
@@ -66,7 +70,7 @@ static const struct lgn_catalog_entry *first_of(const struct lgn_list *slots, in
 /* An outage goes once a purged recording stood between it and all that is left of its stream. */
 static void prune_outages(struct lgn_listener *listener, const struct lgn_catalog *catalog)
 {
-    if (listener->outages.count == 0 || catalog->purged.count == 0)
+    if (listener->outages.count + listener->unrecorded.count == 0 || catalog->purged.count == 0)
         return;
     const struct lgn_catalog_entry *oldest = first_of(&catalog->slots, listener->stream_id);
     int64_t limit_ms = -1;
@@ -82,6 +86,11 @@ static void prune_outages(struct lgn_listener *listener, const struct lgn_catalo
         lgn_list_remove_at(&listener->outages, 0);
         free(outage);
     }
+    for (struct lgn_unrecorded *lost; (lost = lgn_list_at(&listener->unrecorded, 0)) &&
+                                      lost->until_ms >= 0 && lost->until_ms < limit_ms;) {
+        lgn_list_remove_at(&listener->unrecorded, 0);
+        free(lost);
+    }
 }
 
 void lgn_gap_history_prune(struct lgn_gap_history *history, const struct lgn_catalog *catalog)
@@ -91,10 +100,11 @@ void lgn_gap_history_prune(struct lgn_gap_history *history, const struct lgn_cat
     struct lgn_listener *listener = NULL;
     LGN_LIST_EACH_REVERSE (listener, &history->listeners) {
         prune_outages(listener, catalog);
-        if (listener->is_listening || listener->outages.count > 0)
+        if (listener->is_listening || listener->outages.count + listener->unrecorded.count > 0)
             continue;
         lgn_list_remove_at(&history->listeners, listener_index);
         lgn_list_free(&listener->outages);
+        lgn_list_free(&listener->unrecorded);
         free(listener);
     }
     const struct lgn_catalog_slot *oldest = lgn_list_at(&catalog->slots, 0);

@@ -37,8 +37,8 @@ static void one_lasts_through_a_restart_until_it_is_stopped(void **state)
     assert_int_equal(only_one(rig).recordings, 1);
 
     assert_int_equal(lgn_archive_stop_channel(rig->archive, RIG_IPC, stream), -ESRCH);
-    assert_ok(lgn_archive_stop_standing(rig->archive, RIG_IPC, stream));
-    assert_int_equal(lgn_archive_stop_standing(rig->archive, RIG_IPC, stream), -ESRCH);
+    assert_ok(lgn_archive_stop_standing(rig->archive, RIG_IPC, stream, NULL));
+    assert_int_equal(lgn_archive_stop_standing(rig->archive, RIG_IPC, stream, NULL), -ESRCH);
     assert_eventually(rig_describe(rig, 0).stop_position == position);
     rig_expect_replay(rig, 0, stream, NULL, 0, 500);
     rig_restart(rig);

@@ -1,9 +1,11 @@
 """A standing recording lasts, and heals what it can, with nobody's help."""
 
+import datetime
 import json
 import shutil
 import signal
 import socket
+import time
 
 import pytest
 
@@ -83,6 +85,25 @@ def test_a_crash_that_takes_shared_memory_too_leaves_a_possible_gap(server):
     shutil.rmtree(server.dir)
     server.start()
     assert [(gap["cause"], gap["known"]) for gap in gaps(server)] == [("not-listening", False)]
+
+
+def test_an_archive_that_stood_still_was_not_listening_meanwhile(serve):
+    driver = serve("--only", "driver", settings={"aeron.client.liveness.timeout": "3s"})
+    archive = serve("--only", "archive", "--record", f"{IPC} 1", dir=driver.dir)
+    archive.process.signal(signal.SIGSTOP)
+    wait_for(lambda: "has been silent" in driver.process.stderr)
+    missed = datetime.datetime.now(datetime.UTC)
+    wait_for(lambda: time.time() > missed.timestamp() + 0.01, "a later millisecond")
+    archive.process.signal(signal.SIGCONT)
+    archive.process.wait(status=1)
+    archive.start()
+    assert "not-listening" in driver.run("gaps", "--until", missed.isoformat(), status=1).stdout
+
+
+def test_a_stream_that_nothing_records_is_not_called_complete(server):
+    server.run("record", IPC, 1)
+    server.run("gaps", "--stream", 1)
+    assert "has no recording" in server.run("gaps", "--stream", 2, status=1).stderr
 
 
 def test_the_other_side_of_a_stream_is_refused(server):
@@ -185,6 +206,33 @@ def test_a_request_for_its_stream_shares_its_recording(server):
     assert gaps(server) == []
 
 
+def test_a_request_that_shared_it_goes_on_after_its_stop(server):
+    server.run("record", IPC, 1)
+    sharing, other = server.spawn("pub", IPC, 1, "--record"), server.spawn("pub", IPC, 1)
+    sharing.write("shared\n")
+    other.write("one\ntwo\n")
+
+    def ends():
+        return sorted((r["recorded_position"] // FRAME, r["state"]) for r in recordings(server, 1))
+
+    wait_for(lambda: ends() == [(1, "active"), (2, "active")])
+    server.run("record", IPC, 1, "--stop")
+    assert standing(server) == []
+    assert "not being recorded" in server.run("record", IPC, 1, "--stop", status=1).stderr
+    other.write(numbered_lines(20_000))  # It is not held back.
+    sharing.write(numbered_lines(20_000))
+    wait_for(lambda: ends() == [(2, "stopped"), (20_001, "active")])
+    wait_for(lambda: sum(c["value"] > 20_000 * FRAME for c in server.counters(SUB_POS)) == 2)
+
+    server.run("record", IPC, 1)
+    for publisher in sharing, other:
+        publisher.write("last\n")
+        publisher.close_input()
+        publisher.wait()
+    wait_for(lambda: ends() == [(2, "stopped"), (20_002, "stopped"), (20_003, "stopped")])
+    assert [(g["cause"], g["from_position"]) for g in gaps(server)] == [("not-listening", 2 * FRAME)]
+
+
 def test_it_leaves_a_session_to_the_request_that_had_it_first(server):
     publisher = server.spawn("pub", IPC, 1, "--record")
     publisher.write(numbered_lines(10))
@@ -205,9 +253,10 @@ def disk(processes):
     return SmallDisk(processes)
 
 
-def on_small_disk(serve, disk, *flags):
+def on_small_disk(serve, disk, *flags, **options):
     settings = {**PATIENT, "aeron.archive.low.storage.space.threshold": 0}
-    return serve(*flags, archive_dir=disk.path / "archive", prefix=disk.prefix, settings=settings)
+    options.update(archive_dir=disk.path / "archive", prefix=disk.prefix, settings=settings)
+    return serve(*flags, **options)
 
 
 @pytest.mark.parametrize("sync", ["interval", "always"])
@@ -259,6 +308,115 @@ def test_a_setting_prefers_a_gap_to_a_held_publisher(serve, disk):
     ]
 
 
+def losses(server):
+    return [(g["cause"], g["known"], g["from_position"], g["to_position"]) for g in gaps(server)]
+
+
+def test_sessions_that_never_get_a_recording_are_gaps(serve, disk):
+    server = on_small_disk(serve, disk, "--when-disk-full", "drop", "--record", f"{IPC} 1")
+    idle = server.spawn("pub", IPC, 1)
+    idle.write("idle\n")
+    await_recorded(server, 1, FRAME)
+    disk.fill()
+    for count in 1, 2:
+        server.run("pub", IPC, 1, input=numbered_lines(count))
+    lost = [("disk", True, 0, FRAME), ("disk", True, 0, 2 * FRAME)]
+    wait_for(lambda: losses(server) == lost)
+    late = server.spawn("pub", IPC, 1)
+    late.write(numbered_lines(3))
+    wait_for(lambda: len(losses(server)) == 3)
+    disk.make_room()
+    await_state(server, "recording")
+    for publisher in idle, late:
+        publisher.write("last\n")
+        publisher.close_input()
+        publisher.wait()
+    await_stopped(server, 1, 2)
+
+    server.stop()
+    server.start()
+    assert losses(server) == [*lost, ("disk", True, 0, 3 * FRAME)]
+    assert server.run("replay", "--stream", 1, status=1).stdout == "idle\nlast\n"
+    assert server.run("sub", IPC, 1, "--from-start", status=1).stdout == "idle\nlast\n"
+    skipping = server.run("replay", "--stream", 1, "--skip-gaps")
+    assert skipping.stdout == "idle\nlast\nlast\n"
+    assert skipping.stderr.count("which had no recording") == 3
+
+
+@pytest.fixture
+def holding(serve, disk):
+    """A server whose disk has no room for the recordings of its last four publishers."""
+    server = on_small_disk(serve, disk)
+    server.run("record", IPC, 1)
+    for first in range(0, 15, 3):
+        server.run("pub", IPC, 1, input=numbered_lines(3, first))
+        if first == 0:
+            await_stopped(server, 1, 1)
+            disk.fill()
+    wait_for(lambda: len(gaps(server)) == 4)
+    yield server
+    disk.make_room()
+
+
+def test_publishers_that_had_to_wait_are_recorded_in_their_order(holding, disk):
+    disk.make_room()
+    await_stopped(holding, 1, 5)
+    assert holding.run("replay", "--stream", 1).stdout == numbered_lines(15)
+    wait_for(lambda: gaps(holding) == [])
+
+
+def test_a_stop_puts_on_record_what_was_waiting_for_its_first_recording(holding):
+    holding.run("record", IPC, 1, "--stop", status=1)
+    lost = ("disk", True, 0, 3 * FRAME)
+    wait_for(lambda: losses(holding).count(lost) == 4)
+
+
+@pytest.mark.parametrize("reboots", [False, True])
+def test_what_was_waiting_at_a_restart_is_rescued_or_on_record(holding, disk, reboots):
+    holding.stop()
+    if reboots:
+        shutil.rmtree(holding.dir)
+    disk.make_room()
+    holding.start()
+    assert holding.run("replay", "--stream", 1).stdout == numbered_lines(3 if reboots else 15)
+    assert len(gaps(holding)) == (4 if reboots else 0)
+
+
+def test_it_waits_for_a_rescue_that_the_disk_has_put_off(serve, disk):
+    driver = serve("--only", "driver")
+    archive = on_small_disk(serve, disk, "--only", "archive", "--record", f"{IPC} 1", dir=driver.dir)
+    publisher = driver.spawn("pub", IPC, 1)
+    publisher.write(numbered_lines(1))
+    await_recorded(driver, 1, FRAME)
+    reader = driver.spawn("sub", IPC, 1, "--from-start", "--count", 5000)
+    disk.fill()
+    publisher.write(numbered_lines(4999, first=1))
+    await_state(driver, "disk-full")
+    wait_for(lambda: any(c["value"] >= 2000 * FRAME for c in driver.counters(PUB_POS)), "a window")
+    archive.process.stop(status=None)  # Its last write may fail too.
+    disk.fill()
+    archive.start()
+    await_state(driver, "disk-full")
+    disk.make_room()
+    reader.wait()
+    assert reader.stdout == numbered_lines(5000)
+    assert len(recordings(driver, 1)) == 1
+
+
+def test_a_remote_recording_is_extended_after_a_full_disk(serve, disk):
+    channel = udp_channel()
+    server = on_small_disk(serve, disk, "--record", f"{channel} 1 remote")
+    publisher = serve().spawn("pub", channel, 1)
+    publisher.write(numbered_lines(1))
+    await_recorded(server, 1, FRAME)
+    disk.fill()
+    publisher.write(numbered_lines(3999, first=1))
+    await_state(server, "disk-full")
+    disk.make_room()
+    await_recorded(server, 1, 4000 * FRAME)
+    assert len(recordings(server, 1)) == 1
+
+
 def test_it_can_be_stopped_on_a_full_disk(serve, disk):
     server = on_small_disk(serve, disk)
     server.run("record", IPC, 1)
@@ -296,10 +454,26 @@ def test_a_sender_does_not_wait_for_one_that_was_stopped(serve, has_subscriber):
     publisher.wait()
 
 
+def test_a_publisher_that_uses_its_ids_again_is_taken_from_its_start(serve):
+    channel = udp_channel()
+    fixed = f"{channel}|ssc=true|session-id=5|init-term-id=0|term-id=0|term-offset=0"
+    server, sender = serve("--record", f"{channel} 1 remote"), serve("--record", f"{channel} 1")
+    sender.run("pub", fixed, 1, input="a\nb\n")
+    await_stopped(server, 1, 1)
+    wait_for(lambda: not any(channel in c["label"] for c in sender.counters(PUB_POS)))
+    server.stop()
+    publisher = sender.spawn("pub", fixed, 1)
+    publisher.write("c\nd\ne\n")
+    wait_for(lambda: [r["recorded_position"] for r in recordings(sender, 1)][1:] == [3 * FRAME])
+    server.start()
+    await_recorded(server, 1, 3 * FRAME)
+    assert server.run("replay", "--stream", 1).stdout == "a\nb\nc\nd\ne\n"
+
+
 @pytest.mark.parametrize("outage", ["restart", "crash", "pause"])
 def test_it_rejoins_its_sender_in_the_same_recording(serve, outage):
     channel = udp_channel()
-    server = serve("--record", f"{channel} 1 remote", settings=QUICK_TIMEOUTS)
+    server = serve("--no-rejoin", "--record", f"{channel} 1 remote", settings=QUICK_TIMEOUTS)
     sender = serve("--record", f"{channel} 1", settings=QUICK_TIMEOUTS)
     publisher = sender.spawn("pub", f"{channel}|ssc=true", 1)
     publisher.write(numbered_lines(100))

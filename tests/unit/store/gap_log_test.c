@@ -207,14 +207,14 @@ static void a_later_version_is_refused(void **state)
     finish(&stand);
 }
 
-static void an_outage_is_healed_by_a_recording_that_goes_on(void **state)
+static void heal_after_a_restart_at(int64_t epoch_s)
 {
     struct stand stand = start_on(fake_disk_new(1), 1000);
     struct lgn_writer *writer = stand_begin(&stand, 0);
     note_listener(&stand, LGN_EVENT_LISTENING);
     lgn_store_drain(stand.store);
     stand_write(&stand, writer, 1000);
-    struct stand next = start_on(fake_disk_after_kill(fake_of(&stand), 1), 9000);
+    struct stand next = start_on(fake_disk_after_kill(fake_of(&stand), 1), epoch_s);
     stand_abandon(&stand, writer);
     finish(&stand);
 
@@ -230,6 +230,12 @@ static void an_outage_is_healed_by_a_recording_that_goes_on(void **state)
     lgn_store_drain(next.store);
     assert_after_power_cuts(&next, "");
     finish(&next);
+}
+
+static void an_outage_is_healed_by_a_recording_that_goes_on(void **state)
+{
+    heal_after_a_restart_at(9000);
+    heal_after_a_restart_at(500);
 }
 
 static void the_log_drops_what_is_purged_and_keeps_the_rest(void **state)
@@ -258,6 +264,29 @@ static void the_log_drops_what_is_purged_and_keeps_the_rest(void **state)
     stand_close(&stand);
 }
 
+static void apply(void *history, const struct lgn_gap_event *event)
+{
+    assert_ok(lgn_gap_history_apply(history, event));
+}
+
+static void endless_padding_takes_bounded_room_and_hides_none(void **state)
+{
+    enum { COUNT = 3 * LGN_PADDED_RANGES_MAX };
+    struct lgn_gap_history history = {0}, rewritten = {0};
+    for (int64_t i = 1; i <= COUNT; i++)
+        apply(&history, &(struct lgn_gap_event){LGN_EVENT_PADDED, .epoch_ms = i, .position = i * 64,
+                                                .other = i * 64 + 32});
+    lgn_gap_history_each(&history, apply, &rewritten);
+    const struct lgn_padded *padded = lgn_map_get(&rewritten.padded, 0);
+    assert_int_equal(padded->ranges.count, LGN_PADDED_RANGES_MAX);
+    const struct lgn_gap_range *first = padded->ranges.items[0];
+    assert_int_equal(padded->first_ms, 1);
+    assert_int_equal(first->from, 64);
+    assert_int_equal(first->to, (COUNT - LGN_PADDED_RANGES_MAX + 1) * 64 + 32);
+    lgn_gap_history_free(&history);
+    lgn_gap_history_free(&rewritten);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -268,6 +297,7 @@ int main(void)
         cmocka_unit_test(a_missing_log_is_a_gap_unless_a_running_store_has_made_it_again),
         cmocka_unit_test(a_later_version_is_refused),
         cmocka_unit_test(an_outage_is_healed_by_a_recording_that_goes_on),
+        cmocka_unit_test(endless_padding_takes_bounded_room_and_hides_none),
         cmocka_unit_test(the_log_drops_what_is_purged_and_keeps_the_rest),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

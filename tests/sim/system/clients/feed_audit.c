@@ -1,6 +1,7 @@
 #include <stdlib.h>
 
 #include "sim/system/clients/feed.h"
+#include "wire/gap_text.h"
 
 struct audit {
     struct sim_feed *feed;
@@ -42,11 +43,6 @@ static int64_t overlap(int64_t from, int64_t to, int64_t other_from, int64_t oth
     return lgn_max(lgn_min(to, other_to) - lgn_max(from, other_from), 0);
 }
 
-static bool has_session(const struct lgn_gap *gap)
-{
-    return gap->recording_id >= 0 || gap->next_recording_id >= 0;
-}
-
 /* Where a session has recordings, a gap must name it. */
 static bool is_reported(const struct audit *audit, int32_t session_id, int64_t from, int64_t to)
 {
@@ -56,10 +52,11 @@ static bool is_reported(const struct audit *audit, int32_t session_id, int64_t f
         is_recorded |= entry->session_id == session_id;
     const struct lgn_gap *gap;
     LGN_LIST_EACH (gap, &audit->gaps)
-        if (has_session(gap) ? gap->session_id == session_id &&
-                                   overlap(from, to, gap->from_position,
-                                           gap->to_position < 0 ? INT64_MAX : gap->to_position)
-                             : !is_recorded)
+        if (lgn_gap_names_session(gap)
+                ? gap->session_id == session_id &&
+                      overlap(from, to, gap->from_position,
+                              gap->to_position < 0 ? INT64_MAX : gap->to_position)
+                : !is_recorded)
             return true;
     return false;
 }

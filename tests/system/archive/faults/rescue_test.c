@@ -425,6 +425,28 @@ static void a_mangled_frame_costs_only_its_message(void **state)
     finish(&served);
 }
 
+static void a_log_from_before_a_reboot_is_not_trusted(void **state)
+{
+    struct rig *rig = *state;
+    struct served served = new_server();
+    served_start(&served, rig);
+    const struct rig_recording recording = leave_unrecorded(rig, &served);
+    char path[PATH_MAX];
+    keep_without_rescue(&served, path);
+    struct lgn_kept_log log;
+    assert_ok(lgn_kept_log_open(&log, path));
+    lgn_log_mark_at(&log.meta, 0)->boot_id++;
+    assert_ok(lgn_kept_log_store(&log, &log.meta, sizeof log.meta));
+    lgn_kept_log_close(&log);
+
+    served_start(&served, rig);
+    assert_mentions(served.log, "from before the host's restart");
+    rig_expect_replay(rig, recording.id, recording.stream_id, NULL, 0, 100);
+    struct lgn_gap gap;
+    assert_int_equal(count_gaps(rig, recording.stream_id, &gap), 1);
+    finish(&served);
+}
+
 static void a_log_that_is_past_reading_is_named_and_stops_nothing(void **state)
 {
     struct rig *rig = *state;
@@ -591,6 +613,7 @@ int main(void)
         rig_test(a_recording_that_was_stopped_does_not_grow),
         rig_test(rescued_messages_are_found_by_the_time_of_their_offer),
         rig_test(a_mangled_frame_costs_only_its_message),
+        rig_test(a_log_from_before_a_reboot_is_not_trusted),
         rig_test(a_log_that_is_past_reading_is_named_and_stops_nothing),
         mount_test(on_a_full_disk_the_server_starts_and_rescues_once_there_is_room),
         mount_test(a_clean_stop_on_a_full_disk_keeps_the_rest_for_the_next_start),
