@@ -114,7 +114,8 @@ struct stop {
 static struct stop stop_recorder(void)
 {
     const struct stop stop = {written(), recorder->next};
-    reader_close(recorder);
+    recorder->subscription = NULL;
+    node_restart_client(receiver);
     return stop;
 }
 
@@ -327,6 +328,16 @@ static void a_recorder_that_missed_only_the_end_gets_it(struct world *new_world)
     await_the_end(end);
 }
 
+static void a_recorder_that_is_stopped_for_good_is_not_waited_for(struct world *new_world)
+{
+    start(new_world);
+    world->fabric.faults.loss = 0; /* It says so only as it goes. */
+    reader_close(recorder);
+    world_run_for(world, LGN_SECOND);
+    close_writer();
+    run_until_within(world, 20 * LGN_SECOND, !has_publication());
+}
+
 static void a_stream_that_is_recorded_whole_goes_as_any_other(struct world *new_world)
 {
     start(new_world);
@@ -498,6 +509,7 @@ int main(void)
         SCENARIO(a_held_recorder_keeps_its_image_and_catches_up),
         SCENARIO(a_stream_closed_in_an_outage_is_delivered_with_its_end),
         SCENARIO(a_recorder_that_missed_only_the_end_gets_it),
+        SCENARIO(a_recorder_that_is_stopped_for_good_is_not_waited_for),
         SCENARIO(a_stream_that_is_recorded_whole_goes_as_any_other),
         SCENARIO(a_lost_farewell_is_repeated),
         SCENARIO(any_series_of_outages_loses_nothing),

@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "client/client.h"
 #include "shm/sleeper.h"
 
 enum { DEFAULT_SEEDS = 3 };
@@ -28,6 +29,13 @@ static struct lgn_time time_of(const struct world *world)
     return (struct lgn_time){world_now(world), world_now(world) + world->epoch_offset_ns};
 }
 
+static void connect_client(struct node *node)
+{
+    assert_ok(lgn_connect(&node->client,
+                          LGN_CLIENT_OPTIONS(.dir = node->dir, .timeout_ns = TEST_TIMEOUT_NS,
+                                             .flags = LGN_CLIENT_MANUAL)));
+}
+
 struct node *world_add_node(struct world *world)
 {
     static const char *root;
@@ -44,10 +52,14 @@ struct node *world_add_node(struct world *world)
     config.network = &node->host->network;
     config.seed = (int64_t)(lgn_random_next(&world->random) | 1);
     assert_ok(lgn_driver_open(&node->driver, &config, time_of(world)));
-    assert_ok(lgn_connect(&node->client,
-                          LGN_CLIENT_OPTIONS(.dir = node->dir, .timeout_ns = TEST_TIMEOUT_NS,
-                                             .flags = LGN_CLIENT_MANUAL)));
+    connect_client(node);
     return node;
+}
+
+void node_restart_client(struct node *node)
+{
+    lgn_disconnect(node->client);
+    connect_client(node);
 }
 
 void world_add_actor(struct world *world, struct actor *actor)
@@ -82,10 +94,9 @@ static int step_client(struct node *node)
 {
     const int work = lgn_client_poll(node->client);
     assert_ok(work);
-    if (!node->heartbeat)
-        node->heartbeat = find_counter(node, LGN_TYPE_CLIENT_HEARTBEAT);
-    if (node->heartbeat)
-        *node->heartbeat = lgn_epoch_ms(time_of(node->world));
+    const int32_t id = node->client->heartbeat_id;
+    if (id != LGN_NO_COUNTER)
+        *lgn_counters_value(counters_of(node), id) = lgn_epoch_ms(time_of(node->world));
     return work;
 }
 

@@ -20,7 +20,6 @@ struct node {
     struct lgn_driver *driver;
     struct lgn_client *client;
     bool paused; /* The driver only. */
-    _Atomic int64_t *heartbeat;
     char dir[PATH_MAX];
 };
 
@@ -50,6 +49,9 @@ extern const struct fabric_faults HARSH_NETWORK;
 
 /* Nodes get hosts 1, 2 and so on. */
 struct node *world_add_node(struct world *world);
+
+/* Its publications and subscriptions go without being closed, as a stopped archive's do. */
+void node_restart_client(struct node *node);
 void world_add_actor(struct world *world, struct actor *actor);
 
 static inline int64_t world_now(const struct world *world)

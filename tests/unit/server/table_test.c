@@ -21,7 +21,8 @@ static void our_own_properties_are_named_after_their_flags(void **state)
         if (strncmp(row->property, "longeron.", 9) != 0)
             continue;
         char flag[LGN_SETTING_NAME_MAX] = "";
-        for (size_t j = 0; row->property[9 + j]; j++)
+        /* The user chooses the last part of a list's properties. */
+        for (size_t j = 0; row->property[9 + j] && strcmp(row->property + 9 + j, ".NAME") != 0; j++)
             flag[j] = (char)(row->property[9 + j] == '.' ? '-' : row->property[9 + j]);
         assert_string_equal(row->flag, flag);
     }
