@@ -12,6 +12,11 @@
 /* Nothing announces a new recording to a reader, so a follower looks this often. */
 #define UPDATE_INTERVAL_NS (250 * LGN_MS)
 
+/* An outage ends when the recorder listens again, and heals a little later, when its sessions go
+ * on.
+ */
+enum { HEALING_MS = 10 * 1000 };
+
 struct lgn_stream_replay {
     struct lgn_stream_parts parts;
     struct lgn_replay_options options;
@@ -19,6 +24,8 @@ struct lgn_stream_replay {
     int64_t update_due_ns;
 
     struct lgn_gap_list listed;
+    int64_t listed_ms;
+    bool may_heal;          /* One of them has been left for a later listing. */
     int64_t mentioned_ms;   /* Gaps of no session that began by then have been dealt with. */
     struct lgn_list unleft; /* Parts that have been read to a stop, but for the gaps after it. */
     bool has_begun;         /* Something of the stream has been read. */
@@ -37,6 +44,8 @@ struct lgn_stream_replay {
 static int list_gaps(struct lgn_stream_replay *stream)
 {
     lgn_gap_list_clear(&stream->listed);
+    stream->listed_ms = lgn_epoch_ns() / LGN_MS;
+    stream->may_heal = false;
     const int rc =
         lgn_catalog_view_gaps(stream->parts.catalog,
                               LGN_GAP_OPTIONS(.stream_id = stream->parts.stream_id,
@@ -76,6 +85,20 @@ static int mention_outages(struct lgn_stream_replay *stream, int64_t until_ms)
             stream->mentioned_ms = lgn_max(stream->mentioned_ms, gap->since_epoch_ms);
         }
     return 0;
+}
+
+/* The latest start of an outage that a follower with nothing to read should tell of. */
+static int64_t settled_ms(struct lgn_stream_replay *stream)
+{
+    int64_t until_ms = INT64_MAX;
+    const struct lgn_gap *gap = NULL;
+    LGN_LIST_EACH (gap, &stream->listed.gaps)
+        if (is_outage(stream, gap) && !gap->is_known &&
+            llabs(stream->listed_ms - gap->until_epoch_ms) < HEALING_MS) {
+            stream->may_heal = true;
+            until_ms = lgn_min(until_ms, gap->since_epoch_ms - 1);
+        }
+    return until_ms;
 }
 
 static int enter(struct lgn_stream_replay *stream, struct lgn_stream_part *part)
@@ -148,7 +171,7 @@ static int update(struct lgn_stream_replay *stream)
     stream->next = 0;
     if (rc >= 0 && stream->part)
         choose_yield(stream);
-    return rc > 0 ? list_gaps(stream) : rc;
+    return rc > 0 || (rc == 0 && stream->may_heal) ? list_gaps(stream) : rc;
 }
 
 static int open_part(struct lgn_stream_replay *stream, struct lgn_stream_part *part)
@@ -218,7 +241,8 @@ static int find_part(struct lgn_stream_replay *stream)
         return rc;
     if (!stream->parts.follows && (rc = leave_stopped(stream)) < 0)
         return rc;
-    const int mentioned = mention_outages(stream, INT64_MAX);
+    const int mentioned =
+        mention_outages(stream, stream->parts.follows ? settled_ms(stream) : INT64_MAX);
     if (mentioned < 0)
         return mentioned;
     return stream->parts.follows

@@ -311,9 +311,13 @@ static bool is_over(const struct lgn_standing_image *standing, bool is_leaving)
     return is_leaving ? !lgn_image_has_frame(image) : lgn_image_is_at_end(image) && !is_new;
 }
 
-/* After a recording that lacks nothing, another is begun only once there is something for it. */
+/* After a recording that lacks nothing, another is begun only once there is something for it. Past
+ * a hole it is begun at once, since its start is what puts the hole on record. */
 static bool is_idle(const struct lgn_standing_image *standing)
 {
+    const struct lgn_catalog_entry *entry = entry_of(standing);
+    if (entry && lgn_image_position(standing->image) > entry->stop_position)
+        return false;
     return (is_at_stop(standing) || standing->may_overlap) && !standing->is_awaited &&
            !standing->failure.error && !lgn_image_has_frame(standing->image) &&
            (!was_interrupted(standing) || !is_at_stop(standing));

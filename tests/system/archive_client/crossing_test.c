@@ -103,6 +103,12 @@ static void stop(struct source *source)
 static void consume(const struct source *source, int fragments)
 {
     assert_int_equal(lgn_image_poll(source->image, ignore, NULL, fragments), fragments);
+    /* A stock driver notes where to join only after the commands of a duty cycle. */
+    for (int i = 0; i < 2; i++) {
+        struct lgn_counter *counter = NULL;
+        assert_ok(lgn_add_counter(site->client, LGN_COUNTER_OPTIONS(.type_id = 1001), &counter));
+        lgn_counter_close(counter);
+    }
 }
 
 static void end(struct source *source)
@@ -147,6 +153,8 @@ static void see_failure(int rc)
 
 static void expect_replays(const char *expected, uint64_t flags, int64_t last)
 {
+    if (last >= 0 && site_is_stock())
+        return; /* It has no index to count by. */
     struct lgn_catalog_view catalogs[3] = {{.archive = site->archive}};
     assert_ok(lgn_archive_connect(site->client,
                                   LGN_ARCHIVE_OPTIONS(.control_channel = site->control_channel),
@@ -244,6 +252,8 @@ static void a_hole_between_recordings_stops_a_reader_each_time_until_it_is_skipp
 
 static void padding_for_loss_is_a_gap_and_other_padding_is_none(void **state)
 {
+    if (site_is_stock())
+        skip(); /* Stock replays all padding alike. */
     struct source source = record();
     struct lgn_claim claim;
     assert_eventually(lgn_claim(source.publication, 8, &claim) > 0);
@@ -259,6 +269,8 @@ static void padding_for_loss_is_a_gap_and_other_padding_is_none(void **state)
 
 static void a_live_reader_does_not_race_past_loss(void **state)
 {
+    if (site_is_stock())
+        skip();
     struct source source = record();
     for (int skips = 0; skips < 2; skips++) {
         const char *history = skips ? "a_b" : "";
@@ -287,6 +299,8 @@ static void a_live_reader_does_not_race_past_loss(void **state)
 
 static void a_late_join_is_where_a_reader_begins_unless_it_has_read_something(void **state)
 {
+    if (site_is_stock())
+        skip(); /* Stock keeps no record of where a publisher began. */
     for (int i = 0; i < 2; i++) {
         struct source source = publish_on("aeron:ipc");
         send(&source, "x");
@@ -437,6 +451,8 @@ static void expect_followers(struct source *source, const char *then)
 
 static void a_lost_end_counts_once_the_range_ends_or_later_messages_come(void **state)
 {
+    if (site_is_stock())
+        skip(); /* Stock keeps no record of how a recording ended. */
     record_with_a_lost_end();
     expect_replays("ab!", 0, -1);
     expect_replays("ab_", LGN_REPLAY_SKIP_GAPS, -1);

@@ -17,7 +17,10 @@ from system.monitor.test_http import metric
 
 FRAME = 64  # What each of the numbered lines takes.
 SUB_POS, PUB_POS = 4, 12
-QUICK_TIMEOUTS = {"aeron.image.liveness.timeout": "1s", "aeron.publication.connection.timeout": "1s"}
+QUICK_TIMEOUTS = {
+    "aeron.image.liveness.timeout": "1s",
+    "aeron.publication.connection.timeout": "1s",
+}
 
 
 def standing(server):
@@ -230,7 +233,9 @@ def test_a_request_that_shared_it_goes_on_after_its_stop(server):
         publisher.close_input()
         publisher.wait()
     wait_for(lambda: ends() == [(2, "stopped"), (20_002, "stopped"), (20_003, "stopped")])
-    assert [(g["cause"], g["from_position"]) for g in gaps(server)] == [("not-listening", 2 * FRAME)]
+    assert [(g["cause"], g["from_position"]) for g in gaps(server)] == [
+        ("not-listening", 2 * FRAME)
+    ]
 
 
 def test_it_leaves_a_session_to_the_request_that_had_it_first(server):
@@ -384,7 +389,9 @@ def test_what_was_waiting_at_a_restart_is_rescued_or_on_record(holding, disk, re
 
 def test_it_waits_for_a_rescue_that_the_disk_has_put_off(serve, disk):
     driver = serve("--only", "driver")
-    archive = on_small_disk(serve, disk, "--only", "archive", "--record", f"{IPC} 1", dir=driver.dir)
+    archive = on_small_disk(
+        serve, disk, "--only", "archive", "--record", f"{IPC} 1", dir=driver.dir
+    )
     publisher = driver.spawn("pub", IPC, 1)
     publisher.write(numbered_lines(1))
     await_recorded(driver, 1, FRAME)
