@@ -282,7 +282,7 @@ static int declare_recordings(struct lgn_settings *settings, struct lgn_archive_
         return lgn_fail_no_memory();
     const struct lgn_given_setting *given;
     LGN_LIST_EACH (given, &settings->given) {
-        if (!given->row || given->row->kind != LGN_SETTING_LIST || !*given->value)
+        if (!given->row || given->row->kind != LGN_SETTING_LIST)
             continue;
         if (lgn_server_check_recording(given->value) < 0)
             return lgn_fail(-EINVAL, "%s (%s): %s", given->name, given->origin, lgn_errmsg());

@@ -142,7 +142,7 @@ def test_a_damaged_file_is_named_and_costs_no_other(server):
 def test_the_settings_declare_them(serve, scratch):
     channel = udp_channel()
     file = scratch / "longeron.properties"
-    file.write_text(f"longeron.record.ticks = {channel}  1 remote\r\nlongeron.record.off=\n")
+    file.write_text(f"longeron.record.ticks = {channel}  1 remote\r\n")
     server = serve(
         file, "--record", f"{IPC} 2", "--record", f"{IPC} 3", env={"LONGERON_RECORD_A": f"{IPC} 4"}
     )
@@ -175,6 +175,7 @@ def test_the_settings_declare_them(serve, scratch):
         ("aeron:udp 1 remote", "needs an address"),
         ("aeron:udp?endpoint=localhost 1 remote", "endpoint"),
         ("aeron:udp?endpoint=localhost:1|gtag=high 1 remote", "gtag"),
+        ("", "lacks a channel"),
     ],
 )
 def test_a_bad_one_stops_the_start_and_is_named(processes, shm, scratch, value, words):
