@@ -73,6 +73,7 @@ void sim_cut_power(struct sim_site *site)
         if (process->host == host)
             sim_kill(process);
     site->is_off = true;
+    site->memory_losses++;
     sim_require(lgn_remove_tree(host->dir) == 0, "%s", lgn_errmsg());
     /* With no syncs nothing is promised, not even a catalog. With no checksums a torn frame may
      * pass for whole. Such a host loses only its memory. */

@@ -35,6 +35,7 @@ struct sim_site {
     int faults_at_stop;
 
     int power_cuts;
+    int memory_losses;      /* Those, and the ones that spared its disk. */
     int64_t recorded_bytes; /* At most. */
     bool was_full, has_lost_segment;
     bool is_harmed; /* Its disk has failed or changed what it held, at places that are not known. */

@@ -137,7 +137,7 @@ static bool add_publication(struct feeding *feeding)
         .recording = {stream->archive, stream, &published->recording, -1, .begin = position},
         .driver = stream->publisher->driver,
         .archive = stream->archive->archive,
-        .power_cuts = stream->archive->power_cuts};
+        .memory_losses = stream->archive->memory_losses};
     if (!sim_succeeds(session,
                       lgn_add_exclusive_publication(session->client, channel, stream->id,
                                                     &feeding->publication),

@@ -7,7 +7,7 @@
 struct sim_feed_session {
     struct sim_recording recording;
     const struct sim_process *driver, *archive; /* That it began with. */
-    int power_cuts;
+    int memory_losses;
 };
 
 struct sim_feed {

@@ -70,7 +70,7 @@ static bool may_be_lost(const struct audit *audit, const struct sim_feed_session
     if (site->drops_when_full && site->was_full)
         return true;
     if (stream->path != SIM_REMOTE)
-        return site->power_cuts != published->power_cuts;
+        return site->memory_losses != published->memory_losses;
     return published->driver != stream->publisher->driver ||
            (audit->feed->can_outrun && published->recording.offered->end - from > SIM_TERM_LENGTH &&
             sim_world.faults_begun > 0);
