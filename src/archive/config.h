@@ -19,7 +19,7 @@ struct lgn_archive_config {
     const char *aeron_dir;     /* The driver's directory. Unset: the client's default. */
     int64_t driver_timeout_ns; /* aeron.driver.timeout */
     bool has_own_driver;       /* It runs in this process, and starts and stops with the archive. */
-    bool has_old_logs;         /* That driver found its predecessor's directory. */
+    int64_t first_start_ns;    /* That driver's lgn_driver_first_start(), or 0. */
     int64_t archive_id;        /* id. -1: drawn from the driver at each start. */
 
     /* Files. */

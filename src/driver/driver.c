@@ -121,9 +121,9 @@ const struct lgn_driver_config *lgn_driver_settings(const struct lgn_driver *dri
     return &driver->config;
 }
 
-bool lgn_driver_took_over(const struct lgn_driver *driver)
+int64_t lgn_driver_first_start(const struct lgn_driver *driver)
 {
-    return driver->directory.took_over;
+    return driver->directory.first_start_ns;
 }
 
 bool lgn_driver_is_short_of_space(const struct lgn_driver *driver)

@@ -30,8 +30,8 @@ struct lgn_cnc *lgn_driver_cnc(struct lgn_driver *driver);
 /* The settings at the start: `dir` is absolute, and the lengths that were left open are chosen. */
 const struct lgn_driver_config *lgn_driver_settings(const struct lgn_driver *driver);
 
-/* Whether it found the files of a Longeron driver of this boot, and so has kept what that left. */
-bool lgn_driver_took_over(const struct lgn_driver *driver);
+/* Two drivers give the same only if the later has kept the logs that the earlier left. */
+int64_t lgn_driver_first_start(const struct lgn_driver *driver);
 
 /* Whether a default length was lowered because the directory's file system is small. */
 bool lgn_driver_is_short_of_space(const struct lgn_driver *driver);

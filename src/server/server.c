@@ -99,7 +99,8 @@ static int start_archive(struct lgn_server *server)
     const struct lgn_layout layout = lgn_archive_layout(&server->config, lgn_available_cores());
     server->config.archive.threading_mode = layout.mode;
     server->config.archive.has_own_driver = server->driver != NULL;
-    server->config.archive.has_old_logs = server->driver && lgn_driver_took_over(server->driver);
+    server->config.archive.first_start_ns =
+        server->driver ? lgn_driver_first_start(server->driver) : 0;
     lgn_layout_check_pin(&layout, "recorder", server->config.recorder.cpu);
     lgn_layout_check_pin(&layout, "replayer", server->config.replayer.cpu);
     const int rc = lgn_archive_server_open(&server->archive, &server->config.archive);

@@ -77,14 +77,15 @@ static bool map_shared(struct lgn_mapping *mapping, const char *dir)
     return false;
 }
 
-bool lgn_doorbell_is_of_this_boot(const char *dir)
+int64_t lgn_doorbell_first_start(const char *dir)
 {
     struct lgn_mapping mapping;
     if (!map_shared(&mapping, dir))
-        return false;
-    const uint32_t boot_id = ((const struct lgn_doorbell_file *)(void *)mapping.bytes)->boot_id;
+        return 0;
+    const struct lgn_doorbell_file *file = (void *)mapping.bytes;
+    const int64_t first_ns = file->boot_id == (uint32_t)lgn_boot_id() ? file->first_start_ns : 0;
     lgn_mapping_close(&mapping);
-    return boot_id == (uint32_t)lgn_boot_id();
+    return first_ns;
 }
 
 int lgn_doorbell_open(struct lgn_doorbell *doorbell, const char *dir)

@@ -54,13 +54,16 @@ struct lgn_doorbell_file {
     uint64_t magic;
     uint32_t version;
     uint32_t boot_id; /* The low half of that of the host when the driver started. */
+    /* When the first driver started, of those that have handed their logs on to this one. */
+    int64_t first_start_ns;
     struct lgn_bell bells[LGN_BELLS];
     struct lgn_topic named[LGN_NAMED_TOPICS];
     struct lgn_topic logs[LGN_HASHED_TOPICS], counters[LGN_HASHED_TOPICS];
     _Atomic int64_t ringing_clients[LGN_RINGING_CLIENTS];
 };
 
-bool lgn_doorbell_is_of_this_boot(const char *dir);
+/* The `first_start_ns` of the file in `dir`, or 0 if there is none from this boot. */
+int64_t lgn_doorbell_first_start(const char *dir);
 
 /* One process's view. Any of its threads may use it. */
 struct lgn_doorbell {

@@ -81,17 +81,23 @@ void lgn_store_note(struct lgn_store *store, const struct lgn_gap_event *event)
 }
 
 void lgn_store_excuse_crash(struct lgn_store *store, int32_t stream_id, struct lgn_span channel,
-                            int64_t now_ms)
+                            int64_t first_start_ns, int64_t now_ms)
 {
     const struct lgn_listener *listener =
         lgn_gap_history_listener(&store->gaps.history, stream_id, channel);
     const struct lgn_outage *outage = listener ? lgn_listener_outage(listener) : NULL;
-    if (outage && outage->is_of_crash && outage->since_ms == store->last_alive_ms)
+    if (outage && outage->is_of_crash && outage->since_ms == store->last_alive_ms &&
+        listener->first_start_ns == first_start_ns)
         lgn_store_note(store, &(struct lgn_gap_event){.kind = LGN_EVENT_HEALED,
                                                       .epoch_ms = now_ms,
                                                       .other = outage->since_ms,
                                                       .stream_id = stream_id,
                                                       .channel = channel});
+}
+
+bool lgn_store_has_synced_events(const struct lgn_store *store)
+{
+    return !store->gaps.is_urgent && !(store->is_running && store->is_syncing_events);
 }
 
 void lgn_store_end_outages(struct lgn_store *store, lgn_standing_test *is_standing, void *context,

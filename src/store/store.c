@@ -291,6 +291,7 @@ static void start_batch(struct lgn_store *store)
 {
     LGN_ASSERT(!store->is_running && !store->running);
     take_batch(store);
+    store->is_syncing_events = store->gaps.is_urgent;
     store->gaps_version += lgn_gap_keeper_hand_over(&store->gaps, &store->catalog, false);
     struct lgn_list *slots = &store->catalog.slots;
     const int rc = slots->capacity < slots->count + LGN_BATCH_MAX

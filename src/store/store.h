@@ -79,9 +79,13 @@ void lgn_store_note(struct lgn_store *store, const struct lgn_gap_event *event);
 /* Puts on record damage that a reader has met. The next start looks whether it is still there. */
 void lgn_store_note_damage(struct lgn_store *store, int64_t id, int64_t position);
 
-/* Says that nothing can have been missed on this stream since the crash that the load has found. */
+/* Says that nothing can have been missed on this stream since the crash that the load has found,
+ * if the driver that it listened on had this first start too. */
 void lgn_store_excuse_crash(struct lgn_store *store, int32_t stream_id, struct lgn_span channel,
-                            int64_t now_ms);
+                            int64_t first_start_ns, int64_t now_ms);
+
+/* Whether the events that must outlast a power cut have been synced, or have failed to be. */
+bool lgn_store_has_synced_events(const struct lgn_store *store);
 
 /* Ends the outages of the standing recordings that are no more. */
 typedef bool lgn_standing_test(void *context, int32_t stream_id, const char *stripped_channel);

@@ -155,6 +155,7 @@ static bool waits_its_turn(struct lgn_standing_image *standing)
                                                "there is no room yet for the messages before it"};
     if (!archive_of(standing)->is_rescue_pending && !(standing->is_behind && !entry_of(standing)))
         return false;
+    standing->awaits_rescue |= archive_of(standing)->is_rescue_pending;
     if (!standing->failure.error)
         pause_for(standing, &no_room);
     standing->retry_ns = lgn_archive_deadline(archive_of(standing), FIRST_RETRY_NS);
@@ -323,8 +324,27 @@ static bool is_idle(const struct lgn_standing_image *standing)
            (!was_interrupted(standing) || !is_at_stop(standing));
 }
 
+/* The sender has sent again what was in the kept log, since no recording said where to resume. */
+static void follow_rescue(struct lgn_standing_image *standing)
+{
+    standing->awaits_rescue = false;
+    struct lgn_store *store = store_of(standing);
+    const int64_t id = find_earlier(store, lgn_image_info(standing->image), standing->definition);
+    if (!lgn_image_is_remote(standing->image) || id == standing->recording_id)
+        return;
+    const struct lgn_catalog_entry *entry = lgn_store_find(store, id);
+    if (!entry || lgn_image_position(standing->image) < entry->start_position ||
+        lgn_known_stream_end(standing->image, true) < entry->stop_position)
+        return;
+    standing->recording_id = id;
+    standing->ending = lgn_store_ending(store, id);
+    standing->may_overlap = true;
+}
+
 static int when_between_sessions(struct lgn_standing_image *standing, bool is_leaving)
 {
+    if (standing->awaits_rescue && !archive_of(standing)->is_rescue_pending)
+        follow_rescue(standing);
     const struct lgn_recording_session *other = find_active(standing);
     if (other)
         return is_leaving && other->params != &standing->subscription->params

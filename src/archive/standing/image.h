@@ -26,9 +26,10 @@ struct lgn_standing_image {
     bool has_dropped;  /* Frames have been passed over since it stopped. */
     bool is_last;      /* No attempt follows the present one. */
 
-    bool is_behind;    /* An earlier image awaits room. Its owner sets this. */
-    bool is_passing;   /* Nobody wants it any more, but the subscription goes on. */
-    int64_t lost_from; /* Where a loss with no recording beside it is on record from, or -1. */
+    bool awaits_rescue; /* One that the disk has put off may yet make a recording of its session. */
+    bool is_behind;     /* An earlier image awaits room. Its owner sets this. */
+    bool is_passing;    /* Nobody wants it any more, but the subscription goes on. */
+    int64_t lost_from;  /* Where a loss with no recording beside it is on record from, or -1. */
 
     struct lgn_outcome failure; /* Why it is paused. */
     int64_t retry_ns, retry_interval_ns;

@@ -26,6 +26,7 @@ static void note(const struct lgn_archive_catalog *catalog,
                    &(struct lgn_gap_event){.kind = kind,
                                            .epoch_ms = epoch_ms,
                                            .recording_id = -1,
+                                           .other = catalog->archive->config.first_start_ns,
                                            .stream_id = definition->stream_id,
                                            .channel = lgn_span_of(definition->stripped_channel)});
 }
@@ -58,11 +59,11 @@ static void note_listening(struct lgn_standing *standing, bool is_listening)
 static void note_first_listening(struct lgn_standing *standing)
 {
     const struct lgn_archive_context *archive = archive_of(standing);
-    if (!standing->has_tried && !has_publishers_while_down(standing) &&
-        archive->config.has_old_logs)
-        lgn_store_excuse_crash(
-            standing->subscriptions->sessions.catalog->store, standing->definition.stream_id,
-            lgn_span_of(standing->definition.stripped_channel), lgn_epoch_ms(archive->now));
+    if (!standing->has_tried && !has_publishers_while_down(standing))
+        lgn_store_excuse_crash(standing->subscriptions->sessions.catalog->store,
+                               standing->definition.stream_id,
+                               lgn_span_of(standing->definition.stripped_channel),
+                               archive->config.first_start_ns, lgn_epoch_ms(archive->now));
     note_listening(standing, true);
 }
 

@@ -191,10 +191,11 @@ int lgn_standings_add(struct lgn_standings *standings, struct lgn_standing_defin
     entry->asked = *definition;
     entry->requester = request->requester;
     lgn_standing_recall(&entry->standing);
-    if (entry->standing.name || entry->standing.is_subscribed)
+    if (entry->standing.name && !entry->standing.is_subscribed)
         begin_changing_file(entry, SAVING);
     else
         entry->stage = SUBSCRIBING;
+    lgn_task_wake(&standings->archive->tasks, &standings->task);
     return 0;
 }
 
@@ -211,10 +212,18 @@ int lgn_standings_remove(struct lgn_standings *standings, struct lgn_standing *s
     return 0;
 }
 
+/* Until it is, a power cut would leave nothing to show that messages could have been missed. */
+static bool is_listening_on_record(const struct lgn_standings *standings)
+{
+    return lgn_store_has_synced_events(catalog_of(standings)->store);
+}
+
 /* A request for what cannot be subscribed to fails, since someone is there to put it right. */
 static int step(struct lgn_task *task)
 {
     struct lgn_standings *standings = LGN_CONTAINER_OF(task, struct lgn_standings, task);
+    if (!is_listening_on_record(standings))
+        return 0;
     lgn_task_rest(&standings->archive->tasks, task);
     struct entry *entry;
     LGN_LIST_EACH_REVERSE (entry, &standings->list) {
@@ -341,7 +350,7 @@ bool lgn_standings_are_in_place(const struct lgn_standings *standings)
     LGN_LIST_EACH (standing, &standings->list)
         if (!standing->has_tried || standing->status.adding)
             return false;
-    return true;
+    return standings->list.count == 0 || is_listening_on_record(standings);
 }
 
 /* ---- Running and closing ---- */

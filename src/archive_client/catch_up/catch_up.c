@@ -208,6 +208,9 @@ static int move_on(struct lgn_catch_up *catch_up)
     if (rc < 0 || (!had_next && lgn_stream_listing_has_next(listing)))
         return rc;
     rc = had_next ? lgn_crossing_take_next(&catch_up->crossing) : 0;
+    /* If it is too early to go on to that one, a later recording may be what settles it. */
+    if (rc == 0 && had_next)
+        rc = lgn_stream_listing_update(listing);
     return rc == 0 ? pause_for_news(catch_up) : rc;
 }
 

@@ -103,6 +103,8 @@ int lgn_directory_create_files(struct lgn_directory *directory, struct lgn_time 
     char path[PATH_MAX];
     int rc =
         lgn_doorbell_create(&directory->doorbell, directory->path, directory->config->page_size);
+    if (rc == 0)
+        directory->doorbell.file->first_start_ns = directory->first_start_ns;
     for (size_t i = 0; rc == 0 && i < LGN_COUNT_OF(log_folders); i++) {
         rc = lgn_path_join(path, directory->path, log_folders[i]);
         if (rc == 0)
@@ -146,7 +148,8 @@ int lgn_directory_take(struct lgn_directory *directory, struct lgn_time now)
         return lock;
     rc = check_predecessor(directory, now);
     struct stat status;
-    directory->took_over = rc == 0 && lgn_doorbell_is_of_this_boot(directory->path);
+    const int64_t first_start_ns = rc == 0 ? lgn_doorbell_first_start(directory->path) : 0;
+    directory->first_start_ns = first_start_ns ? first_start_ns : now.epoch_ns;
     if (rc == 0 && has_file(directory->path, LGN_DOORBELL_FILE, &status))
         rc = lgn_takeover_keep_logs(directory->path, log_folders, LGN_COUNT_OF(log_folders), now);
     if (rc < 0) {

@@ -23,7 +23,7 @@
 struct lgn_directory {
     const struct lgn_driver_config *config;
     int lock;
-    bool took_over;
+    int64_t first_start_ns; /* As in the doorbell. */
     char path[PATH_MAX];
     struct lgn_file_identity cnc_identity;
     struct lgn_cnc cnc;

@@ -242,6 +242,8 @@ static int apply_to_listener(struct lgn_gap_history *history, const struct lgn_g
     }
     listener->is_listening = event->kind == LGN_EVENT_LISTENING;
     listener->changed_ms = event->epoch_ms;
+    if (listener->is_listening)
+        listener->first_start_ns = event->other;
     struct lgn_outage *outage = lgn_listener_outage(listener);
     if (event->kind == LGN_EVENT_NOT_LISTENING) {
         if (outage)
@@ -362,7 +364,8 @@ static void give_listener(const struct visiting *to, const struct lgn_listener *
             to->visit(to->context, &event);
     }
     if (listener->is_listening)
-        GIVE_OF(.kind = LGN_EVENT_LISTENING, .epoch_ms = listener->changed_ms);
+        GIVE_OF(.kind = LGN_EVENT_LISTENING, .epoch_ms = listener->changed_ms,
+                .other = listener->first_start_ns);
 #undef GIVE_OF
 }
 

@@ -35,6 +35,7 @@ struct lgn_listener {
     int32_t stream_id;
     bool is_listening;
     int64_t changed_ms;
+    int64_t first_start_ns;  /* Of the driver that it last listened on. */
     struct lgn_list outages; /* Oldest first. */
     struct lgn_list unrecorded;
     char channel[];

@@ -91,6 +91,7 @@ static void use_own_request(struct feeding *feeding)
     sim_step("awaits the feed, and stops its own request");
     const int rc = lgn_recording_await(feeding->shared, feeding->published->recording.offered->end,
                                        LGN_RECORDED, SIM_TIMEOUT_NS);
+    feeding->published->stopped_at = feeding->published->recording.offered->end;
     if (sim_succeeds(session, rc, may_fail || rc == -ERANGE))
         sim_succeeds(session, lgn_recording_stop(feeding->shared, NULL), may_fail);
     lgn_recording_close(feeding->shared);

@@ -8,6 +8,7 @@ struct sim_feed_session {
     struct sim_recording recording;
     const struct sim_process *driver, *archive; /* That it began with. */
     int memory_losses;
+    int64_t stopped_at; /* Where its own request last stopped a recording. */
 };
 
 struct sim_feed {

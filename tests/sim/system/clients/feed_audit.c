@@ -9,6 +9,8 @@ struct audit {
     struct lgn_list entries, gaps;
     const struct sim_message *last; /* Of the recording being replayed. */
     int standing_count;
+    bool is_recording;
+    int64_t deadline_ns;
 };
 
 static void keep_entry(void *context, const struct lgn_recording_info *info)
@@ -32,7 +34,10 @@ static void judge_standing(void *context, const struct lgn_standing_info *info)
 {
     struct audit *audit = context;
     audit->standing_count++;
-    sim_require(info->state == LGN_STANDING_WAITING || audit->session.site->is_harmed,
+    /* The last end of stream may still be on its way. */
+    audit->is_recording = info->state == LGN_STANDING_RECORDING && sim.now_ns < audit->deadline_ns;
+    sim_require(info->state == LGN_STANDING_WAITING || audit->is_recording ||
+                    audit->session.site->is_harmed,
                 "the standing recording is left in state %d: %s", info->state, info->problem);
 }
 
@@ -43,13 +48,20 @@ static int64_t overlap(int64_t from, int64_t to, int64_t other_from, int64_t oth
     return lgn_max(lgn_min(to, other_to) - lgn_max(from, other_from), 0);
 }
 
-/* Where a session has recordings, a gap must name it. */
-static bool is_reported(const struct audit *audit, int32_t session_id, int64_t from, int64_t to)
+/* Where a session has recordings, a gap must name it, unless the last was stopped by request and a
+ * power cut came before the next began. */
+static bool is_reported(const struct audit *audit, const struct sim_feed_session *published,
+                        int64_t from, int64_t to)
 {
-    bool is_recorded = false;
+    const int32_t session_id = published->recording.session_id;
+    int64_t stop = -1;
     const struct lgn_recording_info *entry;
     LGN_LIST_EACH (entry, &audit->entries)
-        is_recorded |= entry->session_id == session_id;
+        if (entry->session_id == session_id)
+            stop = lgn_max(stop, entry->stop_position);
+    const bool is_recorded =
+        stop >= 0 && !(stop == published->stopped_at && from >= stop &&
+                       audit->session.site->memory_losses != published->memory_losses);
     const struct lgn_gap *gap;
     LGN_LIST_EACH (gap, &audit->gaps)
         if (lgn_gap_names_session(gap)
@@ -61,7 +73,16 @@ static bool is_reported(const struct audit *audit, int32_t session_id, int64_t f
     return false;
 }
 
-/* The sender's log is sure to hold a term. */
+static bool has_any_recorded(const struct audit *audit, int32_t session_id)
+{
+    const struct lgn_recording_info *entry;
+    LGN_LIST_EACH (entry, &audit->entries)
+        if (entry->session_id == session_id && entry->stop_position > entry->start_position)
+            return true;
+    return false;
+}
+
+/* The sender's log is sure to hold a term, but only for a recorder that it has heard from. */
 static bool may_be_lost(const struct audit *audit, const struct sim_feed_session *published,
                         int64_t from)
 {
@@ -72,8 +93,9 @@ static bool may_be_lost(const struct audit *audit, const struct sim_feed_session
     if (stream->path != SIM_REMOTE)
         return site->memory_losses != published->memory_losses;
     return published->driver != stream->publisher->driver ||
-           (audit->feed->can_outrun && published->recording.offered->end - from > SIM_TERM_LENGTH &&
-            sim_world.faults_begun > 0);
+           (audit->feed->can_outrun && sim_world.faults_begun > 0 &&
+            (published->recording.offered->end - from > SIM_TERM_LENGTH ||
+             !has_any_recorded(audit, published->recording.session_id)));
 }
 
 /* A session that no recorder ever heard of, while one was listening, can leave no trace. */
@@ -102,7 +124,7 @@ static void judge_message(const struct audit *audit, const struct sim_feed_sessi
     if (recorded == message->end - from || sim_may_be_deleted(&published->recording, message) ||
         may_be_unheard(audit, published))
         return;
-    sim_require(is_reported(audit, session_id, from, message->end),
+    sim_require(is_reported(audit, published, from, message->end),
                 "session %d's message up to %" PRId64 " is lost in silence", session_id,
                 message->end);
     sim_require(may_be_lost(audit, published, from),
@@ -153,8 +175,13 @@ void sim_audit_feed(void *argument)
     struct audit audit = {.feed = feed};
     struct sim_session *session = &audit.session;
     sim_session_open(session, feed->stream.archive);
-    sim_succeeds(session, lgn_archive_list_standing(session->archive, judge_standing, &audit),
-                 false);
+    for (audit.deadline_ns = sim.now_ns + LGN_SECOND;; sim_sleep(100 * LGN_MS)) {
+        audit.standing_count = 0;
+        sim_succeeds(session, lgn_archive_list_standing(session->archive, judge_standing, &audit),
+                     false);
+        if (!audit.is_recording)
+            break;
+    }
     sim_succeeds(session,
                  lgn_archive_list(session->archive, LGN_LIST_OPTIONS(.stream_id = SIM_FEED_STREAM),
                                   keep_entry, &audit),
