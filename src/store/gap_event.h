@@ -20,7 +20,8 @@ enum lgn_gap_event_kind {
     LGN_EVENT_PADDED = 4,
     /* stream_id, channel: a standing recording is subscribed from now on, or is not but should be,
      * or has been stopped for good. A crash ends the first as the second does. The first has in
-     * `other` the first start of the archive's own driver, which tells whether its logs last. */
+     * `other` the first start of the archive's own driver, which tells whether its logs last. The
+     * store puts the next recording's id in the second's `position`. */
     LGN_EVENT_LISTENING = 5,
     LGN_EVENT_NOT_LISTENING = 6,
     LGN_EVENT_REMOVED = 7,

@@ -16,10 +16,10 @@ static void heal_outages(struct lgn_store *store, const struct lgn_gap_event *ev
         return;
     const struct lgn_outage *outage = NULL;
     LGN_LIST_EACH_REVERSE (outage, &listener->outages) {
-        /* The ids settle it for the last crash, across which the clock may have gone back. */
+        /* A power cut may have taken the event of its beginning. */
         const bool is_older = outage->is_of_crash && outage->since_ms == store->last_alive_ms &&
                               entry->id < store->first_own_id;
-        if (outage->since_ms < entry->start_timestamp && !is_older)
+        if (entry->id >= outage->next_id && !is_older)
             break;
         if (outage->until_ms < 0 && !(outage->is_of_crash && event->kind == LGN_EVENT_ENDED))
             continue;
@@ -68,7 +68,10 @@ void lgn_store_note(struct lgn_store *store, const struct lgn_gap_event *event)
 {
     if (is_redundant(store, event))
         return;
-    lgn_gap_keeper_note(&store->gaps, event);
+    struct lgn_gap_event kept = *event;
+    if (event->kind == LGN_EVENT_NOT_LISTENING)
+        kept.position = store->gaps.history.next_id;
+    lgn_gap_keeper_note(&store->gaps, &kept);
     if (event->kind >= LGN_EVENT_PADDED)
         store->gaps_version++;
     else

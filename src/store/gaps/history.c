@@ -181,7 +181,7 @@ static void heal(struct lgn_listener *listener, const struct lgn_gap_event *even
         if (outage->until_ms >= 0)
             remove_outage(listener, outage_index);
         else
-            *outage = (struct lgn_outage){event->epoch_ms, -1, .is_excused = true};
+            *outage = (struct lgn_outage){event->epoch_ms, -1, outage->next_id, .is_excused = true};
         return;
     }
 }
@@ -250,7 +250,8 @@ static int apply_to_listener(struct lgn_gap_history *history, const struct lgn_g
             return 0;
         if (!(outage = lgn_list_push_new(&listener->outages, sizeof *outage)))
             return -ENOMEM;
-        *outage = (struct lgn_outage){event->epoch_ms, -1, event->ending == LGN_ENDED_CRASH, false};
+        *outage = (struct lgn_outage){event->epoch_ms, -1, event->position,
+                                      event->ending == LGN_ENDED_CRASH, false};
     } else if (outage) {
         outage->until_ms = event->epoch_ms;
         if (outage->is_excused && outage->until_ms - outage->since_ms <= EXCUSED_MS)
@@ -279,6 +280,9 @@ static int apply_to_kept(struct lgn_gap_history *history, const struct lgn_gap_e
 int lgn_gap_history_apply(struct lgn_gap_history *history, const struct lgn_gap_event *event)
 {
     history->last_ms = event->epoch_ms;
+    if (event->kind == LGN_EVENT_BEGAN || event->kind == LGN_EVENT_OPENED)
+        history->next_id =
+            lgn_max(history->next_id, event->recording_id + (event->kind == LGN_EVENT_BEGAN));
     switch (event->kind) {
     case LGN_EVENT_BEGAN:
     case LGN_EVENT_CONTINUED:
@@ -348,7 +352,7 @@ static void give_listener(const struct visiting *to, const struct lgn_listener *
     const struct lgn_outage *outage = NULL;
     LGN_LIST_EACH (outage, &listener->outages) {
         GIVE_OF(.kind = LGN_EVENT_NOT_LISTENING, .epoch_ms = outage->since_ms,
-                .ending = outage->is_of_crash ? LGN_ENDED_CRASH : 0);
+                .position = outage->next_id, .ending = outage->is_of_crash ? LGN_ENDED_CRASH : 0);
         if (outage->until_ms >= 0)
             GIVE_OF(.kind = LGN_EVENT_REMOVED, .epoch_ms = outage->until_ms);
         else if (outage->is_excused)

@@ -20,6 +20,7 @@ struct lgn_gap_range {
 
 struct lgn_outage {
     int64_t since_ms, until_ms; /* The second is -1 while it lasts. */
+    int64_t next_id;            /* Recordings below it began earlier, whatever the clock said. */
     bool is_of_crash;
     bool is_excused; /* Nothing was missed up to `since_ms`, so it goes if it ends soon. */
 };
@@ -59,6 +60,7 @@ struct lgn_gap_history {
     struct lgn_list kept; /* Ranges of the ids that have events. The last may end at INT64_MAX. */
     struct lgn_list lost; /* Ranges of time whose events are lost. */
     int64_t last_ms;      /* Of the last event. */
+    int64_t next_id;      /* Above that of any recording that the events show. */
 };
 
 void lgn_gap_history_free(struct lgn_gap_history *history);

@@ -82,7 +82,8 @@ static void prune_outages(struct lgn_listener *listener, const struct lgn_catalo
     if (oldest)
         limit_ms = lgn_min(limit_ms, oldest->start_timestamp);
     for (struct lgn_outage *outage; (outage = lgn_list_at(&listener->outages, 0)) &&
-                                    outage->until_ms >= 0 && outage->until_ms < limit_ms;) {
+                                    outage->until_ms >= 0 && outage->until_ms < limit_ms &&
+                                    (!oldest || outage->next_id <= oldest->id);) {
         lgn_list_remove_at(&listener->outages, 0);
         free(outage);
     }

@@ -125,11 +125,13 @@ void sim_may_cut(struct sim_recording *recording, int64_t position)
     recording->durable = sim_message_up_to(recording->durable, position);
 }
 
-void sim_note_truncation(struct sim_recording *recording, int64_t position)
+void sim_note_truncation(struct sim_recording *recording, int64_t position, bool has_cut)
 {
+    /* One that cuts nothing leaves what was never recorded to be rescued. */
     for (; sim_end_of(recording->offered) > position;
          recording->offered = recording->offered->previous)
-        recording->offered->truncated_ns = sim.now_ns;
+        if (has_cut)
+            recording->offered->truncated_ns = sim.now_ns;
 }
 
 void sim_note_power_cut(struct sim_site *site)

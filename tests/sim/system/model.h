@@ -87,7 +87,7 @@ int64_t sim_offer(struct sim_recording *recording, struct lgn_publication *publi
 void sim_confirm(struct sim_recording *recording, struct sim_message *message,
                  enum lgn_promise promise);
 void sim_may_cut(struct sim_recording *recording, int64_t position);
-void sim_note_truncation(struct sim_recording *recording, int64_t position);
+void sim_note_truncation(struct sim_recording *recording, int64_t position, bool has_cut);
 void sim_note_power_cut(struct sim_site *site);
 
 /* ---- What it judges ---- */

@@ -232,6 +232,22 @@ static void heal_after_a_restart_at(int64_t epoch_s)
     finish(&next);
 }
 
+static void a_later_recording_heals_no_outage_though_the_clock_went_back(void **state)
+{
+    struct stand stand = start_on(fake_disk_new(1), 1000);
+    record(&stand, LGN_ENDED_WHOLE);
+    note_listener(&stand, LGN_EVENT_NOT_LISTENING);
+    note_listener(&stand, LGN_EVENT_LISTENING);
+    note_listener(&stand, LGN_EVENT_REMOVED);
+    lgn_store_drain(stand.store);
+    struct stand next = start_on(fake_disk_after_kill(fake_of(&stand), 1), 500);
+    finish(&stand);
+
+    record(&next, LGN_ENDED_WHOLE);
+    assert_string_equal(gaps_of(&next), "possible not-listening");
+    finish(&next);
+}
+
 static void an_outage_is_healed_by_a_recording_that_goes_on(void **state)
 {
     heal_after_a_restart_at(9000);
@@ -296,6 +312,7 @@ int main(void)
         cmocka_unit_test(damage_to_any_record_is_reported_for_good),
         cmocka_unit_test(a_missing_log_is_a_gap_unless_a_running_store_has_made_it_again),
         cmocka_unit_test(a_later_version_is_refused),
+        cmocka_unit_test(a_later_recording_heals_no_outage_though_the_clock_went_back),
         cmocka_unit_test(an_outage_is_healed_by_a_recording_that_goes_on),
         cmocka_unit_test(endless_padding_takes_bounded_room_and_hides_none),
         cmocka_unit_test(the_log_drops_what_is_purged_and_keeps_the_rest),

@@ -36,7 +36,7 @@ void sim_truncate(struct sim_session *session, struct sim_recording *recording,
     const bool was_in_doubt = ask(recording);
     const int rc = lgn_archive_truncate(session->archive, recording->id, position);
     if (answered(session, recording, was_in_doubt, rc, false))
-        sim_note_truncation(recording, position);
+        sim_note_truncation(recording, position, position < entry->stop_position);
 }
 
 static void purge(struct sim_session *session, struct sim_recording *recording)
