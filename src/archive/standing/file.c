@@ -41,17 +41,25 @@ static int write_unfinished(struct lgn_disk *disk, const char *text)
     return rc;
 }
 
+static int sync_names(struct lgn_disk *disk)
+{
+    static const char *const parents[] = {LGN_STANDING_DIRECTORY, LGN_OWN_DIRECTORY, "."};
+    int rc = 0;
+    for (size_t i = 0; rc >= 0 && i < LGN_COUNT_OF(parents); i++)
+        rc = lgn_disk_sync_directory(disk, parents[i], LGN_FOR_OWN_NAMES_BEFORE);
+    return rc;
+}
+
 int lgn_standing_file_write(struct lgn_disk *disk, const struct lgn_standing_definition *definition,
                             bool is_declared)
 {
-    static const char *const parents[] = {LGN_STANDING_DIRECTORY, LGN_OWN_DIRECTORY, "."};
     struct contents contents;
     compose(&contents, definition, is_declared);
     int rc = write_unfinished(disk, contents.text);
     if (rc >= 0)
         rc = lgn_disk_rename(disk, UNFINISHED, contents.name.text);
-    for (size_t i = 0; rc >= 0 && i < LGN_COUNT_OF(parents); i++)
-        rc = lgn_disk_sync_directory(disk, parents[i], LGN_FOR_OWN_NAMES_BEFORE);
+    if (rc >= 0)
+        rc = sync_names(disk);
     if (rc < 0) {
         lgn_disk_discard(disk, UNFINISHED);
         lgn_disk_discard(disk, contents.name.text);
@@ -91,6 +99,9 @@ static int by_text(const void *left, const void *right)
 int lgn_standing_files_list(struct lgn_disk *disk, struct lgn_list *names)
 {
     const int rc = lgn_disk_list(disk, LGN_STANDING_DIRECTORY, add_name, names);
+    /* A server may have died before it synced what is found here, which now counts as made. */
+    if (rc >= 0)
+        (void)sync_names(disk);
     if (names->count > 1)
         qsort((void *)names->items, names->count, sizeof *names->items, by_text);
     return rc == -ENOENT ? 0 : (int)lgn_min(rc, 0);

@@ -273,19 +273,25 @@ static void note_end(struct lgn_standing_image *standing)
     const struct lgn_catalog_entry *entry = entry_of(standing);
     struct lgn_image *image = standing->image;
     const bool is_whole = is_at_stop(standing) && lgn_image_is_at_end(image);
-    const bool has_lost = standing->has_dropped || (standing->failure.error && !archive->closing);
+    const bool may_be_rescued = archive->closing || lgn_client_status(archive->client) < 0;
+    const bool has_lost = standing->has_dropped || (standing->failure.error && !may_be_rescued);
+    /* Its last recording was stopped by request, and nothing has come since to begin the next. */
+    const bool broke_off = is_at_stop(standing) && standing->ending == LGN_ENDED_ASKED &&
+                           !may_be_rescued && lgn_image_is_closed(image) && !is_whole;
     const int64_t end =
         lgn_max(lgn_image_position(image),
-                archive->closing ? 0 : lgn_known_stream_end(image, lgn_image_is_remote(image)));
-    if (entry && !lgn_entry_is_active(entry) && (is_whole ? was_interrupted(standing) : has_lost))
-        lgn_store_note(
-            store_of(standing),
-            &(struct lgn_gap_event){.kind = LGN_EVENT_ENDED,
-                                    .ending = is_whole ? LGN_ENDED_WHOLE : LGN_ENDED_DISK,
-                                    .epoch_ms = lgn_epoch_ms(archive->now),
-                                    .recording_id = entry->id,
-                                    .position = entry->stop_position,
-                                    .other = lgn_max(end, entry->stop_position)});
+                may_be_rescued ? 0 : lgn_known_stream_end(image, lgn_image_is_remote(image)));
+    if (entry && !lgn_entry_is_active(entry) &&
+        (is_whole ? was_interrupted(standing) : has_lost || broke_off))
+        lgn_store_note(store_of(standing),
+                       &(struct lgn_gap_event){.kind = LGN_EVENT_ENDED,
+                                               .ending = is_whole   ? LGN_ENDED_WHOLE
+                                                         : has_lost ? LGN_ENDED_DISK
+                                                                    : LGN_ENDED_BROKE_OFF,
+                                               .epoch_ms = lgn_epoch_ms(archive->now),
+                                               .recording_id = entry->id,
+                                               .position = entry->stop_position,
+                                               .other = lgn_max(end, entry->stop_position)});
     if (standing->failure.error)
         begin_loss(standing);
     /* What a closing archive holds back may yet be rescued. */
@@ -324,7 +330,9 @@ static bool is_idle(const struct lgn_standing_image *standing)
            (!was_interrupted(standing) || !is_at_stop(standing));
 }
 
-/* The sender has sent again what was in the kept log, since no recording said where to resume. */
+/* The sender has sent again what was in the kept log, since no recording said where to resume. At a
+ * session's beginning it may be another with the same ids, so that is recorded, and readers
+ * compare. */
 static void follow_rescue(struct lgn_standing_image *standing)
 {
     standing->awaits_rescue = false;
@@ -333,8 +341,8 @@ static void follow_rescue(struct lgn_standing_image *standing)
     if (!lgn_image_is_remote(standing->image) || id == standing->recording_id)
         return;
     const struct lgn_catalog_entry *entry = lgn_store_find(store, id);
-    if (!entry || lgn_image_position(standing->image) < entry->start_position ||
-        lgn_known_stream_end(standing->image, true) < entry->stop_position)
+    const int64_t position = lgn_image_position(standing->image);
+    if (!entry || position < entry->start_position || position <= origin_of(standing->image))
         return;
     standing->recording_id = id;
     standing->ending = lgn_store_ending(store, id);

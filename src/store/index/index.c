@@ -183,7 +183,10 @@ static int still_matches(const struct lgn_block *block, const void *context)
     const struct lgn_stored_frames frames =
         lgn_stored_frames_of(matching->buffer, (int32_t)count, lgn_get_i32(matching->buffer),
                              lgn_frame_place_of(entry, block->position));
-    return lgn_block_check(block, &frames, 0, false).flaw == LGN_FLAW_NONE;
+    /* The headers hold the checksums, so if they match, a payload that does not is damaged. */
+    struct lgn_block headers = *block;
+    headers.checksum = LGN_CHECKSUM_NONE;
+    return lgn_block_check(&headers, &frames, 0, false).flaw == LGN_FLAW_NONE;
 }
 
 /* Whether the recording has only been ended or cut since, so that a block which fails to match

@@ -127,6 +127,7 @@ void sim_may_cut(struct sim_recording *recording, int64_t position)
 
 void sim_note_truncation(struct sim_recording *recording, int64_t position, bool has_cut)
 {
+    recording->cuts++; /* For a reading that began while it was under way. */
     /* One that cuts nothing leaves what was never recorded to be rescued. */
     for (; sim_end_of(recording->offered) > position;
          recording->offered = recording->offered->previous)

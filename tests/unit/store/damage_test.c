@@ -5,6 +5,7 @@
 
 #include "base/random.h"
 #include "base/text.h"
+#include "store/scan.h"
 #include "unit/store/stand.h"
 
 struct damaged {
@@ -166,6 +167,25 @@ static void without_an_index_a_frame_torn_before_zeros_is_not_delivered(void **s
     assert_int_equal(reached, torn);
 }
 
+static int refuse_frame(void *context, const struct lgn_frame *frame, int64_t position)
+{
+    return -EILSEQ;
+}
+
+/* As when it has been extended since the reader looked it up, or by stock. */
+static void a_damaged_last_frame_is_not_delivered_by_an_outdated_index(void **state)
+{
+    struct damaged *damaged = *state;
+    struct stand *stand = &damaged->stand;
+    int64_t position = frame_holding(stand, damaged->stop - 1);
+    stand_flip(stand, stand_segment(0, lgn_align_down(position, STAND_SEGMENT)),
+               position % STAND_SEGMENT + LGN_FRAME_HEADER, 0);
+    struct lgn_catalog_entry entry = *lgn_store_find(stand->store, 0);
+    entry.correlation_id++;
+    assert_fails(lgn_store_scan(stand->store, &entry, &position, damaged->stop, refuse_frame, NULL),
+                 -EBADMSG, "damaged");
+}
+
 static void each_run_of_frames_has_its_own_checksum_inferred(void **state)
 {
     struct stand *stand = *state;
@@ -228,6 +248,7 @@ int main(void)
         damage_test(data_that_ends_before_the_stop_position_ends_the_replay_there),
         damage_test(without_an_index_payloads_and_term_fields_are_still_checked),
         damage_test(without_an_index_a_frame_torn_before_zeros_is_not_delivered),
+        damage_test(a_damaged_last_frame_is_not_delivered_by_an_outdated_index),
         damage_test(each_run_of_frames_has_its_own_checksum_inferred),
         damage_test(truncating_at_the_damage_leaves_a_sound_recording),
         damage_test(truncating_after_the_damage_does_not_hide_it),

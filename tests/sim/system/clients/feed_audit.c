@@ -49,7 +49,7 @@ static int64_t overlap(int64_t from, int64_t to, int64_t other_from, int64_t oth
 }
 
 /* Where a session has recordings, a gap must name it, unless the last was stopped by request and a
- * power cut came before the next began. */
+ * crash came before the next began. */
 static bool is_reported(const struct audit *audit, const struct sim_feed_session *published,
                         int64_t from, int64_t to)
 {
@@ -59,9 +59,8 @@ static bool is_reported(const struct audit *audit, const struct sim_feed_session
     LGN_LIST_EACH (entry, &audit->entries)
         if (entry->session_id == session_id)
             stop = lgn_max(stop, entry->stop_position);
-    const bool is_recorded =
-        stop >= 0 && !(stop == published->stopped_at && from >= stop &&
-                       audit->session.site->memory_losses != published->memory_losses);
+    const bool is_recorded = stop >= 0 && !(stop == published->stopped_at && from >= stop &&
+                                            audit->session.site->archive != published->archive);
     const struct lgn_gap *gap;
     LGN_LIST_EACH (gap, &audit->gaps)
         if (lgn_gap_names_session(gap)
@@ -116,8 +115,15 @@ static void judge_message(const struct audit *audit, const struct sim_feed_sessi
     int64_t recorded = 0;
     const struct lgn_recording_info *entry;
     LGN_LIST_EACH (entry, &audit->entries)
-        if (entry->session_id == session_id)
-            recorded += overlap(from, message->end, entry->start_position, entry->stop_position);
+        if (entry->session_id == session_id) {
+            const int64_t length =
+                overlap(from, message->end, entry->start_position, entry->stop_position);
+            /* After a rescue that was put off, a session is taken again from its beginning. */
+            const bool is_again = audit->session.site->was_full &&
+                                  audit->feed->stream.path == SIM_REMOTE &&
+                                  entry->start_position == published->recording.begin;
+            recorded = is_again ? lgn_max(recorded, length) : recorded + length;
+        }
     sim_require(recorded <= message->end - from,
                 "session %d's message up to %" PRId64 " is recorded twice", session_id,
                 message->end);

@@ -25,6 +25,11 @@ static void take(void *context, const struct lgn_message *delivered)
     follower->cursor = lgn_catch_up_cursor(following->catch_up);
     struct sim_message *message = sim_identify(delivered);
     struct sim_reading *reading = reading_of(follower, message->origin);
+    /* A new subscription to the channel has recorded the end of a session that was then truncated.
+     */
+    if (follower->stream->is_by_channel && message->truncated_ns &&
+        message->previous != reading->last)
+        return;
     if (follower->holes_told > 0 && sim_end_of(message->previous) > sim_end_of(reading->last)) {
         follower->holes_told--;
         reading->last = NULL;
