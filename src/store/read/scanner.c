@@ -178,9 +178,41 @@ static int find_segment(struct lgn_scanner *scanner, bool may_wait)
     return rc;
 }
 
+/* A frame alone cannot show whether it should bear out a checksum, so a read that begins where no
+ * block says asks the first frame of the term before it. What cannot be read shows nothing. */
+static void infer_from_earlier_frame(struct lgn_scanner *scanner)
+{
+    const struct lgn_catalog_entry *entry = &scanner->entry;
+    const int64_t position =
+        lgn_max(lgn_align_down(scanner->position - 1, entry->term_length), entry->start_position);
+    struct lgn_frame *frame = position < scanner->position ? malloc(LGN_STORED_FRAME_MAX) : NULL;
+    if (!frame)
+        return;
+    const int64_t base = lgn_segment_base(entry, position);
+    const struct lgn_frame_place place = lgn_frame_place_of(entry, position);
+    struct lgn_segment segment;
+    int64_t count = lgn_segment_open(&segment, scanner->disk, entry->id, base, LGN_SEGMENT_READ);
+    if (count >= 0)
+        count = lgn_segment_read(&segment, frame,
+                                 lgn_min(scanner->position - position, LGN_STORED_FRAME_MAX),
+                                 position - base);
+    lgn_segment_close(&segment);
+    if (count >= LGN_FRAME_HEADER && lgn_frame_fits(frame, &place, 0) &&
+        frame->type != LGN_FRAME_PAD && lgn_frame_extent(frame->length) <= count) {
+        scanner->inference.checksum =
+            lgn_frame_checksum_kind(frame, lgn_frame_extent(frame->length), LGN_CHECKSUM_CRC32C);
+        scanner->inference.is_known = scanner->inference.checksum != LGN_CHECKSUM_NONE;
+    }
+    free(frame);
+}
+
 static int locate(struct lgn_scanner *scanner, bool may_wait)
 {
+    const bool is_first = !scanner->has_slot;
     int rc = find_block(scanner, may_wait);
+    if (rc >= 0 && is_first && !lgn_scanner_block(scanner) && !scanner->inference.is_known &&
+        !scanner->inference.is_certain)
+        infer_from_earlier_frame(scanner);
     if (rc >= 0)
         rc = find_segment(scanner, may_wait);
     return rc >= 0 || rc == -EAGAIN || rc == -EBADMSG ? rc : fail_unreadable(scanner, rc);

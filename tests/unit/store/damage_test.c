@@ -186,6 +186,16 @@ static void a_damaged_last_frame_is_not_delivered_by_an_outdated_index(void **st
                  -EBADMSG, "damaged");
 }
 
+static void without_an_index_a_read_that_begins_at_a_damaged_last_frame_fails(void **state)
+{
+    struct damaged *damaged = *state;
+    assert_ok(remove(stand_path(&damaged->stand, "longeron/0.index")));
+    int64_t position = frame_holding(&damaged->stand, damaged->stop - 1);
+    stand_flip(&damaged->stand, stand_segment(0, lgn_align_down(position, STAND_SEGMENT)),
+               position % STAND_SEGMENT + LGN_FRAME_HEADER, 0);
+    assert_fails(stand_read(&damaged->stand, 0, &position, damaged->stop), -EBADMSG, "damaged");
+}
+
 static void each_run_of_frames_has_its_own_checksum_inferred(void **state)
 {
     struct stand *stand = *state;
@@ -249,6 +259,7 @@ int main(void)
         damage_test(without_an_index_payloads_and_term_fields_are_still_checked),
         damage_test(without_an_index_a_frame_torn_before_zeros_is_not_delivered),
         damage_test(a_damaged_last_frame_is_not_delivered_by_an_outdated_index),
+        damage_test(without_an_index_a_read_that_begins_at_a_damaged_last_frame_fails),
         damage_test(each_run_of_frames_has_its_own_checksum_inferred),
         damage_test(truncating_at_the_damage_leaves_a_sound_recording),
         damage_test(truncating_after_the_damage_does_not_hide_it),
