@@ -121,6 +121,12 @@ static int follow(struct lgn_standing_image *standing, const struct lgn_recordin
 
 /* ---- Pausing ---- */
 
+/* A driver that is slow to answer is no reason to give up messages. */
+static bool drops_for(const struct lgn_standing_image *standing, int error)
+{
+    return lgn_archive_drops_when_paused(&archive_of(standing)->config) && error != -ETIMEDOUT;
+}
+
 static void pause_for(struct lgn_standing_image *standing, const struct lgn_outcome *failure)
 {
     struct lgn_archive_context *archive = archive_of(standing);
@@ -128,7 +134,7 @@ static void pause_for(struct lgn_standing_image *standing, const struct lgn_outc
         lgn_archive_report(archive, "stream %" PRId32 " of %s %s: %s",
                            standing->subscription->stream_id,
                            standing->subscription->params.original_channel,
-                           lgn_archive_drops_when_paused(&archive->config)
+                           drops_for(standing, failure->error)
                                ? "is not recorded until the disk allows, which leaves a gap"
                                : "is paused, and holds its publisher back until the disk allows",
                            failure->message);
@@ -377,8 +383,8 @@ static int when_between_sessions(struct lgn_standing_image *standing, bool is_le
         return finish(standing);
     if (!is_leaving && must_wait(standing)) {
         begin_loss(standing);
-        const bool has_dropped = lgn_archive_drops_when_paused(&archive_of(standing)->config) &&
-                                 pass_frames(standing->image, INT64_MAX);
+        const bool has_dropped =
+            drops_for(standing, standing->failure.error) && pass_frames(standing->image, INT64_MAX);
         standing->has_dropped |= has_dropped;
         return has_dropped;
     }

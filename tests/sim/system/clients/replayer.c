@@ -199,7 +199,8 @@ static void ask_position(struct sim_session *session, struct sim_recording *reco
     const int rc = lgn_archive_position(session->archive, recording->id, kind, &position);
     if (sim_succeeds(session, rc, rc == -ENOTSUP || sim_is_disturbed(recording)) &&
         kind != LGN_POSITION_START && kind != LGN_POSITION_DURABLE && position != -1)
-        sim_require(recording->cuts != reading.cuts || position >= sim_end_of(reading.promised),
+        sim_require(recording->cuts != reading.cuts ||
+                        position >= sim_end_of(sim_still_promised(&reading)),
                     "the position is %" PRId64 ", though %" PRId64 " was confirmed", position,
                     sim_end_of(reading.promised));
 }
