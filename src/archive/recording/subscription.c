@@ -211,7 +211,7 @@ static void end_session(struct lgn_recording_session *recording)
 static int abandon(struct lgn_recording_session *recording)
 {
     lgn_set_errmsg("cannot record %s: %s", recording->params->original_channel, lgn_errmsg());
-    fail_session(recording, -EIO, LGN_ARC_ERROR_GENERIC);
+    fail_session(recording, -EREMOTEIO, LGN_ARC_ERROR_GENERIC);
     end_session(recording);
     return 1;
 }

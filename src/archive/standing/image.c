@@ -121,10 +121,10 @@ static int follow(struct lgn_standing_image *standing, const struct lgn_recordin
 
 /* ---- Pausing ---- */
 
-/* A driver that is slow to answer is no reason to give up messages. */
+/* A driver that is slow to answer, or refuses, is no reason to give up messages. */
 static bool drops_for(const struct lgn_standing_image *standing, int error)
 {
-    return lgn_archive_drops_when_paused(&archive_of(standing)->config) && error != -ETIMEDOUT;
+    return lgn_archive_drops_when_paused(&archive_of(standing)->config) && error != -EREMOTEIO;
 }
 
 static void pause_for(struct lgn_standing_image *standing, const struct lgn_outcome *failure)

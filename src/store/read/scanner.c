@@ -179,13 +179,18 @@ static int find_segment(struct lgn_scanner *scanner, bool may_wait)
 }
 
 /* A frame alone cannot show whether it should bear out a checksum, so a read that begins where no
- * block says asks the first frame of the term before it. What cannot be read shows nothing. */
-static void infer_from_earlier_frame(struct lgn_scanner *scanner)
+ * block says asks the first frame of the term before it, or at the start that of the next term.
+ * What cannot be read shows nothing. */
+static void infer_from_other_frame(struct lgn_scanner *scanner)
 {
     const struct lgn_catalog_entry *entry = &scanner->entry;
+    const bool is_at_start = scanner->position == entry->start_position;
     const int64_t position =
-        lgn_max(lgn_align_down(scanner->position - 1, entry->term_length), entry->start_position);
-    struct lgn_frame *frame = position < scanner->position ? malloc(LGN_STORED_FRAME_MAX) : NULL;
+        is_at_start ? lgn_align_up(scanner->position + 1, entry->term_length)
+                    : lgn_max(lgn_align_down(scanner->position - 1, entry->term_length),
+                              entry->start_position);
+    const int64_t end = is_at_start ? entry->stop_position : scanner->position;
+    struct lgn_frame *frame = position < end ? malloc(LGN_STORED_FRAME_MAX) : NULL;
     if (!frame)
         return;
     const int64_t base = lgn_segment_base(entry, position);
@@ -193,8 +198,7 @@ static void infer_from_earlier_frame(struct lgn_scanner *scanner)
     struct lgn_segment segment;
     int64_t count = lgn_segment_open(&segment, scanner->disk, entry->id, base, LGN_SEGMENT_READ);
     if (count >= 0)
-        count = lgn_segment_read(&segment, frame,
-                                 lgn_min(scanner->position - position, LGN_STORED_FRAME_MAX),
+        count = lgn_segment_read(&segment, frame, lgn_min(end - position, LGN_STORED_FRAME_MAX),
                                  position - base);
     lgn_segment_close(&segment);
     if (count >= LGN_FRAME_HEADER && lgn_frame_fits(frame, &place, 0) &&
@@ -212,7 +216,7 @@ static int locate(struct lgn_scanner *scanner, bool may_wait)
     int rc = find_block(scanner, may_wait);
     if (rc >= 0 && is_first && !lgn_scanner_block(scanner) && !scanner->inference.is_known &&
         !scanner->inference.is_certain)
-        infer_from_earlier_frame(scanner);
+        infer_from_other_frame(scanner);
     if (rc >= 0)
         rc = find_segment(scanner, may_wait);
     return rc >= 0 || rc == -EAGAIN || rc == -EBADMSG ? rc : fail_unreadable(scanner, rc);

@@ -81,6 +81,7 @@ static void use_own_request(struct feeding *feeding)
     struct sim_session *session = &feeding->session;
     const bool may_fail = session->site->is_harmed || feeding->feed->can_outrun;
     if (!feeding->shared) {
+        session->shares_standing = true;
         sim_step("asks for the feed to be recorded, which it is");
         sim_succeeds(
             session,

@@ -92,9 +92,10 @@ static bool may_be_lost(const struct audit *audit, const struct sim_feed_session
     if (stream->path != SIM_REMOTE)
         return site->memory_losses != published->memory_losses;
     return published->driver != stream->publisher->driver ||
-           (audit->feed->can_outrun && sim_world.faults_begun > 0 &&
+           (audit->feed->can_outrun &&
             (published->recording.offered->end - from > SIM_TERM_LENGTH ||
-             !has_any_recorded(audit, published->recording.session_id)));
+             (sim_world.faults_begun > 0 &&
+              !has_any_recorded(audit, published->recording.session_id))));
 }
 
 /* A session that no recorder ever heard of, while one was listening, can leave no trace. */

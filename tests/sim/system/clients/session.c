@@ -35,7 +35,8 @@ static void take_signal(void *context, const struct lgn_signal *signal)
                     !sim_signal(session, signal->request_id, LGN_SIGNAL_REPLICATE_END),
                 "a replication went on after its end");
     if (signal->type == LGN_SIGNAL_START) {
-        sim_require(signal->recording_id > session->last_started_id,
+        /* A request that shares a standing recording hears of one that goes on as of a new one. */
+        sim_require(signal->recording_id > session->last_started_id - session->shares_standing,
                     "recordings did not start in the order of their ids");
         session->last_started_id = signal->recording_id;
     }

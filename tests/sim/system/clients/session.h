@@ -17,6 +17,7 @@ struct sim_session {
 
     struct lgn_signal signals[SIM_SIGNALS_MAX];
     int signal_count;
+    bool shares_standing;
     int64_t last_started_id;
     int errors;
     char control_channel[64], response_channel[96];
