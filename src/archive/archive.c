@@ -264,7 +264,12 @@ int lgn_archive_server_open(struct lgn_archive_server **result,
     }
     conductor->archive.error_log = &server->mark;
     lgn_health_look(&conductor->health);
-    while (!lgn_standings_are_in_place(&conductor->standings) && conductor->status == 0)
+    /* Until then, a reader of the files would take a crashed recording for a sound, active one. */
+    struct lgn_store *store = conductor->catalog.store;
+    const bool has_recovered = lgn_store_has_recovered(store);
+    while ((!lgn_standings_are_in_place(&conductor->standings) ||
+            (has_recovered && !lgn_store_has_synced_events(store))) &&
+           conductor->status == 0)
         if (run_agents(server) == 0)
             lgn_sleep_ns(WAIT_NS);
     warn_if_open_to_all(&conductor->dispatcher);

@@ -164,7 +164,13 @@ static int end_crashed(struct lgn_store *store, struct lgn_catalog_slot *slot,
     slot->pending_stop = (struct lgn_pending_stop){
         .exists = true, .has_crashed = true, .synced_position = tail.synced_position};
     store->changer.pending_from_id = 0;
+    store->has_recovered = true;
     return 0;
+}
+
+bool lgn_store_has_recovered(const struct lgn_store *store)
+{
+    return store->has_recovered;
 }
 
 static int recover(struct lgn_store *store, struct lgn_segment_list *segments, struct lgn_time now)

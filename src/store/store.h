@@ -84,6 +84,9 @@ void lgn_store_note_damage(struct lgn_store *store, int64_t id, int64_t position
 void lgn_store_excuse_crash(struct lgn_store *store, int32_t stream_id, struct lgn_span channel,
                             int64_t first_start_ns, int64_t now_ms);
 
+/* Whether the load has found recordings that a crash left active. */
+bool lgn_store_has_recovered(const struct lgn_store *store);
+
 /* Whether the events that must outlast a power cut have been synced, or have failed to be. */
 bool lgn_store_has_synced_events(const struct lgn_store *store);
 

@@ -23,8 +23,9 @@ struct lgn_store {
     bool is_served;   /* See store/view.h. */
 
     struct lgn_gap_keeper gaps;
-    int64_t last_alive_ms;  /* Of the server before this one. */
-    int64_t first_own_id;   /* The next id when this one opened the directory. */
+    int64_t last_alive_ms; /* Of the server before this one. */
+    int64_t first_own_id;  /* The next id when this one opened the directory. */
+    bool has_recovered;
     bool is_syncing_events; /* The last batch was. */
     int64_t gaps_version;   /* See store/gap_search.h, as for the next. */
     const struct lgn_gap_finder *watched_gaps;
