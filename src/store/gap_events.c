@@ -3,15 +3,21 @@
 #include "store/store.h"
 #include "store/store_internal.h"
 
+/* The standing recording of the entry's stream and channel. Either may be NULL. */
+static const struct lgn_listener *listener_of(const struct lgn_store *store,
+                                              const struct lgn_catalog_entry *entry)
+{
+    return entry ? lgn_gap_history_listener(&store->gaps.history, entry->stream_id,
+                                            entry->stripped_channel)
+                 : NULL;
+}
+
 /* A session that was recorded before an outage, and has lost nothing since, shows that nothing was
  * missed in it. While one lasts, only a publisher that had closed by the crash shows that. */
 static void heal_outages(struct lgn_store *store, const struct lgn_gap_event *event)
 {
     const struct lgn_catalog_entry *entry = lgn_store_find(store, event->recording_id);
-    const struct lgn_listener *listener =
-        entry ? lgn_gap_history_listener(&store->gaps.history, entry->stream_id,
-                                         entry->stripped_channel)
-              : NULL;
+    const struct lgn_listener *listener = listener_of(store, entry);
     if (!listener)
         return;
     const struct lgn_outage *outage = NULL;
@@ -37,10 +43,7 @@ static void heal_outages(struct lgn_store *store, const struct lgn_gap_event *ev
 static void bound_unrecorded(struct lgn_store *store, const struct lgn_gap_event *began)
 {
     const struct lgn_catalog_entry *entry = lgn_store_find(store, began->recording_id);
-    const struct lgn_listener *listener =
-        entry ? lgn_gap_history_listener(&store->gaps.history, entry->stream_id,
-                                         entry->stripped_channel)
-              : NULL;
+    const struct lgn_listener *listener = listener_of(store, entry);
     if (!listener)
         return;
     const struct lgn_unrecorded *lost = NULL;
