@@ -1,13 +1,13 @@
 #include <ctype.h>
 #include <stdlib.h>
 
+#include "base/calendar.h"
 #include "base/clock.h"
 #include "base/parse.h"
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/io/terminal.h"
 #include "driver/channel/channel.h"
-#include "monitor/calendar.h"
 #include "wire/uri.h"
 
 static int option_index(const struct lgn_cli_command *command, const char *name)

@@ -27,7 +27,7 @@ struct file_source {
     bool is_active;
     int64_t check_due_ns, follow_due_ns;
     struct lgn_store_io *io;
-    struct lgn_reader *reader;
+    struct lgn_store_reader *reader;
     struct lgn_frame *buffer;
 };
 
@@ -127,10 +127,12 @@ static int read_up_to(struct file_source *files, int64_t recorded)
     files->recorded = lgn_max(files->recorded, recorded);
     files->end = lgn_min(recorded, files->range.end);
     files->follow_due_ns = lgn_monotonic_ns() + FOLLOW_INTERVAL_NS;
-    lgn_reader_close(files->reader);
+    lgn_store_reader_close(files->reader);
     files->reader = NULL;
     const int rc = lgn_store_run_at(files->catalog->store, &files->entry, files->end, &files->run);
-    return rc < 0 ? rc : lgn_reader_open(&files->reader, files->io, &files->entry, files->position);
+    return rc < 0
+               ? rc
+               : lgn_store_reader_open(&files->reader, files->io, &files->entry, files->position);
 }
 
 static int start(struct lgn_replay_source *source, struct lgn_replay_range range)
@@ -168,7 +170,7 @@ static int32_t read_frames(struct lgn_replay_source *source, const struct lgn_fr
                             .end = files->end,
                             .session_id = source->session_id,
                             .stream_id = source->stream_id};
-    int32_t length = lgn_reader_read(files->reader, &read);
+    int32_t length = lgn_store_reader_read(files->reader, &read);
     if (length == 0 && follows && lgn_monotonic_ns() >= files->follow_due_ns)
         return (length = follow(files)) < 0 ? explain(files, length) : 0;
     if (length < 0 || (length == 0 && follows))
@@ -197,7 +199,7 @@ static int64_t pass_damage(struct lgn_replay_source *source, int64_t position)
 static void close_source(struct lgn_replay_source *source)
 {
     struct file_source *files = file_source_of(source);
-    lgn_reader_close(files->reader);
+    lgn_store_reader_close(files->reader);
     lgn_store_io_close(files->io);
     free(files->buffer);
     free(files);

@@ -9,19 +9,19 @@
 #include "store/io.h"
 #include "wire/damage.h"
 
-struct lgn_reader;
+struct lgn_store_reader;
 
 /* Copies what it needs of `entry` (not the strings, which may dangle), and does not block. */
-int lgn_reader_open(struct lgn_reader **reader, struct lgn_store_io *io,
-                    const struct lgn_catalog_entry *entry, int64_t position);
+int lgn_store_reader_open(struct lgn_store_reader **reader, struct lgn_store_io *io,
+                          const struct lgn_catalog_entry *entry, int64_t position);
 
 /* Does not block. NULL is fine. */
-void lgn_reader_close(struct lgn_reader *reader);
+void lgn_store_reader_close(struct lgn_store_reader *reader);
 
 /* Optional: checks the starting position before any frame is asked for. `limit` is how far the
  * recording is known to reach. Returns 1 if it is good, 0 until the disk has answered, -ERANGE if
- * no frame begins there, or a failure as lgn_reader_read() does. */
-int lgn_reader_check_start(struct lgn_reader *reader, int64_t limit);
+ * no frame begins there, or a failure as lgn_store_reader_read() does. */
+int lgn_store_reader_check_start(struct lgn_store_reader *reader, int64_t limit);
 
 enum { LGN_READ_CAPACITY = 256 * 1024 };
 
@@ -45,4 +45,4 @@ struct lgn_read {
  *   -EBADMSG  The bytes there are damaged or missing.
  *   -ERANGE   No frame begins at the starting position.
  *   -EIO      Or another failure of the disk. */
-int32_t lgn_reader_read(struct lgn_reader *reader, struct lgn_read *read);
+int32_t lgn_store_reader_read(struct lgn_store_reader *reader, struct lgn_read *read);

@@ -22,7 +22,7 @@ typedef int lgn_scan_handler(void *context, const struct lgn_frame *frame, int64
 
 /* Reads from `*position` up to `limit`, which is at most the recording's end, and moves `*position`
  * past each frame that the handler was given. Returns 0, the handler's result, or a failure as
- * lgn_reader_read() does. */
+ * lgn_store_reader_read() does. */
 int lgn_store_scan(const struct lgn_store *store, const struct lgn_catalog_entry *entry,
                    int64_t *position, int64_t limit, lgn_scan_handler *handler, void *context);
 

@@ -57,7 +57,7 @@ static int finish(struct lgn_playback *playback, int result)
     playback->result = result;
     if (result < 0 && result != -EPIPE)
         lgn_span_copy(lgn_span_of(lgn_errmsg()), playback->error, sizeof playback->error);
-    lgn_reader_close(playback->reader);
+    lgn_store_reader_close(playback->reader);
     playback->reader = NULL;
     return LGN_STEP_FINISHED;
 }
@@ -66,7 +66,7 @@ static int check_start(struct lgn_playback *playback)
 {
     const int64_t recorded = lgn_acquire(&playback->open->recorded);
     const int64_t stop = lgn_acquire(&playback->stop_position);
-    const int rc = lgn_reader_check_start(playback->reader, stop < 0 ? recorded : stop);
+    const int rc = lgn_store_reader_check_start(playback->reader, stop < 0 ? recorded : stop);
     return rc == 0 ? 0 : finish(playback, rc < 0 ? rc : 0);
 }
 
@@ -98,7 +98,7 @@ static int send_block(struct lgn_replayer *replayer, struct lgn_playback *playba
     if (at < 0)
         return at == -EAGAIN ? 0 : finish(playback, -EPIPE);
 
-    const int32_t length = lgn_reader_read(playback->reader, &read);
+    const int32_t length = lgn_store_reader_read(playback->reader, &read);
     if (length < 0)
         return finish(playback, length);
     if (read.at_limit)
@@ -132,8 +132,9 @@ static int advance(struct lgn_replayer *replayer, struct lgn_playback *playback,
     if (LGN_UNLIKELY(atomic_load_explicit(&playback->cancelled, memory_order_relaxed)))
         return finish(playback, -EPIPE);
     if (LGN_UNLIKELY(!playback->reader)) {
-        const int rc = lgn_reader_open(&playback->reader, replayer->worker.io, &playback->recording,
-                                       lgn_acquire(&playback->position));
+        const int rc =
+            lgn_store_reader_open(&playback->reader, replayer->worker.io, &playback->recording,
+                                  lgn_acquire(&playback->position));
         if (rc < 0)
             return finish(playback, rc);
     }

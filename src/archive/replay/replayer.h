@@ -36,7 +36,7 @@ struct lgn_playback {
     _Atomic int64_t position;
     _Atomic bool connected; /* It has had a subscriber. */
 
-    struct lgn_reader *reader;
+    struct lgn_store_reader *reader;
     int64_t exhausted_limit; /* Nothing more can be read until the limit passes this. */
 
     /* 0 if it did all that it was sent for, -EPIPE if it was cancelled or its subscriber left, or

@@ -14,7 +14,7 @@ enum { PREPARES_MAX = 3 };
  * longer once it has. */
 enum { PAUSES_BEFORE_START = 3 * LGN_PAUSES_PER_SECOND, PAUSES_MAX = 60 * LGN_PAUSES_PER_SECOND };
 
-struct lgn_reader {
+struct lgn_store_reader {
     struct lgn_scanner scanner;
     /* The io's disk, but no thread waits there for a shortage to pass. */
     struct lgn_disk disk;
@@ -31,7 +31,7 @@ struct lgn_reader {
 /* A new reader leaves the last descriptors to the recorder, and to readers that have begun. */
 static int64_t execute(struct lgn_disk *own, const struct lgn_disk_op *op)
 {
-    const struct lgn_reader *reader = LGN_CONTAINER_OF(own, struct lgn_reader, disk);
+    const struct lgn_store_reader *reader = LGN_CONTAINER_OF(own, struct lgn_store_reader, disk);
     struct lgn_disk *disk = reader->io->disk;
     const int64_t result = disk->execute(disk, op);
     if (op->verb != LGN_DISK_OPEN || result < 0 || reader->has_begun ||
@@ -41,8 +41,8 @@ static int64_t execute(struct lgn_disk *own, const struct lgn_disk_op *op)
     return -EMFILE;
 }
 
-int lgn_reader_open(struct lgn_reader **reader, struct lgn_store_io *io,
-                    const struct lgn_catalog_entry *entry, int64_t position)
+int lgn_store_reader_open(struct lgn_store_reader **reader, struct lgn_store_io *io,
+                          const struct lgn_catalog_entry *entry, int64_t position)
 {
     if (!(*reader = calloc(1, sizeof **reader)))
         return lgn_fail_no_memory();
@@ -55,7 +55,7 @@ int lgn_reader_open(struct lgn_reader **reader, struct lgn_store_io *io,
     return 0;
 }
 
-void lgn_reader_close(struct lgn_reader *reader)
+void lgn_store_reader_close(struct lgn_store_reader *reader)
 {
     if (!reader)
         return;
@@ -69,21 +69,21 @@ void lgn_reader_close(struct lgn_reader *reader)
 static int64_t run_prepare(struct lgn_disk_op *op)
 {
     LGN_ASSERT_THREAD(LGN_WORKER_THREAD);
-    struct lgn_reader *reader = op->context;
+    struct lgn_store_reader *reader = op->context;
     return lgn_outcome_note(&reader->outcome, lgn_scanner_prepare(&reader->scanner, op->offset));
 }
 
 static void on_prepared(struct lgn_disk_op *op)
 {
-    struct lgn_reader *reader = op->context;
+    struct lgn_store_reader *reader = op->context;
     reader->io->in_flight--;
     reader->is_preparing = false;
     if (reader->is_closed)
-        lgn_reader_close(reader);
+        lgn_store_reader_close(reader);
 }
 
 /* Returns the failure that the reader has met, unless it is a shortage that may yet pass. */
-static int fail_or_pause(struct lgn_reader *reader)
+static int fail_or_pause(struct lgn_store_reader *reader)
 {
     if (!lgn_is_shortage(reader->outcome.error) || reader->io->mode == LGN_IO_BLOCKING ||
         reader->pauses == (reader->has_begun ? PAUSES_MAX : PAUSES_BEFORE_START))
@@ -94,7 +94,7 @@ static int fail_or_pause(struct lgn_reader *reader)
     return 0;
 }
 
-int32_t lgn_reader_read(struct lgn_reader *reader, struct lgn_read *read)
+int32_t lgn_store_reader_read(struct lgn_store_reader *reader, struct lgn_read *read)
 {
     LGN_ASSERT_THREAD(LGN_REPLAYER_THREAD);
     read->at_limit = false;
@@ -126,14 +126,14 @@ int32_t lgn_reader_read(struct lgn_reader *reader, struct lgn_read *read)
     return 0;
 }
 
-int lgn_reader_check_start(struct lgn_reader *reader, int64_t limit)
+int lgn_store_reader_check_start(struct lgn_store_reader *reader, int64_t limit)
 {
     if (reader->is_preparing)
         return 0;
     /* A trial read of one frame, which is then taken back. */
     const int64_t start = reader->scanner.position;
     struct lgn_read read = {.destination = reader->io->trial, .limit = limit, .end = start + 1};
-    const int32_t length = lgn_reader_read(reader, &read);
+    const int32_t length = lgn_store_reader_read(reader, &read);
     if (length > 0)
         reader->scanner.position = start;
     return length < 0 ? length : length > 0 || read.at_limit;

@@ -43,8 +43,8 @@ int lgn_scanner_open_index(struct lgn_scanner *scanner);
 /* Goes to where a frame is known to begin. */
 void lgn_scanner_move(struct lgn_scanner *scanner, int64_t position);
 
-/* As lgn_reader_read(), but a failure does not stick, and it returns -EAGAIN if it would have had
- * to wait. `scratch` has LGN_BLOCK_STORED_MAX bytes, and is needed only during the call. */
+/* As lgn_store_reader_read(), but a failure does not stick, and it returns -EAGAIN if it would have
+ * had to wait. `scratch` has LGN_BLOCK_STORED_MAX bytes, and is needed only during the call. */
 int32_t lgn_scanner_read(struct lgn_scanner *scanner, struct lgn_read *read, uint8_t *scratch,
                          bool may_wait);
 

@@ -108,13 +108,13 @@ int64_t world_read_frames(struct world *world, int64_t id, int64_t start, int64_
 {
     struct lgn_frame term[64 * 1024 / LGN_FRAME_HEADER];
     const struct lgn_catalog_entry *entry = lgn_store_find(world->store, id);
-    struct lgn_reader *reader = NULL;
-    lgn_reader_open(&reader, world->io, entry, start);
+    struct lgn_store_reader *reader = NULL;
+    lgn_store_reader_open(&reader, world->io, entry, start);
     struct lgn_read read = {
         .destination = term, .limit = end, .end = end, .stream_id = entry->stream_id};
     int64_t position = start;
     while (!read.at_limit && !world_has_failed(world)) {
-        const int32_t length = lgn_reader_read(reader, &read);
+        const int32_t length = lgn_store_reader_read(reader, &read);
         if (length < 0)
             break;
         if (length == 0)
@@ -122,7 +122,7 @@ int64_t world_read_frames(struct world *world, int64_t id, int64_t start, int64_
         else if (check_read(world, id, position, &read, length))
             position += length;
     }
-    lgn_reader_close(reader);
+    lgn_store_reader_close(reader);
     return position;
 }
 

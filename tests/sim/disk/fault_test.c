@@ -193,8 +193,8 @@ static void a_stalled_disk_holds_up_no_caller(void **state)
     stand_record(stand, 0, 5000);
     struct lgn_writer *writer = stand_begin(stand, 0);
     const int64_t recorded = stand_write(stand, writer, 1000);
-    struct lgn_reader *reader = NULL;
-    assert_ok(lgn_reader_open(&reader, stand->io, lgn_store_find(stand->store, 0), 0));
+    struct lgn_store_reader *reader = NULL;
+    assert_ok(lgn_store_reader_open(&reader, stand->io, lgn_store_find(stand->store, 0), 0));
     static struct lgn_frame log[STAND_TERM / 32];
     test_stream_fill(&stand->stream, recorded, test_stream_skip(&stand->stream, recorded, 1), log);
 
@@ -206,11 +206,11 @@ static void a_stalled_disk_holds_up_no_caller(void **state)
     for (int i = 0; i < 100; i++, stand->now.ns += 100 * LGN_MS) {
         lgn_store_poll(stand->store);
         lgn_store_io_poll(stand->io, stand->now);
-        assert_int_equal(lgn_reader_check_start(reader, 5000), 0);
+        assert_int_equal(lgn_store_reader_check_start(reader, 5000), 0);
     }
     assert_int_equal(faulty->fake->operations, operations);
     assert_int_equal(lgn_writer_progress(writer)->recorded, recorded);
-    lgn_reader_close(reader);
+    lgn_store_reader_close(reader);
 
     faulty->fake->is_stalled = false;
     assert_true(stand_stop(stand, writer) > recorded);

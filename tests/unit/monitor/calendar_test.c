@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
+#include "base/calendar.h"
 #include "base/text.h"
-#include "monitor/calendar.h"
 
 /* 2026-07-01T02:00:00Z, which is still the 30th of June in the zone below. */
 #define NOW_MS INT64_C(1782871200000)

@@ -151,20 +151,20 @@ static void a_reader_at_the_live_end_checks_headers_too(void **state)
     struct stand stand = {.mode = LGN_IO_BLOCKING};
     stand_open(&stand);
     struct lgn_writer *writer = stand_begin(&stand, 0);
-    struct lgn_reader *reader = NULL;
-    assert_ok(lgn_reader_open(&reader, stand.io, lgn_store_find(stand.store, 0), 0));
+    struct lgn_store_reader *reader = NULL;
+    assert_ok(lgn_store_reader_open(&reader, stand.io, lgn_store_find(stand.store, 0), 0));
     static struct lgn_frame log[STAND_TERM / LGN_FRAME_HEADER];
     struct lgn_read read = {.destination = log, .end = INT64_MAX};
     for (int i = 0; i < 3; i++) {
         const int64_t from = read.limit;
         read.limit = stand_write(&stand, writer, from + 1);
-        assert_int_equal(lgn_reader_read(reader, &read), read.limit - from);
+        assert_int_equal(lgn_store_reader_read(reader, &read), read.limit - from);
     }
     const int64_t next = read.limit;
     read.limit = stand_write(&stand, writer, next + 1);
     stand_flip(&stand, "0-0.rec", next + offsetof(struct lgn_frame, flags), 6);
-    assert_fails(lgn_reader_read(reader, &read), -EBADMSG, "header has changed");
-    lgn_reader_close(reader);
+    assert_fails(lgn_store_reader_read(reader, &read), -EBADMSG, "header has changed");
+    lgn_store_reader_close(reader);
     stand_stop(&stand, writer);
     stand_close(&stand);
 }

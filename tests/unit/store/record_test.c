@@ -163,17 +163,17 @@ static void reads_start_and_end_at_any_frame(void **state)
 
 static int check_start(struct stand *stand, int64_t position, int64_t limit)
 {
-    struct lgn_reader *reader = NULL;
-    assert_ok(lgn_reader_open(&reader, stand->io, lgn_store_find(stand->store, 0), position));
+    struct lgn_store_reader *reader = NULL;
+    assert_ok(lgn_store_reader_open(&reader, stand->io, lgn_store_find(stand->store, 0), position));
     int rc = 0;
-    assert_eventually((stand_poll(stand), rc = lgn_reader_check_start(reader, limit)) != 0);
+    assert_eventually((stand_poll(stand), rc = lgn_store_reader_check_start(reader, limit)) != 0);
     if (rc > 0 && position < limit) { /* The check has not moved the reader. */
         static struct lgn_frame log[STAND_TERM / LGN_FRAME_HEADER];
         struct lgn_read read = {.destination = log, .limit = limit, .end = position + 1};
-        assert_eventually((stand_poll(stand), lgn_reader_read(reader, &read) > 0));
+        assert_eventually((stand_poll(stand), lgn_store_reader_read(reader, &read) > 0));
         assert_int_equal(log[0].term_offset, position % STAND_TERM);
     }
-    lgn_reader_close(reader);
+    lgn_store_reader_close(reader);
     return rc;
 }
 
@@ -203,27 +203,27 @@ static void a_reader_waits_for_the_first_segment_and_ends_at_the_final_stop(void
     assert_ok(stand_change(
         &stand, (struct lgn_change){.kind = LGN_CHANGE_BEGIN, .entry = stand.stream.entry}));
     struct lgn_writer *writer = stand.last.writer;
-    struct lgn_reader *reader = NULL;
-    assert_ok(lgn_reader_open(&reader, stand.io, lgn_store_find(stand.store, 0), 0));
+    struct lgn_store_reader *reader = NULL;
+    assert_ok(lgn_store_reader_open(&reader, stand.io, lgn_store_find(stand.store, 0), 0));
     struct lgn_read read = {.destination = malloc(LGN_READ_CAPACITY), .end = INT64_MAX};
     assert_false(stand_has_file(&stand, "0-0.rec"));
-    assert_int_equal(lgn_reader_read(reader, &read), 0);
+    assert_int_equal(lgn_store_reader_read(reader, &read), 0);
     assert_true(read.at_limit);
 
     lgn_writer_start(writer, stand.io);
     read.limit = stand_write(&stand, writer, 3000);
     int64_t position = 0;
-    assert_eventually((stand_poll(&stand), (position = lgn_reader_read(reader, &read)) > 0));
+    assert_eventually((stand_poll(&stand), (position = lgn_store_reader_read(reader, &read)) > 0));
     stand_write(&stand, writer, 3 * STAND_SEGMENT);
     read.limit = stand_stop(&stand, writer);
     do {
         stand_poll(&stand);
-        const int32_t length = lgn_reader_read(reader, &read);
+        const int32_t length = lgn_store_reader_read(reader, &read);
         assert_ok(length);
         position += length;
     } while (!read.at_limit);
     assert_int_equal(position, read.limit);
-    lgn_reader_close(reader);
+    lgn_store_reader_close(reader);
     free(read.destination);
     stand_close(&stand);
 }

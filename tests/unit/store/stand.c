@@ -185,20 +185,20 @@ static void check_delivery(const struct stand *stand, struct lgn_read *read, int
 int stand_read(struct stand *stand, int64_t id, int64_t *position, int64_t limit)
 {
     const struct lgn_catalog_entry *entry = lgn_store_find(stand->store, id);
-    struct lgn_reader *reader = NULL;
-    assert_ok(lgn_reader_open(&reader, stand->io, entry, *position));
+    struct lgn_store_reader *reader = NULL;
+    assert_ok(lgn_store_reader_open(&reader, stand->io, entry, *position));
     struct lgn_read read = {
         .limit = limit, .end = INT64_MAX, .session_id = -5, .stream_id = entry->stream_id};
     int32_t length = 0;
     while (length >= 0 && !read.at_limit) {
         const int32_t room = entry->term_length - *position % entry->term_length;
         read.destination = calloc(1, room);
-        poll_until(stand, (length = lgn_reader_read(reader, &read)) != 0 || read.at_limit);
+        poll_until(stand, (length = lgn_store_reader_read(reader, &read)) != 0 || read.at_limit);
         check_delivery(stand, &read, *position, lgn_max(length, 0), room);
         free(read.destination);
         *position += lgn_max(length, 0);
     }
-    lgn_reader_close(reader);
+    lgn_store_reader_close(reader);
     return lgn_min(length, 0);
 }
 

@@ -1,4 +1,4 @@
-#include "monitor/calendar.h"
+#include "base/calendar.h"
 
 #include <ctype.h>
 #include <time.h>
