@@ -420,6 +420,24 @@ LGN_API int lgn_archive_list_gaps_async(struct lgn_archive *archive,
 
 /* ---- Replay ---- */
 
+/** The time of a message whose recording has none, as when stock made it. */
+#define LGN_NO_TIME INT64_MIN
+
+/** A whole message, with where and when it was recorded. */
+struct lgn_recorded_message {
+    const void *data;
+    size_t length;
+    /**
+     * When the recorder took it, in nanoseconds since the Unix epoch, or LGN_NO_TIME. Messages that
+     * it took in one pass share a time. An index of version 1 has whole milliseconds.
+     */
+    int64_t time_ns;
+    int64_t recording_id;
+    int64_t position; /**< Just past the message. */
+    int64_t reserved_value;
+    int32_t session_id, stream_id;
+};
+
 enum lgn_replay_flags {
     /** Go on with an active recording as it grows, rather than ending where it stands now. */
     LGN_REPLAY_FOLLOW = 1,
@@ -427,6 +445,8 @@ enum lgn_replay_flags {
     LGN_REPLAY_BOUNDED = 2,
     /** For lgn_archive_replay(): at a gap or at damage, tell `on_missing` and go on. */
     LGN_REPLAY_SKIP_GAPS = 4,
+    /** For lgn_archive_replay(): fetch the messages' times, for lgn_replay_time(). */
+    LGN_REPLAY_TIMES = 8,
 };
 
 struct lgn_replay_options {
@@ -491,6 +511,9 @@ LGN_API int lgn_replay_wait(struct lgn_replay *replay, int64_t timeout_ns);
 
 /** How far it has been read. To resume, use the position of the last message instead. */
 LGN_API int64_t lgn_replay_position(const struct lgn_replay *replay);
+
+/** In a handler, with LGN_REPLAY_TIMES: the message's, as in struct lgn_recorded_message. */
+LGN_API int64_t lgn_replay_time(const struct lgn_replay *replay);
 
 /** Stops the replay if need be and frees the handle, without blocking. NULL is fine. */
 LGN_API void lgn_replay_close(struct lgn_replay *replay);

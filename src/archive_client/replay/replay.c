@@ -519,6 +519,17 @@ static inline __attribute__((always_inline)) int deliver(struct lgn_replay *repl
     return conclude(replay, count);
 }
 
+int64_t lgn_replay_time(const struct lgn_replay *replay)
+{
+    (void)replay;
+    return LGN_NO_TIME;
+}
+
+int64_t lgn_replay_order(const struct lgn_replay *replay)
+{
+    return lgn_replay_time(replay);
+}
+
 int lgn_replay_poll(struct lgn_replay *replay, lgn_handler *handler, void *context, int limit)
 {
     return deliver(replay, (struct poll){handler, NULL, context, limit}, false);

@@ -20,6 +20,21 @@ int lgn_replay_open_step(struct lgn_replay *replay);
 
 struct lgn_replay_range lgn_replay_range(const struct lgn_replay *replay);
 
+/* ---- For merging. Each needs LGN_REPLAY_TIMES. ----
+ *
+ * A message's `order_ns` is its time by a clock that never steps, and that all the recordings of an
+ * archive share. It never falls within a recording. It is LGN_NO_TIME only if none so far had one.
+ */
+
+/* In a handler: that of the message in hand. */
+int64_t lgn_replay_order(const struct lgn_replay *replay);
+
+/* Takes up to `capacity` messages without blocking, and without copying any but a fragmented one.
+ * They last until the next call on the replay. Returns how many, or as lgn_replay_poll(). A gap is
+ * told only by a call that takes nothing. */
+int lgn_replay_take(struct lgn_replay *replay, struct lgn_recorded_message *messages,
+                    int64_t *order_ns, int capacity);
+
 /* An archive sends a replay under ids of its own. This gives the messages others. */
 void lgn_replay_set_ids(struct lgn_replay *replay, int32_t session_id, int32_t stream_id);
 
