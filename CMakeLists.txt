@@ -3,6 +3,7 @@ project(longeron VERSION 0.1.0 LANGUAGES C)
 
 option(LONGERON_TESTS "Build the tests, examples and benchmark programs" OFF)
 option(LONGERON_CLIENT_ONLY "Build only liblongeron, which needs nothing but libc" OFF)
+option(LONGERON_NO_SERVER "Build only liblongeron and liblongeron-reader" OFF)
 option(LONGERON_ASSERTS "Check invariants and the ownership of threads, at some cost in speed" OFF)
 option(LONGERON_WERROR "Treat warnings as errors" OFF)
 set(LONGERON_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
@@ -54,6 +55,9 @@ function(longeron_library name)
     target_link_libraries(${library} PUBLIC Threads::Threads PRIVATE ${arg_NEEDS})
     add_dependencies(libraries ${library})
   endforeach()
+  if(NOT LONGERON_SANITIZE) # Whose calls are left for the program to bring.
+    target_link_options(${name}_shared PRIVATE LINKER:--no-undefined)
+  endif()
 endfunction()
 
 include(CheckSymbolExists)
@@ -73,20 +77,34 @@ if(NOT LONGERON_CLIENT_ONLY)
   find_package(PkgConfig REQUIRED)
   # Each is the release that brought the newest thing in use: crc32_gzip_refl,
   # json_pack's "?", crypto_pwhash_str_alg, and enum MHD_Result.
+  set(reader_needs libisal>=2.19 expat)
+  pkg_check_modules(READER_DEPS REQUIRED IMPORTED_TARGET ${reader_needs})
+
+  longeron_sources(reader_sources store reader sbe)
+  list(APPEND reader_sources ${PROJECT_SOURCE_DIR}/src/archive/mark_probe.c)
+  add_library(reader_objects OBJECT ${reader_sources})
+  target_include_directories(reader_objects PUBLIC include src)
+  target_link_libraries(reader_objects PUBLIC PkgConfig::READER_DEPS)
+  # Each library holds those below it too, so a program links one.
+  longeron_library(longeron_reader OBJECTS client_objects reader_objects
+                                   NEEDS ${READER_DEPS_LINK_LIBRARIES} m)
+endif()
+
+if(NOT LONGERON_CLIENT_ONLY AND NOT LONGERON_NO_SERVER)
   pkg_check_modules(SERVER_DEPS REQUIRED IMPORTED_TARGET
-                    libisal>=2.19 jansson>=2.8 libsodium>=1.0.15)
+                    ${reader_needs} jansson>=2.8 libsodium>=1.0.15)
   pkg_check_modules(TERMINAL REQUIRED IMPORTED_TARGET ncursesw>=5.9)
   pkg_check_modules(HTTP REQUIRED libmicrohttpd>=0.9.71)
 
-  longeron_sources(server_sources driver store archive reader monitor server)
+  longeron_sources(server_sources driver archive monitor server)
+  list(REMOVE_ITEM server_sources ${reader_sources})
   add_library(server_objects OBJECT ${server_sources})
   target_include_directories(server_objects PUBLIC include src PRIVATE ${HTTP_INCLUDE_DIRS})
   target_link_libraries(server_objects PUBLIC PkgConfig::SERVER_DEPS)
   # Pages are embedded by the assembler, where the compiler's list of dependencies does not reach.
   file(GLOB pages CONFIGURE_DEPENDS src/monitor/http/*.html)
   set_source_files_properties(src/monitor/http/http.c PROPERTIES OBJECT_DEPENDS "${pages}")
-  # The server's library holds the client too, so a program links one.
-  longeron_library(longeron_server OBJECTS client_objects server_objects
+  longeron_library(longeron_server OBJECTS client_objects reader_objects server_objects
                                    NEEDS ${SERVER_DEPS_LINK_LIBRARIES} m ${CMAKE_DL_LIBS})
 
   longeron_sources(cli_sources cli)

@@ -14,6 +14,8 @@ macro(longeron_export target name)
 endmacro()
 longeron_export(longeron_shared client)
 longeron_export(longeron_static client_static)
+longeron_export(longeron_reader_shared reader)
+longeron_export(longeron_reader_static reader_static)
 longeron_export(longeron_server_shared server)
 longeron_export(longeron_server_static server_static)
 
@@ -45,6 +47,14 @@ if(LONGERON_CLIENT_ONLY)
 endif()
 
 # Named as flags, not as required packages, which users of the shared library would need too.
+list(JOIN READER_DEPS_LDFLAGS " " reader_flags)
+longeron_pkg_config(longeron-reader "Reads Longeron's and Aeron's recordings, merged by time"
+                    "${reader_flags} -lm")
+
+if(LONGERON_NO_SERVER)
+  return()
+endif()
+
 list(JOIN SERVER_DEPS_LDFLAGS " " server_flags)
 longeron_pkg_config(longeron-server "Longeron's media driver and archive, embedded in a program"
                     "${server_flags} -lm -ldl")

@@ -106,7 +106,7 @@ static bool read_age(const char *at, int64_t *age_ms)
 
 struct moment {
     struct tm fields;
-    int64_t fraction_ms;
+    int64_t fraction_ns;
     bool has_day, has_zone;
     int zone_seconds;
 };
@@ -141,7 +141,7 @@ static bool take_clock(const char **at, bool follows_date, struct moment *moment
     if (has_minute && (has_colons ? take_char(&next, ":") : isdigit((unsigned char)*next))) {
         if (!take_digits(&next, 2, 2, &second))
             return false;
-        moment->fraction_ms = lgn_take_fraction(&next, ".,") / LGN_MS;
+        moment->fraction_ns = lgn_take_fraction(&next, ".,");
     }
     const bool is_pm = take_word(&next, "pm"), is_twelve_hour = is_pm || take_word(&next, "am");
     if (is_twelve_hour ? hour < 1 || hour > 12 : !has_minute && !follows_date)
@@ -266,7 +266,7 @@ static int resolve(const char *text, const struct moment *moment, int64_t *epoch
                         text);
     if (!moment->has_zone && from_local(text, &moment->fields, &seconds) < 0)
         return -EINVAL;
-    *epoch_ms = (seconds - moment->zone_seconds) * SECOND_MS + moment->fraction_ms;
+    *epoch_ms = (seconds - moment->zone_seconds) * SECOND_MS + moment->fraction_ns / LGN_MS;
     return 0;
 }
 
@@ -306,4 +306,15 @@ int lgn_parse_end_time(const char *text, const char *start, int64_t now_epoch_ms
                     "\"%s\" is taken on the day of \"%s\", and is earlier than that; to end on "
                     "a later day, name it, as in \"today %s\"",
                     text, start, text);
+}
+
+int64_t lgn_time_in_ns(const char *text, int64_t now_epoch_ns, int64_t epoch_ms)
+{
+    skip_spaces(&text);
+    struct moment moment;
+    const int64_t finer_ns =
+        read_moment(text, now_epoch_ns / LGN_MS, &moment) ? moment.fraction_ns : now_epoch_ns;
+    return epoch_ms < 0                     ? 0
+           : epoch_ms >= INT64_MAX / LGN_MS ? INT64_MAX
+                                            : epoch_ms * LGN_MS + finer_ns % LGN_MS;
 }

@@ -11,3 +11,6 @@ int lgn_parse_time(const char *text, int64_t now_epoch_ms, int64_t *epoch_ms);
  * on the day of `start`, and is refused if it is then the earlier of the two. */
 int lgn_parse_end_time(const char *text, const char *start, int64_t now_epoch_ms,
                        int64_t *epoch_ms);
+
+/* Gives what either made of `text` all its digits. It stops at 0 and at INT64_MAX. */
+int64_t lgn_time_in_ns(const char *text, int64_t now_epoch_ns, int64_t epoch_ms);

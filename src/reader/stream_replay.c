@@ -369,3 +369,9 @@ int64_t lgn_stream_replay_remaining(const struct lgn_stream_replay *replay)
     }
     return remaining;
 }
+
+struct lgn_replay *lgn_stream_replay_current(const struct lgn_stream_replay *replay, int64_t *id)
+{
+    *id = replay->part->id;
+    return replay->replay;
+}

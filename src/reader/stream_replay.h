@@ -25,6 +25,8 @@ int lgn_stream_replay_poll(struct lgn_stream_replay *replay, lgn_handler *handle
                            int limit);
 void lgn_stream_replay_wait(struct lgn_stream_replay *replay, int64_t timeout_ns);
 
+struct lgn_replay *lgn_stream_replay_current(const struct lgn_stream_replay *replay, int64_t *id);
+
 /* The longest of the recordings' so far, or 0. */
 int32_t lgn_stream_replay_term_length(const struct lgn_stream_replay *replay);
 

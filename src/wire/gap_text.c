@@ -61,7 +61,7 @@ static void describe_place(const struct lgn_gap *gap, char *text, size_t capacit
         lgn_format(text, capacity, " of session %d, which had no recording", gap->session_id);
 }
 
-const char *lgn_gap_describe(const struct lgn_gap *gap, char text[LGN_GAP_WORDS_MAX])
+const char *lgn_gap_words(const struct lgn_gap *gap, char text[LGN_GAP_WORDS_MAX])
 {
     char stream[32] = "any stream", range[128], place[128] = "";
     if (!lgn_gap_is_of_any_stream(gap))

@@ -22,4 +22,4 @@ static inline bool lgn_gap_names_session(const struct lgn_gap *gap)
 const char *lgn_gap_cause_name(enum lgn_gap_cause cause);
 
 /* One clause on what is or may be missing, and why. Returns `text`. */
-const char *lgn_gap_describe(const struct lgn_gap *gap, char text[LGN_GAP_WORDS_MAX]);
+const char *lgn_gap_words(const struct lgn_gap *gap, char text[LGN_GAP_WORDS_MAX]);

@@ -11,7 +11,7 @@ enum { INPUT_MAX = 8192 };
 static void check_gap(void *context, const struct lgn_gap *gap)
 {
     char text[LGN_GAP_WORDS_MAX];
-    fuzz_check(*lgn_gap_describe(gap, text));
+    fuzz_check(*lgn_gap_words(gap, text));
     fuzz_check(gap->to_position < 0 || gap->from_position < gap->to_position);
     fuzz_check(gap->until_epoch_ms < 0 || gap->since_epoch_ms <= gap->until_epoch_ms);
 }

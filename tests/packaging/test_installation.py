@@ -137,14 +137,17 @@ def test_tarball_works_wherever_it_is_unpacked(run, scratch, user):
     user.does_everything_with(scratch / package.name.removesuffix(".tar.gz"))
 
 
-@pytest.mark.parametrize("name", ["liblongeron", "liblongeron-server"])
-def test_library_exports_exactly_what_the_headers_declare(run, installed, name):
+@pytest.mark.parametrize(
+    ("name", "lacks"),
+    [
+        ("liblongeron", {"reader", "schema", "server"}),
+        ("liblongeron-reader", {"server"}),
+        ("liblongeron-server", set()),
+    ],
+)
+def test_library_exports_exactly_what_the_headers_declare(run, installed, name, lacks):
     headers = installed / "include/longeron"
-    text = "".join(
-        header.read_text()
-        for header in headers.iterdir()
-        if header.name != "server.h" or name == "liblongeron-server"
-    )
+    text = "".join(header.read_text() for header in headers.iterdir() if header.stem not in lacks)
     declared = set(re.findall(r"^LGN_API [^(;]*?(\w+)\(", text, re.MULTILINE))
     shared, static = (library_dir(installed) / f"{name}.{kind}" for kind in ("so", "a"))
 

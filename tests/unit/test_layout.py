@@ -168,7 +168,11 @@ def test_a_public_header_stands_alone(header, language):
 
 @pytest.mark.parametrize(
     ("library", "headers"),
-    [("longeron", ["longeron", "archive"]), ("longeron-server", ["longeron", "archive", "server"])],
+    [
+        ("longeron", ["longeron", "archive"]),
+        ("longeron-reader", ["longeron", "archive", "reader", "schema"]),
+        ("longeron-server", ["longeron", "archive", "reader", "schema", "server"]),
+    ],
 )
 def test_a_library_exports_exactly_what_its_headers_declare(library, headers):
     text = "".join(path.read_text() for path in PUBLIC_HEADERS if path.stem in headers)
@@ -177,7 +181,11 @@ def test_a_library_exports_exactly_what_its_headers_declare(library, headers):
     assert {line.split()[-1] for line in symbols.splitlines()} == declared
 
 
-def test_the_client_library_needs_only_libc():
-    dynamic = output_of("readelf", "--dynamic", BUILD_DIR / "liblongeron.so")
+@pytest.mark.parametrize(
+    ("library", "others"),
+    [("longeron", set()), ("longeron-reader", {"libisal", "libexpat", "libm"})],
+)
+def test_a_library_needs_little_but_libc(library, others):
+    dynamic = output_of("readelf", "--dynamic", BUILD_DIR / f"lib{library}.so")
     needed = set(re.findall(r"\(NEEDED\).*\[([^.]+)", dynamic))
-    assert {name for name in needed if not name.startswith("ld-")} <= {"libc", "libpthread"}
+    assert {name for name in needed if not name.startswith("ld-")} <= {"libc", "libpthread"} | others

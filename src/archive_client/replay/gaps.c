@@ -52,5 +52,5 @@ int lgn_fail_missing(const char *what)
 int lgn_fail_at_gap(const struct lgn_gap *gap)
 {
     char text[LGN_GAP_WORDS_MAX];
-    return lgn_fail_missing(lgn_gap_describe(gap, text));
+    return lgn_fail_missing(lgn_gap_words(gap, text));
 }

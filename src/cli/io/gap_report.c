@@ -14,5 +14,5 @@ json_t *lgn_cli_json_gap(const struct lgn_gap *gap)
                      lgn_cli_json_position(gap->to_position), "since",
                      lgn_cli_json_time(gap->since_epoch_ms), "until",
                      lgn_cli_json_time(gap->until_epoch_ms), "channel",
-                     lgn_cli_json_text(gap->channel), "description", lgn_gap_describe(gap, text));
+                     lgn_cli_json_text(gap->channel), "description", lgn_gap_words(gap, text));
 }

@@ -112,7 +112,7 @@ void lgn_cli_say_gap(void *context, const struct lgn_gap *gap)
     (void)context;
     char text[LGN_GAP_WORDS_MAX];
     lgn_cli_say("Going on past a %sgap: %s.", gap->is_known ? "" : "possible ",
-                lgn_gap_describe(gap, text));
+                lgn_gap_words(gap, text));
 }
 
 int lgn_cli_advise_on_damage(int result)
