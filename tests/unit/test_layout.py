@@ -4,7 +4,7 @@ import re
 import subprocess
 from functools import cache
 from graphlib import CycleError, TopologicalSorter
-from os.path import dirname
+from os.path import dirname, getmtime
 
 import pytest
 
@@ -95,7 +95,8 @@ def uses():
     owners, needs = {}, []
     for path in SOURCE.rglob("*.c"):
         module = module_of(path)
-        (compiled,) = BUILD_DIR.glob(f"CMakeFiles/*.dir/src/{module}.c.o")
+        # A source that has moved to another library leaves its old object behind.
+        compiled = max(BUILD_DIR.glob(f"CMakeFiles/*.dir/src/{module}.c.o"), key=getmtime)
         for line in output_of("nm", "--extern-only", "--portability", compiled).splitlines():
             symbol, kind = line.split()[:2]
             if kind == "U":
