@@ -14,6 +14,7 @@ from harness import BUILD_DIR, REPOSITORY
 LAYERS = {
     "base": [],
     "wire": ["base"],
+    "sbe": ["base"],
     "shm": ["wire"],
     "client": ["shm"],
     "driver": ["shm"],
@@ -23,7 +24,7 @@ LAYERS = {
     "reader": ["archive"],
     "monitor": ["shm", "store"],
     "server": ["driver", "archive", "monitor"],
-    "cli": ["server", "reader"],
+    "cli": ["server", "reader", "sbe"],
 }
 # A layer's subfolders, lowest first. Each may use only those before it. The files beside them are
 # either what they all share or what stands on top of them; the test for cycles keeps those apart.
