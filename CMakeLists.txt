@@ -77,7 +77,7 @@ if(NOT LONGERON_CLIENT_ONLY)
   find_package(PkgConfig REQUIRED)
   # Each is the release that brought the newest thing in use: crc32_gzip_refl,
   # json_pack's "?", crypto_pwhash_str_alg, and enum MHD_Result.
-  set(reader_needs libisal>=2.19 expat)
+  set(reader_needs libisal>=2.19 expat>=2.4)
   pkg_check_modules(READER_DEPS REQUIRED IMPORTED_TARGET ${reader_needs})
 
   longeron_sources(reader_sources store reader sbe)
