@@ -29,11 +29,26 @@ int lgn_archive_list_with_purged_async(struct lgn_archive *archive,
                                        lgn_recording_handler *on_purged, void *context,
                                        struct lgn_request **request);
 
-/* Lists arrival times as LGN_ARC_ARRIVALS describes, into room for LGN_ARRIVALS_MAX. The result is
- * how many, or -ENOTSUP at once from a stock archive. */
+/* Lists arrival times from `position` on. The page is not touched until the poll that ends the
+ * request. The result is how many, or -ENOTSUP at once from a stock archive. */
 int lgn_archive_list_arrivals_async(struct lgn_archive *archive, int64_t recording_id,
-                                    int64_t position, struct lgn_arrival *arrivals,
-                                    int64_t *next_position, struct lgn_request **request);
+                                    int64_t position, struct lgn_arrival_page *page,
+                                    struct lgn_request **request);
+
+/* Readers that share a session take turns by this. */
+bool lgn_archive_has_room_for_arrivals(const struct lgn_archive *archive);
+
+struct lgn_order_question {
+    const int64_t *ids; /* Of recordings, rising. */
+    size_t count;
+    int64_t since_epoch_ms, until_epoch_ms; /* As a replay's. 0 is no bound. */
+};
+
+/* Asks an archive that knows it for the bounds of up to LGN_ORDER_BOUNDS_MAX recordings. */
+bool lgn_archive_knows_order(const struct lgn_archive *archive);
+int lgn_archive_order_bounds_async(struct lgn_archive *archive,
+                                   const struct lgn_order_question *question,
+                                   struct lgn_order_bounds *bounds, struct lgn_request **request);
 
 /* Asks LGN_ARC_IS_TRIMMED of an archive that is Longeron. */
 int lgn_archive_is_trimmed_async(struct lgn_archive *archive, int64_t recording_id,

@@ -179,64 +179,7 @@ int lgn_archive_list_subscriptions_async(struct lgn_archive *archive,
                 &(struct listing){.on_subscription = handler, .context = context}, request);
 }
 
-/* The lists that only a Longeron archive keeps of a recording: its arrival times and its runs. */
-
-struct arrivals_query {
-    struct lgn_archive_query query;
-    struct lgn_arrival arrivals[LGN_ARRIVALS_MAX], *result;
-    int64_t *next_position;
-    size_t count;
-};
-
-static bool hear_arrivals(struct lgn_archive_call *call, const struct lgn_archive_message *message)
-{
-    struct arrivals_query *asked = LGN_CONTAINER_OF(call, struct arrivals_query, query.call);
-    if (message->type != LGN_ARC_ARRIVALS || call->answered)
-        return false;
-    const struct lgn_span bytes = message->arrivals;
-    const size_t size = lgn_arrival_size(message->length);
-    if (bytes.length / size > LGN_ARRIVALS_MAX || bytes.length % size) {
-        lgn_archive_call_set_error(
-            call,
-            lgn_fail(-EBADMSG, "the archive sent malformed arrival times; check its version"));
-        return true;
-    }
-    asked->count = bytes.length / size;
-    for (size_t i = 0; i < asked->count; i++)
-        memcpy(&asked->arrivals[i], bytes.bytes + i * size, size);
-    call->value = message->position;
-    call->answered = true;
-    return true;
-}
-
-static int give_arrivals(struct lgn_archive_query *query)
-{
-    const struct arrivals_query *asked = LGN_CONTAINER_OF(query, struct arrivals_query, query);
-    memcpy(asked->result, asked->arrivals, asked->count * sizeof *asked->arrivals);
-    *asked->next_position = query->call.value;
-    return (int)asked->count;
-}
-
-int lgn_archive_list_arrivals_async(struct lgn_archive *archive, int64_t recording_id,
-                                    int64_t position, struct lgn_arrival *arrivals,
-                                    int64_t *next_position, struct lgn_request **request)
-{
-    if (!archive->is_longeron)
-        return lgn_archive_fail_no_index();
-    struct arrivals_query *asked = calloc(1, sizeof *asked);
-    if (!asked)
-        return lgn_fail_no_memory();
-    asked->query =
-        (struct lgn_archive_query){.call.hear = hear_arrivals, .conclude = give_arrivals};
-    asked->result = arrivals;
-    asked->next_position = next_position;
-    const struct lgn_archive_message message = {.type = LGN_ARC_LIST_ARRIVALS,
-                                                .recording_id = recording_id,
-                                                .position = position,
-                                                .count = LGN_ARRIVALS_MAX,
-                                                .length = sizeof *arrivals};
-    return lgn_archive_query_begin(&asked->query, archive, &message, request);
-}
+/* A recording's runs, which only a Longeron archive keeps. */
 
 struct runs_query {
     struct lgn_archive_query query;

@@ -20,6 +20,7 @@ struct file_source {
     struct lgn_replay_source source;
     struct lgn_catalog_view *catalog;
     struct lgn_catalog_entry entry; /* Without its strings. */
+    int64_t entry_offset;
     struct lgn_replay_range range;
     int64_t position, end; /* The end is the range's, or how far the recording has got. */
     int64_t recorded;      /* The latter. */
@@ -45,7 +46,7 @@ static int check_unchanged(struct file_source *files)
     const int64_t position = files->position;
     const struct lgn_catalog_entry *was = &files->entry;
     files->check_due_ns = lgn_monotonic_ns() + CHECK_INTERVAL_NS;
-    int rc = lgn_store_look_up(store, was->id);
+    int rc = lgn_store_look_up_at(store, was->id, &files->entry_offset);
     if (rc < 0)
         return rc;
     const struct lgn_catalog_entry *now = lgn_store_find(store, was->id);
@@ -105,22 +106,6 @@ static int64_t seek(struct lgn_replay_source *source, const struct lgn_seek *see
     return rc < 0 ? explain(files, (int)rc) : seek->kind == LGN_SEEK_UNTIL ? to : from;
 }
 
-static int list_arrivals(struct lgn_replay_source *source, int64_t position,
-                         struct lgn_arrival_page *page)
-{
-    struct file_source *files = file_source_of(source);
-    page->next_position = position;
-    const int count = lgn_store_arrivals(files->catalog->store, &files->entry, files->end,
-                                         &page->next_position, page->arrivals, LGN_ARRIVALS_MAX);
-    if (count < 0)
-        return explain(files, count);
-    if (count > 0 && page->next_position > position)
-        return count;
-    /* No server may be left to give the rest its times, so it goes with what came before. */
-    page->next_position = files->end;
-    return 0;
-}
-
 /* Gets ready to read on, now that the recording is known to reach `recorded`. */
 static int read_up_to(struct file_source *files, int64_t recorded)
 {
@@ -152,13 +137,35 @@ static int follow(struct file_source *files)
 {
     struct lgn_listed_recording *recording = NULL;
     lgn_catalog_view_look_for_server(files->catalog);
-    int rc = lgn_catalog_view_find(files->catalog, files->entry.id, &recording);
+    int rc = lgn_store_look_up_at(files->catalog->store, files->entry.id, &files->entry_offset);
+    if (rc == 0)
+        rc = lgn_catalog_view_find(files->catalog, files->entry.id, &recording);
     if (rc == 0 && (rc = check_unchanged(files)) == 0) {
         files->is_active = recording->info.stop_position < 0;
         rc = read_up_to(files, lgn_max(files->end, recording->end));
     }
     free(recording);
     return rc;
+}
+
+static int list_arrivals(struct lgn_replay_source *source, int64_t position,
+                         struct lgn_arrival_page *page)
+{
+    struct file_source *files = file_source_of(source);
+    page->next_position = position;
+    const int count = lgn_store_arrivals(files->catalog->store, &files->entry, files->end,
+                                         &page->next_position, page->arrivals, LGN_ARRIVALS_MAX);
+    if (count < 0)
+        return explain(files, count);
+    page->count = count;
+    if (page->next_position > position)
+        return 0;
+    /* A server writes the index just after the frames. If it is gone, they have no times. */
+    if (!files->is_active)
+        page->next_position = files->end;
+    return files->is_active && lgn_monotonic_ns() >= files->follow_due_ns
+               ? explain(files, follow(files))
+               : 0;
 }
 
 static int32_t read_frames(struct lgn_replay_source *source, const struct lgn_frame **frames)
@@ -232,6 +239,7 @@ static int replay_files(struct lgn_catalog_view *catalog,
         .is_active = info->stop_position < 0,
     };
     memcpy(&files->entry, entry, LGN_ENTRY_FIXED);
+    files->entry_offset = lgn_store_offset_of(catalog->store, entry->id);
     int rc = lgn_replay_new(replay, &files->source, options);
     if (rc == 0 && (rc = lgn_replay_open_step(*replay)) < 0) {
         lgn_replay_close(*replay);

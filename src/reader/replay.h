@@ -11,3 +11,10 @@
 int lgn_catalog_view_replay(struct lgn_catalog_view *catalog,
                             const struct lgn_listed_recording *recording,
                             const struct lgn_replay_options *options, struct lgn_replay **replay);
+
+/* Gives the bounds of any number of recordings, one for each id, without reading their messages. It
+ * takes one walk of the catalog, or a round trip for every LGN_ORDER_BOUNDS_MAX. A stock server's
+ * have no times. Those of a released Longeron are looser, and take a few round trips each. */
+int lgn_catalog_view_order_bounds(const struct lgn_catalog_view *catalog,
+                                  const struct lgn_order_question *question,
+                                  struct lgn_order_bounds *bounds);

@@ -1,7 +1,7 @@
 /* Lists a recording's arrival times, from its index. Blocking. */
 #include "store/read/scanner.h"
 #include "store/scan.h"
-#include "store/timestamper.h"
+#include <longeron/archive.h>
 
 struct listing {
     struct lgn_arrival *arrivals;
@@ -17,8 +17,8 @@ static bool list(struct listing *listing, struct lgn_arrival arrival, int64_t en
     listing->last = arrival;
     if (end <= listing->next)
         return true;
-    const bool is_new = !listing->count || last.epoch_ms != arrival.epoch_ms ||
-                        last.shift_ms != arrival.shift_ms || last.wait_ms < arrival.wait_ms ||
+    const bool is_new = !listing->count || last.time_ns != arrival.time_ns ||
+                        last.shift_ns != arrival.shift_ns || last.wait_us < arrival.wait_us ||
                         last.is_untimed != arrival.is_untimed;
     const bool fits =
         arrival.position < listing->limit && (!is_new || listing->count < listing->capacity);
@@ -34,16 +34,13 @@ static bool list_uncovered(struct listing *listing, int64_t end)
     struct lgn_arrival arrival = listing->last;
     arrival.position = listing->next;
     arrival.is_untimed = true;
-    return !arrival.epoch_ms || end <= listing->next || list(listing, arrival, end);
+    return !arrival.time_ns || end <= listing->next || list(listing, arrival, end);
 }
 
 static bool list_block(struct listing *listing, const struct lgn_block *block)
 {
-    const int64_t epoch_ms = block->time.time_ns / LGN_MS;
-    const int64_t wait_ms = epoch_ms - lgn_block_earliest_ns(&block->time) / LGN_MS;
-    const struct lgn_arrival arrival = {block->position, epoch_ms, block->time.shift_ns / LGN_MS,
-                                        (int32_t)lgn_min(wait_ms, INT32_MAX),
-                                        !!(block->flags & LGN_BLOCK_UNTIMED)};
+    const struct lgn_arrival arrival = {block->position, block->time.time_ns, block->time.shift_ns,
+                                        block->time.wait_us, !!(block->flags & LGN_BLOCK_UNTIMED)};
     return list_uncovered(listing, block->position) && list(listing, arrival, lgn_block_end(block));
 }
 
@@ -70,4 +67,48 @@ int lgn_store_arrivals(const struct lgn_store *store, const struct lgn_catalog_e
     lgn_index_close(&index);
     *position = listing.next;
     return rc < 0 ? rc : listing.count;
+}
+
+/* ---- Bounds ---- */
+
+/* Of the first arrival from `position` on. */
+static int order_from(const struct lgn_store *store, const struct lgn_catalog_entry *entry,
+                      int64_t position, int64_t limit, int64_t *order_ns)
+{
+    struct lgn_arrival arrival;
+    const int count = lgn_store_arrivals(store, entry, limit, &position, &arrival, 1);
+    if (count > 0)
+        *order_ns = lgn_order_of(arrival.time_ns, arrival.shift_ns);
+    return count;
+}
+
+static int find_bounds(const struct lgn_store *store, const struct lgn_catalog_entry *entry,
+                       int64_t since_ms, int64_t until_ms, struct lgn_order_bounds *bounds)
+{
+    const struct lgn_time_range range = {since_ms, until_ms ? until_ms : INT64_MAX};
+    int rc = since_ms || until_ms
+                 ? lgn_store_seek_range(store, entry, bounds->to, range, &bounds->from, &bounds->to)
+                 : 0;
+    if (rc < 0 || bounds->from >= bounds->to ||
+        (rc = order_from(store, entry, bounds->from, bounds->to, &bounds->first_ns)) <= 0)
+        return rc;
+    bounds->last_ns = INT64_MAX;
+    if (!lgn_entry_is_active(entry))
+        rc = order_from(store, entry, bounds->to - LGN_FRAME_HEADER, bounds->to, &bounds->last_ns);
+    bounds->last_ns = lgn_max(bounds->last_ns, bounds->first_ns);
+    return rc;
+}
+
+void lgn_store_order_bounds(const struct lgn_store *store, const struct lgn_catalog_entry *entry,
+                            int64_t limit, int64_t since_ms, int64_t until_ms,
+                            struct lgn_order_bounds *bounds)
+{
+    const struct lgn_order_bounds untimed = {LGN_NO_TIME, LGN_NO_TIME, entry->start_position,
+                                             limit};
+    *bounds = untimed;
+    const int rc = find_bounds(store, entry, since_ms, until_ms, bounds);
+    if (rc == -ENODATA)
+        *bounds = untimed;
+    else if (rc < 0)
+        *bounds = (struct lgn_order_bounds){LGN_NO_TIME + 1, INT64_MAX, untimed.from, untimed.to};
 }

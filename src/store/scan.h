@@ -50,3 +50,9 @@ int lgn_store_is_trimmed(const struct lgn_store *store, const struct lgn_catalog
 int lgn_store_arrivals(const struct lgn_store *store, const struct lgn_catalog_entry *entry,
                        int64_t limit, int64_t *position, struct lgn_arrival *arrivals,
                        int capacity);
+
+/* For what a recording that reaches to `limit` holds of a range of time, whose ends are 0 for any.
+ * If its files cannot be read, the bounds are the widest, and a replay will say why. */
+void lgn_store_order_bounds(const struct lgn_store *store, const struct lgn_catalog_entry *entry,
+                            int64_t limit, int64_t since_ms, int64_t until_ms,
+                            struct lgn_order_bounds *bounds);

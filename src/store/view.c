@@ -62,17 +62,35 @@ static int hold_if_wanted(void *context, const struct lgn_catalog_slot *slot, bo
                : 0;
 }
 
-int lgn_store_look_up(struct lgn_store *store, int64_t id)
+int64_t lgn_store_offset_of(const struct lgn_store *store, int64_t id)
+{
+    const struct lgn_catalog_slot *known = lgn_catalog_find(&store->catalog, id);
+    return known ? known->offset : 0;
+}
+
+static int look_up(struct lgn_store *store, int64_t id, int64_t offset)
 {
     struct lgn_catalog *catalog = &store->catalog;
-    const struct lgn_catalog_slot *known = lgn_catalog_find(catalog, id);
-    struct lgn_latest latest = {.id = id, .offset = known ? known->offset : 0};
+    struct lgn_latest latest = {.id = id, .offset = offset};
     const int rc = latest.offset > 0 ? lgn_latest_read(&latest, store->config.disk) : 0;
     lgn_catalog_free(catalog);
     if (latest.is_live && latest.is_sound)
         return lgn_catalog_append(catalog, latest.slot);
     free(latest.slot);
     return rc < 0 ? rc : lgn_store_walk_slots(store, hold_if_wanted, &(struct search){catalog, id});
+}
+
+int lgn_store_look_up_at(struct lgn_store *store, int64_t id, int64_t *offset)
+{
+    const int64_t known = lgn_store_offset_of(store, id);
+    const int rc = look_up(store, id, known ? known : *offset);
+    *offset = lgn_store_offset_of(store, id);
+    return rc;
+}
+
+int lgn_store_look_up(struct lgn_store *store, int64_t id)
+{
+    return lgn_store_look_up_at(store, id, &(int64_t){0});
 }
 
 int64_t lgn_store_look_at_newest(struct lgn_store *store, size_t count)

@@ -26,5 +26,12 @@ int lgn_store_walk(const struct lgn_store *store, lgn_entry_visitor *visit, void
  * checks the whole catalog. Another for the same id is quick, and gives the entry as it is now. */
 int lgn_store_look_up(struct lgn_store *store, int64_t id);
 
+/* The same, and as quick for one of several that are looked up in turn. `*offset` is the caller's
+ * note of where in the catalog it was last found, or 0. */
+int lgn_store_look_up_at(struct lgn_store *store, int64_t id, int64_t *offset);
+
+/* That offset, for a recording that lgn_store_find() knows; else 0. */
+int64_t lgn_store_offset_of(const struct lgn_store *store, int64_t id);
+
 /* Makes the `count` highest the ones that it knows, unchecked. Returns the total count. */
 int64_t lgn_store_look_at_newest(struct lgn_store *store, size_t count);

@@ -102,12 +102,10 @@ enum lgn_archive_template {
     /* recording_id, position (-1: the end), length. OK(where the last `length` whole messages
      * before `position` begin, or the recording's start if it has fewer). */
     LGN_ARC_SEEK_LAST = 0x4C05,
-    /* recording_id, position, count. Answered by one LGN_ARC_ARRIVALS. In both, `length` is that of
-     * each record: see wire/arrival.h. */
+    /* recording_id, position, count, form. Answered by the next. */
     LGN_ARC_LIST_ARRIVALS = 0x4C06,
-    /* `arrivals` holds at most `count` of struct lgn_arrival, by rising position, from the
-     * one that covers the position asked for. `position` is that of the next one, or if there is
-     * none, how far the recording has got. */
+    /* As struct lgn_arrival_page: at most `count` `arrivals`, in that `form`;
+     * position (the next); stop_position (how far the recording has got); shift_ns. */
     LGN_ARC_ARRIVALS = 0x4C07,
     /* recording_id (the first), count, match_stream, stream_id. As LGN_ARC_LIST_RECORDINGS, with an
      * LGN_ARC_PURGED_DESCRIPTOR in the place of each purged recording that is remembered. */
@@ -143,14 +141,20 @@ enum lgn_archive_template {
     /* As struct lgn_standing_info: epoch_ms, stream_id, remote, code (the state), count, channel,
      * source (the setting), text. */
     LGN_ARC_STANDING_DESCRIPTOR = 0x4C1B,
+
+    /* From LGN_ARCHIVE_EXTENSIONS_WITH_ORDER on. */
+    /* epoch_ms (since), other_epoch_ms (until), each 0 for any; arrivals (recording ids, as i64).
+     */
+    LGN_ARC_LIST_ORDER_BOUNDS = 0x4C20,
+    LGN_ARC_ORDER_BOUNDS = 0x4C21, /* arrivals (a struct lgn_order_bounds for each) */
 };
 
 /* Only the index that was written along with a recording can tell. */
 enum lgn_trimming { LGN_NOT_TRIMMED, LGN_TRIMMED, LGN_MAYBE_TRIMMED };
 
 enum { LGN_ARCHIVE_EXTENSIONS = 3, LGN_ARCHIVE_EXTENSIONS_WITH_RUNS = 2 };
-enum { LGN_ARCHIVE_EXTENSIONS_WITH_STANDING = 3 };
-enum { LGN_ARCHIVE_ARRIVALS_MAX = 256, LGN_ARCHIVE_RUNS_MAX = 16, LGN_SHORT_RUN_BITS = 19 };
+enum { LGN_ARCHIVE_EXTENSIONS_WITH_STANDING = 3, LGN_ARCHIVE_EXTENSIONS_WITH_ORDER = 3 };
+enum { LGN_ARCHIVE_RUNS_MAX = 16, LGN_SHORT_RUN_BITS = 19 };
 
 /* A run lasts from a recording's start or extension to its stop. Two recordings, or one at two
  * times, that have the same run at a position have the same messages up to there. */
@@ -207,7 +211,7 @@ enum lgn_archive_error {
     LGN_ARC_ERROR_INVALID_POSITION,
 };
 
-/* Any message. After decoding, a number that it lacks is -1, but `version` and the booleans are 0,
+/* Any message. After decoding, a number that it lacks is -1, but those from `version` on are 0,
  * and a span is empty: so an old request reads exactly like the one that replaced it. */
 struct lgn_archive_message {
     enum lgn_archive_template type;
@@ -216,6 +220,7 @@ struct lgn_archive_message {
     int64_t recording_id, destination_id, subscription_id, replay_id, replication_id;
     int64_t position, length, start_position, stop_position, start_epoch_ms, stop_epoch_ms;
     int64_t replay_token, channel_tag, subscription_tag, epoch_ms, other_epoch_ms, run_id;
+    int64_t shift_ns;
 
     int32_t stream_id, session_id, initial_term_id, segment_length, term_length, mtu;
     int32_t index, count, limit_counter_id, file_io_max_length;
@@ -225,6 +230,7 @@ struct lgn_archive_message {
     int32_t is_known;
 
     int32_t version;
+    int32_t form;                            /* enum lgn_arrival_form. */
     int32_t remote, auto_stop, match_stream; /* 0 or 1. */
 
     /* These point into the decoded bytes, and may hold any byte, NUL included. */

@@ -270,6 +270,7 @@ static enum lgn_role role_needed(int template_id)
     case LGN_ARC_SEEK_LAST:
     case LGN_ARC_SEEK_INTACT:
     case LGN_ARC_LIST_ARRIVALS:
+    case LGN_ARC_LIST_ORDER_BOUNDS:
     case LGN_ARC_LIST_WITH_PURGED:
     case LGN_ARC_LIST_GAPS:
     case LGN_ARC_IS_TRIMMED:

@@ -4,9 +4,7 @@
 
 #include "base/assert.h"
 
-#define MS_MAX (INT64_MAX / LGN_MS)
-
-enum { CAPACITY = 8 * LGN_ARRIVALS_MAX, NONE = -1 };
+enum { CAPACITY = 4 * LGN_ARRIVALS_MAX, NONE = -1 };
 
 struct lgn_timeline *lgn_timeline_new(int64_t position)
 {
@@ -33,26 +31,17 @@ bool lgn_timeline_has_room(const struct lgn_timeline *timeline)
     return lgn_queue_room(&timeline->arrivals) >= LGN_ARRIVALS_MAX;
 }
 
-void lgn_timeline_add(struct lgn_timeline *timeline, const struct lgn_arrival *arrivals, int count,
-                      int64_t known)
+void lgn_timeline_add(struct lgn_timeline *timeline, const struct lgn_arrival_page *page)
 {
     LGN_ASSERT_THREAD(LGN_ARCHIVE_CONDUCTOR_THREAD);
     LGN_ASSERT(lgn_timeline_has_room(timeline));
-    /* A source's answer is checked here: whatever it says, the recorder must get past it. */
-    int64_t last = NONE;
-    for (int i = 0; i < count; i++) {
-        const struct lgn_arrival *arrival = &arrivals[i];
-        if (arrival->position > last && arrival->position < known && arrival->epoch_ms > 0 &&
-            arrival->epoch_ms < MS_MAX && arrival->shift_ms > -MS_MAX &&
-            arrival->shift_ms < MS_MAX && arrival->wait_ms >= 0) {
-            lgn_queue_push(&timeline->arrivals, arrival);
-            last = arrival->position;
-        }
-    }
-    const bool advanced = known > atomic_load(&timeline->known);
-    if (advanced && last != NONE)
-        atomic_store(&timeline->known, known);
-    atomic_store(&timeline->more, advanced && last != NONE && count == LGN_ARRIVALS_MAX);
+    /* Whatever a source says, the recorder must get past it. */
+    const bool advances = page->count > 0 && page->next_position > atomic_load(&timeline->known);
+    for (int i = 0; advances && i < page->count; i++)
+        lgn_queue_push(&timeline->arrivals, &page->arrivals[i]);
+    if (advances)
+        atomic_store(&timeline->known, page->next_position);
+    atomic_store(&timeline->more, advances && page->has_more);
 }
 
 void lgn_timeline_end(struct lgn_timeline *timeline)
@@ -80,11 +69,10 @@ int64_t lgn_timeline_at(struct lgn_timeline *timeline, int64_t position,
     /* What precedes the source's first time came at any time up to it. */
     const struct lgn_arrival *timed =
         timeline->current.position != NONE ? &timeline->current : next;
-    const int64_t wait_us = timed == next ? UINT32_MAX : timed->wait_ms * INT64_C(1000);
     timestamper->copied =
-        (struct lgn_block_time){.time_ns = timed->epoch_ms * LGN_MS,
-                                .shift_ns = timed->shift_ms * LGN_MS,
-                                .wait_us = (uint32_t)lgn_min(wait_us, UINT32_MAX)};
+        (struct lgn_block_time){.time_ns = timed->time_ns,
+                                .shift_ns = timed->shift_ns,
+                                .wait_us = timed == next ? UINT32_MAX : timed->wait_us};
     timestamper->is_copy_untimed = timed->is_untimed;
     return (next->position != NONE ? lgn_min(next->position, known) : known) - position;
 }

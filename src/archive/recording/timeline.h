@@ -28,9 +28,8 @@ void lgn_timeline_free(struct lgn_timeline *timeline);
 /* For the conductor: whether another whole answer fits. */
 bool lgn_timeline_has_room(const struct lgn_timeline *timeline);
 
-/* For the conductor: adds one answer, which reaches to `known`. */
-void lgn_timeline_add(struct lgn_timeline *timeline, const struct lgn_arrival *arrivals, int count,
-                      int64_t known);
+/* For the conductor: adds one answer. */
+void lgn_timeline_add(struct lgn_timeline *timeline, const struct lgn_arrival_page *page);
 
 /* For the conductor: nothing more will be added. */
 void lgn_timeline_end(struct lgn_timeline *timeline);

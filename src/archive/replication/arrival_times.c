@@ -6,8 +6,8 @@
 static int ask(struct lgn_arrival_times *times, int64_t position)
 {
     times->ask_at_ns = lgn_archive_deadline(times->archive, RECHECK_NS);
-    if (lgn_archive_list_arrivals_async(times->source, times->source_id, position, times->arrivals,
-                                        &times->known, &times->request) < 0)
+    if (lgn_archive_list_arrivals_async(times->source, times->source_id, position, &times->page,
+                                        &times->request) < 0)
         lgn_arrival_times_end(times);
     return 1;
 }
@@ -40,7 +40,7 @@ static int take_answer(struct lgn_arrival_times *times)
         lgn_arrival_times_end(times);
         return 1;
     }
-    lgn_timeline_add(times->timeline, times->arrivals, count, times->known);
+    lgn_timeline_add(times->timeline, &times->page);
     lgn_session_worker_ring(&times->recorder->worker);
     return 1;
 }

@@ -20,8 +20,7 @@ struct lgn_arrival_times {
     /* Once the source has had no more to give, it is asked now and then, if the copy has moved. */
     int64_t ask_at_ns, reached;
 
-    int64_t known;
-    struct lgn_arrival arrivals[LGN_ARRIVALS_MAX];
+    struct lgn_arrival_page page;
 };
 
 /* Fills a timeline from `position` on. The caller has set the first four fields. NULL is fine. */

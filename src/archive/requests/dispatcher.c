@@ -40,7 +40,8 @@ static const struct handler {
     {LGN_ARC_SEEK_UNTIL, LGN_WAIT_RECORDING, .catalog = lgn_on_seek},
     {LGN_ARC_SEEK_LAST, LGN_WAIT_RECORDING, .catalog = lgn_on_seek},
     {LGN_ARC_SEEK_INTACT, LGN_WAIT_RECORDING, .catalog = lgn_on_seek},
-    {LGN_ARC_LIST_ARRIVALS, LGN_WAIT_RECORDING, .catalog = lgn_on_seek},
+    {LGN_ARC_LIST_ARRIVALS, LGN_WAIT_NONE, .catalog = lgn_on_list_arrivals},
+    {LGN_ARC_LIST_ORDER_BOUNDS, LGN_WAIT_NONE, .catalog = lgn_on_list_order_bounds},
     {LGN_ARC_IS_TRIMMED, LGN_WAIT_NONE, .catalog = lgn_on_seek},
     {LGN_ARC_LIST_RUNS, LGN_WAIT_NONE, .catalog = lgn_on_seek},
 

@@ -36,7 +36,18 @@ bool lgn_send_descriptor(struct lgn_control_session *session, const struct lgn_r
 int lgn_on_list_gaps(struct lgn_archive_gaps *gaps, struct lgn_control_request *request);
 
 /* search.c */
+enum { LGN_SEARCHES_MAX = 256 };
 int lgn_on_seek(struct lgn_archive_catalog *catalog, struct lgn_control_request *request);
+
+/* Refuses the request unless a frame could begin or end there, in a recording that reaches `limit`.
+ */
+int lgn_check_position(struct lgn_control_request *request, const struct lgn_catalog_entry *entry,
+                       int64_t position, int64_t limit);
+
+/* arrivals.c */
+int lgn_on_list_arrivals(struct lgn_archive_catalog *catalog, struct lgn_control_request *request);
+int lgn_on_list_order_bounds(struct lgn_archive_catalog *catalog,
+                             struct lgn_control_request *request);
 
 /* recording.c */
 int lgn_on_subscribe(struct lgn_recording_subscriptions *subscriptions,

@@ -1,5 +1,5 @@
-/* Requests that search a recording's index or data: by time, from its end, for arrival times, or
- * for the runs that wrote it. Searching blocks, so it happens on a worker.
+/* Requests that search a recording's index or data: by time, from its end, or for the runs that
+ * wrote it. Searching blocks, so it happens on a worker.
  *
  * Invariant: a search works on its own copy of the entry, and only a bounded number wait at once.
  */
@@ -11,8 +11,6 @@
 #include "store/runs.h"
 #include "store/scan.h"
 
-enum { SEEKS_MAX = 256 };
-
 struct seek {
     struct lgn_job job;
     struct lgn_archive_catalog *catalog;
@@ -23,11 +21,9 @@ struct seek {
     int64_t count, position;
     uint64_t wanted; /* A run. */
     struct lgn_time_range range;
-    size_t arrival_size;
 
     int64_t result;
     char error[LGN_ERROR_TEXT_MAX];
-    struct lgn_arrival arrivals[LGN_ARCHIVE_ARRIVALS_MAX];
     struct lgn_archive_runs runs;
 };
 
@@ -37,24 +33,6 @@ static int64_t search_by_time(const struct seek *seek)
     const int rc = lgn_store_seek_range(seek->catalog->store, &seek->entry, seek->limit,
                                         seek->range, &from, &to);
     return rc < 0 ? rc : seek->type == LGN_ARC_SEEK_SINCE ? from : to;
-}
-
-/* Leaves them as they go on the wire. */
-static int list_arrivals(struct seek *seek)
-{
-    /* A paced reader that asks here has frames which a truncation has taken. No time will come. */
-    if (seek->position == seek->limit && !lgn_entry_is_active(&seek->entry)) {
-        seek->position = INT64_MAX;
-        return 0;
-    }
-    const size_t size = seek->arrival_size;
-    const size_t room = LGN_ARRIVALS_MAX * sizeof *seek->arrivals / size;
-    const int count =
-        lgn_store_arrivals(seek->catalog->store, &seek->entry, seek->limit, &seek->position,
-                           seek->arrivals, (int)lgn_min(seek->count, (int64_t)room));
-    for (int i = 0; i < count; i++)
-        memmove((char *)seek->arrivals + (size_t)i * size, &seek->arrivals[i], size);
-    return count;
 }
 
 static int64_t open_ended(const struct seek *seek, int64_t end)
@@ -113,12 +91,10 @@ static int64_t search(struct seek *seek)
         return lgn_store_seek_intact(store, &seek->entry, seek->position, seek->limit);
     case LGN_ARC_IS_TRIMMED:
         return lgn_store_is_trimmed(store, &seek->entry);
-    case LGN_ARC_LIST_RUNS: {
+    default: {
         const int rc = list_runs(seek);
         return rc == 0 && seek->wanted != 0 ? find_wanted(seek) : rc;
     }
-    default:
-        return list_arrivals(seek);
     }
 }
 
@@ -148,13 +124,6 @@ static void answer(const struct seek *seek)
                       .type = LGN_ARC_RUNS,
                       .position = runs->reach,
                       .runs = {(const char *)runs->items, runs->count * sizeof *runs->items}});
-    } else if (seek->type == LGN_ARC_LIST_ARRIVALS) {
-        const size_t length = (size_t)seek->result * seek->arrival_size;
-        lgn_reply(requester, &(struct lgn_archive_message){
-                                 .type = LGN_ARC_ARRIVALS,
-                                 .position = seek->position,
-                                 .length = (int64_t)seek->arrival_size,
-                                 .arrivals = {(const char *)seek->arrivals, length}});
     } else {
         lgn_reply_ok(requester, seek->result);
     }
@@ -168,6 +137,17 @@ static void on_done(struct lgn_job *job)
     free(seek);
 }
 
+int lgn_check_position(struct lgn_control_request *request, const struct lgn_catalog_entry *entry,
+                       int64_t position, int64_t limit)
+{
+    if (position >= entry->start_position && position <= limit && position % LGN_FRAME_HEADER == 0)
+        return 0;
+    return lgn_refuse(request, LGN_ARC_ERROR_INVALID_POSITION,
+                      "%" PRId64 " is no position in recording %" PRId64
+                      ", which runs from %" PRId64 " to %" PRId64,
+                      position, entry->id, entry->start_position, limit);
+}
+
 static int take_arguments(struct lgn_control_request *request, struct seek *seek)
 {
     const struct lgn_archive_message *message = request->message;
@@ -177,23 +157,14 @@ static int take_arguments(struct lgn_control_request *request, struct seek *seek
         seek->wanted = (uint64_t)message->run_id;
         seek->runs.reach = -1;
     }
-    const bool lists = message->type == LGN_ARC_LIST_ARRIVALS;
-    if (!lists && message->type != LGN_ARC_SEEK_LAST && message->type != LGN_ARC_SEEK_INTACT)
+    if (message->type != LGN_ARC_SEEK_LAST && message->type != LGN_ARC_SEEK_INTACT)
         return 0;
-    seek->count = lists ? message->count : message->length;
-    if (message->type != LGN_ARC_SEEK_INTACT && seek->count < (lists ? 1 : 0))
+    seek->count = message->length;
+    if (message->type == LGN_ARC_SEEK_LAST && seek->count < 0)
         return lgn_fail(-EINVAL, "a count of %" PRId64 " is not valid; ask for at least one",
                         seek->count);
-    seek->position = message->position;
-    if (message->position == -1)
-        seek->position = lists ? seek->entry.start_position : seek->limit;
-    if (seek->position < seek->entry.start_position || seek->position > seek->limit ||
-        seek->position % LGN_FRAME_HEADER != 0)
-        return lgn_refuse(request, LGN_ARC_ERROR_INVALID_POSITION,
-                          "%" PRId64 " is no position in recording %" PRId64
-                          ", which runs from %" PRId64 " to %" PRId64,
-                          seek->position, seek->entry.id, seek->entry.start_position, seek->limit);
-    return 0;
+    seek->position = message->position == -1 ? seek->limit : message->position;
+    return lgn_check_position(request, &seek->entry, seek->position, seek->limit);
 }
 
 static struct lgn_time_range range_of(const struct lgn_archive_message *request)
@@ -207,7 +178,7 @@ static struct lgn_time_range range_of(const struct lgn_archive_message *request)
 int lgn_on_seek(struct lgn_archive_catalog *catalog, struct lgn_control_request *request)
 {
     const struct lgn_archive_message *message = request->message;
-    if (catalog->searches >= SEEKS_MAX ||
+    if (catalog->searches >= LGN_SEARCHES_MAX ||
         lgn_store_is_changing(catalog->store, message->recording_id))
         return LGN_REQUEST_LATER;
     const struct lgn_catalog_entry *entry =
@@ -228,7 +199,6 @@ int lgn_on_seek(struct lgn_archive_catalog *catalog, struct lgn_control_request 
         .type = message->type,
         .limit = lgn_recording_reach(catalog, entry),
         .range = range_of(message),
-        .arrival_size = lgn_arrival_size(message->length),
     };
     memcpy(&seek->entry, entry, LGN_ENTRY_FIXED);
     int rc = take_arguments(request, seek);

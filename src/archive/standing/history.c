@@ -77,6 +77,6 @@ int64_t lgn_standing_last_arrival(const struct lgn_store *store,
     int64_t position = last->stop_position - LGN_FRAME_HEADER;
     struct lgn_arrival arrival;
     return lgn_store_arrivals(store, last, last->stop_position, &position, &arrival, 1) == 1
-               ? arrival.epoch_ms
+               ? arrival.time_ns / LGN_MS
                : last->stop_timestamp;
 }

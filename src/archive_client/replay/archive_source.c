@@ -25,7 +25,9 @@ struct archive_source {
     struct lgn_extent extent;
     struct lgn_replay_range range;
     struct lgn_archive_call query; /* For the extent, a seek, or why the stream ended. */
-    struct lgn_request *fetch;     /* Of arrival times, or of any answer from the driver. */
+    struct lgn_request *fetch;     /* Of any answer from the driver. */
+    struct lgn_request *listing;   /* Of arrival times, from `listed_position` on. */
+    int64_t listed_position;
 
     struct lgn_request opening;
     struct lgn_replay **result;
@@ -111,16 +113,44 @@ static int64_t seek(struct lgn_replay_source *source, const struct lgn_seek *see
                : from->extent.start;
 }
 
+static int ask_for_arrivals(struct archive_source *from, int64_t position,
+                            struct lgn_arrival_page *page)
+{
+    if (!lgn_archive_has_room_for_arrivals(from->archive))
+        return -EINPROGRESS;
+    from->listed_position = position;
+    return lgn_archive_list_arrivals_async(from->archive, from->source.recording_id, position, page,
+                                           &from->listing);
+}
+
 static int list_arrivals(struct lgn_replay_source *source, int64_t position,
                          struct lgn_arrival_page *page)
 {
     struct archive_source *from = archive_source_of(source);
-    const int rc =
-        from->fetch
-            ? 0
-            : lgn_archive_list_arrivals_async(from->archive, source->recording_id, position,
-                                              page->arrivals, &page->next_position, &from->fetch);
-    return as_failure(rc < 0 ? rc : lgn_request_poll_in_place(&from->fetch));
+    if (!from->archive->is_longeron) {
+        page->next_position = INT64_MAX;
+        return 0;
+    }
+    if (from->listing && from->listed_position != position) {
+        lgn_request_cancel(from->listing);
+        from->listing = NULL;
+    }
+    int rc = from->listing ? 0 : ask_for_arrivals(from, position, page);
+    if (rc < 0 || (rc = lgn_request_poll_in_place(&from->listing)) < 0)
+        return as_failure(rc);
+    /* The next page is on its way while this one is used. If asking fails, it will again. */
+    if (page->has_more && page->next_position > position && page->next_position < from->range.end)
+        (void)ask_for_arrivals(from, page->next_position, page);
+    return 0;
+}
+
+static void watch_arrivals(struct lgn_replay_source *source, struct lgn_sleeper *sleeper)
+{
+    const struct archive_source *from = archive_source_of(source);
+    if (from->listing)
+        from->listing->ops->watch(from->listing, sleeper);
+    else if (lgn_archive_has_room_for_arrivals(from->archive))
+        lgn_sleeper_keep_polling(sleeper);
 }
 
 /* ---- Starting ---- */
@@ -314,13 +344,14 @@ static void end_stream(struct archive_source *from)
         lgn_archive_notify(from->archive, (struct lgn_archive_message){.type = LGN_ARC_STOP_REPLAY,
                                                                        .replay_id = call->value});
     lgn_request_cancel(from->fetch);
+    lgn_request_cancel(from->listing);
     lgn_archive_call_end(&from->query);
     lgn_replay_request_end(&from->asked);
     if (from->image)
         lgn_image_release(from->image);
     lgn_pending_subscription_close(&from->subscribing);
     lgn_subscription_close(from->subscription);
-    from->fetch = NULL;
+    from->fetch = from->listing = NULL;
     from->asked = (struct lgn_replay_request){0};
     from->image = NULL;
     from->subscription = NULL;
@@ -348,9 +379,9 @@ static void close_source(struct lgn_replay_source *source)
     free(from);
 }
 
-static const struct lgn_replay_source_ops source_ops = {find_extent, seek,          start,
-                                                        read_block,  list_arrivals, close_source,
-                                                        keep_alive,  watch,         pass_damage};
+static const struct lgn_replay_source_ops source_ops = {
+    find_extent,  seek,       start, read_block,     list_arrivals,
+    close_source, keep_alive, watch, watch_arrivals, pass_damage};
 
 /* ---- The request that opens it ---- */
 

@@ -5,6 +5,7 @@
 
 #include "archive_client/replay/gaps.h"
 #include "archive_client/replay/source.h"
+#include "archive_client/replay/times.h"
 #include "base/assert.h"
 #include "base/clock.h"
 #include "base/error.h"
@@ -89,69 +90,6 @@ static int search_range(struct range_search *search, struct lgn_replay_source *s
     return 0;
 }
 
-/* Lets a replay's messages through at the pace at which they arrived, or a multiple of it.
- *
- * Invariant: every due time counts from the first message's, so lateness never adds up.
- * Thread: the replay's.
- */
-
-/* Zero, with `speed` set, has let nothing through. */
-struct pace {
-    double speed;
-    int64_t limit; /* Fragments that begin below it are due. */
-
-    struct lgn_replay_clock clock;
-    struct lgn_arrival_page page;
-    int count, next; /* Of the page's arrivals. */
-};
-
-/* When `limit` next rises, or -1 if the source has yet to say. */
-static int64_t pace_due_ns(const struct pace *pace)
-{
-    if (pace->next == pace->count)
-        return -1;
-    struct lgn_arrival_clock clock = pace->clock.arrivals;
-    const double gap_ms = lgn_arrival_clock_move(&clock, &pace->page.arrivals[pace->next]);
-    const double delay_ns = gap_ms * LGN_MS / pace->speed;
-    if (delay_ns >= 0x1p62)
-        return INT64_MAX;
-    return delay_ns > 0 ? pace->clock.origin_ns + (int64_t)delay_ns : pace->clock.origin_ns;
-}
-
-/* Lets through all that precedes the next arrival. What has no time of its own, as when stock
- * recorded it, thus goes with what came before. */
-static void raise_limit(struct pace *pace)
-{
-    const struct lgn_arrival_page *page = &pace->page;
-    pace->limit =
-        lgn_max(pace->limit, pace->next < pace->count ? page->arrivals[pace->next].position
-                                                      : page->next_position);
-}
-
-/* Call it while a fragment waits at `position`. It raises `limit`, or fails. */
-static int step_pace(struct pace *pace, struct lgn_replay_source *source, int64_t position,
-                     int64_t now_ns)
-{
-    LGN_ASSERT(pace->speed > 0 && pace->next <= pace->count && pace->count <= LGN_ARRIVALS_MAX);
-    if (pace->next == pace->count && position >= pace->limit) {
-        const int count = source->ops->list_arrivals(source, position, &pace->page);
-        if (count < 0)
-            return count == -EINPROGRESS ? 0 : count;
-        pace->count = count;
-        pace->next = 0;
-        raise_limit(pace);
-    }
-    if (!pace->clock.has_origin && pace->next < pace->count) {
-        pace->clock.has_origin = true;
-        pace->clock.origin_ns = now_ns;
-    }
-    while (pace->next < pace->count && pace_due_ns(pace) <= now_ns) {
-        lgn_arrival_clock_move(&pace->clock.arrivals, &pace->page.arrivals[pace->next++]);
-        raise_limit(pace);
-    }
-    return 0;
-}
-
 enum replay_state {
     READING,
     SEEKING_PAST_DAMAGE,
@@ -167,7 +105,7 @@ struct lgn_replay {
     const struct lgn_frame *frame; /* At `position`, unless that is `buffered_end`. */
     int64_t position, buffered_end;
     struct lgn_assembler assembler;
-    struct pace pace;
+    struct lgn_replay_times times;
     enum replay_state state;
     struct lgn_gap gap;
     bool needs_start, ignores_loss, has_recordings_ids;
@@ -185,9 +123,12 @@ int lgn_replay_new(struct lgn_replay **replay, struct lgn_replay_source *source,
     }
     (*replay)->source = source;
     (*replay)->options = *options;
-    (*replay)->pace.speed = options->speed;
-    (*replay)->pace.limit = options->speed > 0 ? 0 : INT64_MAX;
-    return 0;
+    const int rc = lgn_replay_times_init(&(*replay)->times, options);
+    if (rc < 0) {
+        lgn_replay_close(*replay);
+        *replay = NULL;
+    }
+    return rc;
 }
 
 /* Returns true if the failure is damage, and the replay is now on its way past it. */
@@ -234,6 +175,7 @@ void lgn_replay_close(struct lgn_replay *replay)
         return;
     replay->source->ops->close(replay->source);
     lgn_assembler_free(&replay->assembler);
+    lgn_replay_times_free(&replay->times);
     free(replay);
 }
 
@@ -284,7 +226,7 @@ void lgn_replay_give_fragments(struct lgn_replay *replay, struct lgn_assembler *
 
 struct lgn_replay_clock *lgn_replay_clock(struct lgn_replay *replay)
 {
-    return &replay->pace.clock;
+    return &replay->times.clock;
 }
 
 /* ---- Getting frames ---- */
@@ -390,14 +332,18 @@ static bool has_frame(struct lgn_replay *replay)
     return length > 0;
 }
 
+/* For the frame at the position. It leaves what has been read alone. */
+static inline bool is_due(struct lgn_replay *replay)
+{
+    struct lgn_replay_times *times = &replay->times;
+    if (replay->position >= times->limit && !lgn_replay_times_step_quickly(times, replay->position))
+        note_outcome(replay, lgn_replay_times_step(times, replay->source, replay->position));
+    return replay->position < times->limit;
+}
+
 static bool has_due_frame(struct lgn_replay *replay)
 {
-    struct pace *pace = &replay->pace;
-    if (!has_frame(replay))
-        return false;
-    if (replay->position >= pace->limit)
-        note_outcome(replay, step_pace(pace, replay->source, replay->position, lgn_monotonic_ns()));
-    return replay->position < pace->limit;
+    return has_frame(replay) && is_due(replay);
 }
 
 /* Another process may have changed a length while the source copied it. */
@@ -487,7 +433,8 @@ static inline __attribute__((always_inline)) int deliver(struct lgn_replay *repl
     enum lgn_action action = LGN_CONTINUE;
     int count = 0;
     /* Even a poll for nothing finds out whether the replay is over. */
-    int64_t due_end = has_due_frame(replay) ? lgn_min(replay->buffered_end, replay->pace.limit) : 0;
+    int64_t due_end =
+        has_due_frame(replay) ? lgn_min(replay->buffered_end, replay->times.limit) : 0;
     struct lgn_message message = {.session_id = replay->session_id, .stream_id = replay->stream_id};
     while (count < poll.limit && replay->position < due_end && action != LGN_BREAK) {
         const struct lgn_frame *frame = replay->frame;
@@ -511,7 +458,7 @@ static inline __attribute__((always_inline)) int deliver(struct lgn_replay *repl
         pass_frame(replay, length);
         if (LGN_UNLIKELY(replay->position >= due_end) && count < poll.limit &&
             has_due_frame(replay))
-            due_end = lgn_min(replay->buffered_end, replay->pace.limit);
+            due_end = lgn_min(replay->buffered_end, replay->times.limit);
     }
     /* By itself, so that a reader with room for one thing never has two to take. */
     if (LGN_UNLIKELY(replay->state == TELLING) && count == 0)
@@ -521,13 +468,12 @@ static inline __attribute__((always_inline)) int deliver(struct lgn_replay *repl
 
 int64_t lgn_replay_time(const struct lgn_replay *replay)
 {
-    (void)replay;
-    return LGN_NO_TIME;
+    return replay->times.time_ns;
 }
 
 int64_t lgn_replay_order(const struct lgn_replay *replay)
 {
-    return lgn_replay_time(replay);
+    return replay->times.order_ns;
 }
 
 int lgn_replay_poll(struct lgn_replay *replay, lgn_handler *handler, void *context, int limit)
@@ -541,21 +487,116 @@ int lgn_replay_poll_controlled(struct lgn_replay *replay, lgn_controlled_handler
     return deliver(replay, (struct poll){NULL, handler, context, limit}, true);
 }
 
+/* ---- Taking messages in batches ---- */
+
+struct batch {
+    struct lgn_recorded_message *messages;
+    int64_t *order_ns;
+    int count, capacity;
+    bool holds_assembled;
+};
+
+/* The hot loop: takes unfragmented messages for as long as they are due without more ado. */
+static void take_whole_messages(struct lgn_replay *replay, struct batch *batch)
+{
+    /* Copies, which the stores to the batch cannot be taken to change. */
+    struct lgn_replay_times times = replay->times;
+    struct lgn_recorded_message *messages = batch->messages;
+    int64_t *order_ns = batch->order_ns;
+    const int64_t id = replay->source->recording_id, end = replay->buffered_end;
+    const int32_t session_id = replay->session_id, stream_id = replay->stream_id;
+    const int capacity = batch->capacity;
+    const struct lgn_frame *frame = replay->frame;
+    int64_t position = replay->position;
+    int count = batch->count;
+    for (; count < capacity && position < end; count++) {
+        const int32_t length = frame->length;
+        if (LGN_UNLIKELY(length < LGN_FRAME_HEADER || length > end - position ||
+                         frame->type == LGN_FRAME_PAD ||
+                         (frame->flags & LGN_FRAME_WHOLE) != LGN_FRAME_WHOLE))
+            break;
+        if (position >= times.limit && !lgn_replay_times_step_quickly(&times, position))
+            break;
+        const int32_t extent = lgn_frame_extent(length);
+        position += extent;
+        messages[count] = (struct lgn_recorded_message){.data = frame + 1,
+                                                        .length = (size_t)length - LGN_FRAME_HEADER,
+                                                        .time_ns = times.time_ns,
+                                                        .recording_id = id,
+                                                        .position = position,
+                                                        .reserved_value = frame->reserved_value,
+                                                        .session_id = session_id,
+                                                        .stream_id = stream_id};
+        order_ns[count] = times.order_ns;
+        frame = (const struct lgn_frame *)(const void *)((const char *)frame + extent);
+    }
+    replay->times = times;
+    replay->frame = frame;
+    replay->position = position;
+    batch->count = count;
+}
+
+/* Takes a frame of any kind, which is due. Returns false if the batch ends before it. */
+static bool take_frame(struct lgn_replay *replay, struct batch *batch)
+{
+    const struct lgn_frame *frame = replay->frame;
+    const int32_t length = frame->length;
+    if (!is_sound(replay, length))
+        return false;
+    const bool is_data = frame->type != LGN_FRAME_PAD;
+    const bool is_fragment = is_data && (frame->flags & LGN_FRAME_WHOLE) != LGN_FRAME_WHOLE;
+    if (is_data ? is_fragment && batch->holds_assembled : meets_loss(replay, length))
+        return false;
+    struct lgn_message message;
+    const bool is_message = is_data && read_message(&replay->assembler, frame, &message);
+    pass_frame(replay, length);
+    if (!is_message)
+        return true;
+    batch->holds_assembled |= is_fragment;
+    batch->order_ns[batch->count] = replay->times.order_ns;
+    batch->messages[batch->count++] =
+        (struct lgn_recorded_message){.data = message.data,
+                                      .length = message.length,
+                                      .time_ns = replay->times.time_ns,
+                                      .recording_id = replay->source->recording_id,
+                                      .position = replay->position,
+                                      .reserved_value = message.reserved_value,
+                                      .session_id = replay->session_id,
+                                      .stream_id = replay->stream_id};
+    return true;
+}
+
+int lgn_replay_take(struct lgn_replay *replay, struct lgn_recorded_message *messages,
+                    int64_t *order_ns, int capacity)
+{
+    struct batch batch = {messages, order_ns, .capacity = capacity};
+    /* Another read would write over the messages that have been taken. */
+    while ((batch.count == 0 ? has_due_frame(replay)
+                             : replay->position < replay->buffered_end && is_due(replay)) &&
+           batch.count < capacity && take_frame(replay, &batch))
+        take_whole_messages(replay, &batch);
+    if (LGN_UNLIKELY(replay->state == TELLING) && batch.count == 0)
+        tell_gap(replay);
+    return conclude(replay, batch.count);
+}
+
 /* ---- Waiting ---- */
 
 static bool is_held_back(const struct lgn_replay *replay)
 {
     return replay->state == READING && replay->position < replay->buffered_end &&
-           replay->position >= replay->pace.limit;
+           replay->position >= replay->times.limit;
 }
 
 void lgn_replay_watch(const struct lgn_replay *replay, struct lgn_sleeper *sleeper)
 {
     LGN_ASSERT(replay->source->client);
     replay->source->ops->watch(replay->source, sleeper);
-    const int64_t due_ns = is_held_back(replay) ? pace_due_ns(&replay->pace) : -1;
-    if (due_ns >= 0)
-        lgn_sleeper_wake_by(sleeper, due_ns);
+    const bool is_held = is_held_back(replay);
+    if (is_held && replay->times.due_ns >= 0)
+        lgn_sleeper_wake_by(sleeper, replay->times.due_ns);
+    else if (is_held && replay->position >= replay->times.page->next_position)
+        replay->source->ops->watch_arrivals(replay->source, sleeper);
     else if (replay->position < replay->buffered_end || replay->state != READING)
         lgn_sleeper_keep_polling(sleeper);
 }
@@ -601,7 +642,7 @@ int lgn_replay_wait(struct lgn_replay *replay, int64_t timeout_ns)
     while ((rc = step_wait(&wait.request)) == -EINPROGRESS) {
         const int64_t now_ns = lgn_monotonic_ns();
         const int64_t due_ns = replay->state != READING ? now_ns
-                               : is_held_back(replay)   ? pace_due_ns(&replay->pace)
+                               : is_held_back(replay)   ? replay->times.due_ns
                                                         : now_ns + POLL_INTERVAL_NS;
         lgn_sleep_ns(lgn_max(lgn_min(due_ns, wait.deadline_ns) - now_ns, 0));
     }

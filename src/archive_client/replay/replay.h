@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "archive_client/replay/source.h"
+#include "archive_client/replay/times.h"
 #include "wire/assembler.h"
 
 /* Takes the source over, whatever the result. The options have been checked. */
@@ -23,7 +23,13 @@ struct lgn_replay_range lgn_replay_range(const struct lgn_replay *replay);
 /* ---- For merging. Each needs LGN_REPLAY_TIMES. ----
  *
  * A message's `order_ns` is its time by a clock that never steps, and that all the recordings of an
- * archive share. It never falls within a recording. It is LGN_NO_TIME only if none so far had one.
+ * archive share. It never falls within a recording. It is LGN_NO_TIME only if none so far had one:
+ * a message with no time has the order of the last before it that has. Until the archive's clock
+ * first steps, it equals the time.
+ *
+ * The first and last order of many recordings, or of what they hold of a range of time, come
+ * without a replay from lgn_catalog_view_order_bounds() in reader/replay.h, or from
+ * lgn_archive_order_bounds_async() in archive_client/internal.h.
  */
 
 /* In a handler: that of the message in hand. */
@@ -49,13 +55,6 @@ bool lgn_replay_is_passing_gap(const struct lgn_replay *replay);
  */
 void lgn_replay_take_fragments(struct lgn_replay *replay, struct lgn_assembler *fragments);
 void lgn_replay_give_fragments(struct lgn_replay *replay, struct lgn_assembler *fragments);
-
-/* Which moment of the replay stands for which time of arrival. Zero has let nothing through. */
-struct lgn_replay_clock {
-    bool has_origin;
-    int64_t origin_ns;
-    struct lgn_arrival_clock arrivals; /* At the last arrival that was due. */
-};
 
 /* A replay that is given another's before it is polled keeps the pause between the two. */
 struct lgn_replay_clock *lgn_replay_clock(struct lgn_replay *replay);

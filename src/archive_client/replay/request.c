@@ -12,8 +12,8 @@ int lgn_replay_options_take(struct lgn_replay_options *taken,
 {
     int rc = lgn_options_copy(taken, sizeof *taken, options);
     if (rc == 0)
-        rc = lgn_options_check_flags(taken->flags,
-                                     LGN_REPLAY_FOLLOW | LGN_REPLAY_BOUNDED | LGN_REPLAY_SKIP_GAPS);
+        rc = lgn_options_check_flags(taken->flags, LGN_REPLAY_FOLLOW | LGN_REPLAY_BOUNDED |
+                                                       LGN_REPLAY_SKIP_GAPS | LGN_REPLAY_TIMES);
     if (rc < 0)
         return rc;
     if (taken->position < 0 || taken->length < 0 || taken->max_read_length < 0 || taken->last < 0 ||
@@ -167,6 +167,9 @@ int lgn_archive_start_replay_async(struct lgn_archive *archive, int64_t recordin
     if (given.flags & LGN_REPLAY_SKIP_GAPS)
         return lgn_fail(-EINVAL, "only lgn_archive_replay() takes LGN_REPLAY_SKIP_GAPS; find the "
                                  "gaps with lgn_archive_list_gaps()");
+    if (given.flags & LGN_REPLAY_TIMES)
+        return lgn_fail(-EINVAL, "only lgn_archive_replay() takes LGN_REPLAY_TIMES, since frames "
+                                 "do not carry their times");
     struct starting *starting = calloc(1, sizeof *starting);
     if (!starting)
         return lgn_fail_no_memory();

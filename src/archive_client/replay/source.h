@@ -25,10 +25,10 @@ struct lgn_replay_range {
     bool may_end_early; /* The recording, or the bound, can stop short of `end`. */
 };
 
-struct lgn_arrival_page {
-    struct lgn_arrival arrivals[LGN_ARRIVALS_MAX];
-    int64_t next_position; /* Where the last of them ends, or else how far none has a time. */
-};
+static inline bool lgn_replay_needs_times(const struct lgn_replay_options *options)
+{
+    return options->flags & LGN_REPLAY_TIMES || options->speed > 0;
+}
 
 /* Embed it in the source's own state. */
 struct lgn_replay_source {
@@ -48,7 +48,8 @@ struct lgn_replay_source_ops {
      * padding there may be only the header. Returns 0 if there are none yet, -ENODATA if the
      * range holds no more, or a failure. */
     int32_t (*read)(struct lgn_replay_source *source, const struct lgn_frame **frames);
-    /* From the one that covers `position`. Returns how many. */
+    /* Fills the page, which is always the same one, for a frame that has been read. Returns 0. If
+     * `next_position` is not beyond that frame, its time is not known yet. */
     int (*list_arrivals)(struct lgn_replay_source *source, int64_t position,
                          struct lgn_arrival_page *page);
     void (*close)(struct lgn_replay_source *source);
@@ -56,6 +57,8 @@ struct lgn_replay_source_ops {
     /* Only with a client. The first is called at each poll, and fails once the client has. */
     int (*keep_alive)(struct lgn_replay_source *source);
     void (*watch)(struct lgn_replay_source *source, struct lgn_sleeper *sleeper);
+    /* For `list_arrivals`, when a frame waits for its time. */
+    void (*watch_arrivals)(struct lgn_replay_source *source, struct lgn_sleeper *sleeper);
 
     /* After damage at `position`: gives up what was started, and returns where sound frames begin
      * again. That is `position` itself if the source cannot tell. */

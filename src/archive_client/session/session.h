@@ -28,6 +28,7 @@ struct lgn_archive {
     struct lgn_map calls;   /* By correlation id. */
     struct lgn_list unsent; /* Calls, oldest first. */
     struct lgn_list recordings, replays;
+    int arrival_pages; /* That have been asked for, and have yet to come. */
 };
 
 /* One request and what is said under its correlation id, until lgn_archive_call_end(). Zero is an

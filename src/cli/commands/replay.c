@@ -23,6 +23,7 @@ struct request {
 struct sink {
     struct lgn_replay *recording; /* Where they come from: one of the two. */
     struct lgn_stream_replay *stream;
+    int64_t id;    /* Of the first. */
     int64_t total; /* For the progress bar. 0 shows none. */
     bool publishes;
     int publish_failure;
@@ -51,8 +52,10 @@ static int publish_to(struct sink *sink, struct lgn_cli_connection *connection,
 static void take_message(void *context, const struct lgn_message *message)
 {
     struct sink *sink = context;
+    const struct lgn_recorded_message recorded = lgn_cli_as_recorded(
+        message, sink->id, sink->recording ? lgn_replay_time(sink->recording) : LGN_NO_TIME);
     if (!sink->publishes)
-        lgn_cli_output_message(&sink->output, message);
+        lgn_cli_output_recorded(&sink->output, &recorded);
     else if (sink->publish_failure == 0)
         sink->publish_failure = lgn_cli_publish(&sink->publisher, message->data, message->length,
                                                 message->reserved_value);
@@ -141,6 +144,8 @@ static int open_recording(struct sink *sink, struct lgn_cli_connection *connecti
     if (request->last == 0)
         options.position = recording->end;
     options.last = lgn_max(request->last, 0);
+    if (request->format == LGN_FORMAT_JSON && !request->target.channel)
+        options.flags |= LGN_REPLAY_TIMES;
     if (rc == 0 && request->target.channel)
         rc = publish_to(sink, connection, &request->target, recording->info.term_length);
     if (rc >= 0)
@@ -163,7 +168,7 @@ static int open_stream(struct sink *sink, struct lgn_cli_connection *connection,
 static int replay(struct lgn_cli_connection *connection, struct lgn_catalog_view *catalog,
                   struct request request)
 {
-    struct sink sink = {0};
+    struct sink sink = {.id = request.id};
     lgn_cli_output_init(&sink.output, request.format);
     request.options.on_missing = say_gap;
     request.options.context = &sink;

@@ -1,5 +1,6 @@
 #include "cli/io/output.h"
 
+#include <inttypes.h>
 #include <limits.h>
 #include <poll.h>
 #include <sodium.h>
@@ -8,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/assert.h"
+#include "base/clock.h"
 #include "base/text.h"
 #include "cli/io/report.h"
 #include "cli/io/signals.h"
@@ -119,15 +121,28 @@ static int put_json_text(const char *text, size_t length, void *output)
     return 0;
 }
 
-static void put_json(struct lgn_cli_output *output, const struct lgn_message *message)
+/* As text, since jq and JavaScript would round the number to a quarter of a microsecond. */
+static json_t *to_rfc_3339(int64_t time_ns)
+{
+    const time_t seconds = time_ns / LGN_SECOND;
+    struct tm utc;
+    char date[32];
+    if (time_ns < 0 || !gmtime_r(&seconds, &utc) || !strftime(date, sizeof date, "%FT%T", &utc))
+        return json_null();
+    return json_sprintf("%s.%09" PRId64 "Z", date, time_ns % LGN_SECOND);
+}
+
+static void put_json(struct lgn_cli_output *output, const struct lgn_recorded_message *message)
 {
     const struct lgn_span payload = {message->data, message->length};
     const bool is_text = lgn_is_utf8(payload);
-    json_t *object = json_pack("{sI si si sI so}", "position", LGN_JSON_INT(message->position),
-                               "session_id", message->session_id, "stream_id", message->stream_id,
-                               "length", LGN_JSON_INT(message->length), is_text ? "text" : "base64",
-                               is_text ? json_stringn_nocheck(payload.bytes, payload.length)
-                                       : to_base64(payload));
+    json_t *object = json_pack(
+        "{so so sI si si sI sI so}", "time", to_rfc_3339(message->time_ns), "recording_id",
+        message->recording_id < 0 ? json_null() : json_integer(message->recording_id), "position",
+        LGN_JSON_INT(message->position), "session_id", message->session_id, "stream_id",
+        message->stream_id, "reserved_value", LGN_JSON_INT(message->reserved_value), "length",
+        LGN_JSON_INT(message->length), is_text ? "text" : "base64",
+        is_text ? json_stringn_nocheck(payload.bytes, payload.length) : to_base64(payload));
     const size_t flags = JSON_COMPACT | (output->is_terminal ? JSON_ENSURE_ASCII : 0);
     if (!object || json_dump_callback(object, put_json_text, output, flags) < 0)
         output->failure = lgn_fail_no_memory();
@@ -137,14 +152,14 @@ static void put_json(struct lgn_cli_output *output, const struct lgn_message *me
 bool lgn_cli_output_stays_atomic(const struct lgn_cli_output *output,
                                  const struct lgn_message *message)
 {
-    enum { LONGEST_ESCAPE = 6, LONGEST_FRAMING = 128 };
+    enum { LONGEST_ESCAPE = 6, LONGEST_FRAMING = 256 };
     const size_t growth = output->format == LGN_FORMAT_JSON ? LONGEST_ESCAPE : 1;
     return output->used + growth * message->length + LONGEST_FRAMING <= PIPE_BUF;
 }
 
-void lgn_cli_output_message(void *context, const struct lgn_message *message)
+void lgn_cli_output_recorded(struct lgn_cli_output *output,
+                             const struct lgn_recorded_message *message)
 {
-    struct lgn_cli_output *output = context;
     output->count++;
     switch (output->format) {
     case LGN_FORMAT_LINES:
@@ -166,4 +181,10 @@ void lgn_cli_output_message(void *context, const struct lgn_message *message)
         put(output, "\n", 1);
         break;
     }
+}
+
+void lgn_cli_output_message(void *context, const struct lgn_message *message)
+{
+    const struct lgn_recorded_message live = lgn_cli_as_recorded(message, -1, LGN_NO_TIME);
+    lgn_cli_output_recorded(context, &live);
 }

@@ -152,12 +152,11 @@ static void a_copy_stopped_while_it_is_set_up_signals_in_the_usual_order(void **
     }
 }
 
-static int list_arrivals(struct rig *rig, int64_t *position, struct lgn_arrival *arrivals)
+static int list_arrivals(struct rig *rig, int64_t position, struct lgn_arrival_page *page)
 {
     struct lgn_request *request;
     return lgn_request_finish(
-        lgn_archive_list_arrivals_async(rig->archive, 0, *position, arrivals, position, &request),
-        &request);
+        lgn_archive_list_arrivals_async(rig->archive, 0, position, page, &request), &request);
 }
 
 static void a_copy_keeps_the_arrival_times_of_its_source(void **state)
@@ -173,12 +172,12 @@ static void a_copy_keeps_the_arrival_times_of_its_source(void **state)
     expect_signals(pair->standby, replicate(pair, recording.id, NULL), "REY.S");
 
     int total = 0;
-    for (int64_t position = 0, copy_position = 0; position < recording.position;) {
-        struct lgn_arrival original[LGN_ARRIVALS_MAX], copy[LGN_ARRIVALS_MAX];
-        const int count = list_arrivals(pair->source, &position, original);
+    static struct lgn_arrival_page original, copy;
+    for (int64_t position = 0; position < recording.position; position = original.next_position) {
+        const int count = list_arrivals(pair->source, position, &original);
         assert_true(count > 0);
-        assert_int_equal(list_arrivals(pair->standby, &copy_position, copy), count);
-        assert_memory_equal(copy, original, count * sizeof *copy);
+        assert_int_equal(list_arrivals(pair->standby, position, &copy), count);
+        assert_memory_equal(copy.arrivals, original.arrivals, count * sizeof *copy.arrivals);
         total += count;
     }
     assert_true(total >= MORE_THAN_ARE_FETCHED_AHEAD);

@@ -7,13 +7,14 @@ enum { BURSTS = 5, BURST = 200 };
 static int64_t first_surely_after(struct bare_session *session, int64_t position, int64_t end,
                                   int64_t epoch_ms)
 {
-    struct lgn_arrival arrival;
+    static struct lgn_arrival_page page;
     while (position < end) {
-        bare_send(session,
-                  BARE(LIST_ARRIVALS, .position = position, .count = 1, .length = sizeof arrival));
+        bare_send(session, BARE(LIST_ARRIVALS, .position = position, .count = 1,
+                                .form = LGN_ARRIVALS_PACKED));
         const struct lgn_archive_message answer = bare_receive(session);
-        memcpy(&arrival, answer.arrivals.bytes, sizeof arrival);
-        if (arrival.epoch_ms - arrival.wait_ms > epoch_ms)
+        page.next_position = answer.position;
+        assert_ok(lgn_arrivals_decode(&page, LGN_ARRIVALS_PACKED, answer.arrivals));
+        if ((page.arrivals[0].time_ns - page.arrivals[0].wait_us * LGN_US) / LGN_MS > epoch_ms)
             break;
         position = answer.position;
     }

@@ -19,13 +19,13 @@ static int64_t now_ms(void)
 /* If the recorder was kept from running for a whole gap, the next burst may have come in it. */
 static bool was_watched(struct site *site, int burst)
 {
-    struct lgn_arrival arrivals[LGN_ARRIVALS_MAX];
+    static struct lgn_arrival_page page;
     struct lgn_request *request = NULL;
-    int64_t next = 0;
-    assert_ok(lgn_archive_list_arrivals_async(site->archive, id, AT(burst * BURST), arrivals, &next,
-                                              &request));
+    assert_ok(
+        lgn_archive_list_arrivals_async(site->archive, id, AT(burst * BURST), &page, &request));
     assert_true(lgn_request_await(request) > 0);
-    return arrivals[0].epoch_ms - arrivals[0].wait_ms > ended_ms[burst - 1];
+    const struct lgn_arrival *first = page.arrivals;
+    return (first->time_ns - first->wait_us * LGN_US) / LGN_MS > ended_ms[burst - 1];
 }
 
 static bool record_bursts(struct site *site)

@@ -62,9 +62,11 @@ static int32_t read_one(struct lgn_replay_source *source, const struct lgn_frame
 static int list_arrivals(struct lgn_replay_source *source, int64_t position,
                          struct lgn_arrival_page *page)
 {
-    *page = (struct lgn_arrival_page){
-        {{.epoch_ms = 1}, {.position = EXTENT, .epoch_ms = 1 + HOUR_MS}}, fake.recorded};
-    return 2;
+    page->arrivals[0] = (struct lgn_arrival){.time_ns = 1};
+    page->arrivals[1] = (struct lgn_arrival){.position = EXTENT, .time_ns = 1 + HOUR_MS * LGN_MS};
+    page->count = 2;
+    page->next_position = fake.recorded;
+    return 0;
 }
 
 static void close_fake(struct lgn_replay_source *source)

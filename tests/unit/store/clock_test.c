@@ -227,13 +227,13 @@ static void pacing_leaves_the_steps_out(void **state)
     const int64_t stop = stand_stop(&stand, writer);
 
     struct lgn_arrival arrivals[8];
-    struct lgn_arrival_clock clock = {0};
     int64_t position = 0;
     assert_int_equal(lgn_store_arrivals(stand.store, lgn_store_find(stand.store, 0), stop,
                                         &position, arrivals, 8),
                      5);
     for (int i = 0; i < 5; i++)
-        assert_int_equal(lgn_arrival_clock_move(&clock, &arrivals[i]), i * 100);
+        assert_int_equal(arrivals[i].time_ns - arrivals[i].shift_ns - arrivals[0].time_ns,
+                         i * 100 * LGN_MS);
     stand_close(&stand);
 }
 

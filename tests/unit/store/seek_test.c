@@ -213,8 +213,8 @@ static void arrivals_come_in_pages_one_for_each_millisecond(void **state)
         assert_in_range(count, 1, 7);
         for (int i = 0; i < count; i++) {
             assert_int_equal(page[i].position, burst ? history.ends[burst - 1] : 0);
-            assert_int_equal(page[i].epoch_ms, history.times[burst]);
-            while (burst < history.count && history.times[burst] == page[i].epoch_ms)
+            assert_int_equal(page[i].time_ns / LGN_MS, history.times[burst]);
+            while (burst < history.count && history.times[burst] == page[i].time_ns / LGN_MS)
                 burst++;
         }
     }
