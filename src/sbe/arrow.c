@@ -6,6 +6,7 @@
 
 #include <stdlib.h>
 
+#include "base/assert.h"
 #include "sbe/decoder.h"
 
 // NOLINTBEGIN(misc-no-recursion): no deeper than LGN_SBE_DEPTH_MAX.
@@ -19,6 +20,7 @@ static size_t child_count(const struct lgn_sbe_column *column, const struct lgn_
 static struct lgn_sbe_column *child_at(const struct lgn_sbe_column *column,
                                        const struct lgn_list *chosen, size_t index)
 {
+    LGN_ASSERT(!chosen || chosen->items[index]);
     return chosen ? chosen->items[index] : &column->children[index];
 }
 

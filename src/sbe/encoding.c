@@ -3,6 +3,7 @@
 #include <iconv.h>
 #include <stdlib.h>
 
+#include "base/assert.h"
 #include "base/text.h"
 #include "sbe/value.h"
 
@@ -80,12 +81,12 @@ static int add_name(struct lgn_sbe_names *names, const struct lgn_xml_element *t
     if (is_set && value >= 8 * primitive->width)
         return lgn_xml_fail(element, "is a bit that a %s lacks; count from 0, or widen the set",
                             primitive->name);
-    if (lgn_map_get(&names->by_value, (int64_t)value))
+    if (lgn_sbe_map_get(&names->by_value, value))
         return 0; /* Of two names for a value, the first counts. */
     names->spans[index] = lgn_span_of(lgn_xml_attribute(element, "name"));
     if (names->spans[index].length > names->longest)
         names->longest = names->spans[index].length;
-    return lgn_map_put(&names->by_value, (int64_t)value, &names->spans[index]);
+    return lgn_sbe_map_put(&names->by_value, value, &names->spans[index]);
 }
 
 /* They are read once, however many fields use them. */
@@ -228,6 +229,7 @@ static int write_out_simple(struct lgn_schema *schema, struct lgn_sbe_field *fie
     if (lgn_xml_is(type, "type") && (read_primitive(type, &field->primitive) < 0 ||
                                      lgn_sbe_parse_count(type, "length", &length) < 0))
         return -EINVAL;
+    LGN_ASSERT(field->primitive);
     const int64_t size = (int64_t)length * field->primitive->width;
     if (size > INT32_MAX)
         return lgn_xml_fail(type, "is longer than any message; lower its length");
@@ -307,7 +309,7 @@ static void make_optional(struct lgn_sbe_field *field)
     while (field && field->kind != LGN_SBE_SET) {
         field->is_optional = field->may_be_null = true;
         const struct lgn_sbe_field *parent = field;
-        LGN_LIST_EACH(field, &parent->children)
+        LGN_LIST_EACH (field, &parent->children)
             if (field->end > 0 || parent->kind == LGN_SBE_ARRAY)
                 break;
     }

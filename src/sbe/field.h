@@ -26,10 +26,30 @@ enum lgn_sbe_kind {
     LGN_SBE_GROUP,
 };
 
+/* A map whose small keys, which most are, need no hashing. */
+struct lgn_sbe_map {
+    void *small[128];
+    struct lgn_map others;
+};
+
+static inline void *lgn_sbe_map_get(const struct lgn_sbe_map *map, uint64_t key)
+{
+    return key < LGN_COUNT_OF(map->small) ? map->small[key]
+                                          : lgn_map_get(&map->others, (int64_t)key);
+}
+
+static inline int lgn_sbe_map_put(struct lgn_sbe_map *map, uint64_t key, void *value)
+{
+    if (key >= LGN_COUNT_OF(map->small))
+        return lgn_map_put(&map->others, (int64_t)key, value);
+    map->small[key] = value;
+    return 0;
+}
+
 /* Of an enum's values, or a set's bits. */
 struct lgn_sbe_names {
-    struct lgn_map by_value;  /* To a struct lgn_span in `spans`. */
-    struct lgn_list elements; /* In order of name. */
+    struct lgn_sbe_map by_value; /* To a struct lgn_span in `spans`. */
+    struct lgn_list elements;    /* In order of name. */
     size_t longest;
     struct lgn_span spans[];
 };
@@ -80,7 +100,7 @@ struct lgn_schema {
     bool is_big_endian;
     const struct lgn_sbe_header *header;
     struct lgn_list types; /* Of struct lgn_sbe_type. */
-    struct lgn_map by_template_id;
+    struct lgn_sbe_map by_template_id;
     /* Of all its groups and all its data, if they agree: what a later version's will have too. */
     const struct lgn_sbe_header *group_header, *data_header;
 

@@ -47,14 +47,19 @@ static bool holds_null(const struct lgn_sbe_field *field, struct lgn_sbe_row row
 
 static inline bool is_null(const struct lgn_sbe_field *field, struct lgn_sbe_row row)
 {
-    return !has(field, row) || (field->may_be_null && holds_null(field, row));
+    if (!has(field, row))
+        return true;
+    /* Most are a price's mantissa. */
+    if (field->may_be_null && field->kind == LGN_SBE_NUMBER && !has_nan_for_null(field))
+        return lgn_sbe_read(field, row.bytes) == field->null;
+    return field->may_be_null && holds_null(field, row);
 }
 
 static bool holds_null(const struct lgn_sbe_field *field, struct lgn_sbe_row row)
 {
     if (field->kind == LGN_SBE_ENUM) {
         const uint64_t bits = lgn_sbe_read(field, row.bytes);
-        return is_null_of_enum(field, bits) && !lgn_map_get(&field->names->by_value, (int64_t)bits);
+        return is_null_of_enum(field, bits) && !lgn_sbe_map_get(&field->names->by_value, bits);
     }
     if (field->kind != LGN_SBE_COMPOSITE)
         return holds_only_nulls(field, row.bytes + field->offset);
@@ -81,6 +86,7 @@ __attribute__((always_inline)) static inline int fill_width(struct lgn_sbe_colum
     const struct lgn_sbe_field field = *column->field;
     const bool nan_is_null = has_nan_for_null(&field);
     uint8_t *out = column->values.bytes + column->values.length;
+#pragma GCC unroll 4
     for (size_t i = 0; i < count; i++) {
         uint64_t bits = 0;
         bool is_valid = has(&field, rows[i]);
@@ -239,7 +245,7 @@ static int fill_enums(struct lgn_sbe_column *column, const struct lgn_sbe_row *r
     for (size_t i = 0; rc == 0 && i < count; i++) {
         const bool is_there = has(field, rows[i]);
         const uint64_t bits = is_there ? lgn_sbe_read(field, rows[i].bytes) : 0;
-        const struct lgn_span *name = lgn_map_get(&field->names->by_value, (int64_t)bits);
+        const struct lgn_span *name = lgn_sbe_map_get(&field->names->by_value, bits);
         if (is_there && name)
             rc = put(&column->values, *name);
         else if (is_there && !is_null_of_enum(field, bits))
@@ -258,9 +264,9 @@ static int add_choices(struct lgn_sbe_column *items, const struct lgn_sbe_field 
     int64_t *end = add_offsets(items, (size_t)__builtin_popcountll(bits));
     int rc = end ? 0 : -ENOMEM;
     for (; rc == 0 && bits != 0; bits &= bits - 1) {
-        const int bit = __builtin_ctzll(bits);
-        const struct lgn_span *name = lgn_map_get(&set->names->by_value, bit);
-        rc = name ? put(&items->values, *name) : put_unknown(&items->values, set, (uint64_t)bit);
+        const uint64_t bit = (uint64_t)__builtin_ctzll(bits);
+        const struct lgn_span *name = lgn_sbe_map_get(&set->names->by_value, bit);
+        rc = name ? put(&items->values, *name) : put_unknown(&items->values, set, bit);
         *end++ = (int64_t)items->values.length;
         items->length++;
     }

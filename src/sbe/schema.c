@@ -176,11 +176,11 @@ static int read_message(struct lgn_schema *schema, const struct lgn_xml_element 
     if (lgn_sbe_parse_value(element, schema->header->template_id->primitive,
                             lgn_xml_attribute(element, "id"), &id) < 0)
         return -EINVAL;
-    const struct lgn_sbe_type *other = lgn_map_get(&schema->by_template_id, (int64_t)id);
+    const struct lgn_sbe_type *other = lgn_sbe_map_get(&schema->by_template_id, id);
     if (other)
         return lgn_xml_fail(element, "has the id of %s; give each its own", other->block->name);
     struct lgn_sbe_type *type = lgn_list_push_new(&schema->types, sizeof *type);
-    if (!type || lgn_map_put(&schema->by_template_id, (int64_t)id, type) < 0)
+    if (!type || lgn_sbe_map_put(&schema->by_template_id, id, type) < 0)
         return -ENOMEM;
     type->index = (int)schema->types.count - 1;
     const int rc = lgn_sbe_add_field(schema, NULL, element, &type->block);
@@ -282,7 +282,7 @@ void lgn_schema_close(struct lgn_schema *schema)
         lgn_list_free(&field->children);
     struct lgn_sbe_names *names;
     LGN_LIST_EACH (names, &schema->names) {
-        lgn_map_free(&names->by_value);
+        lgn_map_free(&names->by_value.others);
         lgn_list_free(&names->elements);
     }
     lgn_list_free_all(&schema->fields);
@@ -290,7 +290,7 @@ void lgn_schema_close(struct lgn_schema *schema)
     lgn_list_free_all(&schema->headers);
     lgn_list_free_all(&schema->types);
     lgn_list_free(&schema->encodings);
-    lgn_map_free(&schema->by_template_id);
+    lgn_map_free(&schema->by_template_id.others);
     lgn_xml_free(&schema->document);
     free(schema);
 }

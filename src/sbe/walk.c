@@ -57,7 +57,7 @@ static inline int identify(const struct lgn_schema *schema, const uint8_t *bytes
         return lgn_fail(-EPROTO, "its schema id is %" PRIu64 ", not %" PRIu64 "; " CHECK_SCHEMA,
                         schema_id_of(schema, bytes), schema->id);
     const uint64_t id = lgn_sbe_read(schema->header->template_id, bytes);
-    *type = lgn_map_get(&schema->by_template_id, (int64_t)id);
+    *type = lgn_sbe_map_get(&schema->by_template_id, id);
     if (LGN_UNLIKELY(!*type) && version_of(schema, bytes) <= (uint64_t)schema->version)
         return lgn_fail(-EPROTO,
                         "no message has its template id, %" PRIu64 ", and its version, "
@@ -274,8 +274,8 @@ static int check_rest(const struct walk *walk, const uint8_t *first)
         schema_id_of(schema, walk->at) != schema->id ||
         version_of(schema, walk->at) != version_of(schema, first))
         return 0;
-    const struct lgn_sbe_type *type = lgn_map_get(
-        &schema->by_template_id, (int64_t)lgn_sbe_read(schema->header->template_id, walk->at));
+    const struct lgn_sbe_type *type = lgn_sbe_map_get(
+        &schema->by_template_id, lgn_sbe_read(schema->header->template_id, walk->at));
     const uint64_t length = lgn_sbe_read(schema->header->length, walk->at);
     if (!type || length == 0 || length > (size_t)(walk->end - walk->at) - schema->header->size)
         return 0;
