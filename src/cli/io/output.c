@@ -103,7 +103,7 @@ static void put_escaped(struct lgn_cli_output *output, struct lgn_span raw)
     }
 }
 
-static json_t *to_base64(struct lgn_span bytes)
+json_t *lgn_cli_json_base64(struct lgn_span bytes)
 {
     const size_t capacity = sodium_base64_encoded_len(bytes.length, sodium_base64_VARIANT_ORIGINAL);
     char *text = malloc(capacity);
@@ -132,21 +132,39 @@ static json_t *to_rfc_3339(int64_t time_ns)
     return json_sprintf("%s.%09" PRId64 "Z", date, time_ns % LGN_SECOND);
 }
 
+json_t *lgn_cli_json_envelope(const struct lgn_recorded_message *message)
+{
+    return json_pack(
+        "{so so sI si si sI sI}", "time", to_rfc_3339(message->time_ns), "recording_id",
+        message->recording_id < 0 ? json_null() : json_integer(message->recording_id), "position",
+        LGN_JSON_INT(message->position), "session_id", message->session_id, "stream_id",
+        message->stream_id, "reserved_value", LGN_JSON_INT(message->reserved_value), "length",
+        LGN_JSON_INT(message->length));
+}
+
+void lgn_cli_output_json(struct lgn_cli_output *output, json_t *value, size_t flags)
+{
+    flags |= JSON_COMPACT | JSON_ENCODE_ANY | (output->is_terminal ? JSON_ENSURE_ASCII : 0);
+    if (!value || json_dump_callback(value, put_json_text, output, flags) < 0)
+        output->failure = lgn_fail_no_memory();
+    json_decref(value);
+}
+
+void lgn_cli_output_bytes(struct lgn_cli_output *output, struct lgn_span bytes)
+{
+    put(output, bytes.bytes, bytes.length);
+}
+
 static void put_json(struct lgn_cli_output *output, const struct lgn_recorded_message *message)
 {
     const struct lgn_span payload = {message->data, message->length};
     const bool is_text = lgn_is_utf8(payload);
-    json_t *object = json_pack(
-        "{so so sI si si sI sI so}", "time", to_rfc_3339(message->time_ns), "recording_id",
-        message->recording_id < 0 ? json_null() : json_integer(message->recording_id), "position",
-        LGN_JSON_INT(message->position), "session_id", message->session_id, "stream_id",
-        message->stream_id, "reserved_value", LGN_JSON_INT(message->reserved_value), "length",
-        LGN_JSON_INT(message->length), is_text ? "text" : "base64",
-        is_text ? json_stringn_nocheck(payload.bytes, payload.length) : to_base64(payload));
-    const size_t flags = JSON_COMPACT | (output->is_terminal ? JSON_ENSURE_ASCII : 0);
-    if (!object || json_dump_callback(object, put_json_text, output, flags) < 0)
+    json_t *object = lgn_cli_json_envelope(message);
+    if (json_object_set_new_nocheck(object, is_text ? "text" : "base64",
+                                    is_text ? json_stringn_nocheck(payload.bytes, payload.length)
+                                            : lgn_cli_json_base64(payload)) < 0)
         output->failure = lgn_fail_no_memory();
-    json_decref(object);
+    lgn_cli_output_json(output, object, 0);
 }
 
 bool lgn_cli_output_stays_atomic(const struct lgn_cli_output *output,

@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include <jansson.h>
+
 #include "cli/command.h"
 #include <longeron/archive.h>
 
@@ -26,6 +28,13 @@ void lgn_cli_output_recorded(struct lgn_cli_output *output,
 
 /* An lgn_handler for live messages, whose context is the output. */
 void lgn_cli_output_message(void *context, const struct lgn_message *message);
+
+/* For a line that is made in parts. The second releases `value`, and takes NULL for a failure. */
+void lgn_cli_output_bytes(struct lgn_cli_output *output, struct lgn_span bytes);
+void lgn_cli_output_json(struct lgn_cli_output *output, json_t *value, size_t flags);
+json_t *
+lgn_cli_json_envelope(const struct lgn_recorded_message *message); /* All but the payload. */
+json_t *lgn_cli_json_base64(struct lgn_span bytes);
 
 /* Whether a pipe is sure to take what is buffered and this message all at once, or not at all. */
 bool lgn_cli_output_stays_atomic(const struct lgn_cli_output *output,
