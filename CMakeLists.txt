@@ -114,7 +114,13 @@ if(NOT LONGERON_CLIENT_ONLY AND NOT LONGERON_NO_SERVER)
                                          PkgConfig::TERMINAL)
 endif()
 
-add_subdirectory(packaging)
+# pip sets SKBUILD. An interpreter cannot load a module that needs a sanitizer's runtime.
+if(SKBUILD OR (LONGERON_TESTS AND NOT LONGERON_SANITIZE AND NOT CMAKE_CROSSCOMPILING))
+  add_subdirectory(python)
+endif()
+if(NOT SKBUILD)
+  add_subdirectory(packaging)
+endif()
 
 if(LONGERON_TESTS)
   enable_testing()

@@ -1,0 +1,54 @@
+"""Aeron recordings as data: read them into data frames, follow them live, and publish.
+
+    archive = longeron.open("aeron-archive")
+    ticks = polars.DataFrame(archive.read(streams=[1001, 1002], since="09:30", until="09:31"))
+
+`open` gives an `Archive`, whose methods do the rest.
+"""
+
+from longeron import _native
+from longeron._archive import Archive, open
+from longeron._errors import (
+    AccessError,
+    ArgumentError,
+    DamageError,
+    DecodeError,
+    DisconnectedError,
+    Error,
+    GapError,
+    GapWarning,
+    MissingDataError,
+    NoArchiveError,
+    NotFoundError,
+    PurgedError,
+    TimedOutError,
+)
+from longeron._records import Gap, Message, Recording
+from longeron._table import Table
+
+__version__: str = _native.version
+
+__all__ = [
+    "AccessError",
+    "Archive",
+    "ArgumentError",
+    "DamageError",
+    "DecodeError",
+    "DisconnectedError",
+    "Error",
+    "Gap",
+    "GapError",
+    "GapWarning",
+    "Message",
+    "MissingDataError",
+    "NoArchiveError",
+    "NotFoundError",
+    "PurgedError",
+    "Recording",
+    "Table",
+    "TimedOutError",
+    "open",
+]
+
+for _name in __all__:
+    globals()[_name].__module__ = __name__

@@ -1,0 +1,128 @@
+"""Where an archive is: what `open` was given, checked and fixed."""
+
+import math
+import os
+import re
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from longeron import _driver
+from longeron._errors import ArgumentError, NoArchiveError
+from longeron._query import stream_id
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+# As native/connection.c reads it.
+Fields: TypeAlias = tuple[
+    bytes | None, bytes | None, str | None, str | None, bytes, bytes, int, int
+]
+
+_HOST_AND_PORT = re.compile(r"(\[[^]/]+\]|[^:/\s]+):\d+")
+
+
+@dataclass(frozen=True)
+class Address:
+    """A directory of files; or a server, which is remote if it has a control channel."""
+
+    directory: bytes | None = None
+    driver_dir: bytes | None = None
+    control_channel: str | None = None
+    response_channel: str | None = None
+    control_stream: int = 0
+    login: bytes = field(default=b"", repr=False)
+    timeout_ns: int = 0
+
+    @property
+    def has_own_driver(self) -> bool:
+        return self.control_channel is not None and self.driver_dir is None
+
+    def fields(self) -> Fields:
+        """For the extension. It starts this process's own driver, where that is needed."""
+        credentials, answer, *_ = [*self.login.splitlines(), b"", b""]
+        return (
+            self.directory,
+            _driver.directory() if self.has_own_driver else self.driver_dir,
+            self.control_channel,
+            self.response_channel,
+            credentials,
+            answer,
+            self.control_stream,
+            self.timeout_ns,
+        )
+
+    def __str__(self) -> str:
+        path = self.directory or self.driver_dir
+        return self.control_channel or (os.fsdecode(path) if path else "this host's server")
+
+
+def nanoseconds(name: str, seconds: float) -> int:
+    if math.isnan(seconds) or seconds < 0:
+        raise ArgumentError(f"{name} is {seconds}; give zero or more seconds")
+    return int(min(seconds, 10**9) * 1e9)
+
+
+def _absolute(path: PathLike) -> bytes:
+    """So that a later change of directory does not move it."""
+    if not os.fspath(path) or b"\0" in os.fsencode(path):
+        raise ArgumentError(
+            f"{path!r} is no path; give a directory, or None for this host's server"
+        )
+    return os.fsencode(os.path.join(os.getcwd(), os.path.expanduser(path)))
+
+
+def _control_channel(source: PathLike | None) -> str | None:
+    if not isinstance(source, str):
+        return None
+    if source.startswith("aeron:"):
+        return source
+    if not _HOST_AND_PORT.fullmatch(source):
+        return None
+    channel = f"aeron:udp?endpoint={source}"
+    if os.path.isdir(source):
+        raise ArgumentError(
+            f'"{source}" could be a directory or a server; write "./{source}" or "{channel}"'
+        )
+    return channel
+
+
+def _files(source: PathLike) -> Address:
+    path = _absolute(source)
+    if not os.path.isdir(path):
+        raise NoArchiveError(
+            f"{os.fsdecode(path)} is not a directory; give an archive's directory, HOST:PORT for a "
+            "remote server, or nothing for this host's"
+        )
+    if os.path.exists(path + b"/cnc.dat") and not os.path.exists(path + b"/archive.catalog"):
+        raise NoArchiveError(f"{source} is a media driver's directory; give it as dir=")
+    return Address(directory=path)
+
+
+def address_of(
+    source: PathLike | None,
+    dir: PathLike | None,
+    credentials: str | bytes | None,
+    response_channel: str | None,
+    control_stream: int | None,
+    timeout: float,
+) -> Address:
+    """Checks the arguments of `open`."""
+    channel = _control_channel(source)
+    if source is not None and channel is None:
+        if any(each is not None for each in (dir, credentials, response_channel, control_stream)):
+            raise ArgumentError(
+                f"{source} is read as a directory, which takes no dir, credentials, "
+                "response_channel or control_stream; a server is HOST:PORT"
+            )
+        return _files(source)
+    if dir is None and channel is None:
+        dir = os.environ.get("AERON_DIR") or None
+    if credentials is None:
+        credentials = os.environ.get("LONGERON_LOGIN", "")
+    return Address(
+        driver_dir=None if dir is None else _absolute(dir),
+        control_channel=channel,
+        response_channel=response_channel,
+        control_stream=0 if control_stream is None else stream_id("control_stream", control_stream),
+        login=os.fsencode(credentials),
+        timeout_ns=max(nanoseconds("timeout", timeout), 10**6),
+    )

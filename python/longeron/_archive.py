@@ -1,0 +1,154 @@
+"""An archive, in a directory or behind a server."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Self
+
+from longeron import _native
+from longeron._address import Address, PathLike, address_of
+from longeron._errors import ArgumentError
+from longeron._query import Recordings, Streams, query_of, stream_ids
+from longeron._records import Gap, Recording, gap_of, recording_of
+from longeron._table import Decoder, Table
+from longeron._times import Time, time_range
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
+
+
+class Archive:
+    """What `longeron.open` gives. Any thread may use it, and so may a forked child.
+
+    It holds no connection: each call makes its own. So it can lie idle for any time, and outlasts
+    a restart of its server.
+    """
+
+    def __init__(self, address: Address) -> None:
+        self._open_address: Address | None = address
+        self._name = str(address)
+
+    @property
+    def _address(self) -> Address:
+        if self._open_address is None:
+            raise ArgumentError(f"the archive is closed; open {self._name} again")
+        return self._open_address
+
+    def read(
+        self,
+        streams: Streams | None = None,
+        *,
+        recordings: Recordings | None = None,
+        channel: str | None = None,
+        since: "Time | None" = None,
+        until: "Time | None" = None,
+        last: int | None = None,
+        columns: str | Iterable[str] | None = None,
+        dtype: "DTypeLike | None" = None,
+        skip_gaps: bool = False,
+        in_turn: bool = False,
+    ) -> Table:
+        """Chooses messages, in order of arrival, for pyarrow, Polars, DuckDB or pandas to read.
+
+        Args:
+            streams: A stream id, or several. Default: every stream.
+            recordings: Only these, as ids or from `recordings()`.
+            channel: Only recordings of this channel, or whose channel has this text.
+            since, until: The range of arrival times, with both ends. Text is read as on the
+                command line ("09:30", "2026-01-31T09:30Z", "10m"). A naive datetime is local time,
+                a numpy.datetime64 is UTC, a timedelta is an age, and an int is nanoseconds since
+                the Unix epoch. An age is measured from this call.
+            last: Only so many messages, at the range's end.
+            columns: Which to give, in this order, of time, stream_id, session_id, recording_id,
+                position, reserved_value, payload and the dtype's fields.
+            dtype: A NumPy structured type of the payloads' exact size. Its fields take the place
+                of `payload`. One that is named like a column above gets the prefix "payload_".
+            skip_gaps: Go past gaps and damage, with a GapWarning for each, rather than fail.
+            in_turn: Give one recording after another, which needs no times.
+
+        Raises:
+            NotFoundError: A stream or a recording that was named is not there.
+            ArgumentError: An argument is wrong, or needs times that a recording lacks.
+        """
+        address = self._address
+        query = query_of(
+            streams, recordings, channel, since, until, last, skip_gaps=skip_gaps, in_turn=in_turn
+        )
+        decoder: Decoder | None = None
+        if dtype is not None:
+            from longeron._dtype import DtypeDecoder  # It imports NumPy.
+
+            decoder = DtypeDecoder(dtype)
+        table = Table(address, query, columns, decoder)
+        _native.check_query(address.fields(), query)
+        return table
+
+    def recordings(self, streams: Streams | None = None) -> list[Recording]:
+        """Lists the recordings of some streams, or of all, by rising id."""
+        ids = stream_ids(streams)
+        rows = _native.list_recordings(self._address.fields(), ids[0] if len(ids) == 1 else 0)
+        return [each for each in map(recording_of, rows) if not ids or each.stream_id in ids]
+
+    def gaps(
+        self,
+        streams: Streams | None = None,
+        *,
+        since: "Time | None" = None,
+        until: "Time | None" = None,
+    ) -> list[Gap]:
+        """Lists what the archive lacks, or may lack, of some streams in a range, oldest first."""
+        ids = stream_ids(streams)
+        since_ns, until_ns = time_range(since, until)
+        rows = _native.list_gaps(
+            self._address.fields(),
+            ids[0] if len(ids) == 1 else 0,
+            since_ns // 10**6,
+            max(until_ns // 10**6, 1) if until_ns else 0,
+        )
+        return [gap for gap in map(gap_of, rows) if not ids or gap.stream_id in (*ids, None)]
+
+    def close(self) -> None:
+        """Refuses further calls. Tables stay readable."""
+        self._open_address = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<longeron.Archive {self._name}>"
+
+
+def open(
+    source: PathLike | None = None,
+    *,
+    dir: PathLike | None = None,
+    credentials: str | bytes | None = None,
+    response_channel: str | None = None,
+    control_stream: int | None = None,
+    timeout: float = 10,
+) -> Archive:
+    """Opens an archive, Longeron's or stock Aeron's, and checks that it is there.
+
+        longeron.open("aeron-archive")  # Its files. No server is needed, though one may be at work.
+        longeron.open()                 # This host's server.
+        longeron.open("capture:8010")   # A remote one. No driver is needed here.
+
+    Args:
+        source: A directory; or HOST:PORT or a control channel ("aeron:udp?endpoint=...").
+        dir: The directory of the media driver to go through. Default: $AERON_DIR, or else
+            /dev/shm/aeron-<user>; for a remote server, a driver inside this process.
+        credentials: "user:secret". A second line answers a stock archive's challenge.
+            Default: $LONGERON_LOGIN.
+        response_channel: Where a remote server is to answer, as from behind NAT.
+        control_stream: The server's control stream id, if it is not 10.
+        timeout: Seconds to wait for each of a server's answers.
+
+    Raises:
+        NoArchiveError: The directory holds no archive.
+        DisconnectedError, TimedOutError: The server is not there, or does not answer.
+        AccessError: It refused the credentials.
+    """
+    address = address_of(source, dir, credentials, response_channel, control_stream, timeout)
+    _native.check_archive(address.fields())
+    return Archive(address)
