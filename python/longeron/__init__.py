@@ -21,9 +21,11 @@ from longeron._errors import (
     NoArchiveError,
     NotFoundError,
     PurgedError,
+    SchemaWarning,
     TimedOutError,
 )
 from longeron._records import Gap, Message, Recording
+from longeron._schema import Tables
 from longeron._table import Table
 
 __version__: str = _native.version
@@ -45,7 +47,9 @@ __all__ = [
     "NotFoundError",
     "PurgedError",
     "Recording",
+    "SchemaWarning",
     "Table",
+    "Tables",
     "TimedOutError",
     "open",
 ]

@@ -1,13 +1,14 @@
 """An archive, in a directory or behind a server."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Self, overload
 
 from longeron import _native
 from longeron._address import Address, PathLike, address_of
 from longeron._errors import ArgumentError
 from longeron._query import Recordings, Streams, query_of, stream_ids
 from longeron._records import Gap, Recording, gap_of, recording_of
+from longeron._schema import Tables
 from longeron._table import Decoder, Table
 from longeron._times import Time, time_range
 
@@ -32,6 +33,7 @@ class Archive:
             raise ArgumentError(f"the archive is closed; open {self._name} again")
         return self._open_address
 
+    @overload
     def read(
         self,
         streams: Streams | None = None,
@@ -43,9 +45,42 @@ class Archive:
         last: int | None = None,
         columns: str | Iterable[str] | None = None,
         dtype: "DTypeLike | None" = None,
+        schema: None = None,
         skip_gaps: bool = False,
         in_turn: bool = False,
-    ) -> Table:
+    ) -> Table: ...
+
+    @overload
+    def read(
+        self,
+        streams: Streams | None = None,
+        *,
+        recordings: Recordings | None = None,
+        channel: str | None = None,
+        since: "Time | None" = None,
+        until: "Time | None" = None,
+        last: int | None = None,
+        columns: str | Iterable[str] | None = None,
+        schema: PathLike,
+        skip_gaps: bool = False,
+        in_turn: bool = False,
+    ) -> Tables: ...
+
+    def read(
+        self,
+        streams: Streams | None = None,
+        *,
+        recordings: Recordings | None = None,
+        channel: str | None = None,
+        since: "Time | None" = None,
+        until: "Time | None" = None,
+        last: int | None = None,
+        columns: str | Iterable[str] | None = None,
+        dtype: "DTypeLike | None" = None,
+        schema: PathLike | None = None,
+        skip_gaps: bool = False,
+        in_turn: bool = False,
+    ) -> Table | Tables:
         """Chooses messages, in order of arrival, for pyarrow, Polars, DuckDB or pandas to read.
 
         Args:
@@ -61,6 +96,8 @@ class Archive:
                 position, reserved_value, payload and the dtype's fields.
             dtype: A NumPy structured type of the payloads' exact size. Its fields take the place
                 of `payload`. One that is named like a column above gets the prefix "payload_".
+            schema: An SBE schema's XML file. The result is then `Tables`, one for each type of
+                message, whose fields take the place of `payload` as a dtype's do.
             skip_gaps: Go past gaps and damage, with a GapWarning for each, rather than fail.
             in_turn: Give one recording after another, which needs no times.
 
@@ -74,10 +111,16 @@ class Archive:
         )
         decoder: Decoder | None = None
         if dtype is not None:
+            if schema is not None:
+                raise ArgumentError("dtype and schema are two ways to decode; give one")
             from longeron._dtype import DtypeDecoder  # It imports NumPy.
 
             decoder = DtypeDecoder(dtype)
-        table = Table(address, query, columns, decoder)
+        table = (
+            Table(address, query, columns, decoder)
+            if schema is None
+            else Tables(address, query, columns, schema)
+        )
         _native.check_query(address.fields(), query)
         return table
 

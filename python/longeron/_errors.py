@@ -70,6 +70,10 @@ class GapWarning(UserWarning):
         self.gap = gap
 
 
+class SchemaWarning(UserWarning):
+    """A read went past messages of a type that only a later version of the schema has."""
+
+
 _KINDS: dict[int, type[Exception]] = {
     errno.EINVAL: ArgumentError,
     errno.ENOTSUP: ArgumentError,
@@ -97,12 +101,13 @@ def error_for(code: int, text: str, gap: GapFields | None) -> Exception:
     return _KINDS.get(code, Error)(text)
 
 
-def warn_of(gap: GapFields) -> None:
+def warn_of(cause: GapFields | str) -> None:
     """Warns, in the name of the first caller outside this package."""
     level, frame = 1, sys._getframe()
     while frame.f_back and frame.f_code.co_filename.startswith(os.path.dirname(__file__) + os.sep):
         level, frame = level + 1, frame.f_back
-    warnings.warn(GapWarning(gap_of(gap)), stacklevel=level)
+    warning = SchemaWarning(cause) if isinstance(cause, str) else GapWarning(gap_of(cause))
+    warnings.warn(warning, stacklevel=level)
 
 
 def raise_after_consumer(error: BaseException) -> str:

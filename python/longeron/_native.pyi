@@ -24,6 +24,12 @@ def list_gaps(
 ) -> list[GapFields]: ...
 def parse_range(since: str | None, until: str | None, /) -> tuple[int, int]: ...
 
+# schema.c
+def open_schema(path: bytes, /) -> tuple[object, list[list[str]]]:
+    """The schema, and for each type of message its name and then its fields' names."""
+
+def schema_decoder(schema: object, type: int, fields: bytes, /) -> object: ...
+
 # stream.c
 def check_query(address: Fields, query: Query, /) -> None:
     """Raises what opening a reader would."""

@@ -31,8 +31,11 @@ class Decoder(Protocol):
         """A capsule from lgn_py_decoder_capsule() that makes just these of them, which ascend."""
 
 
-def _free_names(names: Sequence[str]) -> list[str]:
-    """Our columns always mean the same, so a field that has one's name gets a prefix."""
+def free_names(names: Sequence[str]) -> list[str]:
+    """Our columns always mean the same, so a field that has one's name gets a prefix.
+
+    That is in any letter case, since DuckDB would take "Time" for ours.
+    """
     taken = {*COLUMNS, *names}
 
     def free(name: str) -> str:
@@ -41,10 +44,10 @@ def _free_names(names: Sequence[str]) -> list[str]:
         taken.add(name)
         return name
 
-    return [free(name) if name in COLUMNS else name for name in names]
+    return [free(name) if name.lower() in COLUMNS else name for name in names]
 
 
-def _pick(columns: str | Iterable[str], offered: list[str]) -> list[str]:
+def pick(columns: str | Iterable[str], offered: list[str]) -> list[str]:
     names = [columns] if isinstance(columns, str) else list(columns)
     for name in names:
         if name not in offered:
@@ -76,11 +79,11 @@ class Table:
         columns: str | Iterable[str] | None = None,
         decoder: Decoder | None = None,
     ) -> None:
-        fields = _free_names(decoder.names) if decoder else []
+        fields = free_names(decoder.names) if decoder else []
         if columns is None:
             names = [*COLUMNS[:-1], *fields] if decoder else list(COLUMNS)
         else:
-            names = _pick(columns, [*COLUMNS, *fields])
+            names = pick(columns, [*COLUMNS, *fields])
         picked = [index for index, name in enumerate(fields) if name in names]
         numbered = [*COLUMNS, *(fields[index] for index in picked)]
         self._address = address

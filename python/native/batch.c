@@ -186,8 +186,10 @@ static int append_wanted(struct lgn_py_batch *batch, const struct lgn_recorded_m
     int places[LGN_PY_RUN_MAX];
     int wanted_count = 0;
     for (size_t i = 0; i < count; i++) {
-        const int rc = batch->decoder->wants(batch->decoder, &messages[i]);
-        if (rc < 0)
+        const int rc = batch->decoder->wants(batch->decoded, &messages[i]);
+        if (rc == LGN_PY_MISFIT && i > 0)
+            count = i; /* It fails again, once those before it are in. */
+        else if (rc < 0)
             return rc;
         if (rc > 0) {
             places[wanted_count] = (int)i;

@@ -20,10 +20,10 @@ enum { LGN_PY_RUN_MAX = 128 };
 
 struct lgn_py_decoder {
     /* Optional. Returns 1 if the message makes a row, 0 to skip it, or a failure. */
-    int (*wants)(const struct lgn_py_decoder *decoder, const struct lgn_recorded_message *message);
+    int (*wants)(void *rows, const struct lgn_recorded_message *message);
     int (*open)(const struct lgn_py_decoder *decoder, void **rows);
     /* Adds a row for each message, or for the first few, and returns how many: at least one. A
-     * failure, such as LGN_PY_MISFIT, ends the stream, and the rows in hand are not taken. */
+     * failure, such as LGN_PY_MISFIT, ends the stream. */
     int (*add)(void *rows, const struct lgn_recorded_message *messages, int count);
     /* About how many bytes the rows take. */
     size_t (*size)(const void *rows);
@@ -33,6 +33,7 @@ struct lgn_py_decoder {
     int (*take)(void *rows, struct ArrowArray *array);
     void (*close)(void *rows);
     void (*free)(struct lgn_py_decoder *decoder);
+    bool keeps_rows; /* After LGN_PY_MISFIT, the rows in hand are whole, and are still taken. */
     atomic_int references;
 };
 

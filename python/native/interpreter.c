@@ -96,7 +96,9 @@ static int warn_of(struct lgn_py_gap *gaps)
 {
     int rc = 0;
     for (const struct lgn_py_gap *each = gaps; each && rc == 0; each = each->next) {
-        PyObject *result = call("warn_of", Py_BuildValue("(N)", lgn_py_gap_fields(&each->gap)));
+        PyObject *cause =
+            each->is_of_schema ? lgn_py_text(each->channel) : lgn_py_gap_fields(&each->gap);
+        PyObject *result = call("warn_of", Py_BuildValue("(N)", cause));
         rc = result ? 0 : LGN_PY_RAISED;
         Py_XDECREF(result);
     }
@@ -147,6 +149,15 @@ int lgn_py_warn(struct lgn_py_gap *gaps)
     const int rc = warn_of(gaps);
     PyGILState_Release(state);
     return rc;
+}
+
+int lgn_py_warn_of_schema(const char *text)
+{
+    struct lgn_py_gap *warning = lgn_py_gap_copy(&(struct lgn_gap){.channel = text});
+    if (!warning)
+        return lgn_py_no_memory();
+    warning->is_of_schema = true;
+    return lgn_py_warn(warning);
 }
 
 void lgn_py_raise_after_consumer(void)

@@ -23,6 +23,7 @@ int64_t lgn_py_monotonic_ns(void);
 struct lgn_py_gap {
     struct lgn_py_gap *next;
     struct lgn_gap gap;
+    bool is_of_schema; /* No gap: `channel` is the text of a SchemaWarning. */
     char channel[];
 };
 
@@ -52,6 +53,7 @@ int lgn_py_check_signals(void);
 /* Warns of the gaps and frees them. Another thread leaves that to Python's main one. Returns 0 or
  * LGN_PY_RAISED. */
 int lgn_py_warn(struct lgn_py_gap *gaps);
+int lgn_py_warn_of_schema(const char *text);
 
 /* After LGN_PY_RAISED in a call from an Arrow consumer, which cannot pass an exception on: makes it
  * the failure's text, and has it raised when the consumer returns. */

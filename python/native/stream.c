@@ -69,7 +69,8 @@ static bool fill(struct stream *stream)
             rc = lgn_py_batch_append(&stream->batch, stream->messages, stream->count);
             if (rc < 0) {
                 end_with(stream, rc);
-                return false;
+                return rc == LGN_PY_MISFIT && stream->batch.decoder->keeps_rows &&
+                       stream->batch.table->length > 0;
             }
             stream->messages += rc;
             stream->count -= (size_t)rc;

@@ -20,7 +20,6 @@ static size_t child_count(const struct lgn_sbe_column *column, const struct lgn_
 static struct lgn_sbe_column *child_at(const struct lgn_sbe_column *column,
                                        const struct lgn_list *chosen, size_t index)
 {
-    LGN_ASSERT(!chosen || chosen->items[index]);
     return chosen ? chosen->items[index] : &column->children[index];
 }
 
@@ -162,6 +161,7 @@ int lgn_decoder_describe(const struct lgn_decoder *decoder, struct ArrowSchema *
 
 int lgn_decoder_take(struct lgn_decoder *decoder, struct ArrowArray *array)
 {
+    LGN_ASSERT(decoder->block.field);
     const int rc = take(&decoder->block, &decoder->chosen, array);
     lgn_sbe_column_truncate(&decoder->block, 0);
     return rc;
