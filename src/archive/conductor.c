@@ -111,6 +111,7 @@ void lgn_archive_conductor_init(struct lgn_archive_conductor *conductor,
                                               .next_id = (int64_t)(lgn_random_seed() & INT32_MAX)};
     conductor->tokens.sessions = sessions;
     catalog->archive = archive;
+    catalog->clock = &conductor->clock;
     lgn_archive_gaps_init(&conductor->gaps, catalog);
     conductor->rescue.context = (struct lgn_rescue_context){
         .archive = archive, .catalog = catalog, .clock = &conductor->clock};

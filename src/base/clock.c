@@ -28,13 +28,14 @@ void lgn_sleep_ns(int64_t duration_ns)
     nanosleep(&duration, NULL);
 }
 
-/* A thread that is held up between the two readings would see a step that never happened. */
+/* A thread that is held up between the two readings would see a step that never happened, or give
+ * a message a time before it was published. */
 static struct lgn_time read_with_wall_clock(clockid_t id, int64_t before_ns)
 {
     for (int tries = 0;; tries++) {
         const int64_t epoch_ns = lgn_epoch_ns();
         const int64_t after_ns = read_ns(id);
-        if (after_ns - before_ns < LGN_MS / 4 || tries == 3)
+        if (after_ns - before_ns < (tries < 2 ? LGN_US : LGN_MS / 4) || tries == 5)
             return (struct lgn_time){after_ns, epoch_ns};
         before_ns = after_ns;
     }

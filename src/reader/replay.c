@@ -7,7 +7,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "store/disk/file.h"
-#include "store/reader.h"
+#include "store/read/scanner.h"
 #include "store/scan.h"
 #include "store/view.h"
 
@@ -15,6 +15,9 @@
 #define CHECK_INTERVAL_NS LGN_MS
 /* Files ring no bell, so a follower looks at the catalog this often. */
 #define FOLLOW_INTERVAL_NS (100 * LGN_MS)
+
+/* So that many recordings, read at once, stay in the processor's cache. */
+enum { READ_LENGTH = 64 * 1024 };
 
 struct file_source {
     struct lgn_replay_source source;
@@ -27,9 +30,8 @@ struct file_source {
     uint64_t run;          /* That wrote the byte before `end`. */
     bool is_active;
     int64_t check_due_ns, follow_due_ns;
-    struct lgn_store_io *io;
-    struct lgn_store_reader *reader;
-    struct lgn_frame *buffer;
+    struct lgn_scanner scanner;
+    struct lgn_frame *buffer; /* The scanner's scratch follows it. Most is never touched. */
 };
 
 static struct file_source *file_source_of(struct lgn_replay_source *source)
@@ -112,12 +114,11 @@ static int read_up_to(struct file_source *files, int64_t recorded)
     files->recorded = lgn_max(files->recorded, recorded);
     files->end = lgn_min(recorded, files->range.end);
     files->follow_due_ns = lgn_monotonic_ns() + FOLLOW_INTERVAL_NS;
-    lgn_store_reader_close(files->reader);
-    files->reader = NULL;
-    const int rc = lgn_store_run_at(files->catalog->store, &files->entry, files->end, &files->run);
-    return rc < 0
-               ? rc
-               : lgn_store_reader_open(&files->reader, files->io, &files->entry, files->position);
+    lgn_scanner_close(&files->scanner);
+    lgn_scanner_init(&files->scanner, lgn_store_disk(files->catalog->store), &files->entry,
+                     files->position);
+    files->scanner.as_stored = true;
+    return lgn_store_run_at(files->catalog->store, &files->entry, files->end, &files->run);
 }
 
 static int start(struct lgn_replay_source *source, struct lgn_replay_range range)
@@ -125,12 +126,9 @@ static int start(struct lgn_replay_source *source, struct lgn_replay_range range
     struct file_source *files = file_source_of(source);
     files->range = range;
     files->position = range.start;
-    if (!files->buffer && !(files->buffer = malloc(LGN_READ_CAPACITY)))
+    if (!files->buffer && !(files->buffer = malloc(LGN_READ_CAPACITY + LGN_BLOCK_STORED_MAX)))
         return lgn_fail_no_memory();
-    const int rc = files->io ? 0
-                             : lgn_store_io_open(&files->io, lgn_store_disk(files->catalog->store),
-                                                 LGN_IO_BLOCKING);
-    return explain(files, rc < 0 ? rc : read_up_to(files, files->end));
+    return explain(files, read_up_to(files, files->end));
 }
 
 static int follow(struct file_source *files)
@@ -152,6 +150,8 @@ static int list_arrivals(struct lgn_replay_source *source, int64_t position,
                          struct lgn_arrival_page *page)
 {
     struct file_source *files = file_source_of(source);
+    if (lgn_scanner_arrivals(&files->scanner, position, page))
+        return 0;
     page->next_position = position;
     const int count = lgn_store_arrivals(files->catalog->store, &files->entry, files->end,
                                          &page->next_position, page->arrivals, LGN_ARRIVALS_MAX);
@@ -173,11 +173,11 @@ static int32_t read_frames(struct lgn_replay_source *source, const struct lgn_fr
     struct file_source *files = file_source_of(source);
     const bool follows = files->is_active && files->range.end > files->end;
     struct lgn_read read = {.destination = files->buffer,
+                            .max_length = READ_LENGTH,
                             .limit = files->end,
-                            .end = files->end,
-                            .session_id = source->session_id,
-                            .stream_id = source->stream_id};
-    int32_t length = lgn_store_reader_read(files->reader, &read);
+                            .end = files->end};
+    int32_t length = lgn_scanner_read(&files->scanner, &read,
+                                      (uint8_t *)files->buffer + LGN_READ_CAPACITY, true);
     if (length == 0 && follows && lgn_monotonic_ns() >= files->follow_due_ns)
         return (length = follow(files)) < 0 ? explain(files, length) : 0;
     if (length < 0 || (length == 0 && follows))
@@ -206,8 +206,7 @@ static int64_t pass_damage(struct lgn_replay_source *source, int64_t position)
 static void close_source(struct lgn_replay_source *source)
 {
     struct file_source *files = file_source_of(source);
-    lgn_store_reader_close(files->reader);
-    lgn_store_io_close(files->io);
+    lgn_scanner_close(&files->scanner);
     free(files->buffer);
     free(files);
 }

@@ -39,9 +39,25 @@ static bool list_uncovered(struct listing *listing, int64_t end)
 
 static bool list_block(struct listing *listing, const struct lgn_block *block)
 {
-    const struct lgn_arrival arrival = {block->position, block->time.time_ns, block->time.shift_ns,
-                                        block->time.wait_us, !!(block->flags & LGN_BLOCK_UNTIMED)};
-    return list_uncovered(listing, block->position) && list(listing, arrival, lgn_block_end(block));
+    struct lgn_arrival passes[LGN_BLOCK_PASSES_MAX];
+    const int count = lgn_block_passes(block, passes);
+    bool wants_more = list_uncovered(listing, block->position);
+    for (int i = 0; wants_more && i < count; i++)
+        wants_more =
+            list(listing, passes[i], i + 1 < count ? passes[i + 1].position : lgn_block_end(block));
+    return wants_more;
+}
+
+/* A writer's open block is written over as it grows, so a read can catch it half changed. */
+static bool is_valid_or_was_torn(const struct lgn_index *index, int64_t slot,
+                                 struct lgn_block *block)
+{
+    enum { TRIES = 3 };
+    bool is_valid = lgn_block_is_valid(block, &index->entry);
+    for (int tries = 0; !is_valid && index->state.count == LGN_INDEX_GROWING && tries < TRIES;
+         tries++)
+        is_valid = lgn_index_get(index, slot, block) > 0;
+    return is_valid;
 }
 
 int lgn_store_arrivals(const struct lgn_store *store, const struct lgn_catalog_entry *entry,
@@ -54,15 +70,27 @@ int lgn_store_arrivals(const struct lgn_store *store, const struct lgn_catalog_e
     int rc = lgn_index_open(&index, lgn_store_disk(store), entry, 0);
     if (rc >= 0)
         rc = lgn_index_seek(&index, *position, &slot);
-    slot -= rc >= 0 && slot > index.state.first;
+    /* What no block covers goes by the one before it. */
+    int64_t before = slot - 1;
+    if (rc >= 0 && (rc = lgn_index_previous_valid(&index, &before, blocks)) > 0)
+        slot = before;
+    bool ends_damaged = false;
+    int wanted = (int)lgn_min(LGN_SCANNER_BLOCKS, capacity + 2); /* Some callers want only one. */
     for (bool wants_more = true; rc >= 0 && wants_more; slot += rc) {
-        rc = lgn_index_read(&index, slot, blocks, LGN_SCANNER_BLOCKS, 0);
-        if (rc == 0 && index.state.count != LGN_INDEX_GROWING && list_uncovered(&listing, limit))
-            listing.next = limit;
+        rc = lgn_index_read(&index, slot, blocks, wanted, 0);
+        wanted = LGN_SCANNER_BLOCKS;
+        const bool may_follow = index.state.count == LGN_INDEX_GROWING && !ends_damaged;
+        const int64_t settled = may_follow ? lgn_min(index.state.run_position, limit) : limit;
+        if (rc == 0 && list_uncovered(&listing, settled))
+            listing.next = lgn_max(listing.next, settled);
         wants_more = rc > 0;
-        for (int i = 0; wants_more && i < rc; i++)
-            if (lgn_block_is_valid(&blocks[i], entry) && blocks[i].time.time_ns > 0)
+        for (int i = 0; wants_more && i < rc; i++) {
+            ends_damaged = !is_valid_or_was_torn(&index, slot + i, &blocks[i]);
+            if (!ends_damaged && blocks[i].time.time_ns > 0)
                 wants_more = list_block(&listing, &blocks[i]);
+            else if (!ends_damaged && listing.last.time_ns == 0)
+                listing.next = lgn_max(listing.next, lgn_min(lgn_block_end(&blocks[i]), limit));
+        }
     }
     lgn_index_close(&index);
     *position = listing.next;

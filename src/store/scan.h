@@ -44,9 +44,9 @@ int64_t lgn_store_seek_intact(const struct lgn_store *store, const struct lgn_ca
 /* Returns an enum lgn_trimming: whether the recording once began before its present start. */
 int lgn_store_is_trimmed(const struct lgn_store *store, const struct lgn_catalog_entry *entry);
 
-/* Gives the arrivals below `limit`, one for each change of time, from the one that covers
+/* Gives the arrivals below `limit`, one for each of the recorder's passes, from the one that covers
  * `*position`, and returns how many. `*position` becomes that of the next, or else how far times
- * are known: `limit`, but for an active recording, whose index trails its data by some 10 ms. */
+ * are known: `limit`, but for an active recording, whose index is written just after its data. */
 int lgn_store_arrivals(const struct lgn_store *store, const struct lgn_catalog_entry *entry,
                        int64_t limit, int64_t *position, struct lgn_arrival *arrivals,
                        int capacity);

@@ -102,9 +102,9 @@ static int follow_message(const struct lgn_store *store, const struct lgn_catalo
     return rc == -EBADMSG ? 0 : rc;
 }
 
-int64_t lgn_seek_past_last_fragment(const struct lgn_store *store,
-                                    const struct lgn_catalog_entry *entry, int64_t position,
-                                    int64_t limit)
+static int64_t past_last_fragment(const struct lgn_store *store,
+                                  const struct lgn_catalog_entry *entry, int64_t position,
+                                  int64_t limit)
 {
     struct fragments fragments = {.end = position};
     const int rc = follow_message(store, entry, limit, &fragments);
@@ -115,7 +115,7 @@ int64_t lgn_seek_first_fragment(const struct lgn_store *store,
                                 const struct lgn_catalog_entry *entry, int64_t position,
                                 int64_t limit)
 {
-    const int64_t past = lgn_seek_past_last_fragment(store, entry, position, limit);
+    const int64_t past = past_last_fragment(store, entry, position, limit);
     if (past <= position)
         return past;
     const int64_t first = messages_back(store, entry, position, 1);

@@ -1,5 +1,4 @@
-/* Moves a position that lies inside a fragmented message to its beginning, or past its end.
- * Blocking. */
+/* Moves a position that lies inside a fragmented message to its beginning. Blocking. */
 #pragma once
 
 #include "store/store.h"
@@ -7,6 +6,3 @@
 int64_t lgn_seek_first_fragment(const struct lgn_store *store,
                                 const struct lgn_catalog_entry *entry, int64_t position,
                                 int64_t limit);
-int64_t lgn_seek_past_last_fragment(const struct lgn_store *store,
-                                    const struct lgn_catalog_entry *entry, int64_t position,
-                                    int64_t limit);

@@ -6,11 +6,11 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "store/clock/history_file.h"
 #include "store/index/index.h"
 #include "store/scan.h"
 #include "store/seek.h"
-#include "store/timestamper.h"
 
 /* Whatever follows that many steps is in every range. */
 enum { STRETCHES_MAX = 4096 };
@@ -35,9 +35,14 @@ static int64_t latest_ms(const struct lgn_block *block)
     return block->time.time_ns / LGN_MS;
 }
 
+static int64_t first_ms(const struct lgn_block *block)
+{
+    return lgn_block_first_ns(block) / LGN_MS;
+}
+
 static int64_t earliest_ms(const struct lgn_block *block)
 {
-    return lgn_block_earliest_ns(&block->time) / LGN_MS;
+    return lgn_block_earliest_ns(block) / LGN_MS;
 }
 
 static bool is_untimed(const struct lgn_block *block)
@@ -74,9 +79,9 @@ static bool may_be_by_ms(const struct lgn_block *block, int64_t epoch_ms)
 }
 
 /* Untimed blocks bear the time of the last block that had one, and follow it. */
-static bool precedes_untimed(const struct lgn_block *block, int64_t epoch_ms)
+static bool precedes_untimed(const struct lgn_block *block, int64_t time_ns)
 {
-    return latest_ms(block) < epoch_ms || (latest_ms(block) == epoch_ms && !is_untimed(block));
+    return block->time.time_ns < time_ns || (block->time.time_ns == time_ns && !is_untimed(block));
 }
 
 static int is_in_prefix(const struct lgn_block *block, const void *context)
@@ -100,6 +105,17 @@ static int first_from(const struct lgn_index *index, int64_t slot, struct lgn_bl
     return count < 0 ? (int)count : lgn_index_next_valid(index, &slot, count, block);
 }
 
+/* Where the block's first pass after `epoch_ms` begins, not counting its very first; else -1. */
+static int64_t next_pass_after(const struct lgn_block *block, int64_t epoch_ms)
+{
+    struct lgn_arrival passes[LGN_BLOCK_PASSES_MAX];
+    const int count = lgn_block_passes(block, passes);
+    for (int i = 1; i < count; i++)
+        if (passes[i].time_ns / LGN_MS > epoch_ms)
+            return passes[i].position;
+    return -1;
+}
+
 static int64_t find_from(const struct lgn_index *index, const struct stretch *stretch,
                          int64_t since_ms)
 {
@@ -107,9 +123,15 @@ static int64_t find_from(const struct lgn_index *index, const struct stretch *st
     struct lgn_block block = {0};
     int64_t slot = 0;
     int rc = last_of_prefix(index, (struct probe){steps, is_before_ms, since_ms}, &block, &slot);
+    struct lgn_block next = {0};
+    const int has_next = rc < 0 ? rc : first_from(index, slot, &next);
+    if (has_next < 0)
+        return has_next;
+    if (has_next && next.time.steps == steps && first_ms(&next) < since_ms)
+        return lgn_max(next_pass_after(&next, since_ms - 1), next.position);
     /* Untimed blocks may have come at any later time, so go back to before them. */
     if (rc > 0 && block.time.steps == steps && is_untimed(&block))
-        rc = last_of_prefix(index, (struct probe){steps, precedes_untimed, latest_ms(&block)},
+        rc = last_of_prefix(index, (struct probe){steps, precedes_untimed, block.time.time_ns},
                             &block, &slot);
     return rc < 0 ? rc : rc > 0 ? lgn_block_end(&block) : 0;
 }
@@ -120,7 +142,11 @@ static int64_t find_to(const struct lgn_index *index, const struct stretch *stre
     const struct probe probe = {stretch->first.time.steps, may_be_by_ms, until_ms};
     struct lgn_block block = {0};
     int64_t slot = 0;
-    int rc = lgn_index_search(index, is_in_prefix, &probe, &slot);
+    int rc = last_of_prefix(index, probe, &block, &slot);
+    const int64_t within =
+        rc > 0 && block.time.steps == probe.steps ? next_pass_after(&block, until_ms) : -1;
+    if (within >= 0)
+        return within;
     if (rc >= 0)
         rc = first_from(index, slot, &block);
     return rc < 0 ? rc : rc > 0 ? block.position : INT64_MAX;
@@ -132,7 +158,7 @@ static bool ends_before(const struct search *search, int number, int64_t epoch_m
     if (!is_untimed(last))
         return latest_ms(last) < epoch_ms;
     const int64_t next_ms =
-        number + 1 < search->count ? latest_ms(&search->stretches[number + 1].first) : -1;
+        number + 1 < search->count ? first_ms(&search->stretches[number + 1].first) : -1;
     return next_ms >= latest_ms(last) && next_ms < epoch_ms;
 }
 
@@ -197,8 +223,8 @@ static int include_by_index(struct search *search, struct lgn_time_range range)
     *history = (struct lgn_clock_history){0};
     for (int i = 0; i < search->count; i++) {
         const struct stretch *stretch = &search->stretches[i];
-        const int64_t shift_ms = stretch->first.time.shift_ns / LGN_MS;
-        const bool is_wrong = is_known_wrong(search, latest_ms(&stretch->first));
+        const int64_t shift_ms = stretch->last.time.shift_ns / LGN_MS;
+        const bool is_wrong = is_known_wrong(search, first_ms(&stretch->first));
         const struct lgn_clock_span span = {.flags = is_wrong ? LGN_SPAN_WRONG : 0,
                                             .from_ms = earliest_ms(&stretch->first) - shift_ms,
                                             .to_ms = latest_ms(&stretch->last) - shift_ms,
@@ -322,6 +348,7 @@ int lgn_store_seek_range(const struct lgn_store *store, const struct lgn_catalog
     free(search);
     if (rc < 0 || (*from = lgn_seek_first_fragment(store, entry, *from, limit)) < 0)
         return rc < 0 ? rc : (int)*from;
-    *to = lgn_seek_past_last_fragment(store, entry, *to, limit);
+    /* A message has the time of its last fragment. */
+    *to = lgn_seek_first_fragment(store, entry, *to, limit);
     return (int)lgn_min(*to, 0);
 }

@@ -33,7 +33,7 @@ void lgn_writer_start(struct lgn_writer *writer, struct lgn_store_io *io);
 void lgn_writer_watch_cleaning(struct lgn_writer *writer, const _Atomic int64_t *position);
 
 /* Takes committed frames from a live log, which it does not change. `frames` is at the accepted
- * position and `limit` is the bytes left in that term. They count as having arrived at
+ * position and `limit` is the bytes left in that term. They count as one pass, made at
  * `now`, unless the timestamper knows better. Returns the bytes taken, for the caller to consume;
  * that is 0 if there is no frame, if the writer has failed, or until something in flight completes.
  */

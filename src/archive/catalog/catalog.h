@@ -6,6 +6,7 @@
 #pragma once
 
 #include "archive/runtime/context.h"
+#include "archive/runtime/wall_clock.h"
 #include "base/list.h"
 #include "base/map.h"
 #include "base/worker.h"
@@ -29,6 +30,7 @@ struct lgn_open_recording {
 struct lgn_archive_catalog {
     struct lgn_archive_context *archive;
     struct lgn_store *store;
+    struct lgn_wall_clock *clock;
     enum lgn_sync_mode sync;
 
     /* By recording id. */

@@ -20,7 +20,12 @@ static void start(struct lgn_recorder *recorder, struct lgn_recorder_input *inpu
     input->shown_recorded = input->shown_durable = input->progress->accepted;
     input->drain_limit = INT64_MAX;
     input->timestamper = lgn_writer_timestamper(input->writer);
-    input->timestamper->clock = lgn_system_clock();
+    if (!recorder->clock.is_set)
+        recorder->clock = input->timestamper->own_clock;
+    input->timestamper->shared_clock = &recorder->clock;
+    input->timestamper->copied_times = input->timeline ? &input->timeline->copied_times : NULL;
+    input->timestamper->rest_ns = 3 * look_interval_ns(recorder);
+    input->timestamper->is_remote = input->is_remote;
     input->timestamper->empty_ns = input->appeared_ns ? input->appeared_ns : lgn_monotonic_ns();
     recorder->input_count++;
 }
@@ -77,15 +82,11 @@ static bool has_drained(struct lgn_recorder_input *input)
     return input->progress->accepted >= input->drain_limit;
 }
 
-/* Takes no more than the drain allows, and than shares one arrival time at a replication's source.
- * That is always at least one frame, once its time is known. */
+/* Takes no more than the drain allows, but always at least one frame. */
 static int32_t append_run(struct lgn_recorder_input *input, const struct lgn_frame *frames,
                           int32_t term_remaining, struct lgn_time now)
 {
-    const int64_t position = input->progress->accepted;
-    int64_t run = input->drain_limit - position;
-    if (input->timeline)
-        run = lgn_min(run, lgn_timeline_at(input->timeline, position, input->timestamper));
+    const int64_t run = input->drain_limit - input->progress->accepted;
     const int64_t first = lgn_align_up(lgn_frame_length(frames), LGN_FRAME_HEADER);
     const int32_t limit = (int32_t)lgn_min(lgn_max(run, first), term_remaining);
     return run == 0 ? 0 : lgn_writer_append(input->writer, frames, limit, now);
@@ -112,7 +113,10 @@ static int take_frames(struct lgn_recorder *recorder, struct lgn_recorder_input 
     if (input->timestamper->empty_ns >= quiet.from_ns &&
         input->timestamper->empty_ns < quiet.until_ns)
         lgn_timestamper_note_empty(input->timestamper, quiet.until_ns);
+    const int64_t wanted = input->timeline ? atomic_load(&input->timeline->wanted) : 0;
     const int32_t taken = append_run(input, frames, term_remaining, now);
+    if (input->timeline && atomic_load(&input->timeline->wanted) != wanted)
+        lgn_session_worker_wake_conductor(&recorder->worker);
     if (taken == 0)
         return input->progress->error < 0;
     if (LGN_UNLIKELY(input->padding) && lgn_padding_scan(input->padding, frames, position, taken))
@@ -161,8 +165,7 @@ static void watch_input(struct lgn_scheduled *member, struct lgn_sleeper *sleepe
 {
     const struct lgn_recorder_input *input =
         LGN_CONTAINER_OF(member, struct lgn_recorder_input, entry.scheduled);
-    if (input->is_remote)
-        input->timestamper->stall_ns = 3 * look_interval_ns(input->recorder);
+    input->timestamper->rest_ns = 3 * look_interval_ns(input->recorder);
     if (!input->has_stopped_reading)
         lgn_image_watch(input->image, sleeper);
 }

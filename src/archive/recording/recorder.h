@@ -51,6 +51,7 @@ struct lgn_recorder_input {
 
 struct lgn_recorder {
     struct lgn_session_worker worker;
+    struct lgn_pass_clock clock;
     int64_t input_count, total_bytes;
     /* If it is set, a power of two: the conductor is woken each time that much has been taken. */
     int64_t ring_stride;

@@ -133,10 +133,12 @@ static int subscribe(struct lgn_replication_session *session)
     session->subscription->held = true;
     session->subscription->params.run_id = session->run_id;
     session->subscription->params.timeline = lgn_timeline_new(session->position);
-    session->times = (struct lgn_arrival_times){.archive = session->archive,
-                                                .recorder = subscriptions->sessions.recorder,
-                                                .source = session->source,
-                                                .source_id = session->source_id};
+    session->times = (struct lgn_arrival_times){
+        .archive = session->archive,
+        .recorder = subscriptions->sessions.recorder,
+        .source = session->source,
+        .source_id = session->source_id,
+        .follows = !session->channels.live[0] && lgn_archive_knows_order(session->source)};
     lgn_arrival_times_begin(&session->times, session->subscription->params.timeline,
                             session->position);
     return lgn_replication_enter(session, when_subscribing, false);

@@ -142,6 +142,7 @@ int lgn_on_list_arrivals(struct lgn_archive_catalog *catalog, struct lgn_control
         .form = message->form > 0 ? LGN_ARRIVALS_PACKED : LGN_ARRIVALS_PLAIN,
         .position = position,
         .stop_position = limit,
+        .shift_ns = lgn_wall_clock_shift_ns(catalog->clock),
         .arrivals.bytes = listing->bytes};
     return submit(&listing->job, catalog, request, run_listing);
 }

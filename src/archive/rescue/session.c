@@ -151,7 +151,7 @@ static int append(struct lgn_rescue_session *session)
         lgn_writer_finish(session->writer);
         return 0;
     }
-    lgn_writer_timestamper(session->writer)->empty_ns = earliest_ns(session);
+    lgn_timestamper_note_abandoned(lgn_writer_timestamper(session->writer), earliest_ns(session));
     return lgn_writer_append(session->writer, frames, limit, session->context->archive->now) > 0;
 }
 

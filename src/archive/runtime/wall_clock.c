@@ -70,12 +70,19 @@ int64_t lgn_wall_clock_last_look(const struct lgn_wall_clock *clock)
     return now_ns - clock->read_at.ns > STALL_NS ? clock->read_at.ns : now_ns - WAKING_NS;
 }
 
+int64_t lgn_wall_clock_shift_ns(struct lgn_wall_clock *clock)
+{
+    const int64_t most_ms = INT64_MAX / LGN_MS;
+    return lgn_max(lgn_min(lgn_wall_clock_history(clock)->shift_ms, most_ms), -most_ms) * LGN_MS;
+}
+
 void lgn_wall_clock_begin_run(struct lgn_wall_clock *clock, struct lgn_timestamper *timestamper)
 {
-    if (timestamper->earlier_run_ns)
-        timestamper->first_step_ns =
-            LGN_MS * lgn_clock_history_steps_since(lgn_wall_clock_history(clock),
-                                                   timestamper->earlier_run_ns / LGN_MS);
+    struct lgn_clock *source = lgn_system_clock();
+    const int64_t shift_ns = lgn_wall_clock_shift_ns(clock);
+    const struct lgn_time now = source->now(source);
+    timestamper->own_clock = (struct lgn_pass_clock){
+        .source = source, .is_set = true, .offset_ns = now.epoch_ns - now.ns, .shift_ns = shift_ns};
 }
 
 static void save(struct lgn_job *job)

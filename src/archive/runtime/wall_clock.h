@@ -42,5 +42,8 @@ const struct lgn_clock_history *lgn_wall_clock_history(struct lgn_wall_clock *cl
 /* A monotonic time before which nothing came that the conductor has only now found. */
 int64_t lgn_wall_clock_last_look(const struct lgn_wall_clock *clock);
 
-/* Tells the timestamper of a new run how far the clock has stepped since the run before it. */
+/* The sum of the clock's steps, up to this moment. */
+int64_t lgn_wall_clock_shift_ns(struct lgn_wall_clock *clock);
+
+/* Sets the own clock of a new run's timestamper by the history. */
 void lgn_wall_clock_begin_run(struct lgn_wall_clock *clock, struct lgn_timestamper *timestamper);

@@ -44,7 +44,7 @@ struct lgn_step_record {
     struct lgn_index_state index;
     struct lgn_block last_block;
 };
-static_assert(sizeof(struct lgn_step_record) == 208, "intent layout");
+static_assert(sizeof(struct lgn_step_record) == 272, "intent layout");
 
 struct lgn_step {
     struct lgn_step_record record;

@@ -62,6 +62,7 @@ struct lgn_clock_news lgn_clock_history_advance(struct lgn_clock_history *histor
     struct lgn_clock_news news = {0};
     if (llabs(offset_ms - last->offset_ms) >= LGN_CLOCK_STEP_MS) {
         news.step_ms = offset_ms - last->offset_ms;
+        history->shift_ms += news.step_ms;
         lgn_clock_history_append(
             history,
             (struct lgn_clock_span){.from_ms = before_ms, .to_ms = now_ms, .offset_ms = offset_ms});
@@ -91,6 +92,7 @@ struct lgn_clock_news lgn_clock_history_resume(struct lgn_clock_history *history
                  (reading.is_synchronised ? LGN_SPAN_SYNCHRONISED : 0U)};
     const int64_t gap_ms =
         is_first ? 0 : span.offset_ms - history->spans[history->count - 1].offset_ms;
+    history->shift_ms += lgn_min(gap_ms, 0);
     history->boot_id = reading.boot_id;
     history->boot_ms = reading.boot_ms;
     lgn_clock_history_append(history, span);
@@ -135,15 +137,6 @@ int64_t lgn_clock_history_date(const struct lgn_clock_history *history, int64_t 
             earlier_ms = lgn_max(earlier_ms, steady_ms);
     }
     return seen_ms != LGN_CLOCK_UNKNOWN ? seen_ms : earlier_ms;
-}
-
-int64_t lgn_clock_history_steps_since(const struct lgn_clock_history *history, int64_t epoch_ms)
-{
-    const int64_t last = history->count - 1;
-    for (int64_t i = last, first = first_of_boot(history, lgn_max(last, 0)); i >= first; i--)
-        if (has_read(&history->spans[i], bounded(epoch_ms)))
-            return history->spans[last].offset_ms - history->spans[i].offset_ms;
-    return 0;
 }
 
 /* ---- Translating a range ---- */

@@ -44,7 +44,8 @@ static_assert(sizeof(struct lgn_clock_span) == 32, "clock history layout");
 /* Zero is an empty history. Steady time is 0 at its first reading. */
 struct lgn_clock_history {
     uint64_t boot_id;
-    int64_t boot_ms; /* At the end of the last span. */
+    int64_t boot_ms;  /* At the end of the last span. */
+    int64_t shift_ms; /* The sum of all its steps. A host's downtime is none. */
     int64_t count;
     struct lgn_clock_span spans[LGN_CLOCK_SPANS_MAX];
 };
@@ -72,9 +73,6 @@ static inline int64_t lgn_clock_history_now(const struct lgn_clock_history *hist
 
 /* The latest steady time at which a stamp can have been made, or LGN_CLOCK_UNKNOWN. */
 int64_t lgn_clock_history_date(const struct lgn_clock_history *history, int64_t epoch_ms);
-
-/* How far the clock has stepped since it made a stamp; 0 unless that was in this boot. */
-int64_t lgn_clock_history_steps_since(const struct lgn_clock_history *history, int64_t epoch_ms);
 
 /* Both ends are included. */
 struct lgn_time_range {

@@ -19,7 +19,7 @@ struct record {
     int64_t number;
     struct lgn_clock_history history;
 };
-static_assert(sizeof(struct record) == 48 + 32 * LGN_CLOCK_SPANS_MAX, "clock history layout");
+static_assert(sizeof(struct record) == 56 + 32 * LGN_CLOCK_SPANS_MAX, "clock history layout");
 static_assert(sizeof(struct record) <= HALF, "clock history layout");
 
 struct lgn_clock_reading lgn_clock_read(const struct lgn_disk *disk)
@@ -42,7 +42,8 @@ static bool is_valid(const struct record *record)
     bool is_sound = lgn_record_is_intact(record, sizeof *record) && record->version == VERSION &&
                     memcmp(record->magic, MAGIC, sizeof record->magic) == 0 &&
                     is_within(record->number, 1) && is_within(history->boot_ms, 0) &&
-                    history->count > 0 && history->count <= LGN_CLOCK_SPANS_MAX;
+                    is_within(history->shift_ms, -NUMBER_MAX) && history->count > 0 &&
+                    history->count <= LGN_CLOCK_SPANS_MAX;
     for (int64_t i = 0; is_sound && i < history->count; i++) {
         const struct lgn_clock_span *span = &history->spans[i];
         is_sound = is_within(span->from_ms, 0) && is_within(span->to_ms, span->from_ms) &&

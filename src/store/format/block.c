@@ -1,12 +1,114 @@
 #include "store/format/block.h"
 
+#include "base/assert.h"
+#include "base/clock.h"
+
+/* ---- Passes ---- */
+
+enum { LENGTH_BITS = 10, LENGTH_MASK = (1 << LENGTH_BITS) - 1, GAP_BITS = 32 - LENGTH_BITS };
+enum { ENTRIES = LGN_BLOCK_PASSES_MAX - 1 };
+static_assert(LGN_BLOCK_TARGET <= LGN_FRAME_HEADER << LENGTH_BITS, "an open block's length fits");
+
+static inline int32_t length_in(uint32_t entry)
+{
+    return (int32_t)(entry & LENGTH_MASK) * LGN_FRAME_HEADER;
+}
+
+static inline int64_t gap_in(uint32_t entry)
+{
+    return (int64_t)(entry >> LENGTH_BITS) << (entry & LENGTH_MASK ? 0 : GAP_BITS);
+}
+
+struct totals {
+    int count;
+    int32_t length;
+    int64_t gap_ns;
+};
+
+static struct totals totals_of(const struct lgn_earlier_passes *earlier)
+{
+    struct totals totals = {0};
+    for (; totals.count < ENTRIES && earlier->entries[totals.count]; totals.count++) {
+        totals.length += length_in(earlier->entries[totals.count]);
+        totals.gap_ns += gap_in(earlier->entries[totals.count]);
+    }
+    return totals;
+}
+
+bool lgn_earlier_passes_add(struct lgn_earlier_passes *earlier, int32_t length, int64_t gap_ns)
+{
+    struct totals totals = totals_of(earlier);
+    const int64_t high = gap_ns >> GAP_BITS;
+    if (gap_ns < 0 || high >> GAP_BITS || totals.count + (high > 0) >= ENTRIES ||
+        length <= totals.length || length >= LGN_BLOCK_TARGET)
+        return false;
+    if (high > 0)
+        earlier->entries[totals.count++] = (uint32_t)high << LENGTH_BITS;
+    earlier->entries[totals.count] =
+        (uint32_t)gap_ns << LENGTH_BITS | (uint32_t)(length - totals.length) / LGN_FRAME_HEADER;
+    return true;
+}
+
+int64_t lgn_block_first_ns(const struct lgn_block *block)
+{
+    return block->time.time_ns - totals_of(&block->earlier).gap_ns;
+}
+
+int64_t lgn_block_earliest_ns(const struct lgn_block *block)
+{
+    return block->time.wait_us == UINT32_MAX
+               ? 0
+               : lgn_max(lgn_block_first_ns(block) - block->time.wait_us * LGN_US, 0);
+}
+
+int lgn_block_passes(const struct lgn_block *block, struct lgn_arrival passes[LGN_BLOCK_PASSES_MAX])
+{
+    struct lgn_arrival next = {block->position, lgn_block_first_ns(block), block->time.shift_ns,
+                               .is_untimed = !!(block->flags & LGN_BLOCK_UNTIMED)};
+    passes[0] = next;
+    passes[0].wait_us = block->time.wait_us;
+    int count = 1;
+    for (int i = 0; i < ENTRIES && block->earlier.entries[i]; i++) {
+        const uint32_t entry = block->earlier.entries[i];
+        next.position += length_in(entry);
+        next.time_ns += gap_in(entry);
+        if (length_in(entry) > 0)
+            passes[count++] = next;
+    }
+    return count;
+}
+
+void lgn_block_cut_passes(struct lgn_block *block, int64_t position)
+{
+    LGN_ASSERT(position > block->position);
+    struct lgn_arrival passes[LGN_BLOCK_PASSES_MAX];
+    const int count = lgn_block_passes(block, passes);
+    block->earlier = (struct lgn_earlier_passes){0};
+    block->time.time_ns = passes[0].time_ns;
+    for (int i = 1;
+         i < count && passes[i].position < position &&
+         lgn_earlier_passes_add(&block->earlier, (int32_t)(passes[i].position - block->position),
+                                passes[i].time_ns - block->time.time_ns);
+         i++)
+        block->time.time_ns = passes[i].time_ns;
+}
+
+/* ---- Records ---- */
+
+static bool has_sound_passes(const struct lgn_block *block)
+{
+    const struct totals totals = totals_of(&block->earlier);
+    return totals.count == 0 ||
+           (totals.length < block->length && totals.gap_ns < block->time.time_ns);
+}
+
 bool lgn_block_is_valid(const struct lgn_block *block, const struct lgn_catalog_entry *entry)
 {
     return lgn_record_is_intact(block, sizeof *block) && block->position >= 0 &&
            block->position <= LGN_STORED_MAX && block->time.time_ns >= 0 && block->length > 0 &&
            (block->position | block->length) % LGN_FRAME_HEADER == 0 &&
            block->length <= lgn_frame_place_of(entry, block->position).term_remaining &&
-           block->checksum <= LGN_CHECKSUM_NONE;
+           block->checksum <= LGN_CHECKSUM_NONE && has_sound_passes(block);
 }
 
 struct lgn_block lgn_block_seal(const struct lgn_block_sums *sums, int64_t position,

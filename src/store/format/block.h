@@ -1,11 +1,13 @@
 /* Blocks, and the checks that tell stored frames from damage. Pure: no I/O.
  *
- * A block is a run of frames within one term that arrived in one millisecond. Its two sums cover
- * the headers, which Aeron's checksum does not, and together they point at a single damaged one.
+ * A block is a run of frames within one term, from a few of the recorder's passes. Its two sums
+ * cover the headers, which Aeron's checksum does not, and together they point at a single damaged
+ * one.
  */
 #pragma once
 
 #include "store/format/checksum.h"
+#include "wire/arrival.h"
 
 /* No id, position or slot is greater, so that sums of them cannot overflow. */
 #define LGN_STORED_MAX (INT64_C(1) << 61)
@@ -21,18 +23,25 @@ enum lgn_block_flags {
     LGN_BLOCK_DAMAGED = 2,      /* It was already damaged when it was sealed. */
     LGN_BLOCK_UNCHECKED = 4,    /* Its headers were summed as they were found on disk. */
     LGN_BLOCK_MILLISECONDS = 8, /* Its time was rounded down to one. */
-    LGN_BLOCK_PASS_TIMES = 16,  /* Reserved: each of the recorder's passes has its own time. */
 };
 
-/* When a block arrived. Zero is no time at all. */
+/* When a pass took its frames. Zero is no time at all. */
 struct lgn_block_time {
     int64_t time_ns;  /* Since the epoch, as the clock read. */
     int64_t shift_ns; /* The sum of the clock's steps so far. */
     /* How many there have been. It never falls over the slots, and while it stays the same the time
      * does not either. Blocks that were migrated in front may count from below zero. */
     int32_t steps;
-    uint32_t wait_us; /* How long before `time_ns` its frames may have come. It saturates. */
+    uint32_t wait_us; /* After a stall, how much earlier they may have come. It saturates. */
 };
+
+/* A block's passes before its last, oldest first, up to the first zero. The low 10 bits of each are
+ * its length in units of 32 bytes, and the other 22 the nanoseconds to the next pass. Where those
+ * are too few, an entry with no length comes first, with 22 more. */
+struct lgn_earlier_passes {
+    uint32_t entries[16];
+};
+enum { LGN_BLOCK_PASSES_MAX = 17 };
 
 struct lgn_block {
     uint32_t crc;
@@ -43,10 +52,11 @@ struct lgn_block {
     uint16_t messages;     /* Data frames that begin one. */
     uint8_t checksum;      /* enum lgn_checksum. */
     uint8_t flags;
-    uint64_t run_id; /* Of the run that wrote its frames; 0 if unknown. */
-    struct lgn_block_time time;
+    uint64_t run_id;            /* Of the run that wrote its frames; 0 if unknown. */
+    struct lgn_block_time time; /* Of its last pass, but for the wait, which is its first's. */
+    struct lgn_earlier_passes earlier;
 };
-static_assert(sizeof(struct lgn_block) == 64, "index block layout: none straddles a sector");
+static_assert(sizeof(struct lgn_block) == 128, "index block layout: none straddles a sector");
 
 /* Whether the times of two blocks allow the second to follow the first in an index. */
 static inline bool lgn_block_times_are_ordered(const struct lgn_block_time *first,
@@ -64,10 +74,32 @@ static inline int64_t lgn_block_end(const struct lgn_block *block)
 /* Whether a record read from the index is whole, and makes sense for this recording. */
 bool lgn_block_is_valid(const struct lgn_block *block, const struct lgn_catalog_entry *entry);
 
+/* Ends the last pass of a block that is `length` long so far, since another follows after `gap_ns`.
+ * Returns false if there is no room for that. */
+bool lgn_earlier_passes_add(struct lgn_earlier_passes *earlier, int32_t length, int64_t gap_ns);
+
+/* Gives a valid block's passes in order, and returns how many. */
+int lgn_block_passes(const struct lgn_block *block,
+                     struct lgn_arrival passes[LGN_BLOCK_PASSES_MAX]);
+
+/* The time of a valid block's first pass, and the first moment at which that can have arrived. */
+int64_t lgn_block_first_ns(const struct lgn_block *block);
+int64_t lgn_block_earliest_ns(const struct lgn_block *block);
+
+static inline struct lgn_block_time lgn_block_last_time(const struct lgn_block *block)
+{
+    struct lgn_block_time time = block->time;
+    time.wait_us = block->earlier.entries[0] ? 0 : time.wait_us;
+    return time;
+}
+
+/* Forgets the passes that begin at `position` or later, which is inside the block. */
+void lgn_block_cut_passes(struct lgn_block *block, int64_t position);
+
 /* A block in the making. Zero is an empty one. */
 struct lgn_block_sums {
     uint64_t sum, weighted_sum;
-    int32_t length, messages;
+    int32_t length, messages, headers;
 };
 
 /* `header` is as it is stored. */
@@ -77,10 +109,21 @@ static inline void lgn_block_add(struct lgn_block_sums *sums, const struct lgn_f
     sums->sum += lgn_crc32c_aligned(header, LGN_FRAME_HEADER);
     sums->weighted_sum += sums->sum;
     sums->length += extent;
+    sums->headers++;
     sums->messages += header->type != LGN_FRAME_PAD && header->flags & LGN_FRAME_BEGIN;
 }
 
-/* The checksum kind, flags, run and time are those of `like`. */
+/* As if each of the headers in `more` had been added. */
+static inline void lgn_block_add_all(struct lgn_block_sums *sums, const struct lgn_block_sums *more)
+{
+    sums->weighted_sum += sums->sum * (uint64_t)more->headers + more->weighted_sum;
+    sums->sum += more->sum;
+    sums->length += more->length;
+    sums->messages += more->messages;
+    sums->headers += more->headers;
+}
+
+/* The checksum kind, flags, run and times are those of `like`. */
 struct lgn_block lgn_block_seal(const struct lgn_block_sums *sums, int64_t position,
                                 const struct lgn_block *like);
 

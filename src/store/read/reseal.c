@@ -70,7 +70,7 @@ int lgn_reseal_range(struct lgn_index *index, int64_t *count, int64_t from, int6
                                   .like = {.flags = LGN_BLOCK_UNTIMED | LGN_BLOCK_UNCHECKED |
                                                     (before->flags & LGN_BLOCK_MILLISECONDS),
                                            .run_id = before->run_id,
-                                           .time = before->time}};
+                                           .time = lgn_block_last_time(before)}};
     struct lgn_scanner scanner;
     open_as_stored(&scanner, index, from);
     int rc = 0;
@@ -106,6 +106,7 @@ int lgn_reseal_prefix(const struct lgn_index *index, const struct lgn_block *blo
         return rc;
     const int32_t length = (int32_t)(position - block->position);
     struct lgn_block like = *block;
+    lgn_block_cut_passes(&like, position);
     if (sums.length == length)
         like.flags &= (uint8_t)~LGN_BLOCK_DAMAGED;
     else

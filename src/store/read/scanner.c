@@ -163,6 +163,25 @@ const struct lgn_block *lgn_scanner_block(const struct lgn_scanner *scanner)
     return block && block->position <= scanner->position ? block : NULL;
 }
 
+bool lgn_scanner_arrivals(const struct lgn_scanner *scanner, int64_t position,
+                          struct lgn_arrival_page *page)
+{
+    static_assert(LGN_SCANNER_BLOCKS * LGN_BLOCK_PASSES_MAX <= LGN_ARRIVALS_MAX, "they all fit");
+    int count = 0;
+    const struct lgn_block *block;
+    for (int i = 0; position < scanner->position && (block = block_ahead(scanner, i)); i++) {
+        if (block->position > position || block->time.time_ns == 0)
+            break;
+        if (lgn_block_end(block) > position) {
+            count += lgn_block_passes(block, page->arrivals + count);
+            position = lgn_block_end(block);
+        }
+    }
+    page->count = count;
+    page->next_position = position;
+    return count > 0;
+}
+
 static int find_segment(struct lgn_scanner *scanner, bool may_wait)
 {
     const int64_t base = lgn_segment_base(&scanner->entry, scanner->position);
@@ -257,6 +276,8 @@ static int32_t release(const struct lgn_scanner *scanner, struct lgn_read *read,
 {
     const int64_t limit = read->limit - origin;
     const int64_t end = read->end - origin;
+    if (scanner->as_stored && to <= lgn_min(limit, end))
+        return (int32_t)lgn_max(from, to);
     while (from < to) {
         struct lgn_frame *frame = (struct lgn_frame *)(void *)(frames->bytes + from);
         const int32_t next = from + lgn_frame_extent(from ? frame->length : frames->first.length);

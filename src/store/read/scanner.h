@@ -54,6 +54,11 @@ int lgn_scanner_prepare(struct lgn_scanner *scanner, int64_t limit);
 /* After a read that failed, the block that holds the position, or NULL. */
 const struct lgn_block *lgn_scanner_block(const struct lgn_scanner *scanner);
 
+/* Gives the arrivals of what the last read gave, from `position` on, as far as the blocks that it
+ * was checked by have them. Returns false if they have none there. */
+bool lgn_scanner_arrivals(const struct lgn_scanner *scanner, int64_t position,
+                          struct lgn_arrival_page *page);
+
 /* ---- Blocking ---- */
 
 /* Gets each frame, padding included (its header only). Any result but 0 ends the walk. */

@@ -13,6 +13,7 @@ enum { PREFETCH_DISTANCE = 2048 };
 struct chunk {
     int32_t stored; /* Bytes in the buffer: all but the body of a final padding frame. */
     int32_t length;
+    bool is_padded;
     bool is_all;       /* No frame follows yet. */
     bool is_malformed; /* The frame that follows is. */
 };
@@ -43,15 +44,18 @@ static inline void store_checksum(struct lgn_frame *frame, int32_t checksum)
                 (int64_t)((uint64_t)(uint32_t)checksum << 32 | (uint32_t)frame->term_offset));
 }
 
-static struct chunk fill(struct lgn_writer *writer, const struct lgn_frame *frames, int32_t limit)
+/* Adds frames to a chunk, until it is `limit` long. `frames` is where the chunk begins. */
+static struct chunk fill(const struct lgn_writer *writer, const struct lgn_frame *frames,
+                         int32_t limit, struct chunk chunk, struct lgn_taken *taken)
 {
-    const int64_t position = writer->progress.accepted;
     const enum lgn_checksum checksum = writer->config.checksum;
-    struct lgn_frame_place place = lgn_frame_place_of(&writer->entry, position);
-    const int32_t term_remaining = place.term_remaining;
+    const struct lgn_frame_place place =
+        lgn_frame_place_of(&writer->entry, writer->progress.accepted);
     struct lgn_frame *buffer = (struct lgn_frame *)(void *)writer->buffer;
-    struct lgn_block_sums sums = writer->indexing.open_block;
-    struct chunk chunk = {0};
+    struct lgn_block_sums sums = {0};
+    int32_t block_room = LGN_BLOCK_TARGET - writer->indexing.open_block.length;
+    const int32_t from = chunk.length;
+    taken->last = 0;
 
     while (chunk.length < limit && chunk.stored < LGN_WRITE_CHUNK) {
         const struct lgn_frame *frame = frames + chunk.length / LGN_FRAME_HEADER;
@@ -81,15 +85,17 @@ static struct chunk fill(struct lgn_writer *writer, const struct lgn_frame *fram
         chunk.stored += stored;
         chunk.length += extent;
 
-        if (is_padding || sums.length >= LGN_BLOCK_TARGET || chunk.length == term_remaining) {
-            writer->indexing.open_block = sums;
-            lgn_writer_seal(writer, position + chunk.length);
+        if (is_padding || sums.length >= block_room || chunk.length == place.term_remaining) {
+            taken->parts[taken->last++] = sums;
             sums = (struct lgn_block_sums){0};
-            if (is_padding)
+            block_room = LGN_BLOCK_TARGET;
+            if ((chunk.is_padded = is_padding))
                 break;
         }
     }
-    writer->indexing.open_block = sums;
+    LGN_ASSERT(taken->last < (int)LGN_COUNT_OF(taken->parts));
+    taken->parts[taken->last] = sums;
+    taken->length = chunk.length - from;
     return chunk;
 }
 
@@ -141,17 +147,6 @@ static void write_chunk(struct lgn_writer *writer, struct chunk chunk)
     write_at_start(writer, chunk.stored);
 }
 
-/* Gives the current time to the blocks from `first` on, and ends the open one at `position`. */
-static void restamp(struct lgn_writer *writer, int first, int64_t position)
-{
-    struct lgn_writer_indexing *indexing = &writer->indexing;
-    for (int i = first; i < indexing->count; i++) {
-        indexing->blocks[i].time = indexing->time;
-        lgn_record_stamp(&indexing->blocks[i], sizeof indexing->blocks[i]);
-    }
-    lgn_writer_seal(writer, position);
-}
-
 static bool can_take(const struct lgn_writer *writer)
 {
     const struct lgn_writer_progress *progress = &writer->progress;
@@ -175,6 +170,41 @@ static bool was_overwritten(const struct lgn_writer *writer, const struct lgn_fr
            frames->term_id != first_before->term_id;
 }
 
+/* No more than shares one time at a copy's source. That is at least one frame, once it is known. */
+static int32_t limit_of_pass(struct lgn_writer *writer, const struct lgn_frame *frames,
+                             int32_t from, int32_t limit)
+{
+    struct lgn_copied_times *times = writer->timestamper.copied_times;
+    if (LGN_LIKELY(!times))
+        return limit;
+    const int32_t length = lgn_frame_length(frames + from / LGN_FRAME_HEADER);
+    const int64_t run =
+        length > 0 ? times->at(times, writer->progress.accepted + from, &writer->timestamper) : 0;
+    const int64_t first = lgn_align_up(length, LGN_FRAME_HEADER);
+    return run == 0 ? from : from + (int32_t)lgn_min(lgn_max(run, first), limit - from);
+}
+
+/* It is one pass, but a copy takes many of its source's for one write. */
+static struct chunk take_chunk(struct lgn_writer *writer, const struct lgn_frame *frames,
+                               int32_t limit, struct lgn_time now)
+{
+    const struct lgn_frame first = *frames;
+    struct chunk chunk = {0};
+    do {
+        struct lgn_taken taken;
+        const struct chunk longer =
+            fill(writer, frames, limit_of_pass(writer, frames, chunk.length, limit), chunk, &taken);
+        if (LGN_UNLIKELY(was_overwritten(writer, frames, &first)))
+            return chunk;
+        if (taken.length == 0)
+            return longer;
+        lgn_writer_add_pass(writer, &taken, writer->progress.accepted + chunk.length, now);
+        chunk = longer;
+    } while (writer->timestamper.is_copying && chunk.length < limit && !chunk.is_padded &&
+             !chunk.is_all && lgn_writer_can_seal(writer));
+    return chunk;
+}
+
 int32_t lgn_writer_append(struct lgn_writer *writer, const struct lgn_frame *frames, int32_t limit,
                           struct lgn_time now)
 {
@@ -182,26 +212,9 @@ int32_t lgn_writer_append(struct lgn_writer *writer, const struct lgn_frame *fra
     if (limit < LGN_FRAME_HEADER || lgn_frame_length(frames) <= 0 || !can_take(writer) ||
         !(writer->buffer = lgn_store_io_take_buffer(writer->io, &writer->buffer_round)))
         return 0;
-    struct lgn_block_time time = writer->indexing.time;
-    if (lgn_timestamper_advance(&writer->timestamper, &time, now)) {
-        lgn_writer_seal(writer, writer->progress.accepted);
-        writer->indexing.time = time;
-        writer->indexing.flags = writer->timestamper.is_untimed ? LGN_BLOCK_UNTIMED : 0;
-    }
-
-    const int sealed = writer->indexing.count;
-    const struct lgn_block_sums open_block = writer->indexing.open_block;
-    const struct lgn_frame first = *frames;
-    struct chunk chunk = fill(writer, frames, limit);
-    if (LGN_UNLIKELY(was_overwritten(writer, frames, &first))) {
-        writer->indexing.count = sealed;
-        writer->indexing.open_block = open_block;
-        chunk = (struct chunk){0};
-    }
+    const struct chunk chunk = take_chunk(writer, frames, limit, now);
     if (chunk.length > 0) {
         const int64_t end = writer->progress.accepted + chunk.length;
-        if (lgn_timestamper_catch_up(&writer->timestamper, &writer->indexing.time, now))
-            restamp(writer, sealed, end);
         if (chunk.is_all && writer->timestamper.empty_ns)
             lgn_timestamper_note_empty(&writer->timestamper, now.ns);
         lgn_timestamper_note_taken(&writer->timestamper, end, writer->entry.term_length, now.ns);

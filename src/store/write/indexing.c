@@ -21,11 +21,13 @@ static struct lgn_block open_block_at(const struct lgn_writer *writer, int64_t p
     const struct lgn_block like = {.checksum = (uint8_t)writer->config.checksum,
                                    .flags = indexing->flags,
                                    .run_id = indexing->run_id,
-                                   .time = indexing->time};
+                                   .time = indexing->time,
+                                   .earlier = indexing->earlier};
     return lgn_block_seal(&indexing->open_block, position - indexing->open_block.length, &like);
 }
 
-void lgn_writer_seal(struct lgn_writer *writer, int64_t position)
+/* Ends the open block, at `position`, if it has any frames. */
+static void seal(struct lgn_writer *writer, int64_t position)
 {
     struct lgn_writer_indexing *indexing = &writer->indexing;
     if (indexing->open_block.length == 0)
@@ -33,6 +35,43 @@ void lgn_writer_seal(struct lgn_writer *writer, int64_t position)
     LGN_CHECK(indexing->count < LGN_WRITER_BLOCKS);
     indexing->blocks[indexing->count++] = open_block_at(writer, position);
     indexing->open_block = (struct lgn_block_sums){0};
+}
+
+/* Returns false if the open block cannot tell that time. */
+static bool join(struct lgn_writer_indexing *indexing, const struct lgn_block_time *time,
+                 uint8_t flags)
+{
+    const struct lgn_block_time *last = &indexing->time;
+    if (flags != indexing->flags || time->steps != last->steps || time->shift_ns != last->shift_ns)
+        return false;
+    if (time->time_ns == last->time_ns)
+        return time->wait_us == (indexing->earlier.entries[0] ? 0 : last->wait_us);
+    return time->wait_us == 0 && !flags &&
+           lgn_earlier_passes_add(&indexing->earlier, indexing->open_block.length,
+                                  time->time_ns - last->time_ns);
+}
+
+void lgn_writer_add_pass(struct lgn_writer *writer, const struct lgn_taken *taken, int64_t position,
+                         struct lgn_time now)
+{
+    struct lgn_writer_indexing *indexing = &writer->indexing;
+    const struct lgn_block_time time =
+        lgn_timestamper_stamp(&writer->timestamper, &indexing->time, now);
+    const uint8_t flags = writer->timestamper.is_untimed ? LGN_BLOCK_UNTIMED : 0;
+    if (indexing->open_block.length > 0 && !join(indexing, &time, flags))
+        seal(writer, position);
+    for (int i = 0; i <= taken->last; i++) {
+        if (indexing->open_block.length == 0) {
+            indexing->time = time;
+            indexing->earlier = (struct lgn_earlier_passes){0};
+            indexing->flags = flags;
+        }
+        indexing->time.time_ns = time.time_ns;
+        lgn_block_add_all(&indexing->open_block, &taken->parts[i]);
+        position += taken->parts[i].length;
+        if (i < taken->last)
+            seal(writer, position);
+    }
 }
 
 static void on_written(struct lgn_writer *writer, const struct lgn_disk_op *op)

@@ -40,7 +40,9 @@ enum { LGN_WRITER_BLOCKS = 32 };
 struct lgn_writer_indexing {
     struct lgn_file file;
     uint64_t run_id;
-    struct lgn_block_time time;
+    struct lgn_block_time
+        time; /* This and the next two are the open block's, or else the last's. */
+    struct lgn_earlier_passes earlier;
     uint8_t flags;
     struct lgn_block_sums open_block;           /* It ends at the accepted position. */
     struct lgn_block blocks[LGN_WRITER_BLOCKS]; /* Ended ones, which the index has yet to get. */

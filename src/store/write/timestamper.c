@@ -33,69 +33,87 @@ static int64_t difference(int64_t a, int64_t b)
     return __builtin_sub_overflow(a, b, &result) || result == INT64_MIN ? 0 : result;
 }
 
-/* `offset_ns` is that of the clock which now reads `fall_ns` less than the last time given. */
-static int64_t take_step(struct lgn_timestamper *timestamper, int64_t offset_ns, int64_t fall_ns)
+/* Returns the time now, which is later than any that the clock has given. */
+static int64_t read_clock(struct lgn_pass_clock *clock, struct lgn_time now)
 {
-    const enum lgn_stamp_origin origin =
-        timestamper->is_copying ? LGN_STAMP_COPIED : LGN_STAMP_HERE;
-    int64_t step_ns = 0;
-    if (timestamper->origin == origin)
-        step_ns = difference(offset_ns, timestamper->offset_ns);
-    else if (timestamper->origin == LGN_STAMP_EARLIER_RUN && !timestamper->is_copying)
-        step_ns = timestamper->first_step_ns;
-    if (timestamper->origin == LGN_STAMP_EARLIER_RUN && fall_ns > 0)
-        step_ns = lgn_min(step_ns, -fall_ns); /* The runs cannot have overlapped. */
-    if (llabs(step_ns) < STEP_NS)
-        step_ns = 0;
-    if (step_ns || timestamper->origin != origin)
-        timestamper->offset_ns = offset_ns;
-    timestamper->origin = origin;
-    return step_ns;
-}
-
-bool lgn_timestamper_advance(struct lgn_timestamper *timestamper, struct lgn_block_time *time,
-                             struct lgn_time now)
-{
-    struct lgn_block_time next = timestamper->copied;
-    if (!timestamper->is_copying)
-        next = (struct lgn_block_time){
-            .time_ns = lgn_max(now.epoch_ns, LGN_MS),
-            .shift_ns = now.epoch_ns - now.ns,
-            .wait_us = timestamper->empty_ns ? longer(0, now.ns - timestamper->empty_ns) : 0};
-    const bool is_first = timestamper->origin == LGN_STAMP_EARLIER_RUN;
-    const bool was_untimed = timestamper->is_untimed;
-    timestamper->is_untimed = timestamper->is_copying && timestamper->is_copy_untimed;
-    /* A seek finds where untimed blocks begin by their being the last of their millisecond. */
-    const int64_t least_ns = time->time_ns + (was_untimed && !timestamper->is_untimed) * LGN_MS;
-    const int64_t fall_ns = least_ns - next.time_ns;
-    const int64_t step_ns = take_step(timestamper, next.shift_ns, fall_ns);
-    next.shift_ns = lgn_add_saturating(time->shift_ns, step_ns);
-    next.steps = time->steps;
-    if (step_ns || fall_ns > SKEW_NS) {
-        next.steps += next.steps < INT32_MAX;
-    } else if (!is_first && was_untimed == timestamper->is_untimed &&
-               next.time_ns / LGN_MS == time->time_ns / LGN_MS) {
-        return false;
-    } else if (fall_ns > 0) {
-        next.time_ns = least_ns;
-        next.wait_us = longer(next.wait_us, fall_ns);
+    const int64_t step_ns = difference(now.epoch_ns - now.ns, clock->offset_ns);
+    if (LGN_UNLIKELY(llabs(step_ns) >= STEP_NS)) {
+        clock->offset_ns += step_ns;
+        clock->shift_ns = lgn_add_saturating(clock->shift_ns, step_ns);
+        clock->last_ns = clock->last_ns ? lgn_add_saturating(clock->last_ns, step_ns) : 0;
     }
-    LGN_ASSERT(next.steps == INT32_MAX || lgn_block_times_are_ordered(time, &next));
-    *time = next;
-    return true;
+    clock->last_ns = lgn_max(lgn_max(now.epoch_ns, LGN_MS), lgn_add_saturating(clock->last_ns, 1));
+    return clock->last_ns;
 }
 
-bool lgn_timestamper_catch_up(const struct lgn_timestamper *timestamper,
-                              struct lgn_block_time *time, struct lgn_time now)
+static uint32_t wait_of(struct lgn_timestamper *timestamper, int64_t began_ns, int64_t ended_ns)
 {
-    if (!timestamper->clock || timestamper->is_copying)
-        return false;
-    /* By the monotonic clock, so that a step is left for the next advance to find. */
-    const int64_t taken_ns =
-        now.epoch_ns + (timestamper->clock->now(timestamper->clock).ns - now.ns);
-    if (taken_ns / LGN_MS <= time->time_ns / LGN_MS)
-        return false;
-    time->wait_us = longer(time->wait_us, taken_ns - time->time_ns);
-    time->time_ns = taken_ns;
-    return true;
+    if (!timestamper->empty_ns) {
+        timestamper->looked_ns = began_ns;
+        timestamper->stalled_until_ns = 0;
+    }
+    lgn_timestamper_note_look(timestamper, began_ns);
+    lgn_timestamper_note_look(timestamper, ended_ns);
+    return timestamper->empty_ns >= timestamper->stalled_until_ns
+               ? 0
+               : longer(0, ended_ns - lgn_max(timestamper->stalled_from_ns, timestamper->empty_ns));
+}
+
+/* Makes `next` fit after `last`, at least `rise_ns` later. A clock that is a little behind is made
+ * to wait. One that is far behind has stepped, unseen, since runs cannot have overlapped. */
+static void follow_on(struct lgn_timestamper *timestamper, const struct lgn_block_time *last,
+                      struct lgn_block_time *next, int64_t rise_ns)
+{
+    const int64_t time_fall_ns = lgn_add_saturating(last->time_ns - next->time_ns, rise_ns);
+    const int64_t step_ns = difference(next->shift_ns, last->shift_ns);
+    const int64_t fall_ns = lgn_add_saturating(time_fall_ns, step_ns);
+    if (llabs(step_ns) >= STEP_NS || fall_ns >= (timestamper->has_stamped ? SKEW_NS : STEP_NS)) {
+        const int64_t unseen_ns = -lgn_max(fall_ns, 0);
+        timestamper->correction_ns = lgn_add_saturating(timestamper->correction_ns, unseen_ns);
+        next->shift_ns = lgn_add_saturating(next->shift_ns, unseen_ns);
+        next->steps += next->steps < INT32_MAX;
+        return;
+    }
+    const int64_t lift_ns = lgn_max(lgn_max(fall_ns, time_fall_ns), 0);
+    next->time_ns = lgn_add_saturating(next->time_ns, lift_ns);
+    if (lift_ns >= STEP_NS)
+        next->wait_us = longer(next->wait_us, lift_ns);
+}
+
+struct lgn_block_time lgn_timestamper_stamp(struct lgn_timestamper *timestamper,
+                                            const struct lgn_block_time *last, struct lgn_time now)
+{
+    struct lgn_pass_clock *clock =
+        timestamper->shared_clock ? timestamper->shared_clock : &timestamper->own_clock;
+    const bool is_copying = timestamper->is_copying, was_untimed = timestamper->is_untimed;
+    const struct lgn_time taken =
+        clock->source && !is_copying ? clock->source->now(clock->source) : now;
+    if (LGN_UNLIKELY(!clock->is_set))
+        *clock = (struct lgn_pass_clock){clock->source, true, taken.epoch_ns - taken.ns,
+                                         last->shift_ns, 0};
+    struct lgn_block_time next = {.wait_us = wait_of(timestamper, now.ns, taken.ns)};
+    if (is_copying)
+        next = timestamper->copied;
+    else
+        next.time_ns = read_clock(clock, taken);
+    timestamper->is_untimed = is_copying && timestamper->is_copy_untimed;
+    if (timestamper->is_untimed && (last->time_ns || !next.time_ns)) {
+        next = *last;
+        next.wait_us = timestamper->copied.wait_us;
+        return next;
+    }
+
+    if (is_copying != timestamper->was_copying)
+        timestamper->correction_ns = 0;
+    next.shift_ns = lgn_add_saturating(lgn_add_saturating(next.shift_ns, clock->shift_ns),
+                                       timestamper->correction_ns);
+    next.steps = last->steps;
+    /* It may take several passes to copy one. A seek finds where untimed blocks begin by their
+     * being the last with their time. */
+    if (last->time_ns)
+        follow_on(timestamper, last, &next, !is_copying || was_untimed);
+    timestamper->has_stamped = true;
+    timestamper->was_copying = is_copying;
+    LGN_ASSERT(next.steps == INT32_MAX || lgn_block_times_are_ordered(last, &next));
+    return next;
 }

@@ -5,6 +5,7 @@
 #include "sim/disk/world.h"
 #include "store/segments/name.h"
 #include "store/store_internal.h"
+#include "store/write/state.h"
 
 enum { TERM = 64 * 1024, SEGMENT = 2 * TERM, POLLS_MAX = 100000 };
 
@@ -176,7 +177,8 @@ static void offer(struct world *world, struct modelled *recording, int count, in
         const int64_t end = progress->accepted + lgn_frame_extent(next->length);
         if (lgn_writer_append(recording->writer, next, to - progress->accepted, world->now) > 0 &&
             is_message && (recording->stamp.position == 0 || world->now.ns % 4 == 0))
-            recording->stamp = (struct stamp){end, lgn_epoch_ms(world->now)};
+            recording->stamp = (struct stamp){end, lgn_epoch_ms(world->now),
+                                              recording->writer->indexing.time.time_ns};
         if (world_below(world, 4))
             poll_io(world);
         if (polls == POLLS_MAX &&

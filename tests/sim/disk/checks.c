@@ -126,12 +126,27 @@ int64_t world_read_frames(struct world *world, int64_t id, int64_t start, int64_
     return position;
 }
 
+/* A crash may take a time, but nothing may change one. */
+static bool check_time(const struct world *world, int64_t id, int64_t end)
+{
+    const struct stamp stamp = world->recordings[id].stamp;
+    int64_t position = stamp.position - LGN_FRAME_HEADER;
+    struct lgn_arrival found;
+    return lgn_store_arrivals(world->store, lgn_store_find(world->store, id), end, &position,
+                              &found, 1) <= 0 ||
+           found.is_untimed || found.position >= stamp.position || found.time_ns == stamp.time_ns ||
+           world_fail(world, "recording %" PRId64 " has another time at %" PRId64, id,
+                      stamp.position);
+}
+
 static bool check_stamp(const struct world *world, int64_t id, int64_t start, int64_t end)
 {
     const struct stamp stamp = world->recordings[id].stamp;
     int64_t from = 0, to = 0;
     if (stamp.position <= start || stamp.position > end || world->fake->failures > 0)
         return true;
+    if (!check_time(world, id, end))
+        return false;
     const int rc =
         lgn_store_seek_range(world->store, lgn_store_find(world->store, id), end,
                              (struct lgn_time_range){stamp.epoch_ms, stamp.epoch_ms}, &from, &to);

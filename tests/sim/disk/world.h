@@ -41,6 +41,7 @@ struct piece {
 /* What the clock read when the frames up to a position were taken. */
 struct stamp {
     int64_t position, epoch_ms;
+    int64_t time_ns; /* That the writer gave them. */
 };
 
 struct modelled {

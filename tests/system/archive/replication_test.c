@@ -161,13 +161,11 @@ static int list_arrivals(struct rig *rig, int64_t position, struct lgn_arrival_p
 
 static void a_copy_keeps_the_arrival_times_of_its_source(void **state)
 {
-    enum { MORE_THAN_ARE_FETCHED_AHEAD = 1100 };
+    enum { MORE_THAN_ARE_FETCHED_AHEAD = 4 * LGN_ARRIVALS_MAX + 100 };
     struct pair *pair = start(state);
     struct rig_recording recording = rig_record(pair->source, RIG_IPC);
-    for (int i = 0; i < MORE_THAN_ARE_FETCHED_AHEAD; i++) {
-        rig_next_millisecond();
+    for (int i = 0; i < MORE_THAN_ARE_FETCHED_AHEAD; i++)
         rig_append(&recording, 2);
-    }
     rig_end(pair->source, &recording);
     expect_signals(pair->standby, replicate(pair, recording.id, NULL), "REY.S");
 
@@ -199,7 +197,8 @@ static void copy_with_lost_times(struct pair *pair, bool is_repaired)
     for (int i = 0; i < BURSTS; i++) {
         rig_next_millisecond();
         times[i] = rig_next_millisecond();
-        rig_append(&recording, 1);
+        for (int pass = 0; pass < LGN_BLOCK_PASSES_MAX; pass++)
+            rig_append(&recording, 1);
     }
     rig_end(pair->source, &recording);
 

@@ -15,6 +15,7 @@ static struct fake {
     struct lgn_replay *replay;
     char seen[64];
     int refusals;
+    bool reads_all;
 } fake;
 
 static void record(uint8_t flags, char payload)
@@ -54,8 +55,9 @@ static int32_t read_one(struct lgn_replay_source *source, const struct lgn_frame
     if (fake.position == fake.recorded)
         return lgn_fail(fake.end, "the source failed");
     *frames = &fake.frames[fake.position / LGN_FRAME_HEADER];
-    fake.position += EXTENT;
-    return EXTENT;
+    const int32_t length = fake.reads_all ? fake.recorded - fake.position : EXTENT;
+    fake.position += length;
+    return length;
 }
 
 /* The second message came an hour after the first. */
@@ -167,6 +169,44 @@ static void a_paced_message_is_held_until_it_is_due(void **state)
     assert_string_equal(fake.seen, "[a]");
 }
 
+static void a_fragmented_message_has_the_time_of_its_last_fragment(void **state)
+{
+    record(LGN_FRAME_BEGIN, 'a');
+    record(LGN_FRAME_END, 'b');
+    open_replay(LGN_REPLAY_OPTIONS(.flags = LGN_REPLAY_TIMES));
+
+    struct lgn_recorded_message message;
+    int64_t order_ns = 0;
+    assert_int_equal(lgn_replay_take(fake.replay, &message, &order_ns, 1), 1);
+    assert_memory_equal(message.data, "ab", 2);
+    assert_int_equal(message.time_ns, 1 + HOUR_MS * LGN_MS);
+    assert_int_equal(order_ns, message.time_ns);
+}
+
+static void a_batch_ends_before_it_would_write_over_one_of_its_messages(void **state)
+{
+    record(LGN_FRAME_WHOLE, 'a');
+    record(LGN_FRAME_BEGIN, 'b');
+    record(LGN_FRAME_END, 'c');
+    record(LGN_FRAME_WHOLE, 0);
+    record(LGN_FRAME_WHOLE, 'd');
+    record(LGN_FRAME_BEGIN, 'e');
+    record(LGN_FRAME_END, 'f');
+    fake.reads_all = true;
+    open_replay(LGN_REPLAY_OPTIONS(.flags = LGN_REPLAY_TIMES));
+
+    struct lgn_recorded_message messages[8];
+    int64_t order_ns[8];
+    assert_int_equal(lgn_replay_take(fake.replay, messages, order_ns, 8), 3);
+    assert_ptr_equal(messages[0].data, &fake.frames[1]);
+    assert_int_equal(messages[0].time_ns, 1);
+    assert_memory_equal(messages[1].data, "bc", 2);
+    assert_int_equal(messages[2].position, 5 * EXTENT);
+    assert_int_equal(lgn_replay_take(fake.replay, messages, order_ns, 8), 1);
+    assert_memory_equal(messages[0].data, "ef", 2);
+    assert_fails(lgn_replay_take(fake.replay, messages, order_ns, 8), -ENODATA, "is complete");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -176,6 +216,9 @@ int main(void)
         cmocka_unit_test_teardown(a_failure_comes_after_what_preceded_it_and_stays, reset),
         cmocka_unit_test_teardown(a_frame_that_runs_past_what_was_read_is_not_delivered, reset),
         cmocka_unit_test_teardown(a_paced_message_is_held_until_it_is_due, reset),
+        cmocka_unit_test_teardown(a_fragmented_message_has_the_time_of_its_last_fragment, reset),
+        cmocka_unit_test_teardown(a_batch_ends_before_it_would_write_over_one_of_its_messages,
+                                  reset),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

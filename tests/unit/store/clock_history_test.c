@@ -39,7 +39,7 @@ static void time_between_runs_counts_in_full_within_one_boot(void **state)
     host.clocks.epoch_ms += 40 * DAY_MS + YEAR_MS;
     assert_int_equal(lgn_clock_history_resume(&host.history, host.clocks).step_ms, YEAR_MS);
     assert_int_equal(age_of(&host, TODAY_MS), 40 * DAY_MS);
-    assert_int_equal(lgn_clock_history_steps_since(&host.history, TODAY_MS), YEAR_MS);
+    assert_int_equal(host.history.shift_ms, YEAR_MS);
 }
 
 static void downtime_counts_once_a_synchronised_clock_has_held(void **state)

@@ -183,7 +183,7 @@ static void frames_taken_after_a_stall_in_the_middle_of_a_pass_are_not_stamped_e
     const int64_t began_ms = lgn_epoch_ms(stand.now);
     struct lgn_writer *writer = stand_begin(&stand, 0);
     stalled_until = (struct lgn_time){stand.now.ns + LGN_SECOND, stand.now.epoch_ns + LGN_SECOND};
-    lgn_writer_timestamper(writer)->clock = &(struct lgn_clock){read_after_stall};
+    lgn_writer_timestamper(writer)->own_clock.source = &(struct lgn_clock){read_after_stall};
     const struct stretch all = {0, stand_write(&stand, writer, 50000)};
     stand_stop(&stand, writer);
     for (int64_t ms = 0; ms <= 1000; ms += 500)
@@ -192,21 +192,22 @@ static void frames_taken_after_a_stall_in_the_middle_of_a_pass_are_not_stamped_e
     stand_assert_sound(&stand);
 }
 
-static void a_log_that_is_never_empty_has_waited_no_longer_than_two_terms_take(void **state)
+static void a_stall_is_over_a_term_later_even_if_the_log_is_never_empty(void **state)
 {
     struct lgn_timestamper timestamper = {.empty_ns = LGN_SECOND};
     struct lgn_block_time time = {0};
-    for (int64_t ms = 1000; ms < 5000; ms++) {
-        assert_true(lgn_timestamper_advance(&timestamper, &time,
-                                            (struct lgn_time){ms * LGN_MS, ms * LGN_MS}));
-        assert_in_range(time.wait_us, lgn_min(ms - 1000, 64) * 1000, 128 * 1000);
+    for (int64_t ms = 2000; ms < 5000; ms++) {
+        time =
+            lgn_timestamper_stamp(&timestamper, &time, (struct lgn_time){ms * LGN_MS, ms * LGN_MS});
+        assert_int_equal(time.wait_us, ms <= 2000 + 64 ? (ms - 1000) * 1000 : 0);
         lgn_timestamper_note_taken(&timestamper, ms * 1024, 64 * 1024, ms * LGN_MS);
     }
 }
 
 static void after_a_stall_an_empty_image_does_not_prove_that_nothing_came(void **state)
 {
-    struct lgn_timestamper timestamper = {.empty_ns = LGN_SECOND, .stall_ns = 30 * LGN_MS};
+    struct lgn_timestamper timestamper = {
+        .empty_ns = LGN_SECOND, .rest_ns = 30 * LGN_MS, .is_remote = true};
     lgn_timestamper_note_empty(&timestamper, 5 * LGN_SECOND);
     lgn_timestamper_note_empty(&timestamper, 5 * LGN_SECOND + 100 * LGN_MS);
     assert_int_equal(timestamper.empty_ns, LGN_SECOND);
@@ -246,7 +247,7 @@ int main(void)
         cmocka_unit_test(a_clock_set_back_between_runs_hides_neither),
         cmocka_unit_test(what_waited_for_the_recorder_is_in_every_range_that_it_waited_in),
         cmocka_unit_test(frames_taken_after_a_stall_in_the_middle_of_a_pass_are_not_stamped_early),
-        cmocka_unit_test(a_log_that_is_never_empty_has_waited_no_longer_than_two_terms_take),
+        cmocka_unit_test(a_stall_is_over_a_term_later_even_if_the_log_is_never_empty),
         cmocka_unit_test(after_a_stall_an_empty_image_does_not_prove_that_nothing_came),
         cmocka_unit_test(pacing_leaves_the_steps_out),
     };

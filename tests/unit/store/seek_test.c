@@ -163,7 +163,7 @@ static void seeks_never_split_a_message(void **state)
     const struct lgn_catalog_entry *entry = lgn_store_find(stand.store, 0);
     assert_int_equal(stand_seek_since(stand.store, entry, stop, began_ms + 3), 2048);
     assert_int_equal(stand_seek_since(stand.store, entry, stop, began_ms + 4), 3072);
-    assert_int_equal(stand_seek_until(stand.store, entry, stop, began_ms), 3072);
+    assert_int_equal(stand_seek_until(stand.store, entry, stop, began_ms + 2), 2048);
     assert_int_equal(stand_seek_until(stand.store, entry, stop, began_ms + 3), 3072);
     /* The message that begins at 4096 is not whole. */
     assert_int_equal(lgn_store_seek_last(stand.store, entry, stop, 1), 3072);
@@ -196,32 +196,6 @@ static void the_last_messages_are_found_with_or_without_an_index(void **state)
     stand_close(&stand);
 }
 
-static void arrivals_come_in_pages_one_for_each_millisecond(void **state)
-{
-    struct stand stand = {0};
-    struct history history = {0};
-    stand_open(&stand);
-    struct lgn_writer *writer = stand_begin(&stand, 0);
-    write_bursts(&stand, writer, &history, 200);
-    const int64_t stop = stand_stop(&stand, writer);
-
-    int burst = 0;
-    for (int64_t position = 0; position < stop;) {
-        struct lgn_arrival page[7];
-        const int count = lgn_store_arrivals(stand.store, lgn_store_find(stand.store, 0), stop,
-                                             &position, page, 7);
-        assert_in_range(count, 1, 7);
-        for (int i = 0; i < count; i++) {
-            assert_int_equal(page[i].position, burst ? history.ends[burst - 1] : 0);
-            assert_int_equal(page[i].time_ns / LGN_MS, history.times[burst]);
-            while (burst < history.count && history.times[burst] == page[i].time_ns / LGN_MS)
-                burst++;
-        }
-    }
-    assert_int_equal(burst, history.count);
-    stand_close(&stand);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -231,7 +205,6 @@ int main(void)
         cmocka_unit_test(a_recording_without_times_says_so),
         cmocka_unit_test(seeks_never_split_a_message),
         cmocka_unit_test(the_last_messages_are_found_with_or_without_an_index),
-        cmocka_unit_test(arrivals_come_in_pages_one_for_each_millisecond),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
