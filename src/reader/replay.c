@@ -13,6 +13,8 @@
 
 /* Less than a server needs to truncate a recording, extend it and write to it. */
 #define CHECK_INTERVAL_NS LGN_MS
+/* What is proved to be of a run that a check has vouched for can only be the right bytes. */
+#define PROVED_CHECK_INTERVAL_NS (100 * LGN_MS)
 /* Files ring no bell, so a follower looks at the catalog this often. */
 #define FOLLOW_INTERVAL_NS (100 * LGN_MS)
 
@@ -29,7 +31,8 @@ struct file_source {
     int64_t recorded;      /* The latter. */
     uint64_t run;          /* That wrote the byte before `end`. */
     bool is_active;
-    int64_t check_due_ns, follow_due_ns;
+    int64_t checked_ns, follow_due_ns;
+    uint64_t vouched_run; /* Or 0. */
     struct lgn_scanner scanner;
     struct lgn_frame *buffer; /* The scanner's scratch follows it. Most is never touched. */
 };
@@ -47,7 +50,7 @@ static int check_unchanged(struct file_source *files)
     struct lgn_store *store = files->catalog->store;
     const int64_t position = files->position;
     const struct lgn_catalog_entry *was = &files->entry;
-    files->check_due_ns = lgn_monotonic_ns() + CHECK_INTERVAL_NS;
+    files->checked_ns = lgn_monotonic_ns();
     int rc = lgn_store_look_up_at(store, was->id, &files->entry_offset);
     if (rc < 0)
         return rc;
@@ -168,6 +171,18 @@ static int list_arrivals(struct lgn_replay_source *source, int64_t position,
                : 0;
 }
 
+/* Call it after a read that gave frames. */
+static int check_if_due(struct file_source *files)
+{
+    const uint64_t run = lgn_scanner_proved_run(&files->scanner, files->position);
+    const int64_t interval_ns =
+        run && run == files->vouched_run ? PROVED_CHECK_INTERVAL_NS : CHECK_INTERVAL_NS;
+    if (lgn_monotonic_ns() - files->checked_ns < interval_ns)
+        return 0;
+    files->vouched_run = run;
+    return check_unchanged(files);
+}
+
 static int32_t read_frames(struct lgn_replay_source *source, const struct lgn_frame **frames)
 {
     struct file_source *files = file_source_of(source);
@@ -183,9 +198,9 @@ static int32_t read_frames(struct lgn_replay_source *source, const struct lgn_fr
     if (length < 0 || (length == 0 && follows))
         return explain(files, length);
 
-    const bool is_in_doubt =
-        length > 0 ? lgn_monotonic_ns() >= files->check_due_ns : files->position < files->end;
-    const int rc = is_in_doubt ? check_unchanged(files) : 0;
+    const int rc = length > 0                     ? check_if_due(files)
+                   : files->position < files->end ? check_unchanged(files)
+                                                  : 0;
     if (rc < 0 || length == 0)
         return rc < 0 ? rc : -ENODATA;
     files->buffer->length = read.first_length;

@@ -346,8 +346,10 @@ int lgn_store_seek_range(const struct lgn_store *store, const struct lgn_catalog
     *from = search->from;
     *to = search->to;
     free(search);
-    if (rc < 0 || (*from = lgn_seek_first_fragment(store, entry, *from, limit)) < 0)
-        return rc < 0 ? rc : (int)*from;
+    if (rc < 0 || *from >= *to)
+        return (int)lgn_min(rc, 0);
+    if ((*from = lgn_seek_first_fragment(store, entry, *from, limit)) < 0)
+        return (int)*from;
     /* A message has the time of its last fragment. */
     *to = lgn_seek_first_fragment(store, entry, *to, limit);
     return (int)lgn_min(*to, 0);

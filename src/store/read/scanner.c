@@ -182,6 +182,19 @@ bool lgn_scanner_arrivals(const struct lgn_scanner *scanner, int64_t position,
     return count > 0;
 }
 
+/* Only a whole block's sums are sure to have held, and only checksums tie the payloads to them. */
+uint64_t lgn_scanner_proved_run(const struct lgn_scanner *scanner, int64_t from)
+{
+    const struct lgn_block *first = block_ahead(scanner, 0), *block;
+    for (int i = 0; from < scanner->position && (block = block_ahead(scanner, i)); i++) {
+        if (block->position != from || block->run_id != first->run_id ||
+            block->checksum == LGN_CHECKSUM_NONE)
+            return 0;
+        from = lgn_block_end(block);
+    }
+    return first && from == scanner->position ? first->run_id : 0;
+}
+
 static int find_segment(struct lgn_scanner *scanner, bool may_wait)
 {
     const int64_t base = lgn_segment_base(&scanner->entry, scanner->position);

@@ -59,6 +59,9 @@ const struct lgn_block *lgn_scanner_block(const struct lgn_scanner *scanner);
 bool lgn_scanner_arrivals(const struct lgn_scanner *scanner, int64_t position,
                           struct lgn_arrival_page *page);
 
+/* The run whose very bytes the last read, which began at `from`, is proved to have given; or 0. */
+uint64_t lgn_scanner_proved_run(const struct lgn_scanner *scanner, int64_t from);
+
 /* ---- Blocking ---- */
 
 /* Gets each frame, padding included (its header only). Any result but 0 ends the walk. */
