@@ -73,6 +73,12 @@ add_library(client_objects OBJECT ${client_sources})
 target_include_directories(client_objects PUBLIC include src)
 longeron_library(longeron OBJECTS client_objects)
 
+# pip sets SKBUILD, and builds only the Python package: no command, and no HTTP.
+if(SKBUILD)
+  include(python/system-packages.cmake)
+  add_compile_definitions(LONGERON_NO_HTTP)
+endif()
+
 if(NOT LONGERON_CLIENT_ONLY)
   find_package(PkgConfig REQUIRED)
   # Each is the release that brought the newest thing in use: crc32_gzip_refl,
@@ -93,10 +99,12 @@ endif()
 if(NOT LONGERON_CLIENT_ONLY AND NOT LONGERON_NO_SERVER)
   pkg_check_modules(SERVER_DEPS REQUIRED IMPORTED_TARGET
                     ${reader_needs} jansson>=2.8 libsodium>=1.0.15)
-  pkg_check_modules(TERMINAL REQUIRED IMPORTED_TARGET ncursesw>=5.9)
-  pkg_check_modules(HTTP REQUIRED libmicrohttpd>=0.9.71)
-
   longeron_sources(server_sources driver archive monitor server)
+  if(SKBUILD)
+    list(FILTER server_sources EXCLUDE REGEX "/src/monitor/(http|diagnosis)/[^/]*$")
+  else()
+    pkg_check_modules(HTTP REQUIRED libmicrohttpd>=0.9.71)
+  endif()
   list(REMOVE_ITEM server_sources ${reader_sources})
   add_library(server_objects OBJECT ${server_sources})
   target_include_directories(server_objects PUBLIC include src PRIVATE ${HTTP_INCLUDE_DIRS})
@@ -106,7 +114,10 @@ if(NOT LONGERON_CLIENT_ONLY AND NOT LONGERON_NO_SERVER)
   set_source_files_properties(src/monitor/http/http.c PROPERTIES OBJECT_DEPENDS "${pages}")
   longeron_library(longeron_server OBJECTS client_objects reader_objects server_objects
                                    NEEDS ${SERVER_DEPS_LINK_LIBRARIES} m ${CMAKE_DL_LIBS})
+endif()
 
+if(TARGET server_objects AND NOT SKBUILD)
+  pkg_check_modules(TERMINAL REQUIRED IMPORTED_TARGET ncursesw>=5.9)
   longeron_sources(cli_sources cli)
   add_executable(longeron ${cli_sources})
   target_include_directories(longeron PRIVATE src)
@@ -114,7 +125,7 @@ if(NOT LONGERON_CLIENT_ONLY AND NOT LONGERON_NO_SERVER)
                                          PkgConfig::TERMINAL)
 endif()
 
-# pip sets SKBUILD. An interpreter cannot load a module that needs a sanitizer's runtime.
+# An interpreter cannot load a module that needs a sanitizer's runtime.
 if(SKBUILD OR (LONGERON_TESTS AND NOT LONGERON_SANITIZE AND NOT CMAKE_CROSSCOMPILING))
   add_subdirectory(python)
 endif()

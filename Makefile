@@ -11,12 +11,14 @@ configure = @cmake -S . -B $(1) -G Ninja --log-level=WARNING $(CMAKE_FLAGS) $(2)
 PARALLEL = $$((2 * $(JOBS)))
 CTEST = ctest --output-on-failure --no-tests=error -j $(PARALLEL) --test-dir
 PYTEST = scripts/pytest -q -n $(PARALLEL)
+# With the data frame libraries that read from the Python package.
+DATA_PYTEST = scripts/venv $(BUILD)/data-tools tests/python/requirements.txt python -m pytest -q -n $(JOBS)
 MEMORY_SANITIZERS = address,undefined
 CHECKED = -DLONGERON_TESTS=ON -DLONGERON_ASSERTS=ON
 FOR_FUZZING = -DCMAKE_C_COMPILER=clang -DLONGERON_SANITIZE=fuzzer-no-link,$(MEMORY_SANITIZERS)
 
-.PHONY: all demo install package test interop sanitize fuzz aarch64 soak coverage lint format \
-	bench clean with-tests with-asserts
+.PHONY: all demo install package test pip-install interop sanitize fuzz aarch64 soak coverage lint \
+	format bench clean with-tests with-asserts
 .NOTPARALLEL:
 
 all:
@@ -35,19 +37,24 @@ package: all
 	cpack --config $(BUILD)/CPackConfig.cmake -B $(BUILD)/packages
 
 with-tests:
-	@scripts/install-packages build test package
+	@scripts/install-packages build test package python
 	$(call configure,$(BUILD),-DLONGERON_TESTS=ON)
 	@ninja -C $(BUILD) -j $(JOBS)
 
 # Assertions cost speed, so they stay out of the build that is installed and measured.
 with-asserts:
-	@scripts/install-packages build test package
+	@scripts/install-packages build test package python
 	$(call configure,$(BUILD)/test,$(CHECKED))
 	@ninja -C $(BUILD)/test -j $(JOBS)
 
 test: with-asserts
 	$(CTEST) $(BUILD)/test
-	LONGERON_BUILD_DIR=$(BUILD)/test $(PYTEST) tests --ignore tests/interop
+	LONGERON_BUILD_DIR=$(BUILD)/test $(PYTEST) tests --ignore tests/interop --ignore tests/python
+	LONGERON_BUILD_DIR=$(BUILD)/test $(DATA_PYTEST) tests/python
+
+# Installs the Python package from this repository's last commit, as a user would.
+pip-install: with-asserts
+	LONGERON_BUILD_DIR=$(BUILD)/test $(DATA_PYTEST) tests/python/pip_install.py
 
 interop: with-tests
 	@scripts/install-packages java venv

@@ -2,10 +2,6 @@
 # package in its python/ directory too, for PYTHONPATH.
 find_package(Python 3.11 QUIET COMPONENTS Interpreter Development.Module)
 if(NOT Python_FOUND)
-  if(SKBUILD)
-    message(FATAL_ERROR "Python's headers are missing. Install python3-dev, or your "
-                        "distribution's equivalent")
-  endif()
   return()
 endif()
 

@@ -24,6 +24,7 @@ from longeron._errors import (
     SchemaWarning,
     TimedOutError,
 )
+from longeron._publication import Publication
 from longeron._records import Gap, Message, Recording
 from longeron._schema import Tables
 from longeron._table import Table
@@ -45,6 +46,7 @@ __all__ = [
     "MissingDataError",
     "NoArchiveError",
     "NotFoundError",
+    "Publication",
     "PurgedError",
     "Recording",
     "SchemaWarning",

@@ -1,11 +1,14 @@
 """An archive, in a directory or behind a server."""
 
+import contextlib
+import weakref
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Self, overload
 
 from longeron import _native
 from longeron._address import Address, PathLike, address_of
-from longeron._errors import ArgumentError
+from longeron._errors import ArgumentError, DriverOnlyError
+from longeron._publication import Publication
 from longeron._query import Recordings, Streams, query_of, stream_ids
 from longeron._records import Gap, Recording, gap_of, recording_of
 from longeron._schema import Tables
@@ -26,6 +29,7 @@ class Archive:
     def __init__(self, address: Address) -> None:
         self._open_address: Address | None = address
         self._name = str(address)
+        self._children: weakref.WeakSet[Publication] = weakref.WeakSet()
 
     @property
     def _address(self) -> Address:
@@ -148,15 +152,31 @@ class Archive:
         )
         return [gap for gap in map(gap_of, rows) if not ids or gap.stream_id in (*ids, None)]
 
+    def publish(self, channel: str, stream: int, *, record: bool = False) -> Publication:
+        """Begins a new session of a stream, through the server's driver or this process's own.
+
+        Args:
+            channel: Such as "aeron:ipc" or "aeron:udp?endpoint=HOST:PORT".
+            stream: Its id.
+            record: Have the archive record it, from the first message on. For a remote archive,
+                the channel's endpoint must be on that host.
+        """
+        publication = Publication(self._address, channel, stream, record)
+        self._children.add(publication)
+        return publication
+
     def close(self) -> None:
-        """Refuses further calls. Tables stay readable."""
-        self._open_address = None
+        """Closes its publications and followers, and refuses more calls. Tables stay readable."""
+        self.__exit__(None, None, None)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self.close()
+        self._open_address = None
+        with contextlib.ExitStack() as closing:
+            for child in list(self._children):
+                closing.callback(child.__exit__, *exception)
 
     def __repr__(self) -> str:
         return f"<longeron.Archive {self._name}>"
@@ -193,5 +213,6 @@ def open(
         AccessError: It refused the credentials.
     """
     address = address_of(source, dir, credentials, response_channel, control_stream, timeout)
-    _native.check_archive(address.fields())
+    with contextlib.suppress(DriverOnlyError):  # It can still publish.
+        _native.check_archive(address.fields())
     return Archive(address)

@@ -123,7 +123,7 @@ class DtypeDecoder:
         record = numpy.dtype(dtype)
         if not record.names:
             raise ArgumentError(
-                f'dtype {record} has no fields; name them, as in [("price", "<i8"), ("size", "<u4")]'
+                f'dtype {record} has no fields; name them, as in [("price", "<i8")]'
             )
         if record.hasobject:
             raise ArgumentError("dtype has a field of objects; use S for bytes or U for text")

@@ -30,6 +30,10 @@ class DisconnectedError(Error, ConnectionError):
     """The server cannot be reached, or has gone."""
 
 
+class DriverOnlyError(DisconnectedError):
+    """This host has a media driver, and no archive."""
+
+
 class TimedOutError(Error, TimeoutError):
     """The server did not answer, or a wait was over first."""
 
@@ -83,7 +87,7 @@ _KINDS: dict[int, type[Exception]] = {
     errno.ECONNREFUSED: DisconnectedError,
     errno.ECONNRESET: DisconnectedError,
     errno.EHOSTUNREACH: DisconnectedError,
-    errno.ENODEV: DisconnectedError,
+    errno.ENODEV: DriverOnlyError,
     errno.ETIMEDOUT: TimedOutError,
     errno.EACCES: AccessError,
     errno.EPERM: AccessError,

@@ -1,5 +1,7 @@
 """The extension, built from python/native. Handles and decoders are capsules."""
 
+from _typeshed import ReadableBuffer
+
 from longeron._address import Fields
 from longeron._dtype import Field
 from longeron._query import Query
@@ -29,6 +31,27 @@ def open_schema(path: bytes, /) -> tuple[object, list[list[str]]]:
     """The schema, and for each type of message its name and then its fields' names."""
 
 def schema_decoder(schema: object, type: int, fields: bytes, /) -> object: ...
+
+# publication.c
+def add_publication(
+    address: Fields, channel: str, stream_id: int, record: bool, /
+) -> tuple[object, int, int, int]:
+    """The handle, the session id, the recording's id and the longest message."""
+
+def offer(handle: object, message: ReadableBuffer, reserved_value: int, /) -> int:
+    """The position; or -2 if there is no subscriber, and -1 for any other reason to wait."""
+
+def await_room(handle: object, timeout_ns: int, /) -> None: ...
+def await_recorded(handle: object, position: int, durable: bool, timeout_ns: int, /) -> bool: ...
+def check_publication(handle: object, /) -> bool:
+    """Raises if its server or recording has ended. Returns whether it has a subscriber."""
+
+def publication_counter(handle: object, type_id: int, /) -> int | None: ...
+def end_publication(handle: object, /) -> None:
+    """Stops the recording and ends the stream. Only checks and counters work afterwards."""
+
+def disconnect_publication(handle: object, /) -> None:
+    """Nothing works afterwards."""
 
 # stream.c
 def check_query(address: Fields, query: Query, /) -> None:

@@ -46,7 +46,7 @@ class Message(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Recording:
-    """One publisher's run of a stream. `stop_position` and `stop_time` are None while it goes on."""
+    """One publisher's run of a stream. Its stop position and time are None while it goes on."""
 
     recording_id: int
     stream_id: int

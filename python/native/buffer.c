@@ -20,7 +20,7 @@ struct block {
     size_t length;
 };
 
-/* Each buffer is unmapped by itself, so to keep one column does not keep its neighbours. */
+/* Each buffer is unmapped by itself, so one batch that is kept does not keep its whole slab. */
 static struct {
     pthread_mutex_t lock;
     int reads;
@@ -134,7 +134,8 @@ bool lgn_py_buffer_grow(struct lgn_py_buffer *buffer, size_t more)
 {
     if (more > SIZE_MAX / 4)
         return false;
-    size_t wanted = buffer->bytes ? buffer->capacity + buffer->capacity / 2 : buffer->expected;
+    const size_t expected = buffer->previous ? buffer->previous->used : 0;
+    size_t wanted = buffer->bytes ? buffer->capacity + buffer->capacity / 2 : expected;
     if (wanted < buffer->used + more)
         wanted = buffer->used + more;
     const struct block block = allocate(wanted);
@@ -148,15 +149,34 @@ bool lgn_py_buffer_grow(struct lgn_py_buffer *buffer, size_t more)
     return true;
 }
 
-struct lgn_py_buffer lgn_py_buffer_take(struct lgn_py_buffer *buffer)
+struct lgn_py_frozen *lgn_py_buffer_freeze(struct lgn_py_buffer *buffer)
 {
-    const struct lgn_py_buffer taken = *buffer;
-    *buffer = (struct lgn_py_buffer){.expected = taken.used};
-    return taken;
+    struct lgn_py_frozen *frozen = buffer->previous;
+    if (!frozen || frozen->used < buffer->used ||
+        memcmp(frozen->bytes, buffer->bytes, buffer->used) != 0) {
+        frozen = malloc(sizeof *frozen);
+        if (!frozen)
+            return NULL;
+        *frozen = (struct lgn_py_frozen){buffer->bytes, buffer->used, buffer->capacity, 1};
+        lgn_py_frozen_release(buffer->previous);
+        *buffer = (struct lgn_py_buffer){.previous = frozen};
+    }
+    buffer->used = 0;
+    atomic_fetch_add(&frozen->references, 1);
+    return frozen;
+}
+
+void lgn_py_frozen_release(struct lgn_py_frozen *frozen)
+{
+    if (!frozen || atomic_fetch_sub(&frozen->references, 1) > 1)
+        return;
+    deallocate((struct block){frozen->bytes, frozen->capacity});
+    free(frozen);
 }
 
 void lgn_py_buffer_free(struct lgn_py_buffer *buffer)
 {
+    lgn_py_frozen_release(buffer->previous);
     deallocate((struct block){buffer->bytes, buffer->capacity});
     *buffer = (struct lgn_py_buffer){0};
 }

@@ -15,7 +15,7 @@ struct schema_parts {
 };
 
 struct array_parts {
-    struct lgn_py_buffer buffers[3];
+    struct lgn_py_frozen *buffers[3];
     const void *addresses[3];
     struct ArrowArray **pointers;
     struct ArrowArray children[];
@@ -80,7 +80,7 @@ static void release_array(struct ArrowArray *array)
         if (parts->children[i].release)
             parts->children[i].release(&parts->children[i]);
     for (int64_t i = 0; i < array->n_buffers; i++)
-        lgn_py_buffer_free(&parts->buffers[i]);
+        lgn_py_frozen_release(parts->buffers[i]);
     free(parts->pointers);
     free(parts);
     array->release = NULL;
@@ -96,8 +96,11 @@ static bool add_buffer(struct ArrowArray *array, struct lgn_py_buffer *buffer, s
         return false;
     memset(room, byte, more);
     struct array_parts *parts = array->private_data;
-    parts->addresses[array->n_buffers] = buffer->bytes;
-    parts->buffers[array->n_buffers++] = lgn_py_buffer_take(buffer);
+    struct lgn_py_frozen *frozen = lgn_py_buffer_freeze(buffer);
+    if (!frozen)
+        return false;
+    parts->addresses[array->n_buffers] = frozen->bytes;
+    parts->buffers[array->n_buffers++] = frozen;
     return true;
 }
 

@@ -34,9 +34,33 @@ int lgn_py_misfit(const struct lgn_recorded_message *message, const char *format
                        message->recording_id, message->position, text);
 }
 
+/* The library's remedies are the command line's. */
+static const struct {
+    const char *theirs, *ours;
+} remedies[] = {
+    {"--skip-gaps, or the library's SKIP_GAPS flags, go on", "skip_gaps=True goes on"},
+    {"sub --skip-purged or the library LGN_CATCH_UP_SKIP_PURGED", "skip_gaps=True"},
+    {"--in-turn", "in_turn=True"},
+    {"check --archive-dir", "check the path"},
+    {"(--dir, ", "(dir=, "},
+    {"wait for LGN_RECORDED", "wait without durable=True"},
+};
+
 int lgn_py_check(int result)
 {
-    return result < 0 ? lgn_py_fail(result, "%s", lgn_errmsg()) : result;
+    if (result >= 0)
+        return result;
+    lgn_py_fail(result, "%s", lgn_errmsg());
+    for (size_t i = 0; i < sizeof remedies / sizeof *remedies; i++) {
+        const char *found = strstr(failure, remedies[i].theirs);
+        if (found)
+            lgn_py_fail(result, "%.*s%s%s", (int)(found - failure), failure, remedies[i].ours,
+                        found + strlen(remedies[i].theirs));
+    }
+    /* A server reports damage as it does any other failure of its own. */
+    if ((result == -EBADMSG || result == -EREMOTEIO) && strstr(failure, " is damaged at position "))
+        return lgn_py_fail(-EBADMSG, "%s, and skip_gaps=True goes on from there", failure);
+    return result;
 }
 
 const char *lgn_py_errmsg(void)

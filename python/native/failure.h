@@ -23,7 +23,7 @@ int lgn_py_no_memory(void);
 __attribute__((format(printf, 2, 3))) int lgn_py_misfit(const struct lgn_recorded_message *message,
                                                         const char *format, ...);
 
-/* Returns a result of the library's, and takes over its text if it is a failure. */
+/* Returns a result of the library's, and for a failure takes over its text, in Python's terms. */
 int lgn_py_check(int result);
 
 const char *lgn_py_errmsg(void);

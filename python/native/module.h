@@ -7,4 +7,5 @@ extern PyMethodDef lgn_py_driver_functions[];
 extern PyMethodDef lgn_py_dtype_functions[];
 extern PyMethodDef lgn_py_listing_functions[];
 extern PyMethodDef lgn_py_schema_functions[];
+extern PyMethodDef lgn_py_publication_functions[];
 extern PyMethodDef lgn_py_stream_functions[];

@@ -12,8 +12,8 @@ import pyarrow.parquet
 import pytest
 
 import longeron
-from system.cli.support import BINARY, framed, record
 from system.cli.sbe import group, header, schema_text
+from system.cli.support import BINARY, framed, record
 
 SCHEMA = schema_text(
     """<field name="Time" type="uint64"/><field name="side" type="Side"/>

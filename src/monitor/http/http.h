@@ -7,6 +7,8 @@
 
 #include <sys/socket.h>
 
+#include "base/error.h"
+
 struct lgn_http;
 
 struct lgn_http_config {
@@ -19,8 +21,15 @@ struct lgn_http_config {
     const void *context;
 };
 
+#ifndef LONGERON_NO_HTTP
 int lgn_http_start(struct lgn_http **http, const struct lgn_http_config *config);
 int lgn_http_port(const struct lgn_http *http);
 
 /* NULL is fine. */
 void lgn_http_stop(struct lgn_http *http);
+#else
+/* The Python package embeds only a driver, so it is built without libmicrohttpd. */
+#define lgn_http_start(http, config) ((void)(config), lgn_fail(-ENOTSUP, "this build has no HTTP"))
+#define lgn_http_port(http) 0
+#define lgn_http_stop(http) ((void)(http))
+#endif

@@ -1,0 +1,139 @@
+"""Gaps, damage and a server that goes: no consumer gets a short table in silence."""
+
+import dataclasses
+import json
+import pickle
+import warnings
+from datetime import datetime
+
+import pyarrow.dataset
+import pytest
+
+import longeron
+from python.support import (
+    IPC,
+    as_stock_wrote_it,
+    each_consumer,
+    numbered,
+    payloads,
+    record,
+    record_with_a_hole,
+)
+
+HOLED, DAMAGED, LATE = 7, 8, 9
+COUNT, BROKEN = 70_000, 68_000  # The damage lies in the second batch.
+
+
+@pytest.fixture(scope="module")
+def recorded(module_serve):
+    server = module_serve()
+    record_with_a_hole(server, HOLED)
+    record(
+        server, LATE, [b"late"], f"{IPC}?term-length=64k|init-term-id=1|term-id=1|term-offset=64"
+    )
+    damaged = record(server, DAMAGED, numbered(COUNT))
+    server.stop()
+    for path in server.archive_dir.glob(f"{damaged}-*.rec"):
+        path.write_bytes(path.read_bytes().replace(b"message %d" % BROKEN, b"massage %d" % BROKEN))
+    return server.start()
+
+
+@pytest.fixture(params=["files", "server"])
+def archive(recorded, request):
+    if request.param == "files":
+        return longeron.open(recorded.archive_dir)
+    return longeron.open(dir=recorded.dir)
+
+
+def test_gaps_are_those_that_the_command_lists(recorded, archive):
+    listed = recorded.run("gaps", "--json", "--stream", HOLED, status=1).stdout
+    (expected,) = json.loads(listed)
+
+    (gap,) = archive.gaps(HOLED)
+
+    times = {name: datetime.fromisoformat(expected[name]) for name in ("since", "until")}
+    assert dataclasses.asdict(gap) == expected | times
+    assert archive.gaps([HOLED, 99], since=gap.until) == [gap]
+    assert archive.gaps(until="2001-01-01") == archive.gaps(since="2200-01-01") == []
+
+
+@each_consumer
+def test_a_gap_fails_the_consumer_and_says_what_is_missing(archive, consume):
+    with pytest.raises(Exception, match="positions 64 to 640.*skip_gaps=True"):
+        consume(archive.read(HOLED))
+
+
+@each_consumer
+def test_damage_fails_the_consumer_and_says_where(archive, consume):
+    with pytest.raises(Exception, match=r"(?i)recording 3\b.*\d{7}"):
+        consume(archive.read(DAMAGED))
+
+
+def test_the_rows_before_a_failure_come_first_and_it_comes_for_good(archive):
+    batches = pyarrow.RecordBatchReader.from_stream(archive.read(HOLED))
+
+    assert batches.read_next_batch()["payload"].to_pylist() == [b"before"]
+    for _ in range(2):
+        with pytest.raises(OSError, match="positions 64 to 640"):
+            batches.read_next_batch()
+
+
+@each_consumer
+def test_a_skipped_gap_is_a_warning(archive, consume):
+    with pytest.warns(longeron.GapWarning, match="positions 64 to 640") as caught:
+        assert consume(archive.read(HOLED, skip_gaps=True)) == [b"before", b"after"]
+
+    assert [(each.message.gap.from_position, each.message.gap.known) for each in caught] == [
+        (64, True)
+    ]
+
+
+def test_a_warning_reaches_python_from_a_thread_that_it_does_not_know(archive):
+    scanner = pyarrow.dataset.Scanner.from_batches(archive.read(HOLED, skip_gaps=True))
+
+    with pytest.warns(longeron.GapWarning, match="positions 64 to 640"):
+        assert len(scanner.to_table()) == 2
+
+
+def test_skipped_damage_takes_only_what_the_warning_names(archive):
+    with pytest.warns(longeron.GapWarning) as caught:
+        found = payloads(archive.read(DAMAGED, skip_gaps=True))
+
+    ((gap),) = [each.message.gap for each in caught]
+    expected = numbered(COUNT)
+    del expected[gap.from_position // 64 : gap.to_position // 64]
+    assert found == expected
+    assert gap.cause == "damage"
+
+
+def test_a_possible_gap_is_a_warning_which_can_be_made_an_error(recorded, scratch):
+    archive = longeron.open(as_stock_wrote_it(recorded.archive_dir, scratch / "stock"))
+
+    with pytest.warns(longeron.GapWarning, match="may lack") as caught:
+        assert payloads(archive.read(LATE)) == [b"late"]
+    assert caught[0].filename.endswith("support.py")
+
+    with warnings.catch_warnings(action="error"), pytest.raises(longeron.GapWarning):
+        payloads(archive.read(LATE))
+
+
+def test_following_raises_our_own_exceptions(archive):
+    with archive.follow(HOLED) as messages:
+        assert next(messages).payload == b"before"
+        with pytest.raises(longeron.GapError, match="positions 64 to 640") as caught:
+            next(messages)
+    assert pickle.loads(pickle.dumps(caught.value)).gap.to_position == 640
+
+    with archive.follow(DAMAGED) as messages, pytest.raises(longeron.DamageError):
+        list(messages)
+
+
+def test_a_server_that_dies_under_a_read_fails_it(server):
+    record(server, 1, numbered(200_000))
+    batches = pyarrow.RecordBatchReader.from_stream(longeron.open(dir=server.dir).read(1))
+    batches.read_next_batch()
+
+    server.kill()
+
+    with pytest.raises(OSError, match="driver|archive"):
+        batches.read_all()

@@ -1,0 +1,264 @@
+"""`read`, through each consumer."""
+
+import ctypes
+import json
+import os
+import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, date, datetime, timedelta, timezone
+from pathlib import Path
+
+import duckdb
+import numpy
+import pandas
+import polars
+import pyarrow
+import pytest
+
+import longeron
+from harness import wait_for
+from python.support import (
+    IPC,
+    arrow,
+    as_stock_wrote_it,
+    each_consumer,
+    numbered,
+    payloads,
+    record,
+)
+
+MIXED = [b"%d" % number for number in range(20)]  # Even ones on stream 1, odd ones on stream 2.
+MANY = 150_000
+COLUMNS = ["time", "stream_id", "session_id", "recording_id", "position", "reserved_value"]
+
+
+@pytest.fixture(scope="module")
+def recorded(module_serve):
+    server = module_serve()
+    with longeron.open(dir=server.dir) as archive:
+        publications = [archive.publish(f"{IPC}?alias=s{s}", s, record=True) for s in (1, 2)]
+        for number, message in enumerate(MIXED):
+            publications[number % 2].send(message, reserved_value=-number)
+            publications[number % 2].wait()
+    record(server, 3, numbered(MANY))
+    return server
+
+
+@pytest.fixture
+def archive(recorded):
+    return longeron.open(recorded.archive_dir)
+
+
+@pytest.fixture
+def times(archive):
+    return arrow(archive.read([1, 2]))["time"].cast("int64").to_pylist()
+
+
+@each_consumer
+def test_streams_come_merged_by_arrival_as_often_as_asked(archive, consume):
+    table = archive.read(streams=[1, 2])
+
+    assert consume(table) == consume(table) == MIXED
+
+
+@each_consumer
+def test_many_batches_come_whole_and_in_order(archive, consume):
+    assert consume(archive.read(3)) == numbered(MANY)
+
+
+@each_consumer
+def test_an_empty_range_is_an_empty_table(archive, consume):
+    assert consume(archive.read([1, 2], until="2001-01-01")) == []
+
+
+def test_columns_hold_what_the_command_prints(recorded, archive):
+    lines = recorded.run("replay", "--stream", 1, "--stream", 2, "--format", "json").stdout
+    printed = [json.loads(line) for line in lines.splitlines()]
+    table = archive.read([1, 2])
+
+    rows = arrow(table).to_pylist()
+
+    for name in COLUMNS[1:]:
+        assert [row[name] for row in rows] == [row[name] for row in printed]
+    assert [row["time"] for row in rows] == [pandas.Timestamp(row["time"]) for row in printed]
+    assert [row["reserved_value"] for row in rows] == [-number for number in range(20)]
+    types = [pyarrow.timestamp("ns", "UTC"), "int32", "int32", "int64", "int64", "int64", "binary"]
+    assert pyarrow.schema(table) == pyarrow.schema(zip(table.columns, types, strict=True))
+    assert table.columns == [*COLUMNS, "payload"]
+    assert polars.DataFrame(table).schema["time"] == polars.Datetime("ns", "UTC")
+
+
+def test_columns_are_picked_in_any_order(archive):
+    picked = ["payload", "stream_id"]
+
+    assert arrow(archive.read(1, columns=picked)) == arrow(archive.read(1)).select(picked)
+    assert arrow(archive.read(1, columns="time")).column_names == ["time"]
+
+
+def test_messages_are_chosen_by_recording_channel_and_count(archive):
+    assert payloads(archive.read(recordings=[1])) == MIXED[1::2]
+    assert payloads(archive.read(numpy.array([1, 2]), channel="alias=s1")) == MIXED[::2]
+    assert payloads(archive.read({1, 2}, last=3)) == MIXED[-3:]
+    assert payloads(archive.read([1, 2], last=0)) == []
+    assert payloads(archive.read([1, 2], in_turn=True)) == MIXED[::2] + MIXED[1::2]
+    assert len(arrow(archive.read())) == len(MIXED) + MANY
+
+
+@pytest.fixture
+def in_tokyo():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TZ", "JST-9")
+        time.tzset()
+        yield timezone(timedelta(hours=9))
+    time.tzset()
+
+
+def test_a_range_holds_both_its_ends_to_the_nanosecond(archive, times, in_tokyo):
+    forms = [
+        int,
+        lambda ns: numpy.datetime64(ns, "ns"),
+        lambda ns: pandas.Timestamp(ns, tz="America/Chicago"),
+        lambda ns: pandas.Timestamp(ns, tz=in_tokyo).tz_localize(None),
+        lambda ns: pandas.Timestamp(ns, tz=UTC).isoformat(),
+    ]
+    for form in forms:
+        assert (
+            payloads(archive.read([1, 2], since=form(times[5]), until=form(times[9])))
+            == MIXED[5:10]
+        )
+        inside = archive.read([1, 2], since=form(times[5] + 1), until=form(times[9] - 1))
+        assert payloads(inside) == MIXED[6:9]
+
+
+def test_naive_times_are_local_and_far_ones_are_no_bound(archive, times, in_tokyo):
+    local = datetime.fromtimestamp(times[5] // 1000 / 1e6, in_tokyo).replace(tzinfo=None)
+    after = local + timedelta(microseconds=1)
+
+    assert payloads(archive.read([1, 2], since=local)) == MIXED[5:]
+    assert payloads(archive.read([1, 2], since=local, until=after.time())) == [MIXED[5]]
+    assert payloads(archive.read([1, 2], since=datetime.min, until=date.max)) == MIXED
+    assert payloads(archive.read([1, 2], until=numpy.datetime64("9999"))) == MIXED
+    assert payloads(archive.read([1, 2], until=datetime(1970, 1, 1, tzinfo=UTC))) == []
+    assert payloads(archive.read([1, 2], since=timedelta(hours=1))) == MIXED
+
+
+def test_an_age_is_fixed_by_read(server):
+    record(server, 1, [b"early"])
+    archive = longeron.open(server.archive_dir)
+    table = archive.read(1, until=timedelta(0))
+    later = archive.read(1, since="now")
+
+    record(server, 1, [b"late"])
+
+    assert (payloads(table), payloads(later)) == ([b"early"], [b"late"])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "kind", "words"),
+    [
+        ({"streams": [1, 99]}, longeron.NotFoundError, "99"),
+        ({"recordings": 99}, longeron.NotFoundError, "99"),
+        ({"streams": []}, ValueError, "streams is empty"),
+        ({"streams": "12"}, TypeError, "streams takes integers"),
+        ({"streams": 2**31}, ValueError, "streams is 2147483648"),
+        ({"last": -1}, ValueError, "last is -1"),
+        ({"channel": 7}, TypeError, "channel is 7"),
+        ({"since": "half past"}, longeron.ArgumentError, "half past"),
+        ({"since": 1_700_000_000}, ValueError, "not in nanoseconds"),
+        ({"since": 1.7e9}, TypeError, "since is a float"),
+        ({"since": pandas.NaT}, ValueError, "NaT"),
+        ({"until": numpy.datetime64("NaT", "ns")}, ValueError, "NaT"),
+        ({"since": date(2021, 1, 1), "until": date(2020, 1, 1)}, ValueError, "is before since"),
+        ({"columns": ["time", "price"]}, ValueError, "no column 'price'; pick from time, "),
+        ({"columns": ["time", "time"]}, ValueError, "twice"),
+        ({"columns": []}, ValueError, "columns is empty"),
+    ],
+)
+def test_a_wrong_argument_is_refused_at_once(archive, arguments, kind, words):
+    with pytest.raises(kind, match=words):
+        archive.read(**arguments)
+
+
+def test_recordings_without_times_have_nulls_and_cannot_be_merged(recorded, scratch):
+    archive = longeron.open(as_stock_wrote_it(recorded.archive_dir, scratch / "stock"))
+
+    assert arrow(archive.read(3))["time"].null_count == MANY
+    assert payloads(archive.read([1, 2], in_turn=True)) == MIXED[::2] + MIXED[1::2]
+    with pytest.raises(longeron.ArgumentError, match="times.*in_turn=True"):
+        archive.read([1, 2])
+    with pytest.raises(longeron.ArgumentError, match="times"):
+        archive.read(1, since="1h")
+
+
+def test_duckdb_joins_a_table_with_itself(archive):
+    ticks = archive.read(3)  # noqa: F841  DuckDB finds it by its name.
+
+    query = "select count(*) from ticks a join ticks b using (position)"
+
+    assert duckdb.connect(config={"threads": 4}).sql(query).fetchall() == [(MANY,)]
+
+
+def batch_sizes(table):
+    return [(len(batch), batch.nbytes) for batch in pyarrow.RecordBatchReader.from_stream(table)]
+
+
+def test_batches_are_bounded_in_rows_and_in_bytes(archive, server):
+    messages = [bytes([number]) * 1_000_000 for number in range(40)] + [b""]
+    record(server, 1, messages, f"{IPC}?term-length=8m")
+    large = longeron.open(server.archive_dir).read(1)
+
+    assert [rows for rows, _ in batch_sizes(archive.read(3))] == [65536, 65536, MANY - 131072]
+    assert max(size for _, size in batch_sizes(large)) < 18_000_000
+    assert payloads(large) == messages
+
+
+def test_a_column_that_repeats_itself_takes_the_memory_of_one_batch(archive):
+    table = arrow(archive.read(3))
+
+    def addresses(name):
+        return {chunk.buffers()[1].address for chunk in table[name].chunks}
+
+    assert (len(addresses("recording_id")), len(addresses("position"))) == (1, 3)
+    assert table["recording_id"].to_pylist() == [2] * MANY
+
+
+def test_memory_is_given_back(archive):
+    def resident():
+        with open("/proc/self/statm") as statm:
+            return int(statm.read().split()[1]) * os.sysconf("SC_PAGESIZE")
+
+    table = archive.read(3)
+    arrow(table)
+    before, descriptors = resident(), len(os.listdir("/proc/self/fd"))
+
+    for _ in range(10):
+        pyarrow.table(table)
+        pyarrow.RecordBatchReader.from_stream(table).read_next_batch()  # And no further.
+        table.__arrow_c_stream__()
+
+    assert resident() - before < 10_000_000  # One table is 8 MB.
+    assert len(os.listdir("/proc/self/fd")) <= descriptors
+
+
+def test_other_threads_run_even_if_the_consumer_holds_the_gil(server):
+    record(server, 1, [b"late"])
+    table = longeron.open(dir=server.dir).read(1)
+    server.process.signal(signal.SIGSTOP)
+    capsule = table.__arrow_c_stream__()
+    pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    stream = pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"arrow_array_stream")
+    holding_the_gil = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)
+    get_next = holding_the_gil((ctypes.c_void_p * 2).from_address(stream)[1])
+    array = (ctypes.c_int64 * 10)()
+    mapped_before = Path("/proc/self/maps").read_text().count(str(server.dir))
+
+    def let_the_server_answer():
+        wait_for(lambda: Path("/proc/self/maps").read_text().count(str(server.dir)) > mapped_before)
+        server.process.signal(signal.SIGCONT)
+
+    with ThreadPoolExecutor() as pool:
+        pool.submit(let_the_server_answer)
+        result = get_next(stream, array)
+
+    assert (result, array[0]) == (0, 1)
