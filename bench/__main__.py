@@ -5,15 +5,16 @@ import fnmatch
 import json
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from statistics import median
 
-from bench import chart
+from bench import chart, reading
 from bench.measure import LONGERON, measure
 from bench.rig import Figures, can_make_hosts
 from bench.rows import HIGHER_IS_BETTER, ROWS, Row
-from bench.studies import STUDIES, Study, measure_case
+from bench.studies import STUDIES, measure_case
 from harness import BUILD_DIR, longeron
 
 
@@ -101,16 +102,16 @@ def _compare_builds(row: Row, rounds: int, disk: Path, other: Path) -> None:
         _print_cells(row.name, name, _spread(ours, name), _spread(theirs, name), f"{better:.2f}×")
 
 
-def _study(study: Study, rounds: int, disk: Path) -> None:
-    runs: dict[str, list[Figures]] = {label: [] for label in study.cases}
+def _study(study: str, cases: Mapping[str, Callable[[], Figures]], rounds: int) -> None:
+    runs: dict[str, list[Figures]] = {label: [] for label in cases}
     for _ in range(rounds):
-        for label, case in study.cases.items():
-            runs[label].append(_shown(f"{study.name}, {label}", measure_case(study, case, disk)))
+        for label, run in cases.items():
+            runs[label].append(_shown(f"{study}, {label}", run()))
     first = next(iter(runs.values()))
     for name in first[0]:
         for label, figures in runs.items():
             relative = _median(figures, name) / _median(first, name)
-            _print_cells(study.name, name, label, _spread(figures, name), f"{relative:.2f}")
+            _print_cells(study, name, label, _spread(figures, name), f"{relative:.2f}")
 
 
 def _run_rows(rows: Sequence[Row], options: argparse.Namespace) -> None:
@@ -141,6 +142,7 @@ def main() -> None:
     parser.add_argument("--chart", type=Path, help="draw the rows' ratios in this SVG file")
     parser.add_argument("--alone", action="store_true", help="leave stock out, for profiling")
     parser.add_argument("--against", type=Path, help="another build directory, in stock's place")
+    parser.add_argument("--records", type=Path, help="order-book data for read-*: an MBO .dbn.zst")
     options = parser.parse_args()
 
     def is_wanted(name: str) -> bool:
@@ -148,19 +150,30 @@ def main() -> None:
 
     rows = [row for row in ROWS if is_wanted(row.name)]
     studies = [study for study in STUDIES if is_wanted(study.name)]
-    if not rows and not studies:
-        names = [row.name for row in ROWS] + [study.name for study in STUDIES]
+    readings = [name for name in reading.NAMES if is_wanted(name)]
+    if not rows and not studies and not readings:
+        names = [row.name for row in ROWS] + [study.name for study in STUDIES] + [*reading.NAMES]
         parser.error(f"nothing has that name; choose from {', '.join(names)}")
+    if readings and not options.records:
+        print("Skipping the read-* studies: they need --records.", file=sys.stderr)
+        readings = []
     if any(row.far_end for row in rows) and not can_make_hosts():
         print("Skipping the rows between hosts: network namespaces need root.", file=sys.stderr)
         rows = [row for row in rows if not row.far_end]
 
     if rows:
         _run_rows(rows, options)
-    if studies:
+    if studies or readings:
         _print_heading("Study", "Unit", "Case", "Longeron", "Relative to the first case")
     for study in studies:
-        _study(study, options.rounds, options.disk)
+        cases = {
+            label: partial(measure_case, study, case, options.disk)
+            for label, case in study.cases.items()
+        }
+        _study(study.name, cases, options.rounds)
+    if readings:
+        for name, prepared in reading.studies(readings, options.records, options.disk):
+            _study(name, prepared, options.rounds)
 
 
 main()
