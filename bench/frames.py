@@ -12,10 +12,11 @@ import time
 from collections.abc import Callable
 
 import databento
-import longeron
 import numpy
 import pyarrow
 import pyarrow.compute
+
+import longeron
 
 RECORD = numpy.dtype(
     [

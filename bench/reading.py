@@ -1,4 +1,4 @@
-"""Reading recordings as data, on one core and from the page cache, beside a bare loop and a peer."""
+"""Reading recordings as data, on one core from the page cache, beside a bare loop and a peer."""
 
 import contextlib
 import os
@@ -137,7 +137,7 @@ def _unpack(python: Path, path: Path) -> tuple[bytes, bytes]:
 
 
 def studies(names: Sequence[str], records: Path, disk: Path) -> Iterator[tuple[str, Cases]]:
-    """Each study's cases can be run until the next is asked for. The first case is the yardstick."""
+    """A study's cases can be run until the next is asked for. The first is the yardstick."""
     python = _install()
     bench = _Bench(disk, python, *_unpack(python, records))
     for name in names:
