@@ -118,6 +118,13 @@ void lgn_session_send(struct lgn_control_session *session, struct lgn_archive_me
     }
 }
 
+static void ping(struct lgn_control_session *session)
+{
+    lgn_session_send(session, &(struct lgn_archive_message){.type = LGN_ARC_PING});
+    if (session->reads_times) /* One that found the channel full would soon end the session. */
+        lgn_response_queue_free(&session->responses);
+}
+
 void lgn_control_sessions_ping(struct lgn_control_sessions *sessions)
 {
     struct lgn_control_session *session;
@@ -127,7 +134,7 @@ void lgn_control_sessions_ping(struct lgn_control_sessions *sessions)
         if (!lgn_publication_is_connected(session->publication))
             lgn_session_end(session);
         else if (lgn_response_queue_length(&session->responses) == 0)
-            lgn_session_send(session, &(struct lgn_archive_message){.type = LGN_ARC_PING});
+            ping(session);
     }
 }
 

@@ -36,7 +36,8 @@ struct lgn_control_session {
     int64_t id, image_id;
     enum lgn_session_state state;
     struct lgn_identity identity;
-    bool knows_extensions;                /* The client is Longeron's. */
+    bool knows_extensions; /* The client is Longeron's. */
+    bool reads_times;      /* Its replays need it to the end, however long their reader pauses. */
     struct lgn_listing *listing;          /* The one under way, if any. */
     enum lgn_truncation_check truncation; /* Of the request that is first on its image. */
 

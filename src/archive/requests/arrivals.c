@@ -126,6 +126,7 @@ int lgn_on_list_arrivals(struct lgn_archive_catalog *catalog, struct lgn_control
     if (message->count < 1)
         return lgn_fail(-EINVAL, "a count of %" PRId32 " is not valid; ask for at least one",
                         message->count);
+    request->session->reads_times = true;
     const int64_t limit = lgn_recording_reach(catalog, entry);
     const int64_t position = message->position == -1 ? entry->start_position : message->position;
     const int rc = lgn_check_position(request, entry, position, limit);

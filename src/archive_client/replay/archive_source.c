@@ -123,6 +123,19 @@ static int ask_for_arrivals(struct archive_source *from, int64_t position,
                                            &from->listing);
 }
 
+/* The frames were sent, so if the archive no longer knows of them, they have been deleted since. */
+static int fail_without_times(const struct lgn_replay_source *source, int64_t position, int rc)
+{
+    if (rc == -ENOENT || rc == -ERANGE)
+        return lgn_fail(-ERANGE,
+                        "position %" PRId64 " of recording %" PRId64 " was purged or truncated "
+                        "before its time could be read; `longeron list` shows what is left",
+                        position, source->recording_id);
+    return lgn_fail(rc == -ETIMEDOUT ? -ECONNRESET : as_failure(rc),
+                    "the replay of recording %" PRId64 " broke off at position %" PRId64 ": %s",
+                    source->recording_id, position, lgn_errmsg());
+}
+
 static int list_arrivals(struct lgn_replay_source *source, int64_t position,
                          struct lgn_arrival_page *page)
 {
@@ -136,8 +149,10 @@ static int list_arrivals(struct lgn_replay_source *source, int64_t position,
         from->listing = NULL;
     }
     int rc = from->listing ? 0 : ask_for_arrivals(from, position, page);
-    if (rc < 0 || (rc = lgn_request_poll_in_place(&from->listing)) < 0)
-        return as_failure(rc);
+    if (rc == 0)
+        rc = lgn_request_poll_in_place(&from->listing);
+    if (rc < 0)
+        return rc == -EINPROGRESS ? rc : fail_without_times(source, position, rc);
     /* The next page is on its way while this one is used. If asking fails, it will again. */
     if (page->has_more && page->next_position > position && page->next_position < from->range.end)
         (void)ask_for_arrivals(from, page->next_position, page);

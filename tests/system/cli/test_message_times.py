@@ -175,3 +175,25 @@ def test_a_copy_keeps_what_has_reached_it_when_its_source_stands_still(serve):
         await_recorded(standby, 1, 704)
     finally:
         server.process.signal(signal.SIGCONT)
+
+
+def test_a_reader_that_pauses_for_long_still_gets_times(serve):
+    server = serve(
+        settings={
+            "aeron.archive.session.liveness.check.interval": "1ms",
+            "aeron.archive.connect.timeout": "1s",
+        }
+    )
+    writer = server.spawn("pub", IPC, 1, "--record")
+    writer.write("first\n")
+    await_recorded(server, 1, 64)
+    timed, untimed = (server.spawn("replay", 0, "--follow", *flags) for flags in (JSON, []))
+    for reader in timed, untimed:
+        reader.wait_for_output("first")
+    for reader in timed, untimed:
+        reader.signal(signal.SIGSTOP)
+    server.process.wait_for_output("stopped reading responses")
+    writer.write("second\n")
+    for reader in timed, untimed:
+        reader.signal(signal.SIGCONT)
+        reader.wait_for_output("second")
