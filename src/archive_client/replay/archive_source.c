@@ -151,6 +151,9 @@ static int list_arrivals(struct lgn_replay_source *source, int64_t position,
     int rc = from->listing ? 0 : ask_for_arrivals(from, position, page);
     if (rc == 0)
         rc = lgn_request_poll_in_place(&from->listing);
+    /* That is how an archive answers at a recording's end. Pacing can do without the rest. */
+    if (rc == 0 && page->next_position == INT64_MAX && from->options.flags & LGN_REPLAY_TIMES)
+        rc = -ERANGE;
     if (rc < 0)
         return rc == -EINPROGRESS ? rc : fail_without_times(source, position, rc);
     /* The next page is on its way while this one is used. If asking fails, it will again. */

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import select
 import shutil
 import signal
 import tarfile
@@ -11,7 +12,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from harness import REPOSITORY, longeron, wait_for
+from harness import REPOSITORY, is_ready, longeron, wait_for
 from system.cli.support import (
     BINARY,
     IPC,
@@ -25,7 +26,7 @@ from system.cli.support import (
 
 JSON = ("--format", "json")
 MS = 1_000_000
-SENDER_POSITION = 2
+SENDER_POSITION, REPLAY_SESSIONS = 2, 112
 
 
 def ns_of(text):
@@ -197,3 +198,24 @@ def test_a_reader_that_pauses_for_long_still_gets_times(serve):
     for reader in timed, untimed:
         reader.signal(signal.SIGCONT)
         reader.wait_for_output("second")
+
+
+@pytest.mark.parametrize("deletion", [["purge", 0], ["truncate", 0, 64 * 3001]])
+def test_a_time_that_was_deleted_during_the_read_is_an_error(processes, server, deletion):
+    writer = server.spawn("pub", IPC, 1, "--record")
+    writer.write(numbered_lines(3001))
+    await_recorded(server, 1, 64 * 3001)
+    reading, writing = os.pipe()
+    command = longeron("replay", 0, "--follow", *JSON, "--dir", server.dir)
+    with open(reading) as pipe:
+        with open(writing, "w") as inlet:
+            reader = processes.start(command, stdout=inlet)
+            wait_for(lambda: not is_ready(inlet, select.POLLOUT), "a full pipe")
+        writer.write("late\n")
+        writer.close_input()
+        writer.wait()
+        wait_for(lambda: server.counters(REPLAY_SESSIONS)[0]["value"] == 0, "all to be sent")
+        server.run(*deletion)
+        assert all(message["time"] for message in parse(pipe.read()))
+    reader.wait(1)
+    assert "was purged or truncated" in reader.stderr
