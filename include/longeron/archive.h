@@ -101,9 +101,9 @@ LGN_API int lgn_archive_connect_async(struct lgn_client *client,
 LGN_API void lgn_archive_close(struct lgn_archive *archive);
 
 /**
- * Delivers waiting signals and errors, as every other call does in passing. An archive ends a
- * session that leaves about 500 messages unread, and sends one a second, so a program that makes
- * no other call should make this one every minute or so.
+ * Delivers waiting signals and errors, as every other call does in passing. An archive sends a
+ * message a second. With about 500 unread, stock ends the session, and Longeron does at its next
+ * signal or error. So a program that makes no other call should make this one every minute or so.
  *
  * @return The number of messages read, or -ECONNRESET.
  */

@@ -74,7 +74,8 @@ struct lgn_reader_options {
     const int64_t *recording_ids; /**< Only these. Default: all of the streams'. */
     size_t recording_count;
     const char *channel; /**< Only recordings of this channel, or whose channel has this text. */
-    /** Since the Unix epoch. Both ends are in the range. Default: no bound. */
+    /** Since the Unix epoch. Both ends are in the range. Default: no bound. A follower has no end.
+     */
     int64_t since_epoch_ns, until_epoch_ns;
     int64_t last;   /**< With LGN_READER_LAST. */
     double speed;   /**< 1 keeps the pace of arrival, 10 is faster. Default: flat out. */
@@ -94,6 +95,7 @@ struct lgn_reader_options {
  *
  * @return 0, or:
  *   -ENOENT   A stream or an id that was named has no recording, and the reader does not follow.
+ *   -EINVAL   The options contradict each other.
  *   -ENOTSUP  It needs times that a recording lacks: for a range, a pace, or to merge the streams
  *             named. Where fewer than two are named, recordings without times are read in turn.
  */
@@ -113,6 +115,8 @@ LGN_API void lgn_reader_close(struct lgn_reader *reader);
  *   -ENOLINK    What comes next is a known gap, which lgn_reader_gap() gives.
  *   -EBADMSG    What comes next is damaged. lgn_errmsg() names the recording and the position.
  *   -ERANGE     What comes next was purged or truncated during the read.
+ *   -EMFILE     Over 16,384 recordings overlap, or a server has had no replay to spare for 10 s.
+ *   -ENOTSUP    A follower has met a new recording that lacks the times it needs.
  *   Or as lgn_replay_poll().
  */
 LGN_API int lgn_reader_next(struct lgn_reader *reader, const struct lgn_recorded_message **messages,
@@ -126,8 +130,8 @@ LGN_API int64_t lgn_reader_remaining(const struct lgn_reader *reader);
 
 /**
  * Reads the ends of a range as the commands' --since and --until do: "2026-01-31T09:30Z", "09:30"
- * in local time, or "2h ago". Either may be NULL, which gives 0. A bare time of day in `until` is
- * on the day of `since`.
+ * in local time, or "2h ago", to the nanosecond. Either may be NULL, which gives 0. A bare time of
+ * day in `until` is on the day of `since`.
  *
  * @return 0 or -EINVAL.
  */

@@ -104,6 +104,12 @@ static int take_option(struct lgn_cli_arguments *arguments, int index, struct fl
         if (!values[i] || !*values[i])
             return lgn_fail(LGN_CLI_USAGE, "--%s needs %s", flag->name, option->values);
     }
+    if (strstr(option->values, "...")) {
+        if (arguments->repeat_count == LGN_CLI_REPEATS_MAX)
+            return lgn_fail(LGN_CLI_USAGE, "--%s is given over %d times; join values with commas",
+                            flag->name, LGN_CLI_REPEATS_MAX);
+        arguments->repeats[arguments->repeat_count++] = values[0];
+    }
     if (arguments->command->takes_settings && strcmp(flag->name, "config") == 0)
         return lgn_settings_add_file(&arguments->settings, values[0]);
     return 0;

@@ -14,10 +14,13 @@ enum {
 };
 
 enum { LGN_CLI_OPTIONS_MAX = 20, LGN_CLI_OPERANDS_MAX = 2, LGN_CLI_VALUES_MAX = 2 };
+enum { LGN_CLI_REPEATS_MAX = 1024 };
 
 struct lgn_cli_option {
     const char *name;
-    const char *values; /* One word for each value that it takes, or NULL. */
+    /* One word for each value that it takes, or NULL. One option of a command may end in "...",
+     * and can then be repeated. */
+    const char *values;
     const char *help;
 };
 
@@ -44,6 +47,8 @@ struct lgn_cli_arguments {
     const struct lgn_cli_command *const *all_commands; /* Ends with NULL. */
     const char *operands[LGN_CLI_OPERANDS_MAX];
     const char *values[LGN_CLI_OPTIONS_MAX][LGN_CLI_VALUES_MAX];
+    const char *repeats[LGN_CLI_REPEATS_MAX]; /* All the values of the option that can be. */
+    size_t repeat_count;
     struct lgn_settings settings;
     bool wants_help, wants_all_help;
 };

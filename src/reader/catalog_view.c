@@ -4,9 +4,11 @@
 #include <stdlib.h>
 
 #include "archive/mark_file.h"
+#include "archive_client/session/session.h"
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/list.h"
+#include "store/clock/history_file.h"
 #include "store/gap_search.h"
 #include "store/scan.h"
 #include "store/view.h"
@@ -94,19 +96,28 @@ static int read_recording(const struct lgn_catalog_view *catalog,
 struct listing {
     const struct lgn_catalog_view *catalog;
     int32_t stream_id;
+    bool (*wants)(void *context, int32_t stream_id);
     lgn_recording_visitor *visit;
     void *context;
 };
 
+static bool is_wanted(const struct listing *listing, int32_t stream_id)
+{
+    return (listing->stream_id == 0 || stream_id == listing->stream_id) &&
+           (!listing->wants || listing->wants(listing->context, stream_id));
+}
+
 static int visit_entry(void *context, const struct lgn_catalog_entry *entry)
 {
     const struct listing *listing = context;
-    if (listing->stream_id != 0 && entry->stream_id != listing->stream_id)
+    if (!is_wanted(listing, entry->stream_id))
         return 0;
     struct lgn_listed_recording *recording = NULL;
     int rc = read_recording(listing->catalog, entry, &recording);
-    if (recording)
+    if (recording) {
+        recording->catalog_offset = lgn_store_visited_offset(entry);
         rc = listing->visit(listing->context, recording);
+    }
     free(recording);
     return rc;
 }
@@ -153,6 +164,8 @@ static int visit_pages(const struct listing *listing)
         struct lgn_listed_recording *recording;
         LGN_LIST_EACH (recording, &page.recordings) {
             from = recording->info.recording_id + 1;
+            if (!is_wanted(listing, recording->info.stream_id))
+                continue;
             if (rc >= 0 && (rc = ask_end(archive, recording)) >= 0)
                 rc = listing->visit(listing->context, recording);
             else if (rc == -ENOENT && recording->end < 0) /* It has been purged since. */
@@ -178,21 +191,28 @@ static int ask_for(struct lgn_archive *archive, int64_t id, struct lgn_listed_re
 
 /* ---- From either ---- */
 
+int lgn_catalog_view_each_of(const struct lgn_catalog_view *catalog, int32_t stream_id,
+                             bool (*wants)(void *context, int32_t stream_id),
+                             lgn_recording_visitor *visit, void *context)
+{
+    struct listing listing = {catalog, stream_id, wants, visit, context};
+    return catalog->store ? lgn_store_walk(catalog->store, visit_entry, &listing)
+                          : visit_pages(&listing);
+}
+
 int lgn_catalog_view_each(const struct lgn_catalog_view *catalog, int32_t stream_id,
                           lgn_recording_visitor *visit, void *context)
 {
-    struct listing listing = {catalog, stream_id, visit, context};
-    if (!catalog->store)
-        return visit_pages(&listing);
-    const int rc = lgn_store_walk(catalog->store, NULL, NULL); /* Damage gets no half a list. */
-    return rc < 0 ? rc : lgn_store_walk(catalog->store, visit_entry, &listing);
+    /* Damage gets no half a list. */
+    const int rc = catalog->store ? lgn_store_walk(catalog->store, NULL, NULL) : 0;
+    return rc < 0 ? rc : lgn_catalog_view_each_of(catalog, stream_id, NULL, visit, context);
 }
 
-int lgn_catalog_view_find(const struct lgn_catalog_view *catalog, int64_t id,
-                          struct lgn_listed_recording **recording)
+int lgn_catalog_view_find_at(const struct lgn_catalog_view *catalog, int64_t id, int64_t offset,
+                             struct lgn_listed_recording **recording)
 {
     *recording = NULL;
-    int rc = catalog->store ? lgn_store_look_up(catalog->store, id)
+    int rc = catalog->store ? lgn_store_look_up_at(catalog->store, id, &offset)
                             : ask_for(catalog->archive, id, recording);
     if (rc >= 0 && catalog->store && lgn_store_find(catalog->store, id))
         rc = read_recording(catalog, lgn_store_find(catalog->store, id), recording);
@@ -200,6 +220,62 @@ int lgn_catalog_view_find(const struct lgn_catalog_view *catalog, int64_t id,
         rc = lgn_fail(-ENOENT, "recording %" PRId64 " is unknown; `longeron list` shows the ids",
                       id);
     return rc < 0 ? rc : 0;
+}
+
+int lgn_catalog_view_find(const struct lgn_catalog_view *catalog, int64_t id,
+                          struct lgn_listed_recording **recording)
+{
+    return lgn_catalog_view_find_at(catalog, id, 0, recording);
+}
+
+int lgn_catalog_view_run_at(const struct lgn_catalog_view *catalog, int64_t id, int64_t position,
+                            uint64_t *run)
+{
+    if (catalog->store)
+        return lgn_store_run_at(catalog->store, lgn_store_find(catalog->store, id), position, run);
+    struct lgn_archive_runs runs = {0};
+    struct lgn_request *request = NULL;
+    const int rc = lgn_request_finish(
+        lgn_archive_runs_async(catalog->archive, id, position, 0, &runs, &request), &request);
+    *run = runs.count > 0 ? runs.items[0].id : 0;
+    return (int)lgn_min(rc, 0);
+}
+
+static int read_clock_shift(struct lgn_disk *disk, int64_t *shift_ns)
+{
+    struct lgn_clock_history history;
+    const int64_t saves = lgn_clock_history_load(&history, disk);
+    if (saves <= 0)
+        return saves == -EBADMSG ? 0 : (int)saves;
+    lgn_clock_history_resume(&history, lgn_clock_read(disk));
+    const int64_t most_ms = INT64_MAX / LGN_MS;
+    *shift_ns = lgn_max(lgn_min(history.shift_ms, most_ms), -most_ms) * LGN_MS;
+    return 0;
+}
+
+int lgn_catalog_view_clock_shift(const struct lgn_catalog_view *catalog, int64_t id,
+                                 int64_t *shift_ns)
+{
+    *shift_ns = 0;
+    if (catalog->store)
+        return read_clock_shift(lgn_store_disk(catalog->store), shift_ns);
+    if (!lgn_archive_knows_order(catalog->archive))
+        return 0;
+    struct lgn_arrival_page *page = malloc(sizeof *page);
+    if (!page)
+        return lgn_fail_no_memory();
+    struct lgn_request *request = NULL;
+    const int rc = lgn_request_finish(
+        lgn_archive_list_arrivals_async(catalog->archive, id, -1, page, &request), &request);
+    *shift_ns = rc < 0 ? 0 : page->shift_ns;
+    free(page);
+    return rc == -ENOENT ? 0 : (int)lgn_min(rc, 0);
+}
+
+bool lgn_catalog_view_is_served_by_longeron(const struct lgn_catalog_view *catalog)
+{
+    return catalog->store ? catalog->has_server && lgn_mark_file_is_longerons(catalog->directory)
+                          : catalog->archive->is_longeron;
 }
 
 int lgn_catalog_view_gaps(const struct lgn_catalog_view *catalog,

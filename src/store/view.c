@@ -49,6 +49,12 @@ int lgn_store_walk(const struct lgn_store *store, lgn_entry_visitor *visit, void
                                 &(struct visiting){visit, context});
 }
 
+int64_t lgn_store_visited_offset(const struct lgn_catalog_entry *entry)
+{
+    const struct lgn_catalog_slot *slot = LGN_CONTAINER_OF(entry, struct lgn_catalog_slot, entry);
+    return slot->is_mended ? 0 : slot->offset;
+}
+
 struct search {
     struct lgn_catalog *catalog;
     int64_t id;

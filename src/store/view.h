@@ -22,6 +22,9 @@ typedef int lgn_entry_visitor(void *context, const struct lgn_catalog_entry *ent
 /* Fails with -EBADMSG where the catalog is damaged. With no visitor, that is all it finds out. */
 int lgn_store_walk(const struct lgn_store *store, lgn_entry_visitor *visit, void *context);
 
+/* In a visitor: an offset for lgn_store_look_up_at(). It is 0 unless the file has it as given. */
+int64_t lgn_store_visited_offset(const struct lgn_catalog_entry *entry);
+
 /* Makes this recording, if there is one, the only one that lgn_store_find() knows. The first call
  * checks the whole catalog. Another for the same id is quick, and gives the entry as it is now. */
 int lgn_store_look_up(struct lgn_store *store, int64_t id);

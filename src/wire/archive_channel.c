@@ -76,3 +76,19 @@ void lgn_recording_subscription_key(char key[LGN_SUBSCRIPTION_KEY_MAX], const st
                value_or_empty(uri, "interface"), value_or_empty(uri, "control"),
                value_or_empty(uri, "session-id"), value_or_empty(uri, "tags"));
 }
+
+bool lgn_uri_is_same_place(const struct lgn_uri *wanted, const struct lgn_uri *recorded)
+{
+    /* A multi-destination stream is named by its control address; each receiver has an endpoint. */
+    const char *key = lgn_uri_get(wanted, "control") ? "control" : "endpoint";
+    return recorded->media == wanted->media &&
+           (wanted->media == LGN_MEDIA_IPC ||
+            strcmp(value_or_empty(wanted, key), value_or_empty(recorded, key)) == 0);
+}
+
+bool lgn_uri_admits_session(const struct lgn_uri *wanted, int32_t session_id)
+{
+    int64_t named = session_id;
+    return lgn_uri_get_integer(wanted, "session-id", INT32_MIN, INT32_MAX, &named) >= 0 &&
+           named == session_id;
+}

@@ -59,6 +59,7 @@ SUBFOLDERS = {
         "retention",
         "requests",
     ],
+    "reader": ["merge"],
     "monitor": ["diagnosis", "http"],
     "server": ["settings"],
     "cli": ["io", "client", "bench", "commands"],

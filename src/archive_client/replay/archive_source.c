@@ -448,6 +448,15 @@ static int default_channel(struct lgn_uri *uri, const struct lgn_archive *archiv
     return lgn_uri_set(uri, "endpoint", any_port);
 }
 
+int lgn_replay_sparse_channel(const struct lgn_archive *archive, char channel[LGN_URI_MAX + 1])
+{
+    struct lgn_uri uri;
+    int rc = default_channel(&uri, archive);
+    if (rc >= 0)
+        rc = lgn_uri_set(&uri, "sparse", "true");
+    return (int)lgn_min(rc < 0 ? rc : lgn_uri_format(&uri, channel), 0);
+}
+
 static int take_options(struct archive_source *from, const struct lgn_replay_options *options)
 {
     struct lgn_uri uri;

@@ -206,6 +206,11 @@ bool lgn_replay_is_passing_gap(const struct lgn_replay *replay)
     return replay->state != READING;
 }
 
+const struct lgn_gap *lgn_replay_gap(const struct lgn_replay *replay)
+{
+    return &replay->gap;
+}
+
 void lgn_replay_take_fragments(struct lgn_replay *replay, struct lgn_assembler *fragments)
 {
     lgn_assembler_free(fragments);

@@ -50,6 +50,12 @@ void lgn_replay_ignore_loss(struct lgn_replay *replay);
 /* Whether it has met a gap or damage that it has yet to tell of, or to start again after. */
 bool lgn_replay_is_passing_gap(const struct lgn_replay *replay);
 
+/* After -ENOLINK: that gap. */
+const struct lgn_gap *lgn_replay_gap(const struct lgn_replay *replay);
+
+/* The default channel for an archive's replays, with a log that takes memory only as it fills. */
+int lgn_replay_sparse_channel(const struct lgn_archive *archive, char channel[LGN_URI_MAX + 1]);
+
 /* Hand a message that is split between two recordings from one replay, which has ended, to the one
  * that goes on from that position, before it is polled. `fragments` is zeroed while it holds none.
  */

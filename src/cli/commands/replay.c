@@ -6,15 +6,16 @@
 #include "cli/io/output.h"
 #include "cli/io/signals.h"
 #include "cli/io/terminal.h"
+#include "reader/reader.h"
 #include "reader/replay.h"
-#include "reader/stream_replay.h"
+#include "reader/source.h"
 
 enum { BATCH = 1024 };
 
 struct request {
     int64_t id, from, last;            /* Each is -1 unless given. */
-    int32_t stream_id;                 /* Where there is no id. */
     struct lgn_replay_options options; /* But for those. */
+    struct lgn_reader_options streams; /* Where there is no id. It owns its stream ids. */
     struct lgn_cli_stream target;      /* Of --to. */
     enum lgn_cli_format format;
 };
@@ -22,7 +23,7 @@ struct request {
 /* Where replayed messages go: standard output, or with --to a publication. */
 struct sink {
     struct lgn_replay *recording; /* Where they come from: one of the two. */
-    struct lgn_stream_replay *stream;
+    struct lgn_reader *streams;
     int64_t id;    /* Of the first. */
     int64_t total; /* For the progress bar. 0 shows none. */
     bool publishes;
@@ -49,22 +50,41 @@ static int publish_to(struct sink *sink, struct lgn_cli_connection *connection,
 }
 
 /* A failure shows in the next check. */
-static void take_message(void *context, const struct lgn_message *message)
+static void put(struct sink *sink, const struct lgn_recorded_message *message)
 {
-    struct sink *sink = context;
-    const struct lgn_recorded_message recorded = lgn_cli_as_recorded(
-        message, sink->id, sink->recording ? lgn_replay_time(sink->recording) : LGN_NO_TIME);
     if (!sink->publishes)
-        lgn_cli_output_recorded(&sink->output, &recorded);
+        lgn_cli_output_recorded(&sink->output, message);
     else if (sink->publish_failure == 0)
         sink->publish_failure = lgn_cli_publish(&sink->publisher, message->data, message->length,
                                                 message->reserved_value);
 }
 
+static void take_message(void *context, const struct lgn_message *message)
+{
+    struct sink *sink = context;
+    const struct lgn_recorded_message recorded =
+        lgn_cli_as_recorded(message, sink->id, lgn_replay_time(sink->recording));
+    put(sink, &recorded);
+}
+
+static int take_batch(struct sink *sink, int64_t timeout_ns)
+{
+    if (sink->recording) {
+        if (timeout_ns > 0)
+            lgn_replay_wait(sink->recording, timeout_ns);
+        return lgn_replay_poll(sink->recording, take_message, sink, BATCH);
+    }
+    const struct lgn_recorded_message *messages = NULL;
+    const int count = lgn_reader_next(sink->streams, &messages, timeout_ns);
+    for (int i = 0; i < count; i++)
+        put(sink, &messages[i]);
+    return count;
+}
+
 static int64_t remaining(const struct sink *sink)
 {
-    return sink->stream
-               ? lgn_stream_replay_remaining(sink->stream)
+    return sink->streams
+               ? lgn_reader_remaining(sink->streams)
                : lgn_replay_range(sink->recording).end - lgn_replay_position(sink->recording);
 }
 
@@ -104,16 +124,9 @@ static int deliver(struct sink *sink, bool follows)
 {
     sink->total = follows ? 0 : remaining(sink);
     int rc = 0;
-    while (rc >= 0 && (rc = check(sink)) == 0) {
-        rc = sink->stream ? lgn_stream_replay_poll(sink->stream, take_message, sink, BATCH)
-                          : lgn_replay_poll(sink->recording, take_message, sink, BATCH);
-        if (rc != 0 || flush(sink) != 0)
-            continue;
-        if (sink->stream)
-            lgn_stream_replay_wait(sink->stream, LGN_CLI_NAP_NS);
-        else
-            lgn_replay_wait(sink->recording, LGN_CLI_NAP_NS);
-    }
+    while (rc >= 0 && (rc = check(sink)) == 0)
+        if ((rc = take_batch(sink, 0)) == 0 && flush(sink) == 0)
+            rc = take_batch(sink, LGN_CLI_NAP_NS);
     return rc == -ENODATA ? 0 : rc;
 }
 
@@ -154,30 +167,28 @@ static int open_recording(struct sink *sink, struct lgn_cli_connection *connecti
     return rc;
 }
 
-static int open_stream(struct sink *sink, struct lgn_cli_connection *connection,
-                       struct lgn_catalog_view *catalog, const struct request *request)
+static int open_streams(struct sink *sink, struct lgn_cli_connection *connection,
+                        struct lgn_source *source, const struct request *request)
 {
-    const int rc = lgn_stream_replay_open(&sink->stream, catalog, request->stream_id,
-                                          &request->options, request->last);
-    return rc < 0 || !request->target.channel
-               ? rc
-               : publish_to(sink, connection, &request->target,
-                            lgn_stream_replay_term_length(sink->stream));
+    const int rc = lgn_reader_open(&sink->streams, source, &request->streams);
+    return rc < 0 || !request->target.channel ? rc
+                                              : publish_to(sink, connection, &request->target,
+                                                           lgn_reader_term_length(sink->streams));
 }
 
-static int replay(struct lgn_cli_connection *connection, struct lgn_catalog_view *catalog,
+static int replay(struct lgn_cli_connection *connection, struct lgn_source *source,
                   struct request request)
 {
     struct sink sink = {.id = request.id};
     lgn_cli_output_init(&sink.output, request.format);
-    request.options.on_missing = say_gap;
-    request.options.context = &sink;
+    request.streams.on_missing = request.options.on_missing = say_gap;
+    request.streams.context = request.options.context = &sink;
     const bool follows = request.options.flags & LGN_REPLAY_FOLLOW;
-    int rc = request.id < 0 ? open_stream(&sink, connection, catalog, &request)
-                            : open_recording(&sink, connection, catalog, &request);
+    int rc = request.id < 0 ? open_streams(&sink, connection, source, &request)
+                            : open_recording(&sink, connection, &source->catalog, &request);
     rc = finish(&sink, follows, rc < 0 ? rc : deliver(&sink, follows));
     lgn_replay_close(sink.recording);
-    lgn_stream_replay_close(sink.stream);
+    lgn_reader_close(sink.streams);
     return request.options.flags & LGN_REPLAY_SKIP_GAPS ? rc : lgn_cli_advise_on_damage(rc);
 }
 
@@ -191,6 +202,49 @@ static int read_speed(const char *text, double *speed)
         return lgn_fail(LGN_CLI_USAGE,
                         "--speed is \"%s\"; give a factor above 0, such as 1, 10 or 0.5", text);
     return 0;
+}
+
+/* Each --stream is an id, or several with commas between them. */
+static int read_stream_ids(const struct lgn_cli_arguments *arguments,
+                           struct lgn_reader_options *options)
+{
+    size_t most = 0;
+    for (size_t i = 0; i < arguments->repeat_count; i++)
+        most += strlen(arguments->repeats[i]) / 2 + 1;
+    int32_t *ids = calloc(most + 1, sizeof *ids);
+    options->stream_ids = ids;
+    int rc = ids ? 0 : lgn_fail_no_memory();
+    for (size_t i = 0; rc == 0 && i < arguments->repeat_count; i++) {
+        char *list = strdup(arguments->repeats[i]);
+        rc = list ? 0 : lgn_fail_no_memory();
+        for (char *rest = list; rc == 0 && rest;)
+            rc = lgn_cli_stream_id(strsep(&rest, ","), &ids[options->stream_count++]);
+        free(list);
+    }
+    return rc;
+}
+
+/* The flags that an ID takes too have been read and checked. */
+static int read_streams(const struct lgn_cli_arguments *arguments, struct request *request)
+{
+    const uint64_t flags = request->options.flags;
+    struct lgn_reader_options *options = &request->streams;
+    *options =
+        *LGN_READER_OPTIONS(.channel = lgn_cli_option(arguments, "channel"),
+                            .last = lgn_max(request->last, 0), .speed = request->options.speed,
+                            .flags =
+                                (flags & LGN_REPLAY_FOLLOW ? LGN_READER_FOLLOW : 0U) |
+                                (flags & LGN_REPLAY_SKIP_GAPS ? LGN_READER_SKIP_GAPS : 0U) |
+                                (lgn_cli_option(arguments, "in-turn") ? LGN_READER_IN_TURN : 0U) |
+                                (request->last >= 0 ? LGN_READER_LAST : 0U));
+    if (request->id >= 0 && (options->channel || options->flags & LGN_READER_IN_TURN))
+        return lgn_fail(LGN_CLI_USAGE, "--%s goes with --stream, not with an ID",
+                        options->channel ? "channel" : "in-turn");
+    if (request->id < 0 &&
+        lgn_parse_range(lgn_cli_option(arguments, "since"), lgn_cli_option(arguments, "until"),
+                        &options->since_epoch_ns, &options->until_epoch_ns) < 0)
+        return LGN_CLI_USAGE;
+    return read_stream_ids(arguments, options);
 }
 
 static int read_request(const struct lgn_cli_arguments *arguments, struct request *request)
@@ -209,7 +263,6 @@ static int read_request(const struct lgn_cli_arguments *arguments, struct reques
                         stream ? ", not both" : "", arguments->command->example);
     const char *to = lgn_cli_option(arguments, "to");
     if (lgn_cli_number("the recording id", arguments->operands[0], &request->id) < 0 ||
-        lgn_cli_stream_id(stream, &request->stream_id) < 0 ||
         lgn_cli_number("--from", lgn_cli_option(arguments, "from"), &request->from) < 0 ||
         lgn_cli_number("--last", lgn_cli_option(arguments, "last"), &request->last) < 0 ||
         lgn_cli_time_range(arguments, &options->since_epoch_ms, &options->until_epoch_ms) < 0 ||
@@ -225,20 +278,19 @@ static int read_request(const struct lgn_cli_arguments *arguments, struct reques
                                        "with --stream, use --since or --last");
     if (options->until_epoch_ms && follows)
         return lgn_fail(LGN_CLI_USAGE, "give --until or --follow, not both");
-    return 0;
+    return read_streams(arguments, request);
 }
 
 static int run(const struct lgn_cli_arguments *arguments)
 {
     struct request request;
-    if (read_request(arguments, &request) < 0)
-        return LGN_CLI_USAGE;
     struct lgn_cli_connection connection = {.arguments = arguments};
-    struct lgn_catalog_view catalog;
-    int rc = lgn_cli_open_catalog(&connection, &catalog);
-    if (rc == 0)
-        rc = replay(&connection, &catalog, request);
-    lgn_catalog_view_close(&catalog);
+    struct lgn_source source = {0};
+    int rc = read_request(arguments, &request);
+    if (rc == 0 && (rc = lgn_cli_open_catalog(&connection, &source.catalog)) == 0)
+        rc = replay(&connection, &source, request);
+    lgn_catalog_view_close(&source.catalog);
+    free((void *)request.streams.stream_ids);
     return lgn_cli_disconnect(&connection, rc);
 }
 
@@ -246,17 +298,21 @@ const struct lgn_cli_command lgn_replay_command = {
     .name = "replay",
     .operands = "[ID]",
     .max_operands = 1,
-    .summary = "Print a recording's or a stream's messages, or publish them again.",
+    .summary = "Print a recording, or streams merged by time, or publish them again.",
     .details =
         "An active recording is replayed as far as it has got. At a known gap or at damage it "
         "delivers "
         "what precedes it, names the place, and exits with 1. Times are those at "
         "which messages reached the archive: 2026-01-31T09:30Z, \"2026-01-31 09:30\" or 09:30 "
         "in local time, 10m or \"2h ago\".",
-    .example = "longeron replay --stream 1001 --since 09:30 --until 09:31 --speed 10",
+    .example = "longeron replay --stream 1001,1002 --since 09:30 --until 09:31 --speed 10",
     .options =
         {
-            {"stream", "N", "In place of ID: all the recordings of this stream, in order."},
+            {"stream", "N,...",
+             "In place of ID: all the recordings of these streams, in order of arrival. It can be "
+             "repeated."},
+            {"channel", "CHANNEL", "Only those of this channel, or whose channel has this text."},
+            {"in-turn", NULL, "One recording after another, which needs no times."},
             {"from", "POSITION",
              "Start here. A message's position in the json format is where the next one starts."},
             {"since", "TIME", "Only what arrived then or later."},

@@ -6,10 +6,12 @@
 
 #include <signal.h>
 
+#include <longeron/reader.h>
+
 #include "base/text.h"
 #include "client/internal.h"
-#include "reader/stream_replay.h"
 #include "shm/log_buffer.h"
+#include "store/store.h"
 
 enum { MTU = 1408, LONG_MESSAGE = 3 * (MTU - LGN_FRAME_HEADER) };
 
@@ -151,33 +153,43 @@ static void see_failure(int rc)
     see('!');
 }
 
+static int take_batch(struct lgn_reader *reader, int64_t timeout_ns)
+{
+    const struct lgn_recorded_message *messages = NULL;
+    const int count = lgn_reader_next(reader, &messages, timeout_ns);
+    for (int i = 0; i < count; i++)
+        take(NULL, &(struct lgn_message){.data = messages[i].data, .length = messages[i].length});
+    if (count < 0 && count != -ENODATA) {
+        see_failure(count);
+        assert_int_equal(lgn_reader_gap(reader)->stream_id, stream);
+    }
+    return count;
+}
+
 static void expect_replays(const char *expected, uint64_t flags, int64_t last)
 {
-    if (last >= 0 && site_is_stock())
-        return; /* It has no index to count by. */
-    struct lgn_catalog_view catalogs[3] = {{.archive = site->archive}};
-    assert_ok(lgn_archive_connect(site->client,
-                                  LGN_ARCHIVE_OPTIONS(.control_channel = site->control_channel),
-                                  &catalogs[2].archive));
-    assert_ok(lgn_catalog_view_open(&catalogs[1], site->archive_dir));
+    struct lgn_source *sources[3] = {0};
+    struct lgn_archive *remote = NULL;
+    assert_ok(lgn_archive_connect(
+        site->client, LGN_ARCHIVE_OPTIONS(.control_channel = site->control_channel), &remote));
+    assert_ok(lgn_source_open_archive(&sources[0], site->archive));
+    assert_ok(lgn_source_open_directory(&sources[1], site->archive_dir));
+    assert_ok(lgn_source_open_archive(&sources[2], remote));
     for (int i = 0; i < 3; i++) {
-        const char *channel = i == 2 ? "aeron:udp?endpoint=127.0.0.1:0" : NULL;
         memset(seen, 0, sizeof seen);
-        struct lgn_stream_replay *replay = NULL;
-        assert_ok(lgn_stream_replay_open(
-            &replay, &catalogs[i], stream,
-            LGN_REPLAY_OPTIONS(.flags = flags, .channel = channel, .on_missing = note_gap), last));
-        int rc;
-        while ((rc = lgn_stream_replay_poll(replay, take, NULL, 100)) >= 0)
-            if (rc == 0)
-                lgn_stream_replay_wait(replay, TEST_TIMEOUT_NS);
-        if (rc != -ENODATA)
-            see_failure(rc);
+        struct lgn_reader *reader = NULL;
+        assert_ok(lgn_reader_open(
+            &reader, sources[i],
+            LGN_READER_OPTIONS(.stream_ids = &stream, .stream_count = 1, .last = lgn_max(last, 0),
+                               .flags = flags | (last >= 0 ? LGN_READER_LAST : 0),
+                               .on_missing = note_gap)));
+        while (take_batch(reader, TEST_TIMEOUT_NS) > 0)
+            continue;
         assert_string_equal(seen, expected);
-        lgn_stream_replay_close(replay);
+        lgn_reader_close(reader);
+        lgn_source_close(sources[i]);
     }
-    lgn_catalog_view_close(&catalogs[1]);
-    lgn_archive_close(catalogs[2].archive);
+    lgn_archive_close(remote);
 }
 
 static struct lgn_catch_up *catch_up_from(struct lgn_cursor cursor, uint64_t flags)
@@ -217,7 +229,7 @@ static struct lgn_cursor expect_catch_up(struct lgn_cursor from, const char *exp
 static void expect(const char *by_default, const char *if_skipping)
 {
     expect_replays(by_default, 0, -1);
-    expect_replays(if_skipping, LGN_REPLAY_SKIP_GAPS, -1);
+    expect_replays(if_skipping, LGN_READER_SKIP_GAPS, -1);
     expect_catch_up((struct lgn_cursor){0}, by_default, 0);
     expect_catch_up((struct lgn_cursor){0}, if_skipping, LGN_CATCH_UP_SKIP_GAPS);
 }
@@ -243,7 +255,7 @@ static void a_hole_between_recordings_stops_a_reader_each_time_until_it_is_skipp
     expect("ab!", "ab_ef");
     expect_replays("ef", 0, 2);
     expect_replays("b!", 0, 3);
-    expect_replays("b_ef", LGN_REPLAY_SKIP_GAPS, 3);
+    expect_replays("b_ef", LGN_READER_SKIP_GAPS, 3);
 
     struct lgn_cursor cursor = expect_catch_up((struct lgn_cursor){0}, "ab!", 0);
     cursor = expect_catch_up(cursor, "!", 0);
@@ -411,31 +423,26 @@ static int64_t record_with_a_lost_end(void)
     return source.id;
 }
 
-static void follow_until(struct lgn_stream_replay *replay, const char *expected)
+static void follow_until(struct lgn_reader *reader, const char *expected)
 {
-    for (const int64_t due_ns = lgn_monotonic_ns() + TEST_TIMEOUT_NS;
-         strlen(seen) < strlen(expected);) {
-        assert_true(lgn_monotonic_ns() < due_ns);
-        const int rc = lgn_stream_replay_poll(replay, take, NULL, 1);
-        if (rc < 0)
-            see_failure(rc);
-        else if (rc == 0)
-            lgn_stream_replay_wait(replay, TEST_TIMEOUT_NS);
-    }
+    while (strlen(seen) < strlen(expected))
+        assert_int_not_equal(take_batch(reader, TEST_TIMEOUT_NS), 0);
     assert_string_equal(seen, expected);
 }
 
 /* Both kinds of follower wait at the lost end, until `source` sends a message. */
 static void expect_followers(struct source *source, const char *then)
 {
-    struct lgn_catalog_view catalog = {.archive = site->archive};
-    struct lgn_stream_replay *replay = NULL;
-    assert_ok(lgn_stream_replay_open(&replay, &catalog, stream,
-                                     LGN_REPLAY_OPTIONS(.flags = LGN_REPLAY_FOLLOW), -1));
+    struct lgn_source *archive = NULL;
+    struct lgn_reader *replay = NULL;
+    assert_ok(lgn_source_open_archive(&archive, site->archive));
+    assert_ok(lgn_reader_open(
+        &replay, archive,
+        LGN_READER_OPTIONS(.stream_ids = &stream, .stream_count = 1, .flags = LGN_READER_FOLLOW)));
     struct lgn_catch_up *catch_up = catch_up_from((struct lgn_cursor){0}, 0);
     read_until(catch_up, "ab");
     follow_until(replay, "abab");
-    assert_int_equal(lgn_stream_replay_poll(replay, take, NULL, 1), 0);
+    assert_int_equal(take_batch(replay, 0), 0);
     assert_eventually(lgn_catch_up_state(catch_up) == LGN_CATCH_UP_WAITING);
 
     if (source->id >= 0)
@@ -446,7 +453,8 @@ static void expect_followers(struct source *source, const char *then)
     memset(seen, 0, sizeof seen);
     follow_until(replay, then);
     lgn_catch_up_close(catch_up);
-    lgn_stream_replay_close(replay);
+    lgn_reader_close(replay);
+    lgn_source_close(archive);
 }
 
 static void a_lost_end_counts_once_the_range_ends_or_later_messages_come(void **state)
@@ -455,7 +463,7 @@ static void a_lost_end_counts_once_the_range_ends_or_later_messages_come(void **
         skip(); /* Stock keeps no record of how a recording ended. */
     record_with_a_lost_end();
     expect_replays("ab!", 0, -1);
-    expect_replays("ab_", LGN_REPLAY_SKIP_GAPS, -1);
+    expect_replays("ab_", LGN_READER_SKIP_GAPS, -1);
     struct source later = record();
     expect_followers(&(struct source){.publication = later.publication, .id = -1}, "!");
     end(&later);

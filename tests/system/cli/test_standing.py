@@ -342,7 +342,7 @@ def test_sessions_that_never_get_a_recording_are_gaps(serve, disk):
     server.stop()
     server.start()
     assert losses(server) == [*lost, ("disk", True, 0, 3 * FRAME)]
-    assert server.run("replay", "--stream", 1, status=1).stdout == "idle\nlast\n"
+    assert server.run("replay", "--stream", 1, status=1).stdout == "idle\n"
     assert server.run("sub", IPC, 1, "--from-start", status=1).stdout == "idle\nlast\n"
     skipping = server.run("replay", "--stream", 1, "--skip-gaps")
     assert skipping.stdout == "idle\nlast\nlast\n"

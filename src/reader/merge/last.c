@@ -1,0 +1,225 @@
+/* The last messages of a merge are among the last of the recordings that end latest. So a trial
+ * merges the tails of a few, counts them, and passes over the surplus. If what was left out could
+ * have come later than where that stops, it tries again with more.
+ */
+#include "reader/merge/last.h"
+
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "reader/merge/merge.h"
+
+struct tail {
+    struct lgn_part *part;
+    int64_t last_rank;
+    int64_t length, start; /* In messages, and 0 if it is left out; and where it begins. */
+    int64_t passed_to;     /* The end of its last message that the trial passed over, or 0. */
+};
+
+struct search {
+    struct lgn_parts *parts;
+    int64_t count;
+    struct tail *tails; /* Of the parts with something in the range, the latest to end first. */
+    size_t tail_count;
+    struct lgn_map by_id;
+
+    /* What the last trial found. */
+    int64_t total;
+    struct lgn_part *first_part; /* Of the first message that is kept, or NULL. */
+    int64_t first_rank, first_epoch_ms;
+};
+
+static bool is_in_turn(const struct search *search)
+{
+    return search->parts->selection->options.flags & LGN_READER_IN_TURN;
+}
+
+/* What the merge orders by. */
+static int64_t rank_of(const struct search *search, const struct lgn_part *part, int64_t order_ns)
+{
+    return is_in_turn(search) ? part->id : lgn_max(order_ns, part->first_ns);
+}
+
+static int latest_first(const void *left, const void *right)
+{
+    const struct tail *a = left, *b = right;
+    return a->last_rank != b->last_rank ? (a->last_rank < b->last_rank ? 1 : -1)
+                                        : (a->part->id < b->part->id ? 1 : -1);
+}
+
+static int list_tails(struct search *search)
+{
+    if (!(search->tails = calloc(search->parts->all.count + 1, sizeof *search->tails)))
+        return lgn_fail_no_memory();
+    const struct lgn_merge_session *session = NULL;
+    LGN_LIST_EACH (session, &search->parts->sessions) {
+        int64_t rank = INT64_MIN; /* No part is read before those that precede it. */
+        for (struct lgn_part *part = session->first; part; part = part->next)
+            if (part->from < part->to) {
+                rank = lgn_max(rank, rank_of(search, part, part->last_ns));
+                search->tails[search->tail_count++] = (struct tail){part, rank, .start = part->to};
+            }
+    }
+    qsort(search->tails, search->tail_count, sizeof *search->tails, latest_first);
+    for (size_t i = 0; i < search->tail_count; i++)
+        if (lgn_map_put(&search->by_id, search->tails[i].part->id, &search->tails[i]) < 0)
+            return lgn_fail_no_memory();
+    return 0;
+}
+
+/* Takes a tail in, or makes it longer. A seek counts the messages that begin, of which a gap may
+ * have cut some, and the range may not hold them all. */
+static int lengthen(const struct search *search, struct tail *tail)
+{
+    struct lgn_part *part = tail->part;
+    tail->length = lgn_add_saturating(tail->length,
+                                      lgn_add_saturating(lgn_max(tail->length, search->count), 1));
+    tail->start = part->from;
+    if ((part->to - part->from) / LGN_FRAME_HEADER <= tail->length)
+        return 0;
+    struct lgn_replay *replay = NULL;
+    const int rc =
+        lgn_part_replay(search->parts, part,
+                        LGN_REPLAY_OPTIONS(.position = part->from, .length = part->to - part->from,
+                                           .last = tail->length, .flags = LGN_REPLAY_SKIP_GAPS),
+                        &replay);
+    if (rc == 0)
+        tail->start = lgn_replay_range(replay).start;
+    lgn_replay_close(replay);
+    return rc == -ENOTSUP ? 0 : rc; /* A stock server cannot seek, so it is all read. */
+}
+
+/* ---- Trials ---- */
+
+/* Back to the starts of the tails, or to where the last trial stopped passing over. */
+static void rewind_parts(const struct search *search)
+{
+    struct lgn_merge_session *session = NULL;
+    LGN_LIST_EACH (session, &search->parts->sessions) {
+        session->position = 0;
+        lgn_merge_session_drop_fragments(session);
+    }
+    for (size_t i = 0; i < search->tail_count; i++) {
+        const struct tail *tail = &search->tails[i];
+        tail->part->position = tail->start;
+        tail->part->session->position = lgn_max(tail->part->session->position, tail->passed_to);
+    }
+}
+
+static void pass_over(struct search *search, const struct lgn_batch *batch, int count)
+{
+    for (int i = 0; i < count; i++) {
+        const struct lgn_recorded_message *message = &batch->messages[i];
+        if (i + 1 == count || message[1].recording_id != message->recording_id)
+            ((struct tail *)lgn_map_get(&search->by_id, message->recording_id))->passed_to =
+                message->position;
+    }
+    if (count == batch->count)
+        return;
+    const struct lgn_recorded_message *first = &batch->messages[count];
+    search->first_part = lgn_map_get(&search->parts->by_id, first->recording_id);
+    search->first_rank = rank_of(search, search->first_part, batch->order_ns[count]);
+    search->first_epoch_ms = first->time_ns == LGN_NO_TIME ? search->first_part->start_epoch_ms
+                                                           : first->time_ns / LGN_MS;
+}
+
+/* With a `surplus` of -1 it counts. Otherwise it passes over so many. */
+static int run_trial(struct search *search, int64_t surplus)
+{
+    for (size_t i = 0; i < search->tail_count; i++)
+        search->tails[i].passed_to = 0;
+    rewind_parts(search);
+    search->first_part = NULL;
+    struct lgn_merge merge;
+    struct lgn_batch batch;
+    int64_t count = 0;
+    int rc = lgn_merge_init(&merge, search->parts, NULL);
+    while (rc >= 0 && !search->first_part && (rc = lgn_merge_next(&merge, &batch)) >= 0) {
+        if (rc == 0)
+            lgn_merge_wait(&merge, LGN_SECOND);
+        else if (surplus >= 0)
+            pass_over(search, &batch, (int)lgn_min(surplus - count, rc));
+        count += rc;
+    }
+    if (surplus < 0)
+        search->total = count;
+    lgn_merge_free(&merge);
+    return rc == -ENODATA ? 0 : (int)lgn_min(rc, 0);
+}
+
+/* Lengthens the tails of a session that may lack a message which should be kept. That is ruled out
+ * by passing over a later one. Returns how many. */
+static int64_t lengthen_unproved(const struct search *search,
+                                 const struct lgn_merge_session *session)
+{
+    int64_t count = 0;
+    int rc = 0;
+    for (const struct lgn_part *part = session->first; rc == 0 && part; part = part->next) {
+        struct tail *tail = lgn_map_get(&search->by_id, part->id);
+        if (!tail || tail->start == part->from || session->position > tail->start)
+            continue;
+        /* A message may begin in one that was left out, and end in the next. */
+        const struct tail *next = part->next ? lgn_map_get(&search->by_id, part->next->id) : NULL;
+        if (tail->length > 0 || (next && next->length > 0 && part->next->start <= part->end)) {
+            rc = lengthen(search, tail);
+            count++;
+        }
+    }
+    return rc < 0 ? rc : count;
+}
+
+/* Returns 0 if the last trial has found the place, or else how many tails it has lengthened. */
+static int64_t widen(struct search *search, size_t *taken)
+{
+    rewind_parts(search);
+    int64_t count = 0, rc = 0;
+    for (size_t i = 0; rc >= 0 && i < search->parts->sessions.count; i++)
+        count += rc = lengthen_unproved(search, search->parts->sessions.items[i]);
+    const size_t least = search->first_part ? 0 : count > 0 ? *taken : 2 * *taken + 1;
+    for (; rc >= 0 && *taken < search->tail_count; ++*taken, count++) {
+        struct tail *tail = &search->tails[*taken];
+        if (*taken >= least && (!search->first_part || tail->last_rank < search->first_rank))
+            break;
+        rc = tail->length > 0 ? 0 : lengthen(search, tail);
+    }
+    return rc < 0 ? rc : count;
+}
+
+/* ---- The result ---- */
+
+/* Sets the parts as a read that had got so far would have left them. */
+static void settle(const struct search *search)
+{
+    rewind_parts(search);
+    struct lgn_part *part = NULL;
+    LGN_LIST_EACH (part, &search->parts->all) {
+        const struct tail *tail = lgn_map_get(&search->by_id, part->id);
+        const bool is_passed =
+            search->count == 0 ||
+            (search->first_part &&
+             (tail ? tail->last_rank : rank_of(search, part, part->first_ns)) < search->first_rank);
+        part->is_entered = is_passed || part->start < part->session->position;
+        part->left_at = is_passed && !part->is_active ? part->end : -1;
+        if (is_passed && !part->next)
+            part->position = part->to;
+    }
+    if (search->first_part)
+        search->first_part->session->passes_gaps = true;
+}
+
+int lgn_keep_last(struct lgn_parts *parts, struct lgn_crossings *crossings, int64_t count)
+{
+    struct search search = {.parts = parts, .count = count, .first_epoch_ms = INT64_MAX};
+    int64_t rc = list_tails(&search);
+    for (size_t taken = 0; rc == 0 && count > 0 && (rc = widen(&search, &taken)) > 0;)
+        if ((rc = run_trial(&search, -1)) == 0 && search.total >= count)
+            rc = run_trial(&search, search.total - count);
+    if (rc == 0)
+        settle(&search);
+    if (rc == 0 && (search.first_part || count == 0))
+        rc = lgn_crossings_pass_outages(crossings, search.first_epoch_ms);
+    lgn_map_free(&search.by_id);
+    free(search.tails);
+    return (int)rc;
+}

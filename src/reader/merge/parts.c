@@ -1,0 +1,399 @@
+#include "reader/merge/parts.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "archive_client/digest.h"
+#include "archive_client/replay/overlap.h"
+#include "base/clock.h"
+#include "base/error.h"
+#include "reader/replay.h"
+
+/* One replay takes so little whole, so nothing can change between two. */
+enum { READ_AT_ONCE = 16 * 1024 };
+
+static bool follows(const struct lgn_parts *parts)
+{
+    return parts->selection->options.flags & LGN_READER_FOLLOW;
+}
+
+void lgn_merge_session_drop_fragments(struct lgn_merge_session *session)
+{
+    if (session->fragments)
+        lgn_assembler_free(session->fragments);
+    free(session->fragments);
+    session->fragments = NULL;
+}
+
+void lgn_parts_free(struct lgn_parts *parts)
+{
+    struct lgn_merge_session *session = NULL;
+    LGN_LIST_EACH (session, &parts->sessions)
+        lgn_merge_session_drop_fragments(session);
+    lgn_list_free_all(&parts->sessions);
+    lgn_list_free_all(&parts->all);
+    lgn_list_free(&parts->active);
+    lgn_list_free(&parts->changed);
+    lgn_map_free(&parts->by_id);
+    lgn_map_free(&parts->latest_sessions);
+}
+
+/* ---- Opening ---- */
+
+static int fail_truncated(const struct lgn_part *part, int64_t position)
+{
+    return lgn_fail(-ERANGE,
+                    "recording %" PRId64 " was truncated when it had been read to position "
+                    "%" PRId64 "; `longeron list` shows what is left",
+                    part->id, position);
+}
+
+static int find(const struct lgn_parts *parts, const struct lgn_part *part, int64_t position,
+                struct lgn_listed_recording **recording)
+{
+    const int rc =
+        lgn_catalog_view_find_at(parts->catalog, part->id, part->catalog_offset, recording);
+    if (rc == -ENOENT || (rc == 0 && (*recording)->info.start_position > position))
+        return lgn_fail(-ERANGE,
+                        "position %" PRId64 " of recording %" PRId64 " was purged before it could "
+                        "be read; `longeron list` shows what is left",
+                        position, part->id);
+    return rc;
+}
+
+/* Between two replays it can be truncated and then extended, with other messages. */
+static int check_run(const struct lgn_parts *parts, struct lgn_part *part,
+                     const struct lgn_listed_recording *recording, int64_t position)
+{
+    if (recording->end < part->to)
+        return fail_truncated(part, position);
+    uint64_t run = 0;
+    int rc = part->run && part->run_end > recording->info.start_position
+                 ? lgn_catalog_view_run_at(parts->catalog, part->id, part->run_end, &run)
+                 : 0;
+    if (rc == 0 && run && run != part->run)
+        return fail_truncated(part, position);
+    if (rc == 0 && part->run_end != part->to &&
+        (follows(parts) || part->to - position > READ_AT_ONCE) &&
+        (rc = lgn_catalog_view_run_at(parts->catalog, part->id, part->to, &run)) == 0) {
+        part->run = run;
+        part->run_end = part->to;
+    }
+    return rc;
+}
+
+int lgn_part_replay(const struct lgn_parts *parts, struct lgn_part *part,
+                    const struct lgn_replay_options *options, struct lgn_replay **replay)
+{
+    struct lgn_listed_recording *recording = NULL;
+    *replay = NULL;
+    int rc = find(parts, part, options->position, &recording);
+    if (rc == 0 && (rc = check_run(parts, part, recording, options->position)) == 0)
+        rc = lgn_catalog_view_replay(parts->catalog, recording, options, replay);
+    free(recording);
+    return rc;
+}
+
+/* ---- Telling sessions apart ---- */
+
+struct comparison {
+    const struct lgn_parts *parts;
+    const struct lgn_part *earlier, *later;
+};
+
+static int open_overlap(void *context, int64_t recording_id, int64_t position, int64_t length,
+                        struct lgn_replay **replay)
+{
+    const struct comparison *both = context;
+    struct lgn_listed_recording *recording = NULL;
+    int rc = find(both->parts, recording_id == both->later->id ? both->later : both->earlier,
+                  position, &recording);
+    if (rc == 0)
+        rc = lgn_catalog_view_replay(both->parts->catalog, recording,
+                                     LGN_REPLAY_OPTIONS(.position = position, .length = length),
+                                     replay);
+    free(recording);
+    return rc;
+}
+
+enum { IS_OTHER, IS_SAME, IS_TOO_EARLY };
+
+static bool overlaps(const struct lgn_part *other, const struct lgn_part *part)
+{
+    return other->start < other->end && part->start < other->end &&
+           (other->start < part->end || part->is_active);
+}
+
+/* Whether a recording with a session's ids has that session's messages. */
+static int compare(const struct lgn_parts *parts, const struct lgn_merge_session *session,
+                   const struct lgn_part *part)
+{
+    const struct lgn_part *other = NULL;
+    const bool goes_on = part->start >= session->last->end;
+    for (const struct lgn_part *each = session->first; each && !goes_on; each = each->next)
+        other = overlaps(each, part) ? each : other;
+    if (!other || other->is_active || part->start_epoch_ms < other->stop_epoch_ms)
+        return IS_SAME;
+    const struct lgn_overlap overlap = {.earlier_id = other->id,
+                                        .later_id = part->id,
+                                        .from = lgn_max(other->start, part->start),
+                                        .to = lgn_min(other->end, part->end),
+                                        .starts_further = part->start > other->start,
+                                        .open = open_overlap,
+                                        .context = &(struct comparison){parts, other, part}};
+    const int agrees = overlap.from < overlap.to ? lgn_overlap_agrees(&overlap) : 1;
+    if (agrees <= 0)
+        return agrees < 0 ? agrees : IS_OTHER;
+    return follows(parts) && part->is_active && part->end < other->end ? IS_TOO_EARLY : IS_SAME;
+}
+
+static void join(struct lgn_merge_session *session, struct lgn_part *part)
+{
+    struct lgn_part **link = session->last && lgn_part_precedes(session->last, part)
+                                 ? &session->last->next
+                                 : &session->first;
+    while (*link && lgn_part_precedes(*link, part))
+        link = &(*link)->next;
+    part->session = session;
+    part->next = *link;
+    *link = part;
+    if (!part->next)
+        session->last = part;
+}
+
+/* ---- New recordings ---- */
+
+struct found {
+    struct lgn_part part; /* First, so that it is the block. */
+    int64_t session_key;
+};
+
+static int note_change(struct lgn_parts *parts, struct lgn_part *part)
+{
+    const bool is_noted = part->has_changed;
+    part->has_changed = true;
+    return is_noted ? 0 : lgn_list_push(&parts->changed, part);
+}
+
+/* Returns 1 if it has taken the part over. */
+static int add(struct lgn_parts *parts, struct found *found)
+{
+    struct lgn_part *part = &found->part;
+    struct lgn_merge_session *session = lgn_map_get(&parts->latest_sessions, found->session_key);
+    const int likeness = session ? compare(parts, session, part) : IS_OTHER;
+    if (likeness < 0 || likeness == IS_TOO_EARLY)
+        return (int)lgn_min(likeness, 0);
+    if (likeness == IS_OTHER) {
+        if (!(session = lgn_list_push_new(&parts->sessions, sizeof *session)) ||
+            lgn_map_put(&parts->latest_sessions, found->session_key, session) < 0)
+            return lgn_fail_no_memory();
+        session->due_end = -1;
+    }
+    if (lgn_map_put(&parts->by_id, part->id, part) < 0 || note_change(parts, part) < 0 ||
+        (part->is_active && lgn_list_push(&parts->active, part) < 0) ||
+        lgn_list_push(&parts->all, part) < 0)
+        return lgn_fail_no_memory();
+    join(session, part);
+    return 1;
+}
+
+static bool is_outside_by_catalog(const struct lgn_selection *selection,
+                                  const struct lgn_part *part)
+{
+    const int64_t until_ms = lgn_selection_until_ms(selection);
+    return (part->stop_epoch_ms > 0 && part->stop_epoch_ms < lgn_selection_since_ms(selection)) ||
+           (until_ms && part->start_epoch_ms > until_ms);
+}
+
+static int place(const struct lgn_parts *parts, struct lgn_part *part,
+                 const struct lgn_order_bounds *bounds, bool is_served)
+{
+    const bool is_bounded = bounds->first_ns != LGN_NO_TIME;
+    /* Longeron is recording it, and its first times are on their way. */
+    const bool awaits_times = !is_bounded && part->is_active && is_served;
+    part->from = lgn_max(bounds->from, part->start);
+    part->to = follows(parts) ? part->end : lgn_min(bounds->to, part->end);
+    part->has_times =
+        is_bounded || awaits_times || (bounds->from >= bounds->to && !part->is_active);
+    if (bounds->from >= bounds->to || part->from >= part->to ||
+        (!part->has_times && is_outside_by_catalog(parts->selection, part)))
+        part->from = part->to = part->end;
+    part->position = part->from;
+
+    const int64_t start_ns = lgn_min(lgn_max(part->start_epoch_ms, 0), INT64_MAX / LGN_MS) * LGN_MS;
+    part->first_ns = is_bounded ? bounds->first_ns : awaits_times ? INT64_MIN : start_ns;
+    part->last_ns = is_bounded ? bounds->last_ns : awaits_times ? INT64_MAX : start_ns;
+    const bool is_read = part->from < part->to || (follows(parts) && part->is_active);
+    return part->has_times || !is_read ? 0
+                                       : lgn_selection_allows_no_times(parts->selection, part->id);
+}
+
+static int place_all(struct lgn_parts *parts, const struct lgn_list *found)
+{
+    int64_t *ids = calloc(found->count, sizeof *ids);
+    struct lgn_order_bounds *bounds = calloc(found->count, sizeof *bounds);
+    int rc = ids && bounds ? 0 : lgn_fail_no_memory();
+    for (size_t i = 0; rc == 0 && i < found->count; i++)
+        ids[i] = ((const struct lgn_part *)found->items[i])->id;
+    const struct lgn_order_question question = {ids, found->count,
+                                                lgn_selection_since_ms(parts->selection),
+                                                lgn_selection_until_ms(parts->selection)};
+    if (rc == 0)
+        rc = lgn_catalog_view_order_bounds(parts->catalog, &question, bounds);
+    if (rc >= 0 && parts->all.count == 0 && lgn_selection_has_range(parts->selection))
+        rc = lgn_catalog_view_clock_shift(parts->catalog, ids[found->count - 1], &parts->shift_ns);
+    const bool is_served = lgn_catalog_view_is_served_by_longeron(parts->catalog);
+    for (size_t i = 0; rc >= 0 && i < found->count; i++)
+        rc = place(parts, found->items[i], &bounds[i], is_served);
+    free(ids);
+    free(bounds);
+    return (int)lgn_min(rc, 0);
+}
+
+/* ---- Looking ---- */
+
+struct update {
+    struct lgn_parts *parts;
+    struct lgn_list found; /* Of struct found. */
+    bool has_changed;
+};
+
+static int note_new(struct update *update, const struct lgn_listed_recording *recording)
+{
+    const struct lgn_recording_info *info = &recording->info;
+    struct found *found = lgn_list_push_new(&update->found, sizeof *found);
+    if (!found)
+        return -ENOMEM;
+    found->part = (struct lgn_part){.id = info->recording_id,
+                                    .catalog_offset = recording->catalog_offset,
+                                    .start = info->start_position,
+                                    .end = recording->end,
+                                    .start_epoch_ms = info->start_epoch_ms,
+                                    .stop_epoch_ms = info->stop_epoch_ms,
+                                    .stream_id = info->stream_id,
+                                    .session_id = info->session_id,
+                                    .left_at = -1,
+                                    .is_active = info->stop_position < 0};
+    const uint64_t ids = (uint64_t)lgn_map_key(info->session_id, info->initial_term_id);
+    found->session_key =
+        (int64_t)lgn_digest_step(lgn_digest_step(1, (uint32_t)info->stream_id), ids);
+    update->parts->term_length = (int32_t)lgn_max(update->parts->term_length, info->term_length);
+    return 0;
+}
+
+static int note_end(struct lgn_parts *parts, struct lgn_part *part, int64_t end)
+{
+    const bool has_moved = end != part->end;
+    part->to = part->end = end;
+    return has_moved ? note_change(parts, part) : 0;
+}
+
+static int note_recording(void *context, const struct lgn_listed_recording *recording)
+{
+    struct update *update = context;
+    struct lgn_parts *parts = update->parts;
+    const struct lgn_recording_info *info = &recording->info;
+    struct lgn_part *part = lgn_map_get(&parts->by_id, info->recording_id);
+    if (!part)
+        return lgn_selection_has_recording(parts->selection, info) ? note_new(update, recording)
+                                                                   : 0;
+    const bool is_active = info->stop_position < 0;
+    if (!is_active && recording->end < part->position)
+        return fail_truncated(part, part->position);
+    int rc = is_active && !part->is_active ? lgn_list_push(&parts->active, part) : 0;
+    if (rc == 0 && (is_active != part->is_active || info->stop_epoch_ms != part->stop_epoch_ms)) {
+        update->has_changed = true;
+        part->stopped_ns = lgn_monotonic_ns();
+        rc = note_change(parts, part);
+    }
+    part->catalog_offset = recording->catalog_offset;
+    part->stop_epoch_ms = info->stop_epoch_ms;
+    part->is_active = is_active;
+    part->is_listed = true;
+    return rc < 0 ? rc : note_end(parts, part, recording->end);
+}
+
+/* One that was active and is gone may have had more, so the read must fail when it gets there. */
+static int forget_stopped(struct lgn_parts *parts)
+{
+    int rc = 0;
+    struct lgn_part *part = NULL;
+    LGN_LIST_EACH_REVERSE (part, &parts->active) {
+        if (rc == 0 && !part->is_listed)
+            rc = note_end(parts, part, lgn_max(part->end, part->position) + LGN_FRAME_HEADER);
+        part->is_active &= part->is_listed;
+        part->is_listed = false;
+        if (!part->is_active)
+            lgn_list_remove_at(&parts->active, part_index);
+    }
+    return rc;
+}
+
+static int check_named(const struct lgn_parts *parts)
+{
+    const struct lgn_reader_options *options = &parts->selection->options;
+    const char *where = options->channel ? " on that channel" : "";
+    for (size_t i = 0; i < options->recording_count; i++)
+        if (!lgn_map_get(&parts->by_id, options->recording_ids[i]))
+            return lgn_fail(-ENOENT,
+                            "recording %" PRId64 " is unknown%s%s; `longeron list` shows the ids",
+                            options->recording_ids[i],
+                            options->stream_count > 0 ? " in those streams" : "", where);
+    struct lgn_map streams = {0};
+    int rc = 0;
+    struct lgn_part *part = NULL;
+    LGN_LIST_EACH (part, &parts->all)
+        if (rc == 0 && lgn_map_put(&streams, part->stream_id, part) < 0)
+            rc = lgn_fail_no_memory();
+    for (size_t i = 0; rc == 0 && i < options->stream_count; i++)
+        if (!lgn_map_get(&streams, options->stream_ids[i]))
+            rc =
+                lgn_fail(-ENOENT, "stream %d has no recording%s; `longeron list` shows the streams",
+                         options->stream_ids[i], where);
+    lgn_map_free(&streams);
+    if (rc == 0 && options->channel && parts->all.count == 0)
+        return lgn_fail(-ENOENT, "no recording is of the channel %s; `longeron list` shows them",
+                        options->channel);
+    return rc;
+}
+
+static bool wants_stream(void *context, int32_t stream_id)
+{
+    const struct update *update = context;
+    return lgn_selection_has_stream(update->parts->selection, stream_id);
+}
+
+int lgn_parts_update(struct lgn_parts *parts)
+{
+    struct update update = {.parts = parts};
+    if (parts->catalog->store)
+        lgn_catalog_view_look_for_server(parts->catalog);
+    int rc = lgn_catalog_view_each_of(parts->catalog, lgn_selection_stream(parts->selection),
+                                      wants_stream, note_recording, &update);
+    if (rc == 0 && (rc = forget_stopped(parts)) == 0 && update.found.count > 0)
+        rc = place_all(parts, &update.found);
+    for (size_t i = 0; rc >= 0 && i < update.found.count; i++)
+        if ((rc = add(parts, update.found.items[i])) > 0) {
+            update.found.items[i] = NULL;
+            update.has_changed = true;
+        }
+    lgn_list_free_all(&update.found);
+    if (rc >= 0 && !parts->has_looked && !follows(parts))
+        rc = check_named(parts);
+    parts->has_looked = true;
+    return rc < 0 ? rc : update.has_changed;
+}
+
+int lgn_parts_update_active(struct lgn_parts *parts)
+{
+    int rc = 0;
+    for (size_t i = 0; rc == 0 && i < parts->active.count; i++) {
+        struct lgn_part *part = parts->active.items[i];
+        struct lgn_listed_recording *recording = NULL;
+        rc = lgn_catalog_view_find_at(parts->catalog, part->id, part->catalog_offset, &recording);
+        if (rc == 0)
+            rc = recording->info.stop_position < 0 ? note_end(parts, part, recording->end) : 1;
+        free(recording);
+    }
+    return rc == -ENOENT ? 1 : rc;
+}
