@@ -2,6 +2,7 @@
 #include "system/archive_client/site.h"
 
 #include "archive_client/internal.h"
+#include "reader/replay.h"
 
 #define AT(message) ((int64_t)(message)*SITE_STRIDE)
 
@@ -75,6 +76,31 @@ static void times_select_exactly_the_bursts_between_them(void **state)
     site_expect_replay(site->archive, id, LGN_REPLAY_OPTIONS(.until_epoch_ms = 1), 0, 0);
     site_expect_replay(site->archive, id, LGN_REPLAY_OPTIONS(.since_epoch_ms = INT64_MAX),
                        AT(BURSTS * BURST), AT(BURSTS * BURST));
+}
+
+static void a_server_and_its_files_give_the_same_bounds(void **state)
+{
+    enum { COUNT = LGN_ORDER_BOUNDS_MAX + 10 };
+    struct site *site = *state;
+    record_bursts_once(site);
+    int64_t ids[COUNT];
+    for (int i = 0; i < COUNT; i++)
+        ids[i] = id - (COUNT - 2) + i; /* Most are of no recording. */
+    const struct lgn_order_question question = {ids, COUNT, began_ms[2], ended_ms[4]};
+    struct lgn_order_bounds served[COUNT], read[COUNT];
+    struct lgn_catalog_view files;
+    assert_ok(lgn_catalog_view_open(&files, site->archive_dir));
+    assert_ok(lgn_catalog_view_order_bounds(&files, &question, read));
+    lgn_catalog_view_close(&files);
+    assert_ok(lgn_catalog_view_order_bounds(&(struct lgn_catalog_view){.archive = site->archive},
+                                            &question, served));
+
+    assert_memory_equal(served, read, sizeof read);
+    const struct lgn_order_bounds *bursts = &served[COUNT - 2];
+    assert_in_range(bursts->first_ns / LGN_MS, began_ms[2], ended_ms[2]);
+    assert_int_equal(bursts->from, AT(2 * BURST));
+    assert_int_equal(bursts->to, AT(5 * BURST));
+    assert_int_equal(served[0].first_ns, LGN_NO_TIME);
 }
 
 static void last_counts_back_from_the_end_of_the_range(void **state)
@@ -172,6 +198,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(times_select_exactly_the_bursts_between_them),
+        cmocka_unit_test(a_server_and_its_files_give_the_same_bounds),
         cmocka_unit_test(last_counts_back_from_the_end_of_the_range),
         cmocka_unit_test(a_paced_replay_delivers_nothing_early),
         cmocka_unit_test(a_paced_replay_ends_when_a_truncation_takes_its_times),

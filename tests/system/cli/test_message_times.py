@@ -103,6 +103,8 @@ def test_times_that_are_followed_are_those_read_later(processes, shared, source,
 
 def test_a_range_holds_just_the_messages_whose_times_are_in_it(server):
     writer = server.spawn("pub", IPC, 1, "--record", *BINARY)
+    writer.write(framed([b"first"]))
+    await_recorded(server, 1, 64)
     for message in random_messages(200, 20_000):
         writer.write(framed([message]))
         time.sleep(len(message) % 3 / 2000)  # Spreads them out. Nothing waits on it.
