@@ -551,15 +551,22 @@ enum lgn_catch_up_flags {
     LGN_CATCH_UP_SKIP_PURGED = 2,
     /** At a known gap or at damage, tell `on_missing` and go on, rather than fail. */
     LGN_CATCH_UP_SKIP_GAPS = 4,
+    /** Fetch the messages' times, for lgn_catch_up_time(). They come with a replay, so it then
+     * stays on one, which adds latency. */
+    LGN_CATCH_UP_TIMES = 8,
 };
 
-/** A reader's place. Keep all of it. */
+/**
+ * A reader's place. Keep all of it, and with it what `on_pass` gives, which is the place in every
+ * other recording. Without `on_pass` it still loses nothing, but holds two publishers at most: a
+ * reader that resumes is given a third from its start, once one of those has ended.
+ */
 struct lgn_cursor {
     int64_t recording_id, position;
     /**
      * A fingerprint of when the recording began, of the run that wrote the message before
-     * `position`, and of that message. It is below 2^53. Until the first message the position is 0,
-     * and this is when the reader began.
+     * `position`, and of that message; or, without `on_pass`, the place in a second recording. It
+     * is below 2^53. Until the first message the position is 0, and this is when the reader began.
      */
     int64_t start_epoch_ms;
 };
@@ -567,7 +574,7 @@ struct lgn_cursor {
 /** Where a reader left one of its channel's recordings, and how that recording ended then. */
 struct lgn_passed_recording {
     struct lgn_cursor cursor;
-    int64_t stop_position, stop_epoch_ms;
+    int64_t stop_position, stop_epoch_ms; /**< The first is -1 if it was not read to a stop. */
 };
 
 struct lgn_catch_up_options {
@@ -576,8 +583,9 @@ struct lgn_catch_up_options {
     const struct lgn_client_options *client;
     const struct lgn_archive_options *archive;
     /**
-     * As a subscriber here would give it. Every recording of it and `stream_id` is read, one after
-     * the other by id, and then more are awaited. NULL reads the recording `recording_id` alone.
+     * As a subscriber here would give it. Every recording of it and `stream_id` is read, and more
+     * are awaited: history in order of arrival, and then each publisher's messages as they come.
+     * NULL reads the recording `recording_id` alone.
      */
     const char *channel;
     int64_t stream_id;
@@ -594,10 +602,10 @@ struct lgn_catch_up_options {
     void (*on_gap)(void *context, const char *text);
     void *context;
     /**
-     * Called by lgn_catch_up_poll(), in order with the messages, when the reader leaves a
-     * recording. Keep the latest for each id with the cursor, and give them all back as `passed`:
-     * then a recording that was extended meanwhile is read on exactly. A position of -1 means that
-     * the archive has forgotten the recording, so you can too.
+     * Called by lgn_catch_up_poll(), in order with the messages, when the reader leaves a recording
+     * or goes past it, which with several publishers can be at every message. Keep the latest for
+     * each id with the cursor, and give them all back as `passed`: then each recording is read on
+     * exactly. A position of -1 means that the archive has forgotten the recording, so you can too.
      */
     void (*on_pass)(void *context, const struct lgn_passed_recording *passed);
     const struct lgn_passed_recording *passed;
@@ -643,14 +651,24 @@ LGN_API int lgn_catch_up_poll(struct lgn_catch_up *catch_up, lgn_handler *handle
 /** Sleeps until a poll has something to deliver or report. Returns 0 or -ETIMEDOUT. */
 LGN_API int lgn_catch_up_wait(struct lgn_catch_up *catch_up, int64_t timeout_ns);
 
-/** Where to resume: past the last message delivered, which in a handler is the one in hand. */
+/**
+ * Where to resume: past the last message delivered, which in a handler is the one in hand. Without
+ * `on_pass`, the messages of a third publisher at once do not move it.
+ */
 LGN_API struct lgn_cursor lgn_catch_up_cursor(const struct lgn_catch_up *catch_up);
+
+/**
+ * In a handler: the message's, as in struct lgn_recorded_message. The time needs
+ * LGN_CATCH_UP_TIMES, and is LGN_NO_TIME without it.
+ */
+LGN_API int64_t lgn_catch_up_recording_id(const struct lgn_catch_up *catch_up);
+LGN_API int64_t lgn_catch_up_time(const struct lgn_catch_up *catch_up);
 
 enum lgn_catch_up_state {
     LGN_CATCH_UP_CONNECTING = 1,
     LGN_CATCH_UP_WAITING, /**< For a recording to appear or go on. */
     LGN_CATCH_UP_REPLAYING,
-    LGN_CATCH_UP_LIVE,
+    LGN_CATCH_UP_LIVE, /**< For every publisher. */
     LGN_CATCH_UP_ENDED,
 };
 

@@ -50,6 +50,10 @@ int lgn_archive_order_bounds_async(struct lgn_archive *archive,
                                    const struct lgn_order_question *question,
                                    struct lgn_order_bounds *bounds, struct lgn_request **request);
 
+/* Asks LGN_ARC_SPARE_REPLAYS of an archive that knows the order. */
+int lgn_archive_spare_replays_async(struct lgn_archive *archive, int64_t *count,
+                                    struct lgn_request **request);
+
 /* Asks LGN_ARC_IS_TRIMMED of an archive that is Longeron. */
 int lgn_archive_is_trimmed_async(struct lgn_archive *archive, int64_t recording_id,
                                  int64_t *is_trimmed, struct lgn_request **request);

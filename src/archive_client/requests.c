@@ -251,6 +251,12 @@ int lgn_archive_last_forgotten_async(struct lgn_archive *archive, int32_t stream
                recording_id, request);
 }
 
+int lgn_archive_spare_replays_async(struct lgn_archive *archive, int64_t *count,
+                                    struct lgn_request **request)
+{
+    return ask(archive, MESSAGE(.type = LGN_ARC_SPARE_REPLAYS), count, request);
+}
+
 int lgn_archive_stop_replay_async(struct lgn_archive *archive, int64_t replay_id,
                                   struct lgn_request **request)
 {

@@ -17,6 +17,12 @@
 enum { VERSION = 2, PLACE_START = sizeof HEADING + 1, PLACE_END = PLACE_START + 60 };
 enum { LINE = 128, TEXT_MAX = LGN_SUBSCRIPTION_KEY_MAX + 2 * LINE };
 
+struct line {
+    int64_t offset; /* 0 until it is first saved. */
+    struct lgn_passed_recording noted, reached;
+    bool is_noted, is_unsaved;
+};
+
 /* The first three lines, which are all of version 1. */
 static size_t compose(const struct lgn_cursor_file *cursor, int version, char text[TEXT_MAX])
 {
@@ -47,6 +53,22 @@ static void *line_at(int64_t offset)
     return (void *)(intptr_t)offset; /* NOLINT(performance-no-int-to-ptr) */
 }
 
+/* NULL for want of memory. */
+static struct line *line_of(struct lgn_cursor_file *cursor, int64_t recording_id)
+{
+    struct line *line = lgn_map_get(&cursor->lines, recording_id);
+    if (line)
+        return line;
+    line = calloc(1, sizeof *line);
+    const size_t capacity = (size_t)2 << (63 - __builtin_clzll(cursor->lines.count | 1));
+    if (line && lgn_list_reserve(&cursor->noted, capacity) == 0 &&
+        lgn_list_reserve(&cursor->unsaved, capacity) == 0 &&
+        lgn_map_put(&cursor->lines, recording_id, line) == 0)
+        return line;
+    free(line);
+    return NULL;
+}
+
 /* A line that a crash left unwritten is free, like a blank one. */
 static int load_line(struct lgn_cursor_file *cursor)
 {
@@ -63,7 +85,11 @@ static int load_line(struct lgn_cursor_file *cursor)
     if (strcmp(line, expected) != 0)
         return lgn_list_push(&cursor->free_lines, line_at(cursor->end_offset));
     cursor->passed_count++;
-    return lgn_map_put(&cursor->lines, passed->cursor.recording_id, line_at(cursor->end_offset));
+    struct line *known = line_of(cursor, passed->cursor.recording_id);
+    if (!known)
+        return lgn_fail_no_memory();
+    known->offset = cursor->end_offset;
+    return 0;
 }
 
 static int load_passed(struct lgn_cursor_file *cursor)
@@ -125,7 +151,12 @@ void lgn_cursor_file_close(struct lgn_cursor_file *cursor)
 {
     close(cursor->descriptor);
     free(cursor->passed);
+    struct line *line = NULL;
+    LGN_MAP_EACH (line, &cursor->lines)
+        free(line);
     lgn_map_free(&cursor->lines);
+    lgn_list_free(&cursor->noted);
+    lgn_list_free(&cursor->unsaved);
     lgn_list_free(&cursor->free_lines);
 }
 
@@ -139,22 +170,53 @@ static int write_at(const struct lgn_cursor_file *cursor, const char *text, size
                : fail_file(cursor, "write");
 }
 
-static int save_line(struct lgn_cursor_file *cursor, const struct lgn_passed_recording *passed)
+int lgn_cursor_file_note(struct lgn_cursor_file *cursor, const struct lgn_passed_recording *passed)
 {
-    const int64_t id = passed->cursor.recording_id;
+    struct line *line = line_of(cursor, passed->cursor.recording_id);
+    if (!line)
+        return lgn_fail_no_memory();
+    if (!line->is_noted)
+        cursor->noted.items[cursor->noted.count++] = line;
+    line->is_noted = true;
+    line->noted = *passed;
+    return 0;
+}
+
+void lgn_cursor_file_reach(struct lgn_cursor_file *cursor, struct lgn_cursor place)
+{
+    struct line *line = NULL;
+    LGN_LIST_EACH (line, &cursor->noted) {
+        if (!line->is_unsaved)
+            cursor->unsaved.items[cursor->unsaved.count++] = line;
+        line->reached = line->noted;
+        line->is_unsaved = true;
+        line->is_noted = false;
+    }
+    cursor->noted.count = 0;
+    cursor->is_place_unsaved |= memcmp(&place, &cursor->place, sizeof place) != 0;
+    cursor->place = place;
+}
+
+static int save_line(struct lgn_cursor_file *cursor, struct line *line)
+{
     struct lgn_list *free_lines = &cursor->free_lines;
-    void *place = lgn_map_remove(&cursor->lines, id);
-    if (!place && free_lines->count > 0)
-        place = free_lines->items[--free_lines->count];
-    if (!place) {
-        place = line_at(cursor->end_offset);
+    if (!line->offset && free_lines->count > 0)
+        line->offset = (intptr_t)free_lines->items[--free_lines->count];
+    if (!line->offset) {
+        line->offset = cursor->end_offset;
         cursor->end_offset += LINE;
     }
-    char line[LINE + 1];
-    compose_line(passed, line);
-    const int rc = passed->cursor.position < 0 ? lgn_list_push(free_lines, place)
-                                               : lgn_map_put(&cursor->lines, id, place);
-    return rc < 0 ? rc : write_at(cursor, line, LINE, (intptr_t)place);
+    char text[LINE + 1];
+    compose_line(&line->reached, text);
+    int rc = write_at(cursor, text, LINE, line->offset);
+    if (rc < 0)
+        return rc;
+    line->is_unsaved = false;
+    cursor->unsaved.count--;
+    if (line->reached.cursor.position < 0 && !line->is_noted &&
+        (rc = lgn_list_push(free_lines, line_at(line->offset))) == 0)
+        free(lgn_map_remove(&cursor->lines, line->reached.cursor.recording_id));
+    return rc;
 }
 
 static int sync_file(const struct lgn_cursor_file *cursor)
@@ -162,17 +224,16 @@ static int sync_file(const struct lgn_cursor_file *cursor)
     return fdatasync(cursor->descriptor) < 0 ? fail_file(cursor, "write") : 0;
 }
 
-int lgn_cursor_file_save(struct lgn_cursor_file *cursor, struct lgn_cursor place,
-                         const struct lgn_passed_recording *passed, size_t passed_count)
+int lgn_cursor_file_save(struct lgn_cursor_file *cursor)
 {
+    const bool has_lines = cursor->unsaved.count > 0;
     int rc = 0;
-    for (size_t i = 0; rc == 0 && i < passed_count; i++)
-        rc = save_line(cursor, &passed[i]);
+    while (rc == 0 && cursor->unsaved.count > 0)
+        rc = save_line(cursor, cursor->unsaved.items[cursor->unsaved.count - 1]);
     /* First, or a crash could leave no note of where the recording before was left. */
-    if (rc < 0 || (passed_count > 0 && (rc = sync_file(cursor)) < 0))
+    if (rc < 0 || (has_lines && (rc = sync_file(cursor)) < 0))
         return rc;
 
-    cursor->place = place;
     char text[TEXT_MAX];
     const size_t length = compose(cursor, VERSION, text);
     const size_t padded = (size_t)lgn_align_up((int64_t)length, LINE);
@@ -181,17 +242,18 @@ int lgn_cursor_file_save(struct lgn_cursor_file *cursor, struct lgn_cursor place
     if ((rc = write_at(cursor, text, padded, 0)) < 0)
         return rc;
     cursor->has_place = true;
+    cursor->is_place_unsaved = false;
     return sync_file(cursor);
 }
 
 /* A new cursor takes the time given, since "10m" would mean a later one at the next run. */
 int lgn_cursor_file_resume(struct lgn_cursor_file *cursor, struct lgn_catch_up_options *options)
 {
-    if (!cursor->has_place)
-        return lgn_cursor_file_save(cursor,
-                                    (struct lgn_cursor){LGN_CURSOR_AT_TIME, options->since_epoch_ms,
-                                                        lgn_epoch_ns() / LGN_MS},
-                                    NULL, 0);
+    if (!cursor->has_place) {
+        cursor->place = (struct lgn_cursor){LGN_CURSOR_AT_TIME, options->since_epoch_ms,
+                                            lgn_epoch_ns() / LGN_MS};
+        return lgn_cursor_file_save(cursor);
+    }
     const bool is_time = cursor->place.recording_id == LGN_CURSOR_AT_TIME;
     options->since_epoch_ms = is_time ? cursor->place.position : 0;
     options->recording_id = is_time ? 0 : cursor->place.recording_id;

@@ -24,9 +24,10 @@ struct lgn_cursor_file {
     struct lgn_passed_recording *passed; /* As the file had them when it was opened. */
     size_t passed_count;
 
-    /* Each passed recording has a line. These hold the lines' offsets. */
-    struct lgn_map lines;
-    struct lgn_list free_lines;
+    struct lgn_map lines;           /* Each recording that has a place has one, by its id. */
+    struct lgn_list free_lines;     /* Their offsets. */
+    struct lgn_list noted, unsaved; /* Lines with a place that is at each of those stages. */
+    bool is_place_unsaved;
     int64_t end_offset;
 };
 
@@ -38,6 +39,13 @@ void lgn_cursor_file_close(struct lgn_cursor_file *cursor);
 /* Makes the options resume from the file. A new one takes their time instead. */
 int lgn_cursor_file_resume(struct lgn_cursor_file *cursor, struct lgn_catch_up_options *options);
 
-/* Everything before these places must have been durably dealt with. */
-int lgn_cursor_file_save(struct lgn_cursor_file *cursor, struct lgn_cursor place,
-                         const struct lgn_passed_recording *passed, size_t passed_count);
+/* A place is first noted; then reached, along with all that were noted, once the output before it
+ * has been written; and saved once that is durable. Only the last costs a system call. */
+int lgn_cursor_file_note(struct lgn_cursor_file *cursor, const struct lgn_passed_recording *passed);
+void lgn_cursor_file_reach(struct lgn_cursor_file *cursor, struct lgn_cursor place);
+int lgn_cursor_file_save(struct lgn_cursor_file *cursor);
+
+static inline bool lgn_cursor_file_is_saved(const struct lgn_cursor_file *cursor)
+{
+    return !cursor->is_place_unsaved && cursor->unsaved.count == 0;
+}

@@ -135,6 +135,7 @@ static const struct layout layouts[] = {
             IDS, NUMBER(epoch_ms), NUMBER(other_epoch_ms), NUMBER(stream_id)),
     REQUEST(IS_TRIMMED, "IsTrimmedRequest", RECORDING),
     REQUEST(LIST_RUNS, "ListRunsRequest", RECORDING, NUMBER(position), NUMBER(run_id)),
+    REQUEST(SPARE_REPLAYS, "SpareReplaysRequest", IDS),
     REQUEST(LAST_FORGOTTEN, "LastForgottenRequest", IDS, NUMBER(stream_id)),
 
     REQUEST(REPLAY, "ReplayRequest",

@@ -146,7 +146,8 @@ enum lgn_archive_template {
     /* epoch_ms (since), other_epoch_ms (until), each 0 for any; arrivals (recording ids, as i64).
      */
     LGN_ARC_LIST_ORDER_BOUNDS = 0x4C20,
-    LGN_ARC_ORDER_BOUNDS = 0x4C21, /* arrivals (a struct lgn_order_bounds for each) */
+    LGN_ARC_ORDER_BOUNDS = 0x4C21,  /* arrivals (a struct lgn_order_bounds for each) */
+    LGN_ARC_SPARE_REPLAYS = 0x4C2F, /* OK(how many more replays the limit allows just now). */
 };
 
 /* Only the index that was written along with a recording can tell. */

@@ -279,6 +279,7 @@ static enum lgn_role role_needed(int template_id)
     case LGN_ARC_REPLAY:
     case LGN_ARC_BOUNDED_REPLAY:
     case LGN_ARC_REPLAY_TOKEN:
+    case LGN_ARC_SPARE_REPLAYS:
     case LGN_ARC_STOP_REPLAY:
         return LGN_ROLE_READ;
     case LGN_ARC_OLD_START_RECORDING:

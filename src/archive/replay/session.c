@@ -354,13 +354,17 @@ int lgn_replay_session_begin(struct lgn_replays *replays, const struct lgn_repla
     return rc;
 }
 
-bool lgn_replays_are_full(const struct lgn_replays *replays)
+int64_t lgn_replays_spare(const struct lgn_replays *replays)
 {
-    if (replays->places < replays->archive->config.max_replays)
-        return false;
     int64_t running = 0;
     const struct lgn_replay_session *replay;
     LGN_MAP_EACH (replay, &replays->by_serial)
         running += !lgn_replay_session_is_over(replay);
-    return running >= replays->archive->config.max_replays;
+    return lgn_max(replays->archive->config.max_replays - running, 0);
+}
+
+bool lgn_replays_are_full(const struct lgn_replays *replays)
+{
+    return replays->places >= replays->archive->config.max_replays &&
+           lgn_replays_spare(replays) == 0;
 }

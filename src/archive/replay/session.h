@@ -62,6 +62,7 @@ int lgn_replay_session_begin(struct lgn_replays *replays, const struct lgn_repla
 
 /* Whether the limit on replays leaves no room for another. */
 bool lgn_replays_are_full(const struct lgn_replays *replays);
+int64_t lgn_replays_spare(const struct lgn_replays *replays);
 
 void lgn_replay_session_stop(struct lgn_replay_session *replay);
 

@@ -60,6 +60,7 @@ static const struct handler {
     {LGN_ARC_BOUNDED_REPLAY, LGN_WAIT_RECORDING, .streams = lgn_on_replay},
     {LGN_ARC_STOP_REPLAY, LGN_WAIT_NONE, .replays = lgn_on_stop_replay},
     {LGN_ARC_STOP_ALL_REPLAYS, LGN_WAIT_NONE, .replays = lgn_on_stop_all_replays},
+    {LGN_ARC_SPARE_REPLAYS, LGN_WAIT_NONE, .replays = lgn_on_spare_replays},
     {LGN_ARC_REPLAY_TOKEN, LGN_WAIT_NONE, .tokens = lgn_on_replay_token},
 
     {LGN_ARC_TRUNCATE, LGN_WAIT_CHANGE, .replays = lgn_on_maintenance},

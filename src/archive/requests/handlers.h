@@ -70,6 +70,7 @@ int lgn_on_stop_subscription(struct lgn_standings *standings, struct lgn_control
 /* replay.c */
 int lgn_on_replay(struct lgn_protected_streams *streams, struct lgn_control_request *request);
 int lgn_on_stop_replay(struct lgn_replays *replays, struct lgn_control_request *request);
+int lgn_on_spare_replays(struct lgn_replays *replays, struct lgn_control_request *request);
 int lgn_on_stop_all_replays(struct lgn_replays *replays, struct lgn_control_request *request);
 
 /* maintenance.c */

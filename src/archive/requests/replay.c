@@ -178,6 +178,11 @@ int lgn_on_stop_replay(struct lgn_replays *replays, struct lgn_control_request *
     return lgn_reply_ok(&request->requester, 0);
 }
 
+int lgn_on_spare_replays(struct lgn_replays *replays, struct lgn_control_request *request)
+{
+    return lgn_reply_ok(&request->requester, lgn_replays_spare(replays));
+}
+
 int lgn_on_stop_all_replays(struct lgn_replays *replays, struct lgn_control_request *request)
 {
     lgn_replays_stop(replays, request->message->recording_id);

@@ -3,11 +3,14 @@
 #include "archive_client/replay/overlap.h"
 #include "wire/gap_text.h"
 
+/* Publishers that are running when a recorder subscribes are all joined within this. */
+enum { JOINED_TOGETHER_MS = 2000 };
+
 enum { TOO_EARLY = 0, READY = 1 };
 
 /* Nothing is changed until all of it is known, since any question can fail. */
 struct passage {
-    struct lgn_known_recording last, next;
+    struct lgn_known_recording next;
     const struct lgn_known_recording *earlier; /* Of the next one's session, or NULL. */
     bool continues;                            /* The next one has that one's messages. */
     bool has_extent, is_active;                /* Of the next one. */
@@ -37,16 +40,24 @@ static int ask_extent(struct lgn_catch_up_connection *connection, struct passage
     return passage->has_extent ? 0 : rc;
 }
 
+int lgn_crossing_has_unread(struct lgn_crossing *crossing,
+                            const struct lgn_known_recording *recording, int64_t finished_at)
+{
+    struct passage passage = {.next = *recording};
+    const int rc = ask_extent(crossing->listing->connection, &passage);
+    return rc < 0 ? rc : passage.recorded > lgn_max(recording->queued.position, finished_at);
+}
+
 /* ---- Where the session goes on ---- */
 
-static int find_overlap(struct lgn_current_recording *current, struct passage *passage)
+static int find_overlap(struct lgn_catch_up_connection *connection, struct passage *passage)
 {
     const struct lgn_known_recording *earlier = passage->earlier, *next = &passage->next;
     passage->continues = earlier && next->start_position <= lgn_known_end(earlier);
     if (!passage->continues || next->start_epoch_ms < earlier->left.stop_epoch_ms ||
         next->start_position >= earlier->left.stop_position)
         return READY;
-    int rc = ask_extent(current->connection, passage);
+    int rc = ask_extent(connection, passage);
     if (rc < 0)
         return rc;
     const struct lgn_overlap overlap = {
@@ -55,9 +66,11 @@ static int find_overlap(struct lgn_current_recording *current, struct passage *p
         .from = lgn_max(earlier->start_position, next->start_position),
         .to = lgn_min(earlier->left.stop_position, passage->recorded),
         .starts_further = next->start_position > earlier->start_position,
-        .open = lgn_current_open_part,
-        .context = current,
-        .is_cancelled = &current->connection->stopping};
+        .open = lgn_catch_up_open_part,
+        .context = connection,
+        .is_cancelled = &connection->stopping};
+    if (overlap.from < overlap.to)
+        connection->background->stop(connection->background);
     rc = overlap.from < overlap.to ? lgn_overlap_agrees(&overlap) : overlap.starts_further;
     if (rc < 0)
         return rc;
@@ -72,7 +85,9 @@ static void enter(struct lgn_current_recording *current, const struct lgn_known_
                   struct lgn_cursor session)
 {
     lgn_current_set(current, next);
-    if (current->position == 0)
+    /* A start that is not at a term's base has never moved, so nothing lies before it. */
+    if (!next->has_place ||
+        (current->position < next->start_position && next->start_position % next->term_length != 0))
         current->position = next->start_position;
     current->recording.is_split =
         session.recording_id >= 0 && session.position < next->start_position;
@@ -95,7 +110,7 @@ static bool is_outage(const struct lgn_crossing *crossing, const struct lgn_gap 
 /* A resumed reader has been past the outages that came before its last message. */
 static int find_mentioned(struct lgn_crossing *crossing)
 {
-    struct lgn_catch_up_connection *connection = crossing->current->connection;
+    struct lgn_catch_up_connection *connection = crossing->listing->connection;
     crossing->mentioned_ms = crossing->listing->resumed_start_ms;
     const struct lgn_gap *gap = NULL;
     LGN_LIST_EACH_REVERSE (gap, &crossing->listed.gaps) {
@@ -115,7 +130,7 @@ static int find_mentioned(struct lgn_crossing *crossing)
 
 static int list_gaps(struct lgn_crossing *crossing)
 {
-    struct lgn_catch_up_connection *connection = crossing->current->connection;
+    struct lgn_catch_up_connection *connection = crossing->listing->connection;
     const struct lgn_catch_up_options *options = connection->options;
     lgn_gap_list_clear(&crossing->listed);
     crossing->listed_below_id = 0;
@@ -134,15 +149,6 @@ static int list_gaps(struct lgn_crossing *crossing)
     crossing->has_listed = true;
     crossing->listed_below_id = crossing->listing->unlisted_id;
     return 0;
-}
-
-/* One listing serves for all the history that had stopped by then. */
-static bool is_listed(const struct lgn_crossing *crossing, const struct passage *passage)
-{
-    const struct lgn_current_recording *current = crossing->current;
-    return passage->next.id < crossing->listed_below_id &&
-           (!current->is_set || (current->recording.stop_epoch_ms == current->now.stop_epoch_ms &&
-                                 current->recording.left.stop_epoch_ms == 0));
 }
 
 /* Returns when the last of them began. */
@@ -166,7 +172,7 @@ int lgn_crossing_note_outages(struct lgn_crossing *crossing)
     /* One that stops the reader waits until it crosses to a later recording. */
     int64_t until_ms = INT64_MAX;
     const struct lgn_gap *gap = NULL;
-    if (!(crossing->current->connection->options->flags & LGN_CATCH_UP_SKIP_GAPS))
+    if (!(crossing->listing->connection->options->flags & LGN_CATCH_UP_SKIP_GAPS))
         LGN_LIST_EACH (gap, &crossing->listed.gaps)
             if (gap->is_known && is_outage(crossing, gap))
                 until_ms = lgn_min(until_ms, gap->since_epoch_ms - 1);
@@ -179,7 +185,7 @@ static void collect_late_filling(struct lgn_crossing *crossing, const struct pas
 {
     const struct lgn_known_recording *next = &passage->next, *other = NULL;
     const struct lgn_stream_listing *listing = crossing->listing;
-    for (size_t i = listing->next; (other = lgn_list_at(&listing->upcoming, i)); i++)
+    LGN_LIST_EACH (other, &listing->upcoming)
         if (lgn_is_same_session(other, next) && other->start_position < next->start_position)
             break;
     if (other)
@@ -207,52 +213,61 @@ static bool leads_nowhere(const struct lgn_crossing *crossing, const struct lgn_
 
 static void collect_gaps(struct lgn_crossing *crossing, const struct passage *passage)
 {
-    const struct lgn_current_recording *current = crossing->current;
     const struct lgn_known_recording *next = &passage->next;
-    const bool is_start_new =
-        !next->was_left_somewhere && next->left.stop_epoch_ms == 0 && !passage->continues;
+    if (next->was_left_somewhere || next->left.stop_epoch_ms != LGN_LEFT_UNOPENED ||
+        next->left.cursor.position > next->start_position || passage->continues)
+        return;
     const struct lgn_gap *gap = NULL;
-    LGN_LIST_EACH (gap, &crossing->listed.gaps) {
-        /* A reader on another driver may have had it live. */
-        const bool was_read = gap->to_position >= 0 && current->position >= gap->to_position;
-        if (current->is_set && current->is_end_new && !was_read && leads_nowhere(crossing, gap) &&
-            lgn_gap_follows(gap, current->recording.id, current->finished_at))
-            lgn_gap_list_add(&crossing->leaving, gap);
-        if (is_start_new && lgn_gap_precedes(gap, next->id, next->session_id, next->start_position))
+    LGN_LIST_EACH (gap, &crossing->listed.gaps)
+        if (lgn_gap_precedes(gap, next->id, next->session_id, next->start_position))
             lgn_gap_list_add(&crossing->entering, gap);
-    }
-    if (is_start_new && passage->earlier && crossing->entering.gaps.count == 0 &&
+    if (passage->earlier && crossing->entering.gaps.count == 0 &&
         lgn_known_end(passage->earlier) < next->start_position)
         collect_late_filling(crossing, passage);
 }
 
-/* The first gap that the reader may not go past, or NULL. */
-static const struct lgn_gap *find_obstacle(const struct lgn_crossing *crossing)
+static const struct lgn_gap *find_known(const struct lgn_gap_list *list)
 {
-    const struct lgn_catch_up_options *options = crossing->current->connection->options;
+    const struct lgn_gap *gap = NULL;
+    LGN_LIST_EACH (gap, &list->gaps)
+        if (gap->is_known)
+            break;
+    return gap;
+}
+
+/* The first gap that the reader may not go past, or NULL. */
+static const struct lgn_gap *find_obstacle(const struct lgn_crossing *crossing,
+                                           const struct lgn_known_recording *next)
+{
+    const struct lgn_catch_up_connection *connection = crossing->listing->connection;
+    const struct lgn_catch_up_options *options = connection->options;
     if (options->flags & LGN_CATCH_UP_SKIP_GAPS)
         return NULL;
-    const struct lgn_gap *gap = NULL;
-    LGN_LIST_EACH (gap, &crossing->leaving.gaps)
-        if (gap->is_known)
-            return gap;
-    const bool has_begun = options->position > 0 || crossing->current->has_read_any;
+    const struct lgn_gap *gap = find_known(&crossing->leaving);
+    if (gap)
+        return gap;
+    const bool has_begun = options->position > 0 || connection->has_read_any;
+    const struct lgn_known_recording *first = &crossing->listing->first;
+    const bool began_together =
+        next->start_epoch_ms - JOINED_TOGETHER_MS < first->start_epoch_ms &&
+        (first->stop_epoch_ms < 0 || first->stop_epoch_ms > next->start_epoch_ms);
     LGN_LIST_EACH (gap, &crossing->entering.gaps)
-        if (gap->is_known && (has_begun || lgn_gap_cuts_start(gap, options->since_epoch_ms)))
+        if (gap->is_known && !(began_together && gap->cause == LGN_GAP_LATE_JOIN) &&
+            (has_begun || lgn_gap_cuts_start(gap, options->since_epoch_ms)))
             return gap;
     return NULL;
 }
 
-/* A gap after a recording may heal for as long as there is nothing later to read. */
+/* An outage counts only once there is something later to read. */
 static int judge_gaps(struct lgn_crossing *crossing, struct passage *passage)
 {
     const struct lgn_stream_listing *listing = crossing->listing;
     if (crossing->leaving.ran_out_of_memory || crossing->entering.ran_out_of_memory)
         return lgn_fail_no_memory();
-    const struct lgn_gap *obstacle = find_obstacle(crossing);
+    const struct lgn_gap *obstacle = find_obstacle(crossing, &passage->next);
     if (!obstacle)
         return READY;
-    if (obstacle->next_recording_id < 0 && listing->upcoming.count - listing->next == 1) {
+    if (obstacle->next_recording_id < 0 && listing->upcoming.count == 1) {
         const int rc = ask_extent(listing->connection, passage);
         const int64_t read_to =
             lgn_max(passage->next.start_position, lgn_known_end(&passage->next));
@@ -264,63 +279,69 @@ static int judge_gaps(struct lgn_crossing *crossing, struct passage *passage)
 
 /* ---- Crossing ---- */
 
-static void begin_passage(const struct lgn_crossing *crossing, struct passage *passage)
+int lgn_crossing_enter(struct lgn_crossing *crossing, const struct lgn_known_recording *next,
+                       struct lgn_current_recording *current)
 {
-    const struct lgn_current_recording *current = crossing->current;
-    struct lgn_known_recording *last = &passage->last;
-    *passage = (struct passage){.last = current->recording,
-                                .next = *lgn_stream_listing_peek(crossing->listing)};
+    LGN_ASSERT(crossing->leaving.gaps.count == 0 && crossing->entering.gaps.count == 0);
+    const struct lgn_stream_listing *listing = crossing->listing;
+    const bool was_open = next->has_place && next->left.stop_epoch_ms == LGN_LEFT_OPEN;
+    struct passage passage = {
+        .next = *next, .earlier = was_open ? NULL : lgn_passed_furthest(&listing->passed, next)};
+    int rc = find_overlap(listing->connection, &passage);
+    if (rc != READY || (next->id >= crossing->listed_below_id && (rc = list_gaps(crossing)) < 0))
+        return rc;
+    collect_gaps(crossing, &passage);
+    const int64_t mentioned_ms = collect_outages(crossing, next->start_epoch_ms);
+    if ((rc = judge_gaps(crossing, &passage)) != READY) {
+        lgn_gap_list_clear(&crossing->leaving);
+        lgn_gap_list_clear(&crossing->entering);
+        crossing->listed_below_id = 0;
+        return rc;
+    }
+    crossing->mentioned_ms = mentioned_ms;
+    enter(current, next,
+          passage.continues ? passage.earlier->left.cursor
+                            : (struct lgn_cursor){.recording_id = -1});
+    return READY;
+}
+
+int lgn_crossing_look_beyond(struct lgn_crossing *crossing,
+                             const struct lgn_current_recording *current,
+                             const struct lgn_gap **known)
+{
+    LGN_ASSERT(current->finished_at >= 0 && crossing->leaving.gaps.count == 0);
+    /* One listing serves for all the history that had stopped by then, unless it has a gap there,
+     * which may since have healed. */
+    const struct lgn_known_recording *recording = &current->recording;
+    bool is_fresh = recording->id >= crossing->listed_below_id || recording->has_place ||
+                    recording->stop_epoch_ms != current->now.stop_epoch_ms;
+    for (;; is_fresh = true) {
+        const int rc = is_fresh ? list_gaps(crossing) : 0;
+        if (rc < 0)
+            return rc;
+        const struct lgn_gap *gap = NULL;
+        LGN_LIST_EACH (gap, &crossing->listed.gaps) {
+            /* A reader on another driver may have had it live. */
+            const bool was_read = gap->to_position >= 0 && current->position >= gap->to_position;
+            if (current->is_end_new && !was_read && leads_nowhere(crossing, gap) &&
+                lgn_gap_follows(gap, recording->id, current->finished_at))
+                lgn_gap_list_add(&crossing->leaving, gap);
+        }
+        *known = find_known(&crossing->leaving);
+        if (is_fresh || !*known)
+            return crossing->leaving.ran_out_of_memory ? lgn_fail_no_memory() : 0;
+        lgn_gap_list_clear(&crossing->leaving);
+    }
+}
+
+int lgn_crossing_pass(struct lgn_crossing *crossing, struct lgn_current_recording *current)
+{
+    struct lgn_known_recording *last = &current->recording;
     last->left = (struct lgn_passed_recording){
         {last->id, current->position,
          current->fingerprint ? current->fingerprint : last->start_epoch_ms},
         current->finished_at,
         current->now.stop_epoch_ms};
-    passage->earlier = lgn_passed_furthest(&crossing->listing->passed, &passage->next);
-    if (current->is_set && lgn_is_same_session(last, &passage->next) &&
-        (!passage->earlier || lgn_known_end(last) >= lgn_known_end(passage->earlier)))
-        passage->earlier = last;
-}
-
-static int cross(struct lgn_crossing *crossing, const struct passage *passage)
-{
-    struct lgn_current_recording *current = crossing->current;
-    const struct lgn_known_recording *next = &passage->next;
-    const struct lgn_cursor session = passage->continues ? passage->earlier->left.cursor
-                                                         : (struct lgn_cursor){.recording_id = -1};
-    const int rc = current->is_set ? lgn_passed_add(&crossing->listing->passed, &passage->last) : 0;
-    if (rc < 0)
-        return rc;
-    lgn_stream_listing_take(crossing->listing);
-    enter(current, next, session);
-    /* A place would beat a start by time that has yet to be sought. */
-    const struct lgn_catch_up_options *options = current->connection->options;
-    const bool has_place =
-        options->flags & LGN_CATCH_UP_SKIP_GAPS && options->since_epoch_ms <= next->start_epoch_ms;
-    crossing->entered =
-        (struct lgn_cursor){next->id, has_place ? current->position : 0, next->start_epoch_ms};
-    return READY;
-}
-
-int lgn_crossing_take_next(struct lgn_crossing *crossing)
-{
-    LGN_ASSERT(!crossing->current->is_set || crossing->current->finished_at >= 0);
-    LGN_ASSERT(crossing->leaving.gaps.count == 0 && crossing->entering.gaps.count == 0);
-    int rc = lgn_stream_listing_keep_order(crossing->listing);
-    if (rc < 0)
-        return rc;
-    struct passage passage;
-    begin_passage(crossing, &passage);
-    if ((rc = find_overlap(crossing->current, &passage)) != READY ||
-        (!is_listed(crossing, &passage) && (rc = list_gaps(crossing)) < 0))
-        return rc;
-    collect_gaps(crossing, &passage);
-    const int64_t mentioned_ms = collect_outages(crossing, passage.next.start_epoch_ms);
-    if ((rc = judge_gaps(crossing, &passage)) == READY &&
-        (rc = cross(crossing, &passage)) == READY) {
-        crossing->mentioned_ms = mentioned_ms;
-        return READY;
-    }
-    lgn_gap_list_clear(&crossing->leaving);
-    lgn_gap_list_clear(&crossing->entering);
-    return rc;
+    last->has_place = last->is_told = true;
+    return lgn_passed_add(&crossing->listing->passed, last);
 }

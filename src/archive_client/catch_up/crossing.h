@@ -1,8 +1,8 @@
-/* Takes the reader from one recording to the next: finds where it goes on, and what is missing on
- * the way.
+/* Takes the reader out of recordings and into others: finds where a session goes on, and what is
+ * missing on the way.
  *
- * Invariant: a recording is passed only once the gaps around it have been accepted, so a reader
- * that fails at one, and resumes, fails there again.
+ * Invariant: a recording is entered or passed only once the gaps there have been accepted, so a
+ * reader that fails at one, and resumes, fails there again.
  */
 #pragma once
 
@@ -10,9 +10,8 @@
 #include "archive_client/catch_up/listing.h"
 #include "archive_client/replay/gaps.h"
 
-/* Zero, with the first two set, has crossed nothing. */
+/* Zero, with the first set, has crossed nothing. */
 struct lgn_crossing {
-    struct lgn_current_recording *current;
     struct lgn_stream_listing *listing;
 
     struct lgn_gap_list listed;
@@ -20,14 +19,25 @@ struct lgn_crossing {
     bool has_listed;
     int64_t mentioned_ms; /* Gaps of no session that began by then have been dealt with. */
 
-    /* For the reader, before and after it is told of the recording that it has passed. */
+    /* For the reader, before and after it is told of places. */
     struct lgn_gap_list leaving, entering;
-    struct lgn_cursor entered; /* Its place after the last of those, or zero. */
 };
 
-/* The current recording, if any, has been read to its stop, and another is upcoming. Returns 1 once
- * that is the current one, 0 if it is too early to tell what lies between, or a failure. */
-int lgn_crossing_take_next(struct lgn_crossing *crossing);
+/* Returns 1 once `current` is set to an upcoming recording, 0 if it is too early to tell what lies
+ * before that, or a failure. */
+int lgn_crossing_enter(struct lgn_crossing *crossing, const struct lgn_known_recording *next,
+                       struct lgn_current_recording *current);
+
+/* For a recording that has been read to its stop: puts the gaps beyond it in `leaving`, and gives
+ * the first known one, or NULL. Then either the recording is passed, or that list is cleared. */
+int lgn_crossing_look_beyond(struct lgn_crossing *crossing,
+                             const struct lgn_current_recording *current,
+                             const struct lgn_gap **known);
+int lgn_crossing_pass(struct lgn_crossing *crossing, struct lgn_current_recording *current);
+
+/* Returns 1 if an unfinished recording reaches beyond where the reader is in it. */
+int lgn_crossing_has_unread(struct lgn_crossing *crossing,
+                            const struct lgn_known_recording *recording, int64_t finished_at);
 
 /* Adds the times when nothing listened to `leaving`. A recording can span many of them. */
 int lgn_crossing_note_outages(struct lgn_crossing *crossing);

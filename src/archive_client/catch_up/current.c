@@ -12,12 +12,12 @@ void lgn_current_set(struct lgn_current_recording *current,
                      const struct lgn_known_recording *recording)
 {
     const struct lgn_cursor *place = &recording->left.cursor;
-    current->is_set = true;
     current->recording = *recording;
+    current->recording.is_open = true;
     current->position = place->position;
     current->fingerprint = lgn_is_fingerprint(place->start_epoch_ms) ? place->start_epoch_ms : 0;
     current->finished_at = -1;
-    current->is_end_new = !recording->was_left_somewhere && recording->left.stop_epoch_ms == 0;
+    current->is_end_new = !recording->was_left_somewhere && recording->left.stop_epoch_ms <= 0;
 }
 
 void lgn_current_move_to(struct lgn_current_recording *current, int64_t position)
@@ -27,18 +27,12 @@ void lgn_current_move_to(struct lgn_current_recording *current, int64_t position
     current->position = position;
 }
 
-int lgn_current_report_gap(struct lgn_current_recording *current, bool is_owed, const char *gap)
+static int report_gap(struct lgn_current_recording *current, bool is_owed, const char *gap)
 {
-    const struct lgn_catch_up_options *options = current->connection->options;
-    if (is_owed && !(options->flags & LGN_CATCH_UP_SKIP_PURGED))
-        return lgn_fail(-ERANGE,
-                        "%s; to go on past the gap, give sub --skip-purged or the library "
-                        "LGN_CATCH_UP_SKIP_PURGED",
-                        gap);
-    if (options->on_gap)
-        options->on_gap(options->context, gap);
-    current->recording.wants_beginning = false;
-    return 0;
+    const int rc = lgn_catch_up_report_purge(current->connection, is_owed, gap);
+    if (rc == 0)
+        current->recording.wants_beginning = false;
+    return rc;
 }
 
 /* ---- Asking the archive ---- */
@@ -152,25 +146,13 @@ int lgn_current_set_named(struct lgn_current_recording *current)
         options->position
             ? (struct lgn_cursor){recording.id, options->position, options->start_epoch_ms}
             : (struct lgn_cursor){.position = recording.start_position};
+    recording.queued =
+        (struct lgn_cursor){recording.id, recording.left.cursor.position, recording.start_epoch_ms};
+    recording.is_told = true;
+    recording.first_order_ns = LGN_NO_TIME;
+    recording.last_order_ns = INT64_MAX;
     lgn_current_set(current, &recording);
     return 0;
-}
-
-int lgn_current_open_part(void *current, int64_t recording_id, int64_t position, int64_t length,
-                          struct lgn_replay **replay)
-{
-    struct lgn_catch_up_connection *connection =
-        ((struct lgn_current_recording *)current)->connection;
-    const bool skips = connection->options->flags & LGN_CATCH_UP_SKIP_GAPS;
-    const struct lgn_replay_options *options =
-        LGN_REPLAY_OPTIONS(.position = position, .length = length,
-                           .flags = skips ? LGN_REPLAY_SKIP_GAPS : 0,
-                           .channel = connection->options->replay_channel);
-    const int rc =
-        LGN_CATCH_UP_ASK(connection, lgn_archive_replay_async, recording_id, options, replay);
-    if (rc == 0)
-        lgn_replay_ignore_loss(*replay);
-    return rc;
 }
 
 /* ---- Whether the message that the reader stands after is still there ---- */
@@ -192,13 +174,11 @@ static void look_at(void *context, const struct lgn_message *message)
 /* Returns 0 once it has come to the position, or the replay has ended. */
 static int search_replay(struct message_search *search, struct lgn_replay *replay)
 {
-    struct lgn_catch_up_connection *connection = search->current->connection;
+    struct lgn_background *background = search->current->connection->background;
     int rc = 0;
-    while (rc >= 0 && !search->is_over) {
-        rc = atomic_load(&connection->stopping) ? -ECANCELED : lgn_client_poll(connection->client);
-        if (rc >= 0 && (rc = lgn_replay_poll(replay, look_at, search, BATCH)) == 0)
-            lgn_replay_wait(replay, LGN_CANCEL_CHECK_NS);
-    }
+    while (rc >= 0 && !search->is_over)
+        if ((rc = lgn_replay_poll(replay, look_at, search, BATCH)) >= 0)
+            rc = background->work(background, rc, (struct lgn_awaited){.replay = replay});
     return rc >= 0 || rc == -ENODATA ? 0 : rc;
 }
 
@@ -209,8 +189,8 @@ static int has_last_message(struct lgn_current_recording *current)
                                  current->now.start_position);
     struct lgn_replay *replay = NULL;
     struct message_search search = {.current = current};
-    int rc = lgn_current_open_part(current, current->recording.id, from, current->position - from,
-                                   &replay);
+    int rc = lgn_catch_up_open_part(current->connection, current->recording.id, from,
+                                    current->position - from, &replay);
     if (rc == 0)
         rc = search_replay(&search, replay);
     lgn_replay_close(replay);
@@ -235,8 +215,8 @@ static int add_fragments(struct lgn_current_recording *current, struct lgn_curso
                          struct lgn_assembler *fragments)
 {
     struct lgn_replay *replay = NULL;
-    int rc = lgn_current_open_part(current, from.recording_id, from.position, to - from.position,
-                                   &replay);
+    int rc = lgn_catch_up_open_part(current->connection, from.recording_id, from.position,
+                                    to - from.position, &replay);
     if (rc == 0) {
         lgn_replay_give_fragments(replay, fragments);
         if ((rc = search_replay(&(struct message_search){.current = current}, replay)) == 0)
@@ -267,7 +247,7 @@ int lgn_current_read_split(struct lgn_current_recording *current, const struct l
     lgn_format(gap, sizeof gap,
                "the message at position %" PRId64 " of recording %" PRId64 " has been purged",
                split.position, split.recording_id);
-    if ((rc = lgn_current_report_gap(current, true, gap)) == 0)
+    if ((rc = report_gap(current, true, gap)) == 0)
         current->recording.is_split = false;
     return rc;
 }
@@ -281,10 +261,11 @@ static int report_replacement(struct lgn_current_recording *current, int64_t agr
                "recording %" PRId64 " has been cut back since it was read to position %" PRId64
                ", and %s other messages from position %" PRId64 " on",
                current->recording.id, current->position, agreed < 0 ? "may have" : "has", position);
-    const int rc = lgn_current_report_gap(current, true, gap);
+    const int rc = report_gap(current, true, gap);
     if (rc == 0) {
         lgn_current_move_to(current, position);
         current->finished_at = -1;
+        current->checked_run = 0;
     }
     return rc;
 }
@@ -296,6 +277,7 @@ static int check_last_message(struct lgn_current_recording *current, int64_t end
 {
     const struct lgn_recording_info *now = &current->now;
     current->is_proved_by_run = false;
+    current->checked_run = 0;
     if (!current->fingerprint || current->is_purged || current->position < now->start_position ||
         end <= now->start_position)
         return 0;
@@ -303,6 +285,7 @@ static int check_last_message(struct lgn_current_recording *current, int64_t end
     struct lgn_archive_runs runs = {.reach = -1};
     int rc = author & LGN_BY_SESSION ? 0 : lgn_current_ask_runs(current, &runs);
     current->is_proved_by_run = runs.reach >= current->position;
+    current->checked_run = runs.count > 0 ? runs.items[0].id : 0;
     if (rc < 0 || current->is_proved_by_run)
         return rc;
 
@@ -324,7 +307,7 @@ static int check_last_message(struct lgn_current_recording *current, int64_t end
     return rc == 0 ? report_replacement(current, runs.reach) : (int)lgn_min(rc, 0);
 }
 
-/* A reader leaves a recording only at a stop. So it has read every run that was over before the
+/* A cursor passes a recording only at a stop. So it has read every run that was over before the
  * cursor's recording began, the one under way just then, and the first in any case. */
 static int infer_position(struct lgn_current_recording *current, int64_t resumed_start_ms)
 {
@@ -371,8 +354,7 @@ static int skip_to(struct lgn_current_recording *current, int64_t position)
     lgn_format(gap, sizeof gap,
                "positions %" PRId64 " to %" PRId64 " of recording %" PRId64 " have been purged",
                current->position, position, recording->id);
-    const int rc =
-        lgn_current_report_gap(current, recording->is_owed || !recording->was_purged, gap);
+    const int rc = report_gap(current, recording->is_owed || !recording->was_purged, gap);
     if (rc == 0)
         lgn_current_move_to(current, position);
     return rc;
@@ -386,7 +368,7 @@ static int skip_forgotten(struct lgn_current_recording *current)
                "recording %" PRId64
                " has been purged, with whatever it held after position %" PRId64,
                current->recording.id, current->position);
-    const int rc = current->finished_at >= 0 ? 0 : lgn_current_report_gap(current, true, gap);
+    const int rc = current->finished_at >= 0 ? 0 : report_gap(current, true, gap);
     if (rc == 0)
         current->finished_at = lgn_max(current->finished_at, current->position);
     return rc;
@@ -414,7 +396,7 @@ static int check_beginning(struct lgn_current_recording *current)
     lgn_format(gap, sizeof gap, "recording %" PRId64 " %s been purged up to position %" PRId64,
                now->recording_id, trimming == LGN_TRIMMED ? "has" : "may have",
                now->start_position);
-    return lgn_current_report_gap(current, current->recording.is_owed, gap);
+    return report_gap(current, current->recording.is_owed, gap);
 }
 
 /* Moves the position over whatever is not to be read, and reports what cannot be. */
@@ -465,6 +447,7 @@ int lgn_current_examine(struct lgn_current_recording *current, int64_t resumed_s
     if (!is_as_it_was && (rc = check_last_message(current, end < 0 ? INT64_MAX : end)) < 0)
         return rc;
     current->checked_stop_ms = now->stop_epoch_ms;
+    current->end = end < 0 ? current->position + 1 : end; /* Only a replay can tell, then. */
 
     const bool is_read =
         has_stopped && now->stop_position <= lgn_max(current->position, current->finished_at);

@@ -1,4 +1,4 @@
-/* The recording that is being read and the position in it, checked against what the archive has.
+/* A recording that is being read and the position in it, checked against what the archive has.
  *
  * Invariant: bytes that have been purged or replaced are reported, never stepped over.
  */
@@ -8,22 +8,20 @@
 #include "archive_client/catch_up/passed.h"
 #include "wire/assembler.h"
 
-enum { LGN_GAP_TEXT_MAX = 200 };
-
 struct lgn_current_recording {
     struct lgn_catch_up_connection *connection;
-    bool is_set;
     struct lgn_known_recording recording;
     int64_t position;
     int64_t fingerprint;           /* Of the message that ends there, or 0. */
     bool is_proved_by_run;         /* At the last check, that message's run reached so far. */
+    uint64_t checked_run;          /* The run that had the position then, or 0. */
     int64_t checked_stop_ms;       /* The recording's stop time then. */
     int64_t finished_at;           /* The stop position that was last read up to, or -1. */
+    int64_t end;                   /* How far it had been recorded at the last look. */
     struct lgn_recording_info now; /* Its latest description. The strings are not kept. */
     struct lgn_uri recorded_channel;
     bool was_recorded_locally, is_purged;
-    bool is_end_new;   /* The reader has not yet left it at the end that it has reached. */
-    bool has_read_any; /* In any recording. */
+    bool is_end_new; /* The reader has not yet left it at the end that it has reached. */
 };
 
 void lgn_current_set(struct lgn_current_recording *current,
@@ -31,19 +29,12 @@ void lgn_current_set(struct lgn_current_recording *current,
 void lgn_current_move_to(struct lgn_current_recording *current, int64_t position);
 
 /* For the recording that the options name. The first fills `now`, and returns 1 if the archive has
- * forgotten it, so that its channel is unknown. The second makes it the current one. */
+ * forgotten it, so that its channel is unknown. The second sets it. */
 int lgn_current_describe_named(struct lgn_current_recording *current);
 int lgn_current_set_named(struct lgn_current_recording *current);
 
 /* Moves to where reading goes on. Returns 1 if there is more to read, 0 if not, or a failure. */
 int lgn_current_examine(struct lgn_current_recording *current, int64_t resumed_start_ms);
-
-/* Returns 0 if the reader may go on past the gap, having told it. */
-int lgn_current_report_gap(struct lgn_current_recording *current, bool is_owed, const char *gap);
-
-/* Opens a replay of part of a recording, to look at it. It is an lgn_overlap_opener. */
-int lgn_current_open_part(void *current, int64_t recording_id, int64_t position, int64_t length,
-                          struct lgn_replay **replay);
 
 /* Gives the fragments with which that message begins, if it is the next one. */
 int lgn_current_read_split(struct lgn_current_recording *current, const struct lgn_passed *passed,

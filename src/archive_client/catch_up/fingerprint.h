@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "archive_client/catch_up/pair.h"
 #include "archive_client/digest.h"
 #include "wire/archive_message.h"
 
@@ -37,9 +38,11 @@ static inline uint32_t lgn_fingerprint_author(int64_t fingerprint)
     return fingerprint >> 32 & 0xFFFFF;
 }
 
-/* Takes a plain start time too, or 0 for any. */
+/* Takes a pair or a plain start time too, or 0 for any. */
 static inline bool lgn_fingerprint_has_start(int64_t number, int64_t start_epoch_ms)
 {
+    if (lgn_is_pair(number))
+        return ((number ^ start_epoch_ms) & LGN_PAIR_START_MASK) == 0;
     return lgn_is_fingerprint(number) ? ((number ^ start_epoch_ms) & 0xFFF) == 0
                                       : number == 0 || number == start_epoch_ms;
 }

@@ -2,9 +2,14 @@
 
 #include <stdlib.h>
 
-#define LISTING_INTERVAL_NS (250 * LGN_MS)
-
 enum { REVISITED_AT_ONCE = 64 };
+
+void lgn_stream_listing_note_first(struct lgn_stream_listing *listing,
+                                   const struct lgn_known_recording *recording)
+{
+    if (!listing->first.start_epoch_ms || recording->id < listing->first.id)
+        listing->first = *recording;
+}
 
 static int add_upcoming(struct lgn_stream_listing *listing,
                         const struct lgn_known_recording *recording)
@@ -13,30 +18,29 @@ static int add_upcoming(struct lgn_stream_listing *listing,
     if (!copy)
         return lgn_fail_no_memory();
     *copy = *recording;
+    copy->queued = copy->has_place
+                       ? copy->left.cursor
+                       : (struct lgn_cursor){copy->id, copy->start_position, copy->start_epoch_ms};
+    copy->is_open = copy->is_ranked = false;
+    copy->goes_first = copy->has_place && copy->left.stop_epoch_ms == LGN_LEFT_OPEN;
+    copy->first_order_ns = LGN_NO_TIME;
+    copy->last_order_ns = INT64_MAX;
+    listing->has_changed = true;
+    lgn_stream_listing_note_first(listing, copy);
     return 0;
 }
 
-struct lgn_known_recording lgn_stream_listing_take(struct lgn_stream_listing *listing)
+void lgn_stream_listing_drop(struct lgn_stream_listing *listing,
+                             struct lgn_known_recording *recording)
 {
-    struct lgn_list *upcoming = &listing->upcoming;
-    LGN_ASSERT(lgn_stream_listing_has_next(listing));
-    const struct lgn_known_recording recording =
-        *(struct lgn_known_recording *)upcoming->items[listing->next];
-    free(upcoming->items[listing->next++]);
-    if (listing->next >= upcoming->count / 2) {
-        upcoming->count -= listing->next;
-        memmove(upcoming->items, upcoming->items + listing->next,
-                upcoming->count * sizeof *upcoming->items);
-        listing->next = 0;
-    }
-    return recording;
+    lgn_list_remove(&listing->upcoming, recording);
+    listing->has_changed = true;
+    free(recording);
 }
 
 void lgn_stream_listing_free(struct lgn_stream_listing *listing)
 {
-    while (lgn_stream_listing_has_next(listing))
-        lgn_stream_listing_take(listing);
-    lgn_list_free(&listing->upcoming);
+    lgn_list_free_all(&listing->upcoming);
     lgn_passed_free(&listing->passed);
     free(listing->round);
 }
@@ -60,22 +64,53 @@ bool lgn_stream_listing_wants(const struct lgn_stream_listing *listing,
             same_value(wanted, recorded, lgn_uri_get(wanted, "control") ? "control" : "endpoint"));
 }
 
-/* Returns 1 if the recording had been passed. If it has changed since, it is now upcoming. */
+static int take_up(struct lgn_stream_listing *listing, const struct lgn_known_recording *recording)
+{
+    struct lgn_known_recording changed = *recording;
+    changed.is_owed = true;
+    changed.is_unwanted = false;
+    const int rc = add_upcoming(listing, &changed);
+    if (rc == 0)
+        lgn_passed_remove(&listing->passed, changed.id);
+    return rc;
+}
+
+/* Returns 1 if the recording has a place. If it was unfinished there, or has changed since, it is
+ * now upcoming. */
 static int review(struct lgn_stream_listing *listing, const struct lgn_recording_info *info)
 {
     struct lgn_known_recording *recording = lgn_map_get(&listing->passed.by_id, info->recording_id);
     if (!recording)
         return 0;
-    int rc = recording->start_epoch_ms ? 0 : lgn_passed_describe(&listing->passed, recording, info);
-    if (rc == 0 && (info->stop_position != recording->left.stop_position ||
-                    info->stop_epoch_ms != recording->left.stop_epoch_ms)) {
-        struct lgn_known_recording changed = *recording;
-        changed.is_owed = true;
-        changed.is_unwanted = false;
-        if ((rc = add_upcoming(listing, &changed)) == 0)
-            lgn_passed_remove(&listing->passed, changed.id);
+    const struct lgn_passed_recording left = recording->left;
+    const bool is_new = recording->start_epoch_ms == 0;
+    if (is_new)
+        lgn_known_describe(recording, info);
+    if (left.stop_position < 0 && left.cursor.position == 0) {
+        recording->has_place = false;
+        recording->wants_beginning = true;
     }
+    int rc = 0;
+    if (left.stop_position < 0 || info->stop_position != left.stop_position ||
+        info->stop_epoch_ms != left.stop_epoch_ms)
+        rc = take_up(listing, recording);
+    else if (is_new)
+        rc = lgn_passed_note_session(&listing->passed, recording);
     return rc < 0 ? rc : 1;
+}
+
+/* Each of these has gone without trace, which its turn will report. */
+static int take_up_unlisted(struct lgn_stream_listing *listing)
+{
+    for (;;) {
+        const struct lgn_known_recording *recording = NULL;
+        LGN_MAP_EACH (recording, &listing->passed.by_id)
+            if (recording->left.stop_position < 0)
+                break;
+        const int rc = recording ? take_up(listing, recording) : 0;
+        if (!recording || rc < 0)
+            return rc;
+    }
 }
 
 /* A reader takes the archive as its first run finds it, and is owed all the rest. */
@@ -89,7 +124,8 @@ static bool is_owed(const struct lgn_stream_listing *listing, const struct lgn_r
 static int pass_whole(struct lgn_stream_listing *listing, const struct lgn_recording_info *info)
 {
     struct lgn_known_recording recording = lgn_known_recording_of(info);
-    recording.is_unwanted = info->recording_id >= listing->connection->options->recording_id;
+    recording.is_unwanted = info->recording_id >= listing->read_below_id;
+    recording.has_place = recording.is_told = true;
     recording.left = (struct lgn_passed_recording){
         {info->recording_id, info->stop_position, info->start_epoch_ms},
         info->stop_position,
@@ -137,8 +173,8 @@ static void note(struct lgn_stream_listing *listing, const struct lgn_recording_
                  ? 1
                  : review(listing, info);
     if (rc == 0)
-        rc = info->recording_id < options->recording_id ? note_earlier(listing, info, is_purged)
-                                                        : note_later(listing, info, is_purged);
+        rc = info->recording_id < listing->read_below_id ? note_earlier(listing, info, is_purged)
+                                                         : note_later(listing, info, is_purged);
     listing->failure = rc;
     if (listing->has_listed && info->recording_id > listing->unlisted_id)
         listing->unaccounted_id = lgn_min(listing->unaccounted_id, listing->unlisted_id);
@@ -156,53 +192,24 @@ static void note_purged(void *listing, const struct lgn_recording_info *info)
     note(listing, info, true);
 }
 
-static int begin(struct lgn_stream_listing *listing)
-{
-    /* After the first, seeing every stream's recordings saves the archive searching them again. */
-    const int32_t stream_id =
-        listing->has_listed ? 0 : (int32_t)listing->connection->options->stream_id;
-    listing->failure = 0;
-    return lgn_archive_list_with_purged_async(
-        listing->connection->archive,
-        LGN_LIST_OPTIONS(.from = listing->unlisted_id, .stream_id = stream_id), note_recording,
-        note_purged, listing, &listing->request);
-}
-
-static int conclude(struct lgn_stream_listing *listing, int rc)
-{
-    const struct lgn_catch_up_options *options = listing->connection->options;
-    if (rc >= 0 && listing->failure >= 0) {
-        listing->has_listed = true;
-        if (options->position > 0) /* Even if the archive has forgotten that recording. */
-            listing->unlisted_id = lgn_max(listing->unlisted_id, options->recording_id + 1);
-    }
-    listing->due_ns = lgn_monotonic_ns() + LISTING_INTERVAL_NS;
-    if (listing->failure < 0)
-        return lgn_fail_no_memory();
-    return rc < 0 ? rc : 0;
-}
-
-int lgn_stream_listing_poll(struct lgn_stream_listing *listing, int64_t now_ns)
-{
-    if (!listing->request)
-        return listing->connection->options->channel && now_ns >= listing->due_ns ? begin(listing)
-                                                                                  : 0;
-    const int rc = lgn_request_poll_in_place(&listing->request);
-    return rc == -EINPROGRESS ? 0 : conclude(listing, rc);
-}
-
-int lgn_stream_listing_finish(struct lgn_stream_listing *listing)
-{
-    return listing->request
-               ? conclude(listing, lgn_request_finish_unless(&listing->connection->stopping, 0,
-                                                             &listing->request))
-               : 0;
-}
-
 int lgn_stream_listing_update(struct lgn_stream_listing *listing)
 {
-    const int rc = listing->request ? 0 : begin(listing);
-    return rc < 0 ? rc : lgn_stream_listing_finish(listing);
+    const struct lgn_catch_up_options *options = listing->connection->options;
+    /* After the first, seeing every stream's recordings saves the archive searching them again. */
+    const int32_t stream_id = listing->has_listed ? 0 : (int32_t)options->stream_id;
+    listing->failure = 0;
+    int rc =
+        LGN_CATCH_UP_ASK(listing->connection, lgn_archive_list_with_purged_async,
+                         LGN_LIST_OPTIONS(.from = listing->unlisted_id, .stream_id = stream_id),
+                         note_recording, note_purged, listing);
+    if (listing->failure < 0)
+        return lgn_fail_no_memory();
+    if (rc < 0 || (!listing->has_listed && (rc = take_up_unlisted(listing)) < 0))
+        return rc;
+    listing->has_listed = true;
+    if (options->position > 0) /* Even if the archive has forgotten that recording. */
+        listing->unlisted_id = lgn_max(listing->unlisted_id, options->recording_id + 1);
+    return 0;
 }
 
 /* ---- Coming back to those that were passed ---- */
@@ -233,24 +240,23 @@ static void review_listed(void *context, const struct lgn_recording_info *info)
     listing->failure = review(listing, info);
 }
 
-int lgn_stream_listing_keep_order(struct lgn_stream_listing *listing)
+int lgn_stream_listing_keep_order(struct lgn_stream_listing *listing,
+                                  const struct lgn_known_recording *next)
 {
     struct lgn_list *upcoming = &listing->upcoming;
-    const struct lgn_known_recording *earlier =
-        lgn_passed_furthest(&listing->passed, lgn_stream_listing_peek(listing));
+    const struct lgn_known_recording *earlier = lgn_passed_furthest(&listing->passed, next);
     if (!earlier)
         return 0;
     const size_t count = upcoming->count;
     listing->failure = 0;
     const int rc = LGN_CATCH_UP_ASK(listing->connection, lgn_archive_describe_async, earlier->id,
                                     review_listed, listing);
-    if (upcoming->count > count) {
-        void *extended = upcoming->items[count];
-        memmove(upcoming->items + listing->next + 1, upcoming->items + listing->next,
-                (count - listing->next) * sizeof *upcoming->items);
-        upcoming->items[listing->next] = extended;
-    }
-    return (int)lgn_min(lgn_min(rc == -ENOENT ? 0 : rc, listing->failure), 0);
+    struct lgn_known_recording *extended = lgn_list_at(upcoming, count);
+    if (extended)
+        extended->goes_first = true;
+    if (listing->failure < 0 || (rc < 0 && rc != -ENOENT))
+        return listing->failure < 0 ? listing->failure : rc;
+    return extended != NULL;
 }
 
 static int ascending(const void *left, const void *right)
@@ -285,7 +291,6 @@ int lgn_stream_listing_revisit(struct lgn_stream_listing *listing)
          i < listing->round_count && listing->round[i] - from < REVISITED_AT_ONCE; i++)
         count = (int32_t)(listing->round[i] - from) + 1;
 
-    LGN_ASSERT(!listing->request);
     listing->failure = 0;
     rc = LGN_CATCH_UP_ASK(listing->connection, lgn_archive_list_with_purged_async,
                           LGN_LIST_OPTIONS(.from = from, .count = count), take_listed, take_listed,
@@ -293,4 +298,14 @@ int lgn_stream_listing_revisit(struct lgn_stream_listing *listing)
     if (rc >= 0 && rc < count)
         forget_below(listing, INT64_MAX);
     return (int)lgn_min(lgn_min(rc, listing->failure), 0);
+}
+
+int lgn_stream_listing_revisit_all(struct lgn_stream_listing *listing)
+{
+    listing->revisited = listing->round_count;
+    int rc = 0;
+    do
+        rc = lgn_stream_listing_revisit(listing);
+    while (rc == 0 && listing->revisited < listing->round_count && listing->passed.by_id.count > 0);
+    return rc;
 }

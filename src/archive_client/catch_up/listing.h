@@ -14,14 +14,17 @@ struct lgn_stream_listing {
     struct lgn_uri channel;   /* If the options have one. */
     int64_t resumed_start_ms; /* When the recording of the cursor that it resumes from began. */
 
-    struct lgn_list upcoming; /* In order, from `next` on. */
-    size_t next;
+    int64_t read_below_id; /* That cursor covers the recordings below this that have no place. */
+
+    struct lgn_known_recording first; /* Of those that the reader wants, if it has a start time. */
+
+    struct lgn_list upcoming; /* Of struct lgn_known_recording. */
+    bool has_changed;         /* That has, since this was last cleared. */
     struct lgn_passed passed;
     int64_t *round; /* Their ids in order, as of when they began to be revisited. */
     size_t round_count, revisited;
 
-    struct lgn_request *request;
-    int64_t unlisted_id, due_ns;
+    int64_t unlisted_id;
     int64_t unaccounted_id; /* A listing has stepped over ids from here on; or INT64_MAX. */
     bool has_listed;
     int failure; /* Of a handler. */
@@ -33,30 +36,21 @@ bool lgn_stream_listing_wants(const struct lgn_stream_listing *listing,
                               const struct lgn_recording_info *info,
                               const struct lgn_uri *recorded);
 
-/* Looks for new recordings now and then, without blocking. */
-int lgn_stream_listing_poll(struct lgn_stream_listing *listing, int64_t now_ns);
+/* For each recording that the reader wants. */
+void lgn_stream_listing_note_first(struct lgn_stream_listing *listing,
+                                   const struct lgn_known_recording *recording);
 
-/* Looks for them now, and waits for the answer. */
+/* Looks for new recordings, and waits for the answer. */
 int lgn_stream_listing_update(struct lgn_stream_listing *listing);
 
-/* A session has one listing at a time, so this comes before any other. */
-int lgn_stream_listing_finish(struct lgn_stream_listing *listing);
-
-/* Looks whether the next few of the passed recordings have changed. */
+/* Each looks whether passed recordings have changed: the next few, or all. */
 int lgn_stream_listing_revisit(struct lgn_stream_listing *listing);
+int lgn_stream_listing_revisit_all(struct lgn_stream_listing *listing);
 
-static inline bool lgn_stream_listing_has_next(const struct lgn_stream_listing *listing)
-{
-    return listing->next < listing->upcoming.count;
-}
+/* Returns 1 if a passed recording of this one's session has changed. That is then to go first. */
+int lgn_stream_listing_keep_order(struct lgn_stream_listing *listing,
+                                  const struct lgn_known_recording *next);
 
-static inline const struct lgn_known_recording *
-lgn_stream_listing_peek(const struct lgn_stream_listing *listing)
-{
-    return lgn_list_at(&listing->upcoming, listing->next);
-}
-
-/* If a passed recording of the next one's session has changed, this makes that one the next. */
-int lgn_stream_listing_keep_order(struct lgn_stream_listing *listing);
-
-struct lgn_known_recording lgn_stream_listing_take(struct lgn_stream_listing *listing);
+/* Frees an upcoming recording. */
+void lgn_stream_listing_drop(struct lgn_stream_listing *listing,
+                             struct lgn_known_recording *recording);

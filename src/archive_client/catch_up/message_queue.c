@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <time.h>
 
+#include "archive_client/catch_up/passed.h"
 #include "base/assert.h"
 #include "base/clock.h"
 #include "base/text.h"
@@ -15,7 +16,8 @@ enum { CAPACITY = 1024 * 1024, PASSED = -1, MISSING = -2 };
 
 struct record {
     struct lgn_message message;
-    struct lgn_cursor after; /* If its id is PASSED, the data is a struct lgn_passed_recording. */
+    int64_t recording_id; /* If it is PASSED, the data is a struct lgn_passed_recording. */
+    int64_t mark, time_ns;
 };
 
 /* The data of a record whose id is MISSING. */
@@ -113,8 +115,8 @@ bool lgn_message_queue_has_room(struct lgn_message_queue *queue)
     return queue->staged - queue->consumed_seen <= CAPACITY - RECORD_MAX;
 }
 
-int lgn_message_queue_stage(struct lgn_message_queue *queue, struct lgn_cursor after,
-                            const struct lgn_message *message)
+int lgn_message_queue_stage(struct lgn_message_queue *queue, const struct lgn_message *message,
+                            int64_t recording_id, int64_t mark, int64_t time_ns)
 {
     LGN_ASSERT(queue->staged - queue->consumed_seen <= CAPACITY - RECORD_MAX &&
                queue->outcome == 0);
@@ -123,7 +125,7 @@ int lgn_message_queue_stage(struct lgn_message_queue *queue, struct lgn_cursor a
     if (!copy)
         return lgn_fail_no_memory();
     memcpy(copy, message->data, message->length);
-    *record = (struct record){*message, after};
+    *record = (struct record){*message, recording_id, mark, time_ns};
     record->message.data = copy;
     queue->staged += extent_of(record);
     return 0;
@@ -138,8 +140,8 @@ void lgn_message_queue_publish(struct lgn_message_queue *queue)
 void lgn_message_queue_pass(struct lgn_message_queue *queue,
                             const struct lgn_passed_recording *passed)
 {
-    lgn_message_queue_stage(queue, (struct lgn_cursor){.recording_id = PASSED},
-                            &(struct lgn_message){.data = passed, .length = sizeof *passed});
+    lgn_message_queue_stage(queue, &(struct lgn_message){.data = passed, .length = sizeof *passed},
+                            PASSED, 0, 0);
     lgn_message_queue_publish(queue);
 }
 
@@ -148,8 +150,8 @@ void lgn_message_queue_stage_gap(struct lgn_message_queue *queue, struct lgn_cur
 {
     struct missing missing = {.gap = *gap, .after = after};
     lgn_format(missing.channel, sizeof missing.channel, "%s", gap->channel);
-    lgn_message_queue_stage(queue, (struct lgn_cursor){.recording_id = MISSING},
-                            &(struct lgn_message){.data = &missing, .length = sizeof missing});
+    lgn_message_queue_stage(
+        queue, &(struct lgn_message){.data = &missing, .length = sizeof missing}, MISSING, 0, 0);
 }
 
 void lgn_message_queue_discard(struct lgn_message_queue *queue)
@@ -169,17 +171,30 @@ void lgn_message_queue_end(struct lgn_message_queue *queue, int outcome)
     wake(queue, &queue->reader_sleeps);
 }
 
+/* The cursor holds one recording's place, so the reader is given that before it is dropped. */
+static inline void move_cursor(struct lgn_message_queue *queue, struct lgn_cursor to)
+{
+    if (LGN_UNLIKELY(to.recording_id != queue->cursor.recording_id) && queue->on_pass &&
+        queue->cursor.position > 0 && !queue->is_cursor_told)
+        queue->on_pass(queue->context,
+                       &(struct lgn_passed_recording){queue->cursor, -1, LGN_LEFT_OPEN});
+    queue->cursor = to;
+    queue->is_cursor_told = false;
+}
+
 static void tell(struct lgn_message_queue *queue, const struct record *record)
 {
-    if (record->after.recording_id == PASSED) {
-        queue->on_pass(queue->context, record->message.data);
+    if (record->recording_id == PASSED) {
+        const struct lgn_passed_recording *passed = record->message.data;
+        queue->is_cursor_told |= passed->cursor.recording_id == queue->cursor.recording_id;
+        queue->on_pass(queue->context, passed);
         return;
     }
     const struct missing *missing = record->message.data;
     struct lgn_gap gap = missing->gap;
     gap.channel = missing->channel;
-    if (missing->after.position > 0)
-        queue->cursor = missing->after;
+    if (missing->after.position > 0 && missing->after.start_epoch_ms)
+        move_cursor(queue, missing->after);
     if (queue->on_missing)
         queue->on_missing(queue->context, &gap);
 }
@@ -197,10 +212,14 @@ int lgn_message_queue_poll(struct lgn_message_queue *queue, lgn_handler *handler
     int count = 0;
     while (count < limit && offset < published) {
         struct record *record = record_at(queue, offset);
-        if (LGN_UNLIKELY(record->after.recording_id < 0)) {
+        if (LGN_UNLIKELY(record->recording_id < 0)) {
             tell(queue, record);
         } else {
-            queue->cursor = record->after;
+            if (LGN_LIKELY(record->mark))
+                move_cursor(queue, (struct lgn_cursor){record->recording_id,
+                                                       record->message.position, record->mark});
+            queue->recording_id = record->recording_id;
+            queue->time_ns = record->time_ns;
             handler(context, &record->message);
             count++;
         }

@@ -30,6 +30,8 @@ struct lgn_message_queue {
     char before_consumed[LGN_CACHE_LINE];
     _Atomic size_t consumed;
     struct lgn_cursor cursor;
+    bool is_cursor_told;           /* on_pass has had a place for it. */
+    int64_t recording_id, time_ns; /* Of the last message. */
     char after_reader[LGN_CACHE_LINE];
 };
 
@@ -42,16 +44,17 @@ void lgn_message_queue_free(struct lgn_message_queue *queue);
 /* Whether any message would fit. */
 bool lgn_message_queue_has_room(struct lgn_message_queue *queue);
 
-/* Copies a message, for which there is room. Fails only for want of memory. */
-int lgn_message_queue_stage(struct lgn_message_queue *queue, struct lgn_cursor after,
-                            const struct lgn_message *message);
+/* Copies a message, for which there is room. Fails only for want of memory. `mark` is the third
+ * number of the cursor after it, or 0 to leave the cursor where it is. */
+int lgn_message_queue_stage(struct lgn_message_queue *queue, const struct lgn_message *message,
+                            int64_t recording_id, int64_t mark, int64_t time_ns);
 
 /* Publishes a call of `on_pass`, for which there is room. */
 void lgn_message_queue_pass(struct lgn_message_queue *queue,
                             const struct lgn_passed_recording *passed);
 
 /* Stages a call of `on_missing`, for which there is room. The cursor moves to `after`, unless that
- * has no position. */
+ * has no position or mark. */
 void lgn_message_queue_stage_gap(struct lgn_message_queue *queue, struct lgn_cursor after,
                                  const struct lgn_gap *gap);
 

@@ -12,7 +12,32 @@ struct lgn_known_recording lgn_known_recording_of(const struct lgn_recording_inf
                                         .start_epoch_ms = info->start_epoch_ms,
                                         .stop_epoch_ms = info->stop_epoch_ms,
                                         .session_id = info->session_id,
-                                        .initial_term_id = info->initial_term_id};
+                                        .initial_term_id = info->initial_term_id,
+                                        .term_length = info->term_length};
+}
+
+void lgn_known_describe(struct lgn_known_recording *recording,
+                        const struct lgn_recording_info *info)
+{
+    const struct lgn_known_recording given = *recording;
+    *recording = lgn_known_recording_of(info);
+    recording->left = given.left;
+    recording->has_place = given.has_place;
+    recording->is_told = given.is_told;
+}
+
+void lgn_known_find_lowest(const struct lgn_list *recordings,
+                           const struct lgn_known_recording *lowest[2])
+{
+    lowest[0] = lowest[1] = NULL;
+    const struct lgn_known_recording *recording = NULL;
+    LGN_LIST_EACH (recording, recordings) {
+        if (recording->was_left_somewhere || (lowest[1] && lowest[1]->id < recording->id))
+            continue;
+        const bool is_lowest = !lowest[0] || recording->id < lowest[0]->id;
+        lowest[1] = is_lowest ? lowest[0] : recording;
+        lowest[0] = is_lowest ? recording : lowest[0];
+    }
 }
 
 static int64_t session_key(const struct lgn_known_recording *recording)
@@ -20,7 +45,7 @@ static int64_t session_key(const struct lgn_known_recording *recording)
     return lgn_map_key(recording->session_id, recording->initial_term_id);
 }
 
-static int note_session(struct lgn_passed *passed, struct lgn_known_recording *recording)
+int lgn_passed_note_session(struct lgn_passed *passed, struct lgn_known_recording *recording)
 {
     const struct lgn_known_recording *other =
         lgn_map_get(&passed->by_session, session_key(recording));
@@ -37,7 +62,7 @@ static int keep(struct lgn_passed *passed, const struct lgn_known_recording *rec
         return lgn_fail_no_memory();
     }
     *kept = *recording;
-    return kept->start_epoch_ms ? note_session(passed, kept) : 0;
+    return kept->start_epoch_ms ? lgn_passed_note_session(passed, kept) : 0;
 }
 
 void lgn_passed_remove(struct lgn_passed *passed, int64_t id)
@@ -60,7 +85,8 @@ int lgn_passed_load(struct lgn_passed *passed, const struct lgn_passed_recording
             rc = lgn_fail(-EINVAL, "a passed recording's id or position is impossible; give what "
                                    "on_pass was given");
         else if (place->cursor.position >= 0)
-            rc = keep(passed, &(struct lgn_known_recording){.id = id, .left = *place});
+            rc = keep(passed, &(struct lgn_known_recording){
+                                  .id = id, .left = *place, .has_place = true, .is_told = true});
         passed->highest_id = lgn_max(passed->highest_id, id);
     }
     return rc;
@@ -76,7 +102,7 @@ void lgn_passed_free(struct lgn_passed *passed)
     lgn_list_free_all(&passed->untold);
 }
 
-static int tell_later(struct lgn_passed *passed, struct lgn_passed_recording place)
+int lgn_passed_tell(struct lgn_passed *passed, struct lgn_passed_recording place)
 {
     if (!passed->tells)
         return 0;
@@ -89,7 +115,7 @@ static int tell_later(struct lgn_passed *passed, struct lgn_passed_recording pla
 
 int lgn_passed_add(struct lgn_passed *passed, const struct lgn_known_recording *recording)
 {
-    const int rc = tell_later(passed, recording->left);
+    const int rc = lgn_passed_tell(passed, recording->left);
     lgn_passed_remove(passed, recording->id);
     return rc < 0 ? rc : keep(passed, recording);
 }
@@ -97,17 +123,8 @@ int lgn_passed_add(struct lgn_passed *passed, const struct lgn_known_recording *
 int lgn_passed_forget(struct lgn_passed *passed, int64_t id)
 {
     lgn_passed_remove(passed, id);
-    return tell_later(
+    return lgn_passed_tell(
         passed, (struct lgn_passed_recording){.cursor = {.recording_id = id, .position = -1}});
-}
-
-int lgn_passed_describe(struct lgn_passed *passed, struct lgn_known_recording *recording,
-                        const struct lgn_recording_info *info)
-{
-    const struct lgn_passed_recording left = recording->left;
-    *recording = lgn_known_recording_of(info);
-    recording->left = left;
-    return note_session(passed, recording);
 }
 
 const struct lgn_known_recording *lgn_passed_furthest(const struct lgn_passed *passed,

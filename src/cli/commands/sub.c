@@ -1,8 +1,6 @@
 #include <inttypes.h>
-#include <stdlib.h>
 #include <unistd.h>
 
-#include "base/assert.h"
 #include "base/text.h"
 #include "cli/client/connection.h"
 #include "cli/io/output.h"
@@ -113,13 +111,9 @@ struct history {
 struct reader {
     struct lgn_catch_up *catch_up;
     struct lgn_cli_output *output;
-    struct lgn_cursor_file *cursor;      /* May be NULL. */
-    struct lgn_cursor buffered, written; /* The places after the last such messages. */
-    struct lgn_passed_recording *passed; /* Not yet saved. */
-    size_t passed_count, passed_capacity;
-    size_t passed_written; /* How many of them come before what is still buffered. */
-    int failure;           /* Of a callback. */
-    bool is_unsaved;
+    struct lgn_cursor_file *cursor; /* May be NULL. */
+    struct lgn_cursor buffered;     /* The place after the last message given to the output. */
+    int failure;                    /* Of a callback. */
     int64_t save_due_ns;
     enum lgn_catch_up_state state;
 };
@@ -127,14 +121,17 @@ struct reader {
 static int flush(struct reader *reader)
 {
     const int rc = lgn_cli_output_flush(reader->output);
-    if (rc == 0 && reader->failure == 0 &&
-        (memcmp(&reader->written, &reader->buffered, sizeof reader->written) != 0 ||
-         reader->passed_written < reader->passed_count)) {
-        reader->written = reader->buffered;
-        reader->passed_written = reader->passed_count;
-        reader->is_unsaved = true;
-    }
+    if (rc == 0 && reader->failure == 0 && reader->cursor)
+        lgn_cursor_file_reach(reader->cursor, reader->buffered);
     return rc;
+}
+
+static void print_message(void *context, const struct lgn_message *message)
+{
+    const struct reader *reader = context;
+    const struct lgn_recorded_message recorded = lgn_cli_as_recorded(
+        message, lgn_catch_up_recording_id(reader->catch_up), lgn_catch_up_time(reader->catch_up));
+    lgn_cli_output_recorded(reader->output, &recorded);
 }
 
 /* A pipe gets whole messages, so that a stop leaves a known place however slowly it is read. */
@@ -145,42 +142,29 @@ static void print_keeping_place(void *context, const struct lgn_message *message
         flush(reader);
     if (lgn_cli_is_interrupted())
         return;
-    lgn_cli_output_message(reader->output, message);
+    print_message(reader, message);
     reader->buffered = lgn_catch_up_cursor(reader->catch_up);
 }
 
 static void note_passed(void *context, const struct lgn_passed_recording *passed)
 {
     struct reader *reader = context;
-    if (lgn_cli_is_interrupted()) /* Its last messages may not have been printed. */
-        return;
-    if (reader->passed_count == reader->passed_capacity) {
-        const size_t capacity = 2 * reader->passed_capacity + 16;
-        struct lgn_passed_recording *grown = realloc(reader->passed, capacity * sizeof *passed);
-        if (!grown) {
-            reader->failure = lgn_fail_no_memory();
-            return;
-        }
-        reader->passed = grown;
-        reader->passed_capacity = capacity;
-    }
-    reader->passed[reader->passed_count++] = *passed;
+    /* After Ctrl-C, its last messages may not have been printed. */
+    if (!lgn_cli_is_interrupted() && reader->failure == 0)
+        reader->failure = lgn_cursor_file_note(reader->cursor, passed);
 }
 
 /* Nothing is saved for a pipe that has closed, since what it held may never have been read. */
 static int flush_and_save(struct reader *reader)
 {
     const int rc = flush(reader);
-    if (!reader->is_unsaved || (rc < 0 && rc != LGN_CLI_INTERRUPTED))
+    if (!reader->cursor || lgn_cursor_file_is_saved(reader->cursor) ||
+        (rc < 0 && rc != LGN_CLI_INTERRUPTED))
         return rc;
-    reader->is_unsaved = false;
     /* If the output is a file, a power cut must not take back what the cursor has passed. */
     if (fdatasync(STDOUT_FILENO) < 0 && errno != EINVAL && errno != EROFS)
         return lgn_fail(-EIO, "cannot sync standard output: %s", strerror(errno));
-    LGN_ASSERT(reader->passed_written <= reader->passed_count);
-    const int saved = lgn_cursor_file_save(reader->cursor, reader->written, reader->passed,
-                                           reader->passed_written);
-    reader->passed_count = reader->passed_written = 0; /* If any was left, this is the end. */
+    const int saved = lgn_cursor_file_save(reader->cursor);
     reader->save_due_ns = lgn_monotonic_ns() + SAVE_INTERVAL_NS;
     return saved < 0 ? saved : rc;
 }
@@ -226,9 +210,8 @@ static int print(struct reader *reader, int64_t count)
     int rc = 0;
     while (rc >= 0 && output->failure == 0 && output->count < count && !lgn_cli_is_interrupted()) {
         const int limit = (int)lgn_min(count - output->count, BATCH);
-        rc = reader->cursor
-                 ? lgn_catch_up_poll(reader->catch_up, print_keeping_place, reader, limit)
-                 : lgn_catch_up_poll(reader->catch_up, lgn_cli_output_message, output, limit);
+        rc = lgn_catch_up_poll(reader->catch_up,
+                               reader->cursor ? print_keeping_place : print_message, reader, limit);
         if (reader->failure < 0)
             rc = lgn_fail_no_memory();
         if (rc == 0)
@@ -265,11 +248,13 @@ static int open_catch_up(struct reader *reader, struct lgn_cli_connection *conne
         options->flags |= LGN_CATCH_UP_SKIP_PURGED;
     if (history->skips_gaps)
         options->flags |= LGN_CATCH_UP_SKIP_GAPS;
+    if (reader->output->format == LGN_FORMAT_JSON)
+        options->flags |= LGN_CATCH_UP_TIMES;
     if (!reader->cursor)
         return lgn_catch_up_open(&reader->catch_up, options);
     options->on_pass = note_passed;
     const int started = lgn_cursor_file_resume(reader->cursor, options);
-    reader->buffered = reader->written = reader->cursor->place;
+    reader->buffered = reader->cursor->place;
     return started < 0 ? started : lgn_catch_up_open(&reader->catch_up, options);
 }
 
@@ -292,7 +277,6 @@ static int print_history(struct lgn_cli_connection *connection, const struct his
     if (!history->skips_gaps)
         rc = lgn_cli_advise_on_damage(rc);
     lgn_catch_up_close(reader.catch_up);
-    free(reader.passed);
     if (reader.cursor)
         lgn_cursor_file_close(&cursor);
     return rc;
@@ -350,7 +334,8 @@ const struct lgn_cli_command lgn_sub_command = {
     .summary = "Print a stream's messages as they arrive.",
     .details = "It prints whole messages from every publisher of the stream, until Ctrl-C or the "
                "count. A slow reader of its output slows the publishers, and loses nothing. With "
-               "--from-start, --since or --cursor it prints the stream's recordings in turn and "
+               "--from-start, --since or --cursor it prints the stream's recordings in order of "
+               "arrival and "
                "then joins the live stream, falls back to the archive when it lags, and outlasts a "
                "restart of the server. At a known gap it says what is missing, and exits with 1.",
     .example = "longeron sub 'aeron:udp?endpoint=localhost:20121' 1001 --count 10",

@@ -56,6 +56,17 @@ static void add_client(struct sim_site *site, const char *name, void (*run)(void
                   sim_spawn(NULL, "launcher", launch, launcher));
 }
 
+/* Several writers then publish at once, each with recordings of its own. */
+static void share_stream(struct sim_stream *stream)
+{
+    stream->is_shared = stream->is_read = true;
+    for (int64_t count = SIM_ONE_OF(int, 1, 1, 2, 3); count > 0; count--) {
+        struct sim_stream *other = malloc(sizeof *other);
+        *other = *stream;
+        add_client(other->publisher, "writer", sim_write, other);
+    }
+}
+
 static void add_stream(void)
 {
     struct sim_stream *stream = calloc(1, sizeof *stream);
@@ -81,9 +92,13 @@ static void add_stream(void)
 
     if (stream->is_migrated || !sim_one_in(3))
         return;
+    if (!stream->is_by_channel && sim_one_in(2))
+        share_stream(stream);
     struct sim_follower *follower = calloc(1, sizeof *follower);
     follower->stream = stream;
+    follower->keeps_cursor_alone = sim_one_in(4);
     follower->flags = (sim_one_in(4) ? LGN_CATCH_UP_REPLAY_ONLY : 0) |
+                      (sim_one_in(6) ? LGN_CATCH_UP_TIMES : 0) |
                       (sim_one_in(3) ? 0 : LGN_CATCH_UP_SKIP_PURGED) |
                       (sim_one_in(3) ? 0 : LGN_CATCH_UP_SKIP_GAPS);
     add_client(sim_one_in(2) ? stream->archive : sim_any_site(), "follower", sim_follow, follower);

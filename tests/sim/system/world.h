@@ -51,6 +51,7 @@ struct sim_stream {
     char channel[128];
     bool is_by_channel; /* Recorded by one subscription, and not session by session. */
     bool is_migrated;   /* So only replays read it. */
+    bool is_shared;     /* Other writers publish with the same channel and id. */
     bool is_read;       /* A replay may be in a change's way. */
     int mtu;
 };

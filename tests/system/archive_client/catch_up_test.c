@@ -298,7 +298,7 @@ static void a_session_is_delivered_once_though_another_lies_between_its_recordin
     struct lgn_catch_up *catch_up = OPEN(site, .channel = "aeron:ipc", .stream_id = stream);
     int64_t next = 0;
     int64_t next_of_other = AT(100);
-    assert_ok(read_to(catch_up, &next, AT(10)));
+    assert_ok(read_to(catch_up, &next, site_is_stock() ? AT(10) : AT(5)));
     assert_ok(read_to(catch_up, &next_of_other, AT(103)));
     assert_ok(read_to(catch_up, &next, AT(15)));
     lgn_catch_up_close(catch_up);

@@ -324,6 +324,24 @@ static void a_late_join_is_where_a_reader_begins_unless_it_has_read_something(vo
     expect("_a!", "_a_b");
 }
 
+static void publishers_that_were_joined_late_together_are_where_a_reader_begins(void **state)
+{
+    struct source sources[2] = {publish_on("aeron:ipc"), publish_on("aeron:ipc")};
+    for (int i = 0; i < 2; i++) {
+        send(&sources[i], "x");
+        consume(&sources[i], 1);
+        start(&sources[i]);
+    }
+    send(&sources[0], "a");
+    await_recorded(&sources[0]);
+    send(&sources[1], "b");
+    await_recorded(&sources[1]);
+    expect_catch_up((struct lgn_cursor){0}, "_a_b", 0);
+    expect_catch_up(expect_catch_up((struct lgn_cursor){0}, "_a", 0), "_b", 0);
+    end(&sources[0]);
+    end(&sources[1]);
+}
+
 static void what_is_recorded_twice_under_a_slow_subscriber_comes_once(void **state)
 {
     struct source source = record();
@@ -547,6 +565,8 @@ int main(void)
         cmocka_unit_test_setup(padding_for_loss_is_a_gap_and_other_padding_is_none, new_stream),
         cmocka_unit_test_setup(a_live_reader_does_not_race_past_loss, new_stream),
         cmocka_unit_test_setup(a_late_join_is_where_a_reader_begins_unless_it_has_read_something,
+                               new_stream),
+        cmocka_unit_test_setup(publishers_that_were_joined_late_together_are_where_a_reader_begins,
                                new_stream),
         cmocka_unit_test_setup(what_is_recorded_twice_under_a_slow_subscriber_comes_once,
                                new_stream),

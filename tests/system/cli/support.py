@@ -94,3 +94,7 @@ class Terminal:
     def __exit__(self, *_: object) -> None:
         os.close(self.keyboard)
         os.close(self.device)
+
+
+def recorded_total(server: Server, stream: int) -> int:
+    return sum(entry["recorded_position"] for entry in recordings(server, stream))

@@ -1,8 +1,10 @@
 """sub --from-start and --cursor."""
 
+import json
 import shutil
 import signal
 import time
+from operator import itemgetter
 
 import pytest
 
@@ -13,6 +15,7 @@ from system.cli.support import (
     interrupt_with_a_full_pipe,
     numbered_lines,
     record,
+    recorded_total,
 )
 
 
@@ -172,3 +175,53 @@ def test_a_file_that_is_not_this_stream_s_cursor_is_left_alone(shared, scratch, 
     )
     assert "not a cursor" in shared.run("sub", IPC, 1, "--cursor", notes, status=1).stderr
     assert notes.read_text() == "precious"
+
+
+def take_turns(server, stream, writers, turns):
+    """Has each of the writers that `turns` names send a line, once the one before is recorded."""
+    lines = ""
+    for number, turn in enumerate(turns):
+        before = recorded_total(server, stream)
+        lines += f"{turn}{number}\n"
+        writers[turn].write(f"{turn}{number}\n")
+        wait_for(lambda before=before: recorded_total(server, stream) > before, "the line")
+    return lines
+
+
+def test_a_cursor_keeps_a_place_for_every_publisher(shared, scratch, stream):
+    writers = {name: shared.spawn("pub", IPC, stream, "--record") for name in "abc"}
+    lines = take_turns(shared, stream, writers, "cabbcab")
+    cursor = scratch / "cursor"
+    sub = ["sub", IPC, stream, "--cursor", cursor]
+    assert "".join(shared.run(*sub, "--count", count).stdout for count in (1, 2, 3, 1)) == lines
+    size = cursor.stat().st_size
+
+    reader = shared.spawn(*sub)
+    for name, writer in writers.items():
+        writer.write(name * 3 + "\n")
+        reader.wait_for_output(name * 3)
+    for first in range(0, 3000, 1000):
+        for writer in writers.values():
+            writer.write(numbered_lines(1000, first))
+    wait_for(lambda: reader.stdout.count("\n") == 9003, "every line")
+    reader.stop(0)
+    writers["a"].write("last\n")
+    assert shared.run(*sub, "--count", 1).stdout == "last\n"
+    assert cursor.stat().st_size <= size + 128
+
+
+def test_json_has_the_times_and_ids_that_a_replay_has(shared, stream):
+    writers = {name: shared.spawn("pub", IPC, stream, "--record") for name in "ab"}
+    take_turns(shared, stream, writers, "bab")
+    reader = shared.spawn("sub", IPC, stream, "--from-start", "--format", "json", "--count", 5)
+    wait_for(lambda: reader.stdout.count("\n") == 3, "the history")
+    take_turns(shared, stream, writers, "ab")
+    reader.wait()
+    printed = [json.loads(line) for line in reader.stdout.splitlines()]
+    replayed = [
+        json.loads(line)
+        for recording in {message["recording_id"] for message in printed}
+        for line in shared.run("replay", recording, "--format", "json").stdout.splitlines()
+    ]
+    fields = itemgetter("time", "recording_id", "position")
+    assert list(map(fields, printed)) == sorted(map(fields, replayed))

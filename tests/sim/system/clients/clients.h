@@ -47,18 +47,19 @@ void sim_log_in_wrongly(struct sim_session *session);
 
 /* ---- follower.c: catches up with a stream, from where it left off. ---- */
 
-enum { SIM_FOLLOWED_MAX = 64 };
+enum { SIM_FOLLOWED_MAX = 64, SIM_IDS_MAX = 256 };
 
 struct sim_follower {
     struct sim_stream *stream;
     uint64_t flags;
+    bool keeps_cursor_alone; /* It has no on_pass, and so may be given a message again. */
     struct lgn_cursor cursor;
     struct lgn_passed_recording passed[SIM_FOLLOWED_MAX];
     size_t passed_count;
     struct sim_reading readings[SIM_FOLLOWED_MAX];
     int reading_count;
     int gaps_told, gaps_met;
-    int holes_told; /* Known gaps that it was to skip, and has yet to. */
+    int holes_told[SIM_IDS_MAX]; /* By recording: known gaps that it was to skip, and has yet to. */
     bool has_skipped_damage;
     bool has_finished;
 };

@@ -3,6 +3,12 @@
 struct following {
     struct sim_follower *follower;
     struct lgn_catch_up *catch_up;
+    bool may_hold_back; /* It resumed from a cursor alone. */
+
+    /* What had been recorded a while ago. */
+    struct sim_reading due[SIM_FOLLOWED_MAX];
+    int due_count;
+    int64_t due_since_ns;
 };
 
 static struct sim_reading *reading_of(struct sim_follower *follower,
@@ -18,6 +24,15 @@ static struct sim_reading *reading_of(struct sim_follower *follower,
     return &follower->readings[follower->reading_count++];
 }
 
+/* With two places in it, a cursor has no room to tell that messages were replaced. Nor does it show
+ * which run of another recording was read, once the earlier ones have been purged. */
+static bool is_beyond_cursor(const struct sim_follower *follower,
+                             const struct sim_recording *recording)
+{
+    return follower->keeps_cursor_alone &&
+           (recording->cuts > 0 || (recording->extensions > 0 && sim_is_disturbed(recording)));
+}
+
 static void take(void *context, const struct lgn_message *delivered)
 {
     struct following *following = context;
@@ -30,8 +45,20 @@ static void take(void *context, const struct lgn_message *delivered)
     if (follower->stream->is_by_channel && message->truncated_ns &&
         message->previous != reading->last)
         return;
-    if (follower->holes_told > 0 && sim_end_of(message->previous) > sim_end_of(reading->last)) {
-        follower->holes_told--;
+    const int64_t id = lgn_catch_up_recording_id(following->catch_up);
+    sim_require(message->origin->id < 0 || message->origin->id == id,
+                "was given a message of recording %" PRId64 " as another's", message->origin->id);
+    if (follower->keeps_cursor_alone) {
+        if (sim_message_up_to(reading->last, message->end) == message)
+            return;
+        if (is_beyond_cursor(follower, message->origin) && message->previous != reading->last) {
+            reading->last = NULL;
+            reading->from = -1;
+        }
+    }
+    int *holes_told = &follower->holes_told[id % SIM_IDS_MAX];
+    if (*holes_told > 0 && sim_end_of(message->previous) > sim_end_of(reading->last)) {
+        --*holes_told;
         reading->last = NULL;
         reading->from = -1;
     }
@@ -58,13 +85,18 @@ static void note_missing(void *context, const struct lgn_gap *gap)
     sim_trace("goes past a gap from %" PRId64 " to %" PRId64, gap->from_position, gap->to_position);
     follower->cursor = lgn_catch_up_cursor(((struct following *)context)->catch_up);
     const bool skips = follower->flags & LGN_CATCH_UP_SKIP_GAPS;
-    follower->holes_told += gap->is_known && skips;
+    const int64_t id = gap->next_recording_id >= 0 ? gap->next_recording_id : gap->recording_id;
+    if (id >= 0)
+        follower->holes_told[id % SIM_IDS_MAX] += gap->is_known && skips;
     follower->has_skipped_damage |= gap->cause == LGN_GAP_DAMAGE;
 }
 
 static void note_passed(void *context, const struct lgn_passed_recording *passed)
 {
     struct sim_follower *follower = ((struct following *)context)->follower;
+    if (passed->stop_position >= 0)
+        sim_trace("leaves recording %" PRId64 " at %" PRId64, passed->cursor.recording_id,
+                  passed->cursor.position);
     size_t i = 0;
     while (i < follower->passed_count &&
            follower->passed[i].cursor.recording_id != passed->cursor.recording_id)
@@ -74,9 +106,9 @@ static void note_passed(void *context, const struct lgn_passed_recording *passed
     follower->passed_count = lgn_max(follower->passed_count, i + 1);
 }
 
-static bool is_followed(const struct sim_recording *recording, const void *stream)
+static bool is_followed(const struct sim_recording *recording, const struct sim_stream *stream)
 {
-    return recording->stream == stream && !recording->is_copy;
+    return recording->stream->id == stream->id && !recording->is_copy;
 }
 
 static bool is_disturbed(const struct sim_stream *stream)
@@ -88,17 +120,24 @@ static bool is_disturbed(const struct sim_stream *stream)
     return false;
 }
 
+static bool lacks_promised(struct sim_follower *follower, const struct sim_reading *then)
+{
+    struct sim_recording *recording = then->recording;
+    const struct sim_message *owed = sim_still_promised(then);
+    return is_followed(recording, follower->stream) && owed &&
+           sim_end_of(reading_of(follower, recording)->last) < owed->end &&
+           !sim_may_be_deleted(recording, owed) &&
+           !(recording->damaged && follower->has_skipped_damage) &&
+           !is_beyond_cursor(follower, recording);
+}
+
 /* A recording of which it lacks something that is kept, or NULL. */
 static const struct sim_recording *find_unread(struct sim_follower *follower)
 {
     struct sim_recording *recording = NULL;
     LGN_LIST_EACH (recording, &sim_recordings) {
         const struct sim_reading now = sim_reading_begin(recording, 0);
-        const struct sim_message *owed = sim_still_promised(&now);
-        if (is_followed(recording, follower->stream) && owed &&
-            sim_end_of(reading_of(follower, recording)->last) < owed->end &&
-            !sim_may_be_deleted(recording, owed) &&
-            !(recording->damaged && follower->has_skipped_damage))
+        if (lacks_promised(follower, &now))
             break;
     }
     return recording;
@@ -115,6 +154,25 @@ static bool lacks_any(struct sim_follower *follower)
     return false;
 }
 
+/* While all is calm, no publisher's messages wait for another to send or to end. */
+static void check_nobody_is_held_back(struct following *following)
+{
+    if (following->may_hold_back || sim.now_ns < following->due_since_ns + SIM_RECOVERY_NS)
+        return;
+    for (int i = 0; i < following->due_count && sim_is_calm_since(following->due_since_ns); i++)
+        sim_require(!lacks_promised(following->follower, &following->due[i]),
+                    "recording %" PRId64 " is held back at %" PRId64,
+                    following->due[i].recording->id,
+                    sim_end_of(reading_of(following->follower, following->due[i].recording)->last));
+    following->due_since_ns = sim.now_ns;
+    following->due_count = 0;
+    struct sim_recording *recording = NULL;
+    LGN_LIST_EACH (recording, &sim_recordings)
+        if (is_followed(recording, following->follower->stream) &&
+            following->due_count < SIM_FOLLOWED_MAX)
+            following->due[following->due_count++] = sim_reading_begin(recording, 0);
+}
+
 /* Until its own time is up; or, once all is calm for good, until it has everything. */
 static int read_on(struct following *following)
 {
@@ -126,6 +184,7 @@ static int read_on(struct following *following)
             lgn_catch_up_poll(following->catch_up, take, following, sim_between(1, 64));
         if (count < 0)
             return count;
+        check_nobody_is_held_back(following);
         if (sim_world.is_winding_down && !leaves) {
             deadline_ns = lgn_min(deadline_ns, sim.now_ns + 2 * SIM_RECOVERY_NS);
             if ((follower->has_finished = !find_unread(follower)))
@@ -141,22 +200,27 @@ static int read_on(struct following *following)
 
 void sim_follow(void *argument)
 {
-    struct following following = {argument, NULL};
     struct sim_follower *follower = argument;
+    struct following following = {.follower = follower,
+                                  .may_hold_back =
+                                      follower->keeps_cursor_alone && follower->cursor.position > 0,
+                                  .due_since_ns = sim.now_ns + LGN_SECOND - SIM_RECOVERY_NS};
     struct sim_stream *stream = follower->stream;
     struct sim_session session;
     const struct lgn_archive_options archive = sim_archive_options(&session, stream->archive);
     const struct lgn_client_options client = sim_client_options();
     const struct lgn_cursor cursor = follower->cursor;
     stream->is_read = true;
-    sim_step("catches up with stream %d from %" PRId64 ":%" PRId64 ", with flags %d", stream->id,
-             cursor.recording_id, cursor.position, (int)follower->flags);
+    sim_step("catches up with stream %d from %" PRId64 ":%" PRId64 ", with flags %d%s", stream->id,
+             cursor.recording_id, cursor.position, (int)follower->flags,
+             follower->keeps_cursor_alone ? " and no places" : "");
     int rc = lgn_catch_up_open(
         &following.catch_up,
         LGN_CATCH_UP_OPTIONS(.client = &client, .archive = &archive, .channel = stream->channel,
                              .stream_id = stream->id, .recording_id = cursor.recording_id,
                              .position = cursor.position, .start_epoch_ms = cursor.start_epoch_ms,
-                             .flags = follower->flags, .on_gap = note_gap, .on_pass = note_passed,
+                             .flags = follower->flags, .on_gap = note_gap,
+                             .on_pass = follower->keeps_cursor_alone ? NULL : note_passed,
                              .on_missing = note_missing, .context = &following,
                              .passed = follower->passed, .passed_count = follower->passed_count));
     if (rc == 0)

@@ -158,6 +158,12 @@ static bool publish(struct writing *writing)
         if (bursts > 1 && sim_one_in(2))
             sim_sleep(sim_between(100 * LGN_US, 200 * LGN_MS));
     }
+    /* It stays active for longer than a reader may keep the other writers' messages waiting. */
+    const bool idles = writing->recording->stream->is_shared && sim_one_in(8);
+    for (int i = 0; idles && i < 8 && !writing->session->is_broken; i++) {
+        sim_sleep(LGN_SECOND);
+        sim_describe(writing->session, writing->recording, &(struct lgn_recording_info){0});
+    }
     return !writing->session->is_broken;
 }
 
