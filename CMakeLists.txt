@@ -82,7 +82,7 @@ endif()
 if(NOT LONGERON_CLIENT_ONLY)
   find_package(PkgConfig REQUIRED)
   # Each is the release that brought the newest thing in use: crc32_gzip_refl,
-  # json_pack's "?", crypto_pwhash_str_alg, and enum MHD_Result.
+  # json_sprintf, crypto_pwhash_str_alg, and enum MHD_Result.
   set(reader_needs libisal>=2.19 expat>=2.4)
   pkg_check_modules(READER_DEPS REQUIRED IMPORTED_TARGET ${reader_needs})
 
@@ -98,7 +98,7 @@ endif()
 
 if(NOT LONGERON_CLIENT_ONLY AND NOT LONGERON_NO_SERVER)
   pkg_check_modules(SERVER_DEPS REQUIRED IMPORTED_TARGET
-                    ${reader_needs} jansson>=2.8 libsodium>=1.0.15)
+                    ${reader_needs} jansson>=2.11 libsodium>=1.0.15)
   longeron_sources(server_sources driver archive monitor server)
   if(SKBUILD)
     list(FILTER server_sources EXCLUDE REGEX "/src/monitor/(http|diagnosis)/[^/]*$")

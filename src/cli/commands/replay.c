@@ -3,7 +3,7 @@
 
 #include "base/text.h"
 #include "cli/client/publisher.h"
-#include "cli/io/output.h"
+#include "cli/io/decoded.h"
 #include "cli/io/signals.h"
 #include "cli/io/terminal.h"
 #include "reader/reader.h"
@@ -18,6 +18,7 @@ struct request {
     struct lgn_reader_options streams; /* Where there is no id. It owns its stream ids. */
     struct lgn_cli_stream target;      /* Of --to. */
     enum lgn_cli_format format;
+    struct lgn_cli_decoding *decoding; /* Of --schema. */
 };
 
 /* Where replayed messages go: standard output, or with --to a publication. */
@@ -29,6 +30,7 @@ struct sink {
     bool publishes;
     int publish_failure;
     struct lgn_cli_publisher publisher;
+    struct lgn_cli_decoding *decoding;
     struct lgn_cli_output output;
 };
 
@@ -52,7 +54,9 @@ static int publish_to(struct sink *sink, struct lgn_cli_connection *connection,
 /* A failure shows in the next check. */
 static void put(struct sink *sink, const struct lgn_recorded_message *message)
 {
-    if (!sink->publishes)
+    if (sink->decoding)
+        lgn_cli_output_decoded(&sink->output, sink->decoding, message);
+    else if (!sink->publishes)
         lgn_cli_output_recorded(&sink->output, message);
     else if (sink->publish_failure == 0)
         sink->publish_failure = lgn_cli_publish(&sink->publisher, message->data, message->length,
@@ -98,7 +102,8 @@ static int check(struct sink *sink)
     }
     if (lgn_cli_is_interrupted())
         return LGN_CLI_INTERRUPTED;
-    return sink->publishes ? sink->publish_failure : sink->output.failure;
+    return sink->publishes ? sink->publish_failure
+                           : lgn_cli_decoding_check(sink->decoding, sink->output.failure);
 }
 
 /* The same, after passing on what is held. Call it before sleeping. */
@@ -179,7 +184,7 @@ static int open_streams(struct sink *sink, struct lgn_cli_connection *connection
 static int replay(struct lgn_cli_connection *connection, struct lgn_source *source,
                   struct request request)
 {
-    struct sink sink = {.id = request.id};
+    struct sink sink = {.id = request.id, .decoding = request.decoding};
     lgn_cli_output_init(&sink.output, request.format);
     request.streams.on_missing = request.options.on_missing = say_gap;
     request.streams.context = request.options.context = &sink;
@@ -189,6 +194,7 @@ static int replay(struct lgn_cli_connection *connection, struct lgn_source *sour
     rc = finish(&sink, follows, rc < 0 ? rc : deliver(&sink, follows));
     lgn_replay_close(sink.recording);
     lgn_reader_close(sink.streams);
+    rc = lgn_cli_decoding_check(sink.decoding, rc);
     return request.options.flags & LGN_REPLAY_SKIP_GAPS ? rc : lgn_cli_advise_on_damage(rc);
 }
 
@@ -247,6 +253,19 @@ static int read_streams(const struct lgn_cli_arguments *arguments, struct reques
     return read_stream_ids(arguments, options);
 }
 
+static int read_schema(const struct lgn_cli_arguments *arguments, struct request *request)
+{
+    const char *path = lgn_cli_option(arguments, "schema");
+    if (!path)
+        return 0;
+    if (request->target.channel ||
+        (lgn_cli_option(arguments, "format") && request->format != LGN_FORMAT_JSON))
+        return lgn_fail(LGN_CLI_USAGE, "--schema prints JSON; leave out --%s",
+                        request->target.channel ? "to" : "format");
+    request->format = LGN_FORMAT_JSON;
+    return lgn_cli_decoding_open(&request->decoding, path);
+}
+
 static int read_request(const struct lgn_cli_arguments *arguments, struct request *request)
 {
     const bool follows = lgn_cli_option(arguments, "follow");
@@ -287,10 +306,13 @@ static int run(const struct lgn_cli_arguments *arguments)
     struct lgn_cli_connection connection = {.arguments = arguments};
     struct lgn_source source = {0};
     int rc = read_request(arguments, &request);
+    if (rc == 0)
+        rc = read_schema(arguments, &request);
     if (rc == 0 && (rc = lgn_cli_open_catalog(&connection, &source.catalog)) == 0)
         rc = replay(&connection, &source, request);
     lgn_catalog_view_close(&source.catalog);
     free((void *)request.streams.stream_ids);
+    lgn_cli_decoding_close(request.decoding);
     return lgn_cli_disconnect(&connection, rc);
 }
 
@@ -324,6 +346,7 @@ const struct lgn_cli_command lgn_replay_command = {
             {"speed", "FACTOR",
              "1 keeps the original pace, and 10 is ten times faster. Default: flat out."},
             {"to", "CHANNEL STREAM", "Publish the messages there, once it has a subscriber."},
+            {"schema", "FILE", "Decode the messages by this SBE schema, and print them as json."},
             LGN_CLI_SKIP_GAPS_OPTION,
             LGN_CLI_OUTPUT_FORMAT_OPTION,
             LGN_CLI_ARCHIVE_DIR_OPTION,

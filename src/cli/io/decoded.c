@@ -14,6 +14,8 @@ struct lgn_cli_decoding {
     struct lgn_schema *schema;
     struct lgn_map decoders; /* By type, each made when it is first needed. */
     bool has_told_of_unknown;
+    int failure;
+    char cause[LGN_ERROR_TEXT_MAX];
 };
 
 int lgn_cli_decoding_open(struct lgn_cli_decoding **decoding, const char *schema_path)
@@ -187,8 +189,8 @@ static void tell_of_unknown(struct lgn_cli_output *output, struct lgn_cli_decodi
                 header->template_id, header->version);
 }
 
-int lgn_cli_output_decoded(struct lgn_cli_output *output, struct lgn_cli_decoding *decoding,
-                           const struct lgn_recorded_message *message)
+static int print(struct lgn_cli_output *output, struct lgn_cli_decoding *decoding,
+                 const struct lgn_recorded_message *message)
 {
     struct lgn_schema_header header;
     struct lgn_decoder *decoder = NULL;
@@ -219,4 +221,20 @@ int lgn_cli_output_decoded(struct lgn_cli_output *output, struct lgn_cli_decodin
     }
     put(output, "}\n");
     return 0;
+}
+
+void lgn_cli_output_decoded(struct lgn_cli_output *output, struct lgn_cli_decoding *decoding,
+                            const struct lgn_recorded_message *message)
+{
+    if (decoding->failure < 0 || output->failure < 0)
+        return;
+    decoding->failure = print(output, decoding, message);
+    if (decoding->failure < 0)
+        lgn_format(decoding->cause, sizeof decoding->cause, "%s", lgn_errmsg());
+}
+
+int lgn_cli_decoding_check(const struct lgn_cli_decoding *decoding, int result)
+{
+    return decoding && decoding->failure < 0 ? lgn_fail(decoding->failure, "%s", decoding->cause)
+                                             : result;
 }
