@@ -58,7 +58,8 @@ pip-install: with-asserts
 
 interop: with-tests
 	@scripts/install-packages java venv
-	LONGERON_BUILD_DIR=$(BUILD) $(PYTEST) tests/interop
+	LONGERON_BUILD_DIR=$(BUILD) $(PYTEST) tests/interop --ignore tests/interop/sbe
+	LONGERON_BUILD_DIR=$(BUILD) $(DATA_PYTEST) tests/interop/sbe -n 0
 
 sanitize:
 	@scripts/install-packages build test

@@ -78,19 +78,24 @@ def _digest(files: Iterable[Path]) -> str:
     return digest.hexdigest()[:12]
 
 
-def jar(version: str = BASELINE) -> Path:
-    """The path of io.aeron:aeron-all of that version."""
+def maven_jar(group: str, name: str, version: str) -> Path:
+    """The path of that jar."""
 
     def fetch(directory: Path) -> None:
         goal = "org.apache.maven.plugins:maven-dependency-plugin:2.8:copy"
-        artifact = f"-Dartifact=io.aeron:aeron-all:{version}"
+        artifact = f"-Dartifact={group}:{name}:{version}"
         command = ["mvn", "-q", "-B", goal, artifact, f"-DoutputDirectory={directory}"]
         # Maven's local repository is not safe for two runs at once.
         with open(CACHE / "maven.lock", "w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             _run_tool(command, "maven", cwd=directory)
 
-    return cached(f"aeron-{version}", fetch) / f"aeron-all-{version}.jar"
+    return cached(f"{name.removesuffix('-all')}-{version}", fetch) / f"{name}-{version}.jar"
+
+
+def jar(version: str = BASELINE) -> Path:
+    """The path of io.aeron:aeron-all of that version."""
+    return maven_jar("io.aeron", "aeron-all", version)
 
 
 def _is_python_3_12(name: str) -> bool:
