@@ -585,7 +585,7 @@ struct lgn_catch_up_options {
     /**
      * As a subscriber here would give it. Every recording of it and `stream_id` is read, and more
      * are awaited: history in order of arrival, and then each publisher's messages as they come.
-     * NULL reads the recording `recording_id` alone.
+     * "" reads the stream on every channel, and NULL the recording `recording_id` alone.
      */
     const char *channel;
     int64_t stream_id;

@@ -24,6 +24,7 @@ from longeron._errors import (
     SchemaWarning,
     TimedOutError,
 )
+from longeron._follower import Follower
 from longeron._publication import Publication
 from longeron._records import Gap, Message, Recording
 from longeron._schema import Tables
@@ -39,6 +40,7 @@ __all__ = [
     "DecodeError",
     "DisconnectedError",
     "Error",
+    "Follower",
     "Gap",
     "GapError",
     "GapWarning",

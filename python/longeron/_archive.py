@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Self, overload
 from longeron import _native
 from longeron._address import Address, PathLike, address_of
 from longeron._errors import ArgumentError, DriverOnlyError
+from longeron._follower import Follower
 from longeron._publication import Publication
-from longeron._query import Recordings, Streams, query_of, stream_ids
+from longeron._query import Recordings, Streams, query_of, stream_id, stream_ids
 from longeron._records import Gap, Recording, gap_of, recording_of
 from longeron._schema import Tables
 from longeron._table import Decoder, Table
@@ -29,7 +30,7 @@ class Archive:
     def __init__(self, address: Address) -> None:
         self._open_address: Address | None = address
         self._name = str(address)
-        self._children: weakref.WeakSet[Publication] = weakref.WeakSet()
+        self._children: weakref.WeakSet[Follower | Publication] = weakref.WeakSet()
 
     @property
     def _address(self) -> Address:
@@ -151,6 +152,30 @@ class Archive:
             max(until_ns // 10**6, 1) if until_ns else 0,
         )
         return [gap for gap in map(gap_of, rows) if not ids or gap.stream_id in (*ids, None)]
+
+    def follow(
+        self,
+        stream: int,
+        *,
+        channel: str | None = None,
+        since: "Time | None" = None,
+        skip_gaps: bool = False,
+    ) -> Follower:
+        """Iterates over a stream, from all its publishers: its history, and then as it is recorded.
+
+        It waits for a stream that has no recording yet, and through a restart of the server.
+
+        Args:
+            stream: Its id.
+            channel: Only recordings of this channel, as a subscriber would give it. Default: all.
+            since: Where to begin, as for `read`; "now" leaves out the history. Default: the start.
+            skip_gaps: Go past gaps, damage and purges, with a GapWarning for each.
+        """
+        stream = stream_id("stream", stream)
+        query = query_of(stream, None, channel, since, None, None, skip_gaps=skip_gaps, follow=True)
+        follower = Follower(self._address, stream, query)
+        self._children.add(follower)
+        return follower
 
     def publish(self, channel: str, stream: int, *, record: bool = False) -> Publication:
         """Begins a new session of a stream, through the server's driver or this process's own.

@@ -27,7 +27,14 @@ class _Driver:
             raise
 
     def is_usable(self) -> bool:
-        return self.pid == os.getpid() or _native.check_driver(bytes(self.directory)) == 0
+        if self.pid == os.getpid():
+            return (self.directory / "cnc.dat").exists()  # systemd empties /dev/shm at a logout.
+        return _native.check_driver(bytes(self.directory)) == 0
+
+    def stop(self) -> None:
+        if self.pid == os.getpid():
+            _native.stop_driver(self.handle)
+            shutil.rmtree(self.directory, ignore_errors=True)
 
 
 _driver: _Driver | None = None
@@ -46,7 +53,10 @@ def directory() -> bytes:
     """Starts the driver if need be."""
     global _driver
     with _lock:
-        if not _driver or not _driver.is_usable():
+        if _driver and not _driver.is_usable():
+            unusable, _driver = _driver, None
+            unusable.stop()
+        if not _driver:
             _remove_leftovers()
             _driver = _Driver()
         return bytes(_driver.directory)
@@ -56,9 +66,8 @@ def directory() -> bytes:
 def _stop() -> None:
     global _driver
     with _lock:
-        if _driver and _driver.pid == os.getpid():
-            _native.stop_driver(_driver.handle)
-            shutil.rmtree(_driver.directory, ignore_errors=True)
+        if _driver:
+            _driver.stop()
             _driver = None
 
 

@@ -1,5 +1,8 @@
 """The extension, built from python/native. Handles and decoders are capsules."""
 
+from collections.abc import Callable
+from typing import Any
+
 from _typeshed import ReadableBuffer
 
 from longeron._address import Fields
@@ -17,6 +20,13 @@ def check_driver(dir: bytes, /) -> int:
 
 # dtype.c
 def dtype_decoder(length: int, fields: tuple[Field, ...], /) -> object: ...
+
+# follower.c
+def open_follower(address: Fields, query: Query, /) -> object: ...
+def poll_follower(handle: object, append: Callable[[Any], None], timeout_ns: int, /) -> None:
+    """Appends the fields of each Message and Gap that has come, and the text of each purge."""
+
+def close_follower(handle: object, /) -> None: ...
 
 # listing.c
 def check_archive(address: Fields, /) -> object: ...
@@ -50,8 +60,7 @@ def publication_counter(handle: object, type_id: int, /) -> int | None: ...
 def end_publication(handle: object, /) -> None:
     """Stops the recording and ends the stream. Only checks and counters work afterwards."""
 
-def disconnect_publication(handle: object, /) -> None:
-    """Nothing works afterwards."""
+def disconnect_publication(handle: object, /) -> None: ...
 
 # stream.c
 def check_query(address: Fields, query: Query, /) -> None:

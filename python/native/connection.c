@@ -5,6 +5,8 @@
 
 #define SECOND_NS INT64_C(1000000000)
 
+static const char name[] = "longeron python";
+
 enum { CONTROL_SESSIONS_COUNTER = 102 }; /* The type id that every archive has one of. */
 
 void *lgn_py_copy(const void *bytes, Py_ssize_t length, bool *is_whole)
@@ -68,18 +70,19 @@ int lgn_py_await(int begun, struct lgn_request *const *request)
     return lgn_py_check(rc);
 }
 
-int lgn_py_connect_driver(struct lgn_py_connection *connection)
+struct lgn_client_options lgn_py_client_options(const struct lgn_py_connection *connection)
 {
-    if (connection->client)
-        return 0;
-    /* The client also judges the driver's heartbeat by its timeout, and that beats once a second.
-     */
+    /* It also judges the driver's heartbeat by its timeout, and that beats once a second. */
     const int64_t timeout_ns =
         connection->timeout_ns > 2 * SECOND_NS ? connection->timeout_ns : 2 * SECOND_NS;
-    const int rc = lgn_py_check(
-        lgn_connect(&connection->client,
-                    LGN_CLIENT_OPTIONS(.dir = connection->driver_dir, .name = "longeron python",
-                                       .timeout_ns = timeout_ns)));
+    return *LGN_CLIENT_OPTIONS(.dir = connection->driver_dir, .name = name,
+                               .timeout_ns = timeout_ns);
+}
+
+int lgn_py_connect_driver(struct lgn_py_connection *connection)
+{
+    const struct lgn_client_options options = lgn_py_client_options(connection);
+    const int rc = lgn_py_check(lgn_connect(&connection->client, &options));
     return rc == -ENOENT ? -ECONNREFUSED : rc;
 }
 
@@ -115,6 +118,17 @@ static struct lgn_bytes answer_challenge(void *context, struct lgn_bytes challen
     return connection->challenge_answer;
 }
 
+struct lgn_archive_options lgn_py_archive_options(struct lgn_py_connection *connection)
+{
+    return *LGN_ARCHIVE_OPTIONS(.control_channel = connection->control_channel,
+                                .response_channel = connection->response_channel,
+                                .control_stream_id = connection->control_stream_id,
+                                .timeout_ns = connection->timeout_ns, .name = name,
+                                .credentials = connection->credentials, .context = connection,
+                                .on_challenge =
+                                    connection->challenge_answer.length ? answer_challenge : NULL);
+}
+
 int lgn_py_connect_archive(struct lgn_py_connection *connection)
 {
     int rc = lgn_py_connect_driver(connection);
@@ -122,16 +136,9 @@ int lgn_py_connect_archive(struct lgn_py_connection *connection)
         rc = await_local_archive(connection);
     if (rc < 0)
         return rc;
-    const struct lgn_archive_options *options =
-        LGN_ARCHIVE_OPTIONS(.control_channel = connection->control_channel,
-                            .response_channel = connection->response_channel,
-                            .control_stream_id = connection->control_stream_id,
-                            .timeout_ns = connection->timeout_ns, .name = "longeron python",
-                            .credentials = connection->credentials, .context = connection,
-                            .on_challenge =
-                                connection->challenge_answer.length ? answer_challenge : NULL);
+    const struct lgn_archive_options options = lgn_py_archive_options(connection);
     struct lgn_request *request = NULL;
-    rc = lgn_archive_connect_async(connection->client, options, &connection->archive, &request);
+    rc = lgn_archive_connect_async(connection->client, &options, &connection->archive, &request);
     rc = lgn_py_await(rc, &request);
     if (rc == -EACCES && connection->credentials.length == 0)
         return lgn_py_fail(rc, "the archive wants credentials; give credentials=\"user:secret\", "

@@ -25,6 +25,10 @@ struct lgn_py_connection {
 /* It needs the GIL, and gives false with an exception set. Free the connection either way. */
 bool lgn_py_connection_init(struct lgn_py_connection *connection, PyObject *address);
 
+/* They point into the connection. */
+struct lgn_client_options lgn_py_client_options(const struct lgn_py_connection *connection);
+struct lgn_archive_options lgn_py_archive_options(struct lgn_py_connection *connection);
+
 /* The rest are called without the GIL. Each of these three first does the one before, as needed. */
 int lgn_py_connect_driver(struct lgn_py_connection *connection);
 int lgn_py_connect_archive(struct lgn_py_connection *connection);

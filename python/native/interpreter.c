@@ -1,6 +1,5 @@
 #include "interpreter.h"
 
-#include <stdatomic.h>
 #include <time.h>
 
 #include <longeron/reader.h>
@@ -29,6 +28,24 @@ void lgn_py_gaps_free(struct lgn_py_gap *gaps)
         next = gaps->next;
         free(gaps);
     }
+}
+
+void lgn_py_gaps_push(_Atomic(struct lgn_py_gap *) *stack, struct lgn_py_gap *gap)
+{
+    gap->next = atomic_load(stack);
+    while (!atomic_compare_exchange_weak(stack, &gap->next, gap))
+        continue;
+}
+
+struct lgn_py_gap *lgn_py_gaps_take(_Atomic(struct lgn_py_gap *) *stack)
+{
+    struct lgn_py_gap *gaps = NULL;
+    for (struct lgn_py_gap *each = atomic_exchange(stack, NULL), *next; each; each = next) {
+        next = each->next;
+        each->next = gaps;
+        gaps = each;
+    }
+    return gaps;
 }
 
 /* Calls a function of _errors.py, and takes over the reference to its arguments. */
@@ -106,7 +123,7 @@ static int warn_of(struct lgn_py_gap *gaps)
     return rc;
 }
 
-/* What other threads have left for the main one, latest first. One call takes them all, since
+/* What other threads have left for the main one. One call takes them all, since
  * Python has room for few. */
 static _Atomic(struct lgn_py_gap *) left_gaps;
 static atomic_bool is_call_pending;
@@ -115,22 +132,14 @@ static int warn_of_left_gaps(void *unused)
 {
     (void)unused;
     atomic_store(&is_call_pending, false);
-    struct lgn_py_gap *gaps = NULL;
-    for (struct lgn_py_gap *each = atomic_exchange(&left_gaps, NULL), *next; each; each = next) {
-        next = each->next;
-        each->next = gaps;
-        gaps = each;
-    }
-    return warn_of(gaps) < 0 ? -1 : 0;
+    return warn_of(lgn_py_gaps_take(&left_gaps)) < 0 ? -1 : 0;
 }
 
 static void leave_for_main_thread(struct lgn_py_gap *gaps)
 {
     for (struct lgn_py_gap *next; gaps; gaps = next) {
         next = gaps->next;
-        gaps->next = atomic_load(&left_gaps);
-        while (!atomic_compare_exchange_weak(&left_gaps, &gaps->next, gaps))
-            continue;
+        lgn_py_gaps_push(&left_gaps, gaps);
     }
     if (Py_IsInitialized() && !atomic_exchange(&is_call_pending, true) &&
         Py_AddPendingCall(warn_of_left_gaps, NULL) < 0)

@@ -8,6 +8,7 @@
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -30,6 +31,10 @@ struct lgn_py_gap {
 /* NULL for lack of memory. */
 struct lgn_py_gap *lgn_py_gap_copy(const struct lgn_gap *gap);
 void lgn_py_gaps_free(struct lgn_py_gap *gaps);
+
+/* Any threads may push onto a stack. To take gives all that it has, oldest first. */
+void lgn_py_gaps_push(_Atomic(struct lgn_py_gap *) *stack, struct lgn_py_gap *gap);
+struct lgn_py_gap *lgn_py_gaps_take(_Atomic(struct lgn_py_gap *) *stack);
 
 /* ---- With the GIL ---- */
 

@@ -82,7 +82,10 @@ static PyObject *add_publication(PyObject *module, PyObject *arguments)
 static int to_publisher(PyObject *capsule, struct publisher **publisher)
 {
     *publisher = PyCapsule_GetPointer(capsule, capsule_name);
-    return *publisher != NULL;
+    /* A signal handler may have closed it since Python looked. */
+    if (*publisher && !(*publisher)->connection.client)
+        lgn_py_raise(lgn_py_fail(-EINVAL, "the publication is closed; publish again"));
+    return *publisher && (*publisher)->connection.client;
 }
 
 static int check(struct publisher *publisher)

@@ -61,13 +61,11 @@ static struct lgn_py_gap *take_passed(struct lgn_py_scan *scan)
 }
 
 int lgn_py_scan_next(struct lgn_py_scan *scan, const struct lgn_recorded_message **messages,
-                     int64_t timeout_ns)
+                     struct lgn_py_gap **passed, int64_t timeout_ns)
 {
     const int count = lgn_py_check(lgn_reader_next(scan->reader, messages, timeout_ns));
-    if (scan->has_lost_a_gap)
-        return lgn_py_no_memory();
-    const int rc = lgn_py_warn(take_passed(scan));
-    return rc < 0 ? rc : count;
+    *passed = take_passed(scan);
+    return scan->has_lost_a_gap ? lgn_py_no_memory() : count;
 }
 
 void lgn_py_scan_close(struct lgn_py_scan *scan)

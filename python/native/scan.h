@@ -20,9 +20,9 @@ bool lgn_py_scan_init(struct lgn_py_scan *scan, PyObject *address, PyObject *que
 /* The rest are called without the GIL. */
 int lgn_py_scan_open(struct lgn_py_scan *scan);
 
-/* As lgn_reader_next(), after it has warned of the gaps before the messages. */
+/* As lgn_reader_next(), with the gaps before the messages, which the caller frees. */
 int lgn_py_scan_next(struct lgn_py_scan *scan, const struct lgn_recorded_message **messages,
-                     int64_t timeout_ns);
+                     struct lgn_py_gap **passed, int64_t timeout_ns);
 
 void lgn_py_scan_close(struct lgn_py_scan *scan);
 void lgn_py_scan_free(struct lgn_py_scan *scan);

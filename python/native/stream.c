@@ -52,7 +52,10 @@ static int take_messages(struct stream *stream)
         lgn_py_buffers_begin_read();
         return lgn_py_scan_open(&stream->scan);
     }
-    const int count = lgn_py_scan_next(&stream->scan, &stream->messages, LGN_PY_NAP_NS);
+    struct lgn_py_gap *passed;
+    const int count = lgn_py_scan_next(&stream->scan, &stream->messages, &passed, LGN_PY_NAP_NS);
+    if (lgn_py_warn(passed) < 0)
+        return LGN_PY_RAISED;
     stream->count = count > 0 ? (size_t)count : 0;
     return count;
 }

@@ -4,7 +4,6 @@ import random
 import socket
 
 # Each port is marked by an abstract socket until the process exits, as in tests/support/test.c.
-_marks: list[socket.socket] = []
 _random = random.SystemRandom()
 
 
@@ -15,7 +14,7 @@ def _reserve(port: int) -> bool:
     except OSError:
         mark.close()
         return False
-    _marks.append(mark)
+    mark.detach()  # Its descriptor stays open.
     return True
 
 

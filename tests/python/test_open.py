@@ -2,6 +2,7 @@
 
 import multiprocessing
 import re
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -106,6 +107,14 @@ def test_an_archive_and_its_tables_outlast_a_restart(server):
 
     assert [payloads(table) for table in tables] == [MESSAGES] * 2
     assert [len(archive.recordings()) for archive in archives] == [1, 1]
+
+
+def test_a_remote_archive_outlasts_the_loss_of_its_drivers_directory(recorded):
+    table = longeron.open(recorded.control_endpoint).read(1)
+
+    shutil.rmtree(longeron._driver.directory())
+
+    assert payloads(table) == MESSAGES
 
 
 def test_a_closed_archive_refuses_calls_and_its_tables_go_on(recorded):

@@ -11,6 +11,8 @@ import longeron
 from harness import udp_channel, wait_for
 from python.support import IPC, arrow, numbered, payloads, start_program
 
+CONTROL_SESSIONS = 102
+
 
 @pytest.fixture
 def archive(server):
@@ -113,6 +115,22 @@ def test_a_recording_that_is_stopped_fails_its_publisher(server, archive):
             publication.send(b"lost")
     with contextlib.suppress(longeron.Error):  # If any was sent before the news came.
         publication.close()
+
+
+def test_an_idle_publication_keeps_its_session(serve, monkeypatch):
+    server = serve("--ping-interval", "1ms", "--connect-timeout", "1s")
+    archive = longeron.open(dir=server.dir)
+    monkeypatch.setattr(longeron._publication, "_KEEP_ALIVE_SECONDS", 0.05)
+    idle = archive.publish(IPC, 1, record=True)
+    unread = longeron._native.add_publication(archive._address.fields(), IPC, 2, True)[0]
+
+    wait_for(lambda: server.counters(CONTROL_SESSIONS)[0]["value"] < 2, "the unread one to end")
+
+    with pytest.raises(longeron.DisconnectedError):
+        wait_for(lambda: not longeron._native.check_publication(unread))
+    idle.send(b"hours later")
+    idle.close()
+    assert payloads(archive.read(1)) == [b"hours later"]
 
 
 def test_a_driver_with_no_archive_takes_messages_and_no_questions(serve):

@@ -98,8 +98,8 @@ def test_columns_are_picked_in_any_order(archive):
 
 def test_messages_are_chosen_by_recording_channel_and_count(archive):
     assert payloads(archive.read(recordings=[1])) == MIXED[1::2]
-    assert payloads(archive.read(numpy.array([1, 2]), channel="alias=s1")) == MIXED[::2]
-    assert payloads(archive.read({1, 2}, last=3)) == MIXED[-3:]
+    assert payloads(archive.read(channel="alias=s1")) == MIXED[::2]
+    assert payloads(archive.read(numpy.array([1, 2]), last=3)) == MIXED[-3:]
     assert payloads(archive.read([1, 2], last=0)) == []
     assert payloads(archive.read([1, 2], in_turn=True)) == MIXED[::2] + MIXED[1::2]
     assert len(arrow(archive.read())) == len(MIXED) + MANY

@@ -551,7 +551,8 @@ int lgn_catch_up_conductor_init(struct lgn_catch_up_conductor *conductor,
     lgn_catch_up_merge_init(&conductor->merge, connection, queue, &listing->passed);
     if (!options->channel)
         return 0;
-    int rc = lgn_uri_parse(&listing->channel, lgn_span_of(options->channel));
+    int rc =
+        *options->channel ? lgn_uri_parse(&listing->channel, lgn_span_of(options->channel)) : 0;
     if (rc >= 0)
         rc = lgn_passed_load(&listing->passed, options->passed, options->passed_count);
     const struct lgn_known_recording *own =

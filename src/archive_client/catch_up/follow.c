@@ -44,7 +44,7 @@ static bool find_live_channel(const struct lgn_current_recording *current,
         return false;
     if (is_near) { /* Read what the recorder reads. */
         uri.spy = current->was_recorded_locally && uri.media == LGN_MEDIA_UDP;
-    } else if (connection->options->channel) {
+    } else if (connection->options->channel && *connection->options->channel) {
         uri = *channel;
     } else if (!is_open_to_all(&uri)) {
         return false;

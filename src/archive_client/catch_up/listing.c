@@ -54,8 +54,11 @@ bool lgn_stream_listing_wants(const struct lgn_stream_listing *listing,
                               const struct lgn_recording_info *info, const struct lgn_uri *recorded)
 {
     const struct lgn_uri *wanted = &listing->channel;
+    const struct lgn_catch_up_options *options = listing->connection->options;
+    if (options->channel && !*options->channel)
+        return info->stream_id == options->stream_id;
     int64_t session_id = info->session_id;
-    if (info->stream_id != listing->connection->options->stream_id ||
+    if (info->stream_id != options->stream_id ||
         lgn_uri_get_integer(wanted, "session-id", INT32_MIN, INT32_MAX, &session_id) < 0)
         return false;
     /* A multi-destination stream is named by its control address; each receiver has an endpoint. */
