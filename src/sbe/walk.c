@@ -280,7 +280,7 @@ static int check_rest(const struct walk *walk, const uint8_t *first)
     if (!type || length == 0 || length > (size_t)(walk->end - walk->at) - schema->header->size)
         return 0;
     return lgn_fail(-EPROTO,
-                    "a second message, a %s, follows it in the same payload; read the "
+                    "a second message (%s) follows it in the same payload; read the "
                     "payloads without a schema, and split them",
                     type->block->name);
 }
