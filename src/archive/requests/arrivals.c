@@ -186,6 +186,7 @@ int lgn_on_list_order_bounds(struct lgn_archive_catalog *catalog,
     struct bounding *bounding = calloc(1, sizeof *bounding + count * sizeof *bounding->entries);
     if (!bounding)
         return lgn_fail_no_memory();
+    request->session->reads_times = true;
     bounding->since_ms = message->epoch_ms;
     bounding->until_ms = message->other_epoch_ms;
     bounding->count = count;

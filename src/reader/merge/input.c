@@ -19,9 +19,10 @@ enum {
     DESCRIPTORS_PER_HOLDER = 16,
     SERVER_HOLDERS_MAX = 16,
 
-    /* A server's log takes as much memory as the replay is long, up to three terms. */
-    CHUNK_MIN = 16 * 1024,
+    /* A server's replay is slow to start, and its log takes as much memory as it is long. */
+    FILE_CHUNK_MIN = 16 * 1024,
     FILE_CHUNK_MAX = 256 * 1024,
+    SERVER_CHUNK_MIN = 128 * 1024,
     SERVER_CHUNK_MAX = 8 * 1024 * 1024,
     CHUNKS_TOTAL = 64 * 1024 * 1024,
 
@@ -204,7 +205,8 @@ static int64_t choose_length(const struct lgn_inputs *inputs, struct lgn_input *
     /* It starts small, since more inputs may be about to share the memory. */
     const int64_t share = lgn_min(CHUNKS_TOTAL / (int64_t)inputs->count,
                                   is_remote(inputs) ? SERVER_CHUNK_MAX : FILE_CHUNK_MAX);
-    input->chunk = lgn_max(lgn_min(4 * input->chunk, share), CHUNK_MIN);
+    input->chunk = lgn_max(lgn_min(4 * input->chunk, share),
+                           is_remote(inputs) ? SERVER_CHUNK_MIN : FILE_CHUNK_MIN);
     return lgn_min(unread, lgn_align_down(input->chunk, LGN_FRAME_HEADER));
 }
 

@@ -35,6 +35,12 @@ static int64_t head_of(const struct lgn_input *input)
     return input->order_ns[input->at];
 }
 
+/* The node of the message after the next. Where there is none, it goes unused. */
+static inline uint64_t successor_of(const struct lgn_input *input, int64_t base_ns, uint64_t leaf)
+{
+    return node_of(base_ns, input->order_ns[input->at + (input->at + 1 < input->count)], leaf);
+}
+
 /* Plays the winner's successor against the losers on its way up. Returns the new winner. */
 static inline uint64_t play(uint64_t *nodes, size_t width, uint64_t winner)
 {
@@ -76,6 +82,9 @@ static int build(struct lgn_loser_tree *tree)
         tree->nodes[i] = winners[2 * i] ^ winners[2 * i + 1] ^ winners[i];
     }
     tree->nodes[0] = winners[1];
+    tree->successors = winners;
+    for (size_t i = 0; i < count; i++)
+        tree->successors[i] = successor_of(tree->inputs.items[i], tree->base_ns, i);
     tree->is_built = true;
     return 0;
 }
@@ -84,10 +93,12 @@ int lgn_loser_tree_add(struct lgn_loser_tree *tree, struct lgn_input *input)
 {
     if (input == tree->drained) {
         tree->drained = NULL;
-        if (tree->is_built)
-            tree->nodes[0] =
-                play(tree->nodes, tree->width,
-                     node_of(tree->base_ns, head_of(input), tree->nodes[0] & LEAF_MASK));
+        if (!tree->is_built)
+            return 0;
+        const uint64_t leaf = tree->nodes[0] & LEAF_MASK;
+        tree->successors[leaf] = successor_of(input, tree->base_ns, leaf);
+        tree->nodes[0] =
+            play(tree->nodes, tree->width, node_of(tree->base_ns, head_of(input), leaf));
         return 0;
     }
     LGN_ASSERT(!tree->drained && tree->inputs.count < LEAF_MASK);
@@ -130,7 +141,7 @@ static int take_alone(struct lgn_loser_tree *tree, int64_t before_ns, struct lgn
 static int take_merged(struct lgn_loser_tree *tree, uint64_t stop)
 {
     /* Copies, which the stores to the batch cannot be taken to change. */
-    uint64_t *nodes = tree->nodes;
+    uint64_t *nodes = tree->nodes, *successors = tree->successors;
     void **inputs = tree->inputs.items;
     struct lgn_recorded_message *messages = tree->messages;
     int64_t *order_ns = tree->order_ns;
@@ -141,16 +152,21 @@ static int take_merged(struct lgn_loser_tree *tree, uint64_t stop)
     while (winner < stop && count < BATCH) {
         const uint64_t leaf = winner & LEAF_MASK;
         struct lgn_input *input = inputs[leaf];
-        const int64_t *order = input->order_ns + input->at;
+        const uint64_t successor = successors[leaf];
         const int at = input->at++;
         const bool is_last = at + 1 == input->limit;
-        messages[count] = input->messages[at];
-        order_ns[count++] = order[0];
+        const struct lgn_recorded_message *message = &input->messages[at];
+        order_ns[count] = input->order_ns[at];
+        messages[count++] = *message;
         if (LGN_UNLIKELY(is_last)) {
             tree->drained = input;
             break;
         }
-        winner = play(nodes, width, node_of(base_ns, order[1], leaf));
+        /* Too many inputs for the processor to foresee. */
+        __builtin_prefetch(&message[1].stream_id);
+        __builtin_prefetch(message->data);
+        successors[leaf] = successor_of(input, base_ns, leaf);
+        winner = play(nodes, width, successor);
     }
     nodes[0] = winner;
     return count;

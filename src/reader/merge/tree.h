@@ -22,6 +22,7 @@ struct lgn_loser_tree {
     int64_t base_ns;
     size_t width; /* A power of two. The winner is nodes[0]. */
     uint64_t *nodes;
+    uint64_t *successors; /* For each input, so that a match waits for one load only. */
     struct lgn_recorded_message *messages;
     int64_t *order_ns;
 };
