@@ -35,6 +35,7 @@ struct lgn_reader {
     struct lgn_selection selection;
     struct lgn_parts parts;
     struct lgn_crossings crossings;
+    struct lgn_last_search *search; /* Until that is over, the merge has not begun. */
     struct lgn_merge merge;
     struct lgn_batch batch; /* What is left of the merge's. */
     struct pace pace;
@@ -141,10 +142,25 @@ static int count_due(struct lgn_reader *reader, int most)
     return most;
 }
 
+/* Returns 1 once the merge has begun, or 0 to give the caller a turn. */
+static int search_for_last(struct lgn_reader *reader)
+{
+    reader->wake_ns = lgn_monotonic_ns() + LGN_CANCEL_CHECK_NS;
+    int rc;
+    while ((rc = lgn_last_search_step(reader->search)) == -EINPROGRESS)
+        if (lgn_monotonic_ns() >= reader->wake_ns)
+            return 0;
+    if (rc < 0)
+        return rc;
+    lgn_last_search_close(reader->search);
+    reader->search = NULL;
+    return (rc = lgn_merge_init(&reader->merge, &reader->parts, &reader->crossings)) < 0 ? rc : 1;
+}
+
 /* Returns how many of the batch can go now, 0 to wait, or a failure. */
 static int advance(struct lgn_reader *reader)
 {
-    int rc = 1;
+    int rc = reader->search ? search_for_last(reader) : 1;
     while (rc > 0 && reader->batch.count == 0) {
         reader->wake_ns = 0;
         if ((rc = lgn_merge_next(&reader->merge, &reader->batch)) == -ENODATA)
@@ -170,6 +186,13 @@ static void wait_for_more(struct lgn_reader *reader, int64_t timeout_ns)
 
 /* ---- The public calls ---- */
 
+static void close_replays(struct lgn_reader *reader)
+{
+    lgn_last_search_close(reader->search);
+    reader->search = NULL;
+    lgn_merge_free(&reader->merge);
+}
+
 int lgn_reader_next(struct lgn_reader *reader, const struct lgn_recorded_message **messages,
                     int64_t timeout_ns)
 {
@@ -187,7 +210,7 @@ int lgn_reader_next(struct lgn_reader *reader, const struct lgn_recorded_message
     }
     if (count < 0) {
         lgn_format(reader->outcome_text, sizeof reader->outcome_text, "%s", lgn_errmsg());
-        lgn_merge_free(&reader->merge); /* Others may be waiting for its replays. */
+        close_replays(reader); /* Others may be waiting for them. */
         return reader->outcome = lgn_fail(count, "%s", reader->outcome_text);
     }
     struct lgn_batch *batch = &reader->batch;
@@ -204,10 +227,10 @@ static int begin(struct lgn_reader *reader, const struct lgn_reader_options *opt
     if (rc < 0 || (rc = lgn_parts_update(&reader->parts)) < 0 ||
         (rc = lgn_crossings_update(&reader->crossings)) < 0)
         return rc;
-    if (options->flags & LGN_READER_LAST &&
-        (rc = lgn_keep_last(&reader->parts, &reader->crossings, options->last)) < 0)
-        return rc;
-    return lgn_merge_init(&reader->merge, &reader->parts, &reader->crossings);
+    return options->flags & LGN_READER_LAST
+               ? lgn_last_search_open(&reader->search, &reader->parts, &reader->crossings,
+                                      options->last)
+               : lgn_merge_init(&reader->merge, &reader->parts, &reader->crossings);
 }
 
 int lgn_reader_open(struct lgn_reader **reader, struct lgn_source *source,
@@ -232,7 +255,7 @@ void lgn_reader_close(struct lgn_reader *reader)
 {
     if (!reader)
         return;
-    lgn_merge_free(&reader->merge);
+    close_replays(reader);
     lgn_crossings_free(&reader->crossings);
     lgn_parts_free(&reader->parts);
     lgn_selection_free(&reader->selection);
@@ -248,7 +271,11 @@ int64_t lgn_reader_remaining(const struct lgn_reader *reader)
 {
     if (reader->outcome < 0)
         return 0;
-    int64_t remaining = lgn_merge_remaining(&reader->merge);
+    int64_t remaining = reader->search ? 0 : lgn_merge_remaining(&reader->merge);
+    for (size_t i = 0; reader->search && i < reader->parts.all.count; i++) {
+        const struct lgn_part *part = reader->parts.all.items[i];
+        remaining += part->to - part->from;
+    }
     for (int i = 0; i < reader->batch.count; i++)
         remaining += LGN_FRAME_HEADER + (int64_t)reader->batch.messages[i].length;
     return remaining;

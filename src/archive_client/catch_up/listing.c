@@ -1,5 +1,6 @@
 #include "archive_client/catch_up/listing.h"
 
+#include "wire/archive_channel.h"
 #include <stdlib.h>
 
 enum { REVISITED_AT_ONCE = 64 };
@@ -45,26 +46,15 @@ void lgn_stream_listing_free(struct lgn_stream_listing *listing)
     free(listing->round);
 }
 
-static bool same_value(const struct lgn_uri *a, const struct lgn_uri *b, const char *key)
-{
-    return lgn_span_equals(lgn_span_of(lgn_uri_get(a, key)), lgn_span_of(lgn_uri_get(b, key)));
-}
-
 bool lgn_stream_listing_wants(const struct lgn_stream_listing *listing,
                               const struct lgn_recording_info *info, const struct lgn_uri *recorded)
 {
-    const struct lgn_uri *wanted = &listing->channel;
     const struct lgn_catch_up_options *options = listing->connection->options;
     if (options->channel && !*options->channel)
         return info->stream_id == options->stream_id;
-    int64_t session_id = info->session_id;
-    if (info->stream_id != options->stream_id ||
-        lgn_uri_get_integer(wanted, "session-id", INT32_MIN, INT32_MAX, &session_id) < 0)
-        return false;
-    /* A multi-destination stream is named by its control address; each receiver has an endpoint. */
-    return session_id == info->session_id && recorded->media == wanted->media &&
-           (wanted->media == LGN_MEDIA_IPC ||
-            same_value(wanted, recorded, lgn_uri_get(wanted, "control") ? "control" : "endpoint"));
+    return info->stream_id == options->stream_id &&
+           lgn_uri_admits_session(&listing->channel, info->session_id) &&
+           lgn_uri_is_same_place(&listing->channel, recorded);
 }
 
 static int take_up(struct lgn_stream_listing *listing, const struct lgn_known_recording *recording)

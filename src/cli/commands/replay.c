@@ -127,11 +127,14 @@ static void say_gap(void *context, const struct lgn_gap *gap)
 
 static int deliver(struct sink *sink, bool follows)
 {
-    sink->total = follows ? 0 : remaining(sink);
     int rc = 0;
-    while (rc >= 0 && (rc = check(sink)) == 0)
+    while (rc >= 0 && (rc = check(sink)) == 0) {
         if ((rc = take_batch(sink, 0)) == 0 && flush(sink) == 0)
             rc = take_batch(sink, LGN_CLI_NAP_NS);
+        /* Only now has a reader of the last messages found where they begin. */
+        if (rc > 0 && sink->total == 0 && !follows)
+            sink->total = remaining(sink) + 1;
+    }
     return rc == -ENODATA ? 0 : rc;
 }
 

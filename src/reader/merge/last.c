@@ -17,26 +17,31 @@ struct tail {
     int64_t passed_to;     /* The end of its last message that the trial passed over, or 0. */
 };
 
-struct search {
+struct lgn_last_search {
     struct lgn_parts *parts;
+    struct lgn_crossings *crossings;
     int64_t count;
     struct tail *tails; /* Of the parts with something in the range, the latest to end first. */
-    size_t tail_count;
+    size_t tail_count, taken;
     struct lgn_map by_id;
 
+    enum { WIDENING, COUNTING, PASSING_OVER } stage;
+    struct lgn_merge trial;
+    int64_t seen, surplus;
+
     /* What the last trial found. */
-    int64_t total;
     struct lgn_part *first_part; /* Of the first message that is kept, or NULL. */
     int64_t first_rank, first_epoch_ms;
 };
 
-static bool is_in_turn(const struct search *search)
+static bool is_in_turn(const struct lgn_last_search *search)
 {
     return search->parts->selection->options.flags & LGN_READER_IN_TURN;
 }
 
 /* What the merge orders by. */
-static int64_t rank_of(const struct search *search, const struct lgn_part *part, int64_t order_ns)
+static int64_t rank_of(const struct lgn_last_search *search, const struct lgn_part *part,
+                       int64_t order_ns)
 {
     return is_in_turn(search) ? part->id : lgn_max(order_ns, part->first_ns);
 }
@@ -48,7 +53,7 @@ static int latest_first(const void *left, const void *right)
                                         : (a->part->id < b->part->id ? 1 : -1);
 }
 
-static int list_tails(struct search *search)
+static int list_tails(struct lgn_last_search *search)
 {
     if (!(search->tails = calloc(search->parts->all.count + 1, sizeof *search->tails)))
         return lgn_fail_no_memory();
@@ -70,7 +75,7 @@ static int list_tails(struct search *search)
 
 /* Takes a tail in, or makes it longer. A seek counts the messages that begin, of which a gap may
  * have cut some, and the range may not hold them all. */
-static int lengthen(const struct search *search, struct tail *tail)
+static int lengthen(const struct lgn_last_search *search, struct tail *tail)
 {
     struct lgn_part *part = tail->part;
     tail->length = lgn_add_saturating(tail->length,
@@ -93,7 +98,7 @@ static int lengthen(const struct search *search, struct tail *tail)
 /* ---- Trials ---- */
 
 /* Back to the starts of the tails, or to where the last trial stopped passing over. */
-static void rewind_parts(const struct search *search)
+static void rewind_parts(const struct lgn_last_search *search)
 {
     struct lgn_merge_session *session = NULL;
     LGN_LIST_EACH (session, &search->parts->sessions) {
@@ -107,7 +112,7 @@ static void rewind_parts(const struct search *search)
     }
 }
 
-static void pass_over(struct search *search, const struct lgn_batch *batch, int count)
+static void pass_over(struct lgn_last_search *search, const struct lgn_batch *batch, int count)
 {
     for (int i = 0; i < count; i++) {
         const struct lgn_recorded_message *message = &batch->messages[i];
@@ -124,33 +129,38 @@ static void pass_over(struct search *search, const struct lgn_batch *batch, int 
                                                            : first->time_ns / LGN_MS;
 }
 
-/* With a `surplus` of -1 it counts. Otherwise it passes over so many. */
-static int run_trial(struct search *search, int64_t surplus)
+static int begin_trial(struct lgn_last_search *search)
 {
     for (size_t i = 0; i < search->tail_count; i++)
         search->tails[i].passed_to = 0;
     rewind_parts(search);
     search->first_part = NULL;
-    struct lgn_merge merge;
+    search->seen = 0;
+    return lgn_merge_init(&search->trial, search->parts, NULL);
+}
+
+static int step_trial(struct lgn_last_search *search)
+{
     struct lgn_batch batch;
-    int64_t count = 0;
-    int rc = lgn_merge_init(&merge, search->parts, NULL);
-    while (rc >= 0 && !search->first_part && (rc = lgn_merge_next(&merge, &batch)) >= 0) {
-        if (rc == 0)
-            lgn_merge_wait(&merge, LGN_SECOND);
-        else if (surplus >= 0)
-            pass_over(search, &batch, (int)lgn_min(surplus - count, rc));
-        count += rc;
-    }
-    if (surplus < 0)
-        search->total = count;
-    lgn_merge_free(&merge);
-    return rc == -ENODATA ? 0 : (int)lgn_min(rc, 0);
+    const int count = lgn_merge_next(&search->trial, &batch);
+    if (count < 0 && count != -ENODATA)
+        return count;
+    if (count == 0)
+        lgn_merge_wait(&search->trial, LGN_CANCEL_CHECK_NS);
+    else if (count > 0 && search->stage == PASSING_OVER)
+        pass_over(search, &batch, (int)lgn_min(search->surplus - search->seen, count));
+    search->seen += lgn_max(count, 0);
+    if (count >= 0 && !search->first_part)
+        return 0;
+    lgn_merge_free(&search->trial);
+    search->surplus = search->seen - search->count;
+    search->stage = search->stage == COUNTING && search->surplus >= 0 ? PASSING_OVER : WIDENING;
+    return search->stage == PASSING_OVER ? begin_trial(search) : 0;
 }
 
 /* Lengthens the tails of a session that may lack a message which should be kept. That is ruled out
  * by passing over a later one. Returns how many. */
-static int64_t lengthen_unproved(const struct search *search,
+static int64_t lengthen_unproved(const struct lgn_last_search *search,
                                  const struct lgn_merge_session *session)
 {
     int64_t count = 0;
@@ -170,16 +180,16 @@ static int64_t lengthen_unproved(const struct search *search,
 }
 
 /* Returns 0 if the last trial has found the place, or else how many tails it has lengthened. */
-static int64_t widen(struct search *search, size_t *taken)
+static int64_t widen(struct lgn_last_search *search)
 {
     rewind_parts(search);
     int64_t count = 0, rc = 0;
     for (size_t i = 0; rc >= 0 && i < search->parts->sessions.count; i++)
         count += rc = lengthen_unproved(search, search->parts->sessions.items[i]);
-    const size_t least = search->first_part ? 0 : count > 0 ? *taken : 2 * *taken + 1;
-    for (; rc >= 0 && *taken < search->tail_count; ++*taken, count++) {
-        struct tail *tail = &search->tails[*taken];
-        if (*taken >= least && (!search->first_part || tail->last_rank < search->first_rank))
+    const size_t least = search->first_part ? 0 : count > 0 ? search->taken : 2 * search->taken + 1;
+    for (; rc >= 0 && search->taken < search->tail_count; search->taken++, count++) {
+        struct tail *tail = &search->tails[search->taken];
+        if (search->taken >= least && (!search->first_part || tail->last_rank < search->first_rank))
             break;
         rc = tail->length > 0 ? 0 : lengthen(search, tail);
     }
@@ -189,7 +199,7 @@ static int64_t widen(struct search *search, size_t *taken)
 /* ---- The result ---- */
 
 /* Sets the parts as a read that had got so far would have left them. */
-static void settle(const struct search *search)
+static void settle(const struct lgn_last_search *search)
 {
     rewind_parts(search);
     struct lgn_part *part = NULL;
@@ -208,18 +218,39 @@ static void settle(const struct search *search)
         search->first_part->session->passes_gaps = true;
 }
 
-int lgn_keep_last(struct lgn_parts *parts, struct lgn_crossings *crossings, int64_t count)
+int lgn_last_search_step(struct lgn_last_search *search)
 {
-    struct search search = {.parts = parts, .count = count, .first_epoch_ms = INT64_MAX};
-    int64_t rc = list_tails(&search);
-    for (size_t taken = 0; rc == 0 && count > 0 && (rc = widen(&search, &taken)) > 0;)
-        if ((rc = run_trial(&search, -1)) == 0 && search.total >= count)
-            rc = run_trial(&search, search.total - count);
-    if (rc == 0)
-        settle(&search);
-    if (rc == 0 && (search.first_part || count == 0))
-        rc = lgn_crossings_pass_outages(crossings, search.first_epoch_ms);
-    lgn_map_free(&search.by_id);
-    free(search.tails);
-    return (int)rc;
+    int64_t rc = 0;
+    if (search->stage != WIDENING) {
+        rc = step_trial(search);
+    } else if (search->count > 0 && (rc = widen(search)) > 0) {
+        search->stage = COUNTING;
+        rc = begin_trial(search);
+    } else if (rc == 0) {
+        settle(search);
+        return search->first_part || search->count == 0
+                   ? lgn_crossings_pass_outages(search->crossings, search->first_epoch_ms)
+                   : 0;
+    }
+    return rc < 0 ? (int)rc : -EINPROGRESS;
+}
+
+int lgn_last_search_open(struct lgn_last_search **search, struct lgn_parts *parts,
+                         struct lgn_crossings *crossings, int64_t count)
+{
+    if (!(*search = malloc(sizeof **search)))
+        return lgn_fail_no_memory();
+    **search = (struct lgn_last_search){
+        .parts = parts, .crossings = crossings, .count = count, .first_epoch_ms = INT64_MAX};
+    return list_tails(*search);
+}
+
+void lgn_last_search_close(struct lgn_last_search *search)
+{
+    if (!search)
+        return;
+    lgn_merge_free(&search->trial);
+    lgn_map_free(&search->by_id);
+    free(search->tails);
+    free(search);
 }
