@@ -4,9 +4,11 @@
 #include <stdlib.h>
 #include <sys/resource.h>
 
+#include "archive_client/session/session.h"
 #include "base/assert.h"
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/file.h"
 #include "store/clock/history.h"
 #include "wire/damage.h"
 
@@ -18,6 +20,7 @@ enum {
     FILE_HOLDERS_MAX = 64,
     DESCRIPTORS_PER_HOLDER = 16,
     SERVER_HOLDERS_MAX = 16,
+    SHARED_MEMORY_SHARE = 4, /* Of what is free, a reader takes one part in this many. */
 
     /* A server's replay is slow to start, and its log takes as much memory as it is long. */
     FILE_CHUNK_MIN = 16 * 1024,
@@ -54,8 +57,11 @@ int lgn_inputs_init(struct lgn_inputs *inputs, const struct lgn_parts *parts,
                                   .follows = crossings &&
                                              parts->selection->options.flags & LGN_READER_FOLLOW,
                                   .holders_max = SERVER_HOLDERS_MAX};
-    if (is_remote(inputs))
+    if (is_remote(inputs)) {
+        const int64_t space = lgn_free_space(lgn_client_dir(parts->catalog->archive->client));
+        inputs->shared_memory = lgn_max(space, 0) / SHARED_MEMORY_SHARE;
         return lgn_replay_sparse_channel(parts->catalog->archive, inputs->channel);
+    }
     struct rlimit descriptors = {RLIM_INFINITY, RLIM_INFINITY};
     getrlimit(RLIMIT_NOFILE, &descriptors);
     const rlim_t holders = descriptors.rlim_cur / DESCRIPTORS_PER_HOLDER;
@@ -188,23 +194,40 @@ static bool skips_gaps(const struct lgn_inputs *inputs, const struct lgn_input *
            options_of(inputs)->flags & LGN_READER_SKIP_GAPS;
 }
 
-/* How much to ask for. A recording that is being followed on a server may not have that much yet.
- */
+static int64_t chunk_max(const struct lgn_inputs *inputs)
+{
+    if (!is_remote(inputs))
+        return FILE_CHUNK_MAX;
+    const int64_t share =
+        lgn_align_down(inputs->shared_memory / SERVER_HOLDERS_MAX, LGN_FRAME_HEADER);
+    return lgn_max(lgn_min(share, SERVER_CHUNK_MAX), SERVER_CHUNK_MIN);
+}
+
+static bool may_hold(const struct lgn_inputs *inputs)
+{
+    /* A log is reserved ahead of its stream, by a mebibyte and the longest message. */
+    const int64_t log_length = chunk_max(inputs) + LGN_MIB + inputs->parts->term_length / 8;
+    const bool has_memory =
+        !is_remote(inputs) ||
+        ((int64_t)inputs->holders.count + 2) * log_length <= inputs->shared_memory;
+    return inputs->count == 1 || (inputs->holders.count < inputs->holders_max && has_memory);
+}
+
+/* How much to ask for. A recording that is followed on a server may not have that much yet. */
 static int64_t choose_length(const struct lgn_inputs *inputs, struct lgn_input *input, bool holds)
 {
     const struct lgn_part *part = input->part;
     const int64_t unread = part->to - lgn_part_unread_from(part);
-    const bool is_live = holds && is_remote(inputs) && inputs->follows && part->is_active;
     if (input->needs_whole_gap || (holds && !is_remote(inputs)))
         return unread;
     if (holds) {
-        const int64_t most =
-            inputs->count == 1 ? lgn_max(unread, SERVER_CHUNK_MAX) : SERVER_CHUNK_MAX;
-        return is_live ? most : lgn_min(unread, most);
+        const bool takes_log =
+            inputs->count == 1 && 3 * (int64_t)inputs->parts->term_length <= inputs->shared_memory;
+        const int64_t most = lgn_max(takes_log ? unread : 0, chunk_max(inputs));
+        return inputs->follows && part->is_active ? most : lgn_min(unread, most);
     }
     /* It starts small, since more inputs may be about to share the memory. */
-    const int64_t share = lgn_min(CHUNKS_TOTAL / (int64_t)inputs->count,
-                                  is_remote(inputs) ? SERVER_CHUNK_MAX : FILE_CHUNK_MAX);
+    const int64_t share = lgn_min(CHUNKS_TOTAL / (int64_t)inputs->count, chunk_max(inputs));
     input->chunk = lgn_max(lgn_min(4 * input->chunk, share),
                            is_remote(inputs) ? SERVER_CHUNK_MIN : FILE_CHUNK_MIN);
     return lgn_min(unread, lgn_align_down(input->chunk, LGN_FRAME_HEADER));
@@ -388,8 +411,7 @@ static int read_on(struct lgn_inputs *inputs, struct lgn_input *input)
     input->retry_ns = 0;
     int rc = 0;
     if (!input->replay)
-        rc = open_replay(inputs, input,
-                         inputs->count == 1 || inputs->holders.count < inputs->holders_max);
+        rc = open_replay(inputs, input, may_hold(inputs));
     if (rc == 0)
         rc = holds(inputs, input) ? take(inputs, input) : read_ahead(inputs, input);
     if (input->has_gap)

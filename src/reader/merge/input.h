@@ -36,9 +36,10 @@ struct lgn_inputs {
     const struct lgn_parts *parts;
     struct lgn_crossings *crossings; /* NULL in a trial, which skips every gap in silence. */
     bool follows;
-    size_t count, holders_max;
+    size_t count, holders_max; /* The second falls when something runs short. */
     struct lgn_list holders;
     bool has_read_ahead;
+    int64_t shared_memory;         /* How much the logs of a server's replays should take. */
     char channel[LGN_URI_MAX + 1]; /* For a server's replays. */
 };
 
