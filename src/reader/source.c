@@ -20,7 +20,7 @@ int lgn_source_open_directory(struct lgn_source **source, const char *directory)
     if (realpath(directory, path))
         directory = path;
     const size_t size = strlen(directory) + 1;
-    struct lgn_source *opened = malloc(sizeof *opened + size);
+    struct lgn_source *opened = calloc(1, sizeof *opened + size);
     if (!opened)
         return lgn_fail_no_memory();
     int rc = lgn_catalog_view_open(&opened->catalog, memcpy(opened->directory, directory, size));

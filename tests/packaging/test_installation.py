@@ -53,6 +53,10 @@ class User:
         self.run(program, udp_channel("ssc=true"), AERON_DIR=self.server.dir, **env)
         assert len(self.server.json("list")) == before + 1
 
+    def reads(self, program, **env):
+        """The collector's stream against itself has no spread, but it must be read to its end."""
+        assert self.run(program, self.server.archive_dir, 1001, 1001, **env) == ""
+
     def embeds(self, program, **env):
         settings = ["only=driver", f"dir={self.shm / 'embedded'}"]
         assert self.run(program, *settings, **env) == "connected\n"
@@ -68,6 +72,8 @@ class User:
 
         collector = prefix / "share/doc/longeron/examples/collector.c"
         self.collects(build(collector, "longeron"), LD_LIBRARY_PATH=libraries)
+        spread = collector.with_name("spread.c")
+        self.reads(build(spread, "longeron-reader"), LD_LIBRARY_PATH=libraries)
         self.embeds(build(CONSUMER / "embed.c", "longeron-server"), LD_LIBRARY_PATH=libraries)
 
     def builds_with_cmake(self, *options):
@@ -83,6 +89,8 @@ class User:
         self.run(prefix / "bin/longeron", "demo", "--count", 20000)
         self.builds_with_pkg_config(prefix)
         build = self.builds_with_cmake(f"-DCMAKE_PREFIX_PATH={prefix}")
+        self.reads(build / "spread_reader")
+        self.reads(build / "spread_reader_static")
         self.embeds(build / "embed_server")
         self.embeds(build / "embed_server_static")
 

@@ -191,4 +191,7 @@ def test_a_library_exports_exactly_what_its_headers_declare(library, headers):
 def test_a_library_needs_little_but_libc(library, others):
     dynamic = output_of("readelf", "--dynamic", BUILD_DIR / f"lib{library}.so")
     needed = set(re.findall(r"\(NEEDED\).*\[([^.]+)", dynamic))
-    assert {name for name in needed if not name.startswith("ld-")} <= {"libc", "libpthread"} | others
+    assert {name for name in needed if not name.startswith("ld-")} <= {
+        "libc",
+        "libpthread",
+    } | others

@@ -35,6 +35,7 @@ int lgn_loser_tree_add(struct lgn_loser_tree *tree, struct lgn_input *input);
 /* For one that has no more. It need not be in the tree. */
 void lgn_loser_tree_remove(struct lgn_loser_tree *tree, struct lgn_input *input);
 
-/* Gives the next messages whose order is below `before_ns`, which is INT64_MAX for any. It stops
- * after an input's last, and sets `drained`. Returns how many. */
+/* Gives the next messages whose order is below `before_ns`, which is INT64_MAX for any, and is
+ * above all that it has given. It stops after an input's last, and sets `drained`. Returns how
+ * many. */
 int lgn_loser_tree_take(struct lgn_loser_tree *tree, int64_t before_ns, struct lgn_batch *batch);

@@ -336,6 +336,7 @@ static void publishers_that_were_joined_late_together_are_where_a_reader_begins(
     await_recorded(&sources[0]);
     send(&sources[1], "b");
     await_recorded(&sources[1]);
+    expect_replays("_a_b", 0, -1);
     expect_catch_up((struct lgn_cursor){0}, "_a_b", 0);
     expect_catch_up(expect_catch_up((struct lgn_cursor){0}, "_a", 0), "_b", 0);
     end(&sources[0]);
