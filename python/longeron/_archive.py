@@ -126,7 +126,7 @@ class Archive:
             if schema is None
             else Tables(address, query, columns, schema)
         )
-        _native.check_query(address.fields(), query)
+        _native.check_query(address.fields(), query._replace(last=-1))  # Finding those is work.
         return table
 
     def recordings(self, streams: Streams | None = None) -> list[Recording]:
