@@ -4,6 +4,7 @@ import ctypes
 import json
 import os
 import signal
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, date, datetime, timedelta, timezone
@@ -251,14 +252,19 @@ def test_other_threads_run_even_if_the_consumer_holds_the_gil(server):
     holding_the_gil = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)
     get_next = holding_the_gil((ctypes.c_void_p * 2).from_address(stream)[1])
     array = (ctypes.c_int64 * 10)()
-    mapped_before = Path("/proc/self/maps").read_text().count(str(server.dir))
+    has_returned = threading.Event()
+
+    def is_attached():
+        return str(server.dir) in Path("/proc/self/maps").read_text()
 
     def let_the_server_answer():
-        wait_for(lambda: Path("/proc/self/maps").read_text().count(str(server.dir)) > mapped_before)
+        wait_for(lambda: is_attached() or has_returned.is_set())
         server.process.signal(signal.SIGCONT)
 
+    assert not is_attached()
     with ThreadPoolExecutor() as pool:
         pool.submit(let_the_server_answer)
         result = get_next(stream, array)
+        has_returned.set()
 
     assert (result, array[0]) == (0, 1)
