@@ -17,6 +17,7 @@ static const char capsule_name[] = "longeron.follower";
 struct follower {
     struct lgn_py_scan scan; /* For a server, only its address and query. */
     struct lgn_catch_up *catch_up;
+    bool has_begun; /* It has given a message. */
     /* Texts from the subscription's thread, of what was purged. The latest is first. */
     _Atomic(struct lgn_py_gap *) purges;
     PyObject *append; /* The queue's, during a poll. NULL once an exception is set. */
@@ -111,8 +112,9 @@ static void take_message(void *context, const struct lgn_message *message)
     const int64_t since_ns = follower->scan.options.since_epoch_ns;
     /* The subscription begins on a millisecond. Anything far earlier follows a step of the clock.
      */
-    if (time_ns < since_ns && time_ns > since_ns - LGN_PY_NAP_NS)
+    if (!follower->has_begun && time_ns < since_ns && time_ns > since_ns - LGN_PY_NAP_NS)
         return;
+    follower->has_begun = true;
     queue_message(follower, &(struct lgn_recorded_message){
                                 .data = message->data,
                                 .length = message->length,

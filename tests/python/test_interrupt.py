@@ -80,9 +80,11 @@ def test_a_read_that_never_waits_is_interrupted_between_batches(server, processe
         try:
             list(map(operator.call, [press, batches.read_all]))  # No Python runs between the two.
         except KeyboardInterrupt:
+            print("interrupted")
             batches.read_all()
     """
     program = start_program(processes, code, server.archive_dir)
 
     program.wait(status=1)
+    assert program.stdout == "interrupted\n"
     assert "the read was stopped by KeyboardInterrupt" in program.stderr

@@ -3,6 +3,7 @@
 import contextlib
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy
 import pytest
@@ -160,7 +161,7 @@ def test_a_udp_stream_is_recorded_with_no_subscriber(server, archive, how):
 
 @pytest.mark.parametrize("receiver", ["sub", "record"])
 def test_a_program_that_just_ends_delivers_all_through_its_own_driver(server, processes, receiver):
-    channel = udp_channel()
+    channel = udp_channel("term-length=4m")
     if receiver == "sub":
         subscriber = server.spawn("sub", channel, 1)
     else:
@@ -168,16 +169,30 @@ def test_a_program_that_just_ends_delivers_all_through_its_own_driver(server, pr
     code = """
         import longeron, sys
         publication = longeron.open(sys.argv[1]).publish(sys.argv[2], 1)
-        for number in range(20_000):
+        publication.send(b"message 0")
+        input("connected")
+        for number in range(1, 10_000):
             publication.send(b"message %d" % number)
+        print("ending")
     """
-
     program = start_program(processes, code, server.control_endpoint, channel)
+    program.wait_for_output("connected")
+
+    def has_ended_or_waits():
+        return not program.running or "nanosleep" in Path(f"/proc/{program.pid}/wchan").read_text()
+
+    server.process.signal(signal.SIGSTOP)  # So that most of it is still unsent at the end.
+    try:
+        program.write("\n")
+        program.wait_for_output("ending")
+        wait_for(has_ended_or_waits)
+    finally:
+        server.process.signal(signal.SIGCONT)
     program.wait()
 
     assert program.stderr == ""
     if receiver == "sub":
-        subscriber.wait_for_output("message 19999")
-        assert subscriber.output.splitlines() == numbered(20_000)
+        subscriber.wait_for_output("message 9999")
+        assert subscriber.output.splitlines() == numbered(10_000)
     else:
-        assert payloads(longeron.open(dir=server.dir).read(1)) == numbered(20_000)
+        assert payloads(longeron.open(dir=server.dir).read(1)) == numbered(10_000)
