@@ -140,9 +140,10 @@ def test_a_follower_of_files_takes_in_new_streams_and_outlasts_the_server(serve)
     assert letters(reader) == "abcdefg"
 
 
-@pytest.mark.parametrize("error", [HOUR, -HOUR])
-def test_steps_of_the_clock_change_neither_order_nor_range(serve, scratch, error):
+@pytest.mark.parametrize(("at_first", "error"), [(0, HOUR), (0, -HOUR), (2 * HOUR, HOUR)])
+def test_steps_of_the_clock_change_neither_order_nor_range(serve, scratch, at_first, error):
     clock = WallClock(scratch)
+    clock.put_out_by(at_first)
     server = serve(env=clock.env)
 
     def step(to):

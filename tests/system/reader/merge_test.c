@@ -475,14 +475,15 @@ static void damage_in_one_recording_comes_after_all_that_precedes_it(void **stat
     struct writer writers[9];
     for (int i = 0; i < 9; i++)
         writers[i] = begin(streams[i % STREAMS]);
-    record_turns(writers, 9, 20);
+    record_turns(writers, 9, 40);
     for (int i = 0; i < 9; i++)
         end(&writers[i]);
     char path[PATH_MAX];
     lgn_format(path, sizeof path, "%s/%ld-0.rec", site->archive_dir, writers[8].id);
     const int file = open(path, O_WRONLY);
-    /* It reaches beyond the first stretch that is read ahead. */
-    assert_int_equal(pwrite(file, (char[4096]){0}, 4096, 14 * 1024), 4096);
+    /* It is longer than what is read ahead from there. */
+    static const char zeros[70 * 1024];
+    assert_int_equal(pwrite(file, zeros, sizeof zeros, 14 * 1024), sizeof zeros);
     close(file);
     expect_gap(writers[8].id, -EBADMSG, "damaged");
 }
