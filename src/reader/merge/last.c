@@ -92,7 +92,8 @@ static int lengthen(const struct lgn_last_search *search, struct tail *tail)
     if (rc == 0)
         tail->start = lgn_replay_range(replay).start;
     lgn_replay_close(replay);
-    return rc == -ENOTSUP ? 0 : rc; /* A stock server cannot seek, so it is all read. */
+    /* A stock server cannot seek, and damage near the tail can stop one. Then it is all read. */
+    return rc == -ENOTSUP || rc == -EBADMSG || rc == -EREMOTEIO ? 0 : rc;
 }
 
 /* ---- Trials ---- */

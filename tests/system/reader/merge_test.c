@@ -447,7 +447,7 @@ static void expect_gap(int64_t id, int failure, const char *words)
         assert_int_equal(gap ? gap->to_position : -1, failure == -ENOLINK ? told.to_position : -1);
         lgn_reader_close(reader);
     }
-    expect_from(FILES, ALL_STREAMS(.flags = LGN_READER_LAST, .last = 20));
+    expect(ALL_STREAMS(.flags = LGN_READER_LAST, .last = 20));
 }
 
 static void loss_in_one_recording_comes_after_all_that_precedes_it(void **state)
