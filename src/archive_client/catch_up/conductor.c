@@ -164,6 +164,23 @@ static int take_stock(struct lgn_catch_up_conductor *conductor)
     return lgn_places_update(&merge->outlet.places, &conductor->unfinished);
 }
 
+/* With no times to go by, a recording that has stopped is read to its end before a new one. */
+static int extend_history(struct lgn_catch_up_conductor *conductor, struct lgn_open_recording *open)
+{
+    struct lgn_catch_up_connection *connection = conductor->connection;
+    if (open->history_end == INT64_MAX ||
+        (lgn_archive_knows_order(connection->archive) && !open->followed.is_untimed))
+        return 0;
+    int64_t stop_position = -1;
+    const int rc = LGN_CATCH_UP_ASK(connection, lgn_archive_position_async,
+                                    lgn_open_known(open)->id, LGN_POSITION_STOP, &stop_position);
+    if (rc == 0 && stop_position > open->history_end) {
+        open->history_end = stop_position;
+        open->has_history = true;
+    }
+    return rc == -ENOENT ? 0 : rc;
+}
+
 static int rank(struct lgn_catch_up_conductor *conductor)
 {
     int rc = gather_unfinished(conductor);
@@ -173,6 +190,8 @@ static int rank(struct lgn_catch_up_conductor *conductor)
     struct lgn_open_recording *open = NULL;
     if (conductor->listing.has_changed)
         LGN_LIST_EACH (open, &conductor->merge.open) {
+            if (conductor->listing.upcoming.count > 0 && (rc = extend_history(conductor, open)) < 0)
+                return rc;
             open->is_waiting = false;
             open->due_ns = 0;
         }
@@ -245,7 +264,6 @@ static int open_next(struct lgn_catch_up_conductor *conductor)
     const struct lgn_catch_up_options *options = conductor->connection->options;
     struct lgn_known_recording *next = conductor->next;
     struct lgn_current_recording current = {.connection = conductor->connection};
-    conductor->connection->failed_id = next->id;
     int rc = next->id < conductor->listing.unaccounted_id ? 0 : check_for_forgotten(conductor);
     if (rc == 0)
         rc = lgn_stream_listing_keep_order(&conductor->listing, next);
@@ -346,6 +364,7 @@ static int leave(struct lgn_catch_up_conductor *conductor, struct lgn_open_recor
         return (int)lgn_min(rc, 0);
     }
     go_on_from_gap(conductor);
+    lgn_catch_up_note_progress(conductor->connection, current->recording.id);
     lgn_places_leave(&conductor->merge.outlet.places, &current->recording);
     lgn_catch_up_merge_close(&conductor->merge, open);
     return (rc = take_stock(conductor)) < 0 ? rc : tell_untold(conductor);
@@ -387,7 +406,6 @@ static int start_following(struct lgn_catch_up_conductor *conductor,
 static int look_at(struct lgn_catch_up_conductor *conductor, struct lgn_open_recording *open)
 {
     struct lgn_current_recording *current = &open->followed.current;
-    conductor->connection->failed_id = current->recording.id;
     const int failure = open->failure;
     open->failure = 0;
     if (failure < 0)
@@ -458,17 +476,22 @@ static int step(struct lgn_catch_up_conductor *conductor, bool is_waiting)
     if (merge->now_ns < conductor->paused_until_ns || !has_room(conductor))
         return 0;
     struct lgn_open_recording *open = NULL;
+    int64_t id = -1;
     if (conductor->next && !conductor->at_gap && merge->now_ns >= conductor->enters_at_ns &&
         lgn_catch_up_merge_has_reached_upcoming(merge)) {
         conductor->enters_at_ns = 0;
+        id = conductor->next->id;
         rc = open_next(conductor);
     } else if ((open = find_due(conductor))) {
+        id = lgn_open_known(open)->id;
         rc = look_at(conductor, open);
     } else {
         return 0;
     }
     if (rc == -EMFILE && (rc = lgn_replay_share_shrink(&conductor->share)) == 0)
         conductor->paused_until_ns = lgn_monotonic_ns() + WAITING_INTERVAL_NS;
+    if (rc < 0)
+        conductor->connection->failed_id = id;
     return rc < 0 ? rc : 1;
 }
 

@@ -35,8 +35,18 @@ struct lgn_catch_up_connection {
     bool has_read_any;
 
     int failures;      /* In a row, with no message between them. */
-    int64_t failed_id; /* Only a message of this recording counts so; or -1 for any. */
+    int64_t failed_id; /* The recording that the last of them came from, or -1. */
 };
+
+/* Another publisher's messages do not show that a recording's obstacle has passed. */
+static inline void lgn_catch_up_note_progress(struct lgn_catch_up_connection *connection,
+                                              int64_t recording_id)
+{
+    if (connection->failed_id < 0 || connection->failed_id == recording_id) {
+        connection->failures = 0;
+        connection->failed_id = -1;
+    }
+}
 
 /* Waits for `request`, unless `started` is a failure. */
 int lgn_catch_up_finish(struct lgn_catch_up_connection *connection, int started);

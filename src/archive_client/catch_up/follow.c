@@ -166,8 +166,7 @@ static void note_queued(struct lgn_current_recording *current, struct lgn_outlet
     lgn_places_move(&outlet->places, recording, position,
                     fingerprint ? fingerprint : recording->start_epoch_ms);
     connection->has_read_any = true;
-    if (connection->failed_id < 0 || connection->failed_id == recording->id)
-        connection->failures = 0;
+    lgn_catch_up_note_progress(connection, recording->id);
 }
 
 int lgn_followed_release(struct lgn_followed *followed, struct lgn_outlet *outlet)

@@ -16,12 +16,13 @@ struct lgn_open_recording {
     int failure; /* That ended the following. It counts once the read-ahead is empty. */
     char failure_text[LGN_ERROR_TEXT_MAX];
 
-    int64_t order_ns;    /* Nothing that it has yet to queue is earlier. */
-    int64_t history_end; /* How far it had been recorded when it was opened, or INT64_MAX. */
-    bool has_history;    /* Some of that has yet to be queued. */
-    bool is_waiting;     /* It had nothing to read at the last look. */
-    int64_t due_ns;      /* Of the next look. */
-    int64_t active_ns;   /* When it was last seen to be active, or 0. */
+    int64_t order_ns; /* Nothing that it has yet to queue is earlier. */
+    int64_t
+        history_end;   /* How far it had been recorded when it was opened; INT64_MAX until then. */
+    bool has_history;  /* Some of that has yet to be queued. */
+    bool is_waiting;   /* It had nothing to read at the last look. */
+    int64_t due_ns;    /* Of the next look. */
+    int64_t active_ns; /* When it was last seen to be active, or 0. */
 };
 
 struct lgn_catch_up_merge {

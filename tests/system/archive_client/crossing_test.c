@@ -326,6 +326,8 @@ static void a_late_join_is_where_a_reader_begins_unless_it_has_read_something(vo
 
 static void publishers_that_were_joined_late_together_are_where_a_reader_begins(void **state)
 {
+    if (site_is_stock())
+        skip(); /* It does not know where a session began. */
     struct source sources[2] = {publish_on("aeron:ipc"), publish_on("aeron:ipc")};
     for (int i = 0; i < 2; i++) {
         send(&sources[i], "x");
