@@ -13,87 +13,6 @@
 /* After an outage, publishers come back one by one. The first must not make the rest a gap. */
 #define HEALING_NS (2 * LGN_SECOND)
 
-static bool has_room(struct lgn_catch_up_conductor *conductor)
-{
-    return lgn_message_queue_has_room(conductor->merge.outlet.queue);
-}
-
-static int work(struct lgn_catch_up_conductor *conductor, int work_count)
-{
-    struct lgn_background *background = &conductor->merge.background;
-    return background->work(background, work_count, (struct lgn_awaited){0});
-}
-
-/* ---- Telling the reader ---- */
-
-/* No message may overtake what is to be told. */
-static int await_room(struct lgn_catch_up_conductor *conductor)
-{
-    struct lgn_catch_up_merge *merge = &conductor->merge;
-    if (has_room(conductor))
-        return 0;
-    merge->outlet.is_held = true;
-    int rc = 0;
-    while (rc == 0 && !has_room(conductor))
-        rc = work(conductor, 0);
-    merge->outlet.is_held = conductor->at_gap != NULL;
-    return rc;
-}
-
-static int tell_places(struct lgn_catch_up_conductor *conductor)
-{
-    struct lgn_list *untold = &conductor->listing.passed.untold;
-    for (; conductor->told_count < untold->count; conductor->told_count++) {
-        const int rc = await_room(conductor);
-        if (rc < 0)
-            return rc;
-        lgn_message_queue_pass(conductor->merge.outlet.queue, untold->items[conductor->told_count]);
-    }
-    if (conductor->told_count > 0)
-        lgn_list_free_all(untold);
-    conductor->told_count = 0;
-    return 0;
-}
-
-/* The cursor moves with the last of them. */
-static int tell_gaps(struct lgn_catch_up_conductor *conductor, struct lgn_gap_list *list,
-                     struct lgn_cursor after)
-{
-    struct lgn_message_queue *queue = conductor->merge.outlet.queue;
-    while (list->gaps.count > 0) {
-        const int rc = await_room(conductor);
-        if (rc < 0)
-            return rc;
-        struct lgn_gap *gap = list->gaps.items[0];
-        lgn_message_queue_stage_gap(queue, list->gaps.count == 1 ? after : (struct lgn_cursor){0},
-                                    gap);
-        lgn_message_queue_publish(queue);
-        lgn_list_remove_at(&list->gaps, 0);
-        free(gap);
-    }
-    return 0;
-}
-
-/* It comes straight after whatever adds to the lists, with no pass of the merge between. */
-static int tell_untold(struct lgn_catch_up_conductor *conductor)
-{
-    struct lgn_crossing *crossing = &conductor->crossing;
-    int rc = tell_gaps(conductor, &crossing->leaving, (struct lgn_cursor){0});
-    if (rc == 0)
-        rc = tell_places(conductor);
-    return rc < 0 ? rc : tell_gaps(conductor, &crossing->entering, conductor->entered);
-}
-
-static int mention_outages(struct lgn_catch_up_conductor *conductor)
-{
-    const struct lgn_catch_up_options *options = conductor->connection->options;
-    if (!conductor->may_have_outages || !options->channel || !options->on_missing)
-        return 0;
-    const int rc = lgn_crossing_note_outages(&conductor->crossing);
-    conductor->may_have_outages = rc < 0;
-    return rc < 0 ? rc : tell_untold(conductor);
-}
-
 /* The archive forgets the oldest of very many purged recordings, but for their highest id. */
 static int check_for_forgotten(struct lgn_catch_up_conductor *conductor)
 {
@@ -196,7 +115,7 @@ static int rank(struct lgn_catch_up_conductor *conductor)
             open->due_ns = 0;
         }
     conductor->listing.has_changed = false;
-    return (rc = take_stock(conductor)) < 0 ? rc : tell_untold(conductor);
+    return (rc = take_stock(conductor)) < 0 ? rc : lgn_tell_untold(&conductor->telling);
 }
 
 static int look_for_news(struct lgn_catch_up_conductor *conductor)
@@ -215,7 +134,7 @@ static int look_for_news(struct lgn_catch_up_conductor *conductor)
     if (rc == 0 && !is_first && conductor->merge.outlet.may_join)
         rc = check_for_forgotten(conductor);
     conductor->listed_ns = lgn_monotonic_ns();
-    return rc < 0 ? rc : tell_untold(conductor);
+    return rc < 0 ? rc : lgn_tell_untold(&conductor->telling);
 }
 
 /* Takes the recording that the options name. */
@@ -285,10 +204,10 @@ static int open_next(struct lgn_catch_up_conductor *conductor)
     if ((rc = take_stock(conductor)) < 0)
         return rc;
     const struct lgn_known_recording *entered = lgn_open_known(open);
-    conductor->entered = (struct lgn_cursor){
+    conductor->telling.entered = (struct lgn_cursor){
         entered->id, options->flags & LGN_CATCH_UP_SKIP_GAPS && !is_sought ? current.position : 0,
         lgn_places_mark(&conductor->merge.outlet.places, entered, entered->start_epoch_ms)};
-    return tell_untold(conductor);
+    return lgn_tell_untold(&conductor->telling);
 }
 
 /* ---- Looking at an open recording ---- */
@@ -367,7 +286,7 @@ static int leave(struct lgn_catch_up_conductor *conductor, struct lgn_open_recor
     lgn_catch_up_note_progress(conductor->connection, current->recording.id);
     lgn_places_leave(&conductor->merge.outlet.places, &current->recording);
     lgn_catch_up_merge_close(&conductor->merge, open);
-    return (rc = take_stock(conductor)) < 0 ? rc : tell_untold(conductor);
+    return (rc = take_stock(conductor)) < 0 ? rc : lgn_tell_untold(&conductor->telling);
 }
 
 /* Returns the way, having made room for its replay. */
@@ -394,7 +313,7 @@ static int start_following(struct lgn_catch_up_conductor *conductor,
     open->is_waiting = false;
     if (open->history_end == INT64_MAX)
         open->history_end = current->end;
-    int rc = current->now.stop_position < 0 ? mention_outages(conductor) : 0;
+    int rc = current->now.stop_position < 0 ? lgn_tell_outages(&conductor->telling) : 0;
     if (rc < 0 || (rc = choose_way(conductor, open)) < 0)
         return rc;
     rc = lgn_following_start(&open->following, &open->followed, &conductor->merge.outlet,
@@ -417,7 +336,7 @@ static int look_at(struct lgn_catch_up_conductor *conductor, struct lgn_open_rec
     if (was_somewhere || current->position != current->recording.queued.position) {
         note_position(open);
         int rc = take_stock(conductor);
-        if (rc < 0 || (rc = tell_untold(conductor)) < 0)
+        if (rc < 0 || (rc = lgn_tell_untold(&conductor->telling)) < 0)
             return rc;
     }
     if (has_more)
@@ -473,7 +392,8 @@ static int step(struct lgn_catch_up_conductor *conductor, bool is_waiting)
         return rc;
     /* A replay costs the server a log buffer and the reading to fill it, just when the publisher is
      * at its busiest. So none is started for a reader that has stalled. */
-    if (merge->now_ns < conductor->paused_until_ns || !has_room(conductor))
+    if (merge->now_ns < conductor->paused_until_ns ||
+        !lgn_message_queue_has_room(merge->outlet.queue))
         return 0;
     struct lgn_open_recording *open = NULL;
     int64_t id = -1;
@@ -498,9 +418,10 @@ static int step(struct lgn_catch_up_conductor *conductor, bool is_waiting)
 static int read_until_failure(struct lgn_catch_up_conductor *conductor)
 {
     struct lgn_catch_up_connection *connection = conductor->connection;
+    struct lgn_background *background = connection->background;
     const bool is_named = !connection->options->channel || connection->options->position > 0;
     enum lgn_catch_up_state state = LGN_CATCH_UP_REPLAYING;
-    int rc = tell_untold(conductor);
+    int rc = lgn_tell_untold(&conductor->telling);
     if (rc == 0 && is_named && !conductor->has_named)
         rc = open_named(conductor);
     while (rc >= 0 && (rc = step(conductor, state == LGN_CATCH_UP_WAITING)) >= 0) {
@@ -508,10 +429,10 @@ static int read_until_failure(struct lgn_catch_up_conductor *conductor)
         if (state != atomic_load_explicit(&connection->state, memory_order_relaxed))
             atomic_store(&connection->state, state);
         if (state == LGN_CATCH_UP_WAITING) {
-            conductor->may_have_outages = true;
+            conductor->telling.may_have_outages = true;
             connection->failures = rc == 0 ? 0 : connection->failures;
         }
-        rc = work(conductor, rc);
+        rc = background->work(background, rc, (struct lgn_awaited){0});
     }
     return rc;
 }
@@ -529,7 +450,7 @@ int lgn_catch_up_conductor_run(struct lgn_catch_up_conductor *conductor)
     lgn_sleeper_init(&conductor->connection->sleeper,
                      lgn_client_doorbell(conductor->connection->client));
     merge->now_ns = lgn_monotonic_ns();
-    conductor->may_have_outages = true;
+    conductor->telling.may_have_outages = true;
     conductor->listed_ns = conductor->share.refused_at = 0;
     const int rc = read_until_failure(conductor);
     char reason[LGN_ERROR_TEXT_MAX];
@@ -562,15 +483,16 @@ int lgn_catch_up_conductor_init(struct lgn_catch_up_conductor *conductor,
 {
     const struct lgn_catch_up_options *options = connection->options;
     struct lgn_stream_listing *listing = &conductor->listing;
-    *conductor =
-        (struct lgn_catch_up_conductor){.connection = connection,
-                                        .listing = {.connection = connection,
-                                                    .passed.tells = options->on_pass != NULL,
-                                                    .read_below_id = options->recording_id,
-                                                    .unlisted_id = options->recording_id,
-                                                    .unaccounted_id = INT64_MAX},
-                                        .crossing.listing = listing,
-                                        .share.merge = &conductor->merge};
+    *conductor = (struct lgn_catch_up_conductor){
+        .connection = connection,
+        .listing = {.connection = connection,
+                    .passed.tells = options->on_pass != NULL,
+                    .read_below_id = options->recording_id,
+                    .unlisted_id = options->recording_id,
+                    .unaccounted_id = INT64_MAX},
+        .crossing.listing = listing,
+        .telling = {.crossing = &conductor->crossing, .merge = &conductor->merge},
+        .share.merge = &conductor->merge};
     lgn_catch_up_merge_init(&conductor->merge, connection, queue, &listing->passed);
     if (!options->channel)
         return 0;

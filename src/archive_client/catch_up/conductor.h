@@ -8,8 +8,8 @@
  */
 #pragma once
 
-#include "archive_client/catch_up/crossing.h"
 #include "archive_client/catch_up/replay_share.h"
+#include "archive_client/catch_up/telling.h"
 
 struct lgn_catch_up_conductor {
     struct lgn_catch_up_connection *connection;
@@ -17,6 +17,7 @@ struct lgn_catch_up_conductor {
     struct lgn_crossing crossing;
     struct lgn_catch_up_merge merge;
     struct lgn_replay_share share;
+    struct lgn_telling telling;
 
     bool has_named;                    /* The recording that the options name has been opened. */
     struct lgn_list unfinished;        /* Scratch: the open recordings, and then the upcoming. */
@@ -24,10 +25,6 @@ struct lgn_catch_up_conductor {
     struct lgn_open_recording *at_gap; /* Nothing is read until this one's lost end heals. */
     int64_t listed_ns, enters_at_ns, paused_until_ns;
     size_t turn;
-    bool may_have_outages; /* It has connected or waited since it last looked for them. */
-
-    size_t told_count;         /* Of the passed recordings' untold places. */
-    struct lgn_cursor entered; /* The reader's after the gaps that it is entering, or zero. */
 };
 
 /* The connection has its options. It needs freeing whatever the result. */

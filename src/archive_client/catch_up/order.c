@@ -31,7 +31,7 @@ static int rank_some(struct lgn_catch_up_connection *connection, void *const *re
                      size_t count, int64_t *later_ns)
 {
     int64_t ids[LGN_ORDER_BOUNDS_MAX];
-    struct lgn_order_bounds bounds[LGN_ORDER_BOUNDS_MAX];
+    struct lgn_order_bounds bounds[LGN_ORDER_BOUNDS_MAX] = {0};
     for (size_t i = 0; i < count; i++)
         ids[i] = ((const struct lgn_known_recording *)recordings[i])->id;
     const struct lgn_order_question question = {
