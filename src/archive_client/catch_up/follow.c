@@ -77,8 +77,8 @@ static bool find_author(struct lgn_following *following, int64_t position)
 }
 
 /* Returns 0, with a failure set, if it is not known who wrote the message. */
-static inline int64_t fingerprint_of(struct lgn_following *following,
-                                     const struct lgn_message *message)
+static inline __attribute__((always_inline)) int64_t
+fingerprint_of(struct lgn_following *following, const struct lgn_message *message)
 {
     if (LGN_LIKELY(find_author(following, message->position)))
         return lgn_fingerprint_of(following->current->recording.start_epoch_ms, following->author,

@@ -129,6 +129,10 @@ static int flush(struct reader *reader)
 static void print_message(void *context, const struct lgn_message *message)
 {
     const struct reader *reader = context;
+    if (reader->output->format != LGN_FORMAT_JSON) {
+        lgn_cli_output_message(reader->output, message);
+        return;
+    }
     const struct lgn_recorded_message recorded = lgn_cli_as_recorded(
         message, lgn_catch_up_recording_id(reader->catch_up), lgn_catch_up_time(reader->catch_up));
     lgn_cli_output_recorded(reader->output, &recorded);
