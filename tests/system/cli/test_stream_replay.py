@@ -29,6 +29,7 @@ def with_a_hole(server, stream):
     writer.write(numbered_lines(10, first=10))
     listener.wait_for_output("^message 19$")
     server.run("record", IPC, stream)
+    wait_for(lambda: len(recordings(server, stream)) == 2, "a second recording")
     writer.write(numbered_lines(10, first=20))
     await_recorded(server, stream, 1920)
     writer.close_input()
