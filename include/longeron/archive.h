@@ -384,6 +384,7 @@ enum lgn_gap_cause {
     LGN_GAP_DAMAGE = 6,        /**< It was recorded, and its files are damaged. */
     LGN_GAP_NOT_LISTENING = 7, /**< Nothing was subscribed to record the stream. */
     LGN_GAP_DISK = 8,          /**< The disk was full, or failing. */
+    LGN_GAP_PURGED = 9,        /**< Only from a reader: deleted since its snapshot. */
 };
 
 /** A part of a stream that the archive lacks, or may lack. What is not known is -1. */

@@ -86,6 +86,8 @@ struct lgn_reader_options {
      */
     lgn_gap_handler *on_missing;
     void *context;
+    /** From lgn_reader_snapshot(), of a reader that chose the same. It is copied. */
+    struct lgn_bytes snapshot;
 };
 #define LGN_READER_OPTIONS(...) LGN_OPTIONS(lgn_reader_options, __VA_ARGS__)
 
@@ -96,6 +98,8 @@ struct lgn_reader_options {
  * @return 0, or:
  *   -ENOENT   A stream or an id that was named has no recording, and the reader does not follow.
  *   -EINVAL   The options contradict each other.
+ *   -ERANGE   What the snapshot has yet to give has been truncated, or purged. With
+ *             LGN_READER_SKIP_GAPS this call tells `on_missing` of a purge instead.
  *   -ENOTSUP  It needs times that a recording lacks: for a range, a pace, or to merge the streams
  *             named. Where fewer than two are named, recordings without times are read in turn.
  */
@@ -124,6 +128,18 @@ LGN_API int lgn_reader_next(struct lgn_reader *reader, const struct lgn_recorded
 
 /** After -ENOLINK, that gap, until the reader is closed. Otherwise NULL. */
 LGN_API const struct lgn_gap *lgn_reader_gap(const struct lgn_reader *reader);
+
+/**
+ * Describes where the chosen recordings stand, for the `snapshot` option of a later reader, of any
+ * source of the same archive. That one gives the same messages from their start, however much has
+ * been recorded since. If both follow, it goes on after the last batch that this one gave, as after
+ * a restart of the server, and may tell of a gap again. It works after a failure too.
+ *
+ * The bytes are valid until the next call on the reader, and only for this release of the library.
+ *
+ * @return 0, or -ENOTSUP if the reader follows from its last messages.
+ */
+LGN_API int lgn_reader_snapshot(struct lgn_reader *reader, struct lgn_bytes *snapshot);
 
 /** At most how many bytes of the recordings are still to come, as they stand. For progress. */
 LGN_API int64_t lgn_reader_remaining(const struct lgn_reader *reader);

@@ -44,6 +44,8 @@ struct lgn_reader {
     int64_t looked_ns, look_interval_ns;
     int64_t listing_due_ns, listing_cost_ns;
 
+    struct lgn_merge_snapshot snapshot; /* The last that it gave out. */
+
     int outcome; /* Negative once it is over. */
     char outcome_text[LGN_ERROR_TEXT_MAX];
 };
@@ -193,6 +195,15 @@ static void close_replays(struct lgn_reader *reader)
     lgn_merge_free(&reader->merge);
 }
 
+static void note_given(struct lgn_reader *reader, int count)
+{
+    const struct lgn_recorded_message *messages = reader->batch.messages;
+    for (int i = 0; i < count; i++)
+        if (i + 1 == count || messages[i + 1].recording_id != messages[i].recording_id)
+            ((struct lgn_part *)lgn_map_get(&reader->parts.by_id, messages[i].recording_id))
+                ->given = messages[i].position;
+}
+
 int lgn_reader_next(struct lgn_reader *reader, const struct lgn_recorded_message **messages,
                     int64_t timeout_ns)
 {
@@ -213,6 +224,8 @@ int lgn_reader_next(struct lgn_reader *reader, const struct lgn_recorded_message
         close_replays(reader); /* Others may be waiting for them. */
         return reader->outcome = lgn_fail(count, "%s", reader->outcome_text);
     }
+    if (reader->selection.options.flags & LGN_READER_FOLLOW)
+        note_given(reader, count);
     struct lgn_batch *batch = &reader->batch;
     *messages = batch->messages;
     *batch =
@@ -220,12 +233,25 @@ int lgn_reader_next(struct lgn_reader *reader, const struct lgn_recorded_message
     return count;
 }
 
+/* A late join is judged by whether its stream has had messages. */
+static int note_begun_streams(struct lgn_reader *reader)
+{
+    int rc = 0;
+    struct lgn_part *part = NULL;
+    LGN_LIST_EACH (part, &reader->parts.all)
+        if (rc == 0 && part->began_stream)
+            rc = lgn_crossings_deliver_from(&reader->crossings, part);
+    return rc;
+}
+
 static int begin(struct lgn_reader *reader, const struct lgn_reader_options *options)
 {
     int rc = lgn_selection_init(&reader->selection, options);
     options = &reader->selection.options;
-    if (rc < 0 || (rc = lgn_parts_update(&reader->parts)) < 0 ||
-        (rc = lgn_crossings_update(&reader->crossings)) < 0)
+    if (rc < 0 || (rc = lgn_merge_snapshot_load(&reader->parts.snapshot, options->snapshot)) < 0 ||
+        (rc = lgn_parts_update(&reader->parts)) < 0 ||
+        (rc = lgn_crossings_update(&reader->crossings)) < 0 ||
+        (rc = note_begun_streams(reader)) < 0)
         return rc;
     return options->flags & LGN_READER_LAST
                ? lgn_last_search_open(&reader->search, &reader->parts, &reader->crossings,
@@ -259,12 +285,30 @@ void lgn_reader_close(struct lgn_reader *reader)
     lgn_crossings_free(&reader->crossings);
     lgn_parts_free(&reader->parts);
     lgn_selection_free(&reader->selection);
+    lgn_merge_snapshot_free(&reader->snapshot);
     free(reader);
 }
 
 const struct lgn_gap *lgn_reader_gap(const struct lgn_reader *reader)
 {
     return reader->outcome == -ENOLINK ? reader->crossings.failed_at : NULL;
+}
+
+int lgn_reader_snapshot(struct lgn_reader *reader, struct lgn_bytes *snapshot)
+{
+    *snapshot = (struct lgn_bytes){0};
+    const uint64_t both = LGN_READER_FOLLOW | LGN_READER_LAST;
+    if ((reader->selection.options.flags & both) == both)
+        return lgn_fail(-ENOTSUP,
+                        "a follower of the last messages has no snapshot; begin it at a time");
+    int64_t outage_ms = INT64_MIN;
+    const struct lgn_gap *outage = NULL;
+    LGN_LIST_EACH (outage, &reader->crossings.outages)
+        outage_ms = lgn_max(outage_ms, outage->since_epoch_ms);
+    const int rc = lgn_parts_take_snapshot(&reader->parts, outage_ms, &reader->snapshot);
+    if (rc == 0)
+        *snapshot = (struct lgn_bytes){reader->snapshot.image, reader->snapshot.length};
+    return rc;
 }
 
 int64_t lgn_reader_remaining(const struct lgn_reader *reader)

@@ -16,6 +16,7 @@ static const struct {
     [LGN_GAP_DAMAGE] = {"damage", "the archive's files are damaged"},
     [LGN_GAP_NOT_LISTENING] = {"not-listening", "nothing was subscribed to record it"},
     [LGN_GAP_DISK] = {"disk", "the disk was full or failing"},
+    [LGN_GAP_PURGED] = {"purged", "it was purged before it could be read"},
 };
 
 /* A later archive may know more causes. */
@@ -47,7 +48,8 @@ static void describe_range(const struct lgn_gap *gap, char *text, size_t capacit
 static void describe_place(const struct lgn_gap *gap, char *text, size_t capacity)
 {
     const int64_t id = gap->recording_id, next = gap->next_recording_id;
-    const bool is_inside = gap->cause == LGN_GAP_UNRELIABLE || gap->cause == LGN_GAP_DAMAGE;
+    const bool is_inside = gap->cause == LGN_GAP_UNRELIABLE || gap->cause == LGN_GAP_DAMAGE ||
+                           gap->cause == LGN_GAP_PURGED;
     if (id >= 0 && next >= 0 && id != next)
         lgn_format(text, capacity, " of session %d, between recordings %" PRId64 " and %" PRId64,
                    gap->session_id, id, next);

@@ -54,6 +54,7 @@ static bool is_outage_to_tell(const struct lgn_crossings *crossings, const struc
 {
     return (gap->until_epoch_ms >= 0 || !(options_of(crossings)->flags & LGN_READER_FOLLOW)) &&
            lgn_selection_has_outage(crossings->parts->selection, gap) &&
+           !lgn_merge_snapshot_precedes(&crossings->parts->snapshot, options_of(crossings), gap) &&
            !lgn_map_get(&crossings->told_outages, outage_key(gap));
 }
 
@@ -240,9 +241,11 @@ static bool is_overtaken(const struct lgn_part *stopped, const struct lgn_part *
 int lgn_crossings_deliver_from(struct lgn_crossings *crossings, struct lgn_part *part)
 {
     part->session->passes_gaps = false;
-    if (!lgn_map_get(&crossings->first_parts, part->stream_id) &&
-        lgn_map_put(&crossings->first_parts, part->stream_id, part) < 0)
-        return lgn_fail_no_memory();
+    if (!lgn_map_get(&crossings->first_parts, part->stream_id)) {
+        part->began_stream = true;
+        if (lgn_map_put(&crossings->first_parts, part->stream_id, part) < 0)
+            return lgn_fail_no_memory();
+    }
     int rc = 0;
     for (size_t i = 0; rc == 0 && i < crossings->unleft.count;) {
         struct lgn_part *stopped = crossings->unleft.items[i];

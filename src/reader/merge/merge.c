@@ -71,6 +71,8 @@ static int pass(struct lgn_merge *merge, struct lgn_part *part)
         session->is_past_range = part->to < part->end;
     }
     part->position = lgn_max(part->position, part->end);
+    if (merge->inputs.follows && !session->fragments)
+        part->given = part->position;
     if (rc < 0 || (crossings && (rc = lgn_crossings_leave(crossings, part)) < 0))
         return rc;
     if (part == session->next && !(session->next = part->next))

@@ -36,6 +36,7 @@ void lgn_parts_free(struct lgn_parts *parts)
     lgn_list_free(&parts->changed);
     lgn_map_free(&parts->by_id);
     lgn_map_free(&parts->latest_sessions);
+    lgn_merge_snapshot_free(&parts->snapshot);
 }
 
 /* ---- Opening ---- */
@@ -161,6 +162,54 @@ static void join(struct lgn_merge_session *session, struct lgn_part *part)
         session->last = part;
 }
 
+/* ---- Snapshots ---- */
+
+int lgn_parts_take_snapshot(const struct lgn_parts *parts, int64_t outage_ms,
+                            struct lgn_merge_snapshot *snapshot)
+{
+    struct lgn_merge_place *places =
+        lgn_merge_snapshot_begin(snapshot, parts->all.count, outage_ms);
+    if (!places)
+        return lgn_fail_no_memory();
+    const struct lgn_part *part = NULL;
+    LGN_LIST_EACH (part, &parts->all)
+        *places++ = (struct lgn_merge_place){.id = part->id,
+                                             .start_epoch_ms = part->start_epoch_ms,
+                                             .from = lgn_max(part->from, part->given),
+                                             .to = part->to,
+                                             .end = part->end,
+                                             .given = part->given,
+                                             .is_active = part->is_active,
+                                             .began_stream = part->began_stream && part->given > 0,
+                                             .stream_id = part->stream_id,
+                                             .session_id = part->session_id};
+    return 0;
+}
+
+static void restore_end(const struct lgn_parts *parts, struct lgn_part *part)
+{
+    const struct lgn_merge_place *then = lgn_merge_snapshot_find(&parts->snapshot, part->id);
+    if (then && !follows(parts)) {
+        part->end = lgn_max(lgn_min(part->end, then->end), part->start);
+        part->is_active = then->is_active;
+    } else if (then && then->is_active && !part->is_active) {
+        part->stopped_ns = lgn_monotonic_ns(); /* The gap after it may yet heal. */
+    }
+}
+
+/* Once it has its range and its session. */
+static void restore_position(const struct lgn_parts *parts, struct lgn_part *part)
+{
+    const struct lgn_merge_place *then = lgn_merge_snapshot_find(&parts->snapshot, part->id);
+    if (!then)
+        return;
+    part->position = part->from = lgn_max(part->from, lgn_min(then->from, part->to));
+    part->given = then->given;
+    part->began_stream = then->began_stream;
+    part->is_entered = then->given > 0;
+    part->session->position = lgn_max(part->session->position, then->given);
+}
+
 /* ---- New recordings ---- */
 
 struct found {
@@ -194,6 +243,7 @@ static int add(struct lgn_parts *parts, struct found *found)
         lgn_list_push(&parts->all, part) < 0)
         return lgn_fail_no_memory();
     join(session, part);
+    restore_position(parts, part);
     return 1;
 }
 
@@ -261,6 +311,10 @@ struct update {
 static int note_new(struct update *update, const struct lgn_listed_recording *recording)
 {
     const struct lgn_recording_info *info = &recording->info;
+    const int rc = lgn_merge_snapshot_admit(
+        &update->parts->snapshot, &update->parts->selection->options, info, recording->end);
+    if (rc <= 0)
+        return rc;
     struct found *found = lgn_list_push_new(&update->found, sizeof *found);
     if (!found)
         return -ENOMEM;
@@ -274,6 +328,7 @@ static int note_new(struct update *update, const struct lgn_listed_recording *re
                                     .session_id = info->session_id,
                                     .left_at = -1,
                                     .is_active = info->stop_position < 0};
+    restore_end(update->parts, &found->part);
     const uint64_t ids = (uint64_t)lgn_map_key(info->session_id, info->initial_term_id);
     found->session_key =
         (int64_t)lgn_digest_step(lgn_digest_step(1, (uint32_t)info->stream_id), ids);
@@ -378,7 +433,9 @@ int lgn_parts_update(struct lgn_parts *parts)
             update.has_changed = true;
         }
     lgn_list_free_all(&update.found);
-    if (rc >= 0 && !parts->has_looked && !follows(parts))
+    if (rc >= 0 && !parts->has_looked && parts->snapshot.image)
+        rc = lgn_merge_snapshot_check_unlisted(&parts->snapshot, &parts->selection->options);
+    else if (rc >= 0 && !parts->has_looked && !follows(parts))
         rc = check_named(parts);
     parts->has_looked = true;
     return rc < 0 ? rc : update.has_changed;

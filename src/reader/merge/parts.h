@@ -8,6 +8,7 @@
 #include "base/list.h"
 #include "reader/catalog_view.h"
 #include "reader/merge/selection.h"
+#include "reader/merge/snapshot.h"
 
 /* The messages of one publication, which may have been recorded more than once. */
 struct lgn_merge_session {
@@ -39,11 +40,13 @@ struct lgn_part {
     int64_t from, to;          /* What it holds of the range. */
     int64_t first_ns, last_ns; /* The bounds of that in the order. Without times, its start. */
     int64_t position;          /* Like its session's. */
+    int64_t given;             /* A follower has handed on all below it. 0 until it has begun. */
     uint64_t run;              /* That wrote the byte before `run_end`, or 0. */
     int64_t run_end;
 
     int64_t left_at;    /* The end after which gaps have been dealt with, or -1. */
     int64_t stopped_ns; /* When a follower saw it stop, or 0. */
+    bool began_stream;  /* It had the first message that the read gave of its stream. */
     bool is_active, has_times, is_entered, is_listed, has_changed;
 };
 
@@ -52,6 +55,7 @@ struct lgn_parts {
     struct lgn_catalog_view *catalog;
     const struct lgn_selection *selection;
 
+    struct lgn_merge_snapshot snapshot; /* That the read began with. */
     struct lgn_list all, sessions, active;
     struct lgn_list changed; /* New, longer or stopped, until the merge has taken note. */
     struct lgn_map by_id, latest_sessions;
@@ -66,6 +70,10 @@ int lgn_parts_update(struct lgn_parts *parts);
 
 /* Only finds how far the active ones have got. Returns 1 if one has stopped, for the above. */
 int lgn_parts_update_active(struct lgn_parts *parts);
+
+/* `outage_ms` is as for lgn_merge_snapshot_begin(). */
+int lgn_parts_take_snapshot(const struct lgn_parts *parts, int64_t outage_ms,
+                            struct lgn_merge_snapshot *snapshot);
 
 void lgn_parts_free(struct lgn_parts *parts);
 

@@ -1,0 +1,53 @@
+/* Where a reader's recordings stood, so that another can read the same, or follow on from there.
+ *
+ * Invariant: what a snapshot had yet to give is given, or its loss is reported. Pure: no I/O.
+ */
+#pragma once
+
+#include "base/map.h"
+#include <longeron/reader.h>
+
+/* A recording, as in struct lgn_part. */
+struct lgn_merge_place {
+    int64_t id, start_epoch_ms;
+    int64_t from, to, end, given;
+    int32_t is_active, began_stream;
+    int32_t stream_id, session_id;
+};
+
+/* Zero is none. */
+struct lgn_merge_snapshot {
+    struct lgn_merge_snapshot_image *image; /* As a program holds it. */
+    size_t length;
+    struct lgn_map by_id, unlisted; /* Its recordings, and those not yet found in the catalog. */
+};
+
+/* Makes room for places, which the caller fills, or gives NULL. `outage_ms` is when the latest
+ * outage that the reader knows of began. */
+struct lgn_merge_place *lgn_merge_snapshot_begin(struct lgn_merge_snapshot *snapshot, size_t count,
+                                                 int64_t outage_ms);
+
+/* Copies a program's bytes, which may be none. Free it whatever the result. */
+int lgn_merge_snapshot_load(struct lgn_merge_snapshot *snapshot, struct lgn_bytes bytes);
+void lgn_merge_snapshot_free(struct lgn_merge_snapshot *snapshot);
+
+static inline const struct lgn_merge_place *
+lgn_merge_snapshot_find(const struct lgn_merge_snapshot *snapshot, int64_t id)
+{
+    return lgn_map_get(&snapshot->by_id, id);
+}
+
+/* For a recording that has just been listed. Returns 1 if it is to be read, 0 if it is too new, or
+ * -ERANGE if it has lost what is to be read. */
+int lgn_merge_snapshot_admit(struct lgn_merge_snapshot *snapshot,
+                             const struct lgn_reader_options *options,
+                             const struct lgn_recording_info *info, int64_t end);
+
+/* After the first listing. Fails with -ERANGE if a recording that is to be read is gone. */
+int lgn_merge_snapshot_check_unlisted(const struct lgn_merge_snapshot *snapshot,
+                                      const struct lgn_reader_options *options);
+
+/* Whether an outage began too late for the read. */
+bool lgn_merge_snapshot_precedes(const struct lgn_merge_snapshot *snapshot,
+                                 const struct lgn_reader_options *options,
+                                 const struct lgn_gap *outage);
