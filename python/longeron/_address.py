@@ -1,6 +1,7 @@
 """Where an archive is: what `open` was given, checked and fixed."""
 
 import math
+import numbers
 import os
 import re
 from dataclasses import dataclass, field
@@ -56,6 +57,8 @@ class Address:
 
 
 def nanoseconds(name: str, seconds: float) -> int:
+    if not isinstance(seconds, numbers.Real):
+        raise TypeError(f"{name} is {seconds!r}; give a number of seconds")
     if math.isnan(seconds) or seconds < 0:
         raise ArgumentError(f"{name} is {seconds}; give zero or more seconds")
     return int(min(seconds, 10**9) * 1e9)
@@ -63,6 +66,7 @@ def nanoseconds(name: str, seconds: float) -> int:
 
 def _absolute(path: PathLike) -> bytes:
     """So that a later change of directory does not move it."""
+    path = os.fsdecode(path)
     if not os.fspath(path) or b"\0" in os.fsencode(path):
         raise ArgumentError(
             f"{path!r} is no path; give a directory, or None for this host's server"
@@ -114,6 +118,10 @@ def address_of(
                 "response_channel or control_stream; a server is HOST:PORT"
             )
         return _files(source)
+    if not isinstance(credentials, str | bytes | None):
+        raise TypeError(f'credentials is a {type(credentials).__name__}; give "user:secret"')
+    if not isinstance(response_channel, str | None):
+        raise TypeError(f"response_channel is {response_channel!r}; give a channel's URI")
     if dir is None and channel is None:
         dir = os.environ.get("AERON_DIR") or None
     if credentials is None:

@@ -10,7 +10,7 @@ from longeron._address import Address, PathLike, address_of
 from longeron._errors import ArgumentError, DriverOnlyError
 from longeron._follower import Follower
 from longeron._publication import Publication
-from longeron._query import Recordings, Streams, query_of, stream_id, stream_ids
+from longeron._query import Recordings, Streams, query_of, stream_ids
 from longeron._records import Gap, Recording, gap_of, recording_of
 from longeron._schema import Tables
 from longeron._table import Decoder, Table
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 class Archive:
-    """What `longeron.open` gives. Any thread may use it, and so may a forked child.
+    """What `longeron.open` gives. Any thread may use it, and another process, by fork or pickle.
 
     It holds no connection: each call makes its own. So it can lie idle for any time, and outlasts
     a restart of its server.
@@ -88,6 +88,8 @@ class Archive:
     ) -> Table | Tables:
         """Chooses messages, in order of arrival, for pyarrow, Polars, DuckDB or pandas to read.
 
+        They are those recorded by now, however late or often the result is consumed.
+
         Args:
             streams: A stream id, or several. Default: every stream.
             recordings: Only these, as ids or from `recordings()`.
@@ -121,13 +123,12 @@ class Archive:
             from longeron._dtype import DtypeDecoder  # It imports NumPy.
 
             decoder = DtypeDecoder(dtype)
-        table = (
-            Table(address, query, columns, decoder)
-            if schema is None
-            else Tables(address, query, columns, schema)
-        )
-        _native.check_query(address.fields(), query._replace(last=-1))  # Finding those is work.
-        return table
+        # To find the last messages is work, which each consumer does.
+        snapshot = _native.take_snapshot(address.fields(), query._replace(last=-1))
+        query = query._replace(snapshot=snapshot)
+        if schema is None:
+            return Table(address, query, columns, decoder)
+        return Tables(address, query, columns, schema)
 
     def recordings(self, streams: Streams | None = None) -> list[Recording]:
         """Lists the recordings of some streams, or of all, by rising id."""
@@ -155,25 +156,36 @@ class Archive:
 
     def follow(
         self,
-        stream: int,
+        streams: Streams | None = None,
         *,
         channel: str | None = None,
         since: "Time | None" = None,
         skip_gaps: bool = False,
+        in_turn: bool = False,
     ) -> Follower:
-        """Iterates over a stream, from all its publishers: its history, and then as it is recorded.
+        """Iterates over streams, from all publishers: their history, and then as they are recorded.
 
         It waits for a stream that has no recording yet, and through a restart of the server.
 
         Args:
-            stream: Its id.
-            channel: Only recordings of this channel, as a subscriber would give it. Default: all.
+            streams: A stream id, or several, which come in order of arrival. Default: every stream.
+            channel: Only recordings of this channel, or whose channel has this text.
             since: Where to begin, as for `read`; "now" leaves out the history. Default: the start.
             skip_gaps: Go past gaps, damage and purges, with a GapWarning for each.
+            in_turn: Let the recordings take turns, for streams that have no times to merge by.
         """
-        stream = stream_id("stream", stream)
-        query = query_of(stream, None, channel, since, None, None, skip_gaps=skip_gaps, follow=True)
-        follower = Follower(self._address, stream, query)
+        query = query_of(
+            streams,
+            None,
+            channel,
+            since,
+            None,
+            None,
+            skip_gaps=skip_gaps,
+            in_turn=in_turn,
+            follow=True,
+        )
+        follower = Follower(self._address, query)
         self._children.add(follower)
         return follower
 
@@ -202,6 +214,9 @@ class Archive:
         with contextlib.ExitStack() as closing:
             for child in list(self._children):
                 closing.callback(child.__exit__, *exception)
+
+    def __reduce__(self) -> tuple[type[Self], tuple[Address]]:
+        return type(self), (self._address,)
 
     def __repr__(self) -> str:
         return f"<longeron.Archive {self._name}>"

@@ -7,8 +7,10 @@ import atexit
 import errno
 import os
 import shutil
+import sys
 import tempfile
 import threading
+from collections.abc import Callable
 from pathlib import Path
 
 from longeron import _native
@@ -39,6 +41,17 @@ class _Driver:
 
 _driver: _Driver | None = None
 _lock = threading.Lock()
+_registered: set[tuple[int, object]] = set()
+
+
+def at_worker_exit(function: Callable[[], None], priority: int) -> None:
+    """A worker of multiprocessing may end without `atexit`. The higher priority runs first."""
+    module = sys.modules.get("multiprocessing")
+    if module and module.parent_process() and (os.getpid(), function) not in _registered:
+        from multiprocessing.util import Finalize
+
+        _registered.add((os.getpid(), function))
+        Finalize(None, function, exitpriority=priority)
 
 
 def _remove_leftovers() -> None:
@@ -59,6 +72,7 @@ def directory() -> bytes:
         if not _driver:
             _remove_leftovers()
             _driver = _Driver()
+            at_worker_exit(_stop, priority=0)
         return bytes(_driver.directory)
 
 

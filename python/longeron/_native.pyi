@@ -22,9 +22,12 @@ def check_driver(dir: bytes, /) -> int:
 def dtype_decoder(length: int, fields: tuple[Field, ...], /) -> object: ...
 
 # follower.c
-def open_follower(address: Fields, query: Query, /) -> object: ...
+def open_follower(address: Fields, query: Query, catches_up: bool, /) -> object: ...
 def poll_follower(handle: object, append: Callable[[Any], None], timeout_ns: int, /) -> None:
     """Appends the fields of each Message and Gap that has come, and the text of each purge."""
+
+def follower_snapshot(handle: object, /) -> bytes | None:
+    """From which another can go on. None unless it is an open reader."""
 
 def close_follower(handle: object, /) -> None: ...
 
@@ -63,8 +66,8 @@ def end_publication(handle: object, /) -> None:
 def disconnect_publication(handle: object, /) -> None: ...
 
 # stream.c
-def check_query(address: Fields, query: Query, /) -> None:
-    """Raises what opening a reader would."""
+def take_snapshot(address: Fields, query: Query, /) -> bytes:
+    """Where the chosen recordings stand. Raises what opening a reader would."""
 
 def arrow_schema(columns: tuple[tuple[str, int], ...], decoder: object, /) -> object: ...
 def arrow_stream(

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Self
 
 from longeron import _native
 from longeron._address import Address
+from longeron._driver import at_worker_exit
 from longeron._errors import ArgumentError, DisconnectedError, Error, TimedOutError
-from longeron._query import stream_id
+from longeron._query import flag, integer, stream_id
 from longeron._waiting import Owner, naps
 
 if TYPE_CHECKING:
@@ -66,15 +67,15 @@ class Publication:
         self._closed = threading.Event()
         self._has_own_driver = address.has_own_driver
         self._name = f"stream {stream} on {channel}"
+        channel = _channel_for(address, channel, stream, flag("record", record))
         stream = stream_id("stream", stream)
         self._handle, self.session_id, recording_id, self.max_message_length = (
-            _native.add_publication(
-                address.fields(), _channel_for(address, channel, stream, record), stream, record
-            )
+            _native.add_publication(address.fields(), channel, stream, record)
         )
         self.recording_id = recording_id if record else None
         self.position = 0
         _unclosed.add(self)
+        at_worker_exit(_close_all, priority=1)
         if record:
             arguments = (weakref.ref(self), self._closed)
             threading.Thread(target=_keep_alive, args=arguments, daemon=True).start()
@@ -100,6 +101,11 @@ class Publication:
         Raises:
             TimedOutError: There was no room in time, and the message was not sent.
         """
+        if getattr(getattr(message, "dtype", None), "hasobject", False):
+            raise ArgumentError(
+                "the message has a field of objects, whose bytes are only addresses; use S for "
+                "bytes or U for text"
+            )
         if (position := self._offer(message, reserved_value)) >= 0:
             return position
         for nap_ns in naps(timeout):
@@ -135,7 +141,7 @@ class Publication:
         if self.recording_id is None:
             raise ArgumentError("only a recording can be waited for; publish with record=True")
         position = self.position if position is None else position
-        if position > self.position:
+        if integer("position", position, 0, 2**63 - 1) > self.position:
             raise ArgumentError(f"position {position} has not been sent; give one from send()")
         for nap_ns in naps(timeout):
             with self._owner.lock:

@@ -26,6 +26,8 @@ class Query(NamedTuple):
     skip_gaps: bool
     in_turn: bool
     follow: bool
+    snapshot: bytes = b""
+    """Where the recordings stood, or where a follower had got to."""
 
 
 def integer(name: str, value: object, least: int, most: int) -> int:
@@ -38,6 +40,13 @@ def integer(name: str, value: object, least: int, most: int) -> int:
     return number
 
 
+def flag(name: str, value: object) -> bool:
+    """Checks a switch, since "no" would be true."""
+    if value not in (False, True):
+        raise TypeError(f"{name} is {value!r}; give True or False")
+    return bool(value)
+
+
 def stream_id(name: str, value: object) -> int:
     return integer(name, value, -(2**31), 2**31 - 1)
 
@@ -45,8 +54,8 @@ def stream_id(name: str, value: object) -> int:
 def _each(name: str, values: object) -> list[object]:
     if values is None:
         return []
-    is_many = isinstance(values, Iterable) and not isinstance(values, str | bytes)
-    found = list(values) if is_many and isinstance(values, Iterable) else [values]
+    is_one = isinstance(values, str | bytes) or getattr(values, "ndim", 1) == 0
+    found = list(values) if isinstance(values, Iterable) and not is_one else [values]
     if not found:
         raise ArgumentError(f"{name} is empty, which chooses nothing; give None for all")
     return found
@@ -84,7 +93,7 @@ def query_of(
         channel,
         *time_range(since, until),
         -1 if last is None else integer("last", last, 0, 2**63 - 1),
-        skip_gaps,
-        in_turn,
+        flag("skip_gaps", skip_gaps),
+        flag("in_turn", in_turn),
         follow,
     )

@@ -17,7 +17,10 @@ _CAUSES = (
     "damage",
     "not-listening",
     "disk",
+    "purged",
 )
+
+PURGED = _CAUSES.index("purged")
 
 RecordingFields = tuple[int, int, int, str, str, int, int, int, int, int]
 GapFields = tuple[int, int, int, int, int, int, int, int, int, int, str, str]

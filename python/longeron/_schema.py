@@ -2,7 +2,7 @@
 
 import os
 from array import array
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import ItemsView, Iterable, Iterator, KeysView, Sequence, ValuesView
 from dataclasses import dataclass
 from typing import NoReturn
 
@@ -15,17 +15,31 @@ from longeron._table import COLUMNS, Table, free_names, pick
 _UNKNOWN_TYPE = -1
 
 
+class _Schema:
+    """An open schema. Another process opens its file again."""
+
+    def __init__(self, path: bytes, expected: list[list[str]] | None = None) -> None:
+        self.handle, self.types = _native.open_schema(path)
+        self._path = os.path.abspath(path)
+        if expected not in (None, self.types):
+            raise ArgumentError(f"{os.fsdecode(path)} has changed; call read() again")
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), (self._path, self.types)
+
+
 @dataclass(frozen=True)
 class _Decoder:
-    schema: object
+    schema: _Schema
     type: int
     names: Sequence[str]
 
     def compile(self, picked: Sequence[int]) -> object:
-        return _native.schema_decoder(self.schema, self.type, array("i", picked).tobytes())
+        return _native.schema_decoder(self.schema.handle, self.type, array("i", picked).tobytes())
 
 
-class Tables(Mapping[str, Table]):
+# It is no Mapping, whose values Polars would take for columns, in silence.
+class Tables:
     """A `Table` for each type of message in an SBE schema, by its name, in the schema's order.
 
         trades = polars.DataFrame(tables["Trade"])
@@ -47,7 +61,8 @@ class Tables(Mapping[str, Table]):
     ) -> None:
         if not isinstance(path, str | os.PathLike) or os.fspath(path).lstrip().startswith("<"):
             raise ArgumentError("schema is not a path; save the XML to a file, and name that")
-        schema, types = _native.open_schema(os.fsencode(os.path.expanduser(path)))
+        schema = _Schema(os.fsencode(os.path.expanduser(path)))
+        types = schema.types
         offered = {name: [*COLUMNS, *free_names(fields)] for name, *fields in types}
         if columns is not None:
             every = dict.fromkeys(column for each in offered.values() for column in each)
@@ -70,11 +85,25 @@ class Tables(Mapping[str, Table]):
     def __len__(self) -> int:
         return len(self._tables)
 
-    def __arrow_c_stream__(self, requested_schema: object = None) -> NoReturn:
-        """Fails with a clear text, where a consumer would take the mapping for columns."""
+    def keys(self) -> KeysView[str]:
+        """The types' names."""
+        return self._tables.keys()
+
+    def values(self) -> ValuesView[Table]:
+        """Their tables."""
+        return self._tables.values()
+
+    def items(self) -> ItemsView[str, Table]:
+        """Each name with its table."""
+        return self._tables.items()
+
+    def __arrow_c_stream__(self, *arguments: object, **options: object) -> NoReturn:
+        """Fails with the remedy, where a consumer would make a table of the names."""
         raise ArgumentError(
             f"these are several tables; pick one, as in tables[{next(iter(self))!r}]"
         )
+
+    __array__ = __arrow_c_stream__  # For pandas.
 
     def __repr__(self) -> str:
         return f"<longeron.Tables: {', '.join(self)}>"

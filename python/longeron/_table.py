@@ -1,7 +1,7 @@
 """What `read` gives: rows for any Arrow consumer."""
 
 from collections.abc import Iterable, Sequence
-from typing import Protocol
+from typing import NoReturn, Protocol
 
 from longeron import _native
 from longeron._address import Address
@@ -67,9 +67,9 @@ class Table:
         pandas.DataFrame.from_arrow(table)
         duckdb.sql("select count(*) from ticks")  # Where `ticks` is a variable.
 
-    It holds no rows. Each consumer reads the recordings anew, as they then stand, in batches of at
-    most 65,536 rows and about 16 MiB. Any number may do so at once, even after the archive is
-    closed. A failure comes as the consumer's own exception, with our text.
+    It holds no rows. Each consumer reads the same messages anew, in batches of at most 65,536 rows
+    and about 16 MiB. Any number may do so at once, even after the archive is closed, or in another
+    process, by pickle. A failure comes as the consumer's own exception, with our text.
     """
 
     def __init__(
@@ -89,6 +89,7 @@ class Table:
         self._address = address
         self._query = query
         self._columns = tuple((name, numbered.index(name)) for name in names)
+        self._arguments = (address, query, names, decoder)
         self._decoder = decoder.compile(picked) if decoder else None
 
     @property
@@ -104,6 +105,16 @@ class Table:
         """A new pass over the rows, as an ArrowArrayStream in a capsule. The types are fixed."""
         address = self._address.fields()
         return _native.arrow_stream(address, self._query, self._columns, self._decoder)
+
+    def __iter__(self) -> NoReturn:
+        """Fails with the remedy, also for pandas.DataFrame(), which takes no Arrow stream."""
+        raise TypeError(
+            "a Table holds no rows; give it to pandas.DataFrame.from_arrow(), polars.DataFrame() "
+            "or pyarrow.table()"
+        )
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), self._arguments
 
     def __repr__(self) -> str:
         return f"<longeron.Table of {self._address}: {', '.join(self.columns)}>"

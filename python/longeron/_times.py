@@ -5,7 +5,7 @@ import sys
 import time
 from datetime import date, datetime, timedelta
 from datetime import time as time_of_day
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeGuard
 
 from longeron import _native
 from longeron._errors import ArgumentError
@@ -14,7 +14,9 @@ from longeron._records import EPOCH
 if TYPE_CHECKING:
     import numpy
 
-Time: TypeAlias = "str | datetime | date | time_of_day | timedelta | int | numpy.datetime64[Any]"
+Time: TypeAlias = (
+    "str | date | time_of_day | timedelta | int | numpy.datetime64 | numpy.timedelta64"
+)
 
 _LATEST = 2**63 - 1
 _LEAST_NUMBER = 10**17  # In 1973. A count of seconds, milliseconds or microseconds is far smaller.
@@ -53,6 +55,11 @@ def _of_object(name: str, value: object) -> int:
         if value < timedelta(0):
             raise ArgumentError(f"{name} is a negative age; timedelta(hours=1) is an hour ago")
         return time.time_ns() - _nanoseconds(value)
+    if numpy and isinstance(value, numpy.timedelta64):
+        age = value.astype("timedelta64[us]").item()
+        if not isinstance(age, timedelta):
+            raise ArgumentError(f"{name} is not an age ({value}); give None for no bound")
+        return _of_object(name, age)
     if numpy and isinstance(value, numpy.datetime64):
         return _of_numpy(name, value)
     if isinstance(value, numbers.Integral):
@@ -71,14 +78,40 @@ def _text(value: "Time | None") -> str | None:
     return None
 
 
+def _day_of(since: "Time | None", since_ns: int) -> date:
+    """The day that it names, whatever its zone, or else the local one."""
+    if isinstance(since, date) and 0 < since_ns < _LATEST:
+        return date(since.year, since.month, since.day)
+    return date.fromtimestamp(since_ns // 10**9)
+
+
+def _has_zone(value: object) -> TypeGuard[time_of_day]:
+    """A zone's offset depends on the day, so such a time has no text of its own."""
+    return isinstance(value, time_of_day) and value.tzinfo is not None
+
+
+def _with_days(since: "Time | None", until: "Time | None") -> tuple["Time | None", "Time | None"]:
+    """Puts a time of day in a zone on that zone's today, or for `until` on the day of `since`."""
+    if _has_zone(since):
+        since = datetime.combine(datetime.now(since.tzinfo).date(), since)
+    if _has_zone(until):
+        since_ns = time.time_ns() if since is None else time_range(since, None)[0]
+        day = datetime.fromtimestamp(since_ns // 10**9, until.tzinfo).date()
+        is_date = isinstance(since, date) and not isinstance(since, datetime)
+        until = datetime.combine(_day_of(since, since_ns) if is_date else day, until)
+    return since, until
+
+
 def time_range(since: "Time | None", until: "Time | None") -> tuple[int, int]:
     """Both ends, with 0 for no bound. An age, such as "10m", is measured from now."""
+    since, until = _with_days(since, until)
     since_text, until_text = _text(since), _text(until)
     since_ns = until_ns = None
     if since is not None and since_text is None:
         since_ns = min(max(_of_object("since", since), 0), _LATEST)
         if since_ns > 0 and until_text is not None:  # A bare time of day is on this day.
-            since_text = (EPOCH + timedelta(seconds=since_ns // 10**9)).isoformat()
+            # Its earliest moment in any zone, since the parser refuses an end before that.
+            since_text = f"{_day_of(since, since_ns)}T00:00+14:00"
     if until is not None and until_text is None:
         until_ns = min(max(_of_object("until", until), 1), _LATEST)
 
@@ -86,5 +119,7 @@ def time_range(since: "Time | None", until: "Time | None") -> tuple[int, int]:
     since_ns = parsed[0] if since_ns is None else since_ns
     until_ns = parsed[1] if until_ns is None else until_ns
     if 0 < until_ns < since_ns:
-        raise ArgumentError(f"until ({until}) is before since ({since}); swap them")
+        raise ArgumentError(
+            f"until ({until}) is before since ({since}); swap them, or name a later day"
+        )
     return since_ns, until_ns

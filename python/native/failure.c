@@ -44,6 +44,8 @@ static const struct {
     {"check --archive-dir", "check the path"},
     {"(--dir, ", "(dir=, "},
     {"wait for LGN_RECORDED", "wait without durable=True"},
+    {", or run it at sync level 1 or 2 and record with LGN_RECORD_SYNCED", ""},
+    {"the read was chosen; choose it again", "the read began; call read() or follow() again"},
 };
 
 int lgn_py_check(int result)

@@ -1,4 +1,4 @@
-/* Follows a stream: on a server by a catch-up subscription, and in a directory by a reader.
+/* Follows streams, by a catch-up subscription or by a reader.
  *
  * Invariant: each message and gap goes to Python's queue once, in order, with no Python code run
  * between taking and queueing it. So Ctrl-C loses none.
@@ -15,7 +15,7 @@ enum { POLL_LIMIT = 256 };
 static const char capsule_name[] = "longeron.follower";
 
 struct follower {
-    struct lgn_py_scan scan; /* For a server, only its address and query. */
+    struct lgn_py_scan scan; /* With a subscription, only its address and query. */
     struct lgn_catch_up *catch_up;
     bool has_begun; /* It has given a message. */
     /* Texts from the subscription's thread, of what was purged. The latest is first. */
@@ -74,7 +74,7 @@ static void queue_gap(void *context, const struct lgn_gap *gap)
         queue(follower, lgn_py_gap_fields(gap));
 }
 
-/* ---- A server ---- */
+/* ---- A catch-up subscription ---- */
 
 static void note_purge(void *context, const char *text)
 {
@@ -138,7 +138,7 @@ static int poll_catch_up(struct follower *follower, int64_t timeout_ns)
     return lgn_py_check(lgn_catch_up_poll(follower->catch_up, take_message, follower, POLL_LIMIT));
 }
 
-/* ---- A directory ---- */
+/* ---- A reader ---- */
 
 static int poll_reader(struct follower *follower, int64_t timeout_ns)
 {
@@ -161,7 +161,8 @@ static PyObject *open_follower(PyObject *module, PyObject *arguments)
 {
     (void)module;
     PyObject *address, *query;
-    if (!PyArg_ParseTuple(arguments, "OO", &address, &query))
+    int catches_up;
+    if (!PyArg_ParseTuple(arguments, "OOp", &address, &query, &catches_up))
         return NULL;
     struct follower *follower = calloc(1, sizeof *follower);
     if (!follower)
@@ -169,8 +170,7 @@ static PyObject *open_follower(PyObject *module, PyObject *arguments)
     int rc = lgn_py_scan_init(&follower->scan, address, query) ? 0 : LGN_PY_RAISED;
     PyThreadState *thread = PyEval_SaveThread();
     if (rc == 0)
-        rc = follower->scan.connection.directory ? lgn_py_scan_open(&follower->scan)
-                                                 : open_catch_up(follower);
+        rc = catches_up ? open_catch_up(follower) : lgn_py_scan_open(&follower->scan);
     PyEval_RestoreThread(thread);
     PyObject *capsule = rc < 0 ? lgn_py_raise(rc) : PyCapsule_New(follower, capsule_name, destroy);
     if (!capsule)
@@ -198,6 +198,15 @@ static PyObject *poll_follower(PyObject *module, PyObject *arguments)
     return lgn_py_raise_with_gap(rc, reader ? lgn_reader_gap(reader) : NULL);
 }
 
+static PyObject *follower_snapshot(PyObject *module, PyObject *capsule)
+{
+    (void)module;
+    struct follower *follower = PyCapsule_GetPointer(capsule, capsule_name);
+    if (!follower)
+        return NULL;
+    return follower->scan.reader ? lgn_py_scan_snapshot(&follower->scan) : Py_NewRef(Py_None);
+}
+
 static PyObject *close_follower(PyObject *module, PyObject *capsule)
 {
     (void)module;
@@ -213,6 +222,7 @@ static PyObject *close_follower(PyObject *module, PyObject *capsule)
 PyMethodDef lgn_py_follower_functions[] = {
     {"open_follower", open_follower, METH_VARARGS, NULL},
     {"poll_follower", poll_follower, METH_VARARGS, NULL},
+    {"follower_snapshot", follower_snapshot, METH_O, NULL},
     {"close_follower", close_follower, METH_O, NULL},
     {0},
 };

@@ -16,14 +16,14 @@ bool lgn_py_scan_init(struct lgn_py_scan *scan, PyObject *address, PyObject *que
                                      *LGN_READER_OPTIONS(.on_missing = note_gap, .context = scan),
                                  .passed_end = &scan->passed};
     struct lgn_reader_options *options = &scan->options;
-    const char *streams, *recordings, *channel;
-    Py_ssize_t streams_length, recordings_length, channel_length;
+    const char *streams, *recordings, *channel, *snapshot;
+    Py_ssize_t streams_length, recordings_length, channel_length, snapshot_length;
     int follows, skips_gaps, is_in_turn;
     if (!lgn_py_connection_init(&scan->connection, address) ||
-        !PyArg_ParseTuple(query, "y#y#z#LLLppp", &streams, &streams_length, &recordings,
+        !PyArg_ParseTuple(query, "y#y#z#LLLpppy#", &streams, &streams_length, &recordings,
                           &recordings_length, &channel, &channel_length, &options->since_epoch_ns,
                           &options->until_epoch_ns, &options->last, &skips_gaps, &is_in_turn,
-                          &follows))
+                          &follows, &snapshot, &snapshot_length))
         return false;
     options->flags = (follows ? LGN_READER_FOLLOW : 0U) | (skips_gaps ? LGN_READER_SKIP_GAPS : 0U) |
                      (is_in_turn ? LGN_READER_IN_TURN : 0U);
@@ -39,6 +39,8 @@ bool lgn_py_scan_init(struct lgn_py_scan *scan, PyObject *address, PyObject *que
     options->recording_ids =
         lgn_py_copy(recordings_length ? recordings : NULL, recordings_length, &is_whole);
     options->channel = lgn_py_copy(channel, channel_length, &is_whole);
+    options->snapshot = (struct lgn_bytes){lgn_py_copy(snapshot, snapshot_length, &is_whole),
+                                           (size_t)snapshot_length};
     if (!is_whole)
         PyErr_NoMemory();
     return is_whole;
@@ -68,6 +70,14 @@ int lgn_py_scan_next(struct lgn_py_scan *scan, const struct lgn_recorded_message
     return scan->has_lost_a_gap ? lgn_py_no_memory() : count;
 }
 
+PyObject *lgn_py_scan_snapshot(struct lgn_py_scan *scan)
+{
+    struct lgn_bytes snapshot;
+    const int rc = lgn_py_check(lgn_reader_snapshot(scan->reader, &snapshot));
+    return rc < 0 ? lgn_py_raise(rc)
+                  : PyBytes_FromStringAndSize(snapshot.data, (Py_ssize_t)snapshot.length);
+}
+
 void lgn_py_scan_close(struct lgn_py_scan *scan)
 {
     if (!lgn_py_connection_is_inherited(&scan->connection))
@@ -84,4 +94,5 @@ void lgn_py_scan_free(struct lgn_py_scan *scan)
     free((void *)scan->options.stream_ids);
     free((void *)scan->options.recording_ids);
     free((void *)scan->options.channel);
+    free((void *)scan->options.snapshot.data);
 }

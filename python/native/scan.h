@@ -17,6 +17,9 @@ struct lgn_py_scan {
 /* It needs the GIL, and gives false with an exception set. Free the scan either way. */
 bool lgn_py_scan_init(struct lgn_py_scan *scan, PyObject *address, PyObject *query);
 
+/* The bytes from lgn_reader_snapshot(), of an open scan. It needs the GIL too. */
+PyObject *lgn_py_scan_snapshot(struct lgn_py_scan *scan);
+
 /* The rest are called without the GIL. */
 int lgn_py_scan_open(struct lgn_py_scan *scan);
 

@@ -215,7 +215,7 @@ static PyObject *arrow_schema(PyObject *module, PyObject *arguments)
     return capsule;
 }
 
-static PyObject *check_query(PyObject *module, PyObject *arguments)
+static PyObject *take_snapshot(PyObject *module, PyObject *arguments)
 {
     (void)module;
     PyObject *address, *query;
@@ -226,14 +226,17 @@ static PyObject *check_query(PyObject *module, PyObject *arguments)
     PyThreadState *thread = PyEval_SaveThread();
     if (rc == 0)
         rc = lgn_py_scan_open(&scan);
+    PyEval_RestoreThread(thread);
+    PyObject *snapshot = rc < 0 ? lgn_py_raise(rc) : lgn_py_scan_snapshot(&scan);
+    thread = PyEval_SaveThread();
     lgn_py_scan_free(&scan);
     PyEval_RestoreThread(thread);
-    return rc < 0 ? lgn_py_raise(rc) : Py_NewRef(Py_None);
+    return snapshot;
 }
 
 PyMethodDef lgn_py_stream_functions[] = {
     {"arrow_stream", arrow_stream, METH_VARARGS, NULL},
     {"arrow_schema", arrow_schema, METH_VARARGS, NULL},
-    {"check_query", check_query, METH_VARARGS, NULL},
+    {"take_snapshot", take_snapshot, METH_VARARGS, NULL},
     {0},
 };

@@ -73,6 +73,34 @@ def test_it_waits_for_a_first_recording_and_goes_on_after_a_crash(server, archiv
     assert payloads(follower, 30_000) == numbered(30_000, first=10)
 
 
+def test_streams_come_merged_and_go_on_after_a_crash(server, archive):
+    def send_in_turns(messages):
+        with longeron.open(dir=server.dir) as local:
+            publications = [local.publish(IPC, stream, record=True) for stream in (1, 2)]
+            for number, message in enumerate(messages):
+                publications[number % 2].wait(publications[number % 2].send(message))
+
+    send_in_turns(numbered(6))
+    record(server, 3, [b"another stream"])
+    record(server, 2, numbered(30_000, first=6))
+    follower = archive.follow(streams=[1, 2])
+    assert payloads(follower, 10) == numbered(10)
+
+    server.kill()
+    server.start()
+    send_in_turns(numbered(6, first=30_006))
+
+    assert payloads(follower, 30_002) == numbered(30_002, first=10)
+    assert follower.poll() is None
+
+
+def test_a_part_of_a_channel_chooses_as_in_a_read(server, archive):
+    record(server, 1, [b"by udp"], udp_channel())
+    record(server, 1, [b"by ipc"])
+
+    assert payloads(archive.follow(1, channel="ipc"), 1) == [b"by ipc"]
+
+
 def test_a_skipped_gap_is_warned_of_in_its_place(server):
     record_with_a_hole(server, 1)
     for archive in longeron.open(server.archive_dir), longeron.open(dir=server.dir):
@@ -84,12 +112,13 @@ def test_a_skipped_gap_is_warned_of_in_its_place(server):
         assert caught[0].filename == __file__
 
 
+@pytest.mark.parametrize("streams", [1, [1, 2]])
 @pytest.mark.parametrize("skips", [False, True])
-def test_what_is_purged_before_it_is_read_is_told(server, skips):
+def test_what_is_purged_before_it_is_read_is_told(server, skips, streams):
     first = record(server, 1, numbered(100_000))
     second = record(server, 1, [b"purged"])
     record(server, 1, [b"kept"])
-    follower = longeron.open(dir=server.dir).follow(1, skip_gaps=skips)
+    follower = longeron.open(dir=server.dir).follow(streams, skip_gaps=skips)
     assert next(follower).recording_id == first
 
     server.run("purge", second)
@@ -99,7 +128,7 @@ def test_what_is_purged_before_it_is_read_is_told(server, skips):
             assert payloads(follower, 100_000)[-2:] == [b"message 99999", b"kept"]
     else:
         take(follower, 99_999)
-        with pytest.raises(longeron.PurgedError, match=f"recording {second}.*skip_gaps=True"):
+        with pytest.raises(longeron.PurgedError, match=f"recording {second}.* purged"):
             next(follower)
 
 

@@ -10,6 +10,7 @@ import pyarrow.dataset
 import pytest
 
 import longeron
+from harness import udp_channel
 from python.support import (
     IPC,
     as_stock_wrote_it,
@@ -126,6 +127,43 @@ def test_following_raises_our_own_exceptions(archive):
 
     with archive.follow(DAMAGED) as messages, pytest.raises(longeron.DamageError):
         list(messages)
+
+
+def test_what_has_gone_since_the_call_is_told(server):
+    channel = f"{IPC}?term-length=64k"
+    first, second, third = (record(server, 1, numbered(n), channel) for n in (1, 20_000, 2))
+    archive = longeron.open(server.archive_dir)
+    strict = [archive.read(recordings=each) for each in (first, second, third)]
+    skipping = archive.read(recordings=[first, second], skip_gaps=True)
+
+    server.run("purge", first)
+    server.run("purge", second, "--before", 1 << 20)
+    server.run("truncate", third, 64)
+
+    for table, words in zip(strict, ["purged", "purged", "truncated"], strict=True):
+        with pytest.raises(OSError, match=words + r".*read\(\)"):
+            payloads(table)
+    with pytest.warns(longeron.GapWarning, match="purged") as caught:
+        assert payloads(skipping) == numbered(20_000)[(1 << 20) // 64 :]
+    gaps = [each.message.gap for each in caught]
+    assert {(gap.cause, gap.recording_id, gap.to_position) for gap in gaps} == {
+        ("purged", first, 64),
+        ("purged", second, 1 << 20),
+    }
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_outage_after_the_call_is_no_gap_of_its_table(serve):
+    server = serve("--record", f"{udp_channel()} 1 remote")
+    record(server, 1, [b"early"])
+    archive = longeron.open(server.archive_dir)
+    table = archive.read(1)
+
+    server.kill()
+    server.start()
+
+    assert archive.gaps(1)
+    assert payloads(table) == [b"early"]
 
 
 def test_a_server_that_dies_under_a_read_fails_it(server):

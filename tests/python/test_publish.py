@@ -21,6 +21,36 @@ def archive(server):
         yield archive
 
 
+def test_objects_are_refused_since_their_bytes_are_addresses(archive):
+    rows = numpy.array([(1, "ESH4")], [("size", "i4"), ("symbol", "O")])
+    publication = archive.publish(IPC, 1, record=True)
+
+    for message in rows, rows[0]:
+        with pytest.raises(longeron.ArgumentError, match="field of objects"):
+            publication.send(message)
+
+
+def test_a_worker_of_multiprocessing_delivers_all_and_leaves_no_driver(serve, processes):
+    channel = udp_channel()
+    server = serve("--record", f"{channel} 1 remote")
+    code = """
+        import longeron, multiprocessing, sys
+        def work():
+            global publication
+            publication = longeron.open(sys.argv[1]).publish(sys.argv[2], 1)
+            print(longeron._driver.directory().decode())
+            for number in range(3000):
+                publication.send(b"message %d" % number)
+        multiprocessing.get_context("fork").Process(target=work).start()
+    """
+
+    program = start_program(processes, code, server.control_endpoint, channel)
+
+    program.wait(status=0)
+    assert not Path(program.stdout.strip()).exists()
+    assert payloads(longeron.open(server.archive_dir).read(1)) == numbered(3000)
+
+
 def test_what_was_called_durable_survives_a_kill(server):
     archive = longeron.open(dir=server.dir)
     publication = archive.publish(IPC, 1, record=True)

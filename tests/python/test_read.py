@@ -3,12 +3,15 @@
 import ctypes
 import json
 import os
+import pickle
 import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, date, datetime, timedelta, timezone
+from datetime import time as time_of_day
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 import duckdb
 import numpy
@@ -107,12 +110,16 @@ def test_messages_are_chosen_by_recording_channel_and_count(archive):
 
 
 @pytest.fixture
-def in_tokyo():
+def local_zone():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("TZ", "JST-9")
-        time.tzset()
-        yield timezone(timedelta(hours=9))
+        yield lambda zone: (patch.setenv("TZ", zone), time.tzset())
     time.tzset()
+
+
+@pytest.fixture
+def in_tokyo(local_zone):
+    local_zone("JST-9")
+    return timezone(timedelta(hours=9))
 
 
 def test_a_range_holds_both_its_ends_to_the_nanosecond(archive, times, in_tokyo):
@@ -142,17 +149,70 @@ def test_naive_times_are_local_and_far_ones_are_no_bound(archive, times, in_toky
     assert payloads(archive.read([1, 2], until=numpy.datetime64("9999"))) == MIXED
     assert payloads(archive.read([1, 2], until=datetime(1970, 1, 1, tzinfo=UTC))) == []
     assert payloads(archive.read([1, 2], since=timedelta(hours=1))) == MIXED
+    assert payloads(archive.read([1, 2], since=numpy.timedelta64(1, "h"))) == MIXED
 
 
-def test_an_age_is_fixed_by_read(server):
+def test_an_age_counts_from_the_call(server):
     record(server, 1, [b"early"])
     archive = longeron.open(server.archive_dir)
-    table = archive.read(1, until=timedelta(0))
-    later = archive.read(1, since="now")
+    before = datetime.now(UTC)
 
-    record(server, 1, [b"late"])
+    since, until = range_of(archive.read(1, since="1h", until=timedelta(0)))
 
-    assert (payloads(table), payloads(later)) == ([b"early"], [b"late"])
+    assert before <= since + timedelta(hours=1, microseconds=1)
+    assert before <= until + timedelta(microseconds=1) <= datetime.now(UTC)
+
+
+@pytest.mark.parametrize("source", ["archive_dir", "control_endpoint"])
+def test_every_pass_has_what_was_recorded_at_the_call(server, source):
+    archive = longeron.open(getattr(server, source))
+    with longeron.open(dir=server.dir).publish(IPC, 1, record=True) as publication:
+        publication.wait(publication.send(b"early"))
+        tables = [archive.read(1), archive.read(last=1), archive.read(1, since="1h")]
+        publication.send(b"late")
+    record(server, 1, [b"later"])
+
+    assert [payloads(table) for table in tables] == [[b"early"]] * 3
+    assert payloads(archive.read(1)) == [b"early", b"late", b"later"]
+
+
+def test_an_archive_and_a_table_can_go_to_another_process(archive):
+    table = archive.read([1, 2], last=2, columns=["text"], dtype=[("text", "S2")])
+
+    assert arrow(pickle.loads(pickle.dumps(table)))["text"].to_pylist() == MIXED[-2:]
+    assert payloads(pickle.loads(pickle.dumps(archive)).read([1, 2])) == MIXED
+
+
+def test_what_takes_no_arrow_stream_is_told_what_does(archive):
+    with pytest.raises(TypeError, match="pandas.DataFrame.from_arrow"):
+        pandas.DataFrame(archive.read(1))
+
+
+def range_of(table):
+    return tuple(datetime.fromtimestamp(ns / 1e9, UTC) for ns in table._query[3:5])
+
+
+@pytest.mark.parametrize("hour", [0, 8, 20, 23])
+@pytest.mark.parametrize("zone", ["JST-9", "EST5"])
+def test_a_bare_until_is_on_the_day_of_a_datetime(archive, local_zone, zone, hour):
+    local_zone(zone)
+    start = datetime(2026, 1, 15, hour, 30)
+
+    for since in start, round(start.timestamp()) * 10**9:
+        since, until = range_of(archive.read(1, since=since, until=f"{hour:02}:31"))
+        assert until - since == timedelta(minutes=1)
+
+
+def test_a_time_of_day_keeps_its_zone_whose_offset_depends_on_the_day(archive):
+    chicago = ZoneInfo("America/Chicago")
+    opening = time_of_day(8, 30, tzinfo=chicago)
+
+    since, _ = range_of(archive.read(1, since=opening, until=date(2200, 1, 1)))
+
+    assert since.astimezone(chicago).timetz() == opening
+    for day, hour in (date(2026, 1, 15), 14), (date(2026, 7, 15), 13):
+        _, until = range_of(archive.read(1, since=day, until=opening))
+        assert until == datetime.combine(day, time_of_day(hour, 30), UTC)
 
 
 @pytest.mark.parametrize(
@@ -164,6 +224,7 @@ def test_an_age_is_fixed_by_read(server):
         ({"streams": "12"}, TypeError, "streams takes integers"),
         ({"streams": 2**31}, ValueError, "streams is 2147483648"),
         ({"last": -1}, ValueError, "last is -1"),
+        ({"skip_gaps": "no"}, TypeError, "give True or False"),
         ({"channel": 7}, TypeError, "channel is 7"),
         ({"since": "half past"}, longeron.ArgumentError, "half past"),
         ({"since": 1_700_000_000}, ValueError, "not in nanoseconds"),

@@ -1,6 +1,7 @@
 """`read(schema=...)`. tests/interop/sbe checks the values against real encoders'."""
 
 import gc
+import pickle
 import struct
 from concurrent.futures import ThreadPoolExecutor
 
@@ -52,6 +53,23 @@ def read(server, scratch):
 def by_duckdb(table):
     with duckdb.connect() as connection:
         return pyarrow.table(connection.from_arrow(table))
+
+
+@pytest.mark.parametrize("consumer", [polars.DataFrame, pandas.DataFrame, pyarrow.table])
+def test_a_consumer_is_told_to_pick_one_table(read, consumer):
+    with pytest.raises(longeron.ArgumentError, match=r"pick one, as in tables\['Order'\]"):
+        consumer(read(HALT))
+
+
+def test_tables_can_go_to_another_process(read, scratch):
+    saved = pickle.dumps(read(HALT, order()))
+
+    rows = {name: len(pyarrow.table(table)) for name, table in pickle.loads(saved).items()}
+
+    assert rows == {"Order": 1, "Halt": 1, "Ping": 0}
+    (scratch / "orders.xml").write_text(SCHEMA.replace("Halt", "Pause"))
+    with pytest.raises(longeron.ArgumentError, match="orders.xml has changed"):
+        pickle.loads(saved)
 
 
 def test_every_consumer_takes_every_kind_of_column(read, scratch):
