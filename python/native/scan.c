@@ -1,5 +1,7 @@
 #include "scan.h"
 
+#define PATIENCE_NS (10 * LGN_PY_NAP_NS)
+
 static void note_gap(void *context, const struct lgn_gap *gap)
 {
     struct lgn_py_scan *scan = context;
@@ -62,10 +64,33 @@ static struct lgn_py_gap *take_passed(struct lgn_py_scan *scan)
     return passed;
 }
 
+/* A replay waits for ever for a server on this host that is alive but frozen, and a request does
+ * not. */
+static int check_server(struct lgn_py_scan *scan, int64_t waited_ns)
+{
+    struct lgn_py_connection *connection = &scan->connection;
+    if (!connection->archive || scan->options.flags & LGN_READER_FOLLOW ||
+        (scan->waited_ns += waited_ns) < PATIENCE_NS)
+        return 0;
+    scan->waited_ns = 0;
+    int64_t position;
+    struct lgn_request *request = NULL;
+    const int rc =
+        lgn_py_await(lgn_archive_position_async(connection->archive, INT64_MAX,
+                                                LGN_POSITION_ACTIVE, &position, &request),
+                     &request);
+    /* Any answer will do, and the reader finds out about other failures. */
+    return rc == -ETIMEDOUT || rc == LGN_PY_RAISED ? rc : 0;
+}
+
 int lgn_py_scan_next(struct lgn_py_scan *scan, const struct lgn_recorded_message **messages,
                      struct lgn_py_gap **passed, int64_t timeout_ns)
 {
-    const int count = lgn_py_check(lgn_reader_next(scan->reader, messages, timeout_ns));
+    int count = lgn_py_check(lgn_reader_next(scan->reader, messages, timeout_ns));
+    if (count == 0)
+        count = check_server(scan, timeout_ns);
+    else
+        scan->waited_ns = 0;
     *passed = take_passed(scan);
     return scan->has_lost_a_gap ? lgn_py_no_memory() : count;
 }

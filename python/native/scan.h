@@ -11,7 +11,8 @@ struct lgn_py_scan {
     struct lgn_reader_options options; /* From a Query in _query.py. It owns what they point to. */
     struct lgn_reader *reader;
     struct lgn_py_gap *passed, **passed_end; /* Not warned of yet. */
-    bool has_lost_a_gap;                     /* For lack of memory. */
+    int64_t waited_ns;   /* For messages, since the last or since the server answered. */
+    bool has_lost_a_gap; /* For lack of memory. */
 };
 
 /* It needs the GIL, and gives false with an exception set. Free the scan either way. */

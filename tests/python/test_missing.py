@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import pickle
+import signal
 import warnings
 from datetime import datetime
 
@@ -164,6 +165,20 @@ def test_an_outage_after_the_call_is_no_gap_of_its_table(serve):
 
     assert archive.gaps(1)
     assert payloads(table) == [b"early"]
+
+
+def test_a_server_that_freezes_under_a_read_fails_it_after_the_timeout(server):
+    record(server, 1, numbered(200_000))
+    table = longeron.open(dir=server.dir, timeout=1).read(1)
+    batches = pyarrow.RecordBatchReader.from_stream(table)
+    batches.read_next_batch()
+
+    server.process.signal(signal.SIGSTOP)
+    try:
+        with pytest.raises(OSError, match="within 1 s"):
+            batches.read_all()
+    finally:
+        server.process.signal(signal.SIGCONT)
 
 
 def test_a_server_that_dies_under_a_read_fails_it(server):

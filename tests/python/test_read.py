@@ -22,6 +22,7 @@ import pytest
 
 import longeron
 from harness import wait_for
+from harness.wall_clock import WallClock
 from python.support import (
     IPC,
     arrow,
@@ -174,6 +175,23 @@ def test_every_pass_has_what_was_recorded_at_the_call(server, source):
 
     assert [payloads(table) for table in tables] == [[b"early"]] * 3
     assert payloads(archive.read(1)) == [b"early", b"late", b"later"]
+
+
+def test_a_step_of_the_clock_after_the_call_adds_nothing_to_a_range(serve, scratch):
+    clock = WallClock(scratch)
+    server = serve(env=clock.env)
+    archive = longeron.open(dir=server.dir)
+    with archive.publish(IPC, 1, record=True) as publication:
+        publication.wait(publication.send(b"early"))
+        until = time.time_ns()
+        publication.wait(publication.send(b"late"))
+        table = archive.read(1, until=until)
+
+        clock.put_out_by(-3600)
+        publication.wait(publication.send(b"later"))
+
+        assert payloads(archive.read(1, until=until)) == [b"early", b"late", b"later"]
+        assert payloads(table) == [b"early"]
 
 
 def test_an_archive_and_a_table_can_go_to_another_process(archive):

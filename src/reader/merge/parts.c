@@ -168,7 +168,7 @@ int lgn_parts_take_snapshot(const struct lgn_parts *parts, int64_t outage_ms,
                             struct lgn_merge_snapshot *snapshot)
 {
     struct lgn_merge_place *places =
-        lgn_merge_snapshot_begin(snapshot, parts->all.count, outage_ms);
+        lgn_merge_snapshot_begin(snapshot, parts->all.count, outage_ms, parts->shift_ns);
     if (!places)
         return lgn_fail_no_memory();
     const struct lgn_part *part = NULL;
@@ -290,7 +290,9 @@ static int place_all(struct lgn_parts *parts, const struct lgn_list *found)
                                                 lgn_selection_until_ms(parts->selection)};
     if (rc == 0)
         rc = lgn_catalog_view_order_bounds(parts->catalog, &question, bounds);
-    if (rc >= 0 && parts->all.count == 0 && lgn_selection_has_range(parts->selection))
+    if (parts->snapshot.image && !follows(parts)) /* A later step must not move the range. */
+        parts->shift_ns = parts->snapshot.image->shift_ns;
+    else if (rc >= 0 && parts->all.count == 0 && lgn_selection_has_range(parts->selection))
         rc = lgn_catalog_view_clock_shift(parts->catalog, ids[found->count - 1], &parts->shift_ns);
     const bool is_served = lgn_catalog_view_is_served_by_longeron(parts->catalog);
     for (size_t i = 0; rc >= 0 && i < found->count; i++)

@@ -71,7 +71,7 @@ int lgn_parts_update(struct lgn_parts *parts);
 /* Only finds how far the active ones have got. Returns 1 if one has stopped, for the above. */
 int lgn_parts_update_active(struct lgn_parts *parts);
 
-/* `outage_ms` is as for lgn_merge_snapshot_begin(). */
+/* `outage_ms` is when the latest outage that the reader knows of began. */
 int lgn_parts_take_snapshot(const struct lgn_parts *parts, int64_t outage_ms,
                             struct lgn_merge_snapshot *snapshot);
 

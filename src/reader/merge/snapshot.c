@@ -7,11 +7,6 @@
 
 #define MAGIC INT64_C(0x315041534E474C) /* "LGNSAP1" */
 
-struct lgn_merge_snapshot_image {
-    int64_t magic, outage_ms;
-    struct lgn_merge_place places[];
-};
-
 static bool follows(const struct lgn_reader_options *options)
 {
     return options->flags & LGN_READER_FOLLOW;
@@ -26,13 +21,13 @@ void lgn_merge_snapshot_free(struct lgn_merge_snapshot *snapshot)
 }
 
 struct lgn_merge_place *lgn_merge_snapshot_begin(struct lgn_merge_snapshot *snapshot, size_t count,
-                                                 int64_t outage_ms)
+                                                 int64_t outage_ms, int64_t shift_ns)
 {
     lgn_merge_snapshot_free(snapshot);
     snapshot->length = sizeof *snapshot->image + count * sizeof(struct lgn_merge_place);
     if (!(snapshot->image = malloc(snapshot->length)))
         return NULL;
-    *snapshot->image = (struct lgn_merge_snapshot_image){MAGIC, outage_ms};
+    *snapshot->image = (struct lgn_merge_snapshot_image){MAGIC, outage_ms, shift_ns};
     return snapshot->image->places;
 }
 

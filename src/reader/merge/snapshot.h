@@ -15,6 +15,13 @@ struct lgn_merge_place {
     int32_t stream_id, session_id;
 };
 
+struct lgn_merge_snapshot_image {
+    int64_t magic;
+    int64_t outage_ms; /* When the latest outage that the reader knew of began. */
+    int64_t shift_ns;  /* As in struct lgn_parts. */
+    struct lgn_merge_place places[];
+};
+
 /* Zero is none. */
 struct lgn_merge_snapshot {
     struct lgn_merge_snapshot_image *image; /* As a program holds it. */
@@ -22,10 +29,9 @@ struct lgn_merge_snapshot {
     struct lgn_map by_id, unlisted; /* Its recordings, and those not yet found in the catalog. */
 };
 
-/* Makes room for places, which the caller fills, or gives NULL. `outage_ms` is when the latest
- * outage that the reader knows of began. */
+/* Makes room for places, which the caller fills, or gives NULL. */
 struct lgn_merge_place *lgn_merge_snapshot_begin(struct lgn_merge_snapshot *snapshot, size_t count,
-                                                 int64_t outage_ms);
+                                                 int64_t outage_ms, int64_t shift_ns);
 
 /* Copies a program's bytes, which may be none. Free it whatever the result. */
 int lgn_merge_snapshot_load(struct lgn_merge_snapshot *snapshot, struct lgn_bytes bytes);
