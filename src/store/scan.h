@@ -33,7 +33,8 @@ int lgn_store_scan(const struct lgn_store *store, const struct lgn_catalog_entry
 int lgn_store_seek_range(const struct lgn_store *store, const struct lgn_catalog_entry *entry,
                          int64_t limit, struct lgn_time_range range, int64_t *from, int64_t *to);
 
-/* Where the last `count` whole messages before `limit` begin; the start if there are fewer. */
+/* Where the last `count` whole messages before `limit` begin; the start if there are fewer.
+ * Damage does not fail it, and lies after that place only if it may have taken some of them. */
 int64_t lgn_store_seek_last(const struct lgn_store *store, const struct lgn_catalog_entry *entry,
                             int64_t limit, int64_t count);
 

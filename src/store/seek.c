@@ -50,28 +50,71 @@ static int step_back(const struct lgn_index *index, struct stretch *stretch)
     return rc;
 }
 
-/* Where the `count`-th last message to begin before `position` does; else the recording's start. */
+/* What can be counted of a stretch. */
+struct sound_messages {
+    int64_t count;
+    int64_t damage_start;           /* Or -1. */
+    int64_t tail_start, tail_count; /* Of what follows the last damage. */
+};
+
+static int count_sound(struct lgn_scanner *scanner, int64_t from, int64_t to,
+                       struct sound_messages *sound)
+{
+    *sound = (struct sound_messages){.damage_start = -1, .tail_start = from};
+    for (;;) {
+        struct counting counting = {.wanted = -1};
+        int rc = count_messages(scanner, sound->tail_start, to, &counting);
+        sound->count += sound->tail_count = counting.seen;
+        if (rc != -EBADMSG)
+            return rc;
+        if (sound->damage_start < 0)
+            sound->damage_start = scanner->position;
+        if ((rc = lgn_scanner_skip_damage(scanner, to)) < 0)
+            return rc;
+        sound->tail_start = scanner->position;
+    }
+}
+
+/* Where the `count`-th last of the stretch's messages begins, or the damage that hides it. */
+static int64_t find_in(struct lgn_scanner *scanner, const struct stretch *stretch, int64_t end,
+                       int64_t count)
+{
+    struct counting counting = {.wanted = stretch->messages - count};
+    int rc = count_messages(scanner, stretch->position, end, &counting);
+    struct sound_messages sound;
+    if (rc != -EBADMSG || (rc = count_sound(scanner, stretch->position, end, &sound)) < 0)
+        return rc < 0 ? rc : counting.position;
+    if (sound.tail_count < count)
+        return lgn_max(sound.damage_start, stretch->position);
+    counting = (struct counting){.wanted = sound.tail_count - count};
+    rc = count_messages(scanner, sound.tail_start, end, &counting);
+    return rc < 0 ? rc : counting.position;
+}
+
+/* Where the `count`-th last message to begin before `position` does; else the recording's start.
+ * Damaged ones count only if the index knows of them. */
 static int64_t messages_back(const struct lgn_store *store, const struct lgn_catalog_entry *entry,
                              int64_t position, int64_t count)
 {
     struct lgn_scanner scanner;
     lgn_scanner_init(&scanner, lgn_store_disk(store), entry, position);
     struct stretch stretch = {.position = position};
-    struct counting counting = {0};
     int rc = lgn_scanner_open_index(&scanner);
     if (rc >= 0)
         rc = lgn_index_seek(&scanner.index, position, &stretch.slot);
     while (rc >= 0 && count > 0 && stretch.position > entry->start_position) {
         const int64_t end = stretch.position;
         rc = step_back(&scanner.index, &stretch);
-        counting = (struct counting){.seen = lgn_max(stretch.messages, 0), .wanted = -1};
+        struct sound_messages sound = {.count = stretch.messages, .damage_start = -1};
         if (rc >= 0 && stretch.messages < 0)
-            rc = count_messages(&scanner, stretch.position, end, &counting);
-        if (rc >= 0 && (count -= counting.seen) <= 0) {
-            counting = (struct counting){.wanted = -count};
-            rc = count_messages(&scanner, stretch.position, end, &counting);
-            stretch.position = counting.position;
-        }
+            rc = count_sound(&scanner, stretch.position, end, &sound);
+        /* A damaged stop position can imply more terms than could be tried one by one. */
+        if (rc < 0 || (sound.count == 0 && sound.damage_start == stretch.position))
+            break;
+        stretch.messages = sound.count;
+        if (count <= stretch.messages)
+            stretch.position = find_in(&scanner, &stretch, end, count);
+        count -= stretch.messages;
     }
     lgn_scanner_close(&scanner);
     return rc < 0 ? rc : stretch.position;
@@ -119,7 +162,12 @@ int64_t lgn_seek_first_fragment(const struct lgn_store *store,
     if (past <= position)
         return past;
     const int64_t first = messages_back(store, entry, position, 1);
-    return first == -EBADMSG ? position : first;
+    if (first < 0)
+        return first;
+    /* Where damage has taken its beginning, that is another message's. */
+    int64_t reached = first;
+    const int rc = lgn_store_scan(store, entry, &reached, position, NULL, NULL);
+    return rc == -EBADMSG ? position : rc < 0 ? rc : first;
 }
 
 int64_t lgn_store_seek_last(const struct lgn_store *store, const struct lgn_catalog_entry *entry,

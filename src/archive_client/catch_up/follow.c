@@ -4,6 +4,7 @@
 
 #include "archive_client/catch_up/fingerprint.h"
 #include "archive_client/replay/replay.h"
+#include "archive_client/replay/request.h"
 
 #define REJOIN_MIN_NS (50 * LGN_MS)
 #define REJOIN_MAX_NS (2 * LGN_SECOND)
@@ -446,6 +447,7 @@ static int open_replay(struct lgn_following *following, struct lgn_archive_runs 
     const struct lgn_replay_options *options =
         LGN_REPLAY_OPTIONS(.position = current->position,
                            .flags = LGN_REPLAY_FOLLOW |
+                                    (current->fingerprint ? LGN_REPLAY_AT_FRAME : 0) |
                                     (following->has_times ? LGN_REPLAY_TIMES : 0) |
                                     (flags & LGN_CATCH_UP_SKIP_GAPS ? LGN_REPLAY_SKIP_GAPS : 0),
                            .channel = connection->options->replay_channel, .on_missing = stage_gap,

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "archive_client/replay/gaps.h"
+#include "archive_client/replay/request.h"
 #include "archive_client/replay/source.h"
 #include "archive_client/replay/times.h"
 #include "base/assert.h"
@@ -131,6 +132,26 @@ int lgn_replay_new(struct lgn_replay **replay, struct lgn_replay_source *source,
     return rc;
 }
 
+static int damage_code(const struct lgn_replay *replay)
+{
+    return replay->source->client ? -EREMOTEIO : -EBADMSG;
+}
+
+/* No frame, where one is known to have begun, is damage. */
+static int explain(const struct lgn_replay *replay, int failure)
+{
+    const struct lgn_replay_options *options = &replay->options;
+    const bool is_at_frame =
+        options->flags & LGN_REPLAY_AT_FRAME || replay->position != options->position;
+    if (failure != -ERANGE || !is_at_frame || !strstr(lgn_errmsg(), LGN_OFF_FRAME_WORDS))
+        return failure;
+    return lgn_fail(damage_code(replay),
+                    "recording %" PRId64 LGN_DAMAGE_WORDS "%" PRId64
+                    ": no frame is where one should be; longeron verify shows where it can be "
+                    "replayed from",
+                    replay->source->recording_id, replay->position);
+}
+
 /* Returns true if the failure is damage, and the replay is now on its way past it. */
 static bool skips_damage(struct lgn_replay *replay, int failure)
 {
@@ -149,7 +170,7 @@ static int start_source(struct lgn_replay *replay)
     range.start = replay->position;
     if (range.end <= range.start)
         return 0;
-    const int rc = source->ops->start(source, range);
+    const int rc = explain(replay, source->ops->start(source, range));
     if (rc < 0)
         return skips_damage(replay, rc) ? 0 : rc;
     if (!replay->has_recordings_ids) {
@@ -299,7 +320,7 @@ static int seek_past_damage(struct lgn_replay *replay)
     if (intact < 0)
         return (int)intact;
     if (intact <= replay->position)
-        return lgn_fail(replay->source->client ? -EREMOTEIO : -EBADMSG, "%s", replay->outcome_text);
+        return lgn_fail(damage_code(replay), "%s", replay->outcome_text);
     meet_gap(replay, LGN_GAP_DAMAGE, lgn_min(intact, replay->search.range.end));
     replay->position = replay->buffered_end = replay->gap.to_position;
     replay->needs_start = true;
@@ -327,9 +348,10 @@ static bool has_frame(struct lgn_replay *replay)
     LGN_ASSERT(replay->position <= replay->buffered_end);
     if (replay->outcome < 0 || replay->position < replay->buffered_end)
         return replay->outcome == 0;
-    const int32_t length = replay->position >= replay->search.range.end
-                               ? -ENODATA
-                               : replay->source->ops->read(replay->source, &replay->frame);
+    const int32_t length =
+        replay->position >= replay->search.range.end
+            ? -ENODATA
+            : explain(replay, replay->source->ops->read(replay->source, &replay->frame));
     LGN_ASSERT(length <= 0 || length % LGN_FRAME_HEADER == 0);
     if (length < 0 && !skips_damage(replay, length))
         note_outcome(replay, length);

@@ -13,7 +13,8 @@ int lgn_replay_options_take(struct lgn_replay_options *taken,
     int rc = lgn_options_copy(taken, sizeof *taken, options);
     if (rc == 0)
         rc = lgn_options_check_flags(taken->flags, LGN_REPLAY_FOLLOW | LGN_REPLAY_BOUNDED |
-                                                       LGN_REPLAY_SKIP_GAPS | LGN_REPLAY_TIMES);
+                                                       LGN_REPLAY_SKIP_GAPS | LGN_REPLAY_TIMES |
+                                                       LGN_REPLAY_AT_FRAME);
     if (rc < 0)
         return rc;
     if (taken->position < 0 || taken->length < 0 || taken->max_read_length < 0 || taken->last < 0 ||

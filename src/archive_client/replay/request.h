@@ -7,6 +7,9 @@
 
 #include "archive_client/session/session.h"
 
+/* A flag for the library's own replays. It has read up to the position, so a frame began there. */
+#define LGN_REPLAY_AT_FRAME (UINT64_C(1) << 47)
+
 struct lgn_replay_request {
     struct lgn_archive *archive;
     struct lgn_archive_message message;

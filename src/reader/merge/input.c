@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <sys/resource.h>
 
+#include "archive_client/replay/request.h"
 #include "archive_client/session/session.h"
 #include "base/assert.h"
 #include "base/clock.h"
@@ -240,7 +241,8 @@ static int open_replay(struct lgn_inputs *inputs, struct lgn_input *input, bool 
     const struct lgn_replay_options *options =
         LGN_REPLAY_OPTIONS(.position = lgn_part_unread_from(input->part),
                            .length = choose_length(inputs, input, holds),
-                           .flags = LGN_REPLAY_TIMES | (input->skips ? LGN_REPLAY_SKIP_GAPS : 0),
+                           .flags = LGN_REPLAY_TIMES | LGN_REPLAY_AT_FRAME |
+                                    (input->skips ? LGN_REPLAY_SKIP_GAPS : 0),
                            .channel = is_remote(inputs) ? inputs->channel : NULL,
                            .on_missing = note_gap, .context = input);
     const int rc = lgn_part_replay(inputs->parts, input->part, options, &input->replay);

@@ -59,7 +59,7 @@ static int fail_damaged(struct lgn_scanner *scanner, const char *damage, int64_t
 static int fail_off_frame(const struct lgn_scanner *scanner)
 {
     return lgn_fail(-ERANGE,
-                    "no frame of recording %" PRId64 " begins at position %" PRId64
+                    "no frame of recording %" PRId64 LGN_OFF_FRAME_WORDS "%" PRId64
                     "; start from a position that the stream or the catalog gave",
                     scanner->entry.id, scanner->position);
 }

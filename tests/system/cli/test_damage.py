@@ -101,6 +101,31 @@ def test_every_kind_of_read_fails_at_a_damaged_end(processes, serve, originals, 
         assert caught_up.stdout == numbered_lines(COUNT - 10)
 
 
+@pytest.mark.parametrize("has_index", [True, False])
+def test_reads_that_begin_beside_damage_get_past_it(serve, originals, scratch, has_index):
+    directory = restored(originals, "stopped")
+    with open(directory / f"0-{2 * SEGMENT}.rec", "r+b") as last:
+        last.seek(END % SEGMENT - 11 * 64)
+        last.write(bytes(64))
+    if not has_index:
+        (directory / "longeron" / "0.index").unlink()
+    server = serve(archive_dir=directory)
+    last_ten = numbered_lines(10, COUNT - 10)
+    for source in [], ["--archive-dir", directory]:
+        for what in [0], ["--stream", 1]:
+            assert server.run("replay", *what, "--last", 10, *source).stdout == last_ten
+            assert "damaged" in server.run("replay", *what, "--last", 12, *source, status=1).stderr
+            skipping = server.run("replay", *what, "--last", 12, "--skip-gaps", *source)
+            assert skipping.stdout.endswith(numbered_lines(1, COUNT - 12) + last_ten)
+            assert len(skipping.stdout.splitlines()) <= 12
+            assert "Going on past a gap" in skipping.stderr
+    resuming = ["sub", IPC, 1, "--cursor", scratch / "cursor"]
+    for lines in numbered_lines(COUNT - 11), "":
+        stopped = server.run(*resuming, status=1)
+        assert stopped.stdout == lines and "damaged" in stopped.stderr
+    assert server.run(*resuming, "--skip-gaps", "--count", 10).stdout == last_ten
+
+
 def test_skipping_loses_only_what_is_damaged(serve, originals):
     directory = restored(originals, "stopped")
     for position in 0, 64_000, END - 64:
