@@ -13,6 +13,7 @@ each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 C_CONTEXT = """
 #include <errno.h>
 #include <longeron/archive.h>
+#include <longeron/reader.h>
 #include <longeron/server.h>
 #include <string.h>
 struct lgn_client *client;
@@ -20,7 +21,12 @@ struct lgn_subscription *subscription;
 struct lgn_archive *archive;
 struct lgn_recording *recording;
 struct lgn_replay *replay;
-int64_t tick, position, recording_id, timeout_ns;
+struct lgn_source *source;
+struct lgn_reader *reader;
+const struct lgn_recorded_message *messages;
+void use(const struct lgn_recorded_message *messages, int count);
+int32_t ids[2];
+int64_t tick, position, recording_id, timeout_ns, since_ns, until_ns;
 int count;
 const char *channel, *text;
 void *context;
