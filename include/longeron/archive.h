@@ -592,7 +592,7 @@ struct lgn_catch_up_options {
     int64_t stream_id;
     /** Where to begin, as from lgn_catch_up_cursor(). Default: the start of the first recording. */
     int64_t recording_id, position;
-    int64_t start_epoch_ms;     /**< The cursor's, or the recording's. 0 checks nothing. */
+    int64_t start_epoch_ms;     /**< The cursor's. 0 checks nothing, and may repeat messages. */
     int64_t since_epoch_ms;     /**< Skip history from before it. It needs a Longeron archive. */
     uint64_t flags;             /**< enum lgn_catch_up_flags. */
     const char *replay_channel; /**< As `channel` in struct lgn_replay_options. */

@@ -58,6 +58,10 @@ int lgn_archive_spare_replays_async(struct lgn_archive *archive, int64_t *count,
 int lgn_archive_is_trimmed_async(struct lgn_archive *archive, int64_t recording_id,
                                  int64_t *is_trimmed, struct lgn_request **request);
 
+/* As a seek of LGN_SEEK_LAST, among the messages that end by `before`. */
+int lgn_archive_seek_last_async(struct lgn_archive *archive, int64_t recording_id, int64_t before,
+                                int64_t count, int64_t *position, struct lgn_request **request);
+
 /* Whether the archive keeps runs. It then also checks a copy before it continues it. */
 bool lgn_archive_knows_runs(const struct lgn_archive *archive);
 

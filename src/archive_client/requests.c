@@ -237,6 +237,17 @@ int lgn_archive_seek_async(struct lgn_archive *archive, int64_t recording_id,
                position, request);
 }
 
+int lgn_archive_seek_last_async(struct lgn_archive *archive, int64_t recording_id, int64_t before,
+                                int64_t count, int64_t *position, struct lgn_request **request)
+{
+    if (!archive->is_longeron)
+        return lgn_archive_fail_no_index();
+    return ask(archive,
+               MESSAGE(.type = LGN_ARC_SEEK_LAST, .recording_id = recording_id, .position = before,
+                       .length = count),
+               position, request);
+}
+
 int lgn_archive_is_trimmed_async(struct lgn_archive *archive, int64_t recording_id,
                                  int64_t *is_trimmed, struct lgn_request **request)
 {

@@ -95,31 +95,39 @@ static int read_recording(const struct lgn_catalog_view *catalog,
 
 struct listing {
     const struct lgn_catalog_view *catalog;
-    int32_t stream_id;
-    bool (*wants)(void *context, int32_t stream_id);
-    lgn_recording_visitor *visit;
-    void *context;
+    const struct lgn_catalog_listing *asked;
 };
 
-static bool is_wanted(const struct listing *listing, int32_t stream_id)
+static bool is_wanted(const struct lgn_catalog_listing *listing, int32_t stream_id)
 {
     return (listing->stream_id == 0 || stream_id == listing->stream_id) &&
            (!listing->wants || listing->wants(listing->context, stream_id));
 }
 
-static int visit_entry(void *context, const struct lgn_catalog_entry *entry)
+static int visit_entry(const struct listing *listing, const struct lgn_catalog_entry *entry,
+                       bool is_purged)
 {
-    const struct listing *listing = context;
-    if (!is_wanted(listing, entry->stream_id))
+    if (!is_wanted(listing->asked, entry->stream_id))
         return 0;
     struct lgn_listed_recording *recording = NULL;
     int rc = read_recording(listing->catalog, entry, &recording);
     if (recording) {
         recording->catalog_offset = lgn_store_visited_offset(entry);
-        rc = listing->visit(listing->context, recording);
+        recording->is_purged = is_purged;
+        rc = listing->asked->visit(listing->asked->context, recording);
     }
     free(recording);
     return rc;
+}
+
+static int visit_live(void *listing, const struct lgn_catalog_entry *entry)
+{
+    return visit_entry(listing, entry, false);
+}
+
+static int visit_purged(void *listing, const struct lgn_catalog_entry *entry)
+{
+    return lgn_entry_is_active(entry) ? 0 : visit_entry(listing, entry, true);
 }
 
 /* ---- From a server ---- */
@@ -141,6 +149,29 @@ static void collect(void *context, const struct lgn_recording_info *info)
     }
 }
 
+static void collect_purged(void *context, const struct lgn_recording_info *info)
+{
+    struct page *page = context;
+    collect(page, info);
+    struct lgn_listed_recording *last = lgn_list_at(&page->recordings, page->recordings.count - 1);
+    if (!page->ran_out_of_memory)
+        last->is_purged = true;
+}
+
+static int ask_page(struct lgn_archive *archive, const struct lgn_catalog_listing *listing,
+                    int64_t from, struct page *page)
+{
+    const struct lgn_list_options *options =
+        LGN_LIST_OPTIONS(.from = from, .count = PAGE_LENGTH, .stream_id = listing->stream_id);
+    struct lgn_request *request = NULL;
+    const int rc = lgn_request_finish(
+        listing->has_purged ? lgn_archive_list_with_purged_async(archive, options, collect,
+                                                                 collect_purged, page, &request)
+                            : lgn_archive_list_async(archive, options, collect, page, &request),
+        &request);
+    return page->ran_out_of_memory ? lgn_fail_no_memory() : rc;
+}
+
 static int ask_end(struct lgn_archive *archive, struct lgn_listed_recording *recording)
 {
     return recording->end >= 0 ? 0
@@ -149,27 +180,29 @@ static int ask_end(struct lgn_archive *archive, struct lgn_listed_recording *rec
 }
 
 /* A page at a time, since an archive gives up on a client that does not read its answer. */
-static int visit_pages(const struct listing *listing)
+static int visit_pages(struct lgn_archive *archive, const struct lgn_catalog_listing *listing)
 {
-    struct lgn_archive *archive = listing->catalog->archive;
     int rc = 0;
-    for (int64_t from = 0, count = PAGE_LENGTH; rc >= 0 && count == PAGE_LENGTH;) {
+    int64_t from = listing->from_id, asked_again = -1;
+    for (bool has_more = true; rc >= 0 && has_more;) {
         struct page page = {0};
-        count = rc = lgn_archive_list(
-            archive,
-            LGN_LIST_OPTIONS(.from = from, .count = PAGE_LENGTH, .stream_id = listing->stream_id),
-            collect, &page);
-        if (page.ran_out_of_memory)
-            rc = lgn_fail_no_memory();
+        has_more = (rc = ask_page(archive, listing, from, &page)) == PAGE_LENGTH;
         struct lgn_listed_recording *recording;
         LGN_LIST_EACH (recording, &page.recordings) {
             from = recording->info.recording_id + 1;
-            if (!is_wanted(listing, recording->info.stream_id))
+            if (rc < 0 || !is_wanted(listing, recording->info.stream_id))
                 continue;
-            if (rc >= 0 && (rc = ask_end(archive, recording)) >= 0)
-                rc = listing->visit(listing->context, recording);
-            else if (rc == -ENOENT && recording->end < 0) /* It has been purged since. */
-                rc = 0;
+            if ((rc = ask_end(archive, recording)) != -ENOENT) {
+                rc = rc < 0 ? rc : listing->visit(listing->context, recording);
+                continue;
+            }
+            /* It has stopped and been purged since. Another listing says where. */
+            rc = 0;
+            if (recording->info.recording_id > asked_again) {
+                from = asked_again = recording->info.recording_id;
+                has_more = true;
+                break;
+            }
         }
         lgn_list_free_all(&page.recordings);
     }
@@ -191,13 +224,14 @@ static int ask_for(struct lgn_archive *archive, int64_t id, struct lgn_listed_re
 
 /* ---- From either ---- */
 
-int lgn_catalog_view_each_of(const struct lgn_catalog_view *catalog, int32_t stream_id,
-                             bool (*wants)(void *context, int32_t stream_id),
-                             lgn_recording_visitor *visit, void *context)
+int lgn_catalog_view_each_of(const struct lgn_catalog_view *catalog,
+                             const struct lgn_catalog_listing *listing)
 {
-    struct listing listing = {catalog, stream_id, wants, visit, context};
-    return catalog->store ? lgn_store_walk(catalog->store, visit_entry, &listing)
-                          : visit_pages(&listing);
+    if (!catalog->store)
+        return visit_pages(catalog->archive, listing);
+    return lgn_store_walk_with_purged(catalog->store, visit_live,
+                                      listing->has_purged ? visit_purged : NULL,
+                                      &(struct listing){catalog, listing});
 }
 
 int lgn_catalog_view_each(const struct lgn_catalog_view *catalog, int32_t stream_id,
@@ -205,7 +239,8 @@ int lgn_catalog_view_each(const struct lgn_catalog_view *catalog, int32_t stream
 {
     /* Damage gets no half a list. */
     const int rc = catalog->store ? lgn_store_walk(catalog->store, NULL, NULL) : 0;
-    return rc < 0 ? rc : lgn_catalog_view_each_of(catalog, stream_id, NULL, visit, context);
+    const struct lgn_catalog_listing listing = {stream_id, .visit = visit, .context = context};
+    return rc < 0 ? rc : lgn_catalog_view_each_of(catalog, &listing);
 }
 
 int lgn_catalog_view_find_at(const struct lgn_catalog_view *catalog, int64_t id, int64_t offset,
@@ -239,6 +274,33 @@ int lgn_catalog_view_run_at(const struct lgn_catalog_view *catalog, int64_t id, 
         lgn_archive_runs_async(catalog->archive, id, position, 0, &runs, &request), &request);
     *run = runs.count > 0 ? runs.items[0].id : 0;
     return (int)lgn_min(rc, 0);
+}
+
+int64_t lgn_catalog_view_seek_last(const struct lgn_catalog_view *catalog, int64_t id,
+                                   int64_t before, int64_t count)
+{
+    if (catalog->store)
+        return lgn_store_seek_last(catalog->store, lgn_store_find(catalog->store, id), before,
+                                   count);
+    int64_t position = 0;
+    struct lgn_request *request = NULL;
+    const int rc = lgn_request_finish(
+        lgn_archive_seek_last_async(catalog->archive, id, before, count, &position, &request),
+        &request);
+    return rc < 0 ? rc : position;
+}
+
+int lgn_catalog_view_is_trimmed(const struct lgn_catalog_view *catalog, int64_t id)
+{
+    int64_t trimming = LGN_MAYBE_TRIMMED;
+    struct lgn_request *request = NULL;
+    int rc = 0;
+    if (catalog->store)
+        trimming = rc = lgn_store_is_trimmed(catalog->store, lgn_store_find(catalog->store, id));
+    else if (catalog->archive->is_longeron)
+        rc = lgn_request_finish(
+            lgn_archive_is_trimmed_async(catalog->archive, id, &trimming, &request), &request);
+    return rc < 0 ? rc : trimming == LGN_TRIMMED;
 }
 
 static int read_clock_shift(struct lgn_disk *disk, int64_t *shift_ns)

@@ -10,6 +10,7 @@ struct lgn_listed_recording {
     struct lgn_recording_info info;
     int64_t end;            /* The stop position, or how far an active recording has got. */
     bool interrupted;       /* A crash left it active. Its stop position is where its data ends. */
+    bool is_purged;         /* Only a listing that asks for those has any. */
     int64_t catalog_offset; /* From a listing of files, for lgn_catalog_view_find_at(). */
 };
 
@@ -41,6 +42,10 @@ int lgn_catalog_view_find_at(const struct lgn_catalog_view *catalog, int64_t id,
 int lgn_catalog_view_run_at(const struct lgn_catalog_view *catalog, int64_t id, int64_t position,
                             uint64_t *run);
 
+/* As lgn_store_seek_last(), likewise. A stock server fails it with -ENOTSUP. */
+int64_t lgn_catalog_view_seek_last(const struct lgn_catalog_view *catalog, int64_t id,
+                                   int64_t before, int64_t count);
+
 /* The sum of the steps that the archive's clock has made by now. A server is asked about the
  * recording `id`, which may be any. */
 int lgn_catalog_view_clock_shift(const struct lgn_catalog_view *catalog, int64_t id,
@@ -57,10 +62,21 @@ typedef int lgn_recording_visitor(void *context, const struct lgn_listed_recordi
 int lgn_catalog_view_each(const struct lgn_catalog_view *catalog, int32_t stream_id,
                           lgn_recording_visitor *visit, void *context);
 
-/* The same for the streams that `wants` accepts, but damage may end it half way. */
-int lgn_catalog_view_each_of(const struct lgn_catalog_view *catalog, int32_t stream_id,
-                             bool (*wants)(void *context, int32_t stream_id),
-                             lgn_recording_visitor *visit, void *context);
+struct lgn_catalog_listing {
+    int32_t stream_id;                               /* Or 0 for all. */
+    bool (*wants)(void *context, int32_t stream_id); /* Or NULL for all. */
+    bool has_purged;                                 /* Those that the archive remembers. */
+    int64_t from_id;                                 /* Those below it may be left out. */
+    lgn_recording_visitor *visit;
+    void *context;
+};
+
+/* The same with more choice, but damage may end it half way. */
+int lgn_catalog_view_each_of(const struct lgn_catalog_view *catalog,
+                             const struct lgn_catalog_listing *listing);
+
+/* Returns 1 if the recording that was found last is known to have lost its first segments. */
+int lgn_catalog_view_is_trimmed(const struct lgn_catalog_view *catalog, int64_t id);
 
 /* As lgn_archive_list_gaps(). */
 int lgn_catalog_view_gaps(const struct lgn_catalog_view *catalog,

@@ -47,7 +47,7 @@ int lgn_store_lock(struct lgn_store *store);
 /* Blocks until the store is idle. */
 void lgn_store_drain(struct lgn_store *store);
 
-/* As lgn_store_walk(), with the purged recordings too. */
+/* As lgn_store_walk_with_purged(), but with each entry's slot. */
 int lgn_store_walk_slots(const struct lgn_store *store,
                          int (*visit)(void *context, const struct lgn_catalog_slot *slot,
                                       bool is_live),

@@ -33,20 +33,27 @@ int lgn_store_walk_slots(const struct lgn_store *store,
 }
 
 struct visiting {
-    lgn_entry_visitor *visit;
+    lgn_entry_visitor *visit, *visit_purged;
     void *context;
 };
 
-static int visit_if_live(void *context, const struct lgn_catalog_slot *slot, bool is_live)
+static int visit_entry(void *context, const struct lgn_catalog_slot *slot, bool is_live)
 {
     const struct visiting *visiting = context;
-    return is_live ? visiting->visit(visiting->context, &slot->entry) : 0;
+    lgn_entry_visitor *visit = is_live ? visiting->visit : visiting->visit_purged;
+    return visit ? visit(visiting->context, &slot->entry) : 0;
+}
+
+int lgn_store_walk_with_purged(const struct lgn_store *store, lgn_entry_visitor *visit,
+                               lgn_entry_visitor *visit_purged, void *context)
+{
+    return lgn_store_walk_slots(store, visit ? visit_entry : NULL,
+                                &(struct visiting){visit, visit_purged, context});
 }
 
 int lgn_store_walk(const struct lgn_store *store, lgn_entry_visitor *visit, void *context)
 {
-    return lgn_store_walk_slots(store, visit ? visit_if_live : NULL,
-                                &(struct visiting){visit, context});
+    return lgn_store_walk_with_purged(store, visit, NULL, context);
 }
 
 int64_t lgn_store_visited_offset(const struct lgn_catalog_entry *entry)

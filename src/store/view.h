@@ -22,6 +22,10 @@ typedef int lgn_entry_visitor(void *context, const struct lgn_catalog_entry *ent
 /* Fails with -EBADMSG where the catalog is damaged. With no visitor, that is all it finds out. */
 int lgn_store_walk(const struct lgn_store *store, lgn_entry_visitor *visit, void *context);
 
+/* The same, but `visit_purged`, unless it is NULL, gets those that have been purged. */
+int lgn_store_walk_with_purged(const struct lgn_store *store, lgn_entry_visitor *visit,
+                               lgn_entry_visitor *visit_purged, void *context);
+
 /* In a visitor: an offset for lgn_store_look_up_at(). It is 0 unless the file has it as given. */
 int64_t lgn_store_visited_offset(const struct lgn_catalog_entry *entry);
 

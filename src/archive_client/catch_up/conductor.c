@@ -13,6 +13,9 @@
 /* After an outage, publishers come back one by one. The first must not make the rest a gap. */
 #define HEALING_NS (2 * LGN_SECOND)
 
+/* In the place of an upcoming recording's id. */
+enum { OUTAGE = -1 };
+
 /* The archive forgets the oldest of very many purged recordings, but for their highest id. */
 static int check_for_forgotten(struct lgn_catch_up_conductor *conductor)
 {
@@ -44,7 +47,7 @@ static bool is_alone(const struct lgn_catch_up_conductor *conductor,
     const struct lgn_known_recording *recording = lgn_open_known(open);
     const struct lgn_recording_info *now = &open->followed.current.now;
     const struct lgn_order last = {recording->last_order_ns, recording->id};
-    return conductor->merge.open.count == 1 &&
+    return conductor->merge.open.count == 1 && conductor->outage_ns == INT64_MAX &&
            (!conductor->next ||
             (now->stop_position >= 0 && now->stop_epoch_ms == recording->stop_epoch_ms &&
              lgn_order_precedes(last, conductor->merge.upcoming)));
@@ -75,6 +78,8 @@ static int take_stock(struct lgn_catch_up_conductor *conductor)
         return rc;
     conductor->next =
         lgn_order_choose(conductor->connection->options, &conductor->unfinished, &merge->upcoming);
+    if (conductor->outage_ns < merge->upcoming.order_ns)
+        merge->upcoming = (struct lgn_order){conductor->outage_ns, OUTAGE};
     struct lgn_open_recording *open = NULL;
     LGN_LIST_EACH (open, &merge->open)
         if (open->following.replay && open->following.way == LGN_FOLLOW_ALONE &&
@@ -118,6 +123,46 @@ static int rank(struct lgn_catch_up_conductor *conductor)
     return (rc = take_stock(conductor)) < 0 ? rc : lgn_tell_untold(&conductor->telling);
 }
 
+/* A session can be lost whole while the others go on, so their merge must stop there. */
+static int place_outage(struct lgn_catch_up_conductor *conductor)
+{
+    int64_t order_ns = INT64_MAX;
+    int rc = 0;
+    struct lgn_open_recording *open = NULL;
+    LGN_LIST_EACH (open, &conductor->merge.open)
+        if (rc == 0)
+            rc =
+                lgn_crossing_find_outage(&conductor->crossing, lgn_open_known(open)->id, &order_ns);
+    if (rc < 0 || order_ns == conductor->outage_ns)
+        return rc;
+    conductor->outage_ns = order_ns;
+    return (rc = take_stock(conductor)) < 0 ? rc : lgn_tell_untold(&conductor->telling);
+}
+
+static int look_for_outages(struct lgn_catch_up_conductor *conductor)
+{
+    if (!lgn_archive_knows_order(conductor->connection->archive))
+        return 0;
+    const bool is_due = conductor->merge.now_ns >= conductor->gaps_due_ns;
+    const int rc = is_due ? lgn_crossing_list_gaps(&conductor->crossing) : 0;
+    if (is_due)
+        conductor->gaps_due_ns = lgn_monotonic_ns() + LGN_GAP_LISTING_NS;
+    return rc < 0 ? rc : place_outage(conductor);
+}
+
+/* It looks again first, since the outage may have healed, or been told. */
+static int meet_outage(struct lgn_catch_up_conductor *conductor)
+{
+    const int64_t reached_ns = conductor->outage_ns;
+    conductor->gaps_due_ns = 0;
+    int rc = look_for_outages(conductor);
+    if (rc < 0 || conductor->outage_ns > reached_ns)
+        return rc;
+    if ((rc = lgn_crossing_meet_outage(&conductor->crossing)) == 0)
+        rc = lgn_tell_untold(&conductor->telling);
+    return rc < 0 ? rc : place_outage(conductor);
+}
+
 static int look_for_news(struct lgn_catch_up_conductor *conductor)
 {
     struct lgn_stream_listing *listing = &conductor->listing;
@@ -133,8 +178,10 @@ static int look_for_news(struct lgn_catch_up_conductor *conductor)
         rc = rank(conductor);
     if (rc == 0 && !is_first && conductor->merge.outlet.may_join)
         rc = check_for_forgotten(conductor);
+    if (rc == 0 && (rc = lgn_tell_untold(&conductor->telling)) == 0)
+        rc = look_for_outages(conductor);
     conductor->listed_ns = lgn_monotonic_ns();
-    return rc < 0 ? rc : lgn_tell_untold(&conductor->telling);
+    return rc;
 }
 
 /* Takes the recording that the options name. */
@@ -158,8 +205,7 @@ static int open_named(struct lgn_catch_up_conductor *conductor)
     if (!lgn_catch_up_merge_open(&conductor->merge, &current, LGN_NO_TIME))
         return lgn_fail_no_memory();
     lgn_passed_remove(&listing->passed, id);
-    /* A position with no more to it is where to begin, not a place that a reader has come to. */
-    listing->unlisted_id = options->position && options->start_epoch_ms ? 0 : id + 1;
+    listing->unlisted_id = 0;
     listing->unaccounted_id = lgn_max(id, listing->passed.highest_id) + 1;
     listing->resumed_start_ms = current.recording.start_epoch_ms;
     lgn_stream_listing_note_first(listing, &current.recording);
@@ -190,7 +236,11 @@ static int open_next(struct lgn_catch_up_conductor *conductor)
         return rc < 0 ? rc : rank(conductor);
     if ((rc = lgn_crossing_enter(&conductor->crossing, next, &current)) <= 0) {
         conductor->enters_at_ns = lgn_monotonic_ns() + WAITING_INTERVAL_NS;
-        return rc;
+        if (rc < 0)
+            return rc;
+        /* It may stay idle for ever, so the others go first. */
+        next->put_off_ns = conductor->enters_at_ns;
+        return (rc = take_stock(conductor)) < 0 ? rc : lgn_tell_untold(&conductor->telling);
     }
     struct lgn_open_recording *open =
         lgn_catch_up_merge_open(&conductor->merge, &current, conductor->merge.upcoming.order_ns);
@@ -314,7 +364,7 @@ static int start_following(struct lgn_catch_up_conductor *conductor,
     if (open->history_end == INT64_MAX)
         open->history_end = current->end;
     int rc = current->now.stop_position < 0 ? lgn_tell_outages(&conductor->telling) : 0;
-    if (rc < 0 || (rc = choose_way(conductor, open)) < 0)
+    if (rc < 0 || (rc = place_outage(conductor)) < 0 || (rc = choose_way(conductor, open)) < 0)
         return rc;
     rc = lgn_following_start(&open->following, &open->followed, &conductor->merge.outlet,
                              (enum lgn_follow_way)rc, &conductor->listing.channel);
@@ -397,8 +447,13 @@ static int step(struct lgn_catch_up_conductor *conductor, bool is_waiting)
         return 0;
     struct lgn_open_recording *open = NULL;
     int64_t id = -1;
-    if (conductor->next && !conductor->at_gap && merge->now_ns >= conductor->enters_at_ns &&
-        lgn_catch_up_merge_has_reached_upcoming(merge)) {
+    const bool is_outage = merge->upcoming.recording_id == OUTAGE;
+    const bool is_reached =
+        (is_outage || (conductor->next && merge->now_ns >= conductor->enters_at_ns)) &&
+        !conductor->at_gap && lgn_catch_up_merge_has_reached_upcoming(merge);
+    if (is_reached && is_outage) {
+        rc = meet_outage(conductor);
+    } else if (is_reached) {
         conductor->enters_at_ns = 0;
         id = conductor->next->id;
         rc = open_next(conductor);
@@ -451,7 +506,7 @@ int lgn_catch_up_conductor_run(struct lgn_catch_up_conductor *conductor)
                      lgn_client_doorbell(conductor->connection->client));
     merge->now_ns = lgn_monotonic_ns();
     conductor->telling.may_have_outages = true;
-    conductor->listed_ns = conductor->share.refused_at = 0;
+    conductor->gaps_due_ns = conductor->listed_ns = conductor->share.refused_at = 0;
     const int rc = read_until_failure(conductor);
     char reason[LGN_ERROR_TEXT_MAX];
     lgn_format(reason, sizeof reason, "%s", lgn_errmsg());
@@ -492,7 +547,8 @@ int lgn_catch_up_conductor_init(struct lgn_catch_up_conductor *conductor,
                     .unaccounted_id = INT64_MAX},
         .crossing.listing = listing,
         .telling = {.crossing = &conductor->crossing, .merge = &conductor->merge},
-        .share.merge = &conductor->merge};
+        .share.merge = &conductor->merge,
+        .outage_ns = INT64_MAX};
     lgn_catch_up_merge_init(&conductor->merge, connection, queue, &listing->passed);
     if (!options->channel)
         return 0;

@@ -23,7 +23,8 @@ struct lgn_catch_up_conductor {
     struct lgn_list unfinished;        /* Scratch: the open recordings, and then the upcoming. */
     struct lgn_known_recording *next;  /* Upcoming, or NULL. */
     struct lgn_open_recording *at_gap; /* Nothing is read until this one's lost end heals. */
-    int64_t listed_ns, enters_at_ns, paused_until_ns;
+    int64_t outage_ns; /* The order of the first message after a known outage, or INT64_MAX. */
+    int64_t gaps_due_ns, listed_ns, enters_at_ns, paused_until_ns;
     size_t turn;
 };
 

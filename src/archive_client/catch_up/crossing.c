@@ -3,9 +3,6 @@
 #include "archive_client/replay/overlap.h"
 #include "wire/gap_text.h"
 
-/* Publishers that are running when a recorder subscribes are all joined within this. */
-enum { JOINED_TOGETHER_MS = 2000 };
-
 enum { TOO_EARLY = 0, READY = 1 };
 
 /* Nothing is changed until all of it is known, since any question can fail. */
@@ -128,7 +125,7 @@ static int find_mentioned(struct lgn_crossing *crossing)
     return 0;
 }
 
-static int list_gaps(struct lgn_crossing *crossing)
+int lgn_crossing_list_gaps(struct lgn_crossing *crossing)
 {
     struct lgn_catch_up_connection *connection = crossing->listing->connection;
     const struct lgn_catch_up_options *options = connection->options;
@@ -166,10 +163,10 @@ static int64_t collect_outages(struct lgn_crossing *crossing, int64_t until_ms)
 
 int lgn_crossing_note_outages(struct lgn_crossing *crossing)
 {
-    const int rc = list_gaps(crossing);
+    const int rc = lgn_crossing_list_gaps(crossing);
     if (rc < 0)
         return rc;
-    /* One that stops the reader waits until it crosses to a later recording. */
+    /* One that stops the reader waits until it gets there. */
     int64_t until_ms = INT64_MAX;
     const struct lgn_gap *gap = NULL;
     if (!(crossing->listing->connection->options->flags & LGN_CATCH_UP_SKIP_GAPS))
@@ -177,6 +174,44 @@ int lgn_crossing_note_outages(struct lgn_crossing *crossing)
             if (gap->is_known && is_outage(crossing, gap))
                 until_ms = lgn_min(until_ms, gap->since_epoch_ms - 1);
     crossing->mentioned_ms = collect_outages(crossing, until_ms);
+    return crossing->leaving.ran_out_of_memory ? lgn_fail_no_memory() : 0;
+}
+
+/* One that has yet to end may still heal. */
+static const struct lgn_gap *next_known_outage(const struct lgn_crossing *crossing)
+{
+    const struct lgn_gap *gap = NULL;
+    LGN_LIST_EACH (gap, &crossing->listed.gaps)
+        if (gap->is_known && gap->until_epoch_ms >= 0 && is_outage(crossing, gap))
+            break;
+    return gap;
+}
+
+int lgn_crossing_find_outage(struct lgn_crossing *crossing, int64_t recording_id, int64_t *order_ns)
+{
+    struct lgn_catch_up_connection *connection = crossing->listing->connection;
+    const struct lgn_gap *gap = next_known_outage(crossing);
+    if (!gap || !lgn_archive_knows_order(connection->archive))
+        return 0;
+    const struct lgn_order_question question = {.ids = &recording_id,
+                                                .count = 1,
+                                                .since_epoch_ms =
+                                                    lgn_add_saturating(gap->since_epoch_ms, 1)};
+    struct lgn_order_bounds later = {0};
+    const int rc = LGN_CATCH_UP_ASK(connection, lgn_archive_order_bounds_async, &question, &later);
+    if (rc >= 0 && later.from < later.to && later.first_ns != LGN_NO_TIME)
+        *order_ns = lgn_min(*order_ns, later.first_ns);
+    return (int)lgn_min(rc, 0);
+}
+
+int lgn_crossing_meet_outage(struct lgn_crossing *crossing)
+{
+    const struct lgn_gap *gap = next_known_outage(crossing);
+    if (!gap)
+        return 0;
+    if (!(crossing->listing->connection->options->flags & LGN_CATCH_UP_SKIP_GAPS))
+        return lgn_fail_at_gap(gap);
+    crossing->mentioned_ms = collect_outages(crossing, gap->since_epoch_ms);
     return crossing->leaving.ran_out_of_memory ? lgn_fail_no_memory() : 0;
 }
 
@@ -249,8 +284,7 @@ static const struct lgn_gap *find_obstacle(const struct lgn_crossing *crossing,
     const bool has_begun = options->position > 0 || connection->has_read_any;
     const struct lgn_known_recording *first = &crossing->listing->first;
     const bool began_together =
-        next->start_epoch_ms - JOINED_TOGETHER_MS < first->start_epoch_ms &&
-        (first->stop_epoch_ms < 0 || first->stop_epoch_ms > next->start_epoch_ms);
+        lgn_began_together(first->start_epoch_ms, first->stop_epoch_ms, next->start_epoch_ms);
     LGN_LIST_EACH (gap, &crossing->entering.gaps)
         if (gap->is_known && !(began_together && gap->cause == LGN_GAP_LATE_JOIN) &&
             (has_begun || lgn_gap_cuts_start(gap, options->since_epoch_ms)))
@@ -288,7 +322,8 @@ int lgn_crossing_enter(struct lgn_crossing *crossing, const struct lgn_known_rec
     struct passage passage = {
         .next = *next, .earlier = was_open ? NULL : lgn_passed_furthest(&listing->passed, next)};
     int rc = find_overlap(listing->connection, &passage);
-    if (rc != READY || (next->id >= crossing->listed_below_id && (rc = list_gaps(crossing)) < 0))
+    if (rc != READY ||
+        (next->id >= crossing->listed_below_id && (rc = lgn_crossing_list_gaps(crossing)) < 0))
         return rc;
     collect_gaps(crossing, &passage);
     const int64_t mentioned_ms = collect_outages(crossing, next->start_epoch_ms);
@@ -316,7 +351,7 @@ int lgn_crossing_look_beyond(struct lgn_crossing *crossing,
     bool is_fresh = recording->id >= crossing->listed_below_id || recording->has_place ||
                     recording->stop_epoch_ms != current->now.stop_epoch_ms;
     for (;; is_fresh = true) {
-        const int rc = is_fresh ? list_gaps(crossing) : 0;
+        const int rc = is_fresh ? lgn_crossing_list_gaps(crossing) : 0;
         if (rc < 0)
             return rc;
         const struct lgn_gap *gap = NULL;

@@ -42,4 +42,13 @@ int lgn_crossing_has_unread(struct lgn_crossing *crossing,
 /* Adds the times when nothing listened to `leaving`. A recording can span many of them. */
 int lgn_crossing_note_outages(struct lgn_crossing *crossing);
 
+int lgn_crossing_list_gaps(struct lgn_crossing *crossing);
+
+/* Both are for the next known outage that has been listed. The first lowers `order_ns` to that of
+ * this recording's first message since it began. The second fails at it, or if gaps are skipped
+ * adds it to `leaving`. */
+int lgn_crossing_find_outage(struct lgn_crossing *crossing, int64_t recording_id,
+                             int64_t *order_ns);
+int lgn_crossing_meet_outage(struct lgn_crossing *crossing);
+
 void lgn_crossing_free(struct lgn_crossing *crossing);

@@ -307,8 +307,24 @@ static int check_last_message(struct lgn_current_recording *current, int64_t end
     return rc == 0 ? report_replacement(current, runs.reach) : (int)lgn_min(rc, 0);
 }
 
-/* A cursor passes a recording only at a stop. So it has read every run that was over before the
- * cursor's recording began, the one under way just then, and the first in any case. */
+/* An id and a position alone do not say how far another publisher had been read. It was past what
+ * came before that recording began, which ends at the position, but for how far a live reader lags.
+ */
+static int step_back_a_term(struct lgn_current_recording *current)
+{
+    const struct lgn_recording_info *now = &current->now;
+    const int64_t reached = current->position;
+    const int64_t back = lgn_align_down(reached, now->term_length) - now->term_length;
+    lgn_current_move_to(current, lgn_max(back, now->start_position));
+    struct lgn_archive_runs runs = {0};
+    const int rc = lgn_current_ask_runs(current, &runs);
+    for (size_t i = 0; rc == 0 && i < runs.count && runs.items[i].end <= reached; i++)
+        lgn_current_move_to(current, runs.items[i].end);
+    return rc;
+}
+
+/* A whole cursor passes a recording only at a stop. So it has read every run that was over before
+ * the cursor's recording began, the one under way just then, and the first in any case. */
 static int infer_position(struct lgn_current_recording *current, int64_t resumed_start_ms)
 {
     const struct lgn_recording_info *now = &current->now;
@@ -317,9 +333,11 @@ static int infer_position(struct lgn_current_recording *current, int64_t resumed
     int rc = LGN_CATCH_UP_ASK(current->connection, lgn_archive_seek_async, now->recording_id,
                               LGN_SEEK_SINCE, resumed_start_ms, &position);
     lgn_current_move_to(current, position);
-    if (rc == 0 || rc == -ENOTSUP)
-        rc = lgn_current_ask_runs(current, &runs);
-    if (rc < 0 || runs.count == 0)
+    if (rc < 0 && rc != -ENOTSUP)
+        return rc;
+    if (current->connection->options->start_epoch_ms == 0)
+        return step_back_a_term(current);
+    if ((rc = lgn_current_ask_runs(current, &runs)) < 0 || runs.count == 0)
         return rc;
     if (runs.items[0].end != INT64_MAX)
         lgn_current_move_to(current, runs.items[0].end);

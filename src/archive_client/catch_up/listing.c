@@ -26,6 +26,7 @@ static int add_upcoming(struct lgn_stream_listing *listing,
     copy->goes_first = copy->has_place && copy->left.stop_epoch_ms == LGN_LEFT_OPEN;
     copy->first_order_ns = LGN_NO_TIME;
     copy->last_order_ns = INT64_MAX;
+    copy->put_off_ns = 0;
     listing->has_changed = true;
     lgn_stream_listing_note_first(listing, copy);
     return 0;

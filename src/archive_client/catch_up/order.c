@@ -2,6 +2,9 @@
 
 #include <stdlib.h>
 
+/* From here on, those that have been put off take turns. */
+#define AFTER_ALL_NS (INT64_MAX / 4 * 3)
+
 static int by_id(const void *left, const void *right)
 {
     const struct lgn_known_recording *a = *(void *const *)left, *b = *(void *const *)right;
@@ -100,7 +103,9 @@ struct lgn_known_recording *lgn_order_choose(const struct lgn_catch_up_options *
     struct lgn_known_recording *next = NULL, *other = NULL;
     *order = LGN_ORDER_LAST;
     LGN_LIST_EACH (other, unfinished) {
-        const struct lgn_order first = {other->first_order_ns, other->id};
+        const struct lgn_order first = {other->put_off_ns ? AFTER_ALL_NS + other->put_off_ns
+                                                          : other->first_order_ns,
+                                        other->id};
         if (!other->is_open && (other->id <= highest_id || other->was_left_somewhere) &&
             lgn_order_precedes(first, *order) && !is_session_open(unfinished, other)) {
             next = other;

@@ -1,7 +1,8 @@
 /* Chooses which upcoming recording is reached next.
  *
  * Invariant: no message of an upcoming recording has an order below its `first_order_ns`, unless
- * the recording was empty when it was ranked. A session has one recording open at a time.
+ * the recording was empty when it was ranked, or has been put off. A session has one recording open
+ * at a time.
  */
 #pragma once
 

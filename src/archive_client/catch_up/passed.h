@@ -34,6 +34,7 @@ struct lgn_known_recording {
     bool goes_first; /* Among its session's. */
     bool is_ranked;  /* The next two are final. */
     int64_t first_order_ns, last_order_ns;
+    int64_t put_off_ns; /* When it was last too early to enter it, or 0. */
 };
 
 struct lgn_known_recording lgn_known_recording_of(const struct lgn_recording_info *info);

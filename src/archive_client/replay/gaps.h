@@ -3,8 +3,12 @@
  */
 #pragma once
 
+#include "base/clock.h"
 #include "base/list.h"
 #include <longeron/archive.h>
+
+/* How often a follower lists them, since a session can be lost with no change to any recording. */
+#define LGN_GAP_LISTING_NS LGN_SECOND
 
 /* Zero is empty. */
 struct lgn_gap_list {
@@ -35,6 +39,16 @@ static inline bool lgn_gap_has_no_recording(const struct lgn_gap *gap)
 static inline bool lgn_gap_cuts_start(const struct lgn_gap *gap, int64_t since_epoch_ms)
 {
     return since_epoch_ms > 0 && gap->cause != LGN_GAP_LATE_JOIN;
+}
+
+/* Whether a recording that began at `start_ms` was joined along with the reader's first. */
+static inline bool lgn_began_together(int64_t first_start_ms, int64_t first_stop_ms,
+                                      int64_t start_ms)
+{
+    /* Publishers that are running when a recorder subscribes are all joined within this. */
+    enum { JOINED_TOGETHER_MS = 2000 };
+    return start_ms - JOINED_TOGETHER_MS < first_start_ms &&
+           (first_stop_ms < 0 || first_stop_ms > start_ms);
 }
 
 /* Each fails with -ENOLINK, and says what is missing and how to go on. */

@@ -6,8 +6,8 @@
 #include "base/clock.h"
 #include "base/error.h"
 
-/* Publishers that are running when a recorder subscribes are all joined within this. */
-enum { JOINED_TOGETHER_MS = 2000 };
+/* Listing gaps for no known reason may take one part in this many of the time. */
+enum { LISTING_SHARE = 100 };
 
 /* After a restart, the recordings of a stream's publishers go on one by one. */
 #define HEALING_NS (30 * LGN_SECOND)
@@ -72,9 +72,14 @@ static int file_gap(struct lgn_crossings *crossings, struct lgn_gap *gap)
     return lgn_list_push(gaps, gap);
 }
 
-bool lgn_crossings_are_stale(const struct lgn_crossings *crossings)
+static bool have_settled(const struct lgn_crossings *crossings)
 {
     return crossings->settle_ns > 0 && lgn_monotonic_ns() >= crossings->settle_ns;
+}
+
+bool lgn_crossings_are_stale(const struct lgn_crossings *crossings)
+{
+    return have_settled(crossings) || lgn_monotonic_ns() >= crossings->stale_ns;
 }
 
 static bool has_just_ended(const struct lgn_crossings *crossings, const struct lgn_gap *gap)
@@ -85,7 +90,7 @@ static bool has_just_ended(const struct lgn_crossings *crossings, const struct l
 
 static void settle_outages(struct lgn_crossings *crossings)
 {
-    if (lgn_crossings_are_stale(crossings)) {
+    if (have_settled(crossings)) {
         crossings->settled_ms = lgn_max(crossings->settled_ms, crossings->settling_ms);
         crossings->settle_ns = 0;
     }
@@ -105,6 +110,7 @@ int lgn_crossings_update(struct lgn_crossings *crossings)
 {
     const struct lgn_selection *selection = crossings->parts->selection;
     forget_listed(crossings);
+    const int64_t began_ns = lgn_monotonic_ns();
     int rc =
         lgn_catalog_view_gaps(crossings->parts->catalog,
                               LGN_GAP_OPTIONS(.stream_id = lgn_selection_stream(selection),
@@ -116,6 +122,8 @@ int lgn_crossings_update(struct lgn_crossings *crossings)
     for (size_t i = 0; rc >= 0 && i < crossings->listed.gaps.count; i++)
         rc = file_gap(crossings, crossings->listed.gaps.items[i]);
     settle_outages(crossings);
+    crossings->stale_ns =
+        began_ns + lgn_max(LGN_GAP_LISTING_NS, LISTING_SHARE * (lgn_monotonic_ns() - began_ns));
     return (int)lgn_min(rc, 0);
 }
 
@@ -172,10 +180,8 @@ static bool crosses(const struct lgn_crossings *crossings, const struct lgn_gap 
     const struct lgn_part *first = lgn_map_get(&crossings->first_parts, part->stream_id);
     if (!first)
         return lgn_gap_cuts_start(gap, options_of(crossings)->since_epoch_ns);
-    const bool began_together =
-        part->start_epoch_ms - JOINED_TOGETHER_MS < first->start_epoch_ms &&
-        (first->stop_epoch_ms < 0 || first->stop_epoch_ms > part->start_epoch_ms);
-    return gap->cause != LGN_GAP_LATE_JOIN || !began_together;
+    return gap->cause != LGN_GAP_LATE_JOIN ||
+           !lgn_began_together(first->start_epoch_ms, first->stop_epoch_ms, part->start_epoch_ms);
 }
 
 int lgn_crossings_enter(struct lgn_crossings *crossings, struct lgn_part *part)

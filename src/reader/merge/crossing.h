@@ -17,6 +17,7 @@ struct lgn_crossings {
     struct lgn_map told_outages;
     /* An outage that a follower has just seen end may yet heal, if it began after `settled_ms`. */
     int64_t settled_ms, settling_ms, settle_ns;
+    int64_t stale_ns;
     bool has_listed;
 
     struct lgn_list unleft;     /* Parts that a follower has read, but for the gaps after them. */

@@ -83,17 +83,11 @@ static int lengthen(const struct lgn_last_search *search, struct tail *tail)
     tail->start = part->from;
     if ((part->to - part->from) / LGN_FRAME_HEADER <= tail->length)
         return 0;
-    struct lgn_replay *replay = NULL;
-    const int rc =
-        lgn_part_replay(search->parts, part,
-                        LGN_REPLAY_OPTIONS(.position = part->from, .length = part->to - part->from,
-                                           .last = tail->length, .flags = LGN_REPLAY_SKIP_GAPS),
-                        &replay);
-    if (rc == 0)
-        tail->start = lgn_replay_range(replay).start;
-    lgn_replay_close(replay);
-    /* A stock server cannot seek, and damage near the tail can stop one. Then it is all read. */
-    return rc == -ENOTSUP || rc == -EBADMSG || rc == -EREMOTEIO ? 0 : rc;
+    const int64_t start = lgn_part_seek_last(search->parts, part, tail->length);
+    tail->start = lgn_max(start, part->from);
+    /* A stock server cannot seek, and damage near the tail can stop a released one. Then it is all
+     * read. */
+    return start >= 0 || start == -ENOTSUP || start == -EREMOTEIO ? 0 : (int)start;
 }
 
 /* ---- Trials ---- */

@@ -62,25 +62,30 @@ static int find(const struct lgn_parts *parts, const struct lgn_part *part, int6
     return rc;
 }
 
-/* Between two replays it can be truncated and then extended, with other messages. */
+/* It can be truncated and then extended, with other messages. This checks what was vouched for
+ * before, and vouches for all up to `to`. */
+static int track_run(const struct lgn_parts *parts, struct lgn_part *part, int64_t start,
+                     int64_t position)
+{
+    uint64_t run = 0, earlier = 0;
+    int rc = lgn_catalog_view_run_at(parts->catalog, part->id, part->to, &run);
+    if (rc == 0 && part->run && run != part->run && part->run_end > start)
+        rc = lgn_catalog_view_run_at(parts->catalog, part->id, part->run_end, &earlier);
+    if (rc < 0 || (earlier && earlier != part->run))
+        return rc < 0 ? rc : fail_truncated(part, position);
+    part->run = run;
+    part->run_end = part->to;
+    return 0;
+}
+
 static int check_run(const struct lgn_parts *parts, struct lgn_part *part,
                      const struct lgn_listed_recording *recording, int64_t position)
 {
     if (recording->end < part->to)
         return fail_truncated(part, position);
-    uint64_t run = 0;
-    int rc = part->run && part->run_end > recording->info.start_position
-                 ? lgn_catalog_view_run_at(parts->catalog, part->id, part->run_end, &run)
-                 : 0;
-    if (rc == 0 && run && run != part->run)
-        return fail_truncated(part, position);
-    if (rc == 0 && part->run_end != part->to &&
-        (follows(parts) || part->to - position > READ_AT_ONCE) &&
-        (rc = lgn_catalog_view_run_at(parts->catalog, part->id, part->to, &run)) == 0) {
-        part->run = run;
-        part->run_end = part->to;
-    }
-    return rc;
+    return part->run || follows(parts) || part->to - position > READ_AT_ONCE
+               ? track_run(parts, part, recording->info.start_position, position)
+               : 0;
 }
 
 int lgn_part_replay(const struct lgn_parts *parts, struct lgn_part *part,
@@ -93,6 +98,16 @@ int lgn_part_replay(const struct lgn_parts *parts, struct lgn_part *part,
         rc = lgn_catalog_view_replay(parts->catalog, recording, options, replay);
     free(recording);
     return rc;
+}
+
+int64_t lgn_part_seek_last(const struct lgn_parts *parts, struct lgn_part *part, int64_t count)
+{
+    struct lgn_listed_recording *recording = NULL;
+    int rc = find(parts, part, part->from, &recording);
+    if (rc == 0)
+        rc = check_run(parts, part, recording, part->from);
+    free(recording);
+    return rc < 0 ? rc : lgn_catalog_view_seek_last(parts->catalog, part->id, part->to, count);
 }
 
 /* ---- Telling sessions apart ---- */
@@ -133,6 +148,8 @@ static int compare(const struct lgn_parts *parts, const struct lgn_merge_session
     const bool goes_on = part->start >= session->last->end;
     for (const struct lgn_part *each = session->first; each && !goes_on; each = each->next)
         other = overlaps(each, part) ? each : other;
+    if (other && other->cut_at >= 0)
+        return fail_truncated(other, other->position);
     if (!other || other->is_active || part->start_epoch_ms < other->stop_epoch_ms)
         return IS_SAME;
     const struct lgn_overlap overlap = {.earlier_id = other->id,
@@ -215,6 +232,7 @@ static void restore_position(const struct lgn_parts *parts, struct lgn_part *par
 struct found {
     struct lgn_part part; /* First, so that it is the block. */
     int64_t session_key;
+    bool may_be_trimmed; /* It is new to a follower, and starts where a purge could have left it. */
 };
 
 static int note_change(struct lgn_parts *parts, struct lgn_part *part)
@@ -278,6 +296,30 @@ static int place(const struct lgn_parts *parts, struct lgn_part *part,
                                        : lgn_selection_allows_no_times(parts->selection, part->id);
 }
 
+/* A follower has asked for all of a recording that began since its first look. If some is gone
+ * already, the part is set to begin there, so that the read fails when it gets to that. */
+static int owe_purged(const struct lgn_parts *parts, struct found *found,
+                      const struct lgn_order_bounds *bounds)
+{
+    struct lgn_part *part = &found->part;
+    if (is_outside_by_catalog(parts->selection, part))
+        return 0;
+    struct lgn_listed_recording *recording = NULL;
+    const bool may_be_gone = bounds->from >= bounds->to && part->start < part->end;
+    int rc =
+        may_be_gone || found->may_be_trimmed
+            ? lgn_catalog_view_find_at(parts->catalog, part->id, part->catalog_offset, &recording)
+            : 0;
+    if (rc == 0 && found->may_be_trimmed && part->from == part->start)
+        rc = lgn_catalog_view_is_trimmed(parts->catalog, part->id);
+    if (rc == 0 && recording && recording->info.start_position > part->start)
+        rc = -ENOENT;
+    free(recording);
+    if (rc > 0 || rc == -ENOENT)
+        part->position = part->from = rc > 0 ? part->start - LGN_FRAME_HEADER : part->start;
+    return rc > 0 || rc == -ENOENT ? 0 : rc;
+}
+
 static int place_all(struct lgn_parts *parts, const struct lgn_list *found)
 {
     int64_t *ids = calloc(found->count, sizeof *ids);
@@ -296,7 +338,8 @@ static int place_all(struct lgn_parts *parts, const struct lgn_list *found)
         rc = lgn_catalog_view_clock_shift(parts->catalog, ids[found->count - 1], &parts->shift_ns);
     const bool is_served = lgn_catalog_view_is_served_by_longeron(parts->catalog);
     for (size_t i = 0; rc >= 0 && i < found->count; i++)
-        rc = place(parts, found->items[i], &bounds[i], is_served);
+        if ((rc = place(parts, found->items[i], &bounds[i], is_served)) == 0 && parts->has_looked)
+            rc = owe_purged(parts, found->items[i], &bounds[i]);
     free(ids);
     free(bounds);
     return (int)lgn_min(rc, 0);
@@ -308,6 +351,8 @@ struct update {
     struct lgn_parts *parts;
     struct lgn_list found; /* Of struct found. */
     bool has_changed;
+    int64_t lowest_id,
+        next_id; /* Of the chosen that are not purged; and past all that are listed. */
 };
 
 static int note_new(struct update *update, const struct lgn_listed_recording *recording)
@@ -328,9 +373,12 @@ static int note_new(struct update *update, const struct lgn_listed_recording *re
                                     .stop_epoch_ms = info->stop_epoch_ms,
                                     .stream_id = info->stream_id,
                                     .session_id = info->session_id,
+                                    .cut_at = -1,
                                     .left_at = -1,
                                     .is_active = info->stop_position < 0};
     restore_end(update->parts, &found->part);
+    found->may_be_trimmed = info->start_position > 0 && info->term_length > 0 &&
+                            info->start_position % info->term_length == 0;
     const uint64_t ids = (uint64_t)lgn_map_key(info->session_id, info->initial_term_id);
     found->session_key =
         (int64_t)lgn_digest_step(lgn_digest_step(1, (uint32_t)info->stream_id), ids);
@@ -345,18 +393,39 @@ static int note_end(struct lgn_parts *parts, struct lgn_part *part, int64_t end)
     return has_moved ? note_change(parts, part) : 0;
 }
 
+/* A server's replay goes on into what is recorded after it was opened. */
+static int note_listed_end(struct lgn_parts *parts, struct lgn_part *part,
+                           const struct lgn_listed_recording *recording)
+{
+    int rc = note_end(parts, part, recording->end);
+    if (rc == 0 && parts->catalog->archive && part->run && part->to > part->run_end &&
+        !recording->is_purged)
+        rc = track_run(parts, part, recording->info.start_position, part->position);
+    return rc == -ENOENT ? 0 : rc;
+}
+
 static int note_recording(void *context, const struct lgn_listed_recording *recording)
 {
     struct update *update = context;
     struct lgn_parts *parts = update->parts;
     const struct lgn_recording_info *info = &recording->info;
     struct lgn_part *part = lgn_map_get(&parts->by_id, info->recording_id);
+    update->next_id = lgn_max(update->next_id, info->recording_id + 1);
+    if (!part && (!lgn_selection_has_recording(parts->selection, info) ||
+                  (recording->is_purged &&
+                   (!parts->has_looked || info->recording_id < parts->first_new_id))))
+        return 0;
+    if (!recording->is_purged)
+        update->lowest_id = lgn_min(update->lowest_id, info->recording_id);
     if (!part)
-        return lgn_selection_has_recording(parts->selection, info) ? note_new(update, recording)
-                                                                   : 0;
+        return note_new(update, recording);
+
+    /* A cut fails the read only if that needs what it took, or other messages take its place. */
     const bool is_active = info->stop_position < 0;
-    if (!is_active && recording->end < part->position)
+    if (part->cut_at >= 0 && (is_active || recording->end > part->cut_at))
         return fail_truncated(part, part->position);
+    if (!is_active && recording->end < (part->is_active ? part->position : part->end))
+        part->cut_at = recording->end;
     int rc = is_active && !part->is_active ? lgn_list_push(&parts->active, part) : 0;
     if (rc == 0 && (is_active != part->is_active || info->stop_epoch_ms != part->stop_epoch_ms)) {
         update->has_changed = true;
@@ -367,10 +436,11 @@ static int note_recording(void *context, const struct lgn_listed_recording *reco
     part->stop_epoch_ms = info->stop_epoch_ms;
     part->is_active = is_active;
     part->is_listed = true;
-    return rc < 0 ? rc : note_end(parts, part, recording->end);
+    return rc < 0 || part->cut_at >= 0 ? rc : note_listed_end(parts, part, recording);
 }
 
-/* One that was active and is gone may have had more, so the read must fail when it gets there. */
+/* One that was active and has gone without trace, as on stock, may have had more. So the read must
+ * fail when it gets there. */
 static int forget_stopped(struct lgn_parts *parts)
 {
     int rc = 0;
@@ -422,11 +492,13 @@ static bool wants_stream(void *context, int32_t stream_id)
 
 int lgn_parts_update(struct lgn_parts *parts)
 {
-    struct update update = {.parts = parts};
+    struct update update = {.parts = parts, .lowest_id = INT64_MAX, .next_id = parts->settled_id};
     if (parts->catalog->store)
         lgn_catalog_view_look_for_server(parts->catalog);
-    int rc = lgn_catalog_view_each_of(parts->catalog, lgn_selection_stream(parts->selection),
-                                      wants_stream, note_recording, &update);
+    int rc = lgn_catalog_view_each_of(
+        parts->catalog,
+        &(struct lgn_catalog_listing){lgn_selection_stream(parts->selection), wants_stream,
+                                      follows(parts), parts->settled_id, note_recording, &update});
     if (rc == 0 && (rc = forget_stopped(parts)) == 0 && update.found.count > 0)
         rc = place_all(parts, &update.found);
     for (size_t i = 0; rc >= 0 && i < update.found.count; i++)
@@ -439,6 +511,9 @@ int lgn_parts_update(struct lgn_parts *parts)
         rc = lgn_merge_snapshot_check_unlisted(&parts->snapshot, &parts->selection->options);
     else if (rc >= 0 && !parts->has_looked && !follows(parts))
         rc = check_named(parts);
+    if (!parts->has_looked)
+        parts->first_new_id = update.next_id;
+    parts->settled_id = lgn_min(update.lowest_id, update.next_id);
     parts->has_looked = true;
     return rc < 0 ? rc : update.has_changed;
 }
@@ -451,7 +526,7 @@ int lgn_parts_update_active(struct lgn_parts *parts)
         struct lgn_listed_recording *recording = NULL;
         rc = lgn_catalog_view_find_at(parts->catalog, part->id, part->catalog_offset, &recording);
         if (rc == 0)
-            rc = recording->info.stop_position < 0 ? note_end(parts, part, recording->end) : 1;
+            rc = recording->info.stop_position < 0 ? note_listed_end(parts, part, recording) : 1;
         free(recording);
     }
     return rc == -ENOENT ? 1 : rc;

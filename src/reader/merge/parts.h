@@ -44,6 +44,7 @@ struct lgn_part {
     uint64_t run;              /* That wrote the byte before `run_end`, or 0. */
     int64_t run_end;
 
+    int64_t cut_at;     /* Where a follower has seen it truncated, or -1. `end` stays as it was. */
     int64_t left_at;    /* The end after which gaps have been dealt with, or -1. */
     int64_t stopped_ns; /* When a follower saw it stop, or 0. */
     bool began_stream;  /* It had the first message that the read gave of its stream. */
@@ -62,6 +63,8 @@ struct lgn_parts {
     int32_t term_length; /* The longest. */
     int64_t shift_ns;    /* Of the archive's clock, when the first was found. For a range. */
     bool has_looked;
+    int64_t first_new_id; /* Recordings from here on began after the first look. */
+    int64_t settled_id;   /* None below it can change any more. */
 };
 
 /* Looks at the catalog. Returns 1 if a recording has begun, stopped or been extended. The first
@@ -96,5 +99,8 @@ static inline bool lgn_part_precedes(const struct lgn_part *a, const struct lgn_
  * been truncated since it was listed or last opened. */
 int lgn_part_replay(const struct lgn_parts *parts, struct lgn_part *part,
                     const struct lgn_replay_options *options, struct lgn_replay **replay);
+
+/* Where the last `count` messages before its `to` begin. It fails likewise. */
+int64_t lgn_part_seek_last(const struct lgn_parts *parts, struct lgn_part *part, int64_t count);
 
 void lgn_merge_session_drop_fragments(struct lgn_merge_session *session);

@@ -5,6 +5,7 @@
 
 #include "archive_client/catch_up/pair.h"
 #include "base/random.h"
+#include "base/text.h"
 
 #define AT(message) ((int64_t)(message)*SITE_STRIDE)
 
@@ -74,14 +75,18 @@ static int end(void **state)
 
 /* ---- Publishing ---- */
 
+static void start_on(const char *channel)
+{
+    struct source *source = &sources[source_count++];
+    *source = (struct source){.publication = site_publish(site, channel, stream)};
+    assert_ok(lgn_archive_record(site->archive, source->publication, NULL, &source->recording));
+    source->id = lgn_recording_id(source->recording);
+}
+
 static void start(int count)
 {
-    for (; count > 0; count--) {
-        struct source *source = &sources[source_count++];
-        *source = (struct source){.publication = site_publish(site, "aeron:ipc", stream)};
-        assert_ok(lgn_archive_record(site->archive, source->publication, NULL, &source->recording));
-        source->id = lgn_recording_id(source->recording);
-    }
+    for (; count > 0; count--)
+        start_on("aeron:ipc");
 }
 
 static void add(int number, int count)
@@ -261,6 +266,53 @@ static void a_cursor_alone_loses_nothing_of_a_third_publisher(void **state)
         assert_true(first[i].repeats <= of_third);
         lgn_catch_up_close(first[i].catch_up);
     }
+}
+
+static void an_id_and_a_position_alone_lose_nothing_of_an_earlier_publisher(void **state)
+{
+    start(2);
+    send("aba");
+    struct reader reader = {0};
+    resume(&reader);
+    while (reader.next[1] == 0)
+        assert_ok(read_some(&reader, 1));
+    send("a");
+    stop(0);
+    start(1);
+    send("c");
+    reader.cursor.start_epoch_ms = 0;
+    reader.may_repeat = true;
+    resume(&reader);
+    while (reader.next[2] == 0)
+        assert_ok(read_some(&reader, 1));
+    assert_int_equal(reader.next[0], sources[0].end);
+    lgn_catch_up_close(reader.catch_up);
+}
+
+/* Until it sends, there is no telling whether it is the same session again. */
+static void an_idle_publisher_with_an_earlier_ones_ids_holds_no_other_back(void **state)
+{
+    char channel[256];
+    lgn_format(channel, sizeof channel, "%s|session-id=%d", site_ipc_channel_at(5, 0), stream);
+    start_on(channel);
+    send("a");
+    stop(0);
+    lgn_publication_close(sources[0].publication);
+    assert_eventually(
+        lgn_add_exclusive_publication(site->client, channel, stream, &sources[0].publication) == 0);
+    struct lgn_recording *idle = NULL;
+    assert_ok(lgn_archive_record(site->archive, sources[0].publication, NULL, &idle));
+    sources[source_count++] = (struct source){.recording = idle};
+    const int64_t later_ns = lgn_epoch_ns() + 2 * LGN_MS;
+    assert_eventually(lgn_epoch_ns() > later_ns);
+    start(1);
+    send("c");
+    struct reader reader = {0};
+    resume(&reader);
+    read_all(&reader);
+    send("c");
+    read_all(&reader);
+    lgn_catch_up_close(reader.catch_up);
 }
 
 static void a_pair_never_holds_more_than_was_read(void **state)
@@ -478,6 +530,8 @@ int main(void)
         CASE(a_reader_that_keeps_its_places_resumes_exactly_after_any_message),
         CASE(a_cursor_alone_resumes_two_publishers_exactly),
         CASE(a_cursor_alone_loses_nothing_of_a_third_publisher),
+        CASE(an_id_and_a_position_alone_lose_nothing_of_an_earlier_publisher),
+        CASE(an_idle_publisher_with_an_earlier_ones_ids_holds_no_other_back),
         CASE(a_pair_never_holds_more_than_was_read),
         CASE(a_start_by_time_holds_for_a_publisher_that_is_reached_in_a_later_run),
         CASE(the_purge_of_any_open_recording_is_reported),

@@ -343,10 +343,39 @@ def test_sessions_that_never_get_a_recording_are_gaps(serve, disk):
     server.start()
     assert losses(server) == [*lost, ("disk", True, 0, 3 * FRAME)]
     assert server.run("replay", "--stream", 1, status=1).stdout == "idle\n"
-    assert server.run("sub", IPC, 1, "--from-start", status=1).stdout == "idle\nlast\n"
+    assert server.run("sub", IPC, 1, "--from-start", status=1).stdout == "idle\n"
     skipping = server.run("replay", "--stream", 1, "--skip-gaps")
     assert skipping.stdout == "idle\nlast\nlast\n"
     assert skipping.stderr.count("which had no recording") == 3
+
+
+def test_a_session_that_gets_no_recording_stops_readers_of_the_others(serve, disk, scratch):
+    server = on_small_disk(serve, disk, "--when-disk-full", "drop", "--record", f"{IPC} 1")
+    other = server.spawn("pub", IPC, 1)
+    other.write("before\n")
+    follow = ["replay", "--stream", 1, "--follow"]
+    ways = [["sub", IPC, 1, "--from-start"], follow, [*follow, "--archive-dir", server.archive_dir]]
+    readers = [server.spawn(*way) for way in ways]
+    skippers = [server.spawn(*way, "--skip-gaps") for way in ways]
+    for reader in readers + skippers:
+        reader.wait_for_output("before")
+    disk.fill()
+    server.run("pub", IPC, 1, input="lost\n")
+    wait_for(lambda: losses(server) == [("disk", True, 0, FRAME)])
+    disk.make_room()
+    await_state(server, "recording")
+    other.write("after\n")
+    await_recorded(server, 1, 2 * FRAME)
+
+    for reader in readers:
+        reader.wait(1)
+        assert "which had no recording" in reader.stderr
+    for reader in skippers:
+        reader.wait_for_output("after")
+        wait_for(lambda reader=reader: reader.stderr.count("which had no recording") == 1)
+    resuming = ["sub", IPC, 1, "--cursor", scratch / "cursor", "--count", 2]
+    assert [server.run(*resuming, status=1).stdout for _ in range(2)] == ["before\n", ""]
+    assert server.run(*resuming[:-1], 1, "--skip-gaps").stdout == "after\n"
 
 
 @pytest.fixture

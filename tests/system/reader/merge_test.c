@@ -504,23 +504,96 @@ static void what_is_purged_or_truncated_under_a_reader_fails_it_when_it_gets_the
     }
 }
 
+static struct lgn_reader *follow(int source)
+{
+    return open_reader(source, ALL_STREAMS(.flags = LGN_READER_FOLLOW));
+}
+
+static void take_until(struct lgn_reader *reader, size_t count)
+{
+    while (seen.count < count)
+        assert_true(take(reader, TEST_TIMEOUT_NS) > 0);
+}
+
+static void purge(int64_t id)
+{
+    assert_eventually(lgn_archive_purge(site->archive, id) >= 0);
+}
+
+static struct writer begin_at(int64_t position, const struct lgn_record_options *options)
+{
+    struct writer writer = {.publication =
+                                site_publish(site, site_ipc_channel_at(5, position), streams[0])};
+    assert_ok(lgn_archive_record(site->archive, writer.publication, options, &writer.recording));
+    writer.id = lgn_recording_id(writer.recording);
+    return writer;
+}
+
 static void a_follower_notices_other_messages_in_the_place_of_those_that_it_read(void **state)
 {
-    const int64_t id = site_record(site, site_ipc_channel_at(5, 0), streams[0], 10);
-    struct lgn_reader *reader = open_reader(FILES, ALL_STREAMS(.flags = LGN_READER_FOLLOW));
-    while (seen.count < 10)
-        assert_true(take(reader, TEST_TIMEOUT_NS) > 0);
-    assert_ok(lgn_archive_truncate(site->archive, id, 5 * SITE_STRIDE));
-    struct writer writer = {
-        .publication = site_publish(site, site_ipc_channel_at(5, 5 * SITE_STRIDE), streams[0])};
-    assert_ok(lgn_archive_record(site->archive, writer.publication,
-                                 LGN_RECORD_OPTIONS(.flags = LGN_RECORD_EXTEND, .recording_id = id),
-                                 &writer.recording));
-    site_offer(writer.publication, 10);
-    end(&writer);
-    assert_fails(take_rest(reader), -ERANGE, "truncated");
-    assert_int_equal(seen.count, 10);
-    lgn_reader_close(reader);
+    for (int i = 0; i < 2 * SOURCES; i++) {
+        new_streams(NULL);
+        struct writer writer = begin_at(0, NULL);
+        struct lgn_reader *reader = follow(i / 2);
+        for (size_t count = 2; count <= 10; count += 2) {
+            site_offer(writer.publication, 2);
+            take_until(reader, count);
+        }
+        end(&writer);
+        assert_eventually(lgn_archive_truncate(site->archive, writer.id, 5 * SITE_STRIDE) >= 0);
+        if (i % 2) { /* The cut alone takes nothing from it. */
+            site_record(site, "aeron:ipc", streams[1], 1);
+            take_until(reader, 11);
+        }
+        writer = begin_at(5 * SITE_STRIDE, LGN_RECORD_OPTIONS(.flags = LGN_RECORD_EXTEND,
+                                                              .recording_id = writer.id));
+        site_offer(writer.publication, 10);
+        end(&writer);
+        assert_fails(take(reader, TEST_TIMEOUT_NS), -ERANGE, "truncated");
+        lgn_reader_close(reader);
+    }
+}
+
+static void a_follower_outlasts_the_purge_of_what_it_has_read(void **state)
+{
+    for (int source = 0; source < SOURCES; source++) {
+        new_streams(NULL);
+        purge(site_record(site, "aeron:ipc", streams[0], 1));
+        struct writer writer = begin(streams[0]);
+        struct lgn_reader *reader = follow(source);
+        site_offer(writer.publication, 10);
+        take_until(reader, 10);
+        end(&writer);
+        purge(writer.id);
+        site_record(site, "aeron:ipc", streams[0], 1);
+        take_until(reader, 11);
+        lgn_reader_close(reader);
+    }
+}
+
+static void a_follower_fails_at_what_came_and_was_purged_while_it_paused(void **state)
+{
+    enum { AN_END, A_RECORDING, A_SEGMENT, KINDS };
+    for (int i = 0; i < KINDS * SOURCES; i++) {
+        new_streams(NULL);
+        struct writer writer = begin(streams[0]);
+        struct lgn_reader *reader = follow(i / KINDS);
+        site_offer(writer.publication, 1);
+        take_until(reader, 1);
+        if (i % KINDS != AN_END) {
+            end(&writer);
+            writer = begin(streams[0]);
+        }
+        site_offer(writer.publication, i % KINDS == A_SEGMENT ? SITE_SEGMENT / SITE_STRIDE + 1 : 1);
+        end(&writer);
+        if (i % KINDS == A_SEGMENT)
+            assert_ok(lgn_archive_purge_segments(site->archive, writer.id, SITE_SEGMENT));
+        else
+            purge(writer.id);
+        site_record(site, "aeron:ipc", streams[0], 1);
+        assert_fails(take(reader, TEST_TIMEOUT_NS), -ERANGE, "purged");
+        lgn_reader_close(reader);
+    }
 }
 
 static size_t count_of(const struct lgn_reader_options *options)
@@ -585,6 +658,8 @@ int main(void)
         CASE(damage_in_one_recording_comes_after_all_that_precedes_it),
         CASE(what_is_purged_or_truncated_under_a_reader_fails_it_when_it_gets_there),
         CASE(a_follower_notices_other_messages_in_the_place_of_those_that_it_read),
+        CASE(a_follower_outlasts_the_purge_of_what_it_has_read),
+        CASE(a_follower_fails_at_what_came_and_was_purged_while_it_paused),
         CASE(ids_and_a_channel_narrow_the_choice),
         CASE(a_range_is_parsed_to_the_nanosecond),
     };
