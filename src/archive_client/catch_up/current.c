@@ -264,7 +264,7 @@ static int report_replacement(struct lgn_current_recording *current, int64_t agr
     const int rc = report_gap(current, true, gap);
     if (rc == 0) {
         lgn_current_move_to(current, position);
-        current->finished_at = -1;
+        current->finished_at = current->recording.left.stop_position = -1;
         current->checked_run = 0;
     }
     return rc;

@@ -36,6 +36,7 @@ struct reader {
     int64_t next[MANY], time_ns[MANY];
     char seen[LOG_MAX];
     int count, repeats;
+    _Atomic int purges;
 };
 
 static int set_up(void **state)
@@ -118,6 +119,11 @@ static void keep_place(void *context, const struct lgn_passed_recording *place)
     reader->place_count = lgn_max(reader->place_count, i + 1);
 }
 
+static void count_purge(void *context, const char *text)
+{
+    ((struct reader *)context)->purges++;
+}
+
 static void resume(struct reader *reader)
 {
     const struct lgn_cursor cursor = reader->cursor;
@@ -128,7 +134,7 @@ static void resume(struct reader *reader)
                              .stream_id = stream, .recording_id = cursor.recording_id,
                              .position = cursor.position, .start_epoch_ms = cursor.start_epoch_ms,
                              .since_epoch_ms = cursor.position ? 0 : reader->since_epoch_ms,
-                             .flags = reader->flags, .context = reader,
+                             .flags = reader->flags, .on_gap = count_purge, .context = reader,
                              .on_pass = reader->keeps_places ? keep_place : NULL,
                              .passed = reader->places, .passed_count = reader->place_count)));
 }
@@ -395,6 +401,49 @@ static void a_passed_recording_is_taken_up_while_another_is_active(void **state)
     lgn_catch_up_close(reader.catch_up);
 }
 
+static void skip_message(void *context, const struct lgn_message *message)
+{
+}
+
+static void a_purge_is_told_though_the_recording_was_read_further_before_a_cut(void **state)
+{
+    if (site_is_stock())
+        skip();
+    enum { PER_SEGMENT = SITE_SEGMENT / SITE_STRIDE };
+    start_on(site_ipc_channel_at(5, 0));
+    add(0, 2 * PER_SEGMENT);
+    stop(0);
+    start(1);
+    send("b");
+    struct reader reader = {.flags = LGN_CATCH_UP_SKIP_PURGED};
+    resume(&reader);
+    read_all(&reader);
+    assert_becomes(reader, LGN_CATCH_UP_LIVE);
+
+    struct source *cut = &sources[0];
+    lgn_recording_close(cut->recording);
+    lgn_publication_close(cut->publication);
+    assert_eventually(lgn_archive_truncate(site->archive, cut->id, reader.next[0] = AT(1)) >= 0);
+    cut->publication = site_publish(site, site_ipc_channel_at(5, AT(1)), stream);
+    assert_ok(lgn_archive_record(
+        site->archive, cut->publication,
+        LGN_RECORD_OPTIONS(.flags = LGN_RECORD_EXTEND, .recording_id = cut->id), &cut->recording));
+    send("a");
+    read_all(&reader);
+    assert_int_equal(reader.purges, 1);
+    assert_becomes(reader, LGN_CATCH_UP_LIVE);
+
+    add(1, FLOOD); /* The reader now has no room for the first one's. */
+    add(0, PER_SEGMENT);
+    assert_eventually(lgn_archive_purge_segments(site->archive, cut->id, SITE_SEGMENT) >= 0);
+    do {
+        assert_ok(lgn_catch_up_wait(reader.catch_up, TEST_TIMEOUT_NS));
+        assert_ok(lgn_catch_up_poll(reader.catch_up, skip_message, NULL, 1));
+    } while (lgn_catch_up_recording_id(reader.catch_up) != cut->id);
+    assert_int_equal(reader.purges, 2);
+    lgn_catch_up_close(reader.catch_up);
+}
+
 static void note_time(void *context, const struct lgn_message *message)
 {
     void **replay_and_time = context;
@@ -536,6 +585,7 @@ int main(void)
         CASE(a_start_by_time_holds_for_a_publisher_that_is_reached_in_a_later_run),
         CASE(the_purge_of_any_open_recording_is_reported),
         CASE(a_passed_recording_is_taken_up_while_another_is_active),
+        CASE(a_purge_is_told_though_the_recording_was_read_further_before_a_cut),
         CASE(a_message_has_the_time_that_a_replay_gives_it),
         CASE(a_stalled_reader_holds_no_publisher_and_rejoins_them_all),
         CASE(a_publisher_that_outruns_the_reader_holds_no_other_back),
