@@ -188,6 +188,7 @@ int lgn_parts_take_snapshot(const struct lgn_parts *parts, int64_t outage_ms,
         lgn_merge_snapshot_begin(snapshot, parts->all.count, outage_ms, parts->shift_ns);
     if (!places)
         return lgn_fail_no_memory();
+    snapshot->image->next_id = follows(parts) ? parts->next_id : INT64_MAX;
     const struct lgn_part *part = NULL;
     LGN_LIST_EACH (part, &parts->all)
         *places++ = (struct lgn_merge_place){.id = part->id,
@@ -302,7 +303,7 @@ static int owe_purged(const struct lgn_parts *parts, struct found *found,
                       const struct lgn_order_bounds *bounds)
 {
     struct lgn_part *part = &found->part;
-    if (is_outside_by_catalog(parts->selection, part))
+    if (part->id < parts->first_new_id || is_outside_by_catalog(parts->selection, part))
         return 0;
     struct lgn_listed_recording *recording = NULL;
     const bool may_be_gone = bounds->from >= bounds->to && part->start < part->end;
@@ -338,7 +339,7 @@ static int place_all(struct lgn_parts *parts, const struct lgn_list *found)
         rc = lgn_catalog_view_clock_shift(parts->catalog, ids[found->count - 1], &parts->shift_ns);
     const bool is_served = lgn_catalog_view_is_served_by_longeron(parts->catalog);
     for (size_t i = 0; rc >= 0 && i < found->count; i++)
-        if ((rc = place(parts, found->items[i], &bounds[i], is_served)) == 0 && parts->has_looked)
+        if ((rc = place(parts, found->items[i], &bounds[i], is_served)) == 0)
             rc = owe_purged(parts, found->items[i], &bounds[i]);
     free(ids);
     free(bounds);
@@ -351,8 +352,7 @@ struct update {
     struct lgn_parts *parts;
     struct lgn_list found; /* Of struct found. */
     bool has_changed;
-    int64_t lowest_id,
-        next_id; /* Of the chosen that are not purged; and past all that are listed. */
+    int64_t lowest_id; /* Of the chosen that are not purged. */
 };
 
 static int note_new(struct update *update, const struct lgn_listed_recording *recording)
@@ -410,10 +410,12 @@ static int note_recording(void *context, const struct lgn_listed_recording *reco
     struct lgn_parts *parts = update->parts;
     const struct lgn_recording_info *info = &recording->info;
     struct lgn_part *part = lgn_map_get(&parts->by_id, info->recording_id);
-    update->next_id = lgn_max(update->next_id, info->recording_id + 1);
-    if (!part && (!lgn_selection_has_recording(parts->selection, info) ||
-                  (recording->is_purged &&
-                   (!parts->has_looked || info->recording_id < parts->first_new_id))))
+    parts->next_id = lgn_max(parts->next_id, info->recording_id + 1);
+    if (!part && recording->is_purged && info->recording_id < parts->first_new_id) {
+        lgn_merge_snapshot_note_purged(&parts->snapshot, info);
+        return 0;
+    }
+    if (!part && !lgn_selection_has_recording(parts->selection, info))
         return 0;
     if (!recording->is_purged)
         update->lowest_id = lgn_min(update->lowest_id, info->recording_id);
@@ -492,7 +494,10 @@ static bool wants_stream(void *context, int32_t stream_id)
 
 int lgn_parts_update(struct lgn_parts *parts)
 {
-    struct update update = {.parts = parts, .lowest_id = INT64_MAX, .next_id = parts->settled_id};
+    struct update update = {.parts = parts, .lowest_id = INT64_MAX};
+    if (!parts->has_looked)
+        parts->first_new_id =
+            parts->snapshot.image && follows(parts) ? parts->snapshot.image->next_id : INT64_MAX;
     if (parts->catalog->store)
         lgn_catalog_view_look_for_server(parts->catalog);
     int rc = lgn_catalog_view_each_of(
@@ -511,9 +516,8 @@ int lgn_parts_update(struct lgn_parts *parts)
         rc = lgn_merge_snapshot_check_unlisted(&parts->snapshot, &parts->selection->options);
     else if (rc >= 0 && !parts->has_looked && !follows(parts))
         rc = check_named(parts);
-    if (!parts->has_looked)
-        parts->first_new_id = update.next_id;
-    parts->settled_id = lgn_min(update.lowest_id, update.next_id);
+    parts->first_new_id = lgn_min(parts->first_new_id, parts->next_id);
+    parts->settled_id = lgn_min(update.lowest_id, parts->next_id);
     parts->has_looked = true;
     return rc < 0 ? rc : update.has_changed;
 }

@@ -63,7 +63,8 @@ struct lgn_parts {
     int32_t term_length; /* The longest. */
     int64_t shift_ns;    /* Of the archive's clock, when the first was found. For a range. */
     bool has_looked;
-    int64_t first_new_id; /* Recordings from here on began after the first look. */
+    int64_t first_new_id; /* Recordings from here on began after the first look, or the snapshot. */
+    int64_t next_id;      /* Past all that have been listed. */
     int64_t settled_id;   /* None below it can change any more. */
 };
 

@@ -27,7 +27,7 @@ struct lgn_merge_place *lgn_merge_snapshot_begin(struct lgn_merge_snapshot *snap
     snapshot->length = sizeof *snapshot->image + count * sizeof(struct lgn_merge_place);
     if (!(snapshot->image = malloc(snapshot->length)))
         return NULL;
-    *snapshot->image = (struct lgn_merge_snapshot_image){MAGIC, outage_ms, shift_ns};
+    *snapshot->image = (struct lgn_merge_snapshot_image){MAGIC, outage_ms, shift_ns, INT64_MAX};
     return snapshot->image->places;
 }
 
@@ -114,6 +114,15 @@ int lgn_merge_snapshot_admit(struct lgn_merge_snapshot *snapshot,
     if (info->start_position > place->from && meet_purge(place, options, info->start_position) < 0)
         return -ERANGE;
     return 1;
+}
+
+void lgn_merge_snapshot_note_purged(struct lgn_merge_snapshot *snapshot,
+                                    const struct lgn_recording_info *info)
+{
+    const struct lgn_merge_place *place = lgn_map_get(&snapshot->unlisted, info->recording_id);
+    if (place && place->start_epoch_ms == info->start_epoch_ms &&
+        place->from == info->stop_position)
+        lgn_map_remove(&snapshot->unlisted, info->recording_id);
 }
 
 int lgn_merge_snapshot_check_unlisted(const struct lgn_merge_snapshot *snapshot,

@@ -19,6 +19,7 @@ struct lgn_merge_snapshot_image {
     int64_t magic;
     int64_t outage_ms; /* When the latest outage that the reader knew of began. */
     int64_t shift_ns;  /* As in struct lgn_parts. */
+    int64_t next_id;   /* Likewise, if it followed; else INT64_MAX. */
     struct lgn_merge_place places[];
 };
 
@@ -48,6 +49,10 @@ lgn_merge_snapshot_find(const struct lgn_merge_snapshot *snapshot, int64_t id)
 int lgn_merge_snapshot_admit(struct lgn_merge_snapshot *snapshot,
                              const struct lgn_reader_options *options,
                              const struct lgn_recording_info *info, int64_t end);
+
+/* For one that is listed as purged, which is no loss if it had been read to its stop. */
+void lgn_merge_snapshot_note_purged(struct lgn_merge_snapshot *snapshot,
+                                    const struct lgn_recording_info *info);
 
 /* After the first listing. Fails with -ERANGE if a recording that is to be read is gone. */
 int lgn_merge_snapshot_check_unlisted(const struct lgn_merge_snapshot *snapshot,

@@ -554,9 +554,24 @@ static void a_follower_notices_other_messages_in_the_place_of_those_that_it_read
     }
 }
 
+/* With `resumes`, another follower takes its place, as after a restart. */
+static struct lgn_reader *go_on(struct lgn_reader *reader, int source, bool resumes)
+{
+    struct lgn_bytes snapshot;
+    if (!resumes)
+        return reader;
+    struct lgn_reader *next = NULL;
+    assert_ok(lgn_reader_snapshot(reader, &snapshot));
+    assert_ok(lgn_reader_open(&next, sources[source],
+                              ALL_STREAMS(.flags = LGN_READER_FOLLOW, .snapshot = snapshot)));
+    lgn_reader_close(reader);
+    return next;
+}
+
 static void a_follower_outlasts_the_purge_of_what_it_has_read(void **state)
 {
-    for (int source = 0; source < SOURCES; source++) {
+    for (int i = 0; i < 2 * SOURCES; i++) {
+        const int source = i / 2;
         new_streams(NULL);
         purge(site_record(site, "aeron:ipc", streams[0], 1));
         struct writer writer = begin(streams[0]);
@@ -566,6 +581,7 @@ static void a_follower_outlasts_the_purge_of_what_it_has_read(void **state)
         end(&writer);
         purge(writer.id);
         site_record(site, "aeron:ipc", streams[0], 1);
+        reader = go_on(reader, source, i % 2);
         take_until(reader, 11);
         lgn_reader_close(reader);
     }
@@ -574,10 +590,11 @@ static void a_follower_outlasts_the_purge_of_what_it_has_read(void **state)
 static void a_follower_fails_at_what_came_and_was_purged_while_it_paused(void **state)
 {
     enum { AN_END, A_RECORDING, A_SEGMENT, KINDS };
-    for (int i = 0; i < KINDS * SOURCES; i++) {
+    for (int i = 0; i < 2 * KINDS * SOURCES; i++) {
+        const int source = i / KINDS % SOURCES;
         new_streams(NULL);
         struct writer writer = begin(streams[0]);
-        struct lgn_reader *reader = follow(i / KINDS);
+        struct lgn_reader *reader = follow(source);
         site_offer(writer.publication, 1);
         take_until(reader, 1);
         if (i % KINDS != AN_END) {
@@ -591,6 +608,7 @@ static void a_follower_fails_at_what_came_and_was_purged_while_it_paused(void **
         else
             purge(writer.id);
         site_record(site, "aeron:ipc", streams[0], 1);
+        reader = go_on(reader, source, i >= KINDS * SOURCES && i % KINDS != AN_END);
         assert_fails(take(reader, TEST_TIMEOUT_NS), -ERANGE, "purged");
         lgn_reader_close(reader);
     }
