@@ -1,6 +1,7 @@
 """The ends of a range, in nanoseconds since the Unix epoch."""
 
 import numbers
+import re
 import sys
 import time
 from datetime import date, datetime, timedelta
@@ -9,7 +10,6 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeGuard
 
 from longeron import _native
 from longeron._errors import ArgumentError
-from longeron._records import EPOCH
 
 if TYPE_CHECKING:
     import numpy
@@ -33,8 +33,8 @@ def _of_datetime(name: str, value: datetime) -> int:
     plain = datetime.combine(value.date(), value.time(), value.tzinfo)
     if not 1969 <= plain.year <= 2263:
         return 0 if plain.year < 1969 else _LATEST
-    aware = plain.astimezone() if plain.utcoffset() is None else plain
-    return _nanoseconds(aware - EPOCH) + int(getattr(value, "nanosecond", 0))
+    seconds = int(plain.replace(microsecond=0).timestamp())  # A float holds these exactly.
+    return seconds * 10**9 + plain.microsecond * 1000 + int(getattr(value, "nanosecond", 0))
 
 
 def _of_numpy(name: str, value: Any) -> int:
@@ -82,6 +82,8 @@ def _day_of(since: "Time | None", since_ns: int) -> date:
     """The day that it names, whatever its zone, or else the local one."""
     if isinstance(since, date) and 0 < since_ns < _LATEST:
         return date(since.year, since.month, since.day)
+    if isinstance(since, str) and (typed := re.match(r"\s*(\d{4}-\d\d-\d\d|\d{8}(?=T))", since)):
+        return date.fromisoformat(typed[1])
     return date.fromtimestamp(since_ns // 10**9)
 
 
@@ -95,10 +97,8 @@ def _with_days(since: "Time | None", until: "Time | None") -> tuple["Time | None
     if _has_zone(since):
         since = datetime.combine(datetime.now(since.tzinfo).date(), since)
     if _has_zone(until):
-        since_ns = time.time_ns() if since is None else time_range(since, None)[0]
-        day = datetime.fromtimestamp(since_ns // 10**9, until.tzinfo).date()
-        is_date = isinstance(since, date) and not isinstance(since, datetime)
-        until = datetime.combine(_day_of(since, since_ns) if is_date else day, until)
+        start = datetime.now(until.tzinfo) if since is None else since
+        until = datetime.combine(_day_of(start, time_range(start, None)[0]), until)
     return since, until
 
 

@@ -229,8 +229,27 @@ def test_a_time_of_day_keeps_its_zone_whose_offset_depends_on_the_day(archive):
 
     assert since.astimezone(chicago).timetz() == opening
     for day, hour in (date(2026, 1, 15), 14), (date(2026, 7, 15), 13):
-        _, until = range_of(archive.read(1, since=day, until=opening))
-        assert until == datetime.combine(day, time_of_day(hour, 30), UTC)
+        for start in day, str(day):
+            _, until = range_of(archive.read(1, since=start, until=opening))
+            assert until == datetime.combine(day, time_of_day(hour, 30), UTC)
+
+
+def test_a_day_whose_midnight_the_clocks_skip_begins_after_it(archive, local_zone):
+    local_zone("CST5CDT,M3.2.0/0,M11.1.0/1")  # As in Havana.
+
+    since, _ = range_of(archive.read(1, since=date(2026, 3, 8)))
+
+    assert since == datetime(2026, 3, 8, 5, tzinfo=UTC)
+
+
+def test_a_snapshot_that_is_not_the_librarys_is_refused(archive):
+    table = archive.read(1)
+    whole = table._query.snapshot
+
+    for snapshot in whole[:-1], whole[:8], bytes(len(whole)), whole[:24] + b"\xff" * 64:
+        table._query = table._query._replace(snapshot=snapshot)
+        with pytest.raises(OSError, match="the snapshot is not this release's"):
+            payloads(table)
 
 
 @pytest.mark.parametrize(
