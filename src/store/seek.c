@@ -8,14 +8,19 @@
 struct counting {
     int64_t seen, wanted; /* The walk ends at the message with this index. */
     int64_t position;
+    bool is_open; /* The last one seen has yet to end. */
 };
 
+/* A message that another cuts short is never delivered, so the other takes its number. */
 static int count_message(void *context, const struct lgn_frame *frame, int64_t position)
 {
     struct counting *counting = context;
     counting->position = position;
-    return frame->type != LGN_FRAME_PAD && frame->flags & LGN_FRAME_BEGIN &&
-           counting->seen++ == counting->wanted;
+    if (frame->type == LGN_FRAME_PAD)
+        return 0;
+    const bool begins = frame->flags & LGN_FRAME_BEGIN, was_open = counting->is_open;
+    counting->is_open = (begins || was_open) && !(frame->flags & LGN_FRAME_END);
+    return begins && !was_open && counting->seen++ == counting->wanted;
 }
 
 static int count_messages(struct lgn_scanner *scanner, int64_t from, int64_t to,
@@ -29,6 +34,7 @@ static int count_messages(struct lgn_scanner *scanner, int64_t from, int64_t to,
 struct stretch {
     int64_t slot, position;
     int64_t messages; /* -1 if no block says. */
+    uint64_t run_id;  /* 0 likewise. */
 };
 
 static int step_back(const struct lgn_index *index, struct stretch *stretch)
@@ -47,6 +53,7 @@ static int step_back(const struct lgn_index *index, struct stretch *stretch)
                                 index->entry.start_position);
     stretch->messages =
         block_end == end && stretch->position == block.position ? block.messages : -1;
+    stretch->run_id = stretch->messages < 0 ? 0 : block.run_id;
     return rc;
 }
 
@@ -55,6 +62,7 @@ struct sound_messages {
     int64_t count;
     int64_t damage_start;           /* Or -1. */
     int64_t tail_start, tail_count; /* Of what follows the last damage. */
+    bool is_open;                   /* The last has yet to end. */
 };
 
 static int count_sound(struct lgn_scanner *scanner, int64_t from, int64_t to,
@@ -65,6 +73,7 @@ static int count_sound(struct lgn_scanner *scanner, int64_t from, int64_t to,
         struct counting counting = {.wanted = -1};
         int rc = count_messages(scanner, sound->tail_start, to, &counting);
         sound->count += sound->tail_count = counting.seen;
+        sound->is_open = counting.is_open;
         if (rc != -EBADMSG)
             return rc;
         if (sound->damage_start < 0)
@@ -91,47 +100,16 @@ static int64_t find_in(struct lgn_scanner *scanner, const struct stretch *stretc
     return rc < 0 ? rc : counting.position;
 }
 
-/* Where the `count`-th last message to begin before `position` does; else the recording's start.
- * Damaged ones count only if the index knows of them. */
-static int64_t messages_back(const struct lgn_store *store, const struct lgn_catalog_entry *entry,
-                             int64_t position, int64_t count)
-{
-    struct lgn_scanner scanner;
-    lgn_scanner_init(&scanner, lgn_store_disk(store), entry, position);
-    struct stretch stretch = {.position = position};
-    int rc = lgn_scanner_open_index(&scanner);
-    if (rc >= 0)
-        rc = lgn_index_seek(&scanner.index, position, &stretch.slot);
-    while (rc >= 0 && count > 0 && stretch.position > entry->start_position) {
-        const int64_t end = stretch.position;
-        rc = step_back(&scanner.index, &stretch);
-        struct sound_messages sound = {.count = stretch.messages, .damage_start = -1};
-        if (rc >= 0 && stretch.messages < 0)
-            rc = count_sound(&scanner, stretch.position, end, &sound);
-        /* A damaged stop position can imply more terms than could be tried one by one. */
-        if (rc < 0 || (sound.count == 0 && sound.damage_start == stretch.position))
-            break;
-        stretch.messages = sound.count;
-        if (count <= stretch.messages)
-            stretch.position = find_in(&scanner, &stretch, end, count);
-        count -= stretch.messages;
-    }
-    lgn_scanner_close(&scanner);
-    return rc < 0 ? rc : stretch.position;
-}
-
 struct fragments {
-    int64_t end;    /* Past the last one seen. */
-    bool may_begin; /* Whether the first may be a message's first. */
+    int64_t end; /* Past the last one seen. */
     bool is_whole;
 };
 
 static int follow_fragments(void *context, const struct lgn_frame *frame, int64_t position)
 {
     struct fragments *fragments = context;
-    if (frame->flags & LGN_FRAME_BEGIN && !fragments->may_begin)
+    if (frame->flags & LGN_FRAME_BEGIN)
         return 1;
-    fragments->may_begin = false;
     fragments->end = position + lgn_frame_extent(frame->length);
     return fragments->is_whole = frame->flags & LGN_FRAME_END;
 }
@@ -143,6 +121,53 @@ static int follow_message(const struct lgn_store *store, const struct lgn_catalo
     int64_t position = fragments->end;
     const int rc = lgn_store_scan(store, entry, &position, limit, follow_fragments, fragments);
     return rc == -EBADMSG ? 0 : rc;
+}
+
+/* Returns 1 if the message that is open at `position` does not end by `limit`. */
+static int is_cut_short(const struct lgn_store *store, const struct lgn_catalog_entry *entry,
+                        int64_t position, int64_t limit)
+{
+    struct fragments rest = {.end = position};
+    const int rc = follow_message(store, entry, limit, &rest);
+    return rc < 0 ? rc : !rest.is_whole;
+}
+
+/* Where the `count`-th last message to begin before `position` does; else the recording's start.
+ * Damaged ones count only if the index knows of them. With `only_whole`, neither does one that the
+ * end of a run, or `position`, cuts short. */
+static int64_t messages_back(const struct lgn_store *store, const struct lgn_catalog_entry *entry,
+                             int64_t position, int64_t count, bool only_whole)
+{
+    struct lgn_scanner scanner;
+    lgn_scanner_init(&scanner, lgn_store_disk(store), entry, position);
+    struct stretch stretch = {.position = position};
+    bool may_end_run = false; /* No message has begun between the stretch and a run's end. */
+    int rc = lgn_scanner_open_index(&scanner);
+    if (rc >= 0)
+        rc = lgn_index_seek(&scanner.index, position, &stretch.slot);
+    while (rc >= 0 && count > 0 && stretch.position > entry->start_position) {
+        const struct stretch later = stretch;
+        const int64_t end = later.position;
+        rc = step_back(&scanner.index, &stretch);
+        const bool is_indexed = stretch.messages >= 0;
+        may_end_run = only_whole && ((may_end_run && later.messages == 0) || !is_indexed ||
+                                     end == position || stretch.run_id != later.run_id);
+        struct sound_messages sound = {.damage_start = -1};
+        if (rc >= 0 && (!is_indexed || may_end_run))
+            rc = count_sound(&scanner, stretch.position, end, &sound);
+        /* A damaged stop position can imply more terms than could be tried one by one. */
+        if (rc < 0 || (!is_indexed && sound.count == 0 && sound.damage_start == stretch.position))
+            break;
+        if (!is_indexed)
+            stretch.messages = sound.count;
+        if (may_end_run && sound.is_open && (rc = is_cut_short(store, entry, end, position)) > 0)
+            count = lgn_add_saturating(count, 1);
+        if (count <= stretch.messages)
+            stretch.position = find_in(&scanner, &stretch, end, count);
+        count -= stretch.messages;
+    }
+    lgn_scanner_close(&scanner);
+    return rc < 0 ? rc : stretch.position;
 }
 
 static int64_t past_last_fragment(const struct lgn_store *store,
@@ -161,7 +186,7 @@ int64_t lgn_seek_first_fragment(const struct lgn_store *store,
     const int64_t past = past_last_fragment(store, entry, position, limit);
     if (past <= position)
         return past;
-    const int64_t first = messages_back(store, entry, position, 1);
+    const int64_t first = messages_back(store, entry, position, 1, false);
     if (first < 0)
         return first;
     /* Where damage has taken its beginning, that is another message's. */
@@ -173,12 +198,7 @@ int64_t lgn_seek_first_fragment(const struct lgn_store *store,
 int64_t lgn_store_seek_last(const struct lgn_store *store, const struct lgn_catalog_entry *entry,
                             int64_t limit, int64_t count)
 {
-    if (count <= 0)
-        return limit;
-    struct fragments last = {.end = messages_back(store, entry, limit, 1), .may_begin = true};
-    const int64_t rc = last.end < 0 ? last.end : follow_message(store, entry, limit, &last);
-    return rc < 0 ? rc
-                  : messages_back(store, entry, limit, lgn_add_saturating(count, !last.is_whole));
+    return messages_back(store, entry, limit, count, true);
 }
 
 static int stop_at_frame(void *context, const struct lgn_frame *frame, int64_t position)

@@ -171,6 +171,30 @@ static void seeks_never_split_a_message(void **state)
     stand_close(&stand);
 }
 
+static void a_message_that_a_stop_cut_short_is_not_among_the_last(void **state)
+{
+    struct stand stand = {
+        .stream = {.max_payload = 1, .entry = test_stream_entry(0), .is_fragmented = true}};
+    stand_open(&stand);
+    const int64_t cut = STAND_TERM - 512;
+    stand_record(&stand, cut - 512 - 2048, cut);
+    stand.stream.is_fragmented = false;
+    struct lgn_writer *writer = stand_extend(&stand, 0);
+    stand_write(&stand, writer, STAND_TERM + 200);
+    const int64_t stop = stand_stop(&stand, writer);
+    int later = 0;
+    for (int64_t at = cut; at < stop; at = test_stream_skip(&stand.stream, at, 1))
+        later += test_stream_header(&stand.stream, at).type == LGN_FRAME_DATA;
+
+    const struct lgn_catalog_entry *entry = lgn_store_find(stand.store, 0);
+    for (int has_index = 1; has_index >= 0; has_index--) {
+        assert_in_range(lgn_store_seek_last(stand.store, entry, stop, later), cut - 512, cut);
+        assert_int_equal(lgn_store_seek_last(stand.store, entry, stop, later + 1), cut - 1536);
+        remove(stand_path(&stand, "longeron/0.index"));
+    }
+    stand_close(&stand);
+}
+
 static void the_last_messages_are_found_with_or_without_an_index(void **state)
 {
     struct stand stand = {0};
@@ -204,6 +228,7 @@ int main(void)
         cmocka_unit_test(frames_whose_time_a_crash_lost_are_in_every_range_they_could_be),
         cmocka_unit_test(a_recording_without_times_says_so),
         cmocka_unit_test(seeks_never_split_a_message),
+        cmocka_unit_test(a_message_that_a_stop_cut_short_is_not_among_the_last),
         cmocka_unit_test(the_last_messages_are_found_with_or_without_an_index),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
