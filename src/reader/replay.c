@@ -240,6 +240,9 @@ static int replay_files(struct lgn_catalog_view *catalog,
     const struct lgn_recording_info *info = &recording->info;
     const struct lgn_catalog_entry *entry = lgn_store_find(catalog->store, info->recording_id);
     LGN_ASSERT(entry && !(options->flags & LGN_REPLAY_BOUNDED));
+    int rc = lgn_store_await_migration(catalog->store, entry->id);
+    if (rc < 0)
+        return rc;
     struct file_source *files = malloc(sizeof *files);
     if (!files)
         return lgn_fail_no_memory();
@@ -254,7 +257,7 @@ static int replay_files(struct lgn_catalog_view *catalog,
     };
     memcpy(&files->entry, entry, LGN_ENTRY_FIXED);
     files->entry_offset = lgn_store_offset_of(catalog->store, entry->id);
-    int rc = lgn_replay_new(replay, &files->source, options);
+    rc = lgn_replay_new(replay, &files->source, options);
     if (rc == 0 && (rc = lgn_replay_open_step(*replay)) < 0) {
         lgn_replay_close(*replay);
         *replay = NULL;

@@ -1,9 +1,13 @@
 #include "store/view.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "store/catalog/latest.h"
+#include "store/segments/list.h"
 #include "store/store_internal.h"
+
+enum { MIGRATION_WAIT_MS = 10000 };
 
 int lgn_store_open_view(struct lgn_store **store, const struct lgn_view_options *options)
 {
@@ -104,6 +108,45 @@ int lgn_store_look_up_at(struct lgn_store *store, int64_t id, int64_t *offset)
 int lgn_store_look_up(struct lgn_store *store, int64_t id)
 {
     return lgn_store_look_up_at(store, id, &(int64_t){0});
+}
+
+/* Returns 1 if the intent has one. */
+static int find_migration(struct lgn_disk *disk, int64_t id, struct lgn_step_record *record)
+{
+    struct lgn_list steps = {0};
+    int rc = lgn_intent_read(&(struct lgn_intent){.disk = disk}, &steps);
+    const struct lgn_step *step = NULL;
+    LGN_LIST_EACH (step, &steps)
+        if (rc >= 0 && step->entry.id == id && step->record.actions & LGN_STEP_TAKE) {
+            *record = step->record;
+            rc = 1;
+        }
+    lgn_list_free_all(&steps);
+    return rc;
+}
+
+int lgn_store_await_migration(const struct lgn_store *store, int64_t id)
+{
+    struct lgn_disk *disk = store->config.disk;
+    struct lgn_step_record record = {0};
+    int rc = find_migration(disk, id, &record);
+    for (int waited_ms = 0; rc > 0 && store->is_served && waited_ms < MIGRATION_WAIT_MS;
+         waited_ms += 10) {
+        disk->pause(disk, 10 * LGN_MS);
+        rc = find_migration(disk, id, &record);
+    }
+    if (rc <= 0)
+        return rc;
+    struct lgn_segment_list segments = {0};
+    rc = lgn_segment_list_make(&segments, disk);
+    LGN_SEGMENTS_EACH (listed, &segments, record.donor_id)
+        if (rc >= 0 && listed->base >= record.from_base && listed->base < record.to_base)
+            rc = lgn_fail(-EBUSY,
+                          "the migration of recording %" PRId64 " into %" PRId64 " is unfinished; "
+                          "read it once a server on the directory has finished that",
+                          record.donor_id, id);
+    lgn_segment_list_free(&segments);
+    return (int)lgn_min(rc, 0);
 }
 
 int64_t lgn_store_look_at_newest(struct lgn_store *store, size_t count)

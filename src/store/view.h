@@ -37,6 +37,11 @@ int lgn_store_look_up(struct lgn_store *store, int64_t id);
  * note of where in the catalog it was last found, or 0. */
 int lgn_store_look_up_at(struct lgn_store *store, int64_t id, int64_t *offset);
 
+/* A migration changes the catalog before the files. Call this after a look-up, to wait for any into
+ * that recording. Fails with -EBUSY if its segments are not in place and no server puts them there.
+ */
+int lgn_store_await_migration(const struct lgn_store *store, int64_t id);
+
 /* That offset, for a recording that lgn_store_find() knows; else 0. */
 int64_t lgn_store_offset_of(const struct lgn_store *store, int64_t id);
 

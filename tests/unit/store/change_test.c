@@ -3,6 +3,8 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "store/disk/disk.h"
+#include "store/view.h"
 #include "unit/store/stand.h"
 
 static int set_up(void **state)
@@ -171,6 +173,33 @@ static void segments_migrate_to_either_end(void **state)
     assert_false(stand_has_file(stand, stand_segment(3, 3 * STAND_SEGMENT)));
 }
 
+static int64_t (*execute)(struct lgn_disk *disk, const struct lgn_disk_op *op);
+
+static int64_t refuse_renames(struct lgn_disk *disk, const struct lgn_disk_op *op)
+{
+    return op->verb == LGN_DISK_RENAME ? -EIO : execute(disk, op);
+}
+
+static void a_view_does_not_take_an_unfinished_migration_for_damage(void **state)
+{
+    struct stand *stand = *state;
+    stand_record(stand, 0, STAND_SEGMENT);
+    stand_record(stand, STAND_SEGMENT, STAND_SEGMENT + 100);
+    execute = stand_disk(stand)->execute;
+    stand_disk(stand)->execute = refuse_renames;
+    assert_fails(migrate(stand, 1, 0), -EIO, "will be finished");
+    stand_close(stand);
+
+    struct lgn_store *view = NULL;
+    assert_ok(lgn_store_open_view(
+        &view, &(struct lgn_view_options){.directory = stand->config.directory}));
+    assert_fails(lgn_store_await_migration(view, 0), -EBUSY, "recording 1 into 0 is unfinished");
+    assert_ok(lgn_store_await_migration(view, 1));
+    stand_open(stand);
+    assert_ok(lgn_store_await_migration(view, 0));
+    lgn_store_close(view);
+}
+
 static void a_longer_channel_moves_the_entries_after_it(void **state)
 {
     struct stand *stand = *state;
@@ -252,6 +281,7 @@ int main(void)
         store_test(segments_detach_and_attach_again),
         store_test(segments_are_purged_while_the_recording_is_extended_and_read),
         store_test(segments_migrate_to_either_end),
+        store_test(a_view_does_not_take_an_unfinished_migration_for_damage),
         store_test(a_longer_channel_moves_the_entries_after_it),
         store_test(a_replica_is_created_or_overwrites_an_empty_recording),
         store_test(changes_to_one_recording_wait_their_turn),
