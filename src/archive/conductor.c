@@ -1,5 +1,7 @@
 #include "archive/conductor.h"
 
+#include "archive/recording/subscriber.h"
+#include "archive/recording/supervisor.h"
 #include "base/random.h"
 
 #define HEARTBEAT_NS LGN_SECOND

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "archive/recording/subscription.h"
+#include "archive/recording/subscriber.h"
 
 /* Checks, and then does as lgn_recording_subscription_open(). */
 int lgn_start_recording(struct lgn_recording_subscriptions *subscriptions,

@@ -9,20 +9,6 @@
 
 #include "archive/recording/events.h"
 
-struct lgn_recording_subscription_spec {
-    struct lgn_requester requester; /* Gets the OK, the signals and the errors. */
-    struct lgn_span channel;
-    int32_t stream_id;
-    bool remote, auto_stop;
-    bool extends;
-    int64_t extended_id; /* -1 unless it extends. */
-    bool is_copy;
-    /* A standing recording's task, which takes the images from `queued`; and if it is remote, the
-     * value of LGN_PARAM_RESUME. */
-    struct lgn_task *standing;
-    const char *resume_points;
-};
-
 struct lgn_recording_subscriptions {
     struct lgn_recording_sessions sessions;
     struct lgn_recording_events events;
@@ -60,18 +46,7 @@ struct lgn_recording_subscription {
     struct lgn_task task;
 };
 
-/* Begins to subscribe, once recording/admission.h allows it. A refusal sets `*error`. */
-int lgn_recording_subscription_open(struct lgn_recording_subscriptions *subscriptions,
-                                    struct lgn_recording_subscription **subscription,
-                                    const struct lgn_recording_subscription_spec *spec,
-                                    enum lgn_archive_error *error);
-
-/* For a standing recording: begins a session. The attempt must last until that is over. */
-void lgn_recording_subscription_attempt(struct lgn_recording_subscription *subscription,
-                                        struct lgn_image *image,
-                                        struct lgn_recording_attempt *attempt);
-
-/* Likewise: no image is queued after those that have been announced by now. */
+/* For a standing recording: no image is queued after those that have been announced by now. */
 void lgn_recording_subscription_take_no_more(struct lgn_recording_subscription *subscription);
 
 /* Frees its key, and ends its recordings once they have what has been offered so far. */
@@ -79,10 +54,6 @@ void lgn_recording_subscription_finish(struct lgn_recording_subscription *subscr
 
 /* Frees its key, and ends its recordings where they stand. */
 void lgn_recording_subscription_stop(struct lgn_recording_subscription *subscription);
-
-/* Stops one recording, and frees its subscription's key, unless that is a standing recording's.
- * Returns whether it freed one. */
-bool lgn_stop_recording(struct lgn_recording_session *recording);
 
 /* The client's or replication's that holds a key, or NULL. */
 struct lgn_recording_subscription *
@@ -97,11 +68,25 @@ const struct lgn_recording_subscription *
 lgn_recording_subscription_listed_from(const struct lgn_recording_subscriptions *subscriptions,
                                        int64_t serial);
 
-/* Starts a recording for each image that has appeared. */
-void lgn_recording_subscriptions_take_images(struct lgn_recording_subscriptions *subscriptions);
-
-/* Ends the sessions that the recorder has finished with. Returns how many. */
-int lgn_recording_subscriptions_collect(struct lgn_recording_subscriptions *subscriptions);
-
 /* For shutting down: each recording takes what has been published, and then stops. */
 void lgn_recording_subscriptions_drain(struct lgn_recording_subscriptions *subscriptions);
+
+/* ---- For its subscriber and its sessions' supervisor ---- */
+
+/* An offer succeeds only after the driver has announced its image, which may be since this pass
+ * began. */
+void lgn_recording_subscription_take_latest(struct lgn_recording_subscription *subscription);
+
+void lgn_recording_subscription_give_up_place(struct lgn_recording_subscription *subscription);
+
+/* Frees its key, and gives each of its recordings to `end`. */
+void lgn_recording_subscription_end_with(struct lgn_recording_subscription *subscription,
+                                         void (*end)(struct lgn_recording_session *));
+
+/* Sends lgn_errmsg() to the requester. */
+void lgn_recording_subscription_fail(struct lgn_recording_subscription *subscription,
+                                     enum lgn_archive_error error);
+
+/* The subscription stays open for other images, and would hold this one's publisher back. */
+void lgn_recording_subscription_keep_unwanted(struct lgn_recording_subscription *subscription,
+                                              struct lgn_image *image);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "archive/recording/admission.h"
+#include "archive/recording/subscriber.h"
 #include "archive/replication/compare.h"
 #include "archive/replication/merge.h"
 

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "archive/recording/subscriber.h"
+
 /* A little less than clients allow for an answer. With a disk that slow, they get what there is. */
 #define PATIENCE_NS (8 * LGN_SECOND)
 

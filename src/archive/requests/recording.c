@@ -4,6 +4,8 @@
 #include <inttypes.h>
 
 #include "archive/recording/admission.h"
+#include "archive/recording/subscriber.h"
+#include "archive/recording/supervisor.h"
 #include "archive/replay/restriction.h"
 #include "wire/uri.h"
 

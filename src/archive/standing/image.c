@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "archive/recording/supervisor.h"
 #include "base/log.h"
 #include "client/image.h"
 #include "store/directory.h"

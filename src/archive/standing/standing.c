@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "archive/recording/subscriber.h"
 #include "archive/replay/restriction.h"
 #include "archive/standing/history.h"
 #include "base/log.h"
