@@ -1,7 +1,7 @@
 """Times one way of getting order-book records into columns, and prints one JSON object.
 
     frames.py longeron ARCHIVE_DIR
-    frames.py databento|databento-raw DBN_FILE
+    frames.py databento|databento-raw|databento-array DBN_FILE
 
 It runs in an environment that has those packages.
 """
@@ -56,11 +56,17 @@ def _theirs_raw(path: str) -> tuple[int, int]:
     return len(frame), int(frame["size"].sum())
 
 
+def _theirs_array(path: str) -> tuple[int, int]:
+    records = databento.DBNStore.from_file(path).to_ndarray()
+    return len(records), int(records["size"].sum())
+
+
 def main() -> None:
     ways: dict[str, Callable[[str], tuple[int, int]]] = {
         "longeron": _ours,
         "databento": _theirs,
         "databento-raw": _theirs_raw,
+        "databento-array": _theirs_array,
     }
     read, path = ways[sys.argv[1]], sys.argv[2]
     read(path)  # Libraries import more at their first use.

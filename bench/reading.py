@@ -78,6 +78,7 @@ def _arrow(bench: _Bench) -> Iterator[Cases]:
         yield {
             "databento, raw columns": _rate(rig, sent, *script, "databento-raw", dbn),
             "databento, defaults": _rate(rig, sent, *script, "databento", dbn),
+            "databento, NumPy rows": _rate(rig, sent, *script, "databento-array", dbn),
             "`dtype=`": _rate(rig, sent, *script, "longeron", rig.archive),
         }
 
