@@ -76,8 +76,8 @@ static int check_server(struct lgn_py_scan *scan, int64_t waited_ns)
     int64_t position;
     struct lgn_request *request = NULL;
     const int rc =
-        lgn_py_await(lgn_archive_position_async(connection->archive, INT64_MAX,
-                                                LGN_POSITION_ACTIVE, &position, &request),
+        lgn_py_await(lgn_archive_position_async(connection->archive, INT64_MAX, LGN_POSITION_ACTIVE,
+                                                &position, &request),
                      &request);
     /* Any answer will do, and the reader finds out about other failures. */
     return rc == -ETIMEDOUT || rc == LGN_PY_RAISED ? rc : 0;
