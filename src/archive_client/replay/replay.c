@@ -520,6 +520,7 @@ struct batch {
     struct lgn_recorded_message *messages;
     int64_t *order_ns;
     int count, capacity;
+    int64_t end;
     bool holds_assembled;
 };
 
@@ -530,7 +531,8 @@ static void take_whole_messages(struct lgn_replay *replay, struct batch *batch)
     struct lgn_replay_times times = replay->times;
     struct lgn_recorded_message *messages = batch->messages;
     int64_t *order_ns = batch->order_ns;
-    const int64_t id = replay->source->recording_id, end = replay->buffered_end;
+    const int64_t id = replay->source->recording_id,
+                  end = lgn_min(replay->buffered_end, batch->end);
     const int32_t session_id = replay->session_id, stream_id = replay->stream_id;
     const int capacity = batch->capacity;
     const struct lgn_frame *frame = replay->frame;
@@ -594,13 +596,13 @@ static bool take_frame(struct lgn_replay *replay, struct batch *batch)
 }
 
 int lgn_replay_take(struct lgn_replay *replay, struct lgn_recorded_message *messages,
-                    int64_t *order_ns, int capacity)
+                    int64_t *order_ns, int capacity, int64_t end)
 {
-    struct batch batch = {messages, order_ns, .capacity = capacity};
+    struct batch batch = {messages, order_ns, .capacity = capacity, .end = end};
     /* Another read would write over the messages that have been taken. */
     while ((batch.count == 0 ? has_due_frame(replay)
                              : replay->position < replay->buffered_end && is_due(replay)) &&
-           batch.count < capacity && take_frame(replay, &batch))
+           batch.count < capacity && replay->position < end && take_frame(replay, &batch))
         take_whole_messages(replay, &batch);
     if (LGN_UNLIKELY(replay->state == TELLING) && batch.count == 0)
         tell_gap(replay);

@@ -35,11 +35,11 @@ struct lgn_replay_range lgn_replay_range(const struct lgn_replay *replay);
 /* In a handler: that of the message in hand. */
 int64_t lgn_replay_order(const struct lgn_replay *replay);
 
-/* Takes up to `capacity` messages without blocking, and without copying any but a fragmented one.
- * They last until the next call on the replay. Returns how many, or as lgn_replay_poll(). A gap is
- * told only by a call that takes nothing. */
+/* Takes up to `capacity` messages, from frames that begin before `end`, without blocking, and
+ * without copying any but a fragmented one. They last until the next call on the replay. Returns
+ * how many, or as lgn_replay_poll(). A gap is told only by a call that takes nothing. */
 int lgn_replay_take(struct lgn_replay *replay, struct lgn_recorded_message *messages,
-                    int64_t *order_ns, int capacity);
+                    int64_t *order_ns, int capacity, int64_t end);
 
 /* An archive sends a replay under ids of its own. This gives the messages others. */
 void lgn_replay_set_ids(struct lgn_replay *replay, int32_t session_id, int32_t stream_id);

@@ -249,6 +249,7 @@ static int open_replay(struct lgn_inputs *inputs, struct lgn_input *input, bool 
     if (rc < 0)
         return rc;
     move_to(input, options->position);
+    input->run = input->part->run;
     input->replay_end = options->position + options->length;
     input->used_ns = lgn_monotonic_ns();
     if (session->fragments && session->fragments_end == options->position)
@@ -305,7 +306,7 @@ static int take(const struct lgn_inputs *inputs, struct lgn_input *input)
         return rc;
     struct lgn_recorded_message *messages = input->messages + input->count;
     int64_t *order_ns = input->order_ns + input->count;
-    rc = lgn_replay_take(input->replay, messages, order_ns, room);
+    rc = lgn_replay_take(input->replay, messages, order_ns, room, input->part->to);
     /* A gap that has yet to be told must be met again by another replay. */
     if (!lgn_replay_is_passing_gap(input->replay) && !input->has_gap)
         move_to(input, lgn_replay_position(input->replay));
@@ -411,8 +412,9 @@ static int read_on(struct lgn_inputs *inputs, struct lgn_input *input)
     if (input->retry_ns && lgn_monotonic_ns() < input->retry_ns)
         return 0;
     input->retry_ns = 0;
-    int rc = 0;
-    if (!input->replay)
+    /* After an extension, what the replay has read ahead may since have been cut off. */
+    int rc = input->run != input->part->run ? close_replay(inputs, input) : 0;
+    if (rc == 0 && !input->replay)
         rc = open_replay(inputs, input, may_hold(inputs));
     if (rc == 0)
         rc = holds(inputs, input) ? take(inputs, input) : read_ahead(inputs, input);

@@ -29,6 +29,7 @@ struct lgn_input {
     bool skips, has_gap, needs_whole_gap;
     struct lgn_gap gap; /* That its replay has just skipped. */
     int64_t replay_end;
+    uint64_t run; /* The part's, when its replay was opened. */
 };
 
 /* What a merge's inputs share. */

@@ -164,7 +164,7 @@ static void replay_alone(void *context, const struct lgn_recording_info *info, i
     struct lgn_recorded_message message;
     int64_t order_ns = 0;
     int rc;
-    while ((rc = lgn_replay_take(replay, &message, &order_ns, 1)) >= 0)
+    while ((rc = lgn_replay_take(replay, &message, &order_ns, 1, INT64_MAX)) >= 0)
         if (rc > 0)
             add(&all, &message, order_ns);
         else
@@ -554,6 +554,29 @@ static void a_follower_notices_other_messages_in_the_place_of_those_that_it_read
     }
 }
 
+static void a_follower_gives_nothing_that_was_cut_before_it_got_there(void **state)
+{
+    for (int source = 0; source < SOURCES; source++) {
+        new_streams(NULL);
+        struct writer writer = begin_at(0, NULL);
+        struct lgn_reader *reader = follow(source);
+        site_offer(writer.publication, 2);
+        take_until(reader, 2);
+        site_offer(writer.publication, 8);
+        end(&writer);
+        assert_eventually(lgn_archive_truncate(site->archive, writer.id, 5 * SITE_STRIDE) >= 0);
+        writer = begin_at(5 * SITE_STRIDE, LGN_RECORD_OPTIONS(.flags = LGN_RECORD_EXTEND,
+                                                              .recording_id = writer.id));
+        for (int i = 0; i < 20; i++)
+            send_of(&writer, SITE_STRIDE / 2 - LGN_FRAME_HEADER);
+        end(&writer);
+        take_until(reader, 6);
+        assert_int_equal(seen.items[5].position, 5 * SITE_STRIDE + SITE_STRIDE / 2);
+        take_until(reader, 25);
+        lgn_reader_close(reader);
+    }
+}
+
 /* With `resumes`, another follower takes its place, as after a restart. */
 static struct lgn_reader *go_on(struct lgn_reader *reader, int source, bool resumes)
 {
@@ -675,6 +698,7 @@ int main(void)
         CASE(loss_in_one_recording_comes_after_all_that_precedes_it),
         CASE(damage_in_one_recording_comes_after_all_that_precedes_it),
         CASE(what_is_purged_or_truncated_under_a_reader_fails_it_when_it_gets_there),
+        CASE(a_follower_gives_nothing_that_was_cut_before_it_got_there),
         CASE(a_follower_notices_other_messages_in_the_place_of_those_that_it_read),
         CASE(a_follower_outlasts_the_purge_of_what_it_has_read),
         CASE(a_follower_fails_at_what_came_and_was_purged_while_it_paused),

@@ -177,7 +177,7 @@ static void a_fragmented_message_has_the_time_of_its_last_fragment(void **state)
 
     struct lgn_recorded_message message;
     int64_t order_ns = 0;
-    assert_int_equal(lgn_replay_take(fake.replay, &message, &order_ns, 1), 1);
+    assert_int_equal(lgn_replay_take(fake.replay, &message, &order_ns, 1, INT64_MAX), 1);
     assert_memory_equal(message.data, "ab", 2);
     assert_int_equal(message.time_ns, 1 + HOUR_MS * LGN_MS);
     assert_int_equal(order_ns, message.time_ns);
@@ -197,14 +197,15 @@ static void a_batch_ends_before_it_would_write_over_one_of_its_messages(void **s
 
     struct lgn_recorded_message messages[8];
     int64_t order_ns[8];
-    assert_int_equal(lgn_replay_take(fake.replay, messages, order_ns, 8), 3);
+    assert_int_equal(lgn_replay_take(fake.replay, messages, order_ns, 8, INT64_MAX), 3);
     assert_ptr_equal(messages[0].data, &fake.frames[1]);
     assert_int_equal(messages[0].time_ns, 1);
     assert_memory_equal(messages[1].data, "bc", 2);
     assert_int_equal(messages[2].position, 5 * EXTENT);
-    assert_int_equal(lgn_replay_take(fake.replay, messages, order_ns, 8), 1);
+    assert_int_equal(lgn_replay_take(fake.replay, messages, order_ns, 8, INT64_MAX), 1);
     assert_memory_equal(messages[0].data, "ef", 2);
-    assert_fails(lgn_replay_take(fake.replay, messages, order_ns, 8), -ENODATA, "is complete");
+    assert_fails(lgn_replay_take(fake.replay, messages, order_ns, 8, INT64_MAX), -ENODATA,
+                 "is complete");
 }
 
 int main(void)
