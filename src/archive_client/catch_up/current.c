@@ -442,6 +442,25 @@ static int settle_position(struct lgn_current_recording *current, int64_t resume
     return rc;
 }
 
+/* A cut keeps the time of the stop, so a later one at an earlier position is an extension's. */
+static int check_purged_replacement(struct lgn_current_recording *current)
+{
+    const struct lgn_recording_info *now = &current->now;
+    const struct lgn_passed_recording *left = &current->recording.left;
+    const int64_t stop_ms =
+        current->checked_stop_ms ? current->checked_stop_ms : left->stop_epoch_ms;
+    if (!current->is_purged || stop_ms <= 0 || now->stop_epoch_ms == stop_ms ||
+        now->stop_position >= current->position || now->stop_position == left->stop_position ||
+        now->stop_position == current->finished_at)
+        return 0;
+    char gap[LGN_GAP_TEXT_MAX];
+    lgn_format(gap, sizeof gap,
+               "recording %" PRId64 " has been cut back since it was read to position %" PRId64
+               ", and extended, and has been purged with whatever it then held",
+               current->recording.id, current->position);
+    return report_gap(current, true, gap);
+}
+
 int lgn_current_examine(struct lgn_current_recording *current, int64_t resumed_start_ms)
 {
     const struct lgn_recording_info *now = &current->now;
@@ -452,7 +471,8 @@ int lgn_current_examine(struct lgn_current_recording *current, int64_t resumed_s
         now->initial_term_id != current->recording.initial_term_id ||
         !lgn_fingerprint_has_start(current->fingerprint, now->start_epoch_ms))
         return fail_foreign(current->recording.id);
-    if ((rc = settle_position(current, resumed_start_ms)) < 0)
+    if ((rc = settle_position(current, resumed_start_ms)) < 0 ||
+        (rc = check_purged_replacement(current)) < 0)
         return rc;
 
     /* A remote archive can trail the live stream that we have just left. */

@@ -459,7 +459,7 @@ static void purging_up_to_where_the_reader_stands_is_no_gap(void **state)
     expect_messages(catch_up, AT(1000), AT(1005), 0);
 }
 
-static void a_passed_recording_that_grows_and_is_purged_is_reported(void **state)
+static void extend_and_purge_a_passed_recording(int64_t from, const char *report)
 {
     if (site_is_stock())
         skip();
@@ -470,8 +470,8 @@ static void a_passed_recording_that_grows_and_is_purged_is_reported(void **state
     int64_t next = 0;
     assert_ok(read_to(catch_up, &next, add(&later, 5)));
 
-    struct source grown = {.publication =
-                               site_publish(site, site_ipc_channel_at(1, AT(5)), stream)};
+    assert_eventually(lgn_archive_truncate(site->archive, id, from) >= 0);
+    struct source grown = {.publication = site_publish(site, site_ipc_channel_at(1, from), stream)};
     assert_ok(lgn_archive_record(site->archive, grown.publication,
                                  LGN_RECORD_OPTIONS(.flags = LGN_RECORD_EXTEND, .recording_id = id),
                                  &grown.recording));
@@ -479,7 +479,17 @@ static void a_passed_recording_that_grows_and_is_purged_is_reported(void **state
     assert_ok(lgn_recording_stop(grown.recording, NULL));
     purge(id);
     assert_ok(lgn_recording_stop(later.recording, NULL));
-    expect_failure(catch_up, -ERANGE, "positions 5120 to 8192");
+    expect_failure(catch_up, -ERANGE, report);
+}
+
+static void a_passed_recording_that_grows_and_is_purged_is_reported(void **state)
+{
+    extend_and_purge_a_passed_recording(AT(5), "positions 5120 to 8192");
+}
+
+static void a_passed_recording_that_is_replaced_and_purged_is_reported(void **state)
+{
+    extend_and_purge_a_passed_recording(AT(1), "has been cut back");
 }
 
 static void what_was_purged_earlier_is_told_to_a_start_by_time_alone(void **state)
@@ -599,6 +609,7 @@ int main(void)
         cmocka_unit_test(later_recordings_that_were_purged_while_the_reader_was_away_are_reported),
         cmocka_unit_test(purging_up_to_where_the_reader_stands_is_no_gap),
         cmocka_unit_test(a_passed_recording_that_grows_and_is_purged_is_reported),
+        cmocka_unit_test(a_passed_recording_that_is_replaced_and_purged_is_reported),
         cmocka_unit_test(what_was_purged_earlier_is_told_to_a_start_by_time_alone),
         cmocka_unit_test(empty_and_very_long_messages_arrive_whole),
         cmocka_unit_test(readers_come_stall_and_go_under_a_publisher_at_full_speed),
