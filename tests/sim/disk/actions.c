@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "sim/disk/world.h"
+#include "store/clock/history.h"
 #include "store/segments/name.h"
 #include "store/store_internal.h"
 #include "store/write/state.h"
@@ -161,6 +162,17 @@ static void begin(struct world *world, int64_t unused)
     begin_at(world, base + world_below(world, 2) * world_below(world, TERM / 32) * 32);
 }
 
+/* Times wait for a clock that has gone back by less than a step, and are sought as they are given.
+ */
+static struct stamp stamp_of(const struct world *world, const struct modelled *recording,
+                             int64_t end)
+{
+    const int64_t given_ns = recording->writer->indexing.time.time_ns;
+    const int64_t ahead_ns = given_ns - world->now.epoch_ns;
+    const bool waits = ahead_ns > 0 && ahead_ns < LGN_CLOCK_STEP_MS * LGN_MS;
+    return (struct stamp){end, waits ? given_ns / LGN_MS : lgn_epoch_ms(world->now), given_ns};
+}
+
 /* Offers up to `count` frames, but none beyond `limit`. */
 static void offer(struct world *world, struct modelled *recording, int count, int64_t limit)
 {
@@ -177,8 +189,7 @@ static void offer(struct world *world, struct modelled *recording, int count, in
         const int64_t end = progress->accepted + lgn_frame_extent(next->length);
         if (lgn_writer_append(recording->writer, next, to - progress->accepted, world->now) > 0 &&
             is_message && (recording->stamp.position == 0 || world->now.ns % 4 == 0))
-            recording->stamp = (struct stamp){end, lgn_epoch_ms(world->now),
-                                              recording->writer->indexing.time.time_ns};
+            recording->stamp = stamp_of(world, recording, end);
         if (world_below(world, 4))
             poll_io(world);
         if (polls == POLLS_MAX &&
