@@ -75,6 +75,7 @@ struct scan {
     int64_t loose_from; /* From here on, bytes that look unwritten end the recording. */
     int64_t limit;      /* No frame is looked for beyond damage from here on. */
     bool has_all_files; /* Nothing explains one that is missing. */
+    bool is_copy;
 
     bool ends_in_damage; /* Rather than in bytes that may never have been written. */
     int64_t last_position;
@@ -110,11 +111,15 @@ static int looks_unwritten(const struct scan *scan)
         return 0;
     /* Sums that fail cast doubt on a whole block, and without checksums it may lack any part. */
     int64_t end = scanner->damage_end - scanner->segment.base;
+    int64_t frame_end = INT64_MAX;
     if (lgn_frame_fits(&header, &place, 0) && header.type != LGN_FRAME_PAD)
-        end = lgn_max(end, offset + header.length);
+        end = lgn_max(end, frame_end = offset + header.length);
     end = lgn_min(end, offset + LGN_BLOCK_STORED_MAX);
     for (int64_t at = lgn_align_up(offset + 1, SECTOR); at < end; at += SECTOR) {
-        const int64_t used = lgn_segment_data_end(&scanner->segment, at, at + SECTOR);
+        /* A copy's journal may be later than its segment, and have put the next frame there. */
+        const int64_t to =
+            scan->is_copy && at < frame_end ? lgn_min(at + SECTOR, frame_end) : at + SECTOR;
+        const int64_t used = lgn_segment_data_end(&scanner->segment, at, to);
         if (used <= at)
             return used < 0 ? (int)used : 1;
     }
@@ -212,6 +217,7 @@ static int64_t plan_scan(struct scan *scan, const struct progress *progress,
     from = lgn_max(from, progress->floor);
     scan->loose_from = lgn_max(progress->durable, from);
     scan->has_all_files = progress->is_same_boot && !progress->is_copy;
+    scan->is_copy = progress->is_copy;
     scan->limit = progress->recorded;
     if (progress->is_copy) {
         const int64_t last = find_last_segment(scanner, segments, true);
