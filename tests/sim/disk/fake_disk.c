@@ -127,6 +127,7 @@ static int open_handle(struct fake_disk *fake, int target)
         handle++;
     assert(handle < FAKE_HANDLES - 1);
     fake->is_open[handle] = true;
+    fake->has_error[handle] = false;
     fake->handles[handle] = target;
     return handle;
 }
@@ -185,6 +186,18 @@ static int sync_file(struct fake_disk *fake, struct fake_inode *inode, bool fail
     if (!fails)
         inode->stable_length = inode->length;
     return fails ? -EIO : 0;
+}
+
+/* As fsync(2) says, a failure is reported once to each descriptor that has the file open. */
+static int sync_by(struct fake_disk *fake, int handle, bool fails)
+{
+    const int rc = sync_file(fake, fake->inodes.items[fake->handles[handle]], fails);
+    const bool had_error = fake->has_error[handle];
+    for (int other = 0; fails && other < FAKE_HANDLES; other++)
+        fake->has_error[other] |= fake->handles[other] == fake->handles[handle];
+    fake->has_error[handle] = false;
+    fake->failures += had_error;
+    return had_error ? -EIO : rc;
 }
 
 static int64_t write_file(struct fake_disk *fake, struct fake_inode *inode,
@@ -262,7 +275,7 @@ static int64_t on_file(struct fake_disk *fake, struct fake_inode *inode,
     case LGN_DISK_FIND_DATA:
         return find_data(inode, op->offset);
     default:
-        return (int)op->purpose == fake->omitted_sync ? 0 : sync_file(fake, inode, fails);
+        return (int)op->purpose == fake->omitted_sync ? 0 : sync_by(fake, op->handle, fails);
     }
 }
 

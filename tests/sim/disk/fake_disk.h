@@ -47,6 +47,7 @@ struct fake_disk {
     int change_count;
     int handles[FAKE_HANDLES]; /* An inode, or -1 - the directory's index. */
     bool is_open[FAKE_HANDLES];
+    bool has_error[FAKE_HANDLES]; /* Another handle's sync of its file has failed. */
 
     /* Called after each operation that changes anything, and in the midst of writes. */
     void (*at_io_point)(void *context);
