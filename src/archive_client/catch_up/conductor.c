@@ -278,8 +278,10 @@ static int has_later_messages(struct lgn_catch_up_conductor *conductor,
     int rc = 0;
     LGN_LIST_EACH (open, &conductor->merge.open)
         if (rc == 0 && open != stopped)
-            rc = lgn_crossing_has_unread(&conductor->crossing, lgn_open_known(open),
-                                         open->followed.current.finished_at);
+            rc = lgn_read_ahead_peek(&open->followed.ahead)
+                     ? 1
+                     : lgn_crossing_has_unread(&conductor->crossing, lgn_open_known(open),
+                                               open->followed.current.finished_at);
     LGN_LIST_EACH (upcoming, &conductor->listing.upcoming)
         if (rc == 0)
             rc = lgn_crossing_has_unread(&conductor->crossing, upcoming, lgn_known_end(upcoming));
