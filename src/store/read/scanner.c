@@ -108,7 +108,12 @@ static int fetch_blocks(struct lgn_scanner *scanner, int64_t slot, bool may_wait
  * neighbours that showed which checksum they should bear out. */
 static void infer_from(struct lgn_scanner *scanner, const struct lgn_block *neighbour)
 {
-    if (neighbour && neighbour->flags & LGN_BLOCK_UNTIMED && !scanner->inference.is_certain) {
+    if (!neighbour || scanner->inference.is_certain)
+        return;
+    /* An earlier block says as much as its frames would have, had they been unsealed too. */
+    const bool is_earlier = neighbour->position < scanner->position;
+    if (neighbour->flags & LGN_BLOCK_UNTIMED ||
+        (is_earlier && neighbour->checksum != LGN_CHECKSUM_NONE)) {
         scanner->inference.is_known = true;
         scanner->inference.checksum = (enum lgn_checksum)neighbour->checksum;
     }

@@ -86,7 +86,7 @@ static struct reply change(struct world *world, struct lgn_change change, struct
     if (world->fake->is_full &&
         (change.kind == LGN_CHANGE_PURGE || change.kind == LGN_CHANGE_PURGE_SEGMENTS))
         world->recordings[change.id].is_harmed = true;
-    /* An extension finishes a recovery, whose stop is like any other. */
+    /* After a stop or a recovery, an extension looks like stock's to an index from before. */
     for (int i = 0; i < doubt.count; i++)
         world->copying.is_rewritten[doubt.ids[i]] |= change.kind == LGN_CHANGE_EXTEND
                                                          ? !world->copying.is_steady[doubt.ids[i]]
