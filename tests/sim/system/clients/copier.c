@@ -103,6 +103,8 @@ static struct sim_recording *replicate(struct copying copying)
     if (copying.copy) {
         copying.copy->is_in_doubt = true;
         copying.copy->least_start = 0; /* An empty copy begins again where its source does. */
+        if (sim_has_retention(session->site) && source->cuts > 0) /* It may be, and end sooner. */
+            sim_may_cut(copying.copy, 0);
         copying.copy->was_live |= copying.options.live_destination != NULL;
     }
     int rc =

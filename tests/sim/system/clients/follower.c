@@ -33,6 +33,17 @@ static bool is_beyond_cursor(const struct sim_follower *follower,
            (recording->cuts > 0 || (recording->extensions > 0 && sim_is_disturbed(recording)));
 }
 
+/* A rescue, or a second subscription to a channel, records a session that no writer asked it to. */
+static bool is_unasked(const struct sim_follower *follower, int64_t id)
+{
+    const struct sim_recording *recording = NULL;
+    LGN_LIST_EACH (recording, &sim_recordings)
+        if (recording->id == id && !recording->is_copy &&
+            recording->stream->id == follower->stream->id)
+            return false;
+    return true;
+}
+
 static void take(void *context, const struct lgn_message *delivered)
 {
     struct following *following = context;
@@ -46,8 +57,13 @@ static void take(void *context, const struct lgn_message *delivered)
         message->previous != reading->last)
         return;
     const int64_t id = lgn_catch_up_recording_id(following->catch_up);
-    sim_require(message->origin->id < 0 || message->origin->id == id,
-                "was given a message of recording %" PRId64 " as another's", message->origin->id);
+    sim_require(message->origin->id < 0 || message->origin->id == id || is_unasked(follower, id),
+                "was given a message of recording %" PRId64 " as one of %" PRId64,
+                message->origin->id, id);
+    /* It was rescued, and its first recording has gone on with other messages. */
+    if (message->origin->id >= 0 && message->origin->id != id &&
+        sim_message_up_to(message->origin->offered, message->end) != message)
+        return;
     if (follower->keeps_cursor_alone) {
         if (sim_message_up_to(reading->last, message->end) == message)
             return;
@@ -76,6 +92,7 @@ static void note_gap(void *context, const char *text)
     struct following *following = context;
     sim_trace("is told of a gap: %s", text);
     following->follower->gaps_told++;
+    following->due_count = 0; /* It may go back, and read again what was due. */
 }
 
 /* Only a gap that it asked to skip may come between two of its messages. */
