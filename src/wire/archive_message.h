@@ -164,6 +164,12 @@ struct lgn_archive_run {
     int64_t end; /* INT64_MAX while it lasts. */
 };
 
+/* The first run of a recording that has any messages need not be the one that began it. */
+static inline bool lgn_run_is_extension(uint64_t id)
+{
+    return id & 1;
+}
+
 struct lgn_archive_runs {
     int64_t reach; /* The end of the run that was looked for, or -1 if the recording lacks it. */
     /* From the run that wrote the byte before the position asked for, or the nearest to that. */

@@ -339,6 +339,8 @@ static int infer_position(struct lgn_current_recording *current, int64_t resumed
         return step_back_a_term(current);
     if ((rc = lgn_current_ask_runs(current, &runs)) < 0 || runs.count == 0)
         return rc;
+    if (position == now->start_position && lgn_run_is_extension(runs.items[0].id))
+        return 0; /* It was empty, or cut to nothing, when it was passed. */
     if (runs.items[0].end != INT64_MAX)
         lgn_current_move_to(current, runs.items[0].end);
     else if (now->stop_position >= 0)

@@ -31,13 +31,14 @@ static int plan_run(struct lgn_planning *planning, struct lgn_change_request *re
     const int rc = reserve_index(planning, step);
     if (rc < 0)
         return rc;
-    changer->next_run_id += changer->next_run_id == 0; /* That means no known run. */
+    changer->next_run_id += changer->next_run_id << 1 == 0; /* That means no known run. */
+    const bool extends = request->change.kind == LGN_CHANGE_EXTEND;
     struct lgn_index_state *state = &step->record.index;
     *state = (struct lgn_index_state){.first = state->first,
                                       .count = LGN_INDEX_GROWING,
                                       .run_position = position,
                                       .run_slot = state->count,
-                                      .run_id = changer->next_run_id++,
+                                      .run_id = changer->next_run_id++ << 1 | extends,
                                       .run_boot_id = planning->disk->boot_id,
                                       .run_directory_id = planning->disk->directory_id,
                                       .run_checksum = (int32_t)changer->config.checksum};

@@ -113,12 +113,26 @@ static void the_passed_places_show_what_an_earlier_recording_has_gained(void **s
     assert_ok(read_range(resume(stream, cursor, passed_count), AT(100), AT(101), &cursor));
 }
 
+static void a_cursor_alone_finds_what_an_empty_earlier_recording_has_gained(void **state)
+{
+    if (site_is_stock())
+        skip();
+    const int32_t stream = site_new_stream();
+    const int64_t id = site_record(site, site_ipc_channel_at(1, 0), stream, 0);
+    site_record(site, site_ipc_channel_at(2, AT(5)), stream, 5);
+    struct lgn_cursor cursor = {0};
+    assert_ok(read_range(resume(stream, cursor, 0), AT(5), AT(10), &cursor));
+    extend(id, stream, 0, 3, true);
+    assert_ok(read_range(resume(stream, cursor, 0), 0, AT(3), &cursor));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_three_numbers_alone_show_that_messages_were_replaced),
         cmocka_unit_test(a_recording_that_was_only_extended_is_read_on),
         cmocka_unit_test(the_passed_places_show_what_an_earlier_recording_has_gained),
+        cmocka_unit_test(a_cursor_alone_finds_what_an_empty_earlier_recording_has_gained),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);
 }
