@@ -110,30 +110,15 @@ int lgn_store_look_up(struct lgn_store *store, int64_t id)
     return lgn_store_look_up_at(store, id, &(int64_t){0});
 }
 
-/* Returns 1 if the intent has one. */
-static int find_migration(struct lgn_disk *disk, int64_t id, struct lgn_step_record *record)
-{
-    struct lgn_list steps = {0};
-    int rc = lgn_intent_read(&(struct lgn_intent){.disk = disk}, &steps);
-    const struct lgn_step *step = NULL;
-    LGN_LIST_EACH (step, &steps)
-        if (rc >= 0 && step->entry.id == id && step->record.actions & LGN_STEP_TAKE) {
-            *record = step->record;
-            rc = 1;
-        }
-    lgn_list_free_all(&steps);
-    return rc;
-}
-
 int lgn_store_await_migration(const struct lgn_store *store, int64_t id)
 {
     struct lgn_disk *disk = store->config.disk;
     struct lgn_step_record record = {0};
-    int rc = find_migration(disk, id, &record);
+    int rc = lgn_intent_find(disk, id, LGN_STEP_TAKE, &record);
     for (int waited_ms = 0; rc > 0 && store->is_served && waited_ms < MIGRATION_WAIT_MS;
          waited_ms += 10) {
         disk->pause(disk, 10 * LGN_MS);
-        rc = find_migration(disk, id, &record);
+        rc = lgn_intent_find(disk, id, LGN_STEP_TAKE, &record);
     }
     if (rc <= 0)
         return rc;

@@ -142,6 +142,21 @@ int lgn_intent_read(struct lgn_intent *intent, struct lgn_list *steps)
     return rc;
 }
 
+int lgn_intent_find(struct lgn_disk *disk, int64_t id, enum lgn_step_action action,
+                    struct lgn_step_record *record)
+{
+    struct lgn_list steps = {0};
+    int rc = lgn_intent_read(&(struct lgn_intent){.disk = disk}, &steps);
+    const struct lgn_step *step = NULL;
+    LGN_LIST_EACH (step, &steps)
+        if (rc >= 0 && step->entry.id == id && step->record.actions & action) {
+            *record = step->record;
+            rc = 1;
+        }
+    lgn_list_free_all(&steps);
+    return rc;
+}
+
 int lgn_intent_reserve(struct lgn_intent *intent)
 {
     if (intent->has_files)

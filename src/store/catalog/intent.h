@@ -80,6 +80,10 @@ struct lgn_intent {
 /* Appends the newest intent's steps, if any, to `steps`. A damaged file counts as none. */
 int lgn_intent_read(struct lgn_intent *intent, struct lgn_list *steps);
 
+/* Returns 1, and its record, if the newest intent has a step with that action for a recording. */
+int lgn_intent_find(struct lgn_disk *disk, int64_t id, enum lgn_step_action action,
+                    struct lgn_step_record *record);
+
 /* Creates the files, with room to spare, so that a full disk does not stop a purge. Returns 1 if
  * they may be new, and so their names not durable. */
 int lgn_intent_reserve(struct lgn_intent *intent);
