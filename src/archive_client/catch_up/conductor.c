@@ -53,7 +53,8 @@ static bool is_alone(const struct lgn_catch_up_conductor *conductor,
              lgn_order_precedes(last, conductor->merge.upcoming)));
 }
 
-static int gather_unfinished(struct lgn_catch_up_conductor *conductor)
+/* It leaves room for all the upcoming. */
+static int gather_open(struct lgn_catch_up_conductor *conductor)
 {
     struct lgn_list *all = &conductor->unfinished;
     const struct lgn_list *upcoming = &conductor->listing.upcoming;
@@ -64,8 +65,6 @@ static int gather_unfinished(struct lgn_catch_up_conductor *conductor)
     struct lgn_open_recording *open = NULL;
     LGN_LIST_EACH (open, &conductor->merge.open)
         all->items[all->count++] = lgn_open_known(open);
-    for (size_t i = 0; i < upcoming->count; i++)
-        all->items[all->count++] = upcoming->items[i];
     return 0;
 }
 
@@ -73,9 +72,15 @@ static int gather_unfinished(struct lgn_catch_up_conductor *conductor)
 static int take_stock(struct lgn_catch_up_conductor *conductor)
 {
     struct lgn_catch_up_merge *merge = &conductor->merge;
-    const int rc = gather_unfinished(conductor);
+    struct lgn_stream_listing *listing = &conductor->listing;
+    const int rc = gather_open(conductor);
     if (rc < 0)
         return rc;
+    if (!listing->is_summed_up)
+        lgn_order_sum_up(&listing->upcoming);
+    listing->is_summed_up = true;
+    lgn_order_add_nearest(conductor->connection->options, &conductor->unfinished,
+                          &listing->upcoming, merge->outlet.places.furthest.recording_id);
     conductor->next =
         lgn_order_choose(conductor->connection->options, &conductor->unfinished, &merge->upcoming);
     if (conductor->outage_ns < merge->upcoming.order_ns)
@@ -107,7 +112,10 @@ static int extend_history(struct lgn_catch_up_conductor *conductor, struct lgn_o
 
 static int rank(struct lgn_catch_up_conductor *conductor)
 {
-    int rc = gather_unfinished(conductor);
+    int rc = gather_open(conductor);
+    for (size_t i = 0; rc == 0 && i < conductor->listing.upcoming.count; i++)
+        rc = lgn_list_push(&conductor->unfinished, conductor->listing.upcoming.items[i]);
+    conductor->listing.is_summed_up = false;
     if (rc < 0 || (rc = lgn_order_rank(conductor->connection, &conductor->unfinished)) < 0)
         return rc;
     /* One that has stopped may have been extended before the next began: it gets another look. */

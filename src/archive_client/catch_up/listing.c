@@ -28,6 +28,7 @@ static int add_upcoming(struct lgn_stream_listing *listing,
     copy->last_order_ns = INT64_MAX;
     copy->put_off_ns = 0;
     listing->has_changed = true;
+    listing->is_summed_up = false;
     lgn_stream_listing_note_first(listing, copy);
     return 0;
 }

@@ -20,6 +20,7 @@ struct lgn_stream_listing {
 
     struct lgn_list upcoming; /* Of struct lgn_known_recording. */
     bool has_changed;         /* That has, since this was last cleared. */
+    bool is_summed_up;        /* By lgn_order_sum_up(). */
     struct lgn_passed passed;
     int64_t *round; /* Their ids in order, as of when they began to be revisited. */
     size_t round_count, revisited;

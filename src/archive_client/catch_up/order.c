@@ -95,6 +95,71 @@ static int64_t highest_allowed(const struct lgn_catch_up_options *options,
     return lowest[1] ? lowest[1]->id : INT64_MAX;
 }
 
+/* Lowers `order` to the recording's, if that may be opened now and comes sooner. */
+static bool comes_sooner(const struct lgn_list *unfinished,
+                         const struct lgn_known_recording *recording, int64_t highest_id,
+                         struct lgn_order *order)
+{
+    const struct lgn_order first = {recording->put_off_ns ? AFTER_ALL_NS + recording->put_off_ns
+                                                          : recording->first_order_ns,
+                                    recording->id};
+    if (recording->is_open || (recording->id > highest_id && !recording->was_left_somewhere) ||
+        !lgn_order_precedes(first, *order) || is_session_open(unfinished, recording))
+        return false;
+    *order = first;
+    return true;
+}
+
+void lgn_order_sum_up(const struct lgn_list *upcoming)
+{
+    const struct lgn_known_recording *later = NULL, *earliest = NULL;
+    int64_t others_ns = INT64_MAX; /* The least of sessions other than the earliest's. */
+    struct lgn_known_recording *recording = NULL;
+    LGN_LIST_EACH_REVERSE (recording, upcoming) {
+        recording->is_in_tail = (!later || (later->is_in_tail && recording->id < later->id)) &&
+                                !recording->has_place && !recording->was_left_somewhere &&
+                                !recording->goes_first &&
+                                recording->queued.position <= recording->start_position;
+        later = recording;
+        const struct lgn_known_recording *loser = recording;
+        if (!earliest || recording->first_order_ns < earliest->first_order_ns) {
+            loser = earliest;
+            earliest = recording;
+        }
+        if (loser && !lgn_is_same_session(loser, earliest))
+            others_ns = lgn_min(others_ns, loser->first_order_ns);
+        recording->rest_ns = earliest->first_order_ns;
+        recording->rest_of_others_ns =
+            lgn_is_same_session(recording, earliest) ? others_ns : recording->rest_ns;
+    }
+}
+
+void lgn_order_add_nearest(const struct lgn_catch_up_options *options, struct lgn_list *unfinished,
+                           const struct lgn_list *upcoming, int64_t opened_id)
+{
+    struct lgn_known_recording *recording = NULL;
+    size_t at = 0;
+    int64_t needed_id = opened_id;
+    for (int in_tail = 0; in_tail < 2 && (recording = lgn_list_at(upcoming, at)); at++) {
+        unfinished->items[unfinished->count++] = recording;
+        in_tail += recording->is_in_tail;
+        needed_id = lgn_max(needed_id, recording->id);
+    }
+    const int64_t highest_id = highest_allowed(options, unfinished);
+    struct lgn_order order = LGN_ORDER_LAST;
+    LGN_LIST_EACH (recording, unfinished)
+        comes_sooner(unfinished, recording, highest_id, &order);
+    for (; (recording = lgn_list_at(upcoming, at)); at++) {
+        const int64_t rest_ns = is_session_open(unfinished, recording)
+                                    ? recording->rest_of_others_ns
+                                    : recording->rest_ns;
+        if (recording->id > needed_id && (recording->id > highest_id || rest_ns >= order.order_ns))
+            return;
+        unfinished->items[unfinished->count++] = recording;
+        comes_sooner(unfinished, recording, highest_id, &order);
+    }
+}
+
 struct lgn_known_recording *lgn_order_choose(const struct lgn_catch_up_options *options,
                                              const struct lgn_list *unfinished,
                                              struct lgn_order *order)
@@ -102,16 +167,9 @@ struct lgn_known_recording *lgn_order_choose(const struct lgn_catch_up_options *
     const int64_t highest_id = highest_allowed(options, unfinished);
     struct lgn_known_recording *next = NULL, *other = NULL;
     *order = LGN_ORDER_LAST;
-    LGN_LIST_EACH (other, unfinished) {
-        const struct lgn_order first = {other->put_off_ns ? AFTER_ALL_NS + other->put_off_ns
-                                                          : other->first_order_ns,
-                                        other->id};
-        if (!other->is_open && (other->id <= highest_id || other->was_left_somewhere) &&
-            lgn_order_precedes(first, *order) && !is_session_open(unfinished, other)) {
+    LGN_LIST_EACH (other, unfinished)
+        if (comes_sooner(unfinished, other, highest_id, order))
             next = other;
-            *order = first;
-        }
-    }
     LGN_LIST_EACH (other, unfinished)
         if (next && lgn_is_same_session(other, next) &&
             (other->goes_first != next->goes_first ? other->goes_first : other->id < next->id))

@@ -21,7 +21,7 @@ static inline bool lgn_order_precedes(struct lgn_order a, struct lgn_order b)
     return a.order_ns != b.order_ns ? a.order_ns < b.order_ns : a.recording_id < b.recording_id;
 }
 
-/* In both, `unfinished` holds a struct lgn_known_recording for each that is open, and then for each
+/* In each, `unfinished` holds a struct lgn_known_recording for each that is open, and then for each
  * that is upcoming. */
 
 /* Finds the first and last order of those that lack them. */
@@ -31,3 +31,12 @@ int lgn_order_rank(struct lgn_catch_up_connection *connection, const struct lgn_
 struct lgn_known_recording *lgn_order_choose(const struct lgn_catch_up_options *options,
                                              const struct lgn_list *unfinished,
                                              struct lgn_order *order);
+
+/* Call it once recordings have been added to the upcoming, or ranked. */
+void lgn_order_sum_up(const struct lgn_list *upcoming);
+
+/* Adds to the open recordings, in room that has been reserved, the first of the upcoming: as many
+ * as bear on the next choice or on the reader's places, so that a long history takes linear time.
+ * `opened_id` is the highest that has been opened. */
+void lgn_order_add_nearest(const struct lgn_catch_up_options *options, struct lgn_list *unfinished,
+                           const struct lgn_list *upcoming, int64_t opened_id);

@@ -35,6 +35,10 @@ struct lgn_known_recording {
     bool is_ranked;  /* The next two are final. */
     int64_t first_order_ns, last_order_ns;
     int64_t put_off_ns; /* When it was last too early to enter it, or 0. */
+
+    /* From lgn_order_sum_up(). From here on the upcoming have rising ids and no places. */
+    bool is_in_tail;
+    int64_t rest_ns, rest_of_others_ns; /* Their least first order; and that in other sessions. */
 };
 
 struct lgn_known_recording lgn_known_recording_of(const struct lgn_recording_info *info);
