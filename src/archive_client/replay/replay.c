@@ -576,7 +576,7 @@ static bool take_frame(struct lgn_replay *replay, struct batch *batch)
     const bool is_fragment = is_data && (frame->flags & LGN_FRAME_WHOLE) != LGN_FRAME_WHOLE;
     if (is_data ? is_fragment && batch->holds_assembled : meets_loss(replay, length))
         return false;
-    struct lgn_message message;
+    struct lgn_message message = {0};
     const bool is_message = is_data && read_message(&replay->assembler, frame, &message);
     pass_frame(replay, length);
     if (!is_message)
