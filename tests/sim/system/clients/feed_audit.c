@@ -105,7 +105,7 @@ static bool may_be_unheard(const struct audit *audit, const struct sim_feed_sess
     LGN_LIST_EACH (entry, &audit->entries)
         if (entry->session_id == published->recording.session_id)
             return false;
-    return audit->feed->can_outrun && sim_world.faults_begun > 0;
+    return audit->feed->can_outrun && (sim_world.faults_begun > 0 || sim.fabric.faults.loss > 0);
 }
 
 static void judge_message(const struct audit *audit, const struct sim_feed_session *published,
