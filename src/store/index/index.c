@@ -265,6 +265,12 @@ int lgn_index_open(struct lgn_index *index, struct lgn_disk *disk,
     return rc;
 }
 
+bool lgn_index_has_stopped_since(const struct lgn_index *index)
+{
+    return index->standing == LGN_INDEX_OUTDATED && lgn_entry_is_active(&index->entry) &&
+           !lgn_entry_is_active(&index->copy) && has_same_request(&index->entry, &index->copy);
+}
+
 void lgn_index_close(struct lgn_index *index)
 {
     lgn_file_close(&index->file);

@@ -89,6 +89,9 @@ int lgn_index_open(struct lgn_index *index, struct lgn_disk *disk,
                    const struct lgn_catalog_entry *entry, int flags);
 void lgn_index_close(struct lgn_index *index);
 
+/* Whether the run that the entry shows as active has a stop in the index's copy. */
+bool lgn_index_has_stopped_since(const struct lgn_index *index);
+
 /* `count`, or what the file now holds if it is growing. */
 int64_t lgn_index_count(const struct lgn_index *index);
 
