@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "store/disk/disk.h"
+#include "store/store_internal.h"
 #include "store/view.h"
 #include "unit/store/stand.h"
 
@@ -185,6 +186,7 @@ static void a_view_does_not_take_an_unfinished_migration_for_damage(void **state
     struct stand *stand = *state;
     stand_record(stand, 0, STAND_SEGMENT);
     stand_record(stand, STAND_SEGMENT, STAND_SEGMENT + 100);
+    lgn_store_drain(stand->store); /* No disk thread may be using it. */
     execute = stand_disk(stand)->execute;
     stand_disk(stand)->execute = refuse_renames;
     assert_fails(migrate(stand, 1, 0), -EIO, "will be finished");
