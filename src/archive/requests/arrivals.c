@@ -116,8 +116,7 @@ static void run_listing(struct lgn_job *job)
 int lgn_on_list_arrivals(struct lgn_archive_catalog *catalog, struct lgn_control_request *request)
 {
     const struct lgn_archive_message *message = request->message;
-    if (catalog->searches >= LGN_SEARCHES_MAX ||
-        lgn_store_is_changing(catalog->store, message->recording_id))
+    if (lgn_search_must_wait(catalog, message->recording_id))
         return LGN_REQUEST_LATER;
     const struct lgn_catalog_entry *entry =
         lgn_require_entry(catalog, message->recording_id, &request->error);
@@ -180,7 +179,7 @@ int lgn_on_list_order_bounds(struct lgn_archive_catalog *catalog,
                         LGN_ORDER_BOUNDS_MAX);
     bool must_wait = catalog->searches >= LGN_SEARCHES_MAX;
     for (size_t i = 0; i < count && !must_wait; i++)
-        must_wait = lgn_store_is_changing(catalog->store, lgn_get_i64(ids.bytes + i * 8));
+        must_wait = lgn_search_must_wait(catalog, lgn_get_i64(ids.bytes + i * 8));
     if (must_wait)
         return LGN_REQUEST_LATER;
     struct bounding *bounding = calloc(1, sizeof *bounding + count * sizeof *bounding->entries);

@@ -37,6 +37,11 @@ int lgn_on_list_gaps(struct lgn_archive_gaps *gaps, struct lgn_control_request *
 
 /* search.c */
 enum { LGN_SEARCHES_MAX = 256 };
+
+static inline bool lgn_search_must_wait(const struct lgn_archive_catalog *catalog, int64_t id)
+{
+    return catalog->searches >= LGN_SEARCHES_MAX || lgn_store_is_changing(catalog->store, id);
+}
 int lgn_on_seek(struct lgn_archive_catalog *catalog, struct lgn_control_request *request);
 
 /* Refuses the request unless a frame could begin or end there, in a recording that reaches `limit`.

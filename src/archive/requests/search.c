@@ -178,8 +178,7 @@ static struct lgn_time_range range_of(const struct lgn_archive_message *request)
 int lgn_on_seek(struct lgn_archive_catalog *catalog, struct lgn_control_request *request)
 {
     const struct lgn_archive_message *message = request->message;
-    if (catalog->searches >= LGN_SEARCHES_MAX ||
-        lgn_store_is_changing(catalog->store, message->recording_id))
+    if (lgn_search_must_wait(catalog, message->recording_id))
         return LGN_REQUEST_LATER;
     const struct lgn_catalog_entry *entry =
         lgn_require_entry(catalog, message->recording_id, &request->error);
