@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "archive_client/replay/gaps.h"
+#include "archive_client/replay/range.h"
 #include "archive_client/replay/request.h"
 #include "archive_client/replay/source.h"
 #include "archive_client/replay/times.h"
@@ -17,80 +18,6 @@
 /* How often a source that rings no bell is read while it has nothing. */
 #define POLL_INTERVAL_NS (50 * LGN_MS)
 
-/* Turns a replay's options into a range of positions, by asking its source. */
-
-/* Zero has not begun. */
-struct range_search {
-    size_t step;
-    struct lgn_extent extent;
-    struct lgn_replay_range range;
-};
-
-static int choose_by_position(struct range_search *search, struct lgn_replay_source *source,
-                              const struct lgn_replay_options *options)
-{
-    const struct lgn_extent *extent = &search->extent;
-    const int rc = source->ops->find_extent(source, &search->extent);
-    if (rc < 0)
-        return rc;
-    const int64_t start = options->position ? options->position : extent->start;
-    if (start < extent->start || start > extent->recorded || start % LGN_FRAME_HEADER != 0)
-        return lgn_fail(-ERANGE,
-                        "recording %" PRId64 " has no message at position %" PRId64
-                        "; it runs from %" PRId64 " to %" PRId64 ", in multiples of 32",
-                        source->recording_id, start, extent->start, extent->recorded);
-
-    const bool is_bounded = options->flags & LGN_REPLAY_BOUNDED;
-    const bool grows = extent->is_active && !options->until_epoch_ms &&
-                       (is_bounded || options->length > 0 || options->flags & LGN_REPLAY_FOLLOW);
-    const int64_t end = options->length ? lgn_add_saturating(start, options->length) : INT64_MAX;
-    search->range = (struct lgn_replay_range){start, grows ? end : lgn_min(end, extent->recorded),
-                                              .may_end_early = grows || is_bounded};
-    return 0;
-}
-
-static int narrow(struct range_search *search, struct lgn_replay_source *source,
-                  const struct lgn_replay_options *options, enum lgn_seek_kind kind)
-{
-    struct lgn_replay_range *range = &search->range;
-    const struct lgn_seek seek = {kind, options->since_epoch_ms, options->until_epoch_ms,
-                                  options->last, lgn_min(range->end, search->extent.recorded)};
-    const int64_t position = source->ops->seek(source, &seek);
-    if (position < 0)
-        return (int)position;
-    if (kind == LGN_SEEK_UNTIL)
-        range->end = lgn_min(range->end, position);
-    else
-        range->start = lgn_max(range->start, position);
-    return 0;
-}
-
-/* Returns -EINPROGRESS, a failure, or 0 once `range` is final. */
-static int search_range(struct range_search *search, struct lgn_replay_source *source,
-                        const struct lgn_replay_options *options)
-{
-    const struct {
-        enum lgn_seek_kind kind;
-        bool is_wanted;
-    } seeks[] = {
-        {LGN_SEEK_UNTIL, options->until_epoch_ms != 0},
-        /* Since 0 only shows that there are times to pace by. */
-        {LGN_SEEK_SINCE,
-         options->since_epoch_ms || (options->speed > 0 && !options->until_epoch_ms)},
-        {LGN_SEEK_LAST, options->last != 0},
-    };
-    for (; search->step <= LGN_COUNT_OF(seeks); search->step++) {
-        int rc = 0;
-        if (search->step == 0)
-            rc = choose_by_position(search, source, options);
-        else if (seeks[search->step - 1].is_wanted)
-            rc = narrow(search, source, options, seeks[search->step - 1].kind);
-        if (rc < 0)
-            return rc;
-    }
-    return 0;
-}
-
 enum replay_state {
     READING,
     SEEKING_PAST_DAMAGE,
@@ -101,7 +28,7 @@ enum replay_state {
 struct lgn_replay {
     struct lgn_replay_source *source;
     struct lgn_replay_options options;
-    struct range_search search;
+    struct lgn_range_search search;
 
     const struct lgn_frame *frame; /* At `position`, unless that is `buffered_end`. */
     int64_t position, buffered_end;
@@ -185,7 +112,7 @@ static int start_source(struct lgn_replay *replay)
 
 int lgn_replay_open_step(struct lgn_replay *replay)
 {
-    const int rc = search_range(&replay->search, replay->source, &replay->options);
+    const int rc = lgn_range_search_step(&replay->search, replay->source, &replay->options);
     replay->position = replay->buffered_end = replay->search.range.start;
     return rc < 0 ? rc : start_source(replay);
 }
