@@ -13,6 +13,7 @@ struct lgn_store_config {
     enum lgn_sync_mode sync;
     int64_t sync_interval_ns; /* 100 ms. */
     enum lgn_checksum checksum;
-    int64_t journal_length; /* 16 MiB. A power of two, at least 32 KiB. */
-    struct lgn_disk *disk;  /* A simulator's, in place of `directory`. It stays the caller's. */
+    int64_t journal_length;  /* 16 MiB. A power of two, at least 32 KiB. */
+    int64_t write_alignment; /* 256 KiB, which is the most. A power of two, at least 128. */
+    struct lgn_disk *disk;   /* A simulator's, in place of `directory`. It stays the caller's. */
 };

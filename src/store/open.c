@@ -7,6 +7,7 @@
 #include "store/change/batch.h"
 #include "store/check/start.h"
 #include "store/format/damage.h"
+#include "store/io/io.h"
 #include "store/read/tail.h"
 #include "store/reader.h"
 #include "store/store.h"
@@ -32,6 +33,8 @@ int lgn_store_new(struct lgn_store **made, const struct lgn_store_config *config
         store->config.sync_interval_ns = 100 * LGN_MS;
     if (config->journal_length <= 0)
         store->config.journal_length = 16 * LGN_MIB;
+    if (config->write_alignment <= 0)
+        store->config.write_alignment = LGN_WRITE_ALIGNMENT;
     store->directory_check.free_space = INT64_MAX;
     store->waiting_end = &store->waiting;
     store->changer = (struct lgn_changer){

@@ -5,7 +5,9 @@
 #include "store/disk/disk.h"
 #include "store/io.h"
 
-enum { LGN_WRITE_CHUNK = 256 * 1024, LGN_WRITE_BUFFERS = 16 };
+/* Long writes end on multiples of the first, so each begins a frame or so before one. */
+enum { LGN_WRITE_ALIGNMENT = 256 * 1024, LGN_WRITE_CHUNK = LGN_WRITE_ALIGNMENT * 5 / 4 };
+enum { LGN_WRITE_BUFFERS = 16 };
 
 /* Embedded in whatever has work to do at a later poll. */
 struct lgn_store_task {

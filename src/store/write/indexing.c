@@ -11,8 +11,9 @@ enum { BLOCKS_PER_CHUNK = LGN_WRITE_CHUNK / LGN_BLOCK_TARGET + 4 };
 
 bool lgn_writer_can_seal(const struct lgn_writer *writer)
 {
-    return !writer->indexing.is_ending &&
-           writer->indexing.count + BLOCKS_PER_CHUNK < LGN_WRITER_BLOCKS;
+    const struct lgn_writer_indexing *indexing = &writer->indexing;
+    return !indexing->is_ending &&
+           indexing->writing_count + indexing->count + BLOCKS_PER_CHUNK < LGN_WRITER_BLOCKS;
 }
 
 static struct lgn_block open_block_at(const struct lgn_writer *writer, int64_t position)
@@ -32,8 +33,9 @@ static void seal(struct lgn_writer *writer, int64_t position)
     struct lgn_writer_indexing *indexing = &writer->indexing;
     if (indexing->open_block.length == 0)
         return;
-    LGN_CHECK(indexing->count < LGN_WRITER_BLOCKS);
-    indexing->blocks[indexing->count++] = open_block_at(writer, position);
+    const int at = indexing->writing_count + indexing->count++;
+    LGN_CHECK(at < LGN_WRITER_BLOCKS - 1); /* A write needs one more, for the open block. */
+    indexing->blocks[at] = open_block_at(writer, position);
     indexing->open_block = (struct lgn_block_sums){0};
 }
 
@@ -83,9 +85,11 @@ static void on_written(struct lgn_writer *writer, const struct lgn_disk_op *op)
                                               indexing->file.name.text));
         return;
     }
-    indexing->slot += indexing->writing_count;
-    indexing->covered =
-        lgn_block_end(&indexing->writing[(size_t)op->length / sizeof *indexing->writing - 1]);
+    indexing->slot += indexing->writing_count - indexing->is_writing_open;
+    indexing->covered = lgn_block_end(&indexing->blocks[indexing->writing_count - 1]);
+    memmove(indexing->blocks, indexing->blocks + indexing->writing_count,
+            (size_t)indexing->count * sizeof *indexing->blocks);
+    indexing->writing_count = 0;
     lgn_writer_publish(writer, 0);
 }
 
@@ -94,21 +98,22 @@ void lgn_writer_step_indexing(struct lgn_writer *writer)
     struct lgn_writer_indexing *indexing = &writer->indexing;
     if (indexing->write.is_busy || indexing->has_failed || indexing->covered == writer->written)
         return;
-    const int ended = indexing->writing_count = indexing->written_count;
-    memcpy(indexing->writing, indexing->blocks, (size_t)ended * sizeof *indexing->blocks);
-    indexing->writing[ended] = indexing->written_open;
+    const int ended = indexing->written_count;
     indexing->written_count = 0;
     indexing->count -= ended;
-    memmove(indexing->blocks, indexing->blocks + ended,
-            (size_t)indexing->count * sizeof *indexing->blocks);
+    if ((indexing->is_writing_open = indexing->written_open.length > 0)) {
+        memmove(indexing->blocks + ended + 1, indexing->blocks + ended,
+                (size_t)indexing->count * sizeof *indexing->blocks);
+        indexing->blocks[ended] = indexing->written_open;
+    }
 
-    const int count = ended + (indexing->written_open.length > 0);
-    LGN_CHECK(count > 0 && lgn_block_end(&indexing->writing[count - 1]) == writer->written);
+    const int count = indexing->writing_count = ended + indexing->is_writing_open;
+    LGN_CHECK(count > 0 && lgn_block_end(&indexing->blocks[count - 1]) == writer->written);
     LGN_CHECK(indexing->slot >= writer->syncing.checkpoint.count);
-    const int64_t size = sizeof *indexing->writing;
+    const int64_t size = sizeof *indexing->blocks;
     const struct lgn_disk_op op = {.verb = LGN_DISK_WRITE,
                                    .handle = indexing->file.handle,
-                                   .bytes = indexing->writing,
+                                   .bytes = indexing->blocks,
                                    .offset = LGN_INDEX_BLOCKS_OFFSET + indexing->slot * size,
                                    .length = count * size};
     lgn_writer_submit(writer, &indexing->write, &op, on_written);

@@ -44,18 +44,18 @@ struct lgn_writer_indexing {
         time; /* This and the next two are the open block's, or else the last's. */
     struct lgn_earlier_passes earlier;
     uint8_t flags;
-    struct lgn_block_sums open_block;           /* It ends at the accepted position. */
-    struct lgn_block blocks[LGN_WRITER_BLOCKS]; /* Ended ones, which the index has yet to get. */
-    int count;
+    struct lgn_block_sums open_block; /* It ends at the accepted position. */
+    /* First those that are being written, and then ended ones that the index has yet to get. */
+    struct lgn_block blocks[LGN_WRITER_BLOCKS];
+    int writing_count, count;
 
     /* As of the written position: how many of those there were, and the open block, if any. */
     int written_count;
     struct lgn_block written_open;
 
-    int64_t covered; /* The index has every frame below this position. */
-    int64_t slot;    /* Of the open block at that position. Those below it never change. */
-    struct lgn_block writing[LGN_WRITER_BLOCKS + 1];
-    int writing_count; /* Not counting an open one. */
+    int64_t covered;      /* The index has every frame below this position. */
+    int64_t slot;         /* Of the open block at that position. Those below it never change. */
+    bool is_writing_open; /* The last that is being written is the open block. */
     struct lgn_writer_op write;
     bool is_ending; /* No more frames are taken until the open block has been ended. */
     bool has_failed;

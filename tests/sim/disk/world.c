@@ -154,6 +154,7 @@ bool simulate(struct simulation *simulation)
                          : roll % 2 ? LGN_SYNC_INTERVAL
                                     : LGN_SYNC_ALWAYS;
     world->config.journal_length = 32 * LGN_KIB << world_below(world, 3);
+    world->config.write_alignment = world->config.journal_length / 8;
     world->config.checksum =
         world_below(world, 10) > 1 ? LGN_CHECKSUM_CRC32C : 1 + world_below(world, 2);
     live(world, ACTIONS);

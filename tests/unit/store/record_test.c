@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
+#include "store/disk/disk.h"
 #include "store/format/checksum.h"
 #include "store/scan.h"
 #include "unit/store/stand.h"
@@ -289,6 +290,49 @@ static void a_running_servers_directory_can_be_read_but_not_opened(void **state)
     stand_close(&stand);
 }
 
+static int64_t (*real_execute)(struct lgn_disk *disk, const struct lgn_disk_op *op);
+static int64_t aligned_writes, straddling_writes;
+
+static int64_t count_writes(struct lgn_disk *disk, const struct lgn_disk_op *op)
+{
+    if (op->verb == LGN_DISK_WRITE && op->length > 128 * LGN_KIB) {
+        const int64_t excess = (op->offset + op->length) % (256 * LGN_KIB);
+        aligned_writes += excess == 0;
+        straddling_writes += excess > 0 && op->length - excess > 64 * LGN_KIB;
+    }
+    return real_execute(disk, op);
+}
+
+static void long_writes_end_on_a_boundary_and_leave_only_zeros_beyond_the_frames(void **state)
+{
+    static struct lgn_frame log[4 * LGN_MIB / LGN_FRAME_HEADER];
+    struct stand stand = {
+        .config.sync = LGN_SYNC_NEVER,
+        .mode = LGN_IO_DEDICATED,
+        .stream = {.seed = 3, .max_payload = 9000, .entry = test_stream_entry(0)}};
+    stand.stream.entry.term_length = sizeof log;
+    stand_open(&stand);
+    real_execute = stand_disk(&stand)->execute;
+    stand_disk(&stand)->execute = count_writes;
+    struct lgn_writer *writer = stand_begin(&stand, 0);
+    int64_t position = stand_write(&stand, writer, 5000);
+    const int64_t end = test_stream_skip(&stand.stream, position, 400);
+    test_stream_fill(&stand.stream, position, end, log);
+    for (const int64_t first = position; position < end; stand_poll(&stand)) {
+        position += lgn_writer_append(writer, log + (position - first) / LGN_FRAME_HEADER,
+                                      (int32_t)(end - position), stand.now);
+        static const uint8_t zeros[9000];
+        uint8_t beyond[sizeof zeros];
+        stand_peek(&stand, stand_segment(0, 0), position, beyond, sizeof beyond);
+        assert_memory_equal(beyond, zeros, sizeof zeros);
+    }
+    assert_true(aligned_writes > 0);
+    assert_int_equal(straddling_writes, 0);
+    assert_int_equal(stand_stop(&stand, writer), end);
+    stand_assert_holds(&stand, 0, 0, end);
+    stand_close(&stand);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -305,6 +349,7 @@ int main(void)
         cmocka_unit_test(a_reader_waits_for_the_first_segment_and_ends_at_the_final_stop),
         cmocka_unit_test(many_writers_share_a_few_buffers_fairly),
         cmocka_unit_test(a_running_servers_directory_can_be_read_but_not_opened),
+        cmocka_unit_test(long_writes_end_on_a_boundary_and_leave_only_zeros_beyond_the_frames),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

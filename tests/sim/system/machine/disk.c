@@ -146,12 +146,14 @@ int INSTEAD_OF(stat)(const char *path, struct stat *status)
     return 0;
 }
 
-/* No setting shortens the journal, which would not fit in a fake file and would never wrap. */
+/* No setting shortens the journal, which would not fit in a fake file and would never wrap. Nor
+ * does one shorten the writes, which would never reach a boundary. */
 REPLACE(lgn_store_open);
 int INSTEAD_OF(lgn_store_open)(struct lgn_store **store, const struct lgn_store_config *config)
 {
     struct lgn_store_config shortened = *config;
     shortened.journal_length = sim_here()->journal_length;
+    shortened.write_alignment = shortened.journal_length / 8;
     return REAL(lgn_store_open)(store, &shortened);
 }
 
