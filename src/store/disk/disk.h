@@ -28,7 +28,7 @@ enum lgn_disk_verb {
     LGN_DISK_ALLOCATE,  /* offset, length. Where that is not supported, it does nothing. */
     LGN_DISK_PUNCH,     /* offset, length: zeroes and frees them, or -EOPNOTSUPP. */
     LGN_DISK_FIND_DATA, /* offset -> the next that is not in a hole, or -ENXIO. */
-    LGN_DISK_SYNC,      /* flags, purpose. */
+    LGN_DISK_SYNC,      /* flags, purpose. A length says where the news is, if nobody waits. */
     LGN_DISK_CALL,      /* For queues only: `run`, which may execute any of the others. */
 };
 
@@ -40,6 +40,8 @@ enum lgn_disk_flags {
     LGN_DISK_NO_WAIT = 16,  /* Read only what is cached: a short count or -EAGAIN otherwise. */
     LGN_DISK_SYNCED = 32,   /* A write that is durable once done; a call that waits for syncs. */
     LGN_DISK_IN_PLACE = 64, /* A new file is not to be copied on write, if that can be asked. */
+    /* A direct, synced write that may be polled for. A disk has one at a time. */
+    LGN_DISK_AWAITED = 128,
 };
 
 /* The archive directory's own handle, for SYNC and CHECK. It is always open, and always pinned. */

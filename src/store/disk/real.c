@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <linux/fs.h>
 #include <linux/magic.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/file.h>
@@ -18,12 +19,15 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/fork.h"
+#include "store/disk/commit.h"
 #include "store/disk/file.h"
 #include "store/disk/lease.h"
 #include "store/disk/queue.h"
 
 #define BEAT_NS (500 * LGN_MS)
-enum { RESERVED_DESCRIPTORS_MAX = 256 };
+#define WRITEBACK_STEP (64 * LGN_KIB)
+#define WRITEBACK_DELAY_MAX_NS (10 * LGN_MS)
+enum { RESERVED_DESCRIPTORS_MAX = 256, WRITEBACK_STEPS_MAX = 64 };
 
 struct real_disk {
     struct lgn_disk disk;
@@ -32,6 +36,7 @@ struct real_disk {
     int64_t identity;
     struct lgn_lease *lease; /* Once it is locked. */
     atomic_bool lacks_no_wait;
+    struct lgn_committer committer;
     char path[PATH_MAX];
 };
 
@@ -138,12 +143,19 @@ static int64_t read_file(struct real_disk *real, const struct lgn_disk_op *op)
     return done;
 }
 
-static int64_t write_file(const struct lgn_disk_op *op)
+static int64_t write_from(struct real_disk *real, const struct lgn_disk_op *op, int64_t done)
+{
+    const struct iovec rest = {(char *)op->bytes + done, (size_t)(op->length - done)};
+    if (op->flags & LGN_DISK_AWAITED)
+        return lgn_committer_write(&real->committer, op->handle, &rest, op->offset + done);
+    return checked(pwritev2(op->handle, &rest, 1, op->offset + done,
+                            op->flags & LGN_DISK_SYNCED ? RWF_DSYNC : 0));
+}
+
+static int64_t write_file(struct real_disk *real, const struct lgn_disk_op *op)
 {
     for (int64_t done = 0; done < op->length;) {
-        const struct iovec rest = {(char *)op->bytes + done, (size_t)(op->length - done)};
-        const int64_t count = checked(pwritev2(op->handle, &rest, 1, op->offset + done,
-                                               op->flags & LGN_DISK_SYNCED ? RWF_DSYNC : 0));
+        const int64_t count = write_from(real, op, done);
         if (count <= 0 && count != -EINTR)
             return count < 0 ? count : -EIO;
         done += lgn_max(count, 0);
@@ -154,6 +166,29 @@ static int64_t write_file(const struct lgn_disk_op *op)
 static int64_t unless(int64_t result, int harmless, int64_t instead)
 {
     return result < 0 && errno == harmless ? instead : checked(result);
+}
+
+/* Handing a megabyte of small pages to the disk takes the kernel a fifth of a millisecond, in which
+ * it keeps its core from threads that move messages. So they get a turn between pieces. */
+static int64_t start_writeback(const struct lgn_disk_op *op)
+{
+    const int64_t step = lgn_max(WRITEBACK_STEP, op->length / WRITEBACK_STEPS_MAX);
+    const int64_t end_ns = lgn_monotonic_ns() + WRITEBACK_DELAY_MAX_NS;
+    for (int64_t done = 0; op->length - done > step && lgn_monotonic_ns() < end_ns; done += step) {
+        /* It waits for nothing, so a lost write is still reported to the sync. */
+        if (sync_file_range(op->handle, op->offset + done, step, SYNC_FILE_RANGE_WRITE) < 0)
+            return errno == ENOSYS || errno == EPERM ? 0 : lgn_errno();
+        sched_yield();
+    }
+    return 0;
+}
+
+static int64_t sync_file(const struct real_disk *real, const struct lgn_disk_op *op)
+{
+    if (op->flags & LGN_DISK_DIRECTORY)
+        return checked(fsync(op->handle == LGN_DISK_ROOT ? real->directory : op->handle));
+    const int64_t rc = start_writeback(op);
+    return rc < 0 ? rc : checked(fdatasync(op->handle));
 }
 
 static int lock(struct real_disk *real)
@@ -234,7 +269,7 @@ static int64_t dispatch(struct real_disk *real, const struct lgn_disk_op *op)
     case LGN_DISK_READ:
         return read_file(real, op);
     case LGN_DISK_WRITE:
-        return write_file(op);
+        return write_file(real, op);
     case LGN_DISK_ALLOCATE:
         return unless(fallocate(op->handle, 0, op->offset, op->length), EOPNOTSUPP, 0);
     case LGN_DISK_PUNCH:
@@ -243,9 +278,7 @@ static int64_t dispatch(struct real_disk *real, const struct lgn_disk_op *op)
     case LGN_DISK_FIND_DATA:
         return unless(lseek(op->handle, op->offset, SEEK_DATA), EINVAL, op->offset);
     case LGN_DISK_SYNC:
-        if (op->flags & LGN_DISK_DIRECTORY)
-            return checked(fsync(op->handle == LGN_DISK_ROOT ? real->directory : op->handle));
-        return checked(fdatasync(op->handle));
+        return sync_file(real, op);
     case LGN_DISK_CALL:
         break;
     }
@@ -365,6 +398,7 @@ void lgn_real_disk_close(struct lgn_disk *disk)
         return;
     struct real_disk *real = real_disk_of(disk);
     lgn_lease_release(real->lease);
+    lgn_committer_close(&real->committer);
     lgn_close_marked(real->directory);
     free(real);
 }

@@ -94,10 +94,12 @@ static int64_t commit_filled(struct lgn_store_task *task, int64_t now_ns)
     journal->offset += length;
     /* Handing a commit to a kernel thread costs more than the commit does, and on busy cores that
      * thread can wait milliseconds. But behind other syncs a commit can itself be slow. */
-    if (journal->io->in_flight == 0)
-        lgn_store_io_write(journal->io, &journal->write);
-    else
+    if (journal->io->in_flight > 0 || journal->io->mode == LGN_IO_SHARED) {
         lgn_store_io_submit(journal->io, &journal->write);
+        return INT64_MAX;
+    }
+    journal->write.flags |= LGN_DISK_AWAITED;
+    lgn_store_io_write(journal->io, &journal->write);
     return INT64_MAX;
 }
 

@@ -141,6 +141,14 @@ static int64_t sync_earlier(struct lgn_disk_op *op)
 
 /* ---- Starting a round ---- */
 
+static bool is_awaited(const struct lgn_writer *writer)
+{
+    const struct lgn_writer_segments *segments = &writer->segments;
+    return writer->is_finishing || segments->full_count >= LGN_FULL_SEGMENTS_MAX / 2 ||
+           (segments->full_count > 0 && segments->short_opens > 0) ||
+           (writer->config.sync == LGN_SYNC_ALWAYS && lgn_journal_awaits_sync(writer));
+}
+
 static void start_round(struct lgn_writer *writer)
 {
     struct lgn_writer_syncing *syncing = &writer->syncing;
@@ -162,6 +170,10 @@ static void start_round(struct lgn_writer *writer)
     struct lgn_disk_op segment = lgn_segment_op(&syncing->segment, LGN_DISK_SYNC);
     struct lgn_disk_op index = lgn_file_op(&writer->indexing.file, LGN_DISK_SYNC);
     segment.purpose = LGN_FOR_SEGMENT;
+    if (!is_awaited(writer)) {
+        segment.offset = lgn_max(syncing->synced - syncing->segment.base, 0);
+        segment.length = syncing->target - syncing->segment.base - segment.offset;
+    }
     index.purpose = LGN_FOR_CHECKPOINT;
     if (!is_repeat && lgn_segment_is_open(&syncing->segment))
         lgn_writer_submit(writer, &syncing->current, &segment, on_synced);
@@ -181,14 +193,6 @@ static int64_t delay_of(const struct lgn_writer *writer)
         return SHORTAGE_DELAY_NS;
     return writer->config.sync == LGN_SYNC_ALWAYS ? JOURNALED_DELAY_NS
                                                   : writer->config.sync_interval_ns;
-}
-
-static bool is_awaited(const struct lgn_writer *writer)
-{
-    const struct lgn_writer_segments *segments = &writer->segments;
-    return writer->is_finishing || segments->full_count >= LGN_FULL_SEGMENTS_MAX / 2 ||
-           (segments->full_count > 0 && segments->short_opens > 0) ||
-           (writer->config.sync == LGN_SYNC_ALWAYS && lgn_journal_awaits_sync(writer));
 }
 
 /* ---- Where no sync would show that the segment has gone ---- */
