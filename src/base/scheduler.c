@@ -2,7 +2,7 @@
 
 #include "base/assert.h"
 
-enum { MEMBERS_PER_PHASE = 32 };
+enum { MEMBERS_PER_PHASE = 32, MEMBERS_WITHOUT_REST = 1024 };
 
 static struct lgn_scheduled *member_at(struct lgn_link *link)
 {
@@ -64,12 +64,22 @@ void lgn_scheduler_promote(struct lgn_scheduler *scheduler, struct lgn_scheduled
         requeue(scheduler, member, true);
 }
 
+static int64_t rest_end(const struct lgn_scheduler *scheduler, int64_t count, int64_t now_ns)
+{
+    const int64_t rest_ns = (count - MEMBERS_WITHOUT_REST) * scheduler->policy.rest_ns;
+    return rest_ns > 0 ? now_ns + rest_ns : 0;
+}
+
 /* Here and below, a member is not touched after its step, which may have freed it. */
 static int run_busy(struct lgn_scheduler *scheduler, struct lgn_time now)
 {
+    if (now.ns < scheduler->busy_rest_end_ns)
+        return 0;
     int work = 0;
     struct lgn_link *link = scheduler->busy.next;
-    for (int64_t left = scheduler->count - scheduler->quiet_count; left > 0; left--) {
+    int64_t left = scheduler->count - scheduler->quiet_count;
+    scheduler->busy_rest_end_ns = rest_end(scheduler, left, now.ns);
+    for (; left > 0; left--) {
         LGN_ASSERT(link != &scheduler->busy);
         struct lgn_scheduled *member = member_at(link);
         link = link->next;
@@ -85,8 +95,9 @@ int lgn_scheduler_run(struct lgn_scheduler *scheduler, struct lgn_time now)
     const struct lgn_scheduler_policy *policy = &scheduler->policy;
     int64_t turns = scheduler->quiet_count;
     int work = run_busy(scheduler, now);
-    if (turns > policy->quiet_turns_min && !scheduler->is_before_sleep &&
-        (work > 0 || !policy->steps_all_when_idle)) {
+    if (scheduler->is_before_sleep && scheduler->watches_quiet) {
+        scheduler->quiet_rest_end_ns = rest_end(scheduler, turns, now.ns);
+    } else if (turns > policy->quiet_turns_min && (work > 0 || !policy->steps_all_when_idle)) {
         const int64_t earned = (now.ns - scheduler->passed_ns) / policy->quiet_turn_ns;
         turns = lgn_min(turns, lgn_max(earned, policy->quiet_turns_min));
     }
@@ -108,11 +119,17 @@ static void watch_each(struct lgn_link *list, struct lgn_sleeper *sleeper)
         member_at(link)->watch(member_at(link), sleeper);
 }
 
-void lgn_scheduler_watch(struct lgn_scheduler *scheduler, struct lgn_sleeper *sleeper)
+int64_t lgn_scheduler_watch(struct lgn_scheduler *scheduler, struct lgn_sleeper *sleeper)
 {
     scheduler->is_before_sleep = true;
-    watch_each(&scheduler->busy, sleeper);
-    watch_each(&scheduler->quiet, sleeper);
+    const bool watches_busy = scheduler->passed_ns >= scheduler->busy_rest_end_ns;
+    scheduler->watches_quiet = scheduler->passed_ns >= scheduler->quiet_rest_end_ns;
+    if (watches_busy)
+        watch_each(&scheduler->busy, sleeper);
+    if (scheduler->watches_quiet)
+        watch_each(&scheduler->quiet, sleeper);
+    return lgn_min(watches_busy ? INT64_MAX : scheduler->busy_rest_end_ns,
+                   scheduler->watches_quiet ? INT64_MAX : scheduler->quiet_rest_end_ns);
 }
 
 int64_t lgn_scheduled_next_due(const struct lgn_scheduled *member, int64_t now_ns,

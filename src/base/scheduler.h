@@ -2,7 +2,8 @@
  * turns, so that a thousand idle ones do not slow a busy one.
  *
  * Invariant: every pass between watching and finding work steps every member, so the thread may
- * sleep on one that finds none.
+ * sleep on one that finds none. Members that are resting are left out, and the sleep ends with
+ * their rest.
  * Thread: the agent's.
  */
 #pragma once
@@ -28,12 +29,17 @@ struct lgn_scheduler_policy {
     int64_t quiet_turn_ns;    /* One quiet member is stepped each time this much has passed, */
     int64_t quiet_turns_min;  /* but at least this many in a pass, */
     bool steps_all_when_idle; /* and, with this, all of them whenever the busy ones had no work. */
+    /* Once all the busy or all the quiet ones have been stepped, they rest for this long for each
+     * beyond the first thousand. Most steps find nothing, and so many would take a core. */
+    int64_t rest_ns;
 };
 
 struct lgn_scheduler {
     struct lgn_scheduler_policy policy;
     struct lgn_link busy, quiet;
     int64_t count, quiet_count, passed_ns;
+    int64_t busy_rest_end_ns, quiet_rest_end_ns;
+    bool watches_quiet;
     bool is_before_sleep; /* An agent that finds other work clears it. */
     int32_t phase_counts[LGN_SCHEDULER_PHASES];
 };
@@ -53,7 +59,8 @@ void lgn_scheduler_promote(struct lgn_scheduler *scheduler, struct lgn_scheduled
 /* One pass. Returns the sum of the steps' work. */
 int lgn_scheduler_run(struct lgn_scheduler *scheduler, struct lgn_time now);
 
-void lgn_scheduler_watch(struct lgn_scheduler *scheduler, struct lgn_sleeper *sleeper);
+/* Returns when the sleep must end, for the sake of members that are resting. */
+int64_t lgn_scheduler_watch(struct lgn_scheduler *scheduler, struct lgn_sleeper *sleeper);
 
 /* When a member's periodic timer is next due, at most `period_ns` from now. A few dozen members
  * share each instant: enough to share wake-ups, but too few to overflow a socket's buffer. */

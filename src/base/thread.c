@@ -4,6 +4,8 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "base/error.h"
 #include "base/file.h"
@@ -29,6 +31,35 @@ int lgn_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), 
     lgn_format(short_name, sizeof short_name, "%s", name);
     pthread_setname_np(*thread, short_name);
     return 0;
+}
+
+bool lgn_thread_pin(pthread_t thread, int64_t cpu)
+{
+    cpu_set_t set;
+    CPU_ZERO(&set);
+    if (cpu < CPU_SETSIZE)
+        CPU_SET((size_t)cpu, &set);
+    return pthread_setaffinity_np(thread, sizeof set, &set) == 0;
+}
+
+/* The kernel's struct sched_attr. Its header clashes with <sched.h> before glibc 2.41. */
+struct scheduling {
+    uint32_t size, policy;
+    uint64_t flags;
+    int32_t nice;
+    uint32_t priority;
+    uint64_t runtime_ns, deadline_ns, period_ns;
+};
+
+/* A policy or a nice value that the operator has given is kept. */
+void lgn_thread_ask_for_slice(int64_t slice_ns)
+{
+    struct scheduling scheduling = {0};
+    if (syscall(SYS_sched_getattr, 0, &scheduling, sizeof scheduling, 0) != 0 ||
+        scheduling.policy != SCHED_OTHER)
+        return;
+    scheduling.runtime_ns = (uint64_t)slice_ns;
+    syscall(SYS_sched_setattr, 0, &scheduling, 0);
 }
 
 /* Reads the first line that starts with `prefix`, without the prefix or the newline. */

@@ -68,9 +68,10 @@ static void watch(void *state, struct lgn_sleeper *sleeper, struct lgn_time now)
     struct lgn_conductor_context *context = &conductor->context;
     lgn_agent_watch(&context->agent, sleeper, now);
     lgn_sleeper_wake_by(sleeper, context->next_tick_ns);
-    lgn_sleeper_wake_by(sleeper, lgn_agent_next_due(&context->agent, STRANGER_POLL_NS));
     if (conductor->clients.stock_count > 0)
         lgn_sleeper_keep_polling(sleeper);
+    else
+        lgn_sleeper_wake_by(sleeper, lgn_agent_next_due(&context->agent, STRANGER_POLL_NS));
     if (context->file_tasks > 0 && context->config->worker_threads == 0)
         lgn_sleeper_wake_by(sleeper, now.ns);
 }

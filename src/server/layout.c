@@ -9,6 +9,10 @@
 /* Below these, another thread would take a core from publishers, subscribers or the recorder. */
 enum { CORES_FOR_TWO_THREADS = 4, CORES_FOR_THREE_THREADS = 6 };
 
+/* The kernel's shortest. A yield gives away the rest of a slice, and a thread that wakes takes its
+ * core at once only from one with longer slices. So the driver gets ahead of the recorder. */
+#define DRIVER_SLICE_NS (100 * LGN_US)
+
 enum {
     CONDUCTOR = 1 << LGN_CONDUCTOR,
     SENDER = 1 << LGN_SENDER,
@@ -65,7 +69,7 @@ void lgn_layout_check_pin(const struct lgn_layout *layout, const char *agent, in
 
 struct lgn_layout lgn_driver_layout(const struct lgn_server_config *config, int cores)
 {
-    struct lgn_layout layout = {.mode = driver_mode(config, cores)};
+    struct lgn_layout layout = {.mode = driver_mode(config, cores), .slice_ns = DRIVER_SLICE_NS};
     if (strcmp(layout.mode, "SHARED") == 0) {
         add(&layout, "driver", CONDUCTOR | SENDER | RECEIVER,
             on_cpu(config->shared, config->conductor.cpu));

@@ -13,6 +13,7 @@ struct lgn_thread_plan {
 
 struct lgn_layout {
     const char *mode; /* Aeron's nearest name for it. */
+    int64_t slice_ns; /* To ask the kernel for, or 0. */
     int count;
     struct lgn_thread_plan threads[LGN_LAYOUT_THREADS];
 };

@@ -116,6 +116,8 @@ static void *run(void *argument)
     struct lgn_runner *runner = argument;
     const struct lgn_agent *const end = runner->agents + runner->agent_count;
     struct lgn_clock *clock = lgn_system_clock();
+    if (runner->slice_ns > 0)
+        lgn_thread_ask_for_slice(runner->slice_ns);
 
     while (!atomic_load_explicit(&runner->stopping, memory_order_relaxed)) {
         const struct lgn_time now = clock->now(clock);
@@ -135,13 +137,7 @@ static void *run(void *argument)
 static int pin(pthread_t thread, const struct lgn_thread_plan *plan)
 {
     const int64_t cpu = plan->config.cpu;
-    if (cpu < 0)
-        return 0;
-    cpu_set_t set;
-    CPU_ZERO(&set);
-    if (cpu < CPU_SETSIZE)
-        CPU_SET((size_t)cpu, &set);
-    if (pthread_setaffinity_np(thread, sizeof set, &set) != 0)
+    if (cpu >= 0 && !lgn_thread_pin(thread, cpu))
         return lgn_fail(-EINVAL,
                         "cannot pin the %s thread to CPU %" PRId64
                         "; choose one that this process may use",
@@ -160,6 +156,7 @@ int lgn_runners_start(struct lgn_runners *runners, const struct lgn_layout *layo
             if (plan->agents & 1U << agent)
                 runner->agents[runner->agent_count++] = agents[agent];
 
+        runner->slice_ns = layout->slice_ns;
         int rc = lgn_idler_init(&runner->idler, &plan->config, idle_control);
         if (rc == 0)
             rc = lgn_sleeper_open(&runner->sleeper, doorbell);

@@ -43,6 +43,7 @@ enum { LGN_RUNNER_AGENTS = 3 };
 struct lgn_runner {
     struct lgn_agent agents[LGN_RUNNER_AGENTS];
     int agent_count;
+    int64_t slice_ns;
     struct lgn_idler idler;
     struct lgn_sleeper sleeper;
     atomic_bool stopping;

@@ -63,6 +63,7 @@ static void start_watching(struct lgn_sleeper *sleeper, int64_t now_ns)
     sleeper->watch_ns = now_ns;
     sleeper->wake_at_ns = now_ns + LONGEST_SLEEP_NS;
     sleeper->descriptor_count = sleeper->owns_bell;
+    sleeper->is_polling = false;
     if (!sleeper->doorbell->shared)
         lgn_sleeper_keep_polling(sleeper);
 }
@@ -94,24 +95,28 @@ struct lgn_quiet lgn_sleeper_last_quiet(void)
     return last_quiet;
 }
 
-static void sleep_from(struct lgn_sleeper *sleeper, int64_t now_ns)
+/* Returns true if it is known that only the timer ended it. */
+static bool sleep_from(struct lgn_sleeper *sleeper, int64_t now_ns)
 {
     LGN_ASSERT(sleeper->state == LGN_SLEEPER_WATCHING);
     const struct timespec timeout = lgn_timespec(sleeper->wake_at_ns - now_ns);
     if (!sleeper->owns_bell) {
         syscall(SYS_futex, word_of(sleeper), FUTEX_WAIT, sleeper->bell_word, &timeout, NULL, 0);
-        return;
+        return false;
     }
     const struct pollfd *bell = &sleeper->descriptors[0];
     int64_t rings[16];
     ssize_t length = 0;
-    if (ppoll(sleeper->descriptors, (nfds_t)sleeper->descriptor_count, &timeout, NULL) > 0 &&
-        bell->revents)
+    const int ready =
+        ppoll(sleeper->descriptors, (nfds_t)sleeper->descriptor_count, &timeout, NULL);
+    if (ready > 0 && bell->revents)
         length = read(bell->fd, rings, sizeof rings);
     note_quiet(sleeper, now_ns, rings, length / (ssize_t)sizeof *rings);
+    return ready == 0;
 }
 
-static void when_watching(struct lgn_sleeper *sleeper, int64_t now_ns)
+/* Returns true to watch again. */
+static bool when_watching(struct lgn_sleeper *sleeper, int64_t now_ns)
 {
     if (sleeper->watches_anew) {
         sleeper->watches_anew = false;
@@ -119,11 +124,16 @@ static void when_watching(struct lgn_sleeper *sleeper, int64_t now_ns)
     }
     if (now_ns < sleeper->spin_until_ns) {
         lgn_cpu_pause();
-        return;
+        return false;
     }
-    if (sleeper->wake_at_ns > now_ns)
-        sleep_from(sleeper, now_ns);
+    /* Most polls find nothing, so one pass serves both to poll and to allow the next sleep. */
+    const int64_t began_ns = lgn_monotonic_ns();
+    if (sleeper->wake_at_ns > now_ns && sleep_from(sleeper, now_ns) && sleeper->is_polling) {
+        start_watching(sleeper, now_ns + lgn_monotonic_ns() - began_ns);
+        return true;
+    }
     stop_watching(sleeper, LGN_SLEEPER_SPINNING);
+    return false;
 }
 
 bool lgn_sleeper_idle(struct lgn_sleeper *sleeper, int work_count, int64_t now_ns)
@@ -147,8 +157,7 @@ bool lgn_sleeper_idle(struct lgn_sleeper *sleeper, int work_count, int64_t now_n
             sched_yield(); /* With fewer cores than threads, the work we wait for needs this one. */
         return sleeper->state == LGN_SLEEPER_WATCHING;
     case LGN_SLEEPER_WATCHING:
-        when_watching(sleeper, now_ns);
-        break;
+        return when_watching(sleeper, now_ns);
     }
     return false;
 }
@@ -162,14 +171,16 @@ void lgn_sleeper_watch(struct lgn_sleeper *sleeper, struct lgn_topic *topic)
     sleeper->watches_anew = true;
 }
 
-void lgn_sleeper_watch_descriptor(struct lgn_sleeper *sleeper, int descriptor)
+bool lgn_sleeper_watch_descriptor(struct lgn_sleeper *sleeper, int descriptor)
 {
     if (descriptor < 0)
-        return;
-    if (sleeper->owns_bell && sleeper->descriptor_count < LGN_SLEEPER_DESCRIPTORS)
-        sleeper->descriptors[sleeper->descriptor_count++] = (struct pollfd){descriptor, POLLIN, 0};
-    else
+        return false;
+    if (!sleeper->owns_bell || sleeper->descriptor_count == LGN_SLEEPER_DESCRIPTORS) {
         lgn_sleeper_keep_polling(sleeper);
+        return false;
+    }
+    sleeper->descriptors[sleeper->descriptor_count++] = (struct pollfd){descriptor, POLLIN, 0};
+    return true;
 }
 
 void lgn_sleeper_wake_by(struct lgn_sleeper *sleeper, int64_t due_ns)
@@ -183,6 +194,7 @@ void lgn_sleeper_keep_polling(struct lgn_sleeper *sleeper)
     const int64_t pause_ns =
         lgn_max(SHORTEST_POLL_NS, lgn_min(idle_ns / 4, sleeper->longest_poll_ns));
     lgn_sleeper_wake_by(sleeper, sleeper->watch_ns + pause_ns);
+    sleeper->is_polling = true;
 }
 
 void lgn_sleeper_interrupt(const struct lgn_sleeper *sleeper)

@@ -30,7 +30,7 @@ struct lgn_sleeper {
     int64_t idle_since_ns, spin_until_ns, watch_ns, wake_at_ns;
     struct pollfd descriptors[LGN_SLEEPER_DESCRIPTORS]; /* The first is the bell's own, if any. */
     int descriptor_count;
-    bool owns_bell, watches_anew;
+    bool owns_bell, watches_anew, is_polling;
 };
 
 /* A sleeper that watches topics and timers only. It holds nothing, so it can live on the stack. */
@@ -45,8 +45,11 @@ bool lgn_sleeper_idle(struct lgn_sleeper *sleeper, int work_count, int64_t now_n
 
 /* Each holds for the coming sleep only. */
 void lgn_sleeper_watch(struct lgn_sleeper *sleeper, struct lgn_topic *topic);
-void lgn_sleeper_watch_descriptor(struct lgn_sleeper *sleeper, int descriptor);
 void lgn_sleeper_wake_by(struct lgn_sleeper *sleeper, int64_t due_ns);
+
+/* The same. True means that the sleep will end while it is readable, so the pass before it need not
+ * look. */
+bool lgn_sleeper_watch_descriptor(struct lgn_sleeper *sleeper, int descriptor);
 
 /* For work that rings no bell: keeps the coming sleep to a fraction of the time spent idle, so that
  * polling backs off. */

@@ -16,6 +16,8 @@
 #define SENDER_QUIET_TURN_NS (5 * LGN_US)
 #define QUIET_TURN_NS (20 * LGN_US)
 #define QUIET_AFTER_NS (50 * LGN_MS)
+/* A limit is raised half a window before it is needed, so the conductor can afford to rest. */
+#define CONDUCTOR_REST_NS (2 * LGN_US)
 
 enum { QUIET_TURNS_MIN = 4, DISTINCT_WARNINGS_MAX = 1024 };
 
@@ -25,8 +27,11 @@ int lgn_agent_context_open(struct lgn_agent_context *agent, struct lgn_agent dut
     const bool is_conductor = role == LGN_DRIVER_CONDUCTOR_THREAD,
                is_sender = role == LGN_SENDER_THREAD;
     const enum lgn_named_topic topic = is_sender ? LGN_TOPIC_SENDER : LGN_TOPIC_RECEIVER;
-    const struct lgn_scheduler_policy policy = {
-        QUIET_AFTER_NS, is_sender ? SENDER_QUIET_TURN_NS : QUIET_TURN_NS, QUIET_TURNS_MIN, false};
+    const struct lgn_scheduler_policy policy = {.quiet_after_ns = QUIET_AFTER_NS,
+                                                .quiet_turn_ns = is_sender ? SENDER_QUIET_TURN_NS
+                                                                           : QUIET_TURN_NS,
+                                                .quiet_turns_min = QUIET_TURNS_MIN,
+                                                .rest_ns = is_conductor ? CONDUCTOR_REST_NS : 0};
     agent->duty_cycle = duty_cycle;
     agent->role = role;
     agent->topic = lgn_named_topic(agent->doorbell, is_conductor ? LGN_TOPIC_CONDUCTOR : topic);
@@ -88,6 +93,7 @@ int lgn_agent_end(struct lgn_agent_context *agent, int work)
 {
     lgn_control_batch_flush(&agent->control_batch);
     agent->was_working = work > 0;
+    agent->are_sockets_watched = false;
     if (work > 0)
         agent->scheduler.is_before_sleep = false;
     return work;
@@ -99,9 +105,10 @@ void lgn_agent_watch(void *state, struct lgn_sleeper *sleeper, struct lgn_time n
     struct lgn_agent_context *agent = state;
     LGN_RUN_AS(agent->role);
     lgn_sleeper_watch(sleeper, agent->topic);
-    if (agent->socket_count > 0)
+    agent->are_sockets_watched =
+        agent->socket_count > 0 &&
         lgn_sleeper_watch_descriptor(sleeper, agent->poller->ops->descriptor(agent->poller));
-    lgn_scheduler_watch(&agent->scheduler, sleeper);
+    lgn_sleeper_wake_by(sleeper, lgn_scheduler_watch(&agent->scheduler, sleeper));
 }
 
 bool lgn_agent_add_socket(struct lgn_agent_context *agent, struct lgn_socket *socket)

@@ -83,6 +83,7 @@ struct lgn_agent_context {
     int socket_count;
     int64_t polled_ns;
     bool expects_packets;
+    bool are_sockets_watched; /* For one pass, after which the sleep looks at them. */
     bool was_working;
     int64_t grace_until_ns;
     struct lgn_cycle_tracker tracker;
@@ -133,7 +134,9 @@ static inline int lgn_agent_poll(struct lgn_agent_context *agent)
 {
     agent->polled_ns = agent->now.ns;
     agent->expects_packets = false;
-    return agent->socket_count > 0 ? agent->poller->ops->poll(agent->poller) : 0;
+    return agent->socket_count > 0 && !agent->are_sockets_watched
+               ? agent->poller->ops->poll(agent->poller)
+               : 0;
 }
 
 static inline _Atomic int64_t *lgn_system_value(const struct lgn_agent_context *agent,

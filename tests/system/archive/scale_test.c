@@ -41,6 +41,24 @@ static void a_thousand_recordings_are_each_followed_by_a_replay(void **state)
     assert_int_equal(rig_counter_value(rig, LGN_TYPE_ARCHIVE_ERRORS), 0);
 }
 
+/* Past about a thousand, the driver's conductor rests between its sweeps. */
+static void more_recordings_than_get_every_pass_all_keep_moving(void **state)
+{
+    enum { COUNT = RIG_MANY * 3 / 2 };
+    static struct rig_recording recordings[COUNT];
+    struct rig *rig = *state;
+    rig->server.driver_config.counter_values_length = 2 * LGN_MIB;
+    rig_start(state);
+    rig_record_many(rig, recordings, COUNT);
+    for (int64_t sent = 0; sent < ROUNDS * MESSAGES_PER_ROUND; sent += MESSAGES_PER_ROUND)
+        for (int i = 0; i < COUNT; i++)
+            recordings[i].position =
+                rig_publish(recordings[i].publication, sent, MESSAGES_PER_ROUND);
+    for (int i = 0; i < COUNT; i++)
+        assert_eventually(rig_position(rig, recordings[i].id, LGN_POSITION_RECORDED) ==
+                          recordings[i].position);
+}
+
 /* As the server does for itself. */
 static int raise_descriptor_limit(void **state)
 {
@@ -54,6 +72,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         rig_test(a_thousand_recordings_are_each_followed_by_a_replay),
+        rig_test(more_recordings_than_get_every_pass_all_keep_moving),
     };
     return cmocka_run_group_tests(tests, raise_descriptor_limit, NULL);
 }

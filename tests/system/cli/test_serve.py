@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import signal
 import socket
@@ -121,6 +122,21 @@ def test_a_thread_is_pinned_or_the_start_fails(processes, shm, serve):
     assert os.sched_getaffinity(threads(server.process)["sender"]) == {cpu}
     impossible = Server(processes, shm, "--recorder-cpu", 100_000).serve_command()
     assert "cannot pin the recorder thread" in processes.run(impossible, 1).stderr
+
+
+def test_the_driver_asks_for_short_slices_and_keeps_its_nice_value(serve):
+    server = serve("--threading-mode", "SHARED", prefix=["nice", "-n", "3"])
+    ids = threads(server.process)
+
+    def slice_ns(name):
+        found = re.search(r"se\.slice\s+:\s+(\d+)", Path(f"/proc/{ids[name]}/sched").read_text())
+        return found and int(found[1])
+
+    if tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) < (6, 12):
+        pytest.skip("the kernel gives no short slices")
+    wait_for(lambda: slice_ns("driver") == 100_000, "the short slice")
+    assert slice_ns("recorder") > 100_000
+    assert os.getpriority(os.PRIO_PROCESS, ids["driver"]) == min(os.nice(0) + 3, 19)
 
 
 def test_a_setting_that_others_cancel_is_warned_about(serve):

@@ -104,6 +104,49 @@ static void the_timers_of_many_members_stay_spread_as_members_come_and_go(void *
     }
 }
 
+static int64_t crowd_visits;
+
+static int count_crowd(struct lgn_scheduled *member, struct lgn_time now)
+{
+    crowd_visits++;
+    return 0;
+}
+
+static int64_t crowd_visits_after(int64_t wait_ns)
+{
+    crowd_visits = 0;
+    run_after(wait_ns);
+    return crowd_visits;
+}
+
+static void a_crowd_rests_between_sweeps_and_no_sleep_outlasts_that(void **state)
+{
+    enum { CROWD = 3024 };
+    static struct lgn_scheduled crowd[CROWD];
+    lgn_scheduler_init(&scheduler, (struct lgn_scheduler_policy){.quiet_after_ns = 50 * LGN_MS,
+                                                                 .quiet_turn_ns = LGN_SECOND,
+                                                                 .rest_ns = LGN_US});
+    for (int i = 0; i < CROWD; i++) {
+        crowd[i] = (struct lgn_scheduled){.step = count_crowd, .watch = watch_nothing};
+        lgn_scheduler_add(&scheduler, &crowd[i], now_ns);
+    }
+    assert_int_equal(crowd_visits_after(0), CROWD);
+    assert_int_equal(crowd_visits_after(LGN_MS), 0);
+    assert_int_equal(lgn_scheduler_watch(&scheduler, NULL), now_ns + LGN_MS);
+    assert_int_equal(crowd_visits_after(LGN_MS), CROWD);
+
+    /* Once they are quiet, only a wish to sleep sweeps them, and a busy one never rests. */
+    run_after(100 * LGN_MS);
+    run_after(10 * LGN_MS);
+    run_after(10 * LGN_MS);
+    assert_int_equal(lgn_scheduler_watch(&scheduler, NULL), now_ns + 2 * LGN_MS);
+    run_after(2 * LGN_MS);
+    lgn_scheduler_promote(&scheduler, &crowd[0], now_ns);
+    assert_int_equal(crowd_visits_after(0), 1);
+    assert_int_equal(lgn_scheduler_watch(&scheduler, NULL), INT64_MAX);
+    assert_int_equal(crowd_visits_after(0), CROWD);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -114,6 +157,7 @@ int main(void)
         cmocka_unit_test_setup(a_step_may_remove_and_free_its_member, set_up_quiet),
         cmocka_unit_test_setup(the_timers_of_many_members_stay_spread_as_members_come_and_go,
                                set_up_quiet),
+        cmocka_unit_test(a_crowd_rests_between_sweeps_and_no_sleep_outlasts_that),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

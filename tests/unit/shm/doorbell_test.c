@@ -131,6 +131,28 @@ static void the_file_is_whole_pages_of_any_size(void **state)
     lgn_doorbell_close(&drivers);
 }
 
+static void a_poll_goes_straight_back_to_watching_unless_a_descriptor_is_ready(void **state)
+{
+    struct lgn_doorbell doorbell;
+    struct lgn_sleeper sleeper;
+    assert_ok(lgn_doorbell_open(&doorbell, NULL));
+    assert_ok(lgn_sleeper_open(&sleeper, &doorbell));
+    const int event = eventfd(0, 0);
+    int64_t now_ns = 0;
+    while (!lgn_sleeper_idle(&sleeper, 0, now_ns))
+        now_ns += LGN_MS;
+    assert_true(lgn_sleeper_watch_descriptor(&sleeper, event));
+    assert_true(lgn_sleeper_idle(&sleeper, 0, now_ns));
+
+    assert_true(lgn_sleeper_watch_descriptor(&sleeper, event));
+    assert_int_equal(eventfd_write(event, 1), 0);
+    assert_false(lgn_sleeper_idle(&sleeper, 0, sleeper.watch_ns));
+    assert_int_equal(sleeper.state, LGN_SLEEPER_SPINNING);
+    close(event);
+    lgn_sleeper_close(&sleeper);
+    lgn_doorbell_close(&doorbell);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -139,6 +161,7 @@ int main(void)
         cmocka_unit_test(each_descriptor_bell_has_one_owner),
         cmocka_unit_test(the_file_is_whole_pages_of_any_size),
         cmocka_unit_test(a_doorbell_of_an_unknown_version_is_left_alone),
+        cmocka_unit_test(a_poll_goes_straight_back_to_watching_unless_a_descriptor_is_ready),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -182,6 +182,10 @@ REPLACE(syscall);
 long INSTEAD_OF(syscall)(long number, ...)
 {
     static const char keys[SIM_HOSTS_MAX][4096];
+    if (number == SYS_sched_getattr) { /* The simulator does the scheduling. */
+        errno = ENOSYS;
+        return -1;
+    }
     sim_require(number == SYS_futex, "system call %ld is not simulated", number);
     va_list arguments;
     va_start(arguments, number);
