@@ -95,13 +95,13 @@ static void on_client_error(void *context, int code, const char *text)
 static int join_driver(struct lgn_archive_context *archive)
 {
     const struct lgn_archive_config *config = &archive->config;
-    const int rc = lgn_connect(
+    int rc = lgn_connect(
         &archive->client,
         LGN_CLIENT_OPTIONS(.dir = lgn_is_set(config->aeron_dir) ? config->aeron_dir : NULL,
                            .name = "archive", .flags = LGN_CLIENT_MANUAL,
                            .timeout_ns = config->driver_timeout_ns, .context = archive,
                            .on_error = on_client_error));
-    if (rc < 0)
+    if (rc < 0 || (rc = lgn_client_share_copy(archive->client)) < 0)
         return rc;
     archive->doorbell = lgn_client_doorbell(archive->client);
     archive->id = config->archive_id != -1 ? config->archive_id : lgn_next_id(archive->client);

@@ -373,13 +373,15 @@ int64_t lgn_admit_block(struct lgn_publication *publication, int32_t *term_remai
     return position;
 }
 
-int64_t lgn_append_block(struct lgn_publication *publication, const void *frames, int32_t length)
+void lgn_append_block(struct lgn_publication *publication, struct lgn_frame *frames, int32_t length)
 {
     const int64_t start = cursor_position(publication);
-    const int64_t position = advance_cursor(publication, length);
-    lgn_log_insert(&publication->log, start, frames, (size_t)length);
+    advance_cursor(publication, length);
+    if (publication->block_bytes < LGN_PARTITIONS * (int64_t)publication->log.terms.length)
+        lgn_log_prefault(&publication->log, start, length, false);
+    publication->block_bytes += length;
+    lgn_log_move_in(&publication->log, start, frames, length);
     ring(publication);
-    return position;
 }
 
 /* A frame that the sender cannot send, or a receiver would drop, stalls the stream for good. */
@@ -416,5 +418,9 @@ int64_t lgn_offer_block(struct lgn_publication *publication, const void *frames,
             "stream %d from term id %d, offset %d on",
             term_remaining, publication->log.session_id, publication->log.stream_id,
             publication->cursor.term_id, publication->cursor.offset);
-    return lgn_append_block(publication, frames, (int32_t)length);
+    const int64_t start = cursor_position(publication);
+    const int64_t end = advance_cursor(publication, (int32_t)length);
+    lgn_log_insert(&publication->log, start, frames, length);
+    ring(publication);
+    return end;
 }

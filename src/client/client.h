@@ -26,6 +26,7 @@ struct lgn_client {
     _Atomic bool has_failed; /* Final. `failure` is written first. */
     char failure[LGN_ERROR_TEXT_MAX];
     struct lgn_mailbox released_images;
+    struct lgn_frame *shared_copy; /* See lgn_client_share_copy(). */
 
     pthread_mutex_t mutex; /* Guards the fields down to `images`. */
     int64_t response_cursor, keepalive_due_ns;

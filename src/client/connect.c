@@ -157,6 +157,7 @@ void lgn_disconnect(struct lgn_client *client)
     pthread_mutex_unlock(&client->mutex);
 
     free_handles(client);
+    free(client->shared_copy);
     lgn_doorbell_close(&client->doorbell);
     lgn_cnc_close(&client->cnc);
     pthread_mutex_destroy(&client->mutex);

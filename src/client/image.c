@@ -13,9 +13,16 @@ static int64_t key_of(const struct lgn_image *image)
 void lgn_image_free(struct lgn_image *image)
 {
     lgn_assembler_free(&image->assembler);
-    free(image->copy);
+    if (image->copy != image->client->shared_copy)
+        free(image->copy);
     lgn_log_buffer_close(&image->log);
     free(image);
+}
+
+int lgn_client_share_copy(struct lgn_client *client)
+{
+    client->shared_copy = aligned_alloc(LGN_CACHE_LINE, LGN_IMAGE_COPY_MAX);
+    return client->shared_copy ? 0 : lgn_fail_no_memory();
 }
 
 static int map_log(struct lgn_image *image, const struct lgn_response *announcement)
@@ -25,7 +32,8 @@ static int map_log(struct lgn_image *image, const struct lgn_response *announcem
     const int rc = lgn_log_buffer_open(&image->log, path, lgn_client_mapping_flags(image->client));
     if (rc < 0)
         return rc;
-    image->copy = aligned_alloc(LGN_CACHE_LINE, LGN_IMAGE_COPY_MAX);
+    struct lgn_frame *shared = image->delivers_fragments ? image->client->shared_copy : NULL;
+    image->copy = shared ? shared : aligned_alloc(LGN_CACHE_LINE, LGN_IMAGE_COPY_MAX);
     if (!image->copy)
         return lgn_fail_no_memory();
     if (image->delivers_fragments)

@@ -79,9 +79,14 @@ bool lgn_image_stop_at_loss(struct lgn_image *image);
 /* Gives up `length` bytes of whole frames from the image's position on. */
 void lgn_image_consume(struct lgn_image *image, int32_t length);
 
+/* Makes later images that deliver fragments share the buffer that a handler reads, which saves a
+ * page for each. They must then be polled by one thread, and none from another's handler. */
+int lgn_client_share_copy(struct lgn_client *client);
+
 /* Whether an exclusive publication can take a block now, which may fill the rest of its term.
  * Returns the position, or fails like lgn_offer(). */
 int64_t lgn_admit_block(struct lgn_publication *publication, int32_t *term_remaining);
 
-/* Publishes `length` bytes of sound frames, once admitted. Returns the new position. */
-int64_t lgn_append_block(struct lgn_publication *publication, const void *frames, int32_t length);
+/* Publishes `length` bytes of sound frames, once admitted, and spoils `frames`. */
+void lgn_append_block(struct lgn_publication *publication, struct lgn_frame *frames,
+                      int32_t length);

@@ -21,6 +21,7 @@ struct lgn_publication {
     } cursor;
 
     _Atomic int64_t reported_limit; /* The limit at which the driver was last rung. */
+    int64_t block_bytes;            /* Through lgn_append_block(). */
     struct lgn_publication_info info;
     struct lgn_client *client;
     int32_t limit_id, status_id;

@@ -1,5 +1,6 @@
 #include "shm/log_buffer.h"
 
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/assert.h"
@@ -240,6 +241,47 @@ void lgn_log_insert(const struct lgn_log_buffer *log, int64_t position, const vo
         lgn_frame_commit(frame, frame_length);
     }
     lgn_frame_commit(first, lgn_get_i32(frames));
+}
+
+void lgn_log_prefault(const struct lgn_log_buffer *log, int64_t position, int64_t length,
+                      bool is_written)
+{
+    const int32_t offset = lgn_term_offset(log->terms, position);
+    const int64_t skew = offset % LGN_PAGE_SIZE_MIN;
+    /* A read maps the pages around it too, once they have been written. Old kernels refuse both. */
+    if (length >= 16 * LGN_PAGE_SIZE_MIN)
+        madvise((char *)lgn_log_frame(log, position) - skew,
+                (size_t)(lgn_min(length, log->terms.length - offset) + skew),
+                is_written ? MADV_POPULATE_READ : MADV_POPULATE_WRITE);
+}
+
+/* One long copy writes whole lines without fetching them, which takes half the time. It goes in no
+ * order, so the lengths are taken out first. */
+void lgn_log_move_in(const struct lgn_log_buffer *log, int64_t position, struct lgn_frame *frames,
+                     int32_t length)
+{
+    LGN_ASSERT(lgn_term_offset(log->terms, position) + (int64_t)length <= log->terms.length);
+    struct lgn_frame *const first = lgn_log_frame(log, position);
+    const int32_t first_length = frames->length, end = length / LGN_FRAME_HEADER;
+    for (int32_t at = 0; at < end;) {
+        int32_t lengths[1024], from = at, stored_end = at;
+        size_t count = 0;
+        for (; at < end && count < LGN_COUNT_OF(lengths); count++) {
+            struct lgn_frame *frame = frames + at;
+            lengths[count] = frame->length;
+            frame->length = 0;
+            stored_end = at + 1;
+            at += lgn_frame_extent(lengths[count]) / LGN_FRAME_HEADER;
+            stored_end = frame->type == LGN_FRAME_PAD ? stored_end : at;
+        }
+        memcpy(first + from, frames + from, (size_t)(stored_end - from) * LGN_FRAME_HEADER);
+        for (size_t i = 0; i < count; i++) {
+            if (from > 0)
+                lgn_frame_commit(first + from, lengths[i]);
+            from += lgn_frame_extent(lengths[i]) / LGN_FRAME_HEADER;
+        }
+    }
+    lgn_frame_commit(first, first_length);
 }
 
 /* A log of shorter terms may still be in the cache when its writer comes round. */

@@ -197,6 +197,14 @@ void lgn_log_pad(const struct lgn_log_buffer *log, int64_t position, int32_t len
 void lgn_log_insert(const struct lgn_log_buffer *log, int64_t position, const void *frames,
                     size_t length);
 
+/* The same, faster for a long run. It spoils `frames`. */
+void lgn_log_move_in(const struct lgn_log_buffer *log, int64_t position, struct lgn_frame *frames,
+                     int32_t length);
+
+/* For a log's first lap: maps a long range in one call, which spares a fault for each page. */
+void lgn_log_prefault(const struct lgn_log_buffer *log, int64_t position, int64_t length,
+                      bool is_written);
+
 /* Zeroes [from, to), which spans less than three terms. */
 void lgn_log_clean(const struct lgn_log_buffer *log, int64_t from, int64_t to);
 

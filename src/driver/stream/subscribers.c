@@ -125,6 +125,9 @@ int lgn_stream_clean(struct lgn_stream *stream, int64_t position)
     const int64_t end = lgn_min(position, stream->cleaned + step);
     if (LGN_UNLIKELY(stream->dropped_position < end))
         park_readers_below(stream, end);
+    if (stream->cleaned - stream->spec.start_position <
+        LGN_PARTITIONS * (int64_t)stream->log.terms.length)
+        lgn_log_prefault(&stream->log, stream->cleaned, end - stream->cleaned, true);
     lgn_log_clean(&stream->log, stream->cleaned, end);
     stream->cleaned = end;
     return 1;

@@ -128,6 +128,28 @@ static void cleaning_a_long_term_zeroes_exactly_its_range_at_any_alignment(void 
     lgn_log_buffer_close(&log);
 }
 
+static void a_long_run_is_moved_in_as_it_would_be_inserted(void **state)
+{
+    enum { SLOTS = TERM / LGN_FRAME_HEADER };
+    static struct lgn_frame frames[SLOTS];
+    memset(frames, 0x5a, sizeof frames);
+    int at = 0;
+    for (int count = 0; count < 1500; count++) {
+        frames[at] = (struct lgn_frame){
+            .length = count % 5 ? 32 : 33, .type = LGN_FRAME_DATA, .reserved_value = count};
+        at += lgn_frame_extent(frames[at].length) / LGN_FRAME_HEADER;
+    }
+    frames[at] = (struct lgn_frame){.length = TERM - at * LGN_FRAME_HEADER, .type = LGN_FRAME_PAD};
+
+    struct lgn_log_buffer log = create(0, 0, 4096);
+    lgn_log_insert(&log, 0, frames, TERM);
+    lgn_log_prefault(&log, TERM, TERM, false);
+    lgn_log_move_in(&log, TERM, frames, TERM);
+    assert_int_equal(lgn_log_frame(&log, TERM)->length, 33);
+    assert_memory_equal(lgn_log_frame(&log, TERM), lgn_log_frame(&log, 0), TERM);
+    lgn_log_buffer_close(&log);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -138,6 +160,7 @@ int main(void)
         cmocka_unit_test(a_writer_that_died_at_the_end_of_a_term_has_its_rotation_finished),
         cmocka_unit_test(cleaning_zeroes_exactly_its_range_across_partitions),
         cmocka_unit_test(cleaning_a_long_term_zeroes_exactly_its_range_at_any_alignment),
+        cmocka_unit_test(a_long_run_is_moved_in_as_it_would_be_inserted),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
