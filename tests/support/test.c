@@ -1,5 +1,6 @@
 #include "support/test.h"
 
+#include <libgen.h>
 #include <netinet/in.h>
 #include <sched.h>
 #include <stdlib.h>
@@ -102,4 +103,16 @@ int test_free_port(void)
         if (reserve_port(port) && is_free(port))
             return port;
     }
+}
+
+void test_put_text(const char *root, const char *name, const char *text)
+{
+    char path[PATH_MAX], directory[PATH_MAX];
+    assert_ok(lgn_path_join(path, root, name));
+    memcpy(directory, path, sizeof path);
+    assert_ok(lgn_make_directories(dirname(directory)));
+    FILE *file = fopen(path, "we");
+    assert_non_null(file);
+    assert_true(fputs(text, file) >= 0);
+    assert_int_equal(fclose(file), 0);
 }

@@ -53,5 +53,8 @@ int64_t test_setting(const char *variable, int64_t otherwise);
 const char *test_disk_directory(void);
 const char *test_memory_directory(void);
 
+/* Writes a file under `root`, and makes the directories on the way. */
+void test_put_text(const char *root, const char *name, const char *text);
+
 /* A UDP port on loopback that is free, and that no other test program will be given. */
 int test_free_port(void);

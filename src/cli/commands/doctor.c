@@ -4,6 +4,7 @@
 #include "cli/io/report.h"
 #include "cli/io/signals.h"
 #include "monitor/diagnosis/diagnosis.h"
+#include "monitor/diagnosis/latency.h"
 #include "shm/cnc.h"
 
 enum { LOOKS = 8 };
@@ -29,20 +30,72 @@ static json_t *finding_to_json(const void *item)
                      lgn_cli_json_text(finding->remedy));
 }
 
-static void print_findings(const struct lgn_diagnosis *diagnosis)
+static void print_findings(const struct lgn_diagnosis *diagnosis, const char *label)
 {
-    const struct lgn_snapshot *snapshot = &diagnosis->watch->now;
     const struct lgn_finding *finding;
     LGN_LIST_EACH (finding, &diagnosis->findings) {
-        lgn_cli_print("Problem: %s", finding->problem);
+        lgn_cli_print("%s %s", label, finding->problem);
         lgn_cli_print("Remedy:  %s", finding->remedy);
         if (finding_index + 1 < diagnosis->findings.count)
             putchar('\n');
     }
-    if (diagnosis->findings.count == 0)
-        lgn_cli_print(
-            "Nothing is wrong with the driver in %s. Streams: %zu. Active recordings: %zu.",
-            snapshot->dir, snapshot->streams.count, snapshot->recordings.count);
+}
+
+/* A healthy server's host is described too, but that is no failure. */
+static void print_diagnosis(struct lgn_diagnosis *diagnosis)
+{
+    const struct lgn_snapshot *snapshot = &diagnosis->watch->now;
+    if (diagnosis->findings.count > 0) {
+        print_findings(diagnosis, "Problem:");
+        return;
+    }
+    lgn_cli_print("Nothing is wrong with the driver in %s. Streams: %zu. Active recordings: %zu.",
+                  snapshot->dir, snapshot->streams.count, snapshot->recordings.count);
+    lgn_diagnose_latency(diagnosis, "");
+    if (diagnosis->findings.count > 0)
+        putchar('\n');
+    print_findings(diagnosis, "Latency:");
+}
+
+static int report_latency(const struct lgn_cli_arguments *arguments,
+                          struct lgn_diagnosis *diagnosis, struct lgn_watch *watch)
+{
+    (void)lgn_watch_look(watch); /* With no driver, there is still the host. */
+    lgn_diagnose_latency(diagnosis, "");
+    int rc = diagnosis->is_incomplete ? lgn_fail_no_memory() : 0;
+    if (rc == 0 && lgn_cli_option(arguments, "json"))
+        rc = lgn_cli_print_json(lgn_cli_json_array(&diagnosis->findings, finding_to_json));
+    else if (rc == 0 && diagnosis->findings.count == 0)
+        lgn_cli_print("No setting of this host is known to spoil latency.");
+    else if (rc == 0)
+        print_findings(diagnosis, "Latency:");
+    return diagnosis->findings.count > 0 && rc == 0 ? LGN_CLI_FAILED : rc;
+}
+
+static int report_health(const struct lgn_cli_arguments *arguments, struct lgn_diagnosis *diagnosis,
+                         struct lgn_watch *watch)
+{
+    char default_dir[PATH_MAX];
+    const char *dir = lgn_dir_or_default(watch->dir, default_dir);
+    int rc = observe(watch, diagnosis->patience_ns);
+    if (rc == 0)
+        rc = lgn_diagnose(diagnosis);
+    else if (rc == -ENOENT)
+        lgn_diagnosis_add(diagnosis, "dead-server",
+                          "Start one with `longeron serve`, or name its directory with --dir.",
+                          "No driver runs in %s.", dir);
+    else if (rc == -EACCES)
+        lgn_diagnosis_add(diagnosis, "no-access",
+                          "Run clients as the server's user, or in its group.",
+                          "This user cannot use the driver in %s.", dir);
+    const bool has_findings = diagnosis->findings.count > 0;
+    if (rc == 0 || has_findings) {
+        if (lgn_cli_option(arguments, "json"))
+            rc = lgn_cli_print_json(lgn_cli_json_array(&diagnosis->findings, finding_to_json));
+        else
+            print_diagnosis(diagnosis);
+    }
+    return has_findings ? LGN_CLI_FAILED : rc;
 }
 
 static int run(const struct lgn_cli_arguments *arguments)
@@ -53,30 +106,11 @@ static int run(const struct lgn_cli_arguments *arguments)
     int rc = lgn_cli_watch_options(arguments, &watch, "for", &diagnosis.patience_ns);
     if (rc < 0)
         return rc;
-
-    char default_dir[PATH_MAX];
-    const char *dir = lgn_dir_or_default(watch.dir, default_dir);
-    rc = observe(&watch, diagnosis.patience_ns);
-    if (rc == 0)
-        rc = lgn_diagnose(&diagnosis);
-    else if (rc == -ENOENT)
-        lgn_diagnosis_add(&diagnosis, "dead-server",
-                          "Start one with `longeron serve`, or name its directory with --dir.",
-                          "No driver runs in %s.", dir);
-    else if (rc == -EACCES)
-        lgn_diagnosis_add(&diagnosis, "no-access",
-                          "Run clients as the server's user, or in its group.",
-                          "This user cannot use the driver in %s.", dir);
-    const bool has_findings = diagnosis.findings.count > 0;
-    if (rc == 0 || has_findings) {
-        if (lgn_cli_option(arguments, "json"))
-            rc = lgn_cli_print_json(lgn_cli_json_array(&diagnosis.findings, finding_to_json));
-        else
-            print_findings(&diagnosis);
-    }
+    rc = (lgn_cli_option(arguments, "latency") ? report_latency
+                                               : report_health)(arguments, &diagnosis, &watch);
     lgn_list_free_all(&diagnosis.findings);
     lgn_watch_free(&watch);
-    return has_findings ? LGN_CLI_FAILED : rc;
+    return rc;
 }
 
 const struct lgn_cli_command lgn_doctor_command = {
@@ -84,13 +118,17 @@ const struct lgn_cli_command lgn_doctor_command = {
     .operands = "",
     .summary = "Say why a stream is stuck, and what to do about it.",
     .details = "It watches a driver, which may be stock Aeron's, and changes nothing. It exits "
-               "with 1 if something is wrong.",
+               "with 1 if something is wrong. If nothing is, it names the host's settings that "
+               "spoil latency.",
     .example = "longeron doctor",
     .options =
         {
             {"for", "TIME",
              "How long to watch. A stream counts as stuck only if it is held up "
              "throughout. Default: 2s."},
+            {"latency", NULL,
+             "Name only the host's settings that spoil latency, and exit with 1 if there are any. "
+             "It needs no driver."},
             LGN_CLI_JSON_OPTION,
             LGN_CLI_WATCH_OPTIONS,
         },

@@ -1,5 +1,6 @@
 """Each test causes one trouble, and checks that `longeron doctor` names the culprit."""
 
+import json
 import re
 import signal
 import subprocess
@@ -253,3 +254,22 @@ def test_bad_options_are_named(processes, scratch):
     assert (
         str(missing) in processes.run(longeron("doctor", "--archive-dir", missing), status=1).stderr
     )
+
+
+def test_what_spoils_latency_is_named_and_fails_only_when_asked_about(processes, scratch):
+    if subprocess.check_output(["stat", "-fc", "%T", scratch], text=True).strip() == "tmpfs":
+        pytest.skip("the scratch directory is in memory")
+    server = Server(processes, scratch)
+    server.start()
+    report = server.run("doctor", "--for", "100ms").stdout
+    assert "Nothing is wrong" in report
+    assert f"Latency: The log buffers in {server.dir} are written to a disk" in report
+    assert diagnose(processes, "--dir", server.dir) == []
+
+    def kinds(directory):
+        doctor = processes.run(longeron("doctor", "--latency", "--json", "--dir", directory), None)
+        findings = json.loads(doctor.stdout)
+        assert doctor.returncode == bool(findings)
+        return {finding["kind"] for finding in findings}
+
+    assert kinds(server.dir) - kinds(scratch / "none") - {"cpu-quota"} == {"logs-on-disk"}
