@@ -36,11 +36,12 @@ def _settings(row: Row, contender: str) -> Settings:
     return {**equal, "longeron.sync": "always" if row.synced else "never", **row.ours}
 
 
-def _stock_client(row: Row, channel: str, publisher: Path, subscriber: Path) -> list[str]:
+def _stock_client(rig: Rig, row: Row, channel: str, publisher: Path, subscriber: Path) -> list[str]:
     properties = {
         "aeron.dir": publisher,
         "agrona.disable.bounds.checks": True,
         "bench.subscriber.dir": subscriber,
+        "bench.scratch": rig.processes.directory,
         "bench.channel": channel,
         "bench.other.channel": udp_channel(),
         "bench.length": row.length,
@@ -71,8 +72,16 @@ def _between_hosts(rig: Rig, row: Row, contender: str) -> Figures:
 
     ends = list(zip((rig.aeron, rig.far_aeron), HOST_ADDRESSES, strict=True))
     (publisher, _), (subscriber, address) = ends[::-1] if row.far_end == "stock sends" else ends
-    command = _stock_client(row, f"aeron:udp?endpoint={address}:20121", publisher, subscriber)
+    command = _stock_client(rig, row, f"aeron:udp?endpoint={address}:20121", publisher, subscriber)
     return figures_of(rig.processes.start(command))
+
+
+def measure_floor(row: Row, loop: str, disk: Path) -> Figures:
+    seconds, rate = row.client.get("bench.seconds", 2), row.client.get("bench.rate", 0)
+    idling = "spin" if row.client.get("bench.spins") else "yield"
+    with fresh_rig(disk) as rig:
+        arguments = loop, rig.processes.directory, seconds, rate, idling
+        return figures_of(rig.processes.start([BUILD_DIR / "bench_floor", *arguments]))
 
 
 def measure(row: Row, contender: str, disk: Path, build: Path = BUILD_DIR) -> Figures:
@@ -87,7 +96,7 @@ def measure(row: Row, contender: str, disk: Path, build: Path = BUILD_DIR) -> Fi
         client = rig.processes.start(
             rig.our_client(row.our_client, channel)
             if contender == LONGERON and row.our_client
-            else _stock_client(row, channel, rig.aeron, rig.aeron)
+            else _stock_client(rig, row, channel, rig.aeron, rig.aeron)
         )
         figures = _idle_figures(server, client) if row.workload == "idle" else {}
         return figures | figures_of(client)

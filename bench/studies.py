@@ -1,11 +1,13 @@
 """How Longeron's cost grows, with our own client: each study varies one thing."""
 
+import resource
 import struct
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from bench.rig import Figures, Settings, figures_of, fresh_rig, memory_mb
+from bench.rows import MEDIAN, P99, P999
 from harness import udp_channel
 
 
@@ -29,6 +31,8 @@ def _by_amount(workload: str, unit: str, *amounts: int, sync: str = "never") -> 
     }
 
 
+# Each takes two descriptors, and the server needs some of its own.
+_MOST_RECORDINGS = resource.getrlimit(resource.RLIMIT_NOFILE)[1] // 2 - 50
 _SMALL_BUFFERS = {"aeron.socket.so_rcvbuf": "128k", "aeron.socket.so_sndbuf": "128k"}
 
 # Most do not sync, so that they show the server and not the disk. The long recordings must, or only
@@ -41,17 +45,22 @@ STUDIES = (
         "aeron:ipc?term-length=512k",
         _by_amount("recordings", "at once", 1, 100, 1000),
     ),
+    Study(
+        "many-recordings",
+        "aeron:ipc?term-length=128k",
+        _by_amount("recordings", "at once", 1, min(10_000, _MOST_RECORDINGS)),
+    ),
     Study("catalog", "aeron:ipc", _by_amount("look-up", "recordings", 1000, 100_000)),
     Study("length", "aeron:ipc", _by_amount("length", "GiB", 1, 10, sync="always")),
     Study(
         "stalled-reader", "aeron:ipc?term-length=16m", _by_amount("stalled-reader", "stalled", 0, 1)
     ),
     Study(
-        "paced",
+        "beside-replays",
         "udp",
         {
-            **_by_amount("paced", "msg/s", 100_000, 1_000_000, sync="interval"),
-            "100,000 msg/s, 4 replays": Case(
+            "no replays": Case("paced", 100_000),
+            "4 replays": Case(
                 "paced-with-replays", 100_000, {"aeron.archive.segment.file.length": "16m"}
             ),
         },
@@ -89,6 +98,8 @@ def measure_case(study: Study, case: Case, disk: Path) -> Figures:
         figures = figures_of(
             rig.processes.start(rig.our_client(case.workload, channel, case.amount))
         )
+        if case.workload.startswith("paced"):
+            return {name: figures[name] for name in (MEDIAN, P99, P999)}
         if case.workload == "look-up":
             figures["start ms"] = rig.start_ms
         if case.workload in ("length", "recordings"):

@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/text.h"
+
 void die(const char *reason)
 {
     (void)fprintf(stderr, "%s\n", reason);
@@ -118,6 +120,17 @@ void report(const char *name, double value)
 {
     printf("%s\"%s\": %f", separator, name, value);
     separator = ", ";
+}
+
+void report_percentiles(const struct lgn_bench *timed)
+{
+    static const double percentiles[] = {75, 90, 95, 98, 99, 99.5, 99.8, 99.9, 99.95, 99.99};
+    report("median µs", lgn_bench_percentile_us(timed, 50));
+    for (size_t i = 0; i < LGN_COUNT_OF(percentiles); i++) {
+        char name[32];
+        lgn_format(name, sizeof name, "p%g µs", percentiles[i]);
+        report(name, lgn_bench_percentile_us(timed, percentiles[i]));
+    }
 }
 
 void report_end(void)

@@ -6,9 +6,11 @@
 
 #include "base/bits.h"
 #include "base/clock.h"
+#include "cli/bench/bench.h"
 
 #define WARM_UP_NS LGN_SECOND
 #define TIMED_NS (2 * LGN_SECOND)
+#define QUIET_NS (20 * LGN_MS) /* Before a message that has to wake its server. */
 #define PATIENCE_NS (60 * LGN_SECOND)
 enum { STREAM = 1001, BATCH = 256, LENGTH_MAX = 1024 };
 
@@ -54,6 +56,7 @@ double flow_replay(struct lgn_archive *archive, const struct flow *flow);
 
 /* Adds one figure to the JSON object that the program prints. */
 void report(const char *name, double value);
+void report_percentiles(const struct lgn_bench *timed);
 void report_end(void);
 
 /* Sorts the samples, and returns the one at `fraction` in microseconds. */

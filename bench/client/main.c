@@ -10,7 +10,6 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/random.h"
@@ -25,13 +24,25 @@
 #define RATE "M msg/s"
 enum { SAMPLES = 100 };
 
-/* A virtual machine that gives free pages back to its host is slow to touch them again.
+static const char *archive_directory(void)
+{
+    const char *directory = getenv("AERON_ARCHIVE_DIR");
+    if (!directory)
+        die("set AERON_ARCHIVE_DIR to the archive's directory");
+    return directory;
+}
+
+/* A virtual machine that gives free pages back to its host is slow to touch them again. A file
+ * takes pages of the sizes that a recording will, which a program's own memory does not.
  * Latency is timed without this: giving these back stops the machine for tens of milliseconds. */
 static void warm_free_memory(void)
 {
-    const size_t length = 1900 * LGN_MIB;
-    munmap(mmap(NULL, length, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0),
-           length);
+    static const char bytes[1000000];
+    const int fd = check(lgn_bench_open_file(&(struct lgn_bench){.disk = archive_directory()}));
+    for (int64_t length = 0; length < 2 * TIMED_BYTES; length += (int64_t)sizeof bytes)
+        if (write(fd, bytes, sizeof bytes) < 0)
+            die("the disk has no room to warm memory");
+    close(fd);
 }
 
 static void run_stream(struct bench *bench, int flags)
@@ -62,7 +73,7 @@ static void wake(struct bench *bench)
     struct flow flow = flow_open(bench, bench->channel, STREAM, 32, FLOW_LIVE);
     int64_t samples_ns[SAMPLES];
     for (int i = 0; i < SAMPLES; i++) {
-        lgn_sleep_ns(20 * LGN_MS);
+        lgn_sleep_ns(QUIET_NS);
         const int64_t sent_ns = lgn_monotonic_ns();
         while (flow.sent == i)
             flow_step(&flow, 1);
@@ -125,9 +136,8 @@ static int evict(const char *path, const struct stat *status, int kind)
 /* Otherwise a short recording would be read from memory, and a long one perhaps not. */
 static void evict_archive(void)
 {
-    const char *directory = getenv("AERON_ARCHIVE_DIR");
     sync();
-    if (!directory || ftw(directory, evict, 4) != 0)
+    if (ftw(archive_directory(), evict, 4) != 0)
         die("cannot read the directory that AERON_ARCHIVE_DIR should name");
 }
 
@@ -192,33 +202,26 @@ static void stalled_reader(struct bench *bench)
     lgn_catch_up_close(catch_up);
 }
 
-/* The main job at `amount` messages a second. Each is timed from when it was due, not from when it
- * was sent, so that a stall counts against every message that it holds up. */
+static int64_t exchange(void *context, int64_t due)
+{
+    struct flow *flow = context;
+    flow_send(flow, (int)lgn_min(due - flow->sent, BATCH));
+    check(lgn_poll(flow->subscription, flow_receive, flow, 2 * BATCH));
+    return flow->received;
+}
+
+/* The main job at `amount` messages a second. */
 static void paced(struct bench *bench)
 {
-    struct flow flow = flow_open(bench, bench->channel, STREAM, 256, FLOW_LIVE | FLOW_RECORDED);
-    const int64_t interval_ns = LGN_SECOND / bench->amount;
-    const int64_t skipped = WARM_UP_NS / interval_ns, total = skipped + TIMED_NS / interval_ns;
-    int64_t *samples_ns = allocate((size_t)total, sizeof *samples_ns);
-
+    struct flow flow =
+        flow_open(bench, bench->channel, STREAM, LGN_BENCH_PACED_LENGTH, FLOW_LIVE | FLOW_RECORDED);
+    struct lgn_bench timed = {.duration_ns = 2 * TIMED_NS, .messages_a_second = bench->amount};
+    double median_us = 0;
     sync();
     lgn_sleep_ns(SETTLING_NS);
-    const int64_t began_ns = lgn_monotonic_ns();
-    for (int64_t timed = 0; timed < total;) {
-        const int64_t elapsed_ns = lgn_monotonic_ns() - began_ns;
-        for (; timed < flow.received; timed++)
-            samples_ns[timed] = elapsed_ns - timed * interval_ns;
-        const int64_t due = lgn_min(elapsed_ns / interval_ns + 1, total);
-        flow_step(&flow, (int)lgn_min(due - flow.sent, BATCH));
-    }
-    static const struct {
-        const char *name;
-        double fraction;
-    } ranks[] = {{"median µs", 0.5}, {"p99 µs", 0.99}, {"p99.9 µs", 0.999}, {"p99.99 µs", 0.9999}};
-    for (size_t i = 0; i < LGN_COUNT_OF(ranks); i++)
-        report(ranks[i].name,
-               percentile_us(samples_ns + skipped, (size_t)(total - skipped), ranks[i].fraction));
-    free(samples_ns);
+    check(lgn_bench_pace(&timed, exchange, &flow, &median_us));
+    report_percentiles(&timed);
+    free(timed.samples_ns);
 }
 
 struct replayer {

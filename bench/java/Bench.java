@@ -25,6 +25,7 @@ public final class Bench {
                 case "durable" -> Latency.durable(aeron);
                 case "round-trip" -> Latency.roundTrip(aeron);
                 case "wake" -> Latency.wake(aeron);
+                case "paced" -> Paced.run(aeron);
                 case "idle" -> Latency.idle(aeron);
                 default -> throw new IllegalArgumentException("no workload " + arguments[0]);
             };

@@ -3,10 +3,13 @@ import io.aeron.Image;
 import io.aeron.Publication;
 import io.aeron.Subscription;
 import io.aeron.archive.client.AeronArchive;
+import java.io.IOException;
 import java.nio.ByteBuffer;
+import java.nio.channels.FileChannel;
+import java.nio.file.Path;
+import java.nio.file.StandardOpenOption;
 import java.util.Map;
 import java.util.function.BooleanSupplier;
-import org.agrona.BufferUtil;
 
 /** Workloads that move as much as they can. One thread both publishes and subscribes. */
 final class Throughput {
@@ -45,7 +48,7 @@ final class Throughput {
     }
 
     /** Over UDP there is a live subscriber too, and the archive records through a spy. */
-    static Map<String, Double> record(final Aeron aeron) {
+    static Map<String, Double> record(final Aeron aeron) throws IOException {
         try (AeronArchive archive = Bench.connectArchive(aeron)) {
             final Subscription live = Bench.CHANNEL.startsWith("aeron:udp")
                 ? aeron.addSubscription(Bench.CHANNEL, Bench.STREAM) : null;
@@ -117,8 +120,17 @@ final class Throughput {
         return Map.of("M msg/s", count / seconds / 1e6, "MB/s", bytes / seconds / 1e6);
     }
 
-    /** A virtual machine that gives free pages back to its host is slow to touch them again. */
-    private static void warmFreeMemory() {
-        BufferUtil.free(ByteBuffer.allocateDirect(1_900_000_000));
+    /**
+     * A virtual machine that gives free pages back to its host is slow to touch them again. A file
+     * takes pages of the sizes that a recording will, which a program's own memory does not.
+     */
+    private static void warmFreeMemory() throws IOException {
+        final ByteBuffer bytes = ByteBuffer.allocateDirect(1_000_000);
+        try (FileChannel file = FileChannel.open(Path.of(System.getProperty("bench.scratch"), "warm"),
+            StandardOpenOption.CREATE_NEW, StandardOpenOption.WRITE, StandardOpenOption.DELETE_ON_CLOSE)) {
+            while (file.position() < 2 * TIMED_BYTES) {
+                file.write(bytes.clear());
+            }
+        }
     }
 }

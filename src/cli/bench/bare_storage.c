@@ -20,10 +20,25 @@ struct file {
     char *buffer; /* SYNCED_CHUNK random bytes, which no file system can compress. */
 };
 
-static int fail_on_disk(const struct file *file)
+int lgn_bench_fail_on_disk(const struct lgn_bench *bench)
 {
     return lgn_fail(lgn_errno(), "cannot use a file in %s: %s; name another with --disk",
-                    file->bench->disk, strerror(errno));
+                    bench->disk, strerror(errno));
+}
+
+int lgn_bench_open_file(const struct lgn_bench *bench)
+{
+    char path[PATH_MAX];
+    int rc = lgn_path_join(path, bench->disk, "longeron-bench-XXXXXX");
+    if (rc < 0)
+        return rc;
+    const int fd = mkostemp(path, O_CLOEXEC);
+    if (fd >= 0 && unlink(path) == 0)
+        return fd;
+    rc = lgn_bench_fail_on_disk(bench);
+    if (fd >= 0)
+        close(fd);
+    return rc;
 }
 
 static char *new_buffer(void)
@@ -40,13 +55,8 @@ static int open_file(struct file *file, const struct lgn_bench *bench)
 {
     *file = (struct file){
         bench, -1, lgn_align_down(lgn_min(bench->max_bytes, FILE_MAX), SYNCED_CHUNK), new_buffer()};
-    char path[PATH_MAX];
-    const int rc = file->buffer ? lgn_path_join(path, bench->disk, "longeron-bench-XXXXXX")
-                                : lgn_fail_no_memory();
-    if (rc < 0)
-        return rc;
-    file->fd = mkostemp(path, O_CLOEXEC);
-    return file->fd < 0 || unlink(path) < 0 ? fail_on_disk(file) : 0;
+    file->fd = file->buffer ? lgn_bench_open_file(bench) : lgn_fail_no_memory();
+    return (int)lgn_min(file->fd, 0);
 }
 
 static int close_file(const struct file *file, int result)
@@ -62,7 +72,7 @@ static int write_at(const struct file *file, int64_t offset, size_t length, bool
     errno = ENOSPC; /* What a short write means. */
     if (pwrite(file->fd, file->buffer, length, offset) != (ssize_t)length ||
         (syncs && fdatasync(file->fd) < 0))
-        return fail_on_disk(file);
+        return lgn_bench_fail_on_disk(file->bench);
     return 0;
 }
 
@@ -70,7 +80,7 @@ static int write_at(const struct file *file, int64_t offset, size_t length, bool
 static int fill(const struct file *file, size_t chunk, bool syncs, double *rate)
 {
     if (ftruncate(file->fd, 0) < 0)
-        return fail_on_disk(file);
+        return lgn_bench_fail_on_disk(file->bench);
     (void)fallocate(file->fd, 0, 0, file->length);
     const int64_t began_ns = lgn_monotonic_ns();
     int rc = 0;
@@ -95,7 +105,7 @@ static int read_pass(const struct file *file, double *rate)
     const int64_t began_ns = lgn_monotonic_ns();
     for (int64_t offset = 0; offset < file->length; offset += CHUNK / 4)
         if (pread(file->fd, file->buffer, CHUNK / 4, offset) < 0)
-            return fail_on_disk(file);
+            return lgn_bench_fail_on_disk(file->bench);
     *rate = lgn_bench_rate(file->length, began_ns);
     return 0;
 }

@@ -9,7 +9,7 @@
 /* With the default terms, a run this short would be mostly a first lap, which faults pages in. */
 #define RECORDED_CHANNEL "aeron:ipc?term-length=8m"
 
-enum { SMALL = 32, LARGE = 1024, BATCH = 256 };
+enum { SMALL = 32, LARGE = 1024, BATCH = 256, RECORDING_PASSES = 4 };
 
 /* Numbered messages on one channel and stream. */
 struct stream {
@@ -39,7 +39,7 @@ static int subscribe(struct stream *stream, struct lgn_client *client, int32_t i
     return rc;
 }
 
-enum reader { OVER_IPC, OVER_UDP, RECORDER };
+enum reader { OVER_IPC, OVER_UDP, RECORDER, OVER_UDP_AND_RECORDER };
 
 /* Close the stream whatever the result. */
 static int open_stream(struct stream *stream, const struct lgn_bench *bench, enum reader reader)
@@ -48,8 +48,8 @@ static int open_stream(struct stream *stream, const struct lgn_bench *bench, enu
     const int32_t id = 1000 + (int32_t)lgn_next_id(client);
     int rc = reader == RECORDER
                  ? lgn_add_exclusive_publication(client, RECORDED_CHANNEL, id, &stream->publication)
-                 : subscribe(stream, client, id, reader == OVER_UDP);
-    if (rc == 0 && reader == RECORDER)
+                 : subscribe(stream, client, id, reader != OVER_IPC);
+    if (rc == 0 && reader >= RECORDER)
         rc = lgn_archive_record(bench->connection.archive, stream->publication, NULL,
                                 &stream->recording);
     return rc < 0 ? rc : lgn_publication_wait(stream->publication, LGN_CLI_TIMEOUT_NS);
@@ -180,6 +180,34 @@ int lgn_bench_round_trip(struct lgn_bench *bench, double *result)
     return close_stream(&ways[0], close_stream(&ways[1], rc));
 }
 
+static int64_t exchange(void *context, int64_t due)
+{
+    struct stream *stream = context;
+    int rc = 0;
+    for (int i = 0; rc == 0 && i < BATCH && stream->sent < due; i++)
+        rc = send_next(stream, 0);
+    if (rc == 0 || rc == -ETIMEDOUT)
+        rc = lgn_poll(stream->subscription, check_message, stream, 2 * BATCH);
+    return rc < 0 ? rc : stream->received;
+}
+
+static int paced(struct lgn_bench *bench, enum reader reader, double *result)
+{
+    struct stream stream = {.length = LGN_BENCH_PACED_LENGTH};
+    const int rc = open_stream(&stream, bench, reader);
+    return close_stream(&stream, rc < 0 ? rc : lgn_bench_pace(bench, exchange, &stream, result));
+}
+
+int lgn_bench_paced(struct lgn_bench *bench, double *result)
+{
+    return paced(bench, OVER_UDP, result);
+}
+
+int lgn_bench_paced_recorded(struct lgn_bench *bench, double *result)
+{
+    return paced(bench, OVER_UDP_AND_RECORDER, result);
+}
+
 static int record_flat_out(const struct lgn_bench *bench, struct stream *stream, double *result)
 {
     const int64_t began_ns = lgn_monotonic_ns();
@@ -210,13 +238,18 @@ static int record_once(struct lgn_bench *bench, double *result)
     return close_stream(&stream, rc);
 }
 
-/* The first recording pays for memory that was never touched, as a bare loop's first pass does. */
+/* The best of a few, like its limit: the first pay for memory that was never touched. */
 int lgn_bench_record(struct lgn_bench *bench, double *result)
 {
     int rc = record_once(bench, result);
-    if (rc == 0)
+    for (int pass = 1; rc == 0 && pass < RECORDING_PASSES; pass++) {
+        double rate = 0;
         rc = lgn_archive_purge(bench->connection.archive, bench->recording_id);
-    return rc < 0 ? rc : record_once(bench, result);
+        if (rc >= 0)
+            rc = record_once(bench, &rate);
+        *result = rate > *result ? rate : *result;
+    }
+    return rc;
 }
 
 int lgn_bench_replay(struct lgn_bench *bench, double *result)

@@ -6,24 +6,27 @@ import signal
 from harness import wait_for
 from harness.server import longeron
 
+
+def with_tails(*times):
+    return {f"{time}_{ending}" for time in times for ending in ("us", "p99_us", "p999_us")}
+
+
 LIMITS = {
     "memory_copy_mb_s",
     "udp_mb_s",
-    "udp_round_trip_us",
     "page_cache_write_mb_s",
     "page_cache_read_mb_s",
     "synced_write_mb_s",
-    "sync_us",
+    *with_tails("udp_round_trip", "sync", "paced", "paced_recorded"),
 }
 WORKS = {
     "ipc_32_million_s",
     "ipc_mb_s",
     "udp_mb_s",
-    "udp_round_trip_us",
     "record_mb_s",
     "replay_mb_s",
     "synced_record_mb_s",
-    "durable_wait_us",
+    *with_tails("udp_round_trip", "durable_wait", "paced", "paced_recorded"),
 }
 
 
@@ -39,6 +42,8 @@ def test_json_has_every_figure_and_nothing_is_left_behind(processes, scratch):
     assert set(report["limits"]) == LIMITS
     assert set(report["longeron"]) == WORKS
     assert min(*report["limits"].values(), *report["longeron"].values()) > 0
+    for figures in report["limits"], report["longeron"]:
+        assert figures["paced_us"] <= figures["paced_p99_us"] <= figures["paced_p999_us"]
     assert list(disk.iterdir()) == []
 
 
@@ -47,6 +52,9 @@ def test_the_table_puts_each_figure_beside_its_limit(processes, scratch):
     (replay,) = [line for line in lines if line.startswith("Replay")]
     assert replay.count("MB/s") == 2
     assert replay.endswith("page cache reads")
+    (paced,) = [at for at, line in enumerate(lines) if line.startswith("UDP at 100,000/s")]
+    assert lines[paced + 1].startswith("  floor: ")
+    assert [line.count(" us") for line in lines[paced : paced + 2]] == [3, 3]
 
 
 def test_limits_measures_only_the_machine(processes, scratch):
