@@ -104,10 +104,10 @@ def _paced(name: str, rate: int, sync: str | None = None) -> Row:
         "udp",
         (P99, MEDIAN, P999),
         _FOR_TAIL,
-        client={"bench.rate": rate, "bench.seconds": 6, "bench.recorded": sync is not None},
+        client={"bench.rate": rate, "bench.seconds": 4, "bench.recorded": sync is not None},
         ours={"longeron.sync": sync or "never"},
         floor={None: "paced", "never": "paced-writing", "interval": "paced-syncing"}[sync],
-        rounds=9 if rate < 1_000_000 else 5,
+        rounds=9 if rate < 1_000_000 else 3,
     )
 
 
