@@ -48,7 +48,7 @@ _UNTUNED = ("default",)
 _FOR_IPC = ("default", "shared")
 _FOR_UDP = ("shared", "shared-network", "dedicated")
 _FOR_HOSTS = ("shared",)  # Two drivers and a client already want more than two cores.
-_FOR_TAIL = ("yield", "driver-yields", "spin")
+_FOR_TAIL = ("yield", "driver-yields", "shared")
 _FOR_SYNC = ("default", "archive-yields")
 _ONE_PERCENT_LOSS: Settings = {
     "aeron.ReceiveChannelEndpoint.supplier": (
@@ -113,7 +113,7 @@ def _paced(name: str, rate: int, sync: str | None = None) -> Row:
 
 def _spinning(row: Row) -> Row:
     client = {**row.client, "bench.spins": True}
-    return replace(row, tunings=("spin",), client=client, ours=_SPIN)
+    return replace(row, tunings=("spin",), client=client, ours=_SPIN, rounds=5)
 
 
 ROWS = (

@@ -32,7 +32,7 @@ def _by_amount(workload: str, unit: str, *amounts: int, sync: str = "never") -> 
 
 
 # Each takes two descriptors, and the server needs some of its own.
-_MOST_RECORDINGS = resource.getrlimit(resource.RLIMIT_NOFILE)[1] // 2 - 50
+_MOST_RECORDINGS = resource.getrlimit(resource.RLIMIT_NOFILE)[1] // 2 - 128
 _SMALL_BUFFERS = {"aeron.socket.so_rcvbuf": "128k", "aeron.socket.so_sndbuf": "128k"}
 
 # Most do not sync, so that they show the server and not the disk. The long recordings must, or only
@@ -40,6 +40,7 @@ _SMALL_BUFFERS = {"aeron.socket.so_rcvbuf": "128k", "aeron.socket.so_sndbuf": "1
 STUDIES = (
     Study("idle-streams-ipc", "aeron:ipc", _by_amount("stream", "idle streams", 0, 1000)),
     Study("idle-streams-udp", "udp", _by_amount("stream", "idle streams", 0, 1000)),
+    Study("slow-streams", "udp", _by_amount("stream-in-crowd", "slow streams", 0, 2000)),
     Study(
         "recordings",
         "aeron:ipc?term-length=512k",

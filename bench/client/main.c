@@ -52,15 +52,38 @@ static void run_stream(struct bench *bench, int flags)
     report(RATE, flow_run(&flow, TIMED_NS, INT64_MAX) / 1e6);
 }
 
-/* Beside `amount` publications and subscriptions that are connected and say nothing. */
-static void stream(struct bench *bench)
+static struct flow *open_small_flows(struct bench *bench)
 {
     char small[256];
     lgn_format(small, sizeof small, "%s%cterm-length=64k", bench->channel,
                strchr(bench->channel, '?') ? '|' : '?');
-    for (int32_t i = 1; i <= bench->amount; i++)
-        flow_open(bench, small, STREAM + i, 32, FLOW_LIVE);
+    struct flow *flows = allocate((size_t)bench->amount + 1, sizeof *flows);
+    for (int32_t i = 0; i < bench->amount; i++)
+        flows[i] = flow_open(bench, small, STREAM + 1 + i, 32, FLOW_LIVE);
+    return flows;
+}
+
+/* Beside `amount` publications and subscriptions that are connected and say nothing. */
+static void stream(struct bench *bench)
+{
+    free(open_small_flows(bench));
     run_stream(bench, FLOW_LIVE);
+}
+
+/* Beside `amount` that each carry 25 messages a second. */
+static void stream_in_crowd(struct bench *bench)
+{
+    struct flow *crowd = open_small_flows(bench);
+    struct flow flow = flow_open(bench, bench->channel, STREAM, LENGTH_MAX, FLOW_LIVE);
+    const int64_t began_ns = lgn_monotonic_ns();
+    for (int64_t turn = 0, elapsed_ns = 0; elapsed_ns < TIMED_NS;) {
+        elapsed_ns = lgn_monotonic_ns() - began_ns;
+        for (; turn < elapsed_ns * bench->amount * 25 / LGN_SECOND; turn++)
+            flow_step(&crowd[turn % bench->amount], 1);
+        flow_step(&flow, BATCH);
+    }
+    report("MB/s", (double)(flow.received * LENGTH_MAX) * 1e3 / (double)TIMED_NS);
+    free(crowd);
 }
 
 static void stream_concurrent(struct bench *bench)
@@ -265,6 +288,7 @@ int main(int argc, char **argv)
         {"connect", connect_archive},
         {"stream", stream},
         {"stream-concurrent", stream_concurrent},
+        {"stream-in-crowd", stream_in_crowd},
         {"wake", wake},
         {"idle", idle},
         {"recordings", recordings},

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <strings.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include "archive/conductor.h"
@@ -90,6 +91,16 @@ static void on_client_error(void *context, int code, const char *text)
 {
     (void)code;
     lgn_archive_report(context, "%s", text);
+}
+
+/* Each takes two descriptors, and some must be left for next segments, logs and sockets. */
+static int64_t usual_max_recordings(void)
+{
+    enum { LEAST = 4096, MOST = 16384, SPARE_DESCRIPTORS = 256 };
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    const int64_t descriptors = limit.rlim_cur > INT32_MAX ? INT32_MAX : (int64_t)limit.rlim_cur;
+    return lgn_min(lgn_max((descriptors - SPARE_DESCRIPTORS) / 2, LEAST), MOST);
 }
 
 static int join_driver(struct lgn_archive_context *archive)
@@ -249,6 +260,8 @@ int lgn_archive_server_open(struct lgn_archive_server **result,
     struct lgn_archive_conductor *conductor = &server->conductor;
     lgn_archive_conductor_init(conductor, &server->recorder, &server->replayer);
     conductor->archive.config = *config;
+    if (config->max_recordings < 0)
+        conductor->archive.config.max_recordings = usual_max_recordings();
     conductor->archive.now = read_clock();
 
     /* Whatever can refuse the start comes before the first change to the directory. */

@@ -34,7 +34,7 @@ void lgn_archive_config_init(struct lgn_archive_config *config)
         .control_response_stream_id = 20,
         .message_timeout_ns = 10 * LGN_SECOND,
 
-        .max_recordings = 16384,
+        .max_recordings = -1,
         .max_replays = 4096,
         .max_sessions = 1024,
         .max_queued_bytes = 4 * LGN_MIB,

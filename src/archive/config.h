@@ -74,7 +74,7 @@ struct lgn_archive_config {
     int64_t message_timeout_ns;           /* message.timeout */
 
     /* Limits. */
-    int64_t max_recordings;   /* max.concurrent.recordings */
+    int64_t max_recordings;   /* max.concurrent.recordings; -1 goes by the descriptors. */
     int64_t max_replays;      /* max.concurrent.replays */
     int64_t max_sessions;     /* longeron.max.control.sessions */
     int64_t max_queued_bytes; /* longeron.max.queued.responses: unsent bytes of one session. */

@@ -78,7 +78,7 @@ static int check_numbers(const struct lgn_archive_config *c)
         {"aeron.archive.session.liveness.check.interval", c->ping_interval_ns, 1, INT64_MAX, 0},
         {"aeron.archive.replay.linger.timeout", c->replay_linger_ns, -1, INT64_MAX, 0},
         {"aeron.archive.message.timeout", c->message_timeout_ns, 1, INT64_MAX, 0},
-        {"aeron.archive.max.concurrent.recordings", c->max_recordings, 0, INT32_MAX, 0},
+        {"aeron.archive.max.concurrent.recordings", c->max_recordings, -1, INT32_MAX, 0},
         {"aeron.archive.max.concurrent.replays", c->max_replays, 0, INT32_MAX, 0},
         {"longeron.max.control.sessions", c->max_sessions, 1, INT32_MAX, 0},
         {"longeron.max.queued.responses", c->max_queued_bytes, 1, INT64_MAX, 0},

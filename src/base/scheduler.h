@@ -56,6 +56,13 @@ void lgn_scheduler_remove(struct lgn_scheduler *scheduler, struct lgn_scheduled 
 void lgn_scheduler_promote(struct lgn_scheduler *scheduler, struct lgn_scheduled *member,
                            int64_t now_ns);
 
+/* For the step of a member that is too fast to wait: ends the busy ones' rest by then. */
+static inline void lgn_scheduler_cut_rest(struct lgn_scheduler *scheduler, int64_t end_ns)
+{
+    if (end_ns < scheduler->busy_rest_end_ns)
+        scheduler->busy_rest_end_ns = end_ns;
+}
+
 /* One pass. Returns the sum of the steps' work. */
 int lgn_scheduler_run(struct lgn_scheduler *scheduler, struct lgn_time now);
 

@@ -116,10 +116,13 @@ static int report_consumed(struct lgn_driver_image *image)
     if (consumed <= before)
         return 0;
     lgn_release(&rx->consumed, consumed);
-    lgn_scheduler_promote(&conductor->agent.scheduler, &image->stream.scheduled,
-                          conductor->agent.now.ns);
-
     const int32_t report_step = lgn_pub_image_report_step(rx);
+    const int64_t now_ns = conductor->agent.now.ns;
+    const int64_t elapsed_ns = lgn_min(now_ns - image->stream.scheduled.promoted_ns, LGN_SECOND);
+    lgn_scheduler_cut_rest(&conductor->agent.scheduler,
+                           now_ns + elapsed_ns * report_step / (consumed - before));
+    lgn_scheduler_promote(&conductor->agent.scheduler, &image->stream.scheduled, now_ns);
+
     if (consumed - image->rung_position < report_step && report_step >= rx->setup.mtu)
         return 0;
     image->rung_position = consumed;

@@ -67,6 +67,7 @@ static void foresee(struct lgn_pub *pub, int64_t gain)
     const int64_t elapsed_ns = lgn_min(conductor->now.ns - pub->raised_ns, LGN_SECOND);
     pub->raised_ns = conductor->now.ns;
     pub->next_raise_ns = conductor->now.ns + elapsed_ns * (pub->params.window / 4) / gain;
+    lgn_scheduler_cut_rest(&conductor->scheduler, pub->next_raise_ns);
     lgn_scheduler_promote(&conductor->scheduler, &pub->stream.scheduled, conductor->now.ns);
 }
 

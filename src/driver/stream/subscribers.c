@@ -130,6 +130,8 @@ int lgn_stream_clean(struct lgn_stream *stream, int64_t position)
         lgn_log_prefault(&stream->log, stream->cleaned, end - stream->cleaned, true);
     lgn_log_clean(&stream->log, stream->cleaned, end);
     stream->cleaned = end;
+    if (end < position)
+        lgn_scheduler_cut_rest(&stream->conductor->agent.scheduler, 0);
     return 1;
 }
 

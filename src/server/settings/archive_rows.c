@@ -34,7 +34,7 @@ static const struct lgn_setting storage[] = {
     ROW("archive-error-buffer-length", "aeron.archive.error.buffer.length", SIZE,
         archive.error_buffer_length, "Room for distinct errors in the mark file."),
     ROW("max-recordings", "aeron.archive.max.concurrent.recordings", NUMBER, archive.max_recordings,
-        "The most recordings at once."),
+        "The most recordings at once.", .automatic = "4096 to 16384, by ulimit -n"),
     ROW("max-replays", "aeron.archive.max.concurrent.replays", NUMBER, archive.max_replays,
         "The most replays at once."),
     ROW("replay-linger", "aeron.archive.replay.linger.timeout", DURATION, archive.replay_linger_ns,

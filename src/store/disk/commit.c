@@ -47,12 +47,21 @@ void lgn_commit_note(struct lgn_commit_times *times, bool has_polled, int64_t ta
                                : lgn_max(times->debt_ns - taken_ns, 0);
 }
 
+/* A sandbox may allow a write to be started, but not to be waited for. */
+static bool can_poll(struct lgn_committer *committer)
+{
+    if (!committer->context && !committer->cannot_poll)
+        committer->cannot_poll =
+            syscall(SYS_io_setup, 1, &committer->context) != 0 ||
+            syscall(SYS_io_getevents, committer->context, 0, 0, NULL, &(struct timespec){0}) != 0;
+    return !committer->cannot_poll;
+}
+
 /* Returns false if the write could not be started. */
 static bool write_and_poll(struct lgn_committer *committer, struct iocb *write, int64_t began_ns,
                            int64_t *result)
 {
-    committer->cannot_poll |= !committer->context && syscall(SYS_io_setup, 1, &committer->context);
-    if (committer->cannot_poll || syscall(SYS_io_submit, committer->context, 1, &write) != 1)
+    if (!can_poll(committer) || syscall(SYS_io_submit, committer->context, 1, &write) != 1)
         return false;
     struct io_event event;
     for (;;) {

@@ -168,6 +168,13 @@ static int64_t unless(int64_t result, int harmless, int64_t instead)
     return result < 0 && errno == harmless ? instead : checked(result);
 }
 
+/* By a sandbox or a file system, before anything was written. */
+static bool is_refusal(int code)
+{
+    return code == ENOSYS || code == EPERM || code == EACCES || code == EINVAL ||
+           code == EOPNOTSUPP || code == ESPIPE;
+}
+
 /* Handing a megabyte of small pages to the disk takes the kernel a fifth of a millisecond, in which
  * it keeps its core from threads that move messages. So they get a turn between pieces. */
 static int64_t start_writeback(const struct lgn_disk_op *op)
@@ -177,7 +184,7 @@ static int64_t start_writeback(const struct lgn_disk_op *op)
     for (int64_t done = 0; op->length - done > step && lgn_monotonic_ns() < end_ns; done += step) {
         /* It waits for nothing, so a lost write is still reported to the sync. */
         if (sync_file_range(op->handle, op->offset + done, step, SYNC_FILE_RANGE_WRITE) < 0)
-            return errno == ENOSYS || errno == EPERM ? 0 : lgn_errno();
+            return is_refusal(errno) ? 0 : lgn_errno();
         sched_yield();
     }
     return 0;

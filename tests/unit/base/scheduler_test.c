@@ -135,6 +135,10 @@ static void a_crowd_rests_between_sweeps_and_no_sleep_outlasts_that(void **state
     assert_int_equal(lgn_scheduler_watch(&scheduler, NULL), now_ns + LGN_MS);
     assert_int_equal(crowd_visits_after(LGN_MS), CROWD);
 
+    lgn_scheduler_cut_rest(&scheduler, now_ns + LGN_US);
+    lgn_scheduler_cut_rest(&scheduler, now_ns + LGN_SECOND);
+    assert_int_equal(crowd_visits_after(LGN_US), CROWD);
+
     /* Once they are quiet, only a wish to sleep sweeps them, and a busy one never rests. */
     run_after(100 * LGN_MS);
     run_after(10 * LGN_MS);
