@@ -24,7 +24,7 @@ final class Paced {
         {"50", "75", "90", "95", "98", "99", "99.5", "99.8", "99.9", "99.95", "99.99"};
 
     private final Messages messages = new Messages();
-    private final int[] samplesNs = new int[(int)(TIMED_NS / INTERVAL_NS)];
+    private final long[] samplesNs = new long[(int)(TIMED_NS / INTERVAL_NS)];
     private final Publication publication;
     private final Subscription subscription;
     private long beganNs;
@@ -69,7 +69,7 @@ final class Paced {
         final long elapsedNs = System.nanoTime() - beganNs;
         int timed = timedBefore;
         for (; timed < messages.received - first; timed++) {
-            samplesNs[timed] = (int)Math.min(elapsedNs - timed * INTERVAL_NS, Integer.MAX_VALUE);
+            samplesNs[timed] = elapsedNs - timed * INTERVAL_NS;
         }
         final long due = first + Math.min(elapsedNs / INTERVAL_NS + 1, count);
         final int work = messages.send(publication, (int)Math.min(due - messages.sent, BATCH))
