@@ -91,7 +91,7 @@ static int start_thread(struct lgn_client *client)
 {
     lgn_sleeper_init(&client->sleeper, &client->doorbell);
     client->sleeper.spin_ns = 0; /* No message waits for this thread. */
-    client->sleeper.longest_poll_ns = 10 * LGN_MS;
+    client->sleeper.longest_poll_ns = 5 * LGN_MS;
     atomic_store(&client->running, true);
     const int rc = lgn_thread_start(&client->thread, "lgn-client", keep_alive, client);
     if (rc < 0)

@@ -191,8 +191,10 @@ void lgn_sleeper_wake_by(struct lgn_sleeper *sleeper, int64_t due_ns)
 void lgn_sleeper_keep_polling(struct lgn_sleeper *sleeper)
 {
     const int64_t idle_ns = sleeper->watch_ns - sleeper->idle_since_ns;
-    const int64_t pause_ns =
-        lgn_max(SHORTEST_POLL_NS, lgn_min(idle_ns / 4, sleeper->longest_poll_ns));
+    /* Nearly all of an idle server's time goes on waking, so a long quiet halves the polls. */
+    const int64_t longest_ns = sleeper->longest_poll_ns;
+    const int64_t pause_ns = lgn_max(lgn_max(SHORTEST_POLL_NS, lgn_min(idle_ns / 4, longest_ns)),
+                                     lgn_min(idle_ns / 64, 2 * longest_ns));
     lgn_sleeper_wake_by(sleeper, sleeper->watch_ns + pause_ns);
     sleeper->is_polling = true;
 }

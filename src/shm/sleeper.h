@@ -22,7 +22,7 @@ struct lgn_sleeper {
     struct lgn_doorbell *doorbell;
     /* The owner may change these two. */
     int64_t spin_ns;         /* How long to keep looking after work. */
-    int64_t longest_poll_ns; /* How far polling backs off. */
+    int64_t longest_poll_ns; /* How far polling soon backs off. Later it goes twice as far. */
 
     enum lgn_sleeper_state state;
     int bell;
