@@ -10,6 +10,7 @@ from bench.rows import MEDIAN
 from bench.table import median_of
 
 _ROW, _LABELS, _DOUBLING, _MARGIN = 20, 270, 80, 30
+_LONGEST = 32  # Where stock cannot keep up with a rate, the ratio only grows with the run.
 
 
 def _document(width: float, height: float, parts: Iterable[str]) -> str:
@@ -22,7 +23,7 @@ def _document(width: float, height: float, parts: Iterable[str]) -> str:
 
 def _x(ratio: float) -> float:
     """The scale is logarithmic from a half, so that 2x better and 2x worse are equally long."""
-    return _LABELS + _DOUBLING * (1 + math.log2(max(ratio, 0.5)))
+    return _LABELS + _DOUBLING * (1 + math.log2(min(max(ratio, 0.5), _LONGEST)))
 
 
 def draw_ratios(results: Sequence[Comparison]) -> str:
@@ -31,8 +32,8 @@ def draw_ratios(results: Sequence[Comparison]) -> str:
         for result in results
         for name in result.row.figures
     }
-    doublings = range(-1, math.ceil(math.log2(max(2, *ratios.values()))) + 1)
-    width, bottom = _x(2.0 ** doublings[-1]) + 50, _MARGIN + _ROW * len(ratios)
+    doublings = range(-1, math.ceil(math.log2(min(max(2, *ratios.values()), _LONGEST))) + 1)
+    width, bottom = _x(2.0 ** doublings[-1]) + 70, _MARGIN + _ROW * len(ratios)
     parts = [
         f'<text x="{_LABELS}" y="18" font-weight="bold">Times better than stock Aeron</text>',
     ]
@@ -55,8 +56,8 @@ def draw_ratios(results: Sequence[Comparison]) -> str:
 
 
 # Each nine of a percentile is one step across, and each tenfold of time one step up.
-_LEFT, _TOP, _NINE, _TENFOLD, _GAP, _ACROSS = 56, 56, 58, 42, 72, 3
-_TIMES = ("1 µs", "10 µs", "100 µs", "1 ms", "10 ms")
+_LEFT, _TOP, _NINE, _TENFOLD, _GAP, _ACROSS = 56, 64, 58, 30, 72, 3
+_TIMES = ("1 µs", "10 µs", "100 µs", "1 ms", "10 ms", "100 ms", "1 s")
 _PLOT_WIDTH, _PLOT_HEIGHT = 4 * _NINE, (len(_TIMES) - 1) * _TENFOLD
 _LINES = {
     "Longeron": 'stroke="#2a6f97" stroke-width="2.5"',
@@ -74,12 +75,12 @@ def _curve(runs: Sequence[Figures]) -> str:
     for name in runs[0]:
         percentile = 50 if name == MEDIAN else float(name.split()[0].removeprefix("p"))
         up = _TENFOLD * math.log10(max(median_of(runs, name), 1))
-        points.append((_across(percentile), max(_PLOT_HEIGHT - up, -6)))
+        points.append((_across(percentile), _PLOT_HEIGHT - up))
     return " ".join(f"{x:.0f},{y:.0f}" for x, y in sorted(points))
 
 
 def _panel(result: Comparison) -> Iterator[str]:
-    yield f'<text y="-12" font-weight="bold">{html.escape(result.row.name)}</text>'
+    yield f'<text y="-20" font-weight="bold">{html.escape(result.row.name)}</text>'
     for step, label in enumerate(_TIMES):
         y = _PLOT_HEIGHT - step * _TENFOLD
         yield f'<path d="M0 {y}H{_PLOT_WIDTH}" stroke="#ddd"/>'
@@ -104,4 +105,4 @@ def draw_percentiles(results: Sequence[Comparison]) -> str:
     for index, result in enumerate(paced):
         x, y = _LEFT + index % _ACROSS * width, _TOP + index // _ACROSS * height
         parts += [f'<g transform="translate({x} {y})">', *_panel(result), "</g>"]
-    return _document(_ACROSS * width + 20, math.ceil(len(paced) / _ACROSS) * height + 20, parts)
+    return _document(_ACROSS * width + 20, math.ceil(len(paced) / _ACROSS) * height + 28, parts)

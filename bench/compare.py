@@ -79,7 +79,7 @@ def print_beside_stock(result: Comparison, limits: Figures) -> None:
     row = result.row
     for name in row.figures:
         if row.limit:
-            bare = f"{median_of(result.ours, 'MB/s') / limits[row.limit]:.0%} of it"
+            bare = f"{median_of(result.ours, 'MB/s') / limits[row.limit]:.0%}"
         else:
             bare = spread(result.floor, name) if result.floor else ""
         print_cells(*result.cells(name), result.tuning, bare)
