@@ -54,6 +54,8 @@ static void either_way_writes_the_bytes_or_gives_the_failure(void **state)
     (void)fcntl(fd, F_SETFL, O_DIRECT);
     struct lgn_committer committer = {0};
     const struct iovec all = {bytes, PAGE};
+    if (pwritev2(fd, &all, 1, 0, RWF_DSYNC) < 0 && errno == EOPNOTSUPP)
+        skip(); /* An emulator lacks the call. */
     for (int64_t polls = 0; polls <= 1; polls++) {
         const struct lgn_commit_times times = {{2, polls ? 1 : 3}, LGN_SECOND};
         memset(bytes, 'a' + (int)polls, PAGE);
