@@ -8,7 +8,8 @@
 struct counting {
     int64_t seen, wanted; /* The walk ends at the message with this index. */
     int64_t position;
-    bool is_open; /* The last one seen has yet to end. */
+    bool is_open;   /* The last one seen has yet to end. */
+    bool is_padded; /* It never will, since padding stands for a fragment of it. */
 };
 
 /* A message that another cuts short is never delivered, so the other takes its number. */
@@ -16,10 +17,11 @@ static int count_message(void *context, const struct lgn_frame *frame, int64_t p
 {
     struct counting *counting = context;
     counting->position = position;
-    if (frame->type == LGN_FRAME_PAD)
-        return 0;
-    const bool begins = frame->flags & LGN_FRAME_BEGIN, was_open = counting->is_open;
-    counting->is_open = (begins || was_open) && !(frame->flags & LGN_FRAME_END);
+    const bool is_padding = frame->type == LGN_FRAME_PAD, was_open = counting->is_open;
+    const bool begins = !is_padding && frame->flags & LGN_FRAME_BEGIN;
+    counting->is_padded = was_open && !begins && (is_padding || counting->is_padded);
+    counting->is_open = counting->is_padded ||
+                        (!is_padding && (begins || was_open) && !(frame->flags & LGN_FRAME_END));
     return begins && !was_open && counting->seen++ == counting->wanted;
 }
 
@@ -33,8 +35,8 @@ static int count_messages(struct lgn_scanner *scanner, int64_t from, int64_t to,
 /* A stretch that ends where the last one began, and that can be walked from its start. */
 struct stretch {
     int64_t slot, position;
-    int64_t messages; /* -1 if no block says. */
-    uint64_t run_id;  /* 0 likewise. */
+    int64_t messages;  /* -1 if no block says. */
+    int32_t fragments; /* Its flags of LGN_BLOCK_FRAGMENTS, or the worst that they could be. */
 };
 
 static int step_back(const struct lgn_index *index, struct stretch *stretch)
@@ -53,7 +55,10 @@ static int step_back(const struct lgn_index *index, struct stretch *stretch)
                                 index->entry.start_position);
     stretch->messages =
         block_end == end && stretch->position == block.position ? block.messages : -1;
-    stretch->run_id = stretch->messages < 0 ? 0 : block.run_id;
+    /* An index of version 1, whose times are in milliseconds, has no such flags. */
+    const bool knows_fragments = stretch->messages >= 0 && !(block.flags & LGN_BLOCK_MILLISECONDS);
+    stretch->fragments =
+        knows_fragments ? block.flags & LGN_BLOCK_FRAGMENTS : LGN_BLOCK_OPEN | LGN_BLOCK_CUTS;
     return rc;
 }
 
@@ -62,7 +67,7 @@ struct sound_messages {
     int64_t count;
     int64_t damage_start;           /* Or -1. */
     int64_t tail_start, tail_count; /* Of what follows the last damage. */
-    bool is_open;                   /* The last has yet to end. */
+    bool is_open, is_padded;        /* Of the last, as in struct counting. */
 };
 
 static int count_sound(struct lgn_scanner *scanner, int64_t from, int64_t to,
@@ -74,6 +79,7 @@ static int count_sound(struct lgn_scanner *scanner, int64_t from, int64_t to,
         int rc = count_messages(scanner, sound->tail_start, to, &counting);
         sound->count += sound->tail_count = counting.seen;
         sound->is_open = counting.is_open;
+        sound->is_padded = counting.is_padded;
         if (rc != -EBADMSG)
             return rc;
         if (sound->damage_start < 0)
@@ -108,7 +114,7 @@ struct fragments {
 static int follow_fragments(void *context, const struct lgn_frame *frame, int64_t position)
 {
     struct fragments *fragments = context;
-    if (frame->flags & LGN_FRAME_BEGIN)
+    if (frame->flags & LGN_FRAME_BEGIN || frame->type == LGN_FRAME_PAD)
         return 1;
     fragments->end = position + lgn_frame_extent(frame->length);
     return fragments->is_whole = frame->flags & LGN_FRAME_END;
@@ -133,15 +139,15 @@ static int is_cut_short(const struct lgn_store *store, const struct lgn_catalog_
 }
 
 /* Where the `count`-th last message to begin before `position` does; else the recording's start.
- * Damaged ones count only if the index knows of them. With `only_whole`, neither does one that the
- * end of a run, or `position`, cuts short. */
+ * Damaged ones count only if the index knows of them. With `only_whole`, neither does one that is
+ * cut short, if only by `position`. */
 static int64_t messages_back(const struct lgn_store *store, const struct lgn_catalog_entry *entry,
                              int64_t position, int64_t count, bool only_whole)
 {
     struct lgn_scanner scanner;
     lgn_scanner_init(&scanner, lgn_store_disk(store), entry, position);
     struct stretch stretch = {.position = position};
-    bool may_end_run = false; /* No message has begun between the stretch and a run's end. */
+    bool may_be_cut = false; /* The message that is open at the end of the stretch. */
     int rc = lgn_scanner_open_index(&scanner);
     if (rc >= 0)
         rc = lgn_index_seek(&scanner.index, position, &stretch.slot);
@@ -150,17 +156,20 @@ static int64_t messages_back(const struct lgn_store *store, const struct lgn_cat
         const int64_t end = later.position;
         rc = step_back(&scanner.index, &stretch);
         const bool is_indexed = stretch.messages >= 0;
-        may_end_run = only_whole && ((may_end_run && later.messages == 0) || !is_indexed ||
-                                     end == position || stretch.run_id != later.run_id);
+        const bool cuts = stretch.fragments & LGN_BLOCK_CUTS;
+        const bool goes_on = (later.fragments & ~LGN_BLOCK_OPEN) == LGN_BLOCK_CONTINUES &&
+                             !(may_be_cut && later.messages == 0);
+        may_be_cut = only_whole && (cuts || (stretch.fragments & LGN_BLOCK_OPEN && !goes_on));
         struct sound_messages sound = {.damage_start = -1};
-        if (rc >= 0 && (!is_indexed || may_end_run))
+        if (rc >= 0 && (cuts || may_be_cut))
             rc = count_sound(&scanner, stretch.position, end, &sound);
         /* A damaged stop position can imply more terms than could be tried one by one. */
         if (rc < 0 || (!is_indexed && sound.count == 0 && sound.damage_start == stretch.position))
             break;
-        if (!is_indexed)
+        if (!is_indexed || (cuts && sound.damage_start < 0))
             stretch.messages = sound.count;
-        if (may_end_run && sound.is_open && (rc = is_cut_short(store, entry, end, position)) > 0)
+        if (may_be_cut && sound.is_open &&
+            (sound.is_padded || (rc = is_cut_short(store, entry, end, position)) > 0))
             count = lgn_add_saturating(count, 1);
         if (count <= stretch.messages)
             stretch.position = find_in(&scanner, &stretch, end, count);

@@ -120,6 +120,7 @@ struct lgn_block lgn_block_seal(const struct lgn_block_sums *sums, int64_t posit
     block.weighted_sum = sums->weighted_sum;
     block.sum = (uint32_t)sums->sum;
     block.messages = (uint16_t)sums->messages;
+    block.flags = (uint8_t)((like->flags & ~LGN_BLOCK_FRAGMENTS) | sums->fragments);
     lgn_record_stamp(&block, sizeof block);
     return block;
 }

@@ -23,6 +23,11 @@ enum lgn_block_flags {
     LGN_BLOCK_DAMAGED = 2,      /* It was already damaged when it was sealed. */
     LGN_BLOCK_UNCHECKED = 4,    /* Its headers were summed as they were found on disk. */
     LGN_BLOCK_MILLISECONDS = 8, /* Its time was rounded down to one. */
+    /* These tell where a message may be cut short, so that counting can skip the other blocks. */
+    LGN_BLOCK_CONTINUES = 16, /* Its first frame is a later fragment of a message. */
+    LGN_BLOCK_OPEN = 32,      /* Its last frame is a fragment that does not end its message. */
+    LGN_BLOCK_CUTS = 64,      /* Padding or another message follows such a fragment in it. */
+    LGN_BLOCK_FRAGMENTS = LGN_BLOCK_CONTINUES | LGN_BLOCK_OPEN | LGN_BLOCK_CUTS,
 };
 
 /* When a pass took its frames. Zero is no time at all. */
@@ -100,12 +105,28 @@ void lgn_block_cut_passes(struct lgn_block *block, int64_t position);
 struct lgn_block_sums {
     uint64_t sum, weighted_sum;
     int32_t length, messages, headers;
+    int32_t fragments; /* Of LGN_BLOCK_FRAGMENTS. */
 };
+
+/* The flags of a block once it has grown by frames that have the flags `more`. */
+static inline int32_t lgn_block_join_fragments(const struct lgn_block_sums *sums, int32_t more)
+{
+    if (sums->headers == 0)
+        return more;
+    const bool cuts = sums->fragments & LGN_BLOCK_OPEN && !(more & LGN_BLOCK_CONTINUES);
+    return (sums->fragments & ~LGN_BLOCK_OPEN) | (more & ~LGN_BLOCK_CONTINUES) |
+           (cuts ? LGN_BLOCK_CUTS : 0);
+}
 
 /* `header` is as it is stored. */
 static inline void lgn_block_add(struct lgn_block_sums *sums, const struct lgn_frame *header,
                                  int32_t extent)
 {
+    const int lacks = header->type == LGN_FRAME_PAD ? 0 : ~header->flags & LGN_FRAME_WHOLE;
+    if (LGN_UNLIKELY(lacks | sums->fragments))
+        sums->fragments =
+            lgn_block_join_fragments(sums, (lacks & LGN_FRAME_BEGIN ? LGN_BLOCK_CONTINUES : 0) |
+                                               (lacks & LGN_FRAME_END ? LGN_BLOCK_OPEN : 0));
     sums->sum += lgn_crc32c_aligned(header, LGN_FRAME_HEADER);
     sums->weighted_sum += sums->sum;
     sums->length += extent;
@@ -116,6 +137,8 @@ static inline void lgn_block_add(struct lgn_block_sums *sums, const struct lgn_f
 /* As if each of the headers in `more` had been added. */
 static inline void lgn_block_add_all(struct lgn_block_sums *sums, const struct lgn_block_sums *more)
 {
+    if (more->headers > 0)
+        sums->fragments = lgn_block_join_fragments(sums, more->fragments);
     sums->weighted_sum += sums->sum * (uint64_t)more->headers + more->weighted_sum;
     sums->sum += more->sum;
     sums->length += more->length;
@@ -123,7 +146,7 @@ static inline void lgn_block_add_all(struct lgn_block_sums *sums, const struct l
     sums->headers += more->headers;
 }
 
-/* The checksum kind, flags, run and times are those of `like`. */
+/* The checksum kind, run, times and the flags that frames do not tell are those of `like`. */
 struct lgn_block lgn_block_seal(const struct lgn_block_sums *sums, int64_t position,
                                 const struct lgn_block *like);
 

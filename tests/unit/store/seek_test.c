@@ -195,6 +195,48 @@ static void a_message_that_a_stop_cut_short_is_not_among_the_last(void **state)
     stand_close(&stand);
 }
 
+/* Where the messages begin that a subscriber would get from [from, to). */
+static int whole_messages(const struct test_stream *stream, int64_t from, int64_t to,
+                          int64_t *starts)
+{
+    int count = 0;
+    for (int64_t at = from, begun = -1; at < to; at = test_stream_skip(stream, at, 1)) {
+        const struct lgn_frame frame = test_stream_header(stream, at);
+        begun = frame.type == LGN_FRAME_PAD ? -1 : frame.flags & LGN_FRAME_BEGIN ? at : begun;
+        if (begun >= 0 && frame.flags & LGN_FRAME_END)
+            starts[count++] = begun;
+        begun = frame.flags & LGN_FRAME_END ? -1 : begun;
+    }
+    return count;
+}
+
+/* As in a replica of a recording that was truncated, or where a publisher died in a message. */
+static void messages_that_are_cut_short_inside_a_run_are_not_among_the_last(void **state)
+{
+    for (uint64_t seed = 0; seed < 24; seed++) {
+        struct stand stand = {.stream = {.seed = seed,
+                                         .max_payload = 1,
+                                         .entry = test_stream_entry(0),
+                                         .is_fragmented = true,
+                                         .cut_odds = seed % 2 ? 20 : 150}};
+        stand_open(&stand);
+        const int64_t start = (int64_t)seed % 4 * 256;
+        stand_record(&stand, start, 200000);
+        const struct lgn_catalog_entry *entry = lgn_store_find(stand.store, 0);
+        const int64_t stop = entry->stop_position;
+        int64_t starts[1000];
+        const int count = whole_messages(&stand.stream, start, stop, starts);
+
+        for (int has_index = 1; has_index >= 0; has_index--) {
+            for (int last = 1; last < count; last += 5)
+                assert_in_range(lgn_store_seek_last(stand.store, entry, stop, last),
+                                starts[count - last - 1] + 1, starts[count - last]);
+            remove(stand_path(&stand, "longeron/0.index"));
+        }
+        stand_close(&stand);
+    }
+}
+
 static void the_last_messages_are_found_with_or_without_an_index(void **state)
 {
     struct stand stand = {0};
@@ -229,6 +271,7 @@ int main(void)
         cmocka_unit_test(a_recording_without_times_says_so),
         cmocka_unit_test(seeks_never_split_a_message),
         cmocka_unit_test(a_message_that_a_stop_cut_short_is_not_among_the_last),
+        cmocka_unit_test(messages_that_are_cut_short_inside_a_run_are_not_among_the_last),
         cmocka_unit_test(the_last_messages_are_found_with_or_without_an_index),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

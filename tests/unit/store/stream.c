@@ -51,7 +51,14 @@ struct lgn_frame test_stream_header(const struct test_stream *stream, int64_t po
         header.length = terms.length - offset;
         header.type = LGN_FRAME_PAD;
     }
-    return stream->is_fragmented ? fragment_at(header, position) : header;
+    if (!stream->is_fragmented)
+        return header;
+    header = fragment_at(header, position);
+    if (stream->cut_odds > 0 && lgn_random_below(&random, stream->cut_odds) == 0) {
+        header.flags = LGN_FRAME_WHOLE;
+        header.type = lgn_random_below(&random, 2) ? LGN_FRAME_PAD : LGN_FRAME_DATA;
+    }
+    return header;
 }
 
 int64_t test_stream_skip(const struct test_stream *stream, int64_t position, int count)

@@ -10,6 +10,7 @@ struct test_stream {
     struct lgn_catalog_entry entry; /* For its terms and its session and stream ids. */
     bool is_sparse;     /* Padding often fills the rest of a term, so that few bytes go far. */
     bool is_fragmented; /* Every message is then four frames of 256 bytes. */
+    int32_t cut_odds;   /* One of this many is then a whole message or padding instead, or none. */
 };
 
 /* An entry for a stream of 64 KiB terms, two to a segment. */
