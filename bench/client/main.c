@@ -115,7 +115,8 @@ static void idle(struct bench *bench)
         continue;
 }
 
-static double megabytes_across(struct flow *flows, int64_t count, int64_t bytes)
+/* Returns how long it took. */
+static int64_t send_across(struct flow *flows, int64_t count, int64_t bytes)
 {
     const int64_t began_ns = lgn_monotonic_ns();
     int64_t sent = 0;
@@ -128,7 +129,9 @@ static double megabytes_across(struct flow *flows, int64_t count, int64_t bytes)
     }
     for (int64_t i = 0; i < count; i++)
         flow_drain(&flows[i]);
-    return (double)(sent * LENGTH_MAX) * 1e3 / (double)(lgn_monotonic_ns() - began_ns);
+    /* The last turn sends more than was asked. */
+    return (int64_t)((double)(lgn_monotonic_ns() - began_ns) * (double)bytes /
+                     (double)(sent * LENGTH_MAX));
 }
 
 static void recordings(struct bench *bench)
@@ -138,10 +141,15 @@ static void recordings(struct bench *bench)
         flows[i] = flow_open(bench, bench->channel, STREAM + i, LENGTH_MAX, FLOW_RECORDED);
     /* A log's first lap is mostly page faults, and a thousand logs hold more than is timed. */
     const int64_t lap = 3 * bench->amount * lgn_publication_info(flows->publication)->term_length;
-    megabytes_across(flows, bench->amount, lgn_max(TIMED_BYTES / 2, lap));
-    sync();
-    warm_free_memory();
-    report("MB/s", megabytes_across(flows, bench->amount, TIMED_BYTES));
+    send_across(flows, bench->amount, lgn_max(TIMED_BYTES / 2, lap));
+    /* A pass takes a second, and varies twofold with the host; setting up can take a minute. */
+    int64_t passes_ns[5];
+    for (size_t i = 0; i < LGN_COUNT_OF(passes_ns); i++) {
+        sync();
+        warm_free_memory();
+        passes_ns[i] = send_across(flows, bench->amount, TIMED_BYTES);
+    }
+    report("MB/s", TIMED_BYTES / percentile_us(passes_ns, LGN_COUNT_OF(passes_ns), 0.5));
     free(flows);
 }
 
