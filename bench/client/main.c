@@ -95,8 +95,10 @@ static void wake(struct bench *bench)
 {
     struct flow flow = flow_open(bench, bench->channel, STREAM, 32, FLOW_LIVE);
     int64_t samples_ns[SAMPLES];
+    struct lgn_random random = {1};
     for (int i = 0; i < SAMPLES; i++) {
-        lgn_sleep_ns(QUIET_NS);
+        /* A fixed quiet would end at the same point between two of the server's polls each time. */
+        lgn_sleep_ns(QUIET_NS + lgn_random_below(&random, QUIET_NS / 10));
         const int64_t sent_ns = lgn_monotonic_ns();
         while (flow.sent == i)
             flow_step(&flow, 1);

@@ -5,6 +5,7 @@ import io.aeron.archive.client.AeronArchive;
 import java.io.IOException;
 import java.util.Arrays;
 import java.util.Map;
+import java.util.Random;
 import java.util.concurrent.locks.LockSupport;
 
 /** Workloads that wait for each message. */
@@ -76,8 +77,10 @@ final class Latency {
             leg.carryOne();
         }
         final Latency latency = new Latency();
+        final Random random = new Random(1);
         while (latency.isRunning()) {
-            LockSupport.parkNanos(20_000_000L);
+            // A fixed quiet would end at the same point between two of the server's polls each time.
+            LockSupport.parkNanos(20_000_000L + random.nextInt(2_000_000));
             final long sentNs = System.nanoTime();
             leg.carryOne();
             latency.sampleSince(sentNs);
