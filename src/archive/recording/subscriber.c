@@ -92,10 +92,14 @@ static void on_image(void *context, struct lgn_image *image)
 static int begin_queued(struct lgn_recording_subscription *subscription)
 {
     struct lgn_image *image = lgn_list_at(&subscription->queued, 0);
-    if (!image || subscription->params.standing || is_extension_blocked(subscription))
+    /* After REPLICATE_END, a copy that looks stopped must stay so. Its source still has it all. */
+    const bool is_too_late = subscription->params.is_copy && subscription->stopped;
+    if (!image || subscription->params.standing ||
+        (!is_too_late && is_extension_blocked(subscription)))
         return 0;
     lgn_list_remove_at(&subscription->queued, 0);
-    lgn_recording_subscription_begin(subscription, image);
+    if (!is_too_late)
+        lgn_recording_subscription_begin(subscription, image);
     lgn_image_release(image);
     if (subscription->stopped)
         lgn_recording_subscription_end_with(subscription, lgn_recording_session_stop);
