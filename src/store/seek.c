@@ -138,6 +138,16 @@ static int is_cut_short(const struct lgn_store *store, const struct lgn_catalog_
     return rc < 0 ? rc : !rest.is_whole;
 }
 
+/* Whether a message that is open at the end of a stretch may be cut short. `later_may` is the
+ * answer for the stretch after it. */
+static bool may_leave_one_cut(const struct stretch *stretch, const struct stretch *later,
+                              bool later_may)
+{
+    const bool goes_on = (later->fragments & ~LGN_BLOCK_OPEN) == LGN_BLOCK_CONTINUES &&
+                         !(later_may && later->messages == 0);
+    return stretch->fragments & LGN_BLOCK_CUTS || (stretch->fragments & LGN_BLOCK_OPEN && !goes_on);
+}
+
 /* Where the `count`-th last message to begin before `position` does; else the recording's start.
  * Damaged ones count only if the index knows of them. With `only_whole`, neither does one that is
  * cut short, if only by `position`. */
@@ -157,9 +167,7 @@ static int64_t messages_back(const struct lgn_store *store, const struct lgn_cat
         rc = step_back(&scanner.index, &stretch);
         const bool is_indexed = stretch.messages >= 0;
         const bool cuts = stretch.fragments & LGN_BLOCK_CUTS;
-        const bool goes_on = (later.fragments & ~LGN_BLOCK_OPEN) == LGN_BLOCK_CONTINUES &&
-                             !(may_be_cut && later.messages == 0);
-        may_be_cut = only_whole && (cuts || (stretch.fragments & LGN_BLOCK_OPEN && !goes_on));
+        may_be_cut = only_whole && may_leave_one_cut(&stretch, &later, may_be_cut);
         struct sound_messages sound = {.damage_start = -1};
         if (rc >= 0 && (cuts || may_be_cut))
             rc = count_sound(&scanner, stretch.position, end, &sound);
