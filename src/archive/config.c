@@ -34,6 +34,8 @@ void lgn_archive_config_init(struct lgn_archive_config *config)
         .control_response_stream_id = 20,
         .message_timeout_ns = 10 * LGN_SECOND,
 
+        .etcd_lease_ns = 5 * LGN_SECOND,
+
         .max_recordings = -1,
         .max_replays = 4096,
         .max_sessions = 1024,

@@ -73,6 +73,15 @@ struct lgn_archive_config {
     int64_t control_response_stream_id;   /* control.response.stream.id */
     int64_t message_timeout_ns;           /* message.timeout */
 
+    /* A pair. */
+    const char *standby_of; /* longeron.standby.of: HOST:PORT, or a control channel. */
+    const char *advertise;  /* longeron.advertise: HOST:PORT. Unset: the control channel's. */
+    const char *login_file; /* longeron.login.file: user:secret, for the other server. */
+
+    /* Its election. */
+    const char *etcd;      /* longeron.etcd: URLs, with commas between. Unset: none. */
+    int64_t etcd_lease_ns; /* longeron.etcd.lease */
+
     /* Limits. */
     int64_t max_recordings;   /* max.concurrent.recordings; -1 goes by the descriptors. */
     int64_t max_replays;      /* max.concurrent.replays */

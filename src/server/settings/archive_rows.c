@@ -125,8 +125,30 @@ static const struct lgn_setting replication[] = {
         "How long each step of a replication may take."),
 };
 
+static const struct lgn_setting pair[] = {
+    ROW("standby-of", "longeron.standby.of", TEXT, archive.standby_of,
+        "Follow the whole archive that listens there.", .placeholder = "HOST:PORT", .common = true),
+    ROW("advertise", "longeron.advertise", TEXT, archive.advertise,
+        "Where others reach this archive's control channel.", .placeholder = "HOST:PORT",
+        .automatic = "its endpoint, or the host's name for 0.0.0.0"),
+    ROW("login-file", "longeron.login.file", TEXT, archive.login_file,
+        "Holds the user:secret with which to log in to the other server.", .placeholder = "FILE"),
+};
+
+static const struct lgn_setting election[] = {
+    ROW("etcd", "longeron.etcd", TEXT, archive.etcd,
+        "Have etcd elect the primary. Commas separate its members' URLs.", .placeholder = "URL"),
+    ROW("etcd-lease", "longeron.etcd.lease", DURATION, archive.etcd_lease_ns,
+        "How long a primary may be silent before its standby takes over."),
+};
+
 const struct lgn_setting_group lgn_archive_setting_groups[] = {
-    GROUP("Recording", storage),       GROUP("Standing recordings", standing),
-    GROUP("Retention", retention),     GROUP("Archive control", control),
-    GROUP("Replication", replication), {0},
+    GROUP("Recording", storage),
+    GROUP("Standing recordings", standing),
+    GROUP("Retention", retention),
+    GROUP("Archive control", control),
+    GROUP("Replication", replication),
+    GROUP("Standby", pair),
+    GROUP("Automatic failover", election),
+    {0},
 };
