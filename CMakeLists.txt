@@ -82,11 +82,12 @@ endif()
 if(NOT LONGERON_CLIENT_ONLY)
   find_package(PkgConfig REQUIRED)
   # Each is the release that brought the newest thing in use: crc32_gzip_refl,
-  # json_sprintf, crypto_pwhash_str_alg, and enum MHD_Result.
+  # json_sprintf, crypto_pwhash_str_alg, enum MHD_Result, and curl_multi_wakeup.
   set(reader_needs libisal>=2.19 expat>=2.4)
   pkg_check_modules(READER_DEPS REQUIRED IMPORTED_TARGET ${reader_needs})
 
   longeron_sources(reader_sources store reader sbe)
+  list(FILTER reader_sources EXCLUDE REGEX "/src/store/http/[^/]*$") # Only a server calls out.
   list(APPEND reader_sources ${PROJECT_SOURCE_DIR}/src/archive/mark_probe.c)
   add_library(reader_objects OBJECT ${reader_sources})
   target_include_directories(reader_objects PUBLIC include src)
@@ -99,11 +100,11 @@ endif()
 if(NOT LONGERON_CLIENT_ONLY AND NOT LONGERON_NO_SERVER)
   pkg_check_modules(SERVER_DEPS REQUIRED IMPORTED_TARGET
                     ${reader_needs} jansson>=2.11 libsodium>=1.0.15)
-  longeron_sources(server_sources driver archive monitor server)
+  longeron_sources(server_sources driver store/http archive monitor server)
   if(SKBUILD)
     list(FILTER server_sources EXCLUDE REGEX "/src/monitor/(http|diagnosis)/[^/]*$")
   else()
-    pkg_check_modules(HTTP REQUIRED libmicrohttpd>=0.9.71)
+    pkg_check_modules(HTTP REQUIRED libmicrohttpd>=0.9.71 libcurl>=7.68)
   endif()
   list(REMOVE_ITEM server_sources ${reader_sources})
   add_library(server_objects OBJECT ${server_sources})

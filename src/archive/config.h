@@ -81,6 +81,8 @@ struct lgn_archive_config {
     /* Its election. */
     const char *etcd;      /* longeron.etcd: URLs, with commas between. Unset: none. */
     int64_t etcd_lease_ns; /* longeron.etcd.lease */
+    const char *etcd_ca, *etcd_cert, *etcd_key; /* longeron.etcd.ca, .cert, .key: PEM files. */
+    const char *etcd_login_file;                /* longeron.etcd.login.file: user:secret. */
 
     /* Limits. */
     int64_t max_recordings;   /* max.concurrent.recordings; -1 goes by the descriptors. */

@@ -32,6 +32,7 @@ SUBFOLDERS = {
     "driver": ["net", "flow", "core", "gossip", "channel", "send", "receive", "stream", "control"],
     "store": [
         "disk",
+        "http",
         "format",
         "segments",
         "index",

@@ -1,8 +1,8 @@
 /* Elects the primary of a pair through etcd. docs/failover.md has the keys.
  *
- * etcd holds a lease, and a record of the archive: its id, its epoch, and its holders, which are the
- * members that have all that was ever confirmed as replicated. Only a holder may take the lease,
- * and each taking raises the epoch.
+ * etcd holds a lease, and a record of the archive: its id, its epoch, and its holders, which are
+ * the members that have all that was ever confirmed as replicated. Only a holder may take the
+ * lease, and each taking raises the epoch.
  *
  * Invariant: the record names no standby but `confirms_with`, so whatever the primary confirms with
  * that one, every holder has.
@@ -11,59 +11,22 @@
 #pragma once
 
 #include "archive/config.h"
-
-enum { LGN_MEMBER_ADDRESS_MAX = 272, LGN_ELECTION_PROBLEM_MAX = 320 };
+#include "archive/election/candidacy.h"
 
 struct lgn_election;
-
-/* What this member is, and wants. */
-struct lgn_candidacy {
-    uint64_t archive_id; /* 0 in an empty directory, which can become any archive's. */
-    uint64_t member_id;  /* Never 0. The lease of an earlier process with this id is taken over. */
-    int64_t epoch;       /* The highest that its directory knows. A win gives a higher one. */
-    char address[LGN_MEMBER_ADDRESS_MAX]; /* HOST:PORT of its control channel. */
-
-    bool stands;    /* It wants the lease. Once it no longer does, the lease is revoked. */
-    bool may_found; /* Where etcd has no record, it makes one, as the only holder. */
-    bool is_forced; /* It takes a free lease although it is no holder, and is then the only one. */
-
-    /* For a primary. With 0, the holders stay as they are. Any other standby is first taken out of
-     * them. This one is put in once it is complete, and then stays whatever that flag says. */
-    uint64_t standby_id;
-    bool is_standby_complete;
-    bool drops_standby; /* The primary is to be the only holder. */
-};
-
-/* What etcd last showed. */
-struct lgn_election_state {
-    bool is_known; /* etcd has answered at least once. */
-    int64_t epoch; /* The record's. While this member is elected, that of its win. */
-
-    /* It has won, and has not learnt since of losing the lease. */
-    bool is_elected;
-    /* By CLOCK_BOOTTIME, counted from before a request that etcd granted, less a margin for the
-     * clocks' rates. Until then nobody else can have the lease. */
-    int64_t lease_until_ns;
-    uint64_t confirms_with; /* A `standby_id` that the record allows, or 0. */
-
-    bool is_holder;
-    bool has_standby; /* The record has a second holder, so a failover is possible. */
-    char primary[LGN_MEMBER_ADDRESS_MAX]; /* Of another member that has the lease, or empty. */
-
-    /* Why etcd cannot be reached, or why this member cannot win a free lease. Or empty. */
-    char problem[LGN_ELECTION_PROBLEM_MAX];
-};
 
 /* Checks the settings and loads libcurl, but calls nobody until the first candidacy. `wake` is
  * called, on any thread, after each change of state. */
 int lgn_election_open(struct lgn_election **election, const struct lgn_archive_config *config,
                       void (*wake)(void *context), void *context);
 
-/* It is copied, and acted on at once. */
+/* It is copied, and acted on at once. Poll before relying on the state again: what etcd allowed
+ * the last candidacy, it may not allow this one. */
 void lgn_election_set_candidacy(struct lgn_election *election,
                                 const struct lgn_candidacy *candidacy);
 
-/* Copies the state and returns true if it has changed since the last call. Otherwise it is one load.
+/* Copies the state and returns true if it has changed since the last call. Otherwise it is one
+ * load.
  */
 bool lgn_election_poll(struct lgn_election *election, struct lgn_election_state *state);
 

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/login.h"
 #include "base/text.h"
 #include "cli/io/signals.h"
 #include "cli/io/terminal.h"
@@ -54,28 +55,11 @@ void lgn_cli_scratch_stop(struct lgn_cli_scratch_server *scratch)
     *scratch = (struct lgn_cli_scratch_server){0};
 }
 
-static const char byte_order_mark[] = "\xEF\xBB\xBF";
-
-static int read_file(struct lgn_cli_login *login, const char *path)
-{
-    FILE *file = fopen(path, "re");
-    /* The path is not repeated: it may be a secret, typed here by mistake. */
-    if (!file)
-        return lgn_fail(lgn_errno(),
-                        "cannot open the login file: %s; give a file that holds user:secret",
-                        strerror(errno));
-    const size_t length = fread(login->text, 1, sizeof login->text, file);
-    (void)fclose(file);
-    if (length == 0 || length == sizeof login->text)
-        return lgn_fail(-EINVAL, "%s is empty or too long; it should hold user:secret", path);
-    return 0;
-}
-
 int lgn_cli_login_read(struct lgn_cli_login *login, const char *path, const char *variable)
 {
     *login = (struct lgn_cli_login){{0}};
     if (path)
-        return read_file(login, path);
+        return lgn_login_file_read(path, login->text, sizeof login->text);
     if (!lgn_span_copy(lgn_span_of(getenv(variable)), login->text, sizeof login->text))
         return lgn_fail(-EINVAL, "%s is too long; it should hold user:secret", variable);
     return 0;
@@ -92,9 +76,8 @@ static int ask_for_secret(struct lgn_cli_login *login, const char *user)
 
 struct lgn_bytes lgn_cli_login_credentials(const struct lgn_cli_login *login)
 {
-    const size_t mark = sizeof byte_order_mark - 1;
-    const char *line = login->text + (strncmp(login->text, byte_order_mark, mark) ? 0 : mark);
-    return (struct lgn_bytes){line, strcspn(line, "\r\n")};
+    const struct lgn_span line = lgn_login_line(login->text);
+    return (struct lgn_bytes){line.bytes, line.length};
 }
 
 static struct lgn_bytes answer_of(const struct lgn_cli_login *login)
