@@ -372,6 +372,30 @@ LGN_API int lgn_archive_seek_async(struct lgn_archive *archive, int64_t recordin
                                    enum lgn_seek_kind kind, int64_t value, int64_t *position,
                                    struct lgn_request **request);
 
+/* ---- A pair: a primary and its standby. Each call here gives -ENOTSUP from a stock archive. ----
+ */
+
+enum lgn_archive_role_kind {
+    LGN_ARCHIVE_PRIMARY = 1, /**< It takes changes. A server with no standby is one too. */
+    LGN_ARCHIVE_STANDBY = 2, /**< It only lists and replays. */
+};
+
+enum lgn_role_flags {
+    LGN_ROLE_IS_PAIRED = 1,    /**< It is a standby, or has had one that was not dropped. */
+    LGN_ROLE_IS_CONNECTED = 2, /**< To the other server. */
+    LGN_ROLE_IS_COMPLETE = 4,  /**< The standby has caught up with all history, at some time. */
+    LGN_ROLE_USES_ETCD = 8,
+    LGN_ROLE_HAS_LEASE = 16,     /**< From etcd. */
+    LGN_ROLE_CAN_FAIL_OVER = 32, /**< etcd knows that the standby holds all that was confirmed. */
+};
+
+enum lgn_promote_flags {
+    /** Go ahead if the primary cannot be reached. What only that one has is then left behind. */
+    LGN_PROMOTE_WITHOUT_HANDOVER = 1,
+    /** Go ahead even if this standby may lack messages that were confirmed as replicated. */
+    LGN_PROMOTE_FORCE = 2,
+};
+
 /* ---- Gaps ---- */
 
 enum lgn_gap_cause {
@@ -385,6 +409,7 @@ enum lgn_gap_cause {
     LGN_GAP_NOT_LISTENING = 7, /**< Nothing was subscribed to record the stream. */
     LGN_GAP_DISK = 8,          /**< The disk was full, or failing. */
     LGN_GAP_PURGED = 9,        /**< Only from a reader: deleted since its snapshot. */
+    LGN_GAP_NOT_COPIED = 10,   /**< A standby or a backup did not get it from its source. */
 };
 
 /** A part of a stream that the archive lacks, or may lack. What is not known is -1. */

@@ -69,6 +69,56 @@ LGN_API int lgn_server_status(const struct lgn_server *server);
 /** The driver's directory, for lgn_connect(). The text lives as long as the server. */
 LGN_API const char *lgn_server_dir(const struct lgn_server *server);
 
+/* ---- Backups ---- */
+
+struct lgn_archive; /* longeron/archive.h */
+
+enum lgn_backup_flags {
+    LGN_BACKUP_PRUNE = 1, /**< Delete from the backup what the archive has dropped. */
+};
+
+/** What one run has done so far. */
+struct lgn_backup_progress {
+    int64_t epoch_ms;   /**< The moment that the backup is of; 0 until that is known. */
+    int64_t recordings; /**< In the backup. */
+    int64_t copied_bytes, wanted_bytes;
+    /** New gaps in the backup: what the archive had deleted since the last run, or lost to damage.
+     */
+    int64_t missed_bytes;
+    /** What the archive has cut off or replaced, and is now under longeron/set-aside/. */
+    int64_t set_aside_bytes;
+    int64_t deleted_recordings;
+    int64_t changed_recordings; /**< The archive deleted parts of these before they were copied. */
+};
+
+/** Give one of the first two. */
+struct lgn_backup_options {
+    size_t size;
+    struct lgn_archive *archive; /**< A session with a Longeron archive. The role read is enough. */
+    const char *archive_dir;     /**< Any archive's files, whether or not a server runs there. */
+    uint64_t flags;              /**< enum lgn_backup_flags. */
+    /** Called ten times a second, and last with the totals. Any result but 0 cuts the backup off.
+     */
+    int (*on_progress)(void *context, const struct lgn_backup_progress *progress);
+    void *context;
+};
+#define LGN_BACKUP_OPTIONS(...) LGN_OPTIONS(lgn_backup_options, __VA_ARGS__)
+
+/**
+ * Copies a whole archive, as of one moment, to `dir`, and returns once that is durable. If `dir` is
+ * a backup of it already, only what has changed is copied. After any failure, `dir` has all that it
+ * had before, but for what is pruned.
+ *
+ * @return 0, or:
+ *   -EEXIST     A server has run on `dir`. Use an empty directory.
+ *   -EXDEV      It is a backup of another archive.
+ *   -ESTALE     It is of a server that has taken over from this one.
+ *   -EBUSY      A server or another backup is using it.
+ *   -ENOTSUP    The session is with a stock archive. Give `archive_dir`.
+ *   -ECANCELED  `on_progress` has cut it off.
+ */
+LGN_API int lgn_backup(const char *dir, const struct lgn_backup_options *options);
+
 #ifdef __cplusplus
 }
 #endif

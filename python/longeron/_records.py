@@ -18,6 +18,7 @@ _CAUSES = (
     "not-listening",
     "disk",
     "purged",
+    "not-copied",
 )
 
 PURGED = _CAUSES.index("purged")

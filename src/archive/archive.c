@@ -182,7 +182,7 @@ static int start_upkeep(struct lgn_archive_conductor *conductor, struct lgn_reco
     if (rc == 0)
         rc = lgn_rescue_open(&conductor->rescue);
     if (rc == 0)
-        rc = lgn_standings_open(&conductor->standings, conductor->worker);
+        rc = lgn_pair_open(&conductor->pair, conductor->worker);
     if (conductor->retention)
         recorder->ring_stride = archive->config.segment_length;
     return rc;
@@ -269,6 +269,7 @@ int lgn_archive_server_open(struct lgn_archive_server **result,
                             &conductor->archive)) < 0 ||
         (rc = lock_directory(&conductor->catalog, &server->mark)) < 0 ||
         (rc = join_driver(&conductor->archive)) < 0 || (rc = add_channels(conductor)) < 0 ||
+        (rc = lgn_pair_prepare(&conductor->pair, conductor->streams.network_control)) < 0 ||
         (rc = open_directory(server)) < 0) {
         char cause[LGN_ERROR_TEXT_MAX];
         lgn_span_copy(lgn_span_of(lgn_errmsg()), cause, sizeof cause);
@@ -280,9 +281,12 @@ int lgn_archive_server_open(struct lgn_archive_server **result,
     /* Until then, a reader of the files would take a crashed recording for a sound, active one. */
     struct lgn_store *store = conductor->catalog.store;
     const bool has_recovered = lgn_store_has_recovered(store);
-    while ((!lgn_standings_are_in_place(&conductor->standings) ||
-            (has_recovered && !lgn_store_has_synced_events(store))) &&
-           conductor->status == 0)
+    while (
+        (conductor->pair.state == LGN_PAIR_UNDECIDED ||
+         (conductor->pair.state == LGN_PAIR_PROMOTING && !conductor->pair.member.failure.error) ||
+         !lgn_standings_are_in_place(&conductor->standings) ||
+         (has_recovered && !lgn_store_has_synced_events(store))) &&
+        conductor->status == 0)
         if (run_agents(server) == 0)
             lgn_sleep_ns(WAIT_NS);
     warn_if_open_to_all(&conductor->dispatcher);

@@ -56,7 +56,8 @@ static int work(void *state, struct lgn_time now)
     run_timers(conductor);
 
     int done = poll_driver(conductor);
-    if (!archive->closing && !lgn_rescue_is_running(&conductor->rescue))
+    archive->is_rescuing = lgn_rescue_is_running(&conductor->rescue);
+    if ((!archive->closing || conductor->pair.feeds.standby) && !archive->is_rescuing)
         done += lgn_dispatcher_poll(&conductor->dispatcher);
     done += lgn_auth_poll(conductor->sessions.auth);
     done += lgn_protected_streams_sweep(&conductor->streams, conductor->responses_seen);
@@ -67,6 +68,7 @@ static int work(void *state, struct lgn_time now)
     done += lgn_replay_sessions_collect(&conductor->replays);
     done += lgn_worker_collect(conductor->worker);
     lgn_wall_clock_poll(&conductor->clock);
+    done += lgn_pair_poll(&conductor->pair);
     /* Before the store, so that a replication reports its end ahead of its recording's STOP. */
     done += lgn_tasks_step(&archive->tasks);
     const int stored = lgn_store_poll(conductor->catalog.store);
@@ -89,6 +91,7 @@ static void watch(void *state, struct lgn_sleeper *sleeper, struct lgn_time now)
     lgn_client_watch(archive->client, sleeper);
     lgn_dispatcher_watch(&conductor->dispatcher, sleeper);
     lgn_protected_streams_watch(&conductor->streams, conductor->responses_seen, sleeper);
+    lgn_pair_watch(&conductor->pair, sleeper);
     lgn_tasks_watch(&archive->tasks, sleeper);
 }
 
@@ -129,6 +132,13 @@ void lgn_archive_conductor_init(struct lgn_archive_conductor *conductor,
         .archive = archive, .subscriptions = subscriptions, .sessions = sessions};
     *replications = (struct lgn_replications){
         .archive = archive, .catalog = catalog, .subscriptions = subscriptions};
+    conductor->pair = (struct lgn_pair){.archive = archive,
+                                        .catalog = catalog,
+                                        .subscriptions = subscriptions,
+                                        .replications = replications,
+                                        .standings = &conductor->standings,
+                                        .sessions = sessions};
+    conductor->promotion.pair = &conductor->pair;
     conductor->streams = (struct lgn_protected_streams){.archive = archive,
                                                         .replays = replays,
                                                         .sessions = sessions,
@@ -149,6 +159,8 @@ void lgn_archive_conductor_init(struct lgn_archive_conductor *conductor,
         .subscriptions = subscriptions,
         .standings = &conductor->standings,
         .replications = replications,
+        .pair = &conductor->pair,
+        .promotion = &conductor->promotion,
     };
     conductor->health = (struct lgn_health){.archive = archive,
                                             .catalog = catalog,
@@ -172,7 +184,7 @@ bool lgn_archive_conductor_is_idle(const struct lgn_archive_conductor *conductor
 {
     return conductor->standings.list.count == 0 && conductor->subscriptions.list.count == 0 &&
            conductor->replays.by_serial.count == 0 && conductor->replications.by_id.count == 0 &&
-           !lgn_rescue_is_running(&conductor->rescue) &&
+           !lgn_rescue_is_running(&conductor->rescue) && lgn_pair_is_idle(&conductor->pair) &&
            lgn_store_is_idle(conductor->catalog.store);
 }
 
@@ -180,6 +192,7 @@ void lgn_archive_conductor_close(struct lgn_archive_conductor *conductor)
 {
     LGN_ASSERT(conductor->subscriptions.sessions.places == 0);
     lgn_worker_stop(conductor->worker);
+    lgn_pair_close(&conductor->pair);
     lgn_standings_close(&conductor->standings);
     lgn_retention_close(conductor->retention);
     lgn_wall_clock_close(&conductor->clock);

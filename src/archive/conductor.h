@@ -25,6 +25,8 @@ struct lgn_archive_conductor {
     struct lgn_recording_subscriptions subscriptions;
     struct lgn_standings standings;
     struct lgn_replications replications;
+    struct lgn_pair pair;
+    struct lgn_promotion promotion;
     struct lgn_retention *retention; /* NULL unless a rule is set. */
     struct lgn_protected_streams streams;
     struct lgn_dispatcher dispatcher;

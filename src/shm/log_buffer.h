@@ -189,6 +189,8 @@ void lgn_log_rotate(const struct lgn_log_buffer *log, int32_t term_count);
 
 /* The reserved value of the padding that stands for lost data, under reliable=false. */
 #define LGN_PADDING_FOR_LOSS INT64_C(0x53534F4C4E474C) /* "LGNLOSS" */
+/* Likewise, for what a standby or a backup could not get from its source. */
+#define LGN_PADDING_NOT_COPIED INT64_C(0x5353494D4E474C) /* "LGNMISS" */
 
 /* Commits a padding frame of `length` bytes, header included. */
 void lgn_log_pad(const struct lgn_log_buffer *log, int64_t position, int32_t length);

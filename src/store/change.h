@@ -35,7 +35,31 @@ enum lgn_change_kind {
     LGN_CHANGE_ATTACH,
     /* id (the source), destination_id -> files renamed, and `deleted`. */
     LGN_CHANGE_MIGRATE,
+
+    /* The rest make one archive a copy of another, and keep its ids. */
+    /* id (the next or a higher), entry -> an empty recording; or with `is_purged`, the entry of a
+     * purged one. The latter purges any recording that has the id. */
+    LGN_CHANGE_ADOPT,
+    /* id (below the next, and unknown or purged), entry -> an empty recording. */
+    LGN_CHANGE_INSERT,
+    /* id, from which on all recordings are purged. They are forgotten, and it is the next id. */
+    LGN_CHANGE_REWIND,
+    /* id of a stopped recording, and entry's strings, stop_timestamp, session_id and first two. */
+    LGN_CHANGE_RELABEL,
+    /* id of a stopped recording, position (below its start) -> a writer from there, to detached
+     * segments. It is to be finished at the recording's start, and given to lgn_store_drop_writer.
+     */
+    LGN_CHANGE_WRITE_EARLIER,
+    /* id, position (the same) makes what that writer has written part of the recording. */
+    LGN_CHANGE_ATTACH_EARLIER,
 };
+
+/* Whether the change needs a recording with its id. */
+static inline bool lgn_change_is_to_entry(enum lgn_change_kind kind)
+{
+    return kind != LGN_CHANGE_BEGIN && kind != LGN_CHANGE_CREATE && kind != LGN_CHANGE_ADOPT &&
+           kind != LGN_CHANGE_INSERT && kind != LGN_CHANGE_REWIND;
+}
 
 struct lgn_change {
     enum lgn_change_kind kind;
@@ -45,6 +69,11 @@ struct lgn_change {
     struct lgn_writer *writer;
     uint64_t run_id;  /* For the EXTEND of a copy: its source's run, which its blocks bear; or 0. */
     bool only_checks; /* For a TRUNCATE: fails as it would, and otherwise does nothing. */
+    bool sets_aside;  /* For a TRUNCATE: what goes is kept under longeron/set-aside/. */
+    bool is_purged;   /* For an ADOPT. */
+    /* It repeats another archive's. So `run_id` counts even if it is 0, and the gap log is left to
+     * the caller. */
+    bool is_repeated;
     /* If set, a disk thread stores the result here once no crash can undo the change. Its files may
      * take much longer to go. */
     _Atomic int64_t *decided;

@@ -39,6 +39,18 @@ enum lgn_gap_event_kind {
      * it from having a recording, from `position` on. A second event, which has an ending, says
      * that this is over, and in `other` up to where frames were lost, or -1. */
     LGN_EVENT_UNRECORDED = 12,
+
+    /* The rest are for copies of the archive. Each has a recording_id. */
+    /* Its events of kinds 1 to 4 and 16 no longer count: its source's follow. */
+    LGN_EVENT_FORGOTTEN = 13,
+    /* From `position` to `other`, its source had what this copy could not get. With -1 for `other`,
+     * no such range reaches beyond `position` any more. */
+    LGN_EVENT_MISSED = 14,
+    /* A standby and its primary both had it durably up to `position`. `other` is the last such. */
+    LGN_EVENT_REPLICATED = 15,
+    /* It was to be truncated at `position`. `other` is a random number, which tells a copy that
+     * this is news. */
+    LGN_EVENT_TRUNCATED = 16,
 };
 
 struct lgn_gap_event {

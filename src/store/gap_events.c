@@ -79,6 +79,10 @@ void lgn_store_note(struct lgn_store *store, const struct lgn_gap_event *event)
         store->gaps_version++;
     else
         lgn_store_note_changed(store, event->recording_id);
+    if ((event->kind == LGN_EVENT_PADDED || event->kind == LGN_EVENT_MISSED) &&
+        store->watchers[LGN_WATCHER_COPIES].changed)
+        store->watchers[LGN_WATCHER_COPIES].changed(store->watchers[LGN_WATCHER_COPIES].context,
+                                                    event->recording_id);
     if (event->kind == LGN_EVENT_BEGAN)
         bound_unrecorded(store, event);
     if (event->kind == LGN_EVENT_CONTINUED ||
@@ -146,14 +150,30 @@ bool lgn_store_starts_where_it_began(const struct lgn_store *store,
 
 /* ---- Loading and closing ---- */
 
-static void end_unrecorded(struct lgn_store *store, const struct lgn_listener *listener)
+static void end_unrecorded(struct lgn_store *store, const struct lgn_listener *listener,
+                           int64_t epoch_ms)
 {
     const struct lgn_unrecorded *lost = NULL;
     LGN_LIST_EACH (lost, &listener->unrecorded) {
         const struct lgn_gap_event event =
-            lgn_unrecorded_event(listener, lost, store->last_alive_ms, LGN_ENDED_CRASH);
+            lgn_unrecorded_event(listener, lost, epoch_ms, LGN_ENDED_CRASH);
         if (lost->until_ms < 0)
             lgn_store_note(store, &event);
+    }
+}
+
+void lgn_store_end_listening(struct lgn_store *store, int64_t epoch_ms)
+{
+    const struct lgn_listener *listener = NULL;
+    LGN_LIST_EACH (listener, &store->gaps.history.listeners) {
+        end_unrecorded(store, listener, epoch_ms);
+        if (listener->is_listening)
+            lgn_store_note(store,
+                           &(struct lgn_gap_event){.kind = LGN_EVENT_NOT_LISTENING,
+                                                   .ending = LGN_ENDED_CRASH,
+                                                   .epoch_ms = epoch_ms,
+                                                   .stream_id = listener->stream_id,
+                                                   .channel = lgn_span_of(listener->channel)});
     }
 }
 
@@ -170,17 +190,7 @@ int lgn_store_open_gaps(struct lgn_store *store, int64_t now_ms)
                 "vouches for",
                 disk->path, gaps->log.is_missing ? "missing" : "damaged");
     store->last_alive_ms = lgn_min(lgn_max(store->last_alive_ms, gaps->history.last_ms), now_ms);
-    const struct lgn_listener *listener = NULL;
-    LGN_LIST_EACH (listener, &gaps->history.listeners) {
-        end_unrecorded(store, listener);
-        if (listener->is_listening)
-            lgn_store_note(store,
-                           &(struct lgn_gap_event){.kind = LGN_EVENT_NOT_LISTENING,
-                                                   .ending = LGN_ENDED_CRASH,
-                                                   .epoch_ms = store->last_alive_ms,
-                                                   .stream_id = listener->stream_id,
-                                                   .channel = lgn_span_of(listener->channel)});
-    }
+    lgn_store_end_listening(store, store->last_alive_ms);
     return 0;
 }
 

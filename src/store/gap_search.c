@@ -38,6 +38,18 @@ static void add_padding(struct lgn_gap_finder *finder, const struct lgn_padded *
     }
 }
 
+static void add_missed(struct lgn_gap_finder *finder, const struct lgn_missed *missed,
+                       const struct lgn_recording_summary *recording)
+{
+    struct lgn_gap gap = gap_in(recording, LGN_GAP_NOT_COPIED);
+    gap.from_position = missed->from;
+    gap.to_position = recording->stop < 0 ? missed->to : lgn_min(missed->to, recording->stop);
+    gap.until_epoch_ms =
+        recording->stop < 0 ? missed->epoch_ms : lgn_min(missed->epoch_ms, recording->stop_ms);
+    if (gap.from_position < gap.to_position)
+        lgn_gap_finder_add(finder, gap, recording->channel);
+}
+
 /* With no server to look at a start, the files may have been restored since the note was made. */
 static bool is_still_damaged(struct lgn_disk *disk, const struct lgn_catalog_entry *entry,
                              int64_t position, int64_t stop)
@@ -76,6 +88,10 @@ static void take(const struct lgn_store *store, struct lgn_gap_finder *finder,
                  const struct lgn_recording_summary *recording)
 {
     lgn_gap_finder_take(finder, recording);
+    const struct lgn_missed *missed = NULL;
+    LGN_LIST_EACH (missed, &store->gaps.history.missed)
+        if (missed->id == entry->id)
+            add_missed(finder, missed, recording);
     if (recording->is_purged)
         return;
     const struct lgn_padded *padded = lgn_map_get(&store->gaps.history.padded, entry->id);
@@ -227,7 +243,9 @@ static int search_files(struct lgn_store *store, struct walking *walking)
         (rc = lgn_store_walk_slots(store, visit, walking)) < 0)
         return rc;
     walking->is_taking = true;
-    if (finder->streams.count + store->gaps.history.padded.count + store->gaps.damage.count > 0)
+    if (finder->streams.count + store->gaps.history.padded.count +
+            store->gaps.history.missed.count + store->gaps.damage.count >
+        0)
         rc = lgn_store_walk_slots(store, visit, walking);
     /* An ending is written before its stop is, so only a later reading is sure to have it. */
     if (rc < 0 || finder->recordings.count == 0 || !walking->has_server ||

@@ -46,3 +46,9 @@ struct lgn_read {
  *   -ERANGE   No frame begins at the starting position.
  *   -EIO      Or another failure of the disk. */
 int32_t lgn_store_reader_read(struct lgn_store_reader *reader, struct lgn_read *read);
+
+enum { LGN_READ_BLOCKS_MAX = 64 };
+struct lgn_block; /* store/format/block.h */
+
+/* The blocks that cover what the last read gave, if any do. They last until the next read. */
+int lgn_store_reader_blocks(const struct lgn_store_reader *reader, const struct lgn_block **blocks);

@@ -134,6 +134,7 @@ int lgn_store_submit(struct lgn_store *store, const struct lgn_change *change)
         change->kind == LGN_CHANGE_STOP ? request_to_stop(change) : request_of(change);
     if (!request)
         return lgn_fail_no_memory();
+    lgn_store_note_submitted(store, change);
     request->id = request->change.id;
     *store->waiting_end = request;
     store->waiting_end = &request->next;
@@ -170,14 +171,28 @@ struct purges {
     size_t count;
 };
 
+static void take_rewritten(struct lgn_store *store, struct lgn_change_request *request)
+{
+    if (request->change.kind == LGN_CHANGE_REWIND) {
+        lgn_catalog_rewind(&store->catalog, request->change.id);
+        return;
+    }
+    lgn_catalog_insert(&store->catalog, request->strings);
+    request->strings = NULL;
+}
+
 static void update_catalog(struct lgn_store *store, struct lgn_change_request *request,
                            struct purges *purges)
 {
     struct lgn_change *change = &request->change;
     /* These may leave it under another session or channel than the one that it had gaps in. */
     store->gaps_version += change->kind != LGN_CHANGE_BEGIN && change->kind != LGN_CHANGE_STOP;
+    if (request->is_rewritten)
+        take_rewritten(store, request);
     for (int i = 0; request->is_decided && i < request->step_count; i++) {
-        if (request->slots[i]) {
+        if (request->slots[i] && change->is_purged) {
+            lgn_catalog_bury(&store->catalog, request->slots[i]);
+        } else if (request->slots[i]) {
             request->slots[i]->has_crc32 = store->config.checksum == LGN_CHECKSUM_CRC32;
             lgn_catalog_put(&store->catalog, request->slots[i]);
         } else {
@@ -208,11 +223,18 @@ static int64_t result_of(const struct lgn_change_request *request)
                                                                                         : -EIO;
 }
 
-void lgn_store_watch(struct lgn_store *store, void (*changed)(void *context, int64_t id),
-                     void *context)
+void lgn_store_watch(struct lgn_store *store, enum lgn_store_watcher watcher,
+                     void (*changed)(void *context, int64_t id), void *context)
 {
-    store->watcher = changed;
-    store->watcher_context = context;
+    store->watchers[watcher].changed = changed;
+    store->watchers[watcher].context = context;
+}
+
+static void tell_watchers(const struct lgn_store *store, int64_t id)
+{
+    for (int i = 0; id >= 0 && i < LGN_STORE_WATCHERS; i++)
+        if (store->watchers[i].changed)
+            store->watchers[i].changed(store->watchers[i].context, id);
 }
 
 static void on_batch_done(struct lgn_disk_op *op)
@@ -229,10 +251,9 @@ static void on_batch_done(struct lgn_disk_op *op)
     while (request) {
         struct lgn_change_request *next = request->next;
         lgn_store_note_changed(store, request->change.id);
-        if (store->watcher && request->change.id >= 0)
-            store->watcher(store->watcher_context, request->change.id);
-        if (store->watcher && request->change.kind == LGN_CHANGE_MIGRATE)
-            store->watcher(store->watcher_context, request->change.destination_id);
+        tell_watchers(store, request->change.id);
+        if (request->change.kind == LGN_CHANGE_MIGRATE)
+            tell_watchers(store, request->change.destination_id);
         if (request->change.done)
             request->change.done(request->change.context, &request->change, result_of(request));
         lgn_change_request_free(request);
@@ -256,8 +277,9 @@ static int64_t run_batch(struct lgn_disk_op *op)
 /* These may move every entry in the file, so no other change may be planned beside them. */
 static bool runs_alone(const struct lgn_change_request *request)
 {
-    return request->change.kind == LGN_CHANGE_REPLACE ||
-           request->change.kind == LGN_CHANGE_UPDATE_CHANNEL;
+    const enum lgn_change_kind kind = request->change.kind;
+    return kind == LGN_CHANGE_REPLACE || kind == LGN_CHANGE_UPDATE_CHANNEL ||
+           kind == LGN_CHANGE_RELABEL || kind == LGN_CHANGE_INSERT || kind == LGN_CHANGE_REWIND;
 }
 
 static bool can_join(const struct lgn_change_request *batch, const struct lgn_change_request *next)
@@ -298,7 +320,7 @@ static void start_batch(struct lgn_store *store)
                        ? lgn_list_reserve(slots, 2 * slots->count + LGN_BATCH_MAX)
                        : 0;
     for (struct lgn_change_request *request = store->running; request; request = request->next)
-        lgn_outcome_note(&request->outcome, request->id < 0 ? rc : 0);
+        lgn_outcome_note(&request->outcome, lgn_change_is_to_entry(request->change.kind) ? 0 : rc);
     store->is_running = true;
     store->batch = (struct lgn_disk_op){
         .verb = LGN_DISK_CALL, .context = store, .run = run_batch, .done = on_batch_done};

@@ -95,6 +95,9 @@ typedef bool lgn_standing_test(void *context, int32_t stream_id, const char *str
 void lgn_store_end_outages(struct lgn_store *store, lgn_standing_test *is_standing, void *context,
                            int64_t now_ms);
 
+/* Puts on record that no standing recording has been listening since then, as after a crash. */
+void lgn_store_end_listening(struct lgn_store *store, int64_t epoch_ms);
+
 /* False if that is not on record. */
 bool lgn_store_starts_where_it_began(const struct lgn_store *store,
                                      const struct lgn_catalog_entry *entry);
@@ -106,10 +109,13 @@ enum lgn_ending lgn_store_ending(const struct lgn_store *store, int64_t id);
  * could lose its files, so it should wait. */
 bool lgn_store_is_changing(const struct lgn_store *store, int64_t id);
 
+enum lgn_store_watcher { LGN_WATCHER_RETENTION, LGN_WATCHER_COPIES, LGN_STORE_WATCHERS };
+
 /* Has lgn_store_poll() name each recording that a finished change concerned, whatever its result,
- * once the catalog shows it and before the change's `done`. There is one watcher; NULL is none. */
-void lgn_store_watch(struct lgn_store *store, void (*changed)(void *context, int64_t id),
-                     void *context);
+ * once the catalog shows it and before the change's `done`. NULL ends that. The copies' also hears
+ * of gaps inside a recording. */
+void lgn_store_watch(struct lgn_store *store, enum lgn_store_watcher watcher,
+                     void (*changed)(void *context, int64_t id), void *context);
 
 /* Starts and finishes changes. Returns the amount of work done. */
 int lgn_store_poll(struct lgn_store *store);

@@ -3,6 +3,7 @@
 
 #include "store/change/catalog_file.h"
 #include "store/gaps/keeper.h"
+#include "store/store.h"
 
 /* See lgn_store_check_directory(). */
 struct lgn_directory_check {
@@ -35,8 +36,10 @@ struct lgn_store {
     bool is_running;
     struct lgn_change_request *running, *waiting, **waiting_end;
 
-    void (*watcher)(void *context, int64_t id);
-    void *watcher_context;
+    struct {
+        void (*changed)(void *context, int64_t id);
+        void *context;
+    } watchers[LGN_STORE_WATCHERS];
 };
 
 /* Makes a store on `config`'s disk or directory, with lgn_real_disk_flags, and reads nothing. */
@@ -61,6 +64,9 @@ struct lgn_recording_summary lgn_store_summarize(const struct lgn_store *store,
 
 /* Raises the version of the gaps, if this recording bears on them. */
 void lgn_store_note_changed(struct lgn_store *store, int64_t id);
+
+/* Puts on record what a change is about to take back, for the archive's copies. */
+void lgn_store_note_submitted(struct lgn_store *store, const struct lgn_change *change);
 
 /* Reads the gap log, and ends the listening that a crash has left on record. */
 int lgn_store_open_gaps(struct lgn_store *store, int64_t now_ms);

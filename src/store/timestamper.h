@@ -47,6 +47,10 @@ struct lgn_timestamper {
     bool is_copying; /* The next frames arrived at `copied`, whose shift counts from the present. */
     struct lgn_block_time copied;
     bool is_copy_untimed;
+    /* They are to have `copied` just as it is, and these two, as in their source's block. */
+    bool is_exact, is_in_milliseconds;
+    uint64_t run_id;
+    int32_t added_steps; /* Where the source's would not follow on what the recording has. */
 
     /* Of the last time given. */
     bool has_stamped, was_copying;

@@ -66,6 +66,10 @@ static const struct layout layouts[] = {
            NUMBER_SINCE(shift_ns, 1), DATA(arrivals)),
     ANSWER(ORDER_BOUNDS, "OrderBounds", IDS, DATA(arrivals)),
     ANSWER(RUNS, "Runs", IDS, NUMBER(position), DATA(runs)),
+    ANSWER(FROM_SOURCE, "FromSource", IDS, DATA(copy)),
+    ANSWER(ROLE, "Role",
+           IDS, NUMBER(relevant_id), NUMBER(length), NUMBER(shift_ns), NUMBER(epoch_ms),
+           ENUM(code, LGN_ARCHIVE_STANDBY + 1), NUMBER(count), DATA(source), DATA(text)),
     ANSWER(GAP, "Gap",
            RECORDING, NUMBER(destination_id), NUMBER(start_position), NUMBER(stop_position),
            NUMBER(start_epoch_ms), NUMBER(stop_epoch_ms), NUMBER(stream_id), NUMBER(session_id),
@@ -171,6 +175,13 @@ static const struct layout layouts[] = {
             DATA(replication_channel), DATA_SINCE(credentials, 8),
             DATA_SINCE(response_channel, 10)),
     REQUEST(STOP_REPLICATION, "StopReplicationRequest", IDS, NUMBER(replication_id)),
+
+    REQUEST(FOLLOW, "FollowRequest", IDS, DATA(channel), DATA(copy)),
+    REQUEST(TO_SOURCE, "ToSource", IDS, DATA(copy)),
+    REQUEST(REPLICATED_POSITION, "ReplicatedPositionRequest", RECORDING, NUMBER(position)),
+    REQUEST(GET_ROLE, "RoleRequest", IDS),
+    REQUEST(PROMOTE, "PromoteRequest", IDS, NUMBER(count)),
+    REQUEST(DROP_STANDBY, "DropStandbyRequest", IDS),
 };
 /* clang-format on */
 

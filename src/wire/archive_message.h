@@ -148,6 +148,23 @@ enum lgn_archive_template {
     LGN_ARC_LIST_ORDER_BOUNDS = 0x4C20,
     LGN_ARC_ORDER_BOUNDS = 0x4C21,  /* arrivals (a struct lgn_order_bounds for each) */
     LGN_ARC_SPARE_REPLAYS = 0x4C2F, /* OK(how many more replays the limit allows just now). */
+
+    /* From LGN_ARCHIVE_EXTENSIONS_WITH_PAIRS on. */
+    /* channel (for frames), copy (a greeting). What follows is in archive/copy/protocol.h. */
+    LGN_ARC_FOLLOW = 0x4C30,
+    LGN_ARC_TO_SOURCE = 0x4C31,   /* copy: its next bytes, or none to end it. It has no answer. */
+    LGN_ARC_FROM_SOURCE = 0x4C32, /* The same, under the correlation_id of the first. */
+    /* recording_id, position. OK(how far it is replicated): once that is `position` or more, or the
+     * recording has stopped short of that, or after LGN_REPLICATED_PATIENCE_MS. */
+    LGN_ARC_REPLICATED_POSITION = 0x4C33,
+    LGN_ARC_GET_ROLE = 0x4C34, /* Answered by the next. */
+    /* As struct lgn_archive_role: code (the role), relevant_id (the epoch), count (flags), length
+     * (lag_bytes), shift_ns (lag_ns), epoch_ms (peer_heard_epoch_ms), source (peer), text. */
+    LGN_ARC_ROLE = 0x4C35,
+    /* count (enum lgn_promote_flags). LGN_ARC_ROLE comes at intervals, and at last OK(the epoch).
+     */
+    LGN_ARC_PROMOTE = 0x4C36,
+    LGN_ARC_DROP_STANDBY = 0x4C37,
 };
 
 /* Only the index that was written along with a recording can tell. */
@@ -155,6 +172,7 @@ enum lgn_trimming { LGN_NOT_TRIMMED, LGN_TRIMMED, LGN_MAYBE_TRIMMED };
 
 enum { LGN_ARCHIVE_EXTENSIONS = 3, LGN_ARCHIVE_EXTENSIONS_WITH_RUNS = 2 };
 enum { LGN_ARCHIVE_EXTENSIONS_WITH_STANDING = 3, LGN_ARCHIVE_EXTENSIONS_WITH_ORDER = 3 };
+enum { LGN_ARCHIVE_EXTENSIONS_WITH_PAIRS = 3, LGN_REPLICATED_PATIENCE_MS = 200 };
 enum { LGN_ARCHIVE_RUNS_MAX = 16, LGN_SHORT_RUN_BITS = 19 };
 
 /* A run lasts from a recording's start or extension to its stop. Two recordings, or one at two
@@ -216,6 +234,12 @@ enum lgn_archive_error {
     LGN_ARC_ERROR_REPLICATION_CONNECTION,
     LGN_ARC_ERROR_EMPTY_RECORDING,
     LGN_ARC_ERROR_INVALID_POSITION,
+
+    /* Longeron's own. A stock client is sent LGN_ARC_ERROR_GENERIC in their place. */
+    LGN_ARC_ERROR_NOT_PRIMARY = 0x4C00,
+    LGN_ARC_ERROR_NO_STANDBY,
+    LGN_ARC_ERROR_NO_HANDOVER,
+    LGN_ARC_ERROR_INCOMPLETE,
 };
 
 /* Any message. After decoding, a number that it lacks is -1, but those from `version` on are 0,
@@ -242,7 +266,7 @@ struct lgn_archive_message {
 
     /* These point into the decoded bytes, and may hold any byte, NUL included. */
     struct lgn_span channel, stripped_channel, source, text, credentials, client_info;
-    struct lgn_span live_destination, replication_channel, response_channel, arrivals, runs;
+    struct lgn_span live_destination, replication_channel, response_channel, arrivals, runs, copy;
 };
 
 /* Returns 0, or, with a text:

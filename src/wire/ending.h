@@ -12,4 +12,6 @@ enum lgn_ending {
     LGN_ENDED_CRASH = 5,
     LGN_ENDED_POWER_CUT = 6,
     LGN_ENDED_DISK = 7, /* It was full, or failed. */
+    LGN_ENDED_NOT_COPIED =
+        8, /* It is a standby's or a backup's, and its source had more, or may. */
 };

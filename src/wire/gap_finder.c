@@ -212,7 +212,7 @@ static void add_hole(struct lgn_gap_finder *finder, const struct lgn_recording_s
         [LGN_ENDED_WHOLE] = LGN_GAP_UNKNOWN,    [LGN_ENDED_ASKED] = LGN_GAP_NOT_LISTENING,
         [LGN_ENDED_BROKE_OFF] = LGN_GAP_REJOIN, [LGN_ENDED_SHUTDOWN] = LGN_GAP_REJOIN,
         [LGN_ENDED_CRASH] = LGN_GAP_REJOIN,     [LGN_ENDED_POWER_CUT] = LGN_GAP_POWER_CUT,
-        [LGN_ENDED_DISK] = LGN_GAP_DISK};
+        [LGN_ENDED_DISK] = LGN_GAP_DISK,        [LGN_ENDED_NOT_COPIED] = LGN_GAP_NOT_COPIED};
     struct lgn_gap gap = gap_after(before);
     gap.is_known = !looks_trimmed(after, gap.from_position);
     if (before->is_purged || (after->is_purged && !gap.is_known))
@@ -230,10 +230,11 @@ static void add_tail(struct lgn_gap_finder *finder, const struct lgn_recording_s
         return;
     const enum lgn_ending ending = ending_of(last);
     struct lgn_gap gap = gap_after(last);
-    gap.cause = ending == LGN_ENDED_POWER_CUT ? LGN_GAP_POWER_CUT
-                : ending == LGN_ENDED_DISK    ? LGN_GAP_DISK
-                : ending                      ? LGN_GAP_NO_END
-                                              : LGN_GAP_UNKNOWN;
+    gap.cause = ending == LGN_ENDED_POWER_CUT    ? LGN_GAP_POWER_CUT
+                : ending == LGN_ENDED_DISK       ? LGN_GAP_DISK
+                : ending == LGN_ENDED_NOT_COPIED ? LGN_GAP_NOT_COPIED
+                : ending                         ? LGN_GAP_NO_END
+                                                 : LGN_GAP_UNKNOWN;
     if (ending && !last->is_interrupted && last->facts.lost_to > last->stop) {
         struct lgn_gap known = gap;
         known.is_known = 1;

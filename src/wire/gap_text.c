@@ -17,6 +17,7 @@ static const struct {
     [LGN_GAP_NOT_LISTENING] = {"not-listening", "nothing was subscribed to record it"},
     [LGN_GAP_DISK] = {"disk", "the disk was full or failing"},
     [LGN_GAP_PURGED] = {"purged", "it was purged before it could be read"},
+    [LGN_GAP_NOT_COPIED] = {"not-copied", "this copy did not get it from its source"},
 };
 
 /* A later archive may know more causes. */

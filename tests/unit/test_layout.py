@@ -59,6 +59,7 @@ SUBFOLDERS = {
         "replication",
         "election",
         "copy",
+        "backup",
         "standby",
         "retention",
         "requests",

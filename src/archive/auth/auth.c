@@ -281,6 +281,10 @@ static enum lgn_role role_needed(int template_id)
     case LGN_ARC_REPLAY_TOKEN:
     case LGN_ARC_SPARE_REPLAYS:
     case LGN_ARC_STOP_REPLAY:
+    case LGN_ARC_FOLLOW: /* For a backup. A standby needs more. */
+    case LGN_ARC_TO_SOURCE:
+    case LGN_ARC_REPLICATED_POSITION:
+    case LGN_ARC_GET_ROLE:
         return LGN_ROLE_READ;
     case LGN_ARC_OLD_START_RECORDING:
     case LGN_ARC_START_RECORDING:

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "shm/counter_types.h"
+#include "store/copying.h"
 
 /* With a second thread, one long search does not hold up all the others. */
 enum { SEARCH_THREADS = 2 };
@@ -52,7 +53,9 @@ struct lgn_open_recording *lgn_open_recording_obtain(struct lgn_archive_catalog 
         free(open);
         return NULL;
     }
+    const struct lgn_catalog_entry *entry = lgn_store_find(catalog->store, recording_id);
     open->recording_id = recording_id;
+    open->replicated = entry ? lgn_store_replicated(catalog->store, entry) : 0;
     return open;
 }
 
@@ -60,7 +63,7 @@ void lgn_open_recording_release(struct lgn_archive_catalog *catalog,
                                 struct lgn_open_recording *open)
 {
     LGN_ASSERT_THREAD(LGN_ARCHIVE_CONDUCTOR_THREAD);
-    if (open->recording || open->replays.count > 0)
+    if (open->recording || open->replays.count > 0 || open->is_copied || open->feeds > 0)
         return;
     lgn_map_remove(&catalog->open, open->recording_id);
     lgn_list_free(&open->replays);
@@ -80,7 +83,8 @@ int64_t lgn_recording_reach(const struct lgn_archive_catalog *catalog,
     if (!lgn_entry_is_active(entry))
         return entry->stop_position;
     const struct lgn_open_recording *open = lgn_open_recording_find(catalog, entry->id);
-    return open && open->recording ? lgn_acquire(&open->recorded) : entry->start_position;
+    return open && (open->recording || open->is_copied) ? lgn_acquire(&open->recorded)
+                                                        : entry->start_position;
 }
 
 /* ---- Faults ---- */

@@ -25,6 +25,11 @@ struct lgn_open_recording {
      * freeing. The recorder stores the first. */
     _Atomic int64_t recorded;
     _Atomic int32_t counter_id;
+
+    bool is_copied; /* It is being written by a standby, which has no session or counter for it. */
+    _Atomic int feeds;          /* Copies that follow `written`. The recorder rings for them. */
+    _Atomic int64_t written;    /* In the files, though perhaps not yet recorded. */
+    _Atomic int64_t replicated; /* As lgn_store_replicated(). */
 };
 
 struct lgn_archive_catalog {

@@ -31,6 +31,9 @@ int lgn_reply_code(const struct lgn_requester *to, enum lgn_response_code code, 
 
 void lgn_reply_error(const struct lgn_requester *to, enum lgn_archive_error error)
 {
+    const struct lgn_control_session *session = lgn_session_find(to->sessions, to->session_id);
+    if (error >= LGN_ARC_ERROR_NOT_PRIMARY && session && !session->knows_extensions)
+        error = LGN_ARC_ERROR_GENERIC;
     lgn_reply(to, &(struct lgn_archive_message){.type = LGN_ARC_RESPONSE,
                                                 .code = LGN_RESPONSE_ERROR,
                                                 .relevant_id = error,

@@ -67,6 +67,14 @@ static int when_ended(struct lgn_control_session *session)
     return 1;
 }
 
+void lgn_control_sessions_end_all(struct lgn_control_sessions *sessions)
+{
+    struct lgn_control_session *session;
+    LGN_MAP_EACH (session, &sessions->by_id)
+        if (session->state == LGN_SESSION_ACTIVE)
+            lgn_session_end(session);
+}
+
 void lgn_control_sessions_end_image(struct lgn_control_sessions *sessions, int64_t image_id)
 {
     struct lgn_control_session *session;

@@ -82,6 +82,7 @@ bool lgn_session_activate(struct lgn_control_session *session);
 void lgn_session_send(struct lgn_control_session *session, struct lgn_archive_message *message);
 
 void lgn_session_end(struct lgn_control_session *session);
+void lgn_control_sessions_end_all(struct lgn_control_sessions *sessions);
 void lgn_control_sessions_end_image(struct lgn_control_sessions *sessions, int64_t image_id);
 
 /* Pings each active session, which also finds those that have lost their client. */

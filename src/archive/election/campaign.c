@@ -172,12 +172,12 @@ static void explain(const struct lgn_campaign *campaign, const struct lgn_candid
     else if (obstacle == NO_RECORD && candidacy->stands)
         lgn_format(problem, capacity,
                    "etcd has no key %s/archive, so it is not known who has all that was confirmed; "
-                   "start the last primary, or run `longeron promote --yes` here",
+                   "start the last primary, or run `longeron promote --force` here",
                    prefix);
     else if (obstacle == NO_HOLDER && candidacy->stands)
         lgn_format(problem, capacity,
                    "there is no primary, and this member may lack messages that were confirmed; "
-                   "start the last primary, or give them up with `longeron promote --yes`");
+                   "start the last primary, or give them up with `longeron promote --force`");
 }
 
 void lgn_campaign_describe(const struct lgn_campaign *campaign,

@@ -17,10 +17,10 @@ static void start(struct lgn_recorder *recorder, struct lgn_recorder_input *inpu
     lgn_writer_watch_cleaning(input->writer, lgn_image_cleaning_position(input->image));
     input->progress = lgn_writer_progress(input->writer);
     LGN_CHECK(input->progress->accepted == lgn_image_position(input->image));
-    input->shown_recorded = input->shown_durable = input->progress->accepted;
+    input->shown_written = input->shown_recorded = input->shown_durable = input->progress->accepted;
     input->drain_limit = INT64_MAX;
     input->timestamper = lgn_writer_timestamper(input->writer);
-    if (!recorder->clock.is_set)
+    if (atomic_exchange(&recorder->resets_clock, false) || !recorder->clock.is_set)
         recorder->clock = input->timestamper->own_clock;
     input->timestamper->shared_clock = &recorder->clock;
     input->timestamper->copied_times = input->timeline ? &input->timeline->copied_times : NULL;
@@ -131,10 +131,17 @@ static int show_progress(struct lgn_recorder_input *input)
     const struct lgn_writer_progress *progress = input->progress;
     LGN_ASSERT(progress->durable <= progress->recorded && progress->recorded <= progress->accepted);
     int work = 0;
+    if (progress->written > input->shown_written) {
+        input->shown_written = progress->written;
+        lgn_release(&input->open->written, progress->written);
+        struct lgn_doorbell *doorbell = input->recorder->worker.doorbell;
+        if (atomic_load_explicit(&input->open->feeds, memory_order_relaxed) > 0)
+            lgn_doorbell_ring(doorbell, lgn_named_topic(doorbell, LGN_TOPIC_REPLAYER));
+    }
     if (progress->recorded > input->shown_recorded) {
         input->shown_recorded = progress->recorded;
         /* First, so that a client who sees the counter can at once replay that far. */
-        lgn_release(input->recorded, progress->recorded);
+        lgn_release(&input->open->recorded, progress->recorded);
         lgn_counter_set(input->position_counter, progress->recorded);
         work++;
     }

@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "archive/catalog/catalog.h"
 #include "archive/recording/padding.h"
 #include "archive/recording/timeline.h"
 #include "archive/runtime/session_worker.h"
@@ -26,12 +27,12 @@ struct lgn_recorder_input {
     struct lgn_image *image; /* NULL once the recorder is done with it. */
     struct lgn_writer *writer;
     struct lgn_counter *position_counter, *durable_counter; /* The second may be NULL. */
-    _Atomic int64_t *recorded;
-    struct lgn_timeline *timeline; /* NULL, but for a replication. */
-    struct lgn_padding *padding;   /* NULL, but for an unreliable image. */
-    bool holds_until_recorded;     /* The image waits for the sync too, if `recorded` does. */
-    int64_t appeared_ns;           /* When the conductor found the image. */
-    bool is_remote;                /* Neither IPC nor a spy's. */
+    struct lgn_open_recording *open;                        /* Only its atomics. */
+    struct lgn_timeline *timeline;                          /* NULL, but for a replication. */
+    struct lgn_padding *padding;                            /* NULL, but for an unreliable image. */
+    bool holds_until_recorded; /* The image waits for the sync too, if `recorded` does. */
+    int64_t appeared_ns;       /* When the conductor found the image. */
+    bool is_remote;            /* Neither IPC nor a spy's. */
 
     _Atomic enum lgn_recording_order order;
     _Atomic int64_t stop_limit; /* Nothing from here on is taken. At first INT64_MAX. */
@@ -40,7 +41,7 @@ struct lgn_recorder_input {
 
     const struct lgn_writer_progress *progress; /* NULL until the first step. */
     struct lgn_timestamper *timestamper;
-    int64_t shown_recorded, shown_durable;
+    int64_t shown_written, shown_recorded, shown_durable;
     int64_t drain_limit;
 
     /* As the stream stood when the reading stopped. */
@@ -52,6 +53,7 @@ struct lgn_recorder_input {
 struct lgn_recorder {
     struct lgn_session_worker worker;
     struct lgn_pass_clock clock;
+    _Atomic bool resets_clock; /* The clock's history has been replaced, while it had no input. */
     int64_t input_count, total_bytes;
     /* If it is set, a power of two: the conductor is woken each time that much has been taken. */
     int64_t ring_stride;

@@ -77,8 +77,8 @@ static enum lgn_ending ending_of(const struct lgn_recording_session *recording, 
                    ? LGN_ENDED_BROKE_OFF
                    : LGN_ENDED_ASKED;
     /* Our own driver has stopped its publishers by now. */
-    return recording->archive->config.has_own_driver && !input->is_remote && !input->broke_off &&
-                   stop == input->stream_end
+    return recording->archive->closing && recording->archive->config.has_own_driver &&
+                   !input->is_remote && !input->broke_off && stop == input->stream_end
                ? LGN_ENDED_WHOLE
                : LGN_ENDED_SHUTDOWN;
 }
@@ -174,7 +174,8 @@ static void give_order(struct lgn_recording_session *recording, enum lgn_recordi
 
 static void note_stop(struct lgn_recording_session *recording)
 {
-    recording->is_shut_down |= recording->archive->closing && !recording->told_to_stop;
+    recording->is_shut_down |=
+        lgn_archive_is_leaving(recording->archive) && !recording->told_to_stop;
     recording->told_to_stop = true;
     recording->stopping_ns = lgn_min(recording->stopping_ns, recording->archive->now.ns);
     if (recording->state == LGN_RECORDING_RUNNING)
@@ -269,7 +270,7 @@ static void start(struct lgn_recording_session *recording)
         lgn_task_wake(&archive->tasks, recording->params->standing);
     recording->input.image = recording->image;
     recording->input.timeline = recording->params->timeline;
-    recording->input.recorded = &open->recorded;
+    recording->input.open = open;
     lgn_recorder_send(recording->sessions->recorder, &recording->input);
 }
 
@@ -354,6 +355,7 @@ int lgn_recording_session_add_counters(struct lgn_recording_session *recording,
     if (rc < 0 || (recording->input.is_remote &&
                    (rc = lgn_padding_open(&recording->input.padding, recording->image)) < 0))
         return rc;
+    lgn_release(&recording->open->written, recording->join_position);
     lgn_release(&recording->open->recorded, recording->join_position);
     recording->state = LGN_RECORDING_COUNTING;
     lgn_link_append(&sessions->starting, &recording->turn);

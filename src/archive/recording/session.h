@@ -68,7 +68,7 @@ struct lgn_recording_session {
     struct lgn_recording_attempt *attempt; /* NULL, but for a standing recording's. */
     int64_t origin;                        /* Where its publisher began, or -1. */
     int64_t padding_due_ns;
-    bool is_shut_down; /* It was told to stop only because the archive is closing. */
+    bool is_shut_down; /* It was told to stop only because the archive is leaving. */
     bool announced;    /* START or EXTEND has been sent. */
     bool told_to_stop;
     struct lgn_stop stop; /* From then on. */

@@ -93,7 +93,7 @@ static int step(struct lgn_task *task)
     if (session->stop_wanted && is_recording_being_set_up(session))
         return 0;
     /* Only the answer names the replay, which would otherwise hold its recording for seconds. */
-    if (session->stop_wanted && session->is_ordering && !session->archive->closing &&
+    if (session->stop_wanted && session->is_ordering && !lgn_archive_is_leaving(session->archive) &&
         lgn_replication_await(session) == 0)
         return 0;
     /* The subscription has told the requester of its own failure. */

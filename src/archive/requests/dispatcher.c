@@ -19,6 +19,8 @@ static const struct handler {
     int (*subscriptions)(struct lgn_recording_subscriptions *, struct lgn_control_request *);
     int (*standings)(struct lgn_standings *, struct lgn_control_request *);
     int (*replications)(struct lgn_replications *, struct lgn_control_request *);
+    int (*pair)(struct lgn_pair *, struct lgn_control_request *);
+    int (*promotion)(struct lgn_promotion *, struct lgn_control_request *);
 } handlers[] = {
     {LGN_ARC_KEEP_ALIVE, .waits_for = LGN_WAIT_NONE}, /* It has no answer. */
     {LGN_ARC_ARCHIVE_ID, LGN_WAIT_NONE, .catalog = lgn_on_archive_id},
@@ -76,7 +78,22 @@ static const struct handler {
     {LGN_ARC_TAGGED_REPLICATE, LGN_WAIT_DESTINATION, .replications = lgn_on_replicate},
     {LGN_ARC_REPLICATE, LGN_WAIT_DESTINATION, .replications = lgn_on_replicate},
     {LGN_ARC_STOP_REPLICATION, LGN_WAIT_NONE, .replications = lgn_on_stop_replication},
+
+    {LGN_ARC_FOLLOW, LGN_WAIT_NONE, .pair = lgn_on_follow},
+    {LGN_ARC_TO_SOURCE, LGN_WAIT_NONE, .pair = lgn_on_to_source},
+    {LGN_ARC_REPLICATED_POSITION, LGN_WAIT_NONE, .pair = lgn_on_replicated_position},
+    {LGN_ARC_GET_ROLE, LGN_WAIT_NONE, .pair = lgn_on_get_role},
+    {LGN_ARC_DROP_STANDBY, LGN_WAIT_NONE, .pair = lgn_on_drop_standby},
+    {LGN_ARC_PROMOTE, LGN_WAIT_NONE, .promotion = lgn_promotion_begin},
 };
+
+static bool is_change(const struct handler *row)
+{
+    return row->replications || row->replays == lgn_on_maintenance ||
+           (row->standings && row->type != LGN_ARC_LIST_STANDING) ||
+           row->subscriptions == lgn_on_subscribe || row->type == LGN_ARC_STOP_RECORDING ||
+           row->type == LGN_ARC_UPDATE_CHANNEL || row->type == LGN_ARC_DROP_STANDBY;
+}
 
 static int handle(struct lgn_dispatcher *dispatcher, struct lgn_control_request *request)
 {
@@ -86,6 +103,9 @@ static int handle(struct lgn_dispatcher *dispatcher, struct lgn_control_request 
     if (row == end)
         return lgn_fail(-ENOTSUP, "this archive does not serve %s",
                         lgn_archive_template_name((int)request->message->type));
+    const int admitted = is_change(row) ? lgn_pair_admit_change(dispatcher->pair, request) : 0;
+    if (admitted != 0)
+        return admitted;
     if (lgn_ordering_must_wait(&dispatcher->ordering, request, row->waits_for))
         return LGN_REQUEST_LATER;
     if (row->tokens)
@@ -102,6 +122,10 @@ static int handle(struct lgn_dispatcher *dispatcher, struct lgn_control_request 
         return row->subscriptions(dispatcher->subscriptions, request);
     if (row->standings)
         return row->standings(dispatcher->standings, request);
+    if (row->pair)
+        return row->pair(dispatcher->pair, request);
+    if (row->promotion)
+        return row->promotion(dispatcher->promotion, request);
     return row->replications ? row->replications(dispatcher->replications, request) : 0;
 }
 
@@ -213,7 +237,7 @@ static void refuse_malformed(const struct origin *origin, const struct lgn_archi
 static void log_request(const struct origin *origin, const struct lgn_archive_message *message)
 {
     char text[LGN_ERROR_TEXT_MAX];
-    if (lgn_log_is_on(LGN_LOG_DEBUG))
+    if (lgn_log_is_on(LGN_LOG_DEBUG) && message->type != LGN_ARC_TO_SOURCE)
         lgn_log(LGN_LOG_DEBUG, "archive: %s sent %s", origin->image->source,
                 lgn_archive_describe_message(message, text, sizeof text));
 }
@@ -231,6 +255,10 @@ static enum lgn_action on_message(void *context, const struct lgn_message *recei
                            "keep other traffic off the control stream");
     if (rc < 0 || !lgn_archive_is_request((int)message.type))
         return LGN_CONTINUE;
+    /* While it closes, only what concerns the standby's last frames is still served. */
+    if (origin->dispatcher->archive->closing && message.type != LGN_ARC_TO_SOURCE &&
+        message.type != LGN_ARC_REPLICATED_POSITION)
+        return LGN_ABORT;
 
     if (!lgn_ordering_holds(&origin->dispatcher->ordering, origin->image->correlation_id))
         log_request(origin, &message);

@@ -9,7 +9,7 @@
 #include "archive/gaps/gaps.h"
 #include "archive/requests/ordering.h"
 #include "archive/requests/protected_streams.h"
-#include "archive/standing/standings.h"
+#include "archive/standby/promotion.h"
 
 enum lgn_control_channel { LGN_CONTROL_LOCAL, LGN_CONTROL_NETWORK, LGN_CONTROL_CHANNELS };
 
@@ -28,6 +28,8 @@ struct lgn_dispatcher {
     struct lgn_recording_subscriptions *subscriptions;
     struct lgn_standings *standings;
     struct lgn_replications *replications;
+    struct lgn_pair *pair;
+    struct lgn_promotion *promotion;
 };
 
 /* Starts subscribing. The subscription is freed with the client. */

@@ -9,7 +9,7 @@
 
 #include "archive/gaps/gaps.h"
 #include "archive/requests/protected_streams.h"
-#include "archive/standing/standings.h"
+#include "archive/standby/promotion.h"
 
 /* query.c */
 int lgn_on_archive_id(struct lgn_archive_catalog *catalog, struct lgn_control_request *request);
@@ -77,6 +77,16 @@ int lgn_on_replay(struct lgn_protected_streams *streams, struct lgn_control_requ
 int lgn_on_stop_replay(struct lgn_replays *replays, struct lgn_control_request *request);
 int lgn_on_spare_replays(struct lgn_replays *replays, struct lgn_control_request *request);
 int lgn_on_stop_all_replays(struct lgn_replays *replays, struct lgn_control_request *request);
+
+/* pair.c */
+int lgn_on_follow(struct lgn_pair *pair, struct lgn_control_request *request);
+int lgn_on_to_source(struct lgn_pair *pair, struct lgn_control_request *request);
+int lgn_on_replicated_position(struct lgn_pair *pair, struct lgn_control_request *request);
+int lgn_on_get_role(struct lgn_pair *pair, struct lgn_control_request *request);
+int lgn_on_drop_standby(struct lgn_pair *pair, struct lgn_control_request *request);
+
+/* Comes before the handler of a request that only a primary takes, and returns as one does. */
+int lgn_pair_admit_change(const struct lgn_pair *pair, struct lgn_control_request *request);
 
 /* maintenance.c */
 int lgn_on_maintenance(struct lgn_replays *replays, struct lgn_control_request *request);

@@ -213,7 +213,7 @@ static int submit(struct lgn_archive_catalog *catalog, struct lgn_control_reques
 static int check_users(const struct lgn_open_recording *open, struct lgn_control_request *request,
                        const struct lgn_change *change)
 {
-    if (!open)
+    if (!open || (!open->recording && open->replays.count == 0))
         return 0;
     if (takes_the_end(change->kind) || change->kind == LGN_CHANGE_MIGRATE) {
         if (takes_the_end(change->kind))
@@ -250,7 +250,8 @@ static int maintain(struct lgn_replays *replays, struct lgn_control_request *req
     change.recorded = lgn_recording_reach(catalog, entry);
     const struct lgn_open_recording *open = lgn_open_recording_find(catalog, change.id);
     /* A truncation stops the recording's replays, but only once its position has proved good. */
-    change.only_checks = change.kind == LGN_CHANGE_TRUNCATE && open && !open->recording;
+    change.only_checks =
+        change.kind == LGN_CHANGE_TRUNCATE && open && !open->recording && open->replays.count > 0;
     if (change.only_checks && request->session->truncation == LGN_TRUNCATION_GOOD) {
         lgn_replays_stop(replays, change.id);
         return LGN_REQUEST_LATER;

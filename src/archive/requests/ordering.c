@@ -106,7 +106,7 @@ static bool is_early(const struct lgn_ordering *ordering, const struct lgn_contr
         return false;
     const struct lgn_open_recording *open = lgn_open_recording_find(catalog, id);
     if (request->message->type == LGN_ARC_MIGRATE_SEGMENTS) /* Its replays may be nearly done. */
-        return open && !open->recording &&
+        return open && !open->recording && open->replays.count > 0 &&
                lgn_store_find(catalog->store, request->message->destination_id);
     switch (scope) {
     case LGN_WAIT_RECORDING:

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "archive/copy/protocol.h"
 #include "archive/replay/publications.h"
 #include "archive/replay/restriction.h"
 #include "archive_client/session/session.h"
@@ -124,6 +125,7 @@ static void visit_control(struct walk *walk)
     const struct lgn_archive_config *config = &streams->archive->config;
     visit(walk, config->local_control_stream_id, "aeron:ipc", CONTROL);
     visit(walk, config->control_response_stream_id, "aeron:ipc", CONTROL);
+    visit(walk, LGN_COPY_STREAM, NULL, CONTROL);
     if (lgn_archive_udp_channel(config))
         visit(walk, config->control_stream_id, config->control_channel, CONTROL);
     visit_sockets(walk, streams->network_control, config->control_stream_id, CONTROL);

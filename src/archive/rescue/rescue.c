@@ -172,7 +172,7 @@ int lgn_rescue_open(struct lgn_rescue *rescue)
 void lgn_rescue_tick(struct lgn_rescue *rescue)
 {
     const struct lgn_rescue_context *context = &rescue->context;
-    if (!rescue->is_waiting || rescue->is_running || context->archive->closing ||
+    if (!rescue->is_waiting || rescue->is_running || lgn_archive_is_leaving(context->archive) ||
         context->archive->now.ns < rescue->retry_ns)
         return;
     const int64_t space = lgn_store_free_space(context->catalog->store);

@@ -108,7 +108,7 @@ void lgn_inventory_open(struct lgn_inventory *inventory, const struct lgn_archiv
                         const struct lgn_clock_history *history)
 {
     *inventory = (struct lgn_inventory){.catalog = catalog, .rules = rules, .history = history};
-    lgn_store_watch(catalog->store, on_changed, inventory);
+    lgn_store_watch(catalog->store, LGN_WATCHER_RETENTION, on_changed, inventory);
     lgn_log(LGN_LOG_INFO,
             "archive: retention is on. It exempts an Aeron Cluster's log and snapshots, known by "
             "their channels whatever their streams, and logs each stream that has any");
@@ -116,6 +116,6 @@ void lgn_inventory_open(struct lgn_inventory *inventory, const struct lgn_archiv
 
 void lgn_inventory_close(struct lgn_inventory *inventory)
 {
-    lgn_store_watch(inventory->catalog->store, NULL, NULL);
+    lgn_store_watch(inventory->catalog->store, LGN_WATCHER_RETENTION, NULL, NULL);
     lgn_candidates_free(&inventory->candidates);
 }

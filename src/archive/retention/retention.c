@@ -332,7 +332,7 @@ static int when_waiting(struct lgn_retention *retention)
 static int step(struct lgn_task *task)
 {
     struct lgn_retention *retention = LGN_CONTAINER_OF(task, struct lgn_retention, task);
-    if (retention->archive->closing)
+    if (lgn_archive_is_leaving(retention->archive)) /* A standby deletes what its primary does. */
         return 0;
     switch (retention->state) {
     case ROUND_WAITING:
@@ -350,7 +350,7 @@ static int step(struct lgn_task *task)
 static void watch(struct lgn_task *task, struct lgn_sleeper *sleeper)
 {
     const struct lgn_retention *retention = LGN_CONTAINER_OF(task, struct lgn_retention, task);
-    if (retention->state == ROUND_WAITING)
+    if (retention->state == ROUND_WAITING && retention->archive->is_primary)
         lgn_sleeper_wake_by(sleeper, retention->due_ns);
 }
 

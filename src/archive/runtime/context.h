@@ -10,6 +10,19 @@
 #include "archive/runtime/task.h"
 #include "base/assert.h"
 #include "base/error.h"
+#include "store/membership.h"
+#include <longeron/archive.h>
+
+/* What LGN_ARC_ROLE tells. It is worked out a few times a second, and at each change of role. */
+struct lgn_role_status {
+    enum lgn_archive_role_kind kind;
+    uint32_t flags; /* enum lgn_role_flags. */
+    int64_t epoch;
+    int64_t lag_bytes, lag_ns; /* What the standby lacks, and how old that is at least. */
+    int64_t peer_heard_ms;     /* Or 0. */
+    char peer[LGN_PEER_MAX];   /* The other server's address, or empty. */
+    char problem[LGN_ERROR_TEXT_MAX / 2];
+};
 
 struct lgn_archive_context {
     struct lgn_archive_config config;
@@ -23,6 +36,9 @@ struct lgn_archive_context {
     struct lgn_tasks tasks;
     int64_t stalled_from_ms, stalled_to_ns; /* The last long pause between two passes. */
     bool closing;
+    bool is_primary; /* It takes changes. Once it does not, its recordings end as when closing. */
+    struct lgn_role_status role;
+    bool is_rescuing;          /* A recording may be active that has no session. */
     bool is_rescue_pending;    /* It waits for room on the disk. */
     int control_publications;  /* Those that it has or is adding, other than replays'. */
     int32_t unused_session_id; /* What a round trip to the driver brings back. */
@@ -42,6 +58,12 @@ int lgn_archive_round_trip(struct lgn_archive_context *archive, struct lgn_reque
 
 /* Wakes the conductor, from any thread. */
 void lgn_archive_wake(void *archive);
+
+/* Whether it is ending all of its recordings, or has. */
+static inline bool lgn_archive_is_leaving(const struct lgn_archive_context *archive)
+{
+    return archive->closing || !archive->is_primary;
+}
 
 static inline int64_t lgn_archive_deadline(const struct lgn_archive_context *archive,
                                            int64_t delay_ns)

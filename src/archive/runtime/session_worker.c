@@ -54,7 +54,7 @@ int lgn_session_worker_collect(struct lgn_session_worker *worker,
     for (struct lgn_mailbox_node *node = lgn_mailbox_take(&worker->departures); node; count++) {
         struct lgn_worker_session *entry = session_at(node);
         node = node->next;
-        finished(entry);
+        (entry->finished ? entry->finished : finished)(entry);
     }
     return count;
 }

@@ -18,6 +18,8 @@ enum { LGN_STEP_FINISHED = -1 };
 struct lgn_worker_session {
     struct lgn_scheduled scheduled;
     struct lgn_mailbox_node node;
+    /* For one of another kind than the agent's usual: the conductor calls it on collecting. */
+    void (*finished)(struct lgn_worker_session *entry);
 };
 
 struct lgn_session_worker {

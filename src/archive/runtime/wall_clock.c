@@ -64,6 +64,13 @@ const struct lgn_clock_history *lgn_wall_clock_history(struct lgn_wall_clock *cl
     return &clock->history;
 }
 
+void lgn_wall_clock_adopt(struct lgn_wall_clock *clock, const struct lgn_clock_history *history)
+{
+    clock->history = *history;
+    (void)lgn_clock_history_resume(&clock->history, lgn_clock_read(clock->disk));
+    clock->save_due_ns = 0;
+}
+
 int64_t lgn_wall_clock_last_look(const struct lgn_wall_clock *clock)
 {
     const int64_t now_ns = clock->archive->now.ns;

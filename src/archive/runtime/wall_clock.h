@@ -39,6 +39,9 @@ void lgn_wall_clock_poll(struct lgn_wall_clock *clock);
 /* The history, up to this moment. */
 const struct lgn_clock_history *lgn_wall_clock_history(struct lgn_wall_clock *clock);
 
+/* For a standby, whose recordings bear its primary's times: goes on from that one's history. */
+void lgn_wall_clock_adopt(struct lgn_wall_clock *clock, const struct lgn_clock_history *history);
+
 /* A monotonic time before which nothing came that the conductor has only now found. */
 int64_t lgn_wall_clock_last_look(const struct lgn_wall_clock *clock);
 

@@ -150,3 +150,92 @@ int lgn_standing_file_read(struct lgn_disk *disk, const char *name,
     free(bytes);
     return rc;
 }
+
+/* ---- For copies of the archive ---- */
+
+int lgn_standing_files_give(struct lgn_disk *disk,
+                            int (*add)(void *context, const void *bytes, size_t length),
+                            void *context)
+{
+    struct lgn_list names = {0};
+    int rc = lgn_standing_files_list(disk, &names);
+    for (size_t i = 0; rc >= 0 && i < names.count; i++) {
+        struct lgn_standing_definition definition;
+        char line[LGN_STANDING_TEXT_MAX];
+        bool is_declared = false;
+        if ((rc = lgn_standing_file_read(disk, names.items[i], &definition, &is_declared)) < 0) {
+            rc = rc == -EBADMSG || rc == -ENOENT ? 0 : rc;
+            continue;
+        }
+        lgn_standing_definition_format(&definition, line);
+        rc = add(context, line, strlen(line) + 1);
+        lgn_standing_definition_free(&definition);
+    }
+    lgn_list_free_all(&names);
+    return rc;
+}
+
+static bool is_among(const struct lgn_standing_definition *definition,
+                     const struct lgn_declared_recording *declared, size_t count)
+{
+    bool is_found = false;
+    for (size_t i = 0; !is_found && i < count; i++) {
+        struct lgn_standing_definition other;
+        if (lgn_standing_definition_parse(&other, lgn_span_of(declared[i].text)) < 0)
+            continue;
+        is_found = strcmp(other.key, definition->key) == 0;
+        lgn_standing_definition_free(&other);
+    }
+    return is_found;
+}
+
+/* Takes its name out of those that are to go, or else writes it. */
+static int keep_asked(struct lgn_disk *disk, const struct lgn_standing_definition *definition,
+                      struct lgn_list *names)
+{
+    struct contents contents;
+    compose(&contents, definition, false);
+    char *name = NULL;
+    LGN_LIST_EACH (name, names) {
+        if (strcmp(name, contents.name.text) != 0)
+            continue;
+        lgn_list_remove_at(names, name_index);
+        free(name);
+        return 0;
+    }
+    return lgn_standing_file_write(disk, definition, false);
+}
+
+static int remove_if_asked(struct lgn_disk *disk, const char *name)
+{
+    struct lgn_standing_definition definition;
+    bool is_declared = false;
+    int rc = lgn_standing_file_read(disk, name, &definition, &is_declared);
+    if (rc < 0)
+        return rc == -EBADMSG ? 0 : rc;
+    rc = is_declared ? 0 : lgn_standing_file_remove(disk, &definition, false);
+    lgn_standing_definition_free(&definition);
+    return rc;
+}
+
+int lgn_standing_files_take(struct lgn_disk *disk, struct lgn_span texts,
+                            const struct lgn_declared_recording *declared, size_t declared_count)
+{
+    struct lgn_list names = {0};
+    int rc = lgn_standing_files_list(disk, &names);
+    for (size_t at = 0, length = 0; rc >= 0 && at < texts.length; at += length + 1) {
+        struct lgn_standing_definition definition;
+        length = strnlen(texts.bytes + at, texts.length - at);
+        rc =
+            lgn_standing_definition_parse(&definition, (struct lgn_span){texts.bytes + at, length});
+        if (rc < 0)
+            break;
+        if (!is_among(&definition, declared, declared_count))
+            rc = keep_asked(disk, &definition, &names);
+        lgn_standing_definition_free(&definition);
+    }
+    for (size_t i = 0; rc >= 0 && i < names.count; i++)
+        rc = remove_if_asked(disk, names.items[i]);
+    lgn_list_free_all(&names);
+    return rc;
+}

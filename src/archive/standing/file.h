@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "archive/config.h"
 #include "archive/standing/definition.h"
 #include "base/list.h"
 #include "store/format/names.h"
@@ -20,6 +21,16 @@ int lgn_standing_file_remove(struct lgn_disk *disk,
 
 /* Adds the files' names to a list, in order. They are the caller's to free. */
 int lgn_standing_files_list(struct lgn_disk *disk, struct lgn_list *names);
+
+/* Adds each one's text, with a zero after it, to `add`. A damaged file is left out. */
+int lgn_standing_files_give(struct lgn_disk *disk,
+                            int (*add)(void *context, const void *bytes, size_t length),
+                            void *context);
+
+/* Makes those in such `texts` the ones that have been asked for, but for what the settings declare.
+ */
+int lgn_standing_files_take(struct lgn_disk *disk, struct lgn_span texts,
+                            const struct lgn_declared_recording *declared, size_t declared_count);
 
 /* Fails with -EBADMSG if it is damaged, and -ENOTSUP if it is of a later version. */
 int lgn_standing_file_read(struct lgn_disk *disk, const char *name,

@@ -41,7 +41,8 @@ void lgn_standing_note_removal(const struct lgn_archive_catalog *catalog,
 /* While the archive's own driver is down, nothing can be published on it. */
 static bool has_publishers_while_down(const struct lgn_standing *standing)
 {
-    return standing->definition.is_remote || !archive_of(standing)->config.has_own_driver;
+    return standing->definition.is_remote || !archive_of(standing)->config.has_own_driver ||
+           !archive_of(standing)->is_primary;
 }
 
 static void note_listening(struct lgn_standing *standing, bool is_listening)
@@ -321,7 +322,7 @@ void lgn_standing_leave(struct lgn_standing *standing, bool is_for_good)
 
 void lgn_standing_retire(struct lgn_standing *standing)
 {
-    if (standing->attachments.count == 0 || archive_of(standing)->closing) {
+    if (standing->attachments.count == 0 || lgn_archive_is_leaving(archive_of(standing))) {
         lgn_standing_leave(standing, true);
         return;
     }

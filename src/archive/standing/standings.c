@@ -128,7 +128,7 @@ static void end_request(struct entry *entry, int rc)
         lgn_standing_definition_free(&entry->asked);
     if (!standing->is_asked && !standing->name)
         lgn_standing_retire(standing);
-    else if (entry->standings->archive->closing)
+    else if (lgn_archive_is_leaving(entry->standings->archive))
         lgn_standing_leave(standing, false);
 }
 
@@ -137,6 +137,7 @@ static void on_file_changed(struct lgn_job *job)
     struct entry *entry = LGN_CONTAINER_OF(job, struct entry, job);
     struct lgn_standing *standing = &entry->standing;
     int rc = lgn_outcome_raise(&entry->outcome);
+    entry->standings->file_changes++;
     if (rc == 0) {
         standing->is_asked = entry->stage == SAVING;
         lgn_log(LGN_LOG_INFO, "archive: a request has %s stream %" PRId32 " of %s",
@@ -316,11 +317,26 @@ static bool is_standing(void *context, int32_t stream_id, const char *stripped_c
     return standings->has_damaged_file;
 }
 
+int lgn_standings_check(const struct lgn_archive_config *config)
+{
+    for (size_t i = 0; i < config->declared_count; i++) {
+        struct lgn_standing_definition definition;
+        const int rc =
+            lgn_standing_definition_parse(&definition, lgn_span_of(config->declared[i].text));
+        if (rc < 0)
+            return lgn_fail(rc, "%s: %s", config->declared[i].name, lgn_errmsg());
+        lgn_standing_definition_free(&definition);
+    }
+    return 0;
+}
+
 int lgn_standings_open(struct lgn_standings *standings, struct lgn_worker *worker)
 {
     const struct lgn_archive_config *config = &standings->archive->config;
     standings->worker = worker;
-    standings->task = (struct lgn_task){.step = step};
+    standings->task.step = step;
+    standings->has_damaged_file = false;
+    standings->file_changes++;
     struct lgn_list names = {0}, filed = {0};
     int rc = lgn_standing_files_list(disk_of(standings), &names);
     for (size_t i = 0; rc >= 0 && i < config->declared_count; i++)

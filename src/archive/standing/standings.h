@@ -15,11 +15,16 @@ struct lgn_standings {
     struct lgn_worker *worker;
     struct lgn_list list; /* Each begins with a struct lgn_standing. Oldest first. */
     int64_t next_serial;
+    int64_t file_changes; /* Rises whenever the directory's may have changed. */
     bool has_damaged_file;
     struct lgn_task task;
 };
 
-/* Reads the settings and the directory, and begins to subscribe. It blocks. */
+/* For a server that may open them later: whether those in the settings are well formed. */
+int lgn_standings_check(const struct lgn_archive_config *config);
+
+/* Reads the settings and the directory, and begins to subscribe. It blocks. It may be called again
+ * once all have ended. */
 int lgn_standings_open(struct lgn_standings *standings, struct lgn_worker *worker);
 
 /* Whether each has been subscribed, or refused, at least once. */
@@ -28,7 +33,7 @@ bool lgn_standings_are_in_place(const struct lgn_standings *standings);
 /* Call it about once a second. Returns the flags that it adds to the archive's health. */
 int64_t lgn_standings_look(struct lgn_standings *standings);
 
-/* For shutting down. The list is empty once all have ended. */
+/* For shutting down, or stepping down. The list is empty once all have ended. */
 void lgn_standings_stop(struct lgn_standings *standings);
 void lgn_standings_close(struct lgn_standings *standings);
 

@@ -364,9 +364,11 @@ static inline bool read_message(struct lgn_assembler *assembler, const struct lg
 /* Call it at padding. */
 static bool meets_loss(struct lgn_replay *replay, int32_t length)
 {
-    if (replay->frame->reserved_value != LGN_PADDING_FOR_LOSS || replay->ignores_loss)
+    const int64_t mark = replay->frame->reserved_value;
+    if ((mark != LGN_PADDING_FOR_LOSS && mark != LGN_PADDING_NOT_COPIED) || replay->ignores_loss)
         return false;
-    meet_gap(replay, LGN_GAP_UNRELIABLE, replay->position + lgn_frame_extent(length));
+    meet_gap(replay, mark == LGN_PADDING_FOR_LOSS ? LGN_GAP_UNRELIABLE : LGN_GAP_NOT_COPIED,
+             replay->position + lgn_frame_extent(length));
     if (replay->state == TELLING)
         pass_frame(replay, length);
     return true;

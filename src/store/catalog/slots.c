@@ -161,6 +161,43 @@ int lgn_catalog_put_purged(struct lgn_catalog *catalog, struct lgn_catalog_slot 
     return 0;
 }
 
+void lgn_catalog_bury(struct lgn_catalog *catalog, struct lgn_catalog_slot *slot)
+{
+    struct lgn_catalog_slot *live = lgn_catalog_find(catalog, slot->entry.id);
+    if (live) {
+        catalog->digest -= lgn_entry_digest(&live->entry);
+        lgn_list_remove_at(&catalog->slots, lgn_slots_lower_bound(&catalog->slots, live->entry.id));
+        free(live);
+    }
+    catalog->next_id = lgn_max(catalog->next_id, slot->entry.id + 1);
+    (void)lgn_catalog_put_purged(catalog, slot);
+}
+
+void lgn_catalog_insert(struct lgn_catalog *catalog, struct lgn_catalog_slot *slot)
+{
+    struct lgn_list *slots = &catalog->slots;
+    const int64_t id = slot->entry.id;
+    struct lgn_catalog_slot *purged = lgn_catalog_purged_from(catalog, id);
+    if (purged && purged->entry.id == id) {
+        lgn_list_remove(&catalog->purged, purged);
+        free(purged);
+    }
+    const size_t index = lgn_slots_lower_bound(slots, id);
+    LGN_CHECK(slots->count < slots->capacity);
+    memmove((void *)(slots->items + index + 1), (void *)(slots->items + index),
+            (slots->count++ - index) * sizeof *slots->items);
+    slots->items[index] = slot;
+    catalog->digest += lgn_entry_digest(&slot->entry);
+}
+
+void lgn_catalog_rewind(struct lgn_catalog *catalog, int64_t next_id)
+{
+    const size_t kept = lgn_slots_lower_bound(&catalog->purged, next_id);
+    while (catalog->purged.count > kept)
+        free(catalog->purged.items[--catalog->purged.count]);
+    catalog->next_id = next_id;
+}
+
 static int ascending(const void *left, const void *right)
 {
     const int64_t a = *(const int64_t *)left, b = *(const int64_t *)right;

@@ -36,6 +36,15 @@ void lgn_catalog_put(struct lgn_catalog *catalog, struct lgn_catalog_slot *slot)
 /* Takes the slot, which is forgotten if there is no memory to list it. */
 int lgn_catalog_put_purged(struct lgn_catalog *catalog, struct lgn_catalog_slot *slot);
 
+/* Takes the slot, as a purged one, in place of any live one with its id. */
+void lgn_catalog_bury(struct lgn_catalog *catalog, struct lgn_catalog_slot *slot);
+
+/* Takes a live slot with any id that no live one has, into room already reserved. */
+void lgn_catalog_insert(struct lgn_catalog *catalog, struct lgn_catalog_slot *slot);
+
+/* Forgets the purged slots from this id on, and makes it the next. */
+void lgn_catalog_rewind(struct lgn_catalog *catalog, int64_t next_id);
+
 /* Moves slots to the purged ones, all in one pass over the list. It overwrites `ids`. */
 void lgn_catalog_drop(struct lgn_catalog *catalog, int64_t *ids, size_t count);
 

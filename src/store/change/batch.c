@@ -22,6 +22,12 @@ static lgn_planner *const planners[] = {
     [LGN_CHANGE_DELETE_DETACHED] = lgn_plan_delete_detached,
     [LGN_CHANGE_ATTACH] = lgn_plan_attach,
     [LGN_CHANGE_MIGRATE] = lgn_plan_migrate,
+    [LGN_CHANGE_ADOPT] = lgn_plan_adopt,
+    [LGN_CHANGE_INSERT] = lgn_plan_insert,
+    [LGN_CHANGE_REWIND] = lgn_plan_rewind,
+    [LGN_CHANGE_RELABEL] = lgn_plan_update_channel,
+    [LGN_CHANGE_WRITE_EARLIER] = lgn_plan_write_earlier,
+    [LGN_CHANGE_ATTACH_EARLIER] = lgn_plan_attach_earlier,
 };
 
 /* Lets each new writer know of changes to its recording. */
@@ -31,7 +37,7 @@ static void introduce_writers(struct lgn_changer *changer, struct lgn_change_req
         const struct lgn_change *change = &request->change;
         if (change->kind == LGN_CHANGE_STOP)
             free(lgn_map_remove(&changer->kept_from, change->id));
-        if (!change->writer || request->outcome.error)
+        if (!change->writer || request->outcome.error || change->kind == LGN_CHANGE_WRITE_EARLIER)
             continue;
         _Atomic int64_t *kept_from = calloc(1, sizeof *kept_from);
         if (kept_from && lgn_map_put(&changer->kept_from, change->id, (void *)kept_from) == 0)
@@ -102,7 +108,9 @@ static int plan(struct lgn_planning *planning, struct lgn_change_request *reques
     int rc = 0;
     if (change->kind == LGN_CHANGE_MIGRATE)
         rc = find_ready(planning->changer, request, change->destination_id, &slot);
-    if (rc >= 0 && change->kind != LGN_CHANGE_BEGIN && change->kind != LGN_CHANGE_CREATE)
+    if (rc >= 0 &&
+        (lgn_change_is_to_entry(change->kind) ||
+         (change->is_purged && lgn_catalog_find(planning->changer->catalog, change->id))))
         rc = find_ready(planning->changer, request, change->id, &slot);
     if (rc < 0)
         return rc;

@@ -26,7 +26,8 @@ struct lgn_change_request {
     int step_count;
     int64_t result;
 
-    bool is_decided; /* The steps are in the intent, so they happen even if this attempt fails. */
+    bool is_decided;   /* The steps are in the intent, so they happen even if this attempt fails. */
+    bool is_rewritten; /* It has no steps: a new catalog file has it. */
     struct lgn_outcome outcome;
     struct lgn_outcome partial; /* A failure that does not stop the steps. */
 };
@@ -50,6 +51,7 @@ struct lgn_changer {
     bool has_met_full_disk;                /* In this batch. */
     struct lgn_map kept_from;              /* For each writer, by id, as in write/state.h. */
     struct lgn_guard guard;
+    struct lgn_catalog_slot *inserted; /* What a rewrite is to add to the catalog, or NULL. */
 };
 
 /* As lgn_intent_reserve(). */

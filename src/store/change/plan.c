@@ -43,9 +43,9 @@ int lgn_plan_step(struct lgn_planning *planning, struct lgn_change_request *requ
 
     const bool is_purge = request->change.kind == LGN_CHANGE_PURGE;
     const int index = request->step_count++;
-    *step = request->steps[index] =
-        lgn_step_new(entry, is_purge ? LGN_ENTRY_DELETED : LGN_ENTRY_VALID,
-                     changer->config.checksum, offset, size);
+    *step = request->steps[index] = lgn_step_new(
+        entry, is_purge || request->change.is_purged ? LGN_ENTRY_DELETED : LGN_ENTRY_VALID,
+        changer->config.checksum, offset, size);
     request->slots[index] = is_purge ? NULL : lgn_catalog_slot_new(entry, offset, size);
     if (!*step || (!is_purge && !request->slots[index]))
         return lgn_fail_no_memory();
@@ -58,6 +58,21 @@ int lgn_plan_step(struct lgn_planning *planning, struct lgn_change_request *requ
         (*step)->record.before.stop_position = (*step)->record.before.stop_timestamp =
             LGN_STILL_ACTIVE;
     return 0;
+}
+
+int lgn_plan_reserve_index(struct lgn_planning *planning, struct lgn_step *step)
+{
+    struct lgn_file file;
+    int rc =
+        lgn_file_open(&file, planning->disk, lgn_index_name(step->entry.id).text, LGN_DISK_CREATE);
+    if (rc >= 0)
+        rc = lgn_file_allocate(
+            &file, 0,
+            lgn_min(LGN_INDEX_ENTRY_OFFSET + 8 + step->record.size, LGN_INDEX_BLOCKS_OFFSET));
+    lgn_file_close(&file);
+    planning->changer->has_new_own_names = true;
+    step->record.actions |= LGN_STEP_WRITE_INDEX;
+    return rc;
 }
 
 void lgn_plan_keep_index(struct lgn_step *step, const struct lgn_index *index)

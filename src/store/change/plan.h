@@ -24,6 +24,9 @@ int lgn_plan_step(struct lgn_planning *planning, struct lgn_change_request *requ
                   const struct lgn_catalog_slot *slot, const struct lgn_catalog_entry *entry,
                   struct lgn_step **step);
 
+/* Takes the index's space now, while a full disk can still refuse the change cleanly. */
+int lgn_plan_reserve_index(struct lgn_planning *planning, struct lgn_step *step);
+
 /* Has the step bring the index's copy of the entry up to date, if there is a usable index. */
 void lgn_plan_keep_index(struct lgn_step *step, const struct lgn_index *index);
 

@@ -130,10 +130,13 @@ int lgn_plan_migrate(struct lgn_planning *planning, struct lgn_change_request *r
     struct lgn_catalog_entry source = slot->entry;
     struct lgn_catalog_entry target = target_slot->entry;
     const int64_t stop = source.stop_position;
-    if (migration.is_in_front)
+    if (migration.is_in_front) {
         target.start_position = source.start_position;
-    else
+    } else {
         target.stop_position = stop;
+        /* As after an extension, so that a copy never takes an equal entry for equal messages. */
+        target.correlation_id = (int64_t)(planning->changer->next_run_id++ >> 2);
+    }
     if (!lgn_entry_is_active(&target)) /* Its age goes by this, and so does a search by time. */
         target.stop_timestamp = lgn_max(target.stop_timestamp, source.stop_timestamp);
     source.stop_position = source.start_position;

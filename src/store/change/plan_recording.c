@@ -8,27 +8,11 @@
 #include "store/change/upgrade.h"
 #include "store/write/writer.h"
 
-/* Takes the index's space now, while a full disk can still refuse the change cleanly. */
-static int reserve_index(struct lgn_planning *planning, struct lgn_step *step)
-{
-    struct lgn_file file;
-    int rc =
-        lgn_file_open(&file, planning->disk, lgn_index_name(step->entry.id).text, LGN_DISK_CREATE);
-    if (rc >= 0)
-        rc = lgn_file_allocate(
-            &file, 0,
-            lgn_min(LGN_INDEX_ENTRY_OFFSET + 8 + step->record.size, LGN_INDEX_BLOCKS_OFFSET));
-    lgn_file_close(&file);
-    planning->changer->has_new_own_names = true;
-    step->record.actions |= LGN_STEP_WRITE_INDEX;
-    return rc;
-}
-
 static int plan_run(struct lgn_planning *planning, struct lgn_change_request *request,
                     struct lgn_step *step, int64_t position, const struct lgn_block *last)
 {
     struct lgn_changer *changer = planning->changer;
-    const int rc = reserve_index(planning, step);
+    const int rc = lgn_plan_reserve_index(planning, step);
     if (rc < 0)
         return rc;
     changer->next_run_id += changer->next_run_id << 1 == 0; /* That means no known run. */
@@ -42,7 +26,9 @@ static int plan_run(struct lgn_planning *planning, struct lgn_change_request *re
                                       .run_boot_id = planning->disk->boot_id,
                                       .run_directory_id = planning->disk->directory_id,
                                       .run_checksum = (int32_t)changer->config.checksum};
-    state->block_run_id = request->change.run_id ? request->change.run_id : state->run_id;
+    state->block_run_id = request->change.run_id || request->change.is_repeated
+                              ? request->change.run_id
+                              : state->run_id;
     struct lgn_writer *writer = lgn_writer_new(&changer->config, &step->entry, state, last);
     request->change.writer = writer;
     request->change.position = position;
@@ -69,7 +55,7 @@ int lgn_plan_create(struct lgn_planning *planning, struct lgn_change_request *re
         return rc;
     request->change.id = planning->next_id++;
     return begins ? plan_run(planning, request, step, entry.start_position, &(struct lgn_block){0})
-                  : reserve_index(planning, step);
+                  : lgn_plan_reserve_index(planning, step);
 }
 
 static int check_extension(const struct lgn_change *change, const struct lgn_catalog_entry *entry)
@@ -237,15 +223,26 @@ int lgn_plan_replace(struct lgn_planning *planning, struct lgn_change_request *r
     step->record.actions = LGN_STEP_DELETE;
     step->record.from_base = lgn_segment_base(&slot->entry, slot->entry.start_position);
     step->record.to_base = INT64_MAX;
-    return reserve_index(planning, step);
+    return lgn_plan_reserve_index(planning, step);
 }
 
+/* For a RELABEL too. */
 int lgn_plan_update_channel(struct lgn_planning *planning, struct lgn_change_request *request,
                             struct lgn_catalog_slot *slot)
 {
+    const struct lgn_catalog_entry *given = &request->change.entry;
     struct lgn_catalog_entry entry = slot->entry;
-    entry.stripped_channel = request->change.entry.stripped_channel;
-    entry.original_channel = request->change.entry.original_channel;
+    entry.stripped_channel = given->stripped_channel;
+    entry.original_channel = given->original_channel;
+    if (request->change.kind == LGN_CHANGE_RELABEL) {
+        if (lgn_entry_is_active(&entry))
+            return lgn_fail_active(entry.id);
+        entry.control_session_id = given->control_session_id;
+        entry.correlation_id = given->correlation_id;
+        entry.stop_timestamp = given->stop_timestamp;
+        entry.session_id = given->session_id;
+        entry.source_identity = given->source_identity;
+    }
     struct lgn_step *step = NULL;
     const int rc = plan_rewrite(planning, request, slot, &entry, &step);
     return rc < 0 ? rc : lgn_plan_index(planning, step, slot, 0);

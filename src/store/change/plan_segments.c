@@ -75,6 +75,9 @@ int lgn_plan_truncate(struct lgn_planning *planning, struct lgn_change_request *
         (rc = lgn_plan_step(planning, request, slot, &entry, &step)) < 0)
         return rc;
     step->record.position = position;
+    if (request->change.sets_aside &&
+        (rc = (int)lgn_min(lgn_plan_set_aside(planning, &entry, position, true), 0)) < 0)
+        return rc;
     if (position == entry.start_position) {
         rc = lgn_plan_index(planning, step, slot, 0);
         step->record.index = (struct lgn_index_state){0};

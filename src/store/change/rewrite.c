@@ -11,6 +11,8 @@ enum { CHUNK = 256 * 1024, LENGTH_MIN = 4096 };
 struct order {
     const struct lgn_catalog *catalog;
     size_t live, purged;
+    struct lgn_catalog_slot *inserted; /* Until it is taken. */
+    int64_t next_id;                   /* Purged entries from here on are left out. */
 };
 
 struct placed {
@@ -24,6 +26,10 @@ static bool take_next(struct order *order, struct placed *placed)
     const struct lgn_catalog *catalog = order->catalog;
     struct lgn_catalog_slot *live = lgn_list_at(&catalog->slots, order->live);
     struct lgn_catalog_slot *purged = lgn_list_at(&catalog->purged, order->purged);
+    if (purged && purged->entry.id >= order->next_id)
+        purged = NULL;
+    if (order->inserted && (!live || order->inserted->entry.id < live->entry.id))
+        live = order->inserted;
     if (purged && (!live || purged->entry.id < live->entry.id)) {
         *placed = (struct placed){purged,
                                   purged->is_hidden ? (enum lgn_entry_state)purged->hidden_state
@@ -35,7 +41,10 @@ static bool take_next(struct order *order, struct placed *placed)
     if (!live)
         return false;
     order->purged += purged && purged->entry.id == live->entry.id;
-    order->live++;
+    if (live == order->inserted)
+        order->inserted = NULL;
+    else
+        order->live++;
     *placed = (struct placed){live, LGN_ENTRY_VALID, live->size};
     return true;
 }
@@ -88,7 +97,8 @@ static int write_entries(const struct lgn_file *file, struct order order, int64_
 int lgn_catalog_replace(struct lgn_changer *changer)
 {
     struct lgn_disk *disk = changer->config.disk;
-    struct order order = {.catalog = changer->catalog};
+    struct order order = {
+        .catalog = changer->catalog, .inserted = changer->inserted, .next_id = changer->next_id};
     struct lgn_file file;
     int rc = lgn_file_open(&file, disk, LGN_NEW_CATALOG_NAME, LGN_DISK_CREATE | LGN_DISK_IN_PLACE);
     if (rc >= 0 && (rc = write_entries(&file, order, changer->next_id)) >= 0 &&

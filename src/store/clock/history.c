@@ -251,3 +251,21 @@ bool lgn_clock_history_next_wrong(const struct lgn_clock_history *history, int64
     }
     return is_found;
 }
+
+static bool is_within(int64_t number, int64_t least)
+{
+    return number >= least && number <= INT64_C(1) << 52;
+}
+
+bool lgn_clock_history_is_sound(const struct lgn_clock_history *history)
+{
+    const int64_t least = -(INT64_C(1) << 52);
+    bool is_sound = is_within(history->boot_ms, 0) && is_within(history->shift_ms, least) &&
+                    history->count > 0 && history->count <= LGN_CLOCK_SPANS_MAX;
+    for (int64_t i = 0; is_sound && i < history->count; i++) {
+        const struct lgn_clock_span *span = &history->spans[i];
+        is_sound = is_within(span->from_ms, 0) && is_within(span->to_ms, span->from_ms) &&
+                   is_within(span->offset_ms, least);
+    }
+    return is_sound;
+}

@@ -63,6 +63,9 @@ struct lgn_clock_news lgn_clock_history_resume(struct lgn_clock_history *history
 struct lgn_clock_news lgn_clock_history_advance(struct lgn_clock_history *history,
                                                 struct lgn_clock_reading reading);
 
+/* Whether one from outside has only numbers that sums cannot overflow, and at least one span. */
+bool lgn_clock_history_is_sound(const struct lgn_clock_history *history);
+
 void lgn_clock_history_append(struct lgn_clock_history *history, struct lgn_clock_span span);
 
 /* The steady time of the last reading, of which there must be one. */

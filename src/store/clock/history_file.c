@@ -7,9 +7,6 @@
 #define NAME LGN_OWN_DIRECTORY "/clock"
 #define MAGIC "LGNCLOCK"
 
-/* No stored number is greater, so that sums of them cannot overflow. */
-#define NUMBER_MAX (INT64_C(1) << 52)
-
 enum { VERSION = 1, HALF = 3 * LGN_DISK_PAGE };
 
 struct record {
@@ -31,25 +28,11 @@ struct lgn_clock_reading lgn_clock_read(const struct lgn_disk *disk)
                                       .is_synchronised = lgn_clock_is_synchronised()};
 }
 
-static bool is_within(int64_t number, int64_t least)
-{
-    return number >= least && number <= NUMBER_MAX;
-}
-
 static bool is_valid(const struct record *record)
 {
-    const struct lgn_clock_history *history = &record->history;
-    bool is_sound = lgn_record_is_intact(record, sizeof *record) && record->version == VERSION &&
-                    memcmp(record->magic, MAGIC, sizeof record->magic) == 0 &&
-                    is_within(record->number, 1) && is_within(history->boot_ms, 0) &&
-                    is_within(history->shift_ms, -NUMBER_MAX) && history->count > 0 &&
-                    history->count <= LGN_CLOCK_SPANS_MAX;
-    for (int64_t i = 0; is_sound && i < history->count; i++) {
-        const struct lgn_clock_span *span = &history->spans[i];
-        is_sound = is_within(span->from_ms, 0) && is_within(span->to_ms, span->from_ms) &&
-                   is_within(span->offset_ms, -NUMBER_MAX);
-    }
-    return is_sound;
+    return lgn_record_is_intact(record, sizeof *record) && record->version == VERSION &&
+           memcmp(record->magic, MAGIC, sizeof record->magic) == 0 && record->number >= 1 &&
+           record->number <= LGN_STORED_MAX && lgn_clock_history_is_sound(&record->history);
 }
 
 int64_t lgn_clock_history_load(struct lgn_clock_history *history, struct lgn_disk *disk)

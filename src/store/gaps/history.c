@@ -25,6 +25,7 @@ void lgn_gap_history_free(struct lgn_gap_history *history)
         lgn_list_free_all(&listener->unrecorded);
     }
     lgn_map_free(&history->padded);
+    lgn_list_free_all(&history->missed);
     lgn_list_free_all(&history->listeners);
     lgn_list_free_all(&history->kept);
     lgn_list_free_all(&history->lost);
@@ -66,11 +67,20 @@ static size_t lower_bound(const struct lgn_gap_history *history, int64_t id)
     return low;
 }
 
-struct lgn_recording_facts lgn_gap_history_facts(const struct lgn_gap_history *history, int64_t id)
+struct lgn_recording_history *lgn_gap_history_find(const struct lgn_gap_history *history,
+                                                   int64_t id)
 {
     const size_t index = lower_bound(history, id);
-    if (index < history->count && history->recordings[index].id == id)
-        return history->recordings[index].facts;
+    return index < history->count && history->recordings[index].id == id
+               ? &history->recordings[index]
+               : NULL;
+}
+
+struct lgn_recording_facts lgn_gap_history_facts(const struct lgn_gap_history *history, int64_t id)
+{
+    const struct lgn_recording_history *recording = lgn_gap_history_find(history, id);
+    if (recording && recording->has_facts)
+        return recording->facts;
     const struct lgn_gap_range *kept = NULL;
     LGN_LIST_EACH (kept, &history->kept)
         if (id >= kept->from && id < kept->to)
@@ -78,11 +88,11 @@ struct lgn_recording_facts lgn_gap_history_facts(const struct lgn_gap_history *h
     return (struct lgn_recording_facts){0};
 }
 
-static struct lgn_recording_facts *obtain_facts(struct lgn_gap_history *history, int64_t id)
+struct lgn_recording_history *lgn_gap_history_obtain(struct lgn_gap_history *history, int64_t id)
 {
     const size_t index = lower_bound(history, id);
     if (index < history->count && history->recordings[index].id == id)
-        return &history->recordings[index].facts;
+        return &history->recordings[index];
     if (history->count == history->capacity) {
         const size_t capacity = 2 * history->capacity + 16;
         void *grown = reallocarray(history->recordings, capacity, sizeof *history->recordings);
@@ -94,14 +104,16 @@ static struct lgn_recording_facts *obtain_facts(struct lgn_gap_history *history,
     struct lgn_recording_history *place = &history->recordings[index];
     memmove(place + 1, place, (history->count++ - index) * sizeof *place);
     *place = (struct lgn_recording_history){.id = id};
-    return &place->facts;
+    return place;
 }
 
 static int apply_to_recording(struct lgn_gap_history *history, const struct lgn_gap_event *event)
 {
-    struct lgn_recording_facts *facts = obtain_facts(history, event->recording_id);
-    if (!facts)
+    struct lgn_recording_history *recording = lgn_gap_history_obtain(history, event->recording_id);
+    if (!recording)
         return lgn_fail_no_memory();
+    struct lgn_recording_facts *facts = &recording->facts;
+    recording->has_facts = true;
     if (event->kind == LGN_EVENT_BEGAN) {
         *facts = (struct lgn_recording_facts){
             .has_begun = true, .began = event->position, .origin = event->other};
@@ -112,7 +124,8 @@ static int apply_to_recording(struct lgn_gap_history *history, const struct lgn_
         /* What was known to be lost stays so until the recording has passed it. */
         const bool stays = facts->ending && facts->ended <= event->position &&
                            event->ending > LGN_ENDED_ASKED && facts->lost_to > event->other;
-        if (!stays || facts->ending != LGN_ENDED_POWER_CUT)
+        if (!stays ||
+            (facts->ending != LGN_ENDED_POWER_CUT && facts->ending != LGN_ENDED_NOT_COPIED))
             facts->ending = event->ending;
         facts->lost_to = stays ? facts->lost_to : event->other;
         facts->ended = event->position;
@@ -146,6 +159,51 @@ static int apply_padding(struct lgn_gap_history *history, const struct lgn_gap_e
     }
     return push_range(&padded->ranges,
                       (struct lgn_gap_range){event->position, event->other, event->epoch_ms});
+}
+
+/* ---- Copies ---- */
+
+static int apply_to_copy(struct lgn_gap_history *history, const struct lgn_gap_event *event)
+{
+    struct lgn_recording_history *recording = lgn_gap_history_obtain(history, event->recording_id);
+    if (!recording)
+        return lgn_fail_no_memory();
+    if (event->kind == LGN_EVENT_REPLICATED) {
+        recording->replicated = recording->noted_replicated = event->position;
+    } else if (event->kind == LGN_EVENT_TRUNCATED) {
+        if (!recording->truncation || event->position < recording->truncated_to)
+            recording->truncated_to = event->position;
+        recording->truncation = event->other;
+    } else {
+        recording->has_facts = false;
+        recording->facts = (struct lgn_recording_facts){0};
+        recording->truncation = recording->truncated_to = 0;
+        free_padded(lgn_map_remove(&history->padded, event->recording_id));
+    }
+    return 0;
+}
+
+static int apply_missed(struct lgn_gap_history *history, const struct lgn_gap_event *event)
+{
+    struct lgn_missed *missed = NULL;
+    LGN_LIST_EACH_REVERSE (missed, &history->missed) {
+        if (missed->id != event->recording_id)
+            continue;
+        if (missed->from == event->position && missed->to == event->other)
+            return 0;
+        if (event->other < 0 &&
+            (missed->to = lgn_min(missed->to, event->position)) <= missed->from) {
+            lgn_list_remove_at(&history->missed, missed_index);
+            free(missed);
+        }
+    }
+    if (event->other <= event->position)
+        return 0;
+    if (!(missed = lgn_list_push_new(&history->missed, sizeof *missed)))
+        return -ENOMEM;
+    *missed =
+        (struct lgn_missed){event->recording_id, event->position, event->other, event->epoch_ms};
+    return 0;
 }
 
 /* ---- Listeners ---- */
@@ -301,6 +359,12 @@ int lgn_gap_history_apply(struct lgn_gap_history *history, const struct lgn_gap_
         return apply_to_kept(history, event);
     case LGN_EVENT_LOST:
         return push_range(&history->lost, (struct lgn_gap_range){event->other, event->epoch_ms, 0});
+    case LGN_EVENT_MISSED:
+        return apply_missed(history, event);
+    case LGN_EVENT_FORGOTTEN:
+    case LGN_EVENT_REPLICATED:
+    case LGN_EVENT_TRUNCATED:
+        return apply_to_copy(history, event);
     }
     return 0;
 }
@@ -328,6 +392,16 @@ static void give_recording(const struct visiting *to, const struct lgn_recording
              .position = facts->ended, .other = facts->lost_to, .epoch_ms = facts->ended_ms);
     if (facts->was_continued && facts->owes_ending)
         to->visit(to->context, &continued);
+    if (recording->truncation)
+        GIVE(to, .kind = LGN_EVENT_TRUNCATED, .recording_id = recording->id,
+             .position = recording->truncated_to, .other = recording->truncation,
+             .epoch_ms = epoch_ms);
+}
+
+static void give_missed(const struct visiting *to, const struct lgn_missed *missed)
+{
+    GIVE(to, .kind = LGN_EVENT_MISSED, .recording_id = missed->id, .position = missed->from,
+         .other = missed->to, .epoch_ms = missed->epoch_ms);
 }
 
 static void give_padding(const struct visiting *to, const struct lgn_padded *padded)
@@ -373,25 +447,61 @@ static void give_listener(const struct visiting *to, const struct lgn_listener *
 #undef GIVE_OF
 }
 
+static void give_outages(const struct visiting *to, const struct lgn_gap_history *history,
+                         int64_t epoch_ms)
+{
+    const struct lgn_gap_range *range = NULL;
+    LGN_LIST_EACH (range, &history->lost)
+        GIVE(to, .kind = LGN_EVENT_LOST, .other = range->from, .epoch_ms = range->to);
+    const struct lgn_listener *listener = NULL;
+    LGN_LIST_EACH (listener, &history->listeners)
+        give_listener(to, listener);
+    LGN_LIST_EACH (range, &history->kept) {
+        GIVE(to, .kind = LGN_EVENT_OPENED, .recording_id = range->from, .epoch_ms = epoch_ms);
+        if (range->to != INT64_MAX)
+            GIVE(to, .kind = LGN_EVENT_CLOSED, .recording_id = range->to, .epoch_ms = epoch_ms);
+    }
+}
+
 void lgn_gap_history_each(const struct lgn_gap_history *history, lgn_gap_event_visitor *visit,
                           void *context)
 {
     const struct visiting *to = &(struct visiting){visit, context};
     const int64_t last_ms = history->last_ms;
-    const struct lgn_gap_range *range = NULL;
-    LGN_LIST_EACH (range, &history->lost)
-        GIVE(to, .kind = LGN_EVENT_LOST, .other = range->from, .epoch_ms = range->to);
-    for (size_t i = 0; i < history->count; i++)
-        give_recording(to, &history->recordings[i], last_ms);
+    for (size_t i = 0; i < history->count; i++) {
+        const struct lgn_recording_history *recording = &history->recordings[i];
+        give_recording(to, recording, last_ms);
+        if (recording->replicated > 0)
+            GIVE(to, .kind = LGN_EVENT_REPLICATED, .recording_id = recording->id,
+                 .position = recording->replicated, .epoch_ms = last_ms);
+    }
     const struct lgn_padded *padded = NULL;
     LGN_MAP_EACH (padded, &history->padded)
         give_padding(to, padded);
-    const struct lgn_listener *listener = NULL;
-    LGN_LIST_EACH (listener, &history->listeners)
-        give_listener(to, listener);
-    LGN_LIST_EACH (range, &history->kept) {
-        GIVE(to, .kind = LGN_EVENT_OPENED, .recording_id = range->from, .epoch_ms = last_ms);
-        if (range->to != INT64_MAX)
-            GIVE(to, .kind = LGN_EVENT_CLOSED, .recording_id = range->to, .epoch_ms = last_ms);
-    }
+    const struct lgn_missed *missed = NULL;
+    LGN_LIST_EACH (missed, &history->missed)
+        give_missed(to, missed);
+    give_outages(to, history, last_ms);
+}
+
+void lgn_gap_history_each_of(const struct lgn_gap_history *history, int64_t id, int64_t start,
+                             lgn_gap_event_visitor *visit, void *context)
+{
+    const struct visiting *to = &(struct visiting){visit, context};
+    const struct lgn_recording_history *recording = lgn_gap_history_find(history, id);
+    const struct lgn_padded *padded = lgn_map_get(&history->padded, id);
+    if (recording)
+        give_recording(to, recording, 0);
+    if (padded)
+        give_padding(to, padded);
+    const struct lgn_missed *missed = NULL;
+    LGN_LIST_EACH (missed, &history->missed)
+        if (missed->id == id && missed->to > start)
+            give_missed(to, missed);
+}
+
+void lgn_gap_history_each_outage(const struct lgn_gap_history *history,
+                                 lgn_gap_event_visitor *visit, void *context)
+{
+    give_outages(&(struct visiting){visit, context}, history, 0);
 }

@@ -9,7 +9,14 @@
 
 struct lgn_recording_history {
     int64_t id;
+    bool has_facts;
     struct lgn_recording_facts facts;
+    int64_t replicated, noted_replicated; /* The second is what the log has. */
+    int64_t truncation, truncated_to; /* The last one's number, or 0; and the lowest position. */
+};
+
+struct lgn_missed {
+    int64_t id, from, to, epoch_ms;
 };
 
 /* Positions, ids or times. */
@@ -56,6 +63,7 @@ struct lgn_gap_history {
     struct lgn_recording_history *recordings; /* By id. */
     size_t count, capacity;
     struct lgn_map padded; /* By id. */
+    struct lgn_list missed;
     struct lgn_list listeners;
     struct lgn_list kept; /* Ranges of the ids that have events. The last may end at INT64_MAX. */
     struct lgn_list lost; /* Ranges of time whose events are lost. */
@@ -69,6 +77,11 @@ void lgn_gap_history_free(struct lgn_gap_history *history);
 int lgn_gap_history_apply(struct lgn_gap_history *history, const struct lgn_gap_event *event);
 
 struct lgn_recording_facts lgn_gap_history_facts(const struct lgn_gap_history *history, int64_t id);
+
+/* NULL if no event concerns it. The second then adds it, and gives NULL for want of memory. */
+struct lgn_recording_history *lgn_gap_history_find(const struct lgn_gap_history *history,
+                                                   int64_t id);
+struct lgn_recording_history *lgn_gap_history_obtain(struct lgn_gap_history *history, int64_t id);
 
 struct lgn_listener *lgn_gap_history_listener(const struct lgn_gap_history *history,
                                               int32_t stream_id, struct lgn_span channel);
@@ -84,3 +97,10 @@ struct lgn_gap_event lgn_unrecorded_event(const struct lgn_listener *listener,
 typedef void lgn_gap_event_visitor(void *context, const struct lgn_gap_event *event);
 void lgn_gap_history_each(const struct lgn_gap_history *history, lgn_gap_event_visitor *visit,
                           void *context);
+
+/* What a copy takes over: of one recording, from its start on, and of none. Equal histories give
+ * equal events, since those whose time means nothing have 0. */
+void lgn_gap_history_each_of(const struct lgn_gap_history *history, int64_t id, int64_t start,
+                             lgn_gap_event_visitor *visit, void *context);
+void lgn_gap_history_each_outage(const struct lgn_gap_history *history,
+                                 lgn_gap_event_visitor *visit, void *context);

@@ -51,7 +51,10 @@ static bool only_clears(const struct lgn_gap_event *event)
         return event->other < 0 || event->other >= event->position;
     if (event->kind == LGN_EVENT_ENDED)
         return event->ending <= LGN_ENDED_ASKED;
-    return event->kind == LGN_EVENT_CONTINUED || event->kind == LGN_EVENT_HEALED;
+    if (event->kind == LGN_EVENT_REPLICATED)
+        return event->position >= event->other;
+    return event->kind == LGN_EVENT_CONTINUED || event->kind == LGN_EVENT_HEALED ||
+           event->kind == LGN_EVENT_FORGOTTEN;
 }
 
 void lgn_gap_keeper_note(struct lgn_gap_keeper *keeper, const struct lgn_gap_event *event)
@@ -102,8 +105,9 @@ bool lgn_gap_keeper_hand_over(struct lgn_gap_keeper *keeper, const struct lgn_ca
     keeper->looks_to_wait -= is_look && keeper->looks_to_wait > 0;
     /* While there is no log, nothing else keeps the events. */
     const bool may_rewrite = keeper->looks_to_wait == 0 || !keeper->log.exists;
-    if (!may_rewrite || !needs_rewriting(keeper, catalog))
+    if (!keeper->is_replaced && (!may_rewrite || !needs_rewriting(keeper, catalog)))
         return false;
+    keeper->is_replaced = false;
     lgn_gap_history_prune(&keeper->history, catalog);
     lgn_gap_history_each(&keeper->history, lgn_gap_records_add, &keeper->image);
     keeper->needed = lgn_max(
@@ -118,6 +122,8 @@ static int write_events(struct lgn_gap_keeper *keeper)
     int rc = 0;
     if (keeper->image.count > 0) {
         rc = lgn_gap_log_replace(log, &keeper->image);
+        if (rc < 0 && log->first_hole == 0) /* So that it is tried again. */
+            log->first_hole = lgn_max(log->count, 1);
         if (keeper->image.count == 0 || !log->exists) /* The next image will have them too. */
             lgn_gap_records_free(&keeper->writing);
         lgn_gap_records_free(&keeper->image);

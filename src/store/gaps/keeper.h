@@ -15,6 +15,7 @@ struct lgn_gap_keeper {
     struct lgn_list damage; /* struct lgn_damage_note. */
     struct lgn_gap_records noted;
     bool has_news, is_urgent;
+    bool is_replaced; /* The history has changed other than by events, so the log is rewritten. */
     size_t damage_handed;
     int64_t handed_ms; /* Of the last event that has been handed over. */
     int64_t needed;    /* Records beyond those of live recordings, at the last rewriting. */

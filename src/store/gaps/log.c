@@ -127,14 +127,49 @@ static bool is_stored_number(int64_t number, int64_t least)
 
 static bool is_event(const struct lgn_gap_record *record)
 {
-    const bool has_id = record->kind <= LGN_EVENT_PADDED;
-    return record->kind >= LGN_EVENT_BEGAN && record->kind <= LGN_EVENT_UNRECORDED &&
-           record->ending <= LGN_ENDED_DISK &&
+    const bool has_id = record->kind <= LGN_EVENT_PADDED || record->kind >= LGN_EVENT_FORGOTTEN;
+    return record->kind >= LGN_EVENT_BEGAN && record->kind <= LGN_EVENT_TRUNCATED &&
+           record->ending <= LGN_ENDED_NOT_COPIED &&
            (record->ending || record->kind != LGN_EVENT_ENDED) &&
            record->channel_length <= CHANNEL_MAX && is_stored_number(record->epoch_ms, 0) &&
            is_stored_number(record->recording_id, has_id ? 0 : -1) &&
            is_stored_number(record->position, has_id ? 0 : -1) &&
            is_stored_number(record->other, -1);
+}
+
+static struct lgn_gap_event event_of(const struct lgn_gap_record *record, const char *channel)
+{
+    return (struct lgn_gap_event){.kind = record->kind,
+                                  .ending = record->ending,
+                                  .epoch_ms = record->epoch_ms,
+                                  .recording_id = record->recording_id,
+                                  .position = record->position,
+                                  .other = record->other,
+                                  .stream_id = record->stream_id,
+                                  .channel.bytes = channel};
+}
+
+bool lgn_gap_records_each(struct lgn_span bytes, lgn_gap_event_visitor *visit, void *context)
+{
+    char channel[CHANNEL_MAX + TEXT_LENGTH];
+    for (size_t at = 0; at < bytes.length;) {
+        struct lgn_gap_record record;
+        if (bytes.length - at < sizeof record)
+            return false;
+        memcpy(&record, bytes.bytes + at, sizeof record);
+        const size_t texts = ((size_t)record.channel_length + TEXT_LENGTH - 1) / TEXT_LENGTH;
+        at += sizeof record;
+        if (!is_event(&record) || bytes.length - at < texts * sizeof record)
+            return false;
+        for (size_t i = 0; i < texts; i++, at += sizeof record)
+            memcpy(channel + i * TEXT_LENGTH,
+                   bytes.bytes + at + offsetof(struct lgn_gap_record, text), TEXT_LENGTH);
+        struct lgn_gap_event event = event_of(&record, channel);
+        event.channel.length = strnlen(channel, record.channel_length);
+        if (visit)
+            visit(context, &event);
+    }
+    return true;
 }
 
 static int begin_event(struct reading *reading, const struct lgn_gap_record *record)
@@ -149,14 +184,7 @@ static int begin_event(struct reading *reading, const struct lgn_gap_record *rec
     reading->is_torn = false;
     reading->last_ms = record->epoch_ms;
     reading->channel_length = record->channel_length;
-    reading->event = (struct lgn_gap_event){.kind = record->kind,
-                                            .ending = record->ending,
-                                            .epoch_ms = record->epoch_ms,
-                                            .recording_id = record->recording_id,
-                                            .position = record->position,
-                                            .other = record->other,
-                                            .stream_id = record->stream_id,
-                                            .channel.bytes = reading->channel};
+    reading->event = event_of(record, reading->channel);
     return end_loss(reading, record->epoch_ms);
 }
 

@@ -25,6 +25,14 @@ struct lgn_gap_records {
 /* An lgn_gap_event_visitor. */
 void lgn_gap_records_add(void *records, const struct lgn_gap_event *event);
 
+static inline struct lgn_span lgn_gap_records_bytes(const struct lgn_gap_records *records)
+{
+    return (struct lgn_span){(const char *)records->items, records->count * LGN_GAP_RECORD};
+}
+
+/* Gives the events in such bytes to `visit`, which may be NULL. False if they are malformed. */
+bool lgn_gap_records_each(struct lgn_span bytes, lgn_gap_event_visitor *visit, void *context);
+
 /* Moves them all to the end of `to`. */
 void lgn_gap_records_move(struct lgn_gap_records *from, struct lgn_gap_records *to);
 void lgn_gap_records_free(struct lgn_gap_records *records);

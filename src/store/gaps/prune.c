@@ -15,9 +15,11 @@ static void prune_recordings(struct lgn_gap_history *history, const struct lgn_c
         const bool is_live = slot && slot->entry.id == id;
         if (!is_live)
             slot = lgn_catalog_purged_from(catalog, id);
-        if (is_live || (slot && slot->entry.id == id &&
-                        (slot->is_hidden || facts->began < slot->entry.start_position ||
-                         facts->ended > slot->entry.stop_position)))
+        /* A copy notes what it lacks of a recording before it makes the entry. */
+        if (is_live || id >= catalog->next_id ||
+            (slot && slot->entry.id == id &&
+             (slot->is_hidden || facts->began < slot->entry.start_position ||
+              facts->ended > slot->entry.stop_position)))
             history->recordings[kept++] = history->recordings[i];
     }
     history->count = kept;
@@ -94,10 +96,25 @@ static void prune_outages(struct lgn_listener *listener, const struct lgn_catalo
     }
 }
 
+/* A range that the recording no longer has goes once every recording from its time has. */
+static void prune_missed(struct lgn_gap_history *history, const struct lgn_catalog *catalog)
+{
+    const struct lgn_catalog_slot *oldest = lgn_list_at(&catalog->slots, 0);
+    struct lgn_missed *missed = NULL;
+    LGN_LIST_EACH_REVERSE (missed, &history->missed) {
+        if (lgn_catalog_find(catalog, missed->id) ||
+            (oldest && oldest->entry.start_timestamp <= missed->epoch_ms))
+            continue;
+        lgn_list_remove_at(&history->missed, missed_index);
+        free(missed);
+    }
+}
+
 void lgn_gap_history_prune(struct lgn_gap_history *history, const struct lgn_catalog *catalog)
 {
     prune_recordings(history, catalog);
     prune_padding(history, catalog);
+    prune_missed(history, catalog);
     struct lgn_listener *listener = NULL;
     LGN_LIST_EACH_REVERSE (listener, &history->listeners) {
         prune_outages(listener, catalog);

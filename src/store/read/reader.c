@@ -126,6 +126,16 @@ int32_t lgn_store_reader_read(struct lgn_store_reader *reader, struct lgn_read *
     return 0;
 }
 
+int lgn_store_reader_blocks(const struct lgn_store_reader *reader, const struct lgn_block **blocks)
+{
+    const struct lgn_scanner *scanner = &reader->scanner;
+    int end = scanner->block_at;
+    while (end < scanner->block_count && scanner->blocks[end].position < scanner->position)
+        end++;
+    *blocks = scanner->blocks + scanner->block_at;
+    return end - scanner->block_at;
+}
+
 int lgn_store_reader_check_start(struct lgn_store_reader *reader, int64_t limit)
 {
     if (reader->is_preparing)

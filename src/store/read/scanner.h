@@ -8,7 +8,7 @@
 #include "store/reader.h"
 #include "store/segments/segment.h"
 
-enum { LGN_SCANNER_BLOCKS = 64 };
+enum { LGN_SCANNER_BLOCKS = LGN_READ_BLOCKS_MAX };
 
 struct lgn_scanner {
     struct lgn_disk *disk;

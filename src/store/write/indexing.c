@@ -59,9 +59,14 @@ void lgn_writer_add_pass(struct lgn_writer *writer, const struct lgn_taken *take
     struct lgn_writer_indexing *indexing = &writer->indexing;
     const struct lgn_block_time time =
         lgn_timestamper_stamp(&writer->timestamper, &indexing->time, now);
-    const uint8_t flags = writer->timestamper.is_untimed ? LGN_BLOCK_UNTIMED : 0;
-    if (indexing->open_block.length > 0 && !join(indexing, &time, flags))
+    const struct lgn_timestamper *timestamper = &writer->timestamper;
+    const uint8_t flags = (timestamper->is_untimed ? LGN_BLOCK_UNTIMED : 0) |
+                          (timestamper->is_in_milliseconds ? LGN_BLOCK_MILLISECONDS : 0);
+    const uint64_t run_id = timestamper->is_exact ? timestamper->run_id : indexing->run_id;
+    if (indexing->open_block.length > 0 &&
+        (run_id != indexing->run_id || !join(indexing, &time, flags)))
         seal(writer, position);
+    indexing->run_id = run_id;
     for (int i = 0; i <= taken->last; i++) {
         if (indexing->open_block.length == 0) {
             indexing->time = time;

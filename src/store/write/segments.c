@@ -50,8 +50,10 @@ static bool can_close_oldest(const struct lgn_writer *writer)
 static int open_pinned_index(struct lgn_writer *writer)
 {
     struct lgn_file *file = &writer->indexing.file;
-    int rc = lgn_file_open(file, writer->config.disk, lgn_index_name(writer->entry.id).text,
-                           LGN_DISK_WRITABLE);
+    const int64_t id = writer->entry.id;
+    const struct lgn_disk_name name =
+        writer->indexing.is_apart ? lgn_index_new_name(id) : lgn_index_name(id);
+    int rc = lgn_file_open(file, writer->config.disk, name.text, LGN_DISK_WRITABLE);
     if (rc >= 0 && (rc = lgn_file_pin(file, LGN_INDEX_BLOCKS_OFFSET)) < 0)
         lgn_file_close(file);
     return rc;

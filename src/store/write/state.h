@@ -39,6 +39,7 @@ enum { LGN_WRITER_BLOCKS = 32 };
 
 struct lgn_writer_indexing {
     struct lgn_file file;
+    bool is_apart; /* It has the index's new name, and the blocks are moved later. */
     uint64_t run_id;
     struct lgn_block_time
         time; /* This and the next two are the open block's, or else the last's. */

@@ -80,9 +80,31 @@ static void follow_on(struct lgn_timestamper *timestamper, const struct lgn_bloc
         next->wait_us = longer(next->wait_us, lift_ns);
 }
 
+static struct lgn_block_time stamp_exactly(struct lgn_timestamper *timestamper,
+                                           const struct lgn_block_time *last)
+{
+    struct lgn_block_time next = timestamper->copied;
+    timestamper->is_untimed = timestamper->is_copy_untimed || next.time_ns == 0;
+    if (next.time_ns == 0)
+        return (struct lgn_block_time){last->time_ns, last->shift_ns, last->steps, 0};
+    const int64_t steps = (int64_t)next.steps + timestamper->added_steps;
+    next.steps = (int32_t)lgn_max(lgn_min(steps, INT32_MAX), INT32_MIN);
+    /* A new index has no block to follow, and blocks that were migrated count from below zero. */
+    if ((last->time_ns || timestamper->has_stamped) && !lgn_block_times_are_ordered(last, &next)) {
+        next.steps = last->steps + (last->steps < INT32_MAX);
+        timestamper->added_steps = (int32_t)((int64_t)next.steps - timestamper->copied.steps);
+    }
+    return next;
+}
+
 struct lgn_block_time lgn_timestamper_stamp(struct lgn_timestamper *timestamper,
                                             const struct lgn_block_time *last, struct lgn_time now)
 {
+    if (LGN_UNLIKELY(timestamper->is_exact)) {
+        const struct lgn_block_time exact = stamp_exactly(timestamper, last);
+        timestamper->has_stamped = true;
+        return exact;
+    }
     struct lgn_pass_clock *clock =
         timestamper->shared_clock ? timestamper->shared_clock : &timestamper->own_clock;
     const bool is_copying = timestamper->is_copying, was_untimed = timestamper->is_untimed;
