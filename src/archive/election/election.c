@@ -14,7 +14,7 @@
 
 #define LEASE_MAX_NS (600 * LGN_SECOND)
 #define LOOK_INTERVAL_NS (200 * LGN_MS)
-#define REFUSED_INTERVAL_NS LGN_SECOND /* Each login costs etcd a slow hash. */
+#define REFUSED_INTERVAL_NS LGN_SECOND /* Logins and handshakes cost etcd time. */
 #define CLOSE_TIMEOUT_NS (900 * LGN_MS)
 enum { RENEWALS_PER_LEASE = 4, CLOCK_MARGIN_DIVISOR = 50, ACTIONS_PER_ROUND_MAX = 8 };
 
@@ -225,7 +225,8 @@ static void *run(void *argument)
         const int64_t began_ns = lgn_monotonic_ns();
         lgn_etcd_set_timeout(election->etcd, timeout_ns);
         const int rc = run_round(election);
-        due_ns = began_ns + (rc == -EACCES ? REFUSED_INTERVAL_NS : LOOK_INTERVAL_NS);
+        const bool backs_off = (rc == -EACCES || rc == -EPROTO) && !election->campaign.lease_id;
+        due_ns = began_ns + (backs_off ? REFUSED_INTERVAL_NS : LOOK_INTERVAL_NS);
         /* An etcd that is only slow must get through in the end. */
         if (rc == -ETIMEDOUT)
             timeout_ns = lgn_min(2 * timeout_ns, 4 * usual_timeout_ns);

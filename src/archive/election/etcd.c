@@ -181,13 +181,15 @@ static int post(struct lgn_etcd *etcd, const char *method, const json_t *request
         &response);
     free(body);
     if (rc == -EPROTO)
-        return lgn_fail(-EACCES,
-                        "TLS with etcd at %s fails: %.*s; check --etcd-ca, --etcd-cert and "
-                        "--etcd-key",
+        return lgn_fail(rc,
+                        "TLS with etcd at %s fails: %.*s; check that it serves TLS, and "
+                        "--etcd-ca, --etcd-cert and --etcd-key",
                         base, REASON_MAX, lgn_errmsg());
     if (rc < 0)
-        return lgn_fail(rc, "cannot reach etcd at %s: %s; check that it runs, and --etcd", base,
-                        lgn_errmsg());
+        return lgn_fail(rc,
+                        "cannot reach etcd at %s: %s; check that it runs, and the "
+                        "scheme, host and port in --etcd",
+                        base, lgn_errmsg());
 
     json_t *whole = json_loadb(response.body.bytes, response.body.length, 0, NULL);
     json_t *streamed = json_object_get(whole, "result");
@@ -249,6 +251,9 @@ int lgn_etcd_call(struct lgn_etcd *etcd, const char *method, json_t *request, js
         etcd->current = (etcd->current + 1) % etcd->endpoints.count;
     }
     json_decref(request);
+    /* An etcd that was restored from a snapshot keeps a token from its future waiting for ever. */
+    if (failure == -ETIMEDOUT)
+        etcd->is_logged_in = false;
     return lgn_fail(failure, "%s", reason);
 }
 

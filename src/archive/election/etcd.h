@@ -23,7 +23,7 @@ void lgn_etcd_set_timeout(struct lgn_etcd *etcd, int64_t timeout_ns);
 void lgn_etcd_set_deadline(struct lgn_etcd *etcd, int64_t deadline_ns);
 
 /* `method` is such as "kv/txn". It takes `request` over. Returns -ENOENT if the request's lease has
- * ended, -EACCES if credentials or certificates are at fault, -ETIMEDOUT, or another failure. */
+ * ended, -EACCES if it is not let in, -EPROTO if TLS or the URL is at fault, or another failure. */
 int lgn_etcd_call(struct lgn_etcd *etcd, const char *method, json_t *request, json_t **answer);
 
 /* Makes the call in progress fail with -EINTR, or else the next one. */
