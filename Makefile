@@ -57,7 +57,7 @@ pip-install: with-asserts
 	LONGERON_BUILD_DIR=$(BUILD)/test $(DATA_PYTEST) tests/python/pip_install.py
 
 interop: with-tests
-	@scripts/install-packages java venv
+	@scripts/install-packages java etcd venv
 	LONGERON_BUILD_DIR=$(BUILD) $(PYTEST) tests/interop --ignore tests/interop/sbe
 	LONGERON_BUILD_DIR=$(BUILD) $(DATA_PYTEST) tests/interop/sbe -n 0
 

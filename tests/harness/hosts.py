@@ -151,8 +151,12 @@ class Network:
         """Cuts these hosts off from the rest."""
         self._ask(self._switch, {"isolate": [host.number for host in side]})
 
+    def cut(self, *ways: tuple[Host, Host]) -> None:
+        """Drops what the first host of each pair sends to the second, and no longer any other."""
+        self._ask(self._switch, {"cuts": [(a.number, b.number) for a, b in ways]})
+
     def heal(self) -> None:
-        self.partition()
+        self._ask(self._switch, {"isolate": [], "cuts": []})
 
     def counts(self) -> Counter[str]:
         """UDP datagrams so far: carried, and struck by loss, duplication, reordering, partition."""

@@ -18,6 +18,7 @@ from typing import Any
 
 _TUNSETIFF = 0x400454CA
 _TAP_WITHOUT_HEADER = 0x1002
+_ARP = b"\x08\x06"
 _LONGEST_DELAY = 0.003  # Seconds by which a reordered or repeated datagram may trail.
 
 
@@ -31,6 +32,7 @@ class Switch:
         self.ports: dict[int, int] = {}  # From a host's number, its MAC's last byte, to its tap.
         self.faults = {"loss": 0.0, "duplication": 0.0, "reordering": 0.0}
         self.isolated: set[int] = set()
+        self.cuts: set[tuple[int, int]] = set()  # Each from one host to another.
         self.largest: dict[int, int] = {}  # The longest UDP frame that a host may send.
         self.random = random.Random(0)
         self.delayed: list[tuple[float, int, bytes]] = []
@@ -47,6 +49,8 @@ class Switch:
             self.random.seed(request["seed"])
         if "isolate" in request:
             self.isolated = set(request["isolate"])
+        if "cuts" in request:
+            self.cuts = {(source, port) for source, port in request["cuts"]}
         if "largest" in request:
             self.largest[request["host"]] = request["largest"]
 
@@ -66,7 +70,9 @@ class Switch:
         heapq.heappush(self.delayed, (due, port, frame))
 
     def carry(self, source: int, port: int, frame: bytes) -> None:
-        if (source in self.isolated) != (port in self.isolated):
+        # ARP crosses a cut, or the other way would soon fail too.
+        is_cut = (source, port) in self.cuts and frame[12:14] != _ARP
+        if is_cut or (source in self.isolated) != (port in self.isolated):
             self.counts["partition"] += _is_udp(frame)
         elif not _is_udp(frame):
             self.deliver(port, frame)
