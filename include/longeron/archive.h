@@ -13,6 +13,7 @@
  *   -ECONNRESET  The session has ended. That is final: close the handle and connect again.
  *   -ENOENT      There is no such recording.
  *   -EPERM       This user may not make the request.
+ *   -EROFS       The request makes a change, and the archive is a standby. Use its primary.
  *   -EREMOTEIO   The archive refused or failed for another reason, which lgn_errmsg() quotes.
  */
 #ifndef LONGERON_ARCHIVE_H
@@ -159,20 +160,26 @@ LGN_API int64_t lgn_recording_id(const struct lgn_recording *recording);
 enum lgn_promise {
     LGN_RECORDED = 1, /**< It survives a crash of the server. */
     LGN_DURABLE = 2,  /**< It survives a power cut. */
+    LGN_REPLICATED =
+        3, /**< The standby has it durably too, so it survives the loss of a machine. */
 };
 
 /**
  * Sleeps until the promise holds for everything from where the recording began up to `position`,
  * as returned by an offer. So record before the first offer: an earlier message may be left out.
  * It reads the archive's counters where it shares a driver with them, and otherwise asks. A timeout
- * of 0 only looks.
+ * of 0 only looks. LGN_REPLICATED is always asked for, so such a look finds an earlier one's
+ * answer.
  *
  * @return 0, or:
- *   -ETIMEDOUT  Not yet.
- *   -EPIPE      The recording stopped short of the position, or its sync failed.
+ *   -ETIMEDOUT  Not yet. For LGN_REPLICATED, the standby may be away.
+ *   -EPIPE      The recording stopped short of the position, or its sync failed. For
+ *               LGN_REPLICATED, also: a failover has cut it back.
+ *   -ENOLINK    LGN_REPLICATED: the archive has no standby.
+ *   -EROFS      LGN_REPLICATED: the archive is no longer the primary, and did not get that far.
  *   -ENOSPC     It stopped short because the archive's disk is full.
  *   -ENOTSUP    The archive does not say what is durable: it never syncs, or it is stock (see
- *               LGN_RECORD_SYNCED).
+ *               LGN_RECORD_SYNCED). A stock archive never says what is replicated.
  *   -ERANGE     The message that ends there came before the recording began.
  *   -EINVAL     The position is negative, so the offer failed.
  */
@@ -346,10 +353,11 @@ LGN_API int lgn_archive_list_subscriptions_async(struct lgn_archive *archive,
 
 enum lgn_position_kind {
     LGN_POSITION_START = 1,
-    LGN_POSITION_STOP = 2,     /**< -1 while the recording is active. */
-    LGN_POSITION_ACTIVE = 3,   /**< How far it has got, or -1 once it has stopped. */
-    LGN_POSITION_RECORDED = 4, /**< How far it has got, active or stopped. */
-    LGN_POSITION_DURABLE = 5,  /**< Fails with -ENOTSUP as lgn_recording_await() does. */
+    LGN_POSITION_STOP = 2,       /**< -1 while the recording is active. */
+    LGN_POSITION_ACTIVE = 3,     /**< How far it has got, or -1 once it has stopped. */
+    LGN_POSITION_RECORDED = 4,   /**< How far it has got, active or stopped. */
+    LGN_POSITION_DURABLE = 5,    /**< Fails with -ENOTSUP as lgn_recording_await() does. */
+    LGN_POSITION_REPLICATED = 6, /**< Its start, if none is. -ENOTSUP from a stock archive. */
 };
 
 LGN_API int lgn_archive_position(struct lgn_archive *archive, int64_t recording_id,
@@ -387,7 +395,25 @@ enum lgn_role_flags {
     LGN_ROLE_USES_ETCD = 8,
     LGN_ROLE_HAS_LEASE = 16,     /**< From etcd. */
     LGN_ROLE_CAN_FAIL_OVER = 32, /**< etcd knows that the standby holds all that was confirmed. */
+    /** Since it started, it has become the primary by a handover, which loses nothing. */
+    LGN_ROLE_WAS_HANDED_OVER = 64,
 };
+
+struct lgn_archive_role {
+    size_t size; /**< Set it to the size of the struct. It comes back as how much was filled in. */
+    enum lgn_archive_role_kind kind;
+    uint32_t flags; /**< enum lgn_role_flags. */
+    int64_t epoch;  /**< Each promotion raises it. */
+    /** What the standby lacks, and how old that is at least. One that is cut off cannot know. */
+    int64_t lag_bytes, lag_ns;
+    int64_t peer_heard_epoch_ms; /**< When the other server was last heard, or -1. */
+    char peer[272];              /**< Its address, or "". */
+    char problem[512];           /**< What keeps this server from playing its part, or "". */
+};
+
+LGN_API int lgn_archive_role(struct lgn_archive *archive, struct lgn_archive_role *role);
+LGN_API int lgn_archive_role_async(struct lgn_archive *archive, struct lgn_archive_role *role,
+                                   struct lgn_request **request);
 
 enum lgn_promote_flags {
     /** Go ahead if the primary cannot be reached. What only that one has is then left behind. */
@@ -395,6 +421,24 @@ enum lgn_promote_flags {
     /** Go ahead even if this standby may lack messages that were confirmed as replicated. */
     LGN_PROMOTE_FORCE = 2,
 };
+
+/**
+ * Makes a standby the primary, and returns once it takes changes and its standing recordings have
+ * started. A primary that can be reached hands over, once the standby has caught up, however long
+ * that takes. It is no failure if the server is the primary already. `epoch` may be NULL.
+ *
+ * @return 0, or:
+ *   -EHOSTUNREACH  The primary does not hand over. See LGN_PROMOTE_WITHOUT_HANDOVER.
+ *   -ENODATA       The standby has not caught up. See LGN_PROMOTE_FORCE.
+ */
+LGN_API int lgn_archive_promote(struct lgn_archive *archive, uint64_t flags, int64_t *epoch);
+LGN_API int lgn_archive_promote_async(struct lgn_archive *archive, uint64_t flags, int64_t *epoch,
+                                      struct lgn_request **request);
+
+/** Has a primary forget a standby that has stopped for good. It is no failure if it has none. */
+LGN_API int lgn_archive_drop_standby(struct lgn_archive *archive);
+LGN_API int lgn_archive_drop_standby_async(struct lgn_archive *archive,
+                                           struct lgn_request **request);
 
 /* ---- Gaps ---- */
 

@@ -59,6 +59,12 @@ BLOCKING(lgn_archive_position, (struct lgn_archive *archive, int64_t recording_i
 BLOCKING(lgn_archive_seek, (struct lgn_archive *archive, int64_t recording_id,
          enum lgn_seek_kind kind, int64_t value, int64_t *position),
          archive, recording_id, kind, value, position)
+BLOCKING(lgn_archive_role, (struct lgn_archive *archive, struct lgn_archive_role *role),
+         archive, role)
+BLOCKING(lgn_archive_promote, (struct lgn_archive *archive, uint64_t flags, int64_t *epoch),
+         archive, flags, epoch)
+BLOCKING(lgn_archive_drop_standby, (struct lgn_archive *archive),
+         archive)
 BLOCKING(lgn_archive_replay, (struct lgn_archive *archive, int64_t recording_id,
          const struct lgn_replay_options *options, struct lgn_replay **replay),
          archive, recording_id, options, replay)

@@ -21,6 +21,12 @@ int lgn_replay_next_frame(struct lgn_replay *replay, const struct lgn_frame **fr
 int lgn_recording_error(const struct lgn_recording *recording);
 int lgn_recording_failure(const struct lgn_recording *recording);
 
+/* -1 until the archive has said that it has stopped. */
+int64_t lgn_recording_stop_position(const struct lgn_recording *recording);
+
+/* How far the archive has said that it is replicated, in answer to waits. It asks nothing. */
+int64_t lgn_recording_replicated(const struct lgn_recording *recording);
+
 /* As lgn_archive_list_async() with no channel. A Longeron archive also lists, to `on_purged`, the
  * purged recordings that it remembers. */
 int lgn_archive_list_with_purged_async(struct lgn_archive *archive,
@@ -73,6 +79,10 @@ int lgn_archive_runs_async(struct lgn_archive *archive, int64_t recording_id, in
 /* Asks LGN_ARC_LAST_FORGOTTEN of an archive that keeps runs. */
 int lgn_archive_last_forgotten_async(struct lgn_archive *archive, int32_t stream_id,
                                      int64_t *recording_id, struct lgn_request **request);
+
+/* Whether the archive can be one of a pair. The second fails with -ENOTSUP if not. */
+bool lgn_archive_knows_pairs(const struct lgn_archive *archive);
+int lgn_archive_check_pairs(const struct lgn_archive *archive);
 
 /* How much of its end a copy is compared over, where runs are not known. */
 #define LGN_COMPARED_TAIL (64 * LGN_MIB)

@@ -7,6 +7,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "archive_client/replicated.h"
 #include "archive_client/requests.h"
 #include "archive_client/session/rec_counter.h"
 
@@ -30,6 +31,7 @@ struct lgn_recording {
     int64_t stop_position; /* -1 until it has stopped. */
     bool is_extension, recorded_is_durable;
     struct progress recorded, durable;
+    struct lgn_replicated replicated;
 };
 
 /* Any request about a recording. */
@@ -39,7 +41,7 @@ struct waiting {
     int64_t deadline_ns;
 
     struct lgn_recording **result; /* Starting. */
-    struct progress *progress;     /* Awaiting. */
+    struct progress *progress;     /* Awaiting. NULL stands for LGN_REPLICATED. */
     int64_t position;
     struct lgn_archive_call stop; /* Stopping. */
     int64_t *stop_position;
@@ -113,6 +115,10 @@ static int step_start(struct lgn_request *request)
         lgn_rec_counter_find(recording->archive, LGN_TYPE_REC_POSITION, recording->id);
     recording->durable.counter =
         lgn_rec_counter_find(recording->archive, LGN_TYPE_REC_DURABLE, recording->id);
+    rc = lgn_replicated_open(&recording->replicated, recording->archive, recording->id,
+                             recording->join_position, &recording->stop_position);
+    if (rc < 0)
+        return rc;
     *waiting->result = recording;
     waiting->recording = NULL;
     return 0;
@@ -208,6 +214,7 @@ void lgn_recording_close(struct lgn_recording *recording)
     lgn_archive_call_end(&recording->start);
     lgn_archive_call_end(&recording->recorded.query);
     lgn_archive_call_end(&recording->durable.query);
+    lgn_replicated_close(&recording->replicated);
     lgn_list_remove(&recording->archive->recordings, recording);
     free(recording);
 }
@@ -226,6 +233,16 @@ static void advance(const struct lgn_recording *recording, struct progress *prog
 int lgn_recording_error(const struct lgn_recording *recording)
 {
     return recording->start.error;
+}
+
+int64_t lgn_recording_replicated(const struct lgn_recording *recording)
+{
+    return lgn_max(recording->replicated.position, recording->join_position);
+}
+
+int64_t lgn_recording_stop_position(const struct lgn_recording *recording)
+{
+    return recording->stop_position;
 }
 
 int lgn_recording_failure(const struct lgn_recording *recording)
@@ -286,11 +303,24 @@ static int fail_stopped_short(const struct lgn_recording *recording, int64_t pos
                     error < 0 ? lgn_errmsg() : "record again, and send the rest once more");
 }
 
+static int check_replicated(struct lgn_recording *recording, int64_t position)
+{
+    lgn_archive_drain(recording->archive);
+    if (recording->stop_position < 0 || recording->stop_position >= position) {
+        const int rc = lgn_replicated_step(&recording->replicated, position);
+        if (recording->stop_position < 0 || recording->stop_position >= position)
+            return rc;
+    }
+    return fail_stopped_short(recording, position);
+}
+
 /* Returns 0, -EINPROGRESS or why the promise will never hold. */
 static int check_promise(struct lgn_recording *recording, struct progress *progress,
                          int64_t position)
 {
     LGN_ASSERT(recording->id != -1 && position >= recording->join_position);
+    if (!progress)
+        return check_replicated(recording, position);
     /* Counters outlive a session, so its end matters only without them. */
     int rc = lgn_archive_drain(recording->archive);
     advance(recording, progress, lgn_rec_counter_read(&progress->counter));
@@ -310,6 +340,12 @@ static int check_promise(struct lgn_recording *recording, struct progress *progr
 static int fail_not_yet(const struct lgn_recording *recording, const struct progress *progress,
                         int64_t position)
 {
+    if (!progress)
+        return lgn_fail(-ETIMEDOUT,
+                        "recording %" PRId64 " is replicated up to position %" PRId64
+                        ", not yet %" PRId64 "; wait longer, or see `longeron role` for whether "
+                        "the standby is there",
+                        recording->id, lgn_recording_replicated(recording), position);
     return lgn_fail(-ETIMEDOUT,
                     "recording %" PRId64 " is %s up to position %" PRId64 ", not yet %" PRId64
                     "; wait longer, or check the archive and its disk",
@@ -329,7 +365,10 @@ static int step_await(struct lgn_request *request)
 static void watch_await(struct lgn_request *request, struct lgn_sleeper *sleeper)
 {
     watch_session(request, sleeper);
-    lgn_rec_counter_watch(&waiting_of(request)->progress->counter, sleeper);
+    if (waiting_of(request)->progress)
+        lgn_rec_counter_watch(&waiting_of(request)->progress->counter, sleeper);
+    else
+        lgn_replicated_watch(&waiting_of(request)->recording->replicated, sleeper);
 }
 
 static const struct lgn_request_ops await_ops = {step_await, watch_await, destroy_waiting};
@@ -355,8 +394,12 @@ static int choose_progress(struct lgn_recording *recording, int64_t position,
                         ", and lacks the message that ends at %" PRId64
                         "; start recording before the first offer",
                         recording->id, recording->join_position, position);
+    if (promise == LGN_REPLICATED)
+        return lgn_archive_check_pairs(recording->archive);
     if (promise != LGN_RECORDED && promise != LGN_DURABLE)
-        return lgn_fail(-EINVAL, "%d is no promise; use LGN_RECORDED or LGN_DURABLE", (int)promise);
+        return lgn_fail(-EINVAL,
+                        "%d is no promise; use LGN_RECORDED, LGN_DURABLE or LGN_REPLICATED",
+                        (int)promise);
     const bool needs_sync = promise == LGN_DURABLE && !recording->recorded_is_durable;
     *progress = needs_sync ? &recording->durable : &recording->recorded;
     if (needs_sync && !recording->archive->is_longeron)

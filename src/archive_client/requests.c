@@ -208,12 +208,15 @@ int lgn_archive_position_async(struct lgn_archive *archive, int64_t recording_id
         [LGN_POSITION_ACTIVE] = LGN_ARC_RECORDING_POSITION,
         [LGN_POSITION_RECORDED] = lgn_archive_recorded_query(archive),
         [LGN_POSITION_DURABLE] = LGN_ARC_DURABLE_POSITION,
+        [LGN_POSITION_REPLICATED] = LGN_ARC_REPLICATED_POSITION,
     };
-    if (kind < LGN_POSITION_START || kind > LGN_POSITION_DURABLE)
+    if (kind < LGN_POSITION_START || kind > LGN_POSITION_REPLICATED)
         return lgn_fail(-EINVAL, "%d is no kind of position; use enum lgn_position_kind",
                         (int)kind);
     if (kind == LGN_POSITION_DURABLE && !archive->is_longeron)
         return lgn_archive_fail_not_durable(archive->is_longeron);
+    if (kind == LGN_POSITION_REPLICATED && !lgn_archive_knows_pairs(archive))
+        return lgn_archive_check_pairs(archive);
     return ask(archive, MESSAGE(.type = queries[kind], .recording_id = recording_id), position,
                request);
 }

@@ -50,6 +50,7 @@ struct lgn_pair {
     bool has_sent_last;         /* The state's message to the standby. */
     char primary[LGN_PEER_MAX]; /* Whom it follows, or would. */
     bool has_rival;             /* The other server is a primary too, at the same epoch. */
+    bool was_released;          /* By the primary that it last followed. */
     int64_t status_ns;          /* When the role's status is next worked out. */
 };
 

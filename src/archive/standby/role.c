@@ -76,7 +76,7 @@ static void become_standby(struct lgn_pair *pair, uint32_t flags)
     own->part = LGN_PART_STANDBY;
     own->flags = flags;
     memcpy(own->peer, pair->primary, sizeof own->peer);
-    pair->has_rival = false;
+    pair->has_rival = pair->was_released = false;
 }
 
 static int step_down(struct lgn_pair *pair, const char *address, int64_t epoch)
@@ -265,6 +265,8 @@ static bool has_won(const struct lgn_pair *pair)
 static int when_standby(struct lgn_pair *pair)
 {
     struct lgn_upstream *upstream = &pair->upstream;
+    if (upstream->is_released || upstream->state == LGN_UPSTREAM_RUNNING)
+        pair->was_released = upstream->is_released;
     if (has_won(pair) || (upstream->is_released && !pair->lease.election)) {
         upstream->is_released = false;
         return enter(pair, LGN_PAIR_PROMOTING, INT64_MAX);

@@ -20,6 +20,7 @@ static uint32_t flags_of(const struct lgn_pair *pair)
         is_primary ? standby && standby->is_complete : own & LGN_MEMBER_IS_COMPLETE;
     return (!is_primary || own & LGN_MEMBER_HAS_STANDBY ? LGN_ROLE_IS_PAIRED : 0) |
            (is_connected ? LGN_ROLE_IS_CONNECTED : 0) | (is_complete ? LGN_ROLE_IS_COMPLETE : 0) |
+           (is_primary && pair->was_released ? LGN_ROLE_WAS_HANDED_OVER : 0) |
            (pair->lease.election ? LGN_ROLE_USES_ETCD : 0) |
            (lgn_lease_is_held(pair) ? LGN_ROLE_HAS_LEASE : 0) |
            (etcd->has_standby && etcd->is_holder ? LGN_ROLE_CAN_FAIL_OVER : 0);

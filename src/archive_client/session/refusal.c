@@ -69,6 +69,23 @@ int lgn_archive_fail_not_durable(bool is_longeron)
                   "at sync level 1 or 2 and record with LGN_RECORD_SYNCED");
 }
 
+/* Longeron's own errors say their cause and remedy in full. Returns 0 for any other. */
+static int code_of_own(int64_t error)
+{
+    switch (error) {
+    case LGN_ARC_ERROR_NOT_PRIMARY:
+        return -EROFS;
+    case LGN_ARC_ERROR_NO_STANDBY:
+        return -ENOLINK;
+    case LGN_ARC_ERROR_NO_HANDOVER:
+        return -EHOSTUNREACH;
+    case LGN_ARC_ERROR_INCOMPLETE:
+        return -ENODATA;
+    default:
+        return 0;
+    }
+}
+
 int lgn_archive_refusal(bool is_longeron, const struct lgn_archive_message *response,
                         int64_t recording_id)
 {
@@ -78,6 +95,8 @@ int lgn_archive_refusal(bool is_longeron, const struct lgn_archive_message *resp
     char said[LGN_ERROR_TEXT_MAX * 3 / 4];
     lgn_escape(response->text, said, sizeof said);
     const int64_t error = response->relevant_id;
+    if (is_longeron && code_of_own(error) < 0)
+        return lgn_fail(code_of_own(error), "%s", said);
     if (error <= LGN_ARC_ERROR_GENERIC || error >= (int64_t)LGN_COUNT_OF(refusals))
         return lgn_fail(-EREMOTEIO, "%s%s", strstr(said, QUOTING) ? "" : QUOTING, said);
     /* Longeron gives a remedy of its own after a semicolon, and it is the more exact. */
