@@ -39,10 +39,16 @@ int lgn_greeting_decode(struct lgn_greeting *greeting, struct lgn_span bytes)
 int lgn_greeting_check(const struct lgn_greeting *source, const struct lgn_membership *own,
                        bool is_empty)
 {
+    if (source->archive_id != own->archive_id && is_empty)
+        return 0;
     if (source->archive_id != own->archive_id)
-        return is_empty ? 0
-                        : lgn_fail(-EXDEV, "the directory holds another archive; use an empty one, "
-                                           "or a backup of this archive");
+        return lgn_fail(-EXDEV, "%s",
+                        own->part == LGN_PART_BACKUP
+                            ? "the directory holds another archive; use an empty one, or a backup "
+                              "of this archive"
+                            : "the standby's directory holds another archive; if the primary has "
+                              "lost its own, stop it and promote the standby, and otherwise give "
+                              "the standby an empty directory");
     if (source->epoch.number < own->epoch.number)
         return lgn_fail(-ESTALE,
                         "it is at epoch %" PRId64 ", and this directory has seen epoch %" PRId64

@@ -191,16 +191,15 @@ static int when_ending(struct lgn_upstream *upstream)
 static int fail(struct lgn_upstream *upstream, int code)
 {
     const bool is_refused = code == -EACCES || code == -EPERM || code == -ENOTRECOVERABLE;
-    const bool was_running = upstream->state == LGN_UPSTREAM_RUNNING;
-    const int last = upstream->problem.error;
+    const struct lgn_outcome last = upstream->problem;
     upstream->problem.error = 0;
     lgn_outcome_note(&upstream->problem,
                      lgn_fail(code, "cannot %s %s: %s%s",
                               upstream->only_greets ? "compare epochs with" : "follow",
                               upstream->target, lgn_errmsg(),
                               code == -EACCES ? "; give this server --login-file" : ""));
-    if ((was_running || code != last) && !upstream->is_released &&
-        (!upstream->only_greets || is_refused))
+    const bool is_news = !last.error || strcmp(last.message, upstream->problem.message) != 0;
+    if (is_news && !upstream->is_released && (!upstream->only_greets || is_refused))
         lgn_log(LGN_LOG_WARNING, "archive: %s", upstream->problem.message);
     upstream->retry_ns =
         lgn_archive_deadline(archive_of(upstream), is_refused              ? REFUSED_RETRY_NS
@@ -264,15 +263,14 @@ static void note_completeness(struct lgn_upstream *upstream)
 {
     struct lgn_follower *follower = &upstream->follower;
     struct lgn_membership *own = &upstream->member->membership;
-    const uint32_t before = own->flags;
     if (follower->is_complete)
         own->flags = LGN_MEMBER_IS_COMPLETE;
     else if (follower->lacks_confirmed)
         own->flags &= ~(uint32_t)LGN_MEMBER_IS_COMPLETE;
-    if (follower->is_complete && (upstream->problem.error || own->flags != before)) {
+    if (follower->is_complete && !upstream->has_caught_up) {
         lgn_log(LGN_LOG_INFO, "archive: it has caught up with the primary at %s, having copied %s",
                 upstream->target, lgn_bytes_text(atomic_load(&follower->intake.bytes)).text);
-        upstream->problem.error = 0;
+        upstream->has_caught_up = true;
         follower->has_own_tail = false;
     }
 }
@@ -325,6 +323,8 @@ static int when_saving(struct lgn_upstream *upstream)
     lgn_log(LGN_LOG_INFO, "archive: it is the standby of %s, at epoch %" PRId64, upstream->target,
             member->membership.epoch.number);
     upstream->state = LGN_UPSTREAM_RUNNING;
+    upstream->problem.error = 0;
+    upstream->has_caught_up = false;
     return 1;
 }
 

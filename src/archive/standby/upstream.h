@@ -44,7 +44,7 @@ struct lgn_upstream {
     /* What the other server has said on this connection. */
     struct lgn_greeting peer;
     bool has_greeting; /* With `only_greets`, its owner clears this. */
-    bool is_final, is_released;
+    bool has_caught_up, is_final, is_released;
     int64_t lag_bytes, lag_ns;
     int64_t heard_ms;
 
