@@ -114,7 +114,7 @@ format:
 	scripts/lint --fix $(BUILD)/test
 
 bench: with-tests
-	@scripts/install-packages java
+	@scripts/install-packages java etcd
 	LONGERON_BUILD_DIR=$(BUILD) PYTHONPATH=tests python3 -m bench $(BENCH_FLAGS)
 
 clean:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
-from bench import chart, compare, reading
+from bench import chart, compare, pair, reading
 from bench.measure import LONGERON
 from bench.rig import Figures, can_make_hosts
 from bench.rows import ROWS, Row
@@ -83,19 +83,20 @@ def main() -> None:
     rows = [row for row in ROWS if is_wanted(row.name)]
     studies = [study for study in STUDIES if is_wanted(study.name)]
     readings = [name for name in reading.NAMES if is_wanted(name)]
-    if not rows and not studies and not readings:
-        names = [row.name for row in ROWS] + [study.name for study in STUDIES] + [*reading.NAMES]
+    pairs = [name for name in pair.STUDIES if is_wanted(name)]
+    if not (rows or studies or readings or pairs):
+        names = [*(each.name for each in (*ROWS, *STUDIES)), *pair.STUDIES, *reading.NAMES]
         parser.error(f"nothing has that name; choose from {', '.join(names)}")
     if readings and not options.records:
         print("Skipping the read-* studies: they need --records.", file=sys.stderr)
         readings = []
-    if any(row.far_end for row in rows) and not can_make_hosts():
-        print("Skipping the rows between hosts: network namespaces need root.", file=sys.stderr)
-        rows = [row for row in rows if not row.far_end]
+    if (pairs or any(row.far_end for row in rows)) and not can_make_hosts():
+        print("Skipping all between hosts: network namespaces need root.", file=sys.stderr)
+        rows, pairs = [row for row in rows if not row.far_end], []
 
     if rows:
         _run_rows(rows, options)
-    if studies or readings:
+    if studies or pairs or readings:
         print_heading("Study", "Unit", "Case", "Longeron", "Relative to the first case")
     for study in studies:
         cases = {
@@ -103,6 +104,9 @@ def main() -> None:
             for label, case in study.cases.items()
         }
         _study(study.name, cases, options.rounds or 3)
+    for name in pairs:
+        cases = {label: partial(run, options.disk) for label, run in pair.STUDIES[name].items()}
+        _study(name, cases, options.rounds or 3)
     if readings:
         for name, prepared in reading.studies(readings, options.records, options.disk):
             _study(name, prepared, options.rounds or 3)

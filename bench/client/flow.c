@@ -31,7 +31,7 @@ void *allocate(size_t count, size_t size)
 struct flow flow_open(struct bench *bench, const char *channel, int32_t stream_id, size_t length,
                       int flags)
 {
-    struct flow flow = {.length = length};
+    struct flow flow = {.promise = LGN_RECORDED, .length = length};
     if (flags & FLOW_LIVE)
         check(lgn_add_subscription(bench->client, channel, stream_id, NULL, &flow.subscription));
     check((flags & FLOW_CONCURRENT ? lgn_add_publication : lgn_add_exclusive_publication)(
@@ -81,7 +81,7 @@ void flow_drain(struct flow *flow)
         flow_step(flow, 0);
     if (flow->recording)
         check(lgn_recording_await(flow->recording, lgn_publication_position(flow->publication),
-                                  LGN_RECORDED, PATIENCE_NS));
+                                  flow->promise, PATIENCE_NS));
 }
 
 static double per_second(int64_t count, int64_t began_ns)

@@ -18,6 +18,7 @@ struct flow {
     struct lgn_publication *publication;
     struct lgn_subscription *subscription; /* May be NULL. */
     struct lgn_recording *recording;       /* May be NULL. */
+    enum lgn_promise promise;              /* That a drain waits for. */
     size_t length;
     int64_t sent, received;
 };

@@ -289,6 +289,71 @@ static void paced_with_replays(struct bench *bench)
         pthread_join(threads[i], NULL);
 }
 
+/* ---- For a pair, and for backups ---- */
+
+/* The time includes the wait until the last message is as safe as that. */
+static void run_main_job(struct bench *bench, enum lgn_promise promise)
+{
+    struct flow flow = flow_open(bench, bench->channel, STREAM, 256, FLOW_LIVE | FLOW_RECORDED);
+    flow.promise = promise;
+    flow_run(&flow, WARM_UP_NS, TIMED_BYTES / 3);
+    sync();
+    warm_free_memory();
+    report(RATE, flow_run(&flow, INT64_MAX, TIMED_BYTES) / 1e6);
+}
+
+static void main_job(struct bench *bench)
+{
+    run_main_job(bench, LGN_RECORDED);
+}
+
+static void main_job_replicated(struct bench *bench)
+{
+    run_main_job(bench, LGN_REPLICATED);
+}
+
+static int send_and_wait(void *flow)
+{
+    while (flow_send(flow, 1) == 0)
+        sched_yield();
+    flow_drain(flow);
+    return 0;
+}
+
+static void time_waits(struct bench *bench, enum lgn_promise promise)
+{
+    struct flow flow = flow_open(bench, bench->channel, STREAM, 256, FLOW_RECORDED);
+    flow.promise = promise;
+    struct lgn_bench timed = {.duration_ns = WARM_UP_NS};
+    double median_us = 0;
+    check(lgn_bench_time(&timed, send_and_wait, &flow, &median_us));
+    timed.duration_ns = TIMED_NS;
+    check(lgn_bench_time(&timed, send_and_wait, &flow, &median_us));
+    report_percentiles(&timed);
+    free(timed.samples_ns);
+}
+
+static void wait_durable(struct bench *bench)
+{
+    time_waits(bench, LGN_DURABLE);
+}
+
+static void wait_replicated(struct bench *bench)
+{
+    time_waits(bench, LGN_REPLICATED);
+}
+
+/* Records something to copy, and leaves pages at hand for the copy. */
+static void history(struct bench *bench)
+{
+    struct flow flow = flow_open(bench, bench->channel, STREAM, 256, FLOW_RECORDED);
+    flow_run(&flow, INT64_MAX, TIMED_BYTES);
+    check(lgn_recording_stop(flow.recording, NULL));
+    sync();
+    warm_free_memory();
+    report("MB", (double)lgn_publication_position(flow.publication) / 1e6);
+}
+
 int main(int argc, char **argv)
 {
     static const struct {
@@ -307,6 +372,11 @@ int main(int argc, char **argv)
         {"stalled-reader", stalled_reader},
         {"paced", paced},
         {"paced-with-replays", paced_with_replays},
+        {"main-job", main_job},
+        {"main-job-replicated", main_job_replicated},
+        {"wait-durable", wait_durable},
+        {"wait-replicated", wait_replicated},
+        {"history", history},
     };
     for (size_t i = 0; argc == 4 && i < LGN_COUNT_OF(workloads); i++) {
         if (strcmp(argv[1], workloads[i].name) != 0)
