@@ -49,6 +49,68 @@ groups:
         annotations:
           summary: "Recordings on {{ $labels.instance }} lack, or may lack, data. Run longeron gaps."
 
+      - alert: LongeronStandbyAbsent
+        expr: longeron_pair_connected == 0 and longeron_pair_primary == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} is without its standby, so nothing is replicated. Run longeron doctor."
+
+      - alert: LongeronPrimaryUnreachable
+        expr: longeron_pair_connected == 0 and longeron_pair_primary == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "The standby {{ $labels.instance }} is not following a primary. Run longeron doctor."
+
+      - alert: LongeronStandbyBehind
+        expr: longeron_pair_lag_seconds > 5 and longeron_pair_connected == 1 and longeron_pair_primary == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The standby of {{ $labels.instance }} is {{ $value | humanizeDuration }} behind."
+
+      - alert: LongeronTwoPrimaries
+        expr: longeron_pair_problem{kind="two-primaries"} == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} and its peer are both primaries. Run longeron doctor."
+
+      # Without the text, whose changes would start the wait anew.
+      - alert: LongeronPairProblem
+        expr: max without (text) (longeron_pair_problem{kind!="two-primaries"}) == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has a problem of the kind {{ $labels.kind }}. Run longeron doctor."
+
+      - alert: LongeronNoLease
+        expr: longeron_pair_lease_held == 0 and longeron_pair_primary == 1
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          summary: "The primary {{ $labels.instance }} lacks etcd's lease, so it confirms nothing as replicated."
+
+      - alert: LongeronCannotFailOver
+        expr: longeron_pair_can_fail_over == 0 and longeron_pair_primary == 1 and longeron_pair_connected == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The standby of {{ $labels.instance }} would not take over. Run longeron doctor."
+
+      - alert: LongeronRetentionWaiting
+        expr: longeron_retention_waiting == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} keeps data beyond its limits for the standby, and will not for ever."
+
+      - alert: LongeronStandbyOvertaken
+        expr: increase(longeron_retention_not_copied_bytes_total[10m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "Retention on {{ $labels.instance }} has deleted data that the standby never got. Run longeron gaps."
+
       - alert: LongeronDiskFilling
         expr: predict_linear(longeron_disk_free_bytes[1h], 4 * 3600) < 0
         for: 10m

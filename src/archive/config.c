@@ -18,6 +18,9 @@ void lgn_archive_config_init(struct lgn_archive_config *config)
         .when_disk_full = "hold",
         .sync_interval_ns = 100 * LGN_MS,
 
+        .standby_extra_bytes = "16g",
+        .standby_extra_age = "24h",
+
         .control_enabled = true,
         .control_stream_id = 10,
         .local_control_channel = "aeron:ipc?term-length=64k",

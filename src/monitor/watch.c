@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "monitor/processes.h"
 #include "shm/counter_types.h"
+#include "wire/archive_message.h"
 
 #define STUCK_NS (LGN_STUCK_SECONDS * LGN_SECOND)
 /* More than lies between two beats of any driver or client, on their defaults. */
@@ -142,6 +143,12 @@ static bool carries_requests(const struct lgn_seen_stream *stream,
     return found && strtoll(found + strlen(name), NULL, 10) == stream->session_id;
 }
 
+/* The frames for a standby or a backup, which are always as far ahead as they may be. */
+static bool is_copy(const struct lgn_seen_stream *stream)
+{
+    return stream->stream_id == LGN_COPY_STREAM;
+}
+
 /* That the archive alone reads a stream is not enough: its recording may be starting. */
 static bool is_control(const struct lgn_snapshot *now, const struct lgn_seen_stream *stream)
 {
@@ -191,7 +198,8 @@ static bool is_paced_by_its_reader(const struct lgn_snapshot *now, const struct 
 
 static struct lgn_flow flow_of(const struct lgn_snapshot *now, const struct lgn_seen_stream *stream)
 {
-    struct lgn_flow flow = {.stream = stream, .is_control = is_control(now, stream)};
+    struct lgn_flow flow = {.stream = stream,
+                            .is_control = is_copy(stream) || is_control(now, stream)};
     const struct lgn_seen_subscriber *subscriber;
     LGN_LIST_EACH (subscriber, &stream->subscribers)
         if (!flow.slowest || subscriber->position < flow.slowest->position)
@@ -201,7 +209,7 @@ static struct lgn_flow flow_of(const struct lgn_snapshot *now, const struct lgn_
     if (stream->sent != LGN_SEEN_NONE)
         flow.lag = lgn_max(flow.lag, stream->position - stream->sent);
     flow.hold = find_hold(&flow);
-    if (flow.hold != LGN_HOLD_NONE && is_paced_by_its_reader(now, &flow))
+    if (flow.hold != LGN_HOLD_NONE && (is_copy(stream) || is_paced_by_its_reader(now, &flow)))
         flow.hold = LGN_HOLD_NONE;
     return flow;
 }

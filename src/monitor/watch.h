@@ -40,7 +40,7 @@ struct lgn_flow {
     int64_t lag;                               /* Of the slowest subscriber, or of the sender. */
     int64_t rate, slowest_rate;                /* Bytes a second, since the look before. */
     int64_t naks;                              /* Since the look before. */
-    bool is_control; /* It carries an archive's requests or answers: dull while it flows. */
+    bool is_control; /* It carries an archive's requests, answers or copy: dull while it flows. */
     enum lgn_hold hold;
     int64_t held_ns; /* For how long every look has found this hold. */
 };

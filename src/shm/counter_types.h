@@ -53,7 +53,18 @@ enum lgn_counter_type {
     LGN_TYPE_KNOWN_GAPS = 0x4C470080,
     LGN_TYPE_POSSIBLE_GAPS = 0x4C470081,
     LGN_TYPE_RECENT_GAPS = 0x4C470082,
-    LGN_TYPE_ARCHIVE_HEALTH = 0x4C470005, /* Its value is of enum lgn_health_flag. */
+    /* An archive's place in a pair, keyed likewise. The first is 0 until it has one, and then its
+     * enum lgn_archive_role_kind, plus LGN_ROLE_KINDS times its enum lgn_role_flags. */
+    LGN_TYPE_ROLE = 0x4C470090,
+    LGN_TYPE_EPOCH = 0x4C470091,
+    LGN_TYPE_LAG_BYTES = 0x4C470092,
+    LGN_TYPE_LAG_NS = 0x4C470093,
+    /* These two labels change, and have their text after the first ": ". */
+    LGN_TYPE_PEER = 0x4C470094,            /* When it was last heard, or 0; and its address. */
+    LGN_TYPE_PAIR_PROBLEM = 0x4C470095,    /* Its enum lgn_pair_problem; and its words. */
+    LGN_TYPE_STANDBY_WAIT = 0x4C470096,    /* Of enum lgn_standby_wait_flag. */
+    LGN_TYPE_OVERTAKEN_BYTES = 0x4C470097, /* What retention deleted before the standby had it. */
+    LGN_TYPE_ARCHIVE_HEALTH = 0x4C470005,  /* Its value is of enum lgn_health_flag. */
     /* With a stream key, only while a stream has any of enum lgn_stream_fault. */
     LGN_TYPE_STREAM_FAULTS = 0x4C470006,
     /* Keyed like snd-pos: what the slowest of a publication's resuming recorders has consumed. */
@@ -74,6 +85,21 @@ enum lgn_stream_fault {
 };
 
 enum { LGN_RECENT_GAP_MINUTES = 10 };
+
+enum { LGN_ROLE_KINDS = 256 };
+
+enum lgn_pair_problem {
+    LGN_PROBLEM_NONE,
+    LGN_PROBLEM_MEMBERSHIP, /* It cannot save its epoch or its part. */
+    LGN_PROBLEM_ETCD,       /* It cannot reach etcd, or may not take a free lease. */
+    LGN_PROBLEM_TWO_PRIMARIES,
+    LGN_PROBLEM_FOLLOWING, /* A standby cannot reach its primary, or cannot copy a recording. */
+};
+
+enum lgn_standby_wait_flag {
+    LGN_RETENTION_WAITS = 1 << 0,
+    LGN_RETENTION_HAS_OVERTAKEN = 1 << 1, /* Within LGN_RECENT_GAP_MINUTES. */
+};
 
 /* A thread or a write that makes no progress for this long is stuck. */
 enum { LGN_STUCK_SECONDS = 5 };

@@ -173,6 +173,7 @@ enum lgn_trimming { LGN_NOT_TRIMMED, LGN_TRIMMED, LGN_MAYBE_TRIMMED };
 enum { LGN_ARCHIVE_EXTENSIONS = 3, LGN_ARCHIVE_EXTENSIONS_WITH_RUNS = 2 };
 enum { LGN_ARCHIVE_EXTENSIONS_WITH_STANDING = 3, LGN_ARCHIVE_EXTENSIONS_WITH_ORDER = 3 };
 enum { LGN_ARCHIVE_EXTENSIONS_WITH_PAIRS = 3, LGN_REPLICATED_PATIENCE_MS = 200 };
+enum { LGN_COPY_STREAM = 0x4C470002 }; /* Of the frames for a standby or a backup. */
 enum { LGN_ARCHIVE_RUNS_MAX = 16, LGN_SHORT_RUN_BITS = 19 };
 
 /* A run lasts from a recording's start or extension to its stop. Two recordings, or one at two

@@ -17,7 +17,7 @@ static const struct {
     [LGN_GAP_NOT_LISTENING] = {"not-listening", "nothing was subscribed to record it"},
     [LGN_GAP_DISK] = {"disk", "the disk was full or failing"},
     [LGN_GAP_PURGED] = {"purged", "it was purged before it could be read"},
-    [LGN_GAP_NOT_COPIED] = {"not-copied", "this copy did not get it from its source"},
+    [LGN_GAP_NOT_COPIED] = {"not-copied", "a standby or a backup did not get it from its source"},
 };
 
 /* A later archive may know more causes. */
@@ -50,7 +50,8 @@ static void describe_place(const struct lgn_gap *gap, char *text, size_t capacit
 {
     const int64_t id = gap->recording_id, next = gap->next_recording_id;
     const bool is_inside = gap->cause == LGN_GAP_UNRELIABLE || gap->cause == LGN_GAP_DAMAGE ||
-                           gap->cause == LGN_GAP_PURGED;
+                           gap->cause == LGN_GAP_PURGED ||
+                           (gap->cause == LGN_GAP_NOT_COPIED && id == next);
     if (id >= 0 && next >= 0 && id != next)
         lgn_format(text, capacity, " of session %d, between recordings %" PRId64 " and %" PRId64,
                    gap->session_id, id, next);

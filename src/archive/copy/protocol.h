@@ -11,8 +11,9 @@
 #include "store/copying.h"
 #include "store/membership.h"
 #include "store/reader.h"
+#include "wire/archive_message.h"
 
-enum { LGN_COPY_VERSION = 1, LGN_COPY_STREAM = 0x4C470002 };
+enum { LGN_COPY_VERSION = 1 };
 
 /* ---- Greetings ---- */
 

@@ -160,16 +160,18 @@ void lgn_candidates_remove(struct lgn_candidates *candidates, struct lgn_candida
 
 struct lgn_candidate *lgn_candidates_oldest(const struct lgn_candidates *candidates,
                                             const struct lgn_retention_rules *rules, int64_t now_ms,
-                                            int64_t shortfall)
+                                            int64_t shortfall,
+                                            const struct lgn_waiting_rules *waiting)
 {
     struct lgn_candidate *oldest = NULL;
     for (int number = 0; number < 2 * (rules->stream_count + 1); number++) {
         struct lgn_candidate *top = top_of(candidates, number);
-        if (!top || (oldest && is_older(oldest, top)))
+        if (!top || waiting->rules[top->rule] || (oldest && is_older(oldest, top)))
             continue;
         const struct lgn_retention_terms terms = lgn_retention_terms_by(rules, top->rule);
-        if (lgn_retention_reason(&terms.limits, top->written_ms, now_ms, top->bytes > 0,
-                                 candidates->pool_bytes[terms.pool], shortfall))
+        if (lgn_retention_reason(
+                &terms.limits, top->written_ms, now_ms, top->bytes > 0,
+                waiting->pools[terms.pool] ? 0 : candidates->pool_bytes[terms.pool], shortfall))
             oldest = top;
     }
     return oldest;

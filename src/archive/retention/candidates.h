@@ -43,10 +43,17 @@ int lgn_candidates_update(struct lgn_candidates *candidates, struct lgn_candidat
                           int64_t bytes, int64_t written_ms);
 void lgn_candidates_remove(struct lgn_candidates *candidates, struct lgn_candidate *candidate);
 
+/* What waits for a standby, behind an older candidate that does. */
+struct lgn_waiting_rules {
+    bool rules[LGN_RETENTION_POOLS]; /* All that is under it. */
+    bool pools[LGN_RETENTION_POOLS]; /* What only its limit on bytes wants. */
+};
+
 /* The oldest that a rule may want, or NULL. `shortfall` is what --min-free lacks. */
 struct lgn_candidate *lgn_candidates_oldest(const struct lgn_candidates *candidates,
                                             const struct lgn_retention_rules *rules, int64_t now_ms,
-                                            int64_t shortfall);
+                                            int64_t shortfall,
+                                            const struct lgn_waiting_rules *waiting);
 
 /* Each keeps it from being chosen until it is next updated; the second, also until a recall. */
 void lgn_candidates_take(struct lgn_candidates *candidates, struct lgn_candidate *candidate);

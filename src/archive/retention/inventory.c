@@ -54,6 +54,12 @@ void lgn_inventory_check(struct lgn_inventory *inventory, int result)
         inventory->next_id = 0;
 }
 
+void lgn_inventory_clear(struct lgn_inventory *inventory)
+{
+    lgn_candidates_free(&inventory->candidates);
+    inventory->next_id = 0;
+}
+
 static void on_changed(void *context, int64_t id)
 {
     struct lgn_inventory *inventory = context;

@@ -30,5 +30,8 @@ void lgn_inventory_close(struct lgn_inventory *inventory);
  * more to do, or a failure for want of memory. */
 int lgn_inventory_refresh(struct lgn_inventory *inventory);
 
+/* Forgets them all, so that the next refresh begins anew. */
+void lgn_inventory_clear(struct lgn_inventory *inventory);
+
 /* Takes the result of a change to the candidates. After a failure all entries are read again. */
 void lgn_inventory_check(struct lgn_inventory *inventory, int result);

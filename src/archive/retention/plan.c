@@ -1,21 +1,27 @@
 #include "archive/retention/plan.h"
 
 #include <stdlib.h>
+#include <sys/statvfs.h>
 
 #include "archive/retention/cluster.h"
 #include "archive/retention/dating.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "store/clock/history_file.h"
+#include "store/copying.h"
 #include "store/scan.h"
 #include "store/segments/list.h"
+
+/* A wait for the standby leaves a tenth of the disk free, or this much if that is less. */
+#define RESERVE_MAX (4 * LGN_GIB)
 
 struct planner {
     struct lgn_retention_plan_scope *scope;
     struct lgn_disk *disk;
     struct lgn_retention_item **heap; /* Those that may have more to give, the oldest on top. */
     size_t count;
-    struct lgn_segment_list files; /* Made when a recording is first about to go whole. */
+    struct lgn_segment_list files;        /* Made when a recording is first about to go whole. */
+    bool pool_waits[LGN_RETENTION_POOLS]; /* Its oldest segment does, so all of them do. */
 };
 
 int lgn_retention_plan_add(struct lgn_retention_plan *plan, const struct lgn_catalog_entry *entry,
@@ -40,6 +46,14 @@ void lgn_retention_plan_free(struct lgn_retention_plan *plan)
 {
     free(plan->items);
     *plan = (struct lgn_retention_plan){0};
+}
+
+int64_t lgn_retention_spare_room(const struct lgn_archive_config *config, int64_t free)
+{
+    struct statvfs disk;
+    const int64_t size =
+        statvfs(config->dir, &disk) == 0 ? (int64_t)(disk.f_blocks * disk.f_frsize) : INT64_MAX;
+    return free - lgn_add_saturating(config->low_space_threshold, lgn_min(size / 10, RESERVE_MAX));
 }
 
 static bool is_older(const struct lgn_retention_item *a, const struct lgn_retention_item *b)
@@ -67,15 +81,32 @@ static int64_t next_segment_end(const struct lgn_retention_item *item)
 }
 
 /* The rule that wants the item's next segment, as far as its time is known, or NULL. */
-static const char *reason_for(const struct planner *planner, const struct lgn_retention_item *item)
+static const char *reason_by(const struct lgn_retention_plan_scope *scope,
+                             const struct lgn_retention_item *item,
+                             struct lgn_retention_limits limits)
 {
-    const struct lgn_retention_plan_scope *scope = planner->scope;
     if (item->whole || next_segment_end(item) > item->floor)
         return NULL;
     const bool may_give_room = item->new_start < item->end && item->written_ms <= scope->horizon_ms;
-    return lgn_retention_reason(&item->terms.limits, item->written_ms,
-                                lgn_clock_history_now(&scope->history), may_give_room,
-                                scope->pool_bytes[item->terms.pool], scope->shortfall);
+    return lgn_retention_reason(&limits, item->written_ms, lgn_clock_history_now(&scope->history),
+                                may_give_room, scope->pool_bytes[item->terms.pool],
+                                scope->shortfall);
+}
+
+static const char *reason_for(const struct planner *planner, const struct lgn_retention_item *item)
+{
+    struct lgn_retention_limits limits = item->terms.limits;
+    if (planner->pool_waits[item->terms.pool])
+        limits.bytes = 0;
+    return reason_by(planner->scope, item, limits);
+}
+
+bool lgn_retention_must_wait(const struct lgn_retention_plan_scope *scope,
+                             const struct lgn_retention_item *item)
+{
+    return scope->spare > 0 && next_segment_end(item) <= item->floor &&
+           item->replicated < lgn_min(next_segment_end(item), item->end) &&
+           !reason_by(scope, item, lgn_retention_limits_plus(item->terms.limits, scope->extra));
 }
 
 static int date(const struct planner *planner, struct lgn_retention_item *item)
@@ -107,7 +138,9 @@ static void take_segment(struct planner *planner, struct lgn_retention_item *ite
 {
     const int64_t new_start = lgn_min(next_segment_end(item), item->end);
     planner->scope->pool_bytes[item->terms.pool] -= new_start - item->new_start;
+    item->needs_room |= planner->scope->shortfall > 0 || planner->scope->spare <= 0;
     planner->scope->shortfall -= new_start - item->new_start;
+    planner->scope->spare = lgn_add_saturating(planner->scope->spare, new_start - item->new_start);
     item->reason = reason;
     item->new_start = new_start;
     item->whole = new_start == item->end && item->floor == LGN_RETENTION_NO_FLOOR;
@@ -127,6 +160,9 @@ static int decide_oldest(struct planner *planner)
     } else if ((rc = must_stay(planner, oldest)) > 0) {
         oldest->floor = oldest->new_start;
         oldest->has_detached = true;
+    } else if (rc == 0 && lgn_retention_must_wait(planner->scope, oldest)) {
+        oldest->waits = planner->pool_waits[oldest->terms.pool] = true;
+        planner->heap[0] = planner->heap[--planner->count];
     } else if (rc == 0) {
         take_segment(planner, oldest, reason);
     }
@@ -178,16 +214,18 @@ static bool has_cluster_log(const struct lgn_store *store)
     return entry != NULL;
 }
 
-int lgn_retention_plan_directory(struct lgn_retention_plan *plan,
-                                 const struct lgn_retention_rules *rules,
-                                 const struct lgn_store *store, const char *directory)
+static int plan_store(struct lgn_retention_plan *plan, const struct lgn_retention_rules *rules,
+                      const struct lgn_archive_config *config, const struct lgn_store *store,
+                      bool has_standby)
 {
-    struct lgn_retention_plan_scope scope = {.directory = directory, .horizon_ms = INT64_MAX};
+    struct lgn_retention_plan_scope scope = {
+        .directory = config->dir, .horizon_ms = INT64_MAX, .extra = rules->extra};
     const bool has_cluster = has_cluster_log(store);
     int rc = read_history(&scope);
     for (const struct lgn_catalog_entry *entry = lgn_store_at_or_after(store, 0); entry && rc == 0;
          entry = lgn_store_at_or_after(store, entry->id + 1)) {
         struct lgn_retention_item item = {
+            .replicated = lgn_store_replicated(store, entry),
             .written_ms = lgn_clock_history_date(&scope.history, entry->start_timestamp)};
         if (lgn_retention_terms_of(rules, entry->stream_id,
                                    lgn_cluster_owns(lgn_cluster_part_of(entry), has_cluster),
@@ -199,9 +237,31 @@ int lgn_retention_plan_directory(struct lgn_retention_plan *plan,
         scope.pool_bytes[item.terms.pool] += item.end - entry->start_position;
         rc = lgn_retention_plan_add(plan, entry, &item);
     }
-    const int64_t space = rc < 0 ? rc : lgn_free_space(directory);
+    const int64_t space = rc < 0 ? rc : lgn_free_space(config->dir);
     if (space < 0)
         return (int)space;
     scope.shortfall = rules->min_free - space;
+    scope.spare = has_standby ? lgn_retention_spare_room(config, space) : LGN_RETENTION_NO_SPARE;
     return lgn_retention_plan_decide(plan, &scope);
+}
+
+int lgn_retention_plan_directory(struct lgn_retention_plan *plan,
+                                 const struct lgn_retention_rules *rules,
+                                 const struct lgn_archive_config *config,
+                                 struct lgn_membership *membership)
+{
+    struct lgn_store *store = NULL;
+    int rc = lgn_store_open_read_only(&store, config->dir);
+    /* A server takes a damaged one for none too. */
+    if (rc == 0 && lgn_membership_load(membership, lgn_store_disk(store)) <= 0)
+        *membership = (struct lgn_membership){.part = LGN_PART_PRIMARY};
+    const bool has_standby = rc == 0 && membership->flags & LGN_MEMBER_HAS_STANDBY;
+    if (has_standby) { /* Only the record of gaps says what is replicated. */
+        lgn_store_close(store);
+        rc = lgn_store_open_source(&store, config->dir, true);
+    }
+    if (rc == 0)
+        rc = plan_store(plan, rules, config, store, has_standby);
+    lgn_store_close(store);
+    return rc;
 }

@@ -5,7 +5,9 @@
 
 #include "archive/retention/inventory.h"
 #include "archive/retention/plan.h"
+#include "archive/retention/standby_wait.h"
 #include "base/log.h"
+#include "store/copying.h"
 #include "store/disk/file.h"
 
 /* A round also begins whenever a segment's worth has been recorded. */
@@ -49,6 +51,7 @@ struct lgn_retention {
     size_t next_index; /* To delete. */
     int changes;       /* Submitted and not yet done. */
     struct space_mark space;
+    struct lgn_standby_wait wait;
     struct lgn_retention_plan_scope scope; /* For the worker, as is its `outcome`. */
     struct lgn_outcome outcome;
 };
@@ -72,9 +75,11 @@ static int64_t floor_of(const struct lgn_retention *retention,
                         const struct lgn_catalog_entry *entry)
 {
     const struct lgn_open_recording *open = lgn_open_recording_find(retention->catalog, entry->id);
-    if (!open && lgn_entry_is_active(entry))
+    /* A copy that reads it gets over a deletion, and may never end. */
+    const bool is_used = open && (open->recording || open->replays.count > 0);
+    if (!is_used && lgn_entry_is_active(entry))
         return entry->start_position;
-    if (!open)
+    if (!is_used)
         return is_awaited(retention, entry->id) ? entry->stop_position : LGN_RETENTION_NO_FLOOR;
     int64_t floor = lgn_recording_reach(retention->catalog, entry);
     const struct lgn_replay_session *replay;
@@ -152,6 +157,7 @@ static bool still_holds(const struct lgn_retention *retention, struct lgn_retent
 static void submit(struct lgn_retention *retention, const struct lgn_retention_item *item)
 {
     LGN_CHECK(item->new_start <= item->floor && item->new_start <= item->end);
+    lgn_standby_wait_overtake(&retention->wait, item);
     const struct lgn_change change = {
         .kind = item->whole ? LGN_CHANGE_PURGE : LGN_CHANGE_PURGE_SEGMENTS,
         .id = item->entry.id,
@@ -197,6 +203,7 @@ static int when_deleting(struct lgn_retention *retention)
     }
     if (retention->next_index < plan->count || retention->changes > 0)
         return work;
+    lgn_standby_wait_end_round(&retention->wait, plan);
     retention->state = ROUND_WAITING;
     return 1;
 }
@@ -243,8 +250,10 @@ static void on_decided(struct lgn_job *job)
 /* ---- Choosing ---- */
 
 /* Returns 1 if nobody is using the recording. */
-static int add_item(struct lgn_retention *retention, const struct lgn_candidate *candidate)
+static int add_item(struct lgn_retention *retention, const struct lgn_candidate *candidate,
+                    struct lgn_waiting_rules *waiting)
 {
+    struct lgn_retention_plan *plan = &retention->plan;
     const struct lgn_catalog_entry *entry =
         lgn_store_find(retention->catalog->store, candidate->id);
     const int64_t floor = floor_of(retention, entry); /* First, so that it is not past the end. */
@@ -252,8 +261,12 @@ static int add_item(struct lgn_retention *retention, const struct lgn_candidate 
         .terms = lgn_retention_terms_by(&retention->rules, candidate->rule),
         .end = lgn_recording_reach(retention->catalog, entry),
         .floor = floor,
+        .replicated = lgn_store_replicated(retention->catalog->store, entry),
         .written_ms = candidate->written_ms};
-    const int rc = lgn_retention_plan_add(&retention->plan, entry, &item);
+    const int rc = lgn_retention_plan_add(plan, entry, &item);
+    if (rc == 0 && lgn_standby_wait_goes_on(&retention->wait, &plan->items[plan->count - 1],
+                                            &retention->scope))
+        waiting->rules[item.terms.rule] = waiting->pools[item.terms.pool] = true;
     return rc < 0 ? rc : floor == LGN_RETENTION_NO_FLOOR;
 }
 
@@ -265,10 +278,12 @@ static int plan_oldest(struct lgn_retention *retention)
     const int64_t now_ms = lgn_clock_history_now(&scope->history);
     memcpy(scope->pool_bytes, candidates->pool_bytes, sizeof scope->pool_bytes);
     struct lgn_candidate *oldest = NULL;
+    struct lgn_waiting_rules waiting = {0};
     int rc = 0;
-    for (int count = 0; (oldest = lgn_candidates_oldest(candidates, &retention->rules, now_ms,
-                                                        scope->shortfall)) &&
-                        count < retention->plan_limit && (rc = add_item(retention, oldest)) >= 0;
+    for (int count = 0;
+         (oldest = lgn_candidates_oldest(candidates, &retention->rules, now_ms, scope->shortfall,
+                                         &waiting)) &&
+         count < retention->plan_limit && (rc = add_item(retention, oldest, &waiting)) >= 0;
          count += rc)
         lgn_candidates_take(candidates, oldest);
     retention->has_more = oldest != NULL;
@@ -284,6 +299,17 @@ static int plan_oldest(struct lgn_retention *retention)
     return rc;
 }
 
+static void measure_room(struct lgn_retention *retention)
+{
+    const struct lgn_archive_context *archive = retention->archive;
+    const int64_t min_free = retention->rules.min_free;
+    const bool has_standby = archive->role.flags & LGN_ROLE_IS_PAIRED;
+    const int64_t free = min_free || has_standby ? free_space(retention) : 0;
+    retention->scope.shortfall = min_free ? min_free - free : 0;
+    retention->scope.spare =
+        has_standby ? lgn_retention_spare_room(&archive->config, free) : LGN_RETENTION_NO_SPARE;
+}
+
 static int when_choosing(struct lgn_retention *retention)
 {
     struct lgn_retention_plan *plan = &retention->plan;
@@ -293,8 +319,7 @@ static int when_choosing(struct lgn_retention *retention)
     plan->count = 0;
     if (rc > 0) {
         retention->scope.history = *lgn_wall_clock_history(retention->clock);
-        retention->scope.shortfall =
-            retention->rules.min_free ? retention->rules.min_free - free_space(retention) : 0;
+        measure_room(retention);
         rc = plan_oldest(retention);
     }
     if (rc < 0)
@@ -303,6 +328,8 @@ static int when_choosing(struct lgn_retention *retention)
     if (retention->state == ROUND_DECIDING) {
         qsort(plan->items, plan->count, sizeof *plan->items, compare_ids);
         lgn_worker_submit(retention->worker, &retention->job);
+    } else {
+        lgn_standby_wait_end_round(&retention->wait, plan);
     }
     return 1;
 }
@@ -329,10 +356,25 @@ static int when_waiting(struct lgn_retention *retention)
     return 1;
 }
 
+/* A standby deletes what its primary does. Its recordings can come in any order, and an id can come
+ * twice, so nothing that is known of them is kept for when it takes over. */
+static void rest(struct lgn_retention *retention)
+{
+    if (retention->state == ROUND_DECIDING || retention->changes > 0 ||
+        (retention->state == ROUND_WAITING && retention->inventory.next_id == 0))
+        return;
+    retention->state = ROUND_WAITING;
+    retention->plan.count = 0;
+    lgn_inventory_clear(&retention->inventory);
+    lgn_standby_wait_clear(&retention->wait);
+}
+
 static int step(struct lgn_task *task)
 {
     struct lgn_retention *retention = LGN_CONTAINER_OF(task, struct lgn_retention, task);
-    if (lgn_archive_is_leaving(retention->archive)) /* A standby deletes what its primary does. */
+    if (!retention->archive->is_primary)
+        rest(retention);
+    if (lgn_archive_is_leaving(retention->archive))
         return 0;
     switch (retention->state) {
     case ROUND_WAITING:
@@ -367,16 +409,18 @@ int lgn_retention_open(struct lgn_retention **result, const struct lgn_archive_c
     struct lgn_retention *retention = malloc(sizeof *retention);
     if (!retention)
         return lgn_fail_no_memory();
-    *retention = (struct lgn_retention){.archive = archive,
-                                        .catalog = catalog,
-                                        .subscriptions = subscriptions,
-                                        .replications = replications,
-                                        .clock = clock,
-                                        .worker = worker,
-                                        .rules = rules,
-                                        .scope.directory = archive->config.dir,
-                                        .task = {.step = step, .watch = watch},
-                                        .job = {.run = decide, .done = on_decided}};
+    *retention =
+        (struct lgn_retention){.archive = archive,
+                               .catalog = catalog,
+                               .subscriptions = subscriptions,
+                               .replications = replications,
+                               .clock = clock,
+                               .worker = worker,
+                               .rules = rules,
+                               .wait.catalog = catalog,
+                               .scope = {.directory = archive->config.dir, .extra = rules.extra},
+                               .task = {.step = step, .watch = watch},
+                               .job = {.run = decide, .done = on_decided}};
     lgn_inventory_open(&retention->inventory, catalog, &retention->rules,
                        lgn_wall_clock_history(clock));
     lgn_task_wake(&archive->tasks, &retention->task);

@@ -2,6 +2,7 @@
  *
  * Invariant: each verdict is checked again just before its change is submitted, so nothing goes
  * that has come into use since the plan. A round begins only after the last one's changes.
+ * What goes before the standby has it is on record as a gap first.
  * Thread: the conductor. Deciding happens on a worker.
  */
 #pragma once

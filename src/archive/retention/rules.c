@@ -104,13 +104,19 @@ int lgn_retention_rules_parse(struct lgn_retention_rules *rules,
         const char *property, *text;
         const struct units *units;
         int64_t *amount;
+        bool takes_zero;
     } amounts[] = {
-        {"longeron.retain.bytes", config->retain_bytes, &size_units, &rules->limits.bytes},
-        {"longeron.retain.age", config->retain_age, &age_units, &rules->limits.age_ms},
-        {"longeron.min.free", config->min_free, &size_units, &rules->min_free},
+        {"longeron.retain.bytes", config->retain_bytes, &size_units, &rules->limits.bytes, false},
+        {"longeron.retain.age", config->retain_age, &age_units, &rules->limits.age_ms, false},
+        {"longeron.min.free", config->min_free, &size_units, &rules->min_free, false},
+        {"longeron.standby.extra.bytes", config->standby_extra_bytes, &size_units,
+         &rules->extra.bytes, true},
+        {"longeron.standby.extra.age", config->standby_extra_age, &age_units, &rules->extra.age_ms,
+         true},
     };
     for (size_t i = 0; i < LGN_COUNT_OF(amounts); i++)
         if (lgn_is_set(amounts[i].text) &&
+            !(amounts[i].takes_zero && strcmp(amounts[i].text, "0") == 0) &&
             parse_amount(amounts[i].text, amounts[i].units, amounts[i].amount) < 0)
             return lgn_fail(-EINVAL, "%s: %s", amounts[i].property, lgn_errmsg());
     if (lgn_is_set(config->retain_streams) && parse_streams(rules, config->retain_streams) < 0)
@@ -148,6 +154,14 @@ enum lgn_retention_standing lgn_retention_terms_of(const struct lgn_retention_ru
     if (stream)
         return stream->keep ? LGN_RETENTION_KEPT : LGN_RETENTION_APPLIES;
     return is_clusters ? LGN_RETENTION_CLUSTERS : LGN_RETENTION_APPLIES;
+}
+
+struct lgn_retention_limits lgn_retention_limits_plus(struct lgn_retention_limits limits,
+                                                      struct lgn_retention_limits extra)
+{
+    return (struct lgn_retention_limits){
+        limits.bytes ? lgn_add_saturating(limits.bytes, extra.bytes) : 0,
+        limits.age_ms ? lgn_add_saturating(limits.age_ms, extra.age_ms) : 0};
 }
 
 const char *lgn_retention_reason(const struct lgn_retention_limits *limits, int64_t written_ms,

@@ -20,6 +20,7 @@ struct lgn_retention_stream {
 struct lgn_retention_rules {
     struct lgn_retention_limits limits;
     int64_t min_free;
+    struct lgn_retention_limits extra; /* What is added to each, for data that a standby lacks. */
     struct lgn_retention_stream streams[LGN_RETENTION_STREAMS_MAX];
     int stream_count;
 };
@@ -48,6 +49,10 @@ enum lgn_retention_standing lgn_retention_terms_of(const struct lgn_retention_ru
                                                    struct lgn_retention_terms *terms);
 struct lgn_retention_terms lgn_retention_terms_by(const struct lgn_retention_rules *rules,
                                                   int rule);
+
+/* The limits on data that a standby lacks. */
+struct lgn_retention_limits lgn_retention_limits_plus(struct lgn_retention_limits limits,
+                                                      struct lgn_retention_limits extra);
 
 /* The flag of the rule that wants a segment, or NULL. The times are steady ones. */
 const char *lgn_retention_reason(const struct lgn_retention_limits *limits, int64_t written_ms,

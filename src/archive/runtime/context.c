@@ -18,6 +18,23 @@ void lgn_archive_report(struct lgn_archive_context *archive, const char *format,
                 text + (strncmp(text, LGN_WARNING_MARK, mark) == 0 ? mark : 0));
 }
 
+void lgn_archive_show_role(struct lgn_archive_context *archive)
+{
+    LGN_ASSERT_THREAD(LGN_ARCHIVE_CONDUCTOR_THREAD);
+    const struct lgn_role_status *role = &archive->role;
+    struct lgn_archive_counters *counters = &archive->counters;
+    lgn_archive_counters_set_text(counters, LGN_ARC_COUNTER_PEER, archive->client, role->peer);
+    lgn_archive_counters_set_text(counters, LGN_ARC_COUNTER_PAIR_PROBLEM, archive->client,
+                                  role->problem);
+    lgn_counter_set(counters->items[LGN_ARC_COUNTER_PEER], role->peer_heard_ms);
+    lgn_counter_set(counters->items[LGN_ARC_COUNTER_PAIR_PROBLEM], role->problem_kind);
+    lgn_counter_set(counters->items[LGN_ARC_COUNTER_EPOCH], role->epoch);
+    lgn_counter_set(counters->items[LGN_ARC_COUNTER_LAG_BYTES], role->lag_bytes);
+    lgn_counter_set(counters->items[LGN_ARC_COUNTER_LAG_NS], role->lag_ns);
+    lgn_counter_set(counters->items[LGN_ARC_COUNTER_ROLE],
+                    role->kind + (int64_t)role->flags * LGN_ROLE_KINDS);
+}
+
 /* The protocol has no empty command, and this one changes nothing that matters. */
 int lgn_archive_round_trip(struct lgn_archive_context *archive, struct lgn_request **request)
 {

@@ -22,6 +22,7 @@ struct lgn_role_status {
     int64_t peer_heard_ms;     /* Or 0. */
     char peer[LGN_PEER_MAX];   /* The other server's address, or empty. */
     char problem[LGN_ERROR_TEXT_MAX / 2];
+    enum lgn_pair_problem problem_kind;
 };
 
 struct lgn_archive_context {
@@ -51,6 +52,9 @@ void lgn_archive_report(struct lgn_archive_context *archive, const char *format,
 /* The same, for what a client did to itself. It is marked as stock marks its warnings. */
 #define lgn_archive_warn(archive, ...)                                                             \
     (lgn_set_errmsg(__VA_ARGS__), lgn_archive_report(archive, LGN_WARNING_MARK "%s", lgn_errmsg()))
+
+/* Copies `role` to the counters, for monitors. */
+void lgn_archive_show_role(struct lgn_archive_context *archive);
 
 /* Begins a request that ends once the driver has acted on every command given to it so far, by any
  * client, and has announced the images that follow from them. */

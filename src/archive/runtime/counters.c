@@ -33,6 +33,15 @@ static const struct {
     [LGN_ARC_COUNTER_POSSIBLE_GAPS] = {LGN_TYPE_POSSIBLE_GAPS, "archive-gaps possible"},
     [LGN_ARC_COUNTER_RECENT_GAPS] = {LGN_TYPE_RECENT_GAPS, "archive-gaps recent"},
     [LGN_ARC_COUNTER_HEALTH] = {LGN_TYPE_ARCHIVE_HEALTH, "archive-health flags"},
+    [LGN_ARC_COUNTER_ROLE] = {LGN_TYPE_ROLE, "archive-pair role and flags"},
+    [LGN_ARC_COUNTER_EPOCH] = {LGN_TYPE_EPOCH, "archive-pair epoch"},
+    [LGN_ARC_COUNTER_LAG_BYTES] = {LGN_TYPE_LAG_BYTES, "archive-pair lag in bytes"},
+    [LGN_ARC_COUNTER_LAG_NS] = {LGN_TYPE_LAG_NS, "archive-pair lag in ns"},
+    [LGN_ARC_COUNTER_PEER] = {LGN_TYPE_PEER, "archive-pair peer last heard"},
+    [LGN_ARC_COUNTER_PAIR_PROBLEM] = {LGN_TYPE_PAIR_PROBLEM, "archive-pair problem"},
+    [LGN_ARC_COUNTER_STANDBY_WAIT] = {LGN_TYPE_STANDBY_WAIT, "archive-retention standby flags"},
+    [LGN_ARC_COUNTER_OVERTAKEN_BYTES] = {LGN_TYPE_OVERTAKEN_BYTES,
+                                         "archive-retention bytes not copied"},
 };
 
 static const char *const agent_names[LGN_ARCHIVE_AGENTS] = {"conductor", "recorder", "replayer"};
@@ -118,6 +127,23 @@ void lgn_archive_counters_change(struct lgn_archive_counters *counters,
 {
     struct lgn_counter *counter = counters->items[which];
     lgn_counter_set(counter, lgn_counter_get(counter) + amount);
+}
+
+void lgn_archive_counters_set_text(struct lgn_archive_counters *counters,
+                                   enum lgn_archive_counter which, struct lgn_client *client,
+                                   const char *text)
+{
+    const struct lgn_counters *all = &lgn_client_cnc(client)->counters;
+    const int32_t id = lgn_counter_id(counters->items[which]);
+    struct lgn_counter_snapshot now;
+    /* A driver that has timed the archive out may have given the counter to another. */
+    if (lgn_counters_read(all, id, &now) < 0 || now.owner_id != lgn_client_id(client))
+        return;
+    char label[sizeof now.label];
+    lgn_format(label, sizeof label, "%.*s%s%s", (int)strcspn(now.label, ":"), now.label,
+               *text ? ": " : "", text);
+    if (strcmp(label, now.label) != 0)
+        lgn_counters_set_label(all, id, label);
 }
 
 void lgn_archive_counters_raise_health(struct lgn_archive_counters *counters, int64_t flags)

@@ -31,6 +31,14 @@ enum lgn_archive_counter {
     LGN_ARC_COUNTER_POSSIBLE_GAPS,
     LGN_ARC_COUNTER_RECENT_GAPS,
     LGN_ARC_COUNTER_HEALTH,
+    LGN_ARC_COUNTER_ROLE,
+    LGN_ARC_COUNTER_EPOCH,
+    LGN_ARC_COUNTER_LAG_BYTES,
+    LGN_ARC_COUNTER_LAG_NS,
+    LGN_ARC_COUNTER_PEER,
+    LGN_ARC_COUNTER_PAIR_PROBLEM,
+    LGN_ARC_COUNTER_STANDBY_WAIT,
+    LGN_ARC_COUNTER_OVERTAKEN_BYTES,
     LGN_ARC_COUNTER_MAX_CYCLE_NS, /* This and the next come once for each agent. */
     LGN_ARC_COUNTER_SLOW_CYCLES = LGN_ARC_COUNTER_MAX_CYCLE_NS + LGN_ARCHIVE_AGENTS,
     LGN_ARC_COUNTERS = LGN_ARC_COUNTER_SLOW_CYCLES + LGN_ARCHIVE_AGENTS,
@@ -54,6 +62,11 @@ int lgn_archive_counters_add(struct lgn_archive_counters *counters, enum lgn_arc
 
 void lgn_archive_counters_change(struct lgn_archive_counters *counters,
                                  enum lgn_archive_counter which, int64_t amount);
+
+/* Puts `text`, cut to fit, after the counter's name in its label. */
+void lgn_archive_counters_set_text(struct lgn_archive_counters *counters,
+                                   enum lgn_archive_counter which, struct lgn_client *client,
+                                   const char *text);
 
 /* Shows a trouble without waiting for the next health check. */
 void lgn_archive_counters_raise_health(struct lgn_archive_counters *counters, int64_t flags);

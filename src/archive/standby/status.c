@@ -26,24 +26,33 @@ static uint32_t flags_of(const struct lgn_pair *pair)
            (etcd->has_standby && etcd->is_holder ? LGN_ROLE_CAN_FAIL_OVER : 0);
 }
 
-static const char *problem_of(const struct lgn_pair *pair)
+struct problem {
+    enum lgn_pair_problem kind;
+    const char *text;
+};
+
+static struct problem problem_of(const struct lgn_pair *pair)
 {
     const struct lgn_upstream *upstream = &pair->upstream;
     const bool is_running = upstream->state == LGN_UPSTREAM_RUNNING;
+    const struct lgn_outcome *following =
+        is_running ? &upstream->follower.problem : &upstream->problem;
     if (pair->member.failure.error)
-        return pair->member.failure.message;
-    if (*pair->lease.state.problem)
-        return pair->lease.state.problem;
+        return (struct problem){LGN_PROBLEM_MEMBERSHIP, pair->member.failure.message};
     if (pair->has_rival)
-        return "the other server is a primary too, at the same epoch; stop one, and start it with "
-               "--standby-of on an empty directory";
-    if (serves(pair))
-        return "";
-    if (is_running)
-        return upstream->follower.problem.error ? upstream->follower.problem.message : "";
-    if (!*pair->primary && !pair->lease.election)
-        return "it does not know where its primary is; start it with --standby-of";
-    return upstream->problem.error ? upstream->problem.message : "";
+        return (struct problem){
+            LGN_PROBLEM_TWO_PRIMARIES,
+            "the other server is a primary too, at the same epoch; stop one, and start it with "
+            "--standby-of on an empty directory"};
+    if (*pair->lease.state.problem)
+        return (struct problem){LGN_PROBLEM_ETCD, pair->lease.state.problem};
+    if (!serves(pair) && !is_running && !*pair->primary && !pair->lease.election)
+        return (struct problem){
+            LGN_PROBLEM_FOLLOWING,
+            "it does not know where its primary is; start it with --standby-of"};
+    return !serves(pair) && following->error
+               ? (struct problem){LGN_PROBLEM_FOLLOWING, following->message}
+               : (struct problem){LGN_PROBLEM_NONE, ""};
 }
 
 static void measure(struct lgn_pair *pair, struct lgn_role_status *status)
@@ -72,7 +81,10 @@ void lgn_pair_show_status(struct lgn_pair *pair)
     status->flags = flags_of(pair);
     measure(pair, status);
     lgn_format(status->peer, sizeof status->peer, "%s", serves(pair) ? own->peer : pair->primary);
-    lgn_format(status->problem, sizeof status->problem, "%s", problem_of(pair));
+    const struct problem problem = problem_of(pair);
+    status->problem_kind = problem.kind;
+    lgn_format(status->problem, sizeof status->problem, "%s", problem.text);
+    lgn_archive_show_role(pair->archive);
 }
 
 void lgn_pair_send_role(struct lgn_pair *pair, const struct lgn_requester *to)

@@ -11,11 +11,11 @@
 static json_t *to_json(const void *item)
 {
     const struct lgn_retention_item *recording = item;
-    return json_pack("{sI si sI sI sb ss?}", "id", LGN_JSON_INT(recording->entry.id), "stream_id",
-                     recording->entry.stream_id, "from_position",
+    return json_pack("{sI si sI sI sb ss? sb}", "id", LGN_JSON_INT(recording->entry.id),
+                     "stream_id", recording->entry.stream_id, "from_position",
                      LGN_JSON_INT(recording->entry.start_position), "to_position",
                      LGN_JSON_INT(recording->new_start), "whole", recording->whole, "rule",
-                     recording->reason);
+                     recording->reason, "waits_for_standby", recording->waits);
 }
 
 static int print_table(const struct lgn_list *planned)
@@ -28,12 +28,20 @@ static int print_table(const struct lgn_list *planned)
         const struct lgn_catalog_entry *entry = &recording->entry;
         const int64_t size = recording->new_start - entry->start_position;
         total += size;
+        if (size == 0 && !recording->whole)
+            continue;
         LGN_CLI_ROW(&table, lgn_cli_integer(entry->id).text, lgn_cli_integer(entry->stream_id).text,
                     recording->whole ? "all" : "start", lgn_cli_integer(entry->start_position).text,
                     lgn_cli_integer(recording->new_start).text, lgn_bytes_text(size).text,
                     recording->reason ? recording->reason : "-");
     }
     const int rc = lgn_cli_table_print(&table, NULL);
+    LGN_LIST_EACH (recording, planned)
+        if (recording->waits)
+            lgn_cli_say("Recording %" PRId64 " is kept from position %" PRId64
+                        " on, because the standby lacks it from %" PRId64
+                        ". Younger data may wait behind it.",
+                        recording->entry.id, recording->new_start, recording->replicated);
     lgn_cli_say("This would delete %s. Nothing has been deleted.", lgn_bytes_text(total).text);
     return rc;
 }
@@ -44,7 +52,8 @@ static int print(const struct lgn_cli_arguments *arguments, struct lgn_retention
     struct lgn_list going = {0};
     int rc = 0;
     for (size_t i = 0; i < count && rc == 0; i++)
-        if (planned[i].whole || planned[i].new_start > planned[i].entry.start_position)
+        if (planned[i].whole || planned[i].waits ||
+            planned[i].new_start > planned[i].entry.start_position)
             rc = lgn_list_push(&going, &planned[i]);
     if (rc == 0)
         rc = lgn_cli_option(arguments, "json")
@@ -148,12 +157,21 @@ static struct lgn_archive_config rule_options(const struct lgn_cli_arguments *ar
         .retain_age = lgn_cli_option(arguments, "retain-age"),
         .min_free = lgn_cli_option(arguments, "min-free"),
         .retain_streams = lgn_cli_option(arguments, "retain-streams"),
+        .standby_extra_bytes = lgn_cli_option(arguments, "standby-extra-bytes"),
+        .standby_extra_age = lgn_cli_option(arguments, "standby-extra-age"),
     };
 }
 
 static int preview_rules(const struct lgn_cli_arguments *arguments)
 {
-    const struct lgn_archive_config config = rule_options(arguments);
+    struct lgn_archive_config config = rule_options(arguments), usual;
+    lgn_archive_config_init(&usual);
+    config.dir = lgn_cli_archive_dir(arguments);
+    config.low_space_threshold = usual.low_space_threshold;
+    if (!config.standby_extra_bytes)
+        config.standby_extra_bytes = usual.standby_extra_bytes;
+    if (!config.standby_extra_age)
+        config.standby_extra_age = usual.standby_extra_age;
     struct lgn_retention_rules rules;
     if (lgn_cli_option(arguments, "before") || lgn_cli_option(arguments, "archive"))
         return lgn_fail(LGN_CLI_USAGE, "--before and --archive go with an ID, not with rules");
@@ -163,16 +181,15 @@ static int preview_rules(const struct lgn_cli_arguments *arguments)
         return lgn_fail(LGN_CLI_USAGE, "give an ID, or a rule to try: --retain-bytes, "
                                        "--retain-age, --min-free or --retain-streams");
 
-    const char *directory = lgn_cli_archive_dir(arguments);
-    struct lgn_store *store = NULL;
+    struct lgn_membership membership;
     struct lgn_retention_plan plan = {0};
-    int rc = lgn_store_open_read_only(&store, directory);
-    if (rc == 0)
-        rc = lgn_retention_plan_directory(&plan, &rules, store, directory);
+    int rc = lgn_retention_plan_directory(&plan, &rules, &config, &membership);
+    if (rc == 0 && membership.part == LGN_PART_STANDBY)
+        lgn_cli_say("This is a standby, which deletes only what its primary does. Its own rules "
+                    "apply once it is promoted.");
     if (rc == 0)
         rc = print(arguments, plan.items, plan.count);
     lgn_retention_plan_free(&plan);
-    lgn_store_close(store);
     return rc;
 }
 
@@ -182,7 +199,7 @@ static int run_purge(const struct lgn_cli_arguments *arguments)
         return preview_rules(arguments);
     const struct lgn_archive_config rules = rule_options(arguments);
     if (rules.dir || rules.retain_bytes || rules.retain_age || rules.min_free ||
-        rules.retain_streams)
+        rules.retain_streams || rules.standby_extra_bytes || rules.standby_extra_age)
         return lgn_fail(LGN_CLI_USAGE, "rules and --archive-dir go with --dry-run and no ID; to "
                                        "apply rules, give them to `longeron serve`");
     if (!arguments->operands[0])
@@ -217,6 +234,8 @@ const struct lgn_cli_command lgn_purge_command = {
             {"retain-age", "AGE", "Likewise."},
             {"min-free", "SIZE", "Likewise."},
             {"retain-streams", "LIST", "Likewise."},
+            {"standby-extra-bytes", "SIZE", "Likewise, for an archive that has a standby."},
+            {"standby-extra-age", "AGE", "Likewise."},
             {"archive-dir", "DIR",
              "The files to try them on. Default: $AERON_ARCHIVE_DIR, or aeron-archive."},
             {"yes", NULL, "Do not ask."},

@@ -5,6 +5,7 @@
 #include "cli/io/signals.h"
 #include "monitor/diagnosis/diagnosis.h"
 #include "monitor/diagnosis/latency.h"
+#include "monitor/role.h"
 #include "shm/cnc.h"
 
 enum { LOOKS = 8 };
@@ -51,6 +52,12 @@ static void print_diagnosis(struct lgn_diagnosis *diagnosis)
     }
     lgn_cli_print("Nothing is wrong with the driver in %s. Streams: %zu. Active recordings: %zu.",
                   snapshot->dir, snapshot->streams.count, snapshot->recordings.count);
+    const struct lgn_seen_counter *counter;
+    struct lgn_seen_role role;
+    char text[LGN_ROLE_TEXT_MAX];
+    LGN_LIST_EACH (counter, &snapshot->counters)
+        if (lgn_seen_role_read(snapshot, counter, &role) && lgn_seen_role_is_shown(&role))
+            lgn_cli_print("%s.", lgn_seen_role_text(&role, text));
     lgn_diagnose_latency(diagnosis, "");
     if (diagnosis->findings.count > 0)
         putchar('\n');

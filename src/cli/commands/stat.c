@@ -4,6 +4,7 @@
 #include "cli/client/connection.h"
 #include "cli/io/report.h"
 #include "cli/io/terminal.h"
+#include "monitor/role.h"
 #include "monitor/watch.h"
 
 static json_t *counter_to_json(const void *item)
@@ -75,19 +76,53 @@ static json_t *loss_to_json(const void *item)
                      lgn_cli_json_time(loss->last_epoch_ms));
 }
 
-static json_t *to_json(const struct lgn_snapshot *snapshot)
+static json_t *text_or_null(const char *text)
+{
+    return *text ? lgn_cli_json_text(text) : json_null();
+}
+
+static json_t *role_to_json(const struct lgn_seen_role *role)
 {
     return json_pack(
-        "{so ss sb sI so so sI so so so so so}", "dir", lgn_cli_json_text(snapshot->dir), "driver",
-        snapshot->is_longeron ? "longeron" : "aeron", "running", snapshot->is_running, "pid",
-        LGN_JSON_INT(snapshot->pid), "start_time", lgn_cli_json_time(snapshot->start_epoch_ms),
-        "time", lgn_cli_json_time(snapshot->taken_epoch_ms), "free_bytes",
-        LGN_JSON_INT(snapshot->free_bytes), "clients",
-        lgn_cli_json_array(&snapshot->clients, client_to_json), "streams",
-        lgn_cli_json_array(&snapshot->streams, stream_to_json), "recordings",
-        lgn_cli_json_array(&snapshot->recordings, recording_to_json), "losses",
-        lgn_cli_json_array(&snapshot->losses, loss_to_json), "counters",
-        lgn_cli_json_array(&snapshot->counters, counter_to_json));
+        "{sI ss sI sb sb sb so so so so sb sb sb so sb sI}", "archive_id",
+        LGN_JSON_INT(role->key.archive_id), "role", lgn_seen_role_name(role), "epoch",
+        LGN_JSON_INT(role->epoch), "paired", role->is_paired, "connected", role->is_connected,
+        "caught_up", role->is_caught_up, "peer", text_or_null(role->peer), "peer_heard_time",
+        lgn_cli_json_time(role->peer_heard_ms), "lag_bytes", lgn_cli_json_position(role->lag_bytes),
+        "lag_ns", lgn_cli_json_position(role->lag_ns), "uses_etcd", role->uses_etcd, "has_lease",
+        role->has_lease, "can_fail_over", role->can_fail_over, "problem",
+        text_or_null(role->problem), "retention_waits", role->retention_waits, "not_copied_bytes",
+        LGN_JSON_INT(role->overtaken_bytes));
+}
+
+static json_t *roles_to_json(const struct lgn_snapshot *snapshot)
+{
+    json_t *roles = json_array();
+    const struct lgn_seen_counter *counter;
+    struct lgn_seen_role role;
+    LGN_LIST_EACH (counter, &snapshot->counters)
+        if (lgn_seen_role_read(snapshot, counter, &role) &&
+            json_array_append_new(roles, role_to_json(&role)) < 0) {
+            json_decref(roles);
+            return NULL;
+        }
+    return roles;
+}
+
+static json_t *to_json(const struct lgn_snapshot *snapshot)
+{
+    return json_pack("{so ss sb sI so so sI so so so so so so}", "dir",
+                     lgn_cli_json_text(snapshot->dir), "driver",
+                     snapshot->is_longeron ? "longeron" : "aeron", "running", snapshot->is_running,
+                     "pid", LGN_JSON_INT(snapshot->pid), "start_time",
+                     lgn_cli_json_time(snapshot->start_epoch_ms), "time",
+                     lgn_cli_json_time(snapshot->taken_epoch_ms), "free_bytes",
+                     LGN_JSON_INT(snapshot->free_bytes), "archives", roles_to_json(snapshot),
+                     "clients", lgn_cli_json_array(&snapshot->clients, client_to_json), "streams",
+                     lgn_cli_json_array(&snapshot->streams, stream_to_json), "recordings",
+                     lgn_cli_json_array(&snapshot->recordings, recording_to_json), "losses",
+                     lgn_cli_json_array(&snapshot->losses, loss_to_json), "counters",
+                     lgn_cli_json_array(&snapshot->counters, counter_to_json));
 }
 
 static void add_reader(struct lgn_cli_table *table, const struct lgn_seen_stream *stream,
@@ -174,6 +209,26 @@ static int print_counters(const struct lgn_snapshot *snapshot)
     return lgn_cli_table_print(&table, NULL);
 }
 
+static void print_roles(const struct lgn_snapshot *snapshot)
+{
+    const struct lgn_seen_counter *counter;
+    struct lgn_seen_role role;
+    char text[LGN_ROLE_TEXT_MAX];
+    LGN_LIST_EACH (counter, &snapshot->counters) {
+        if (!lgn_seen_role_read(snapshot, counter, &role) || !lgn_seen_role_is_shown(&role))
+            continue;
+        lgn_cli_print("%s", lgn_seen_role_text(&role, text));
+        if (*role.problem)
+            lgn_cli_print("Problem: %s", role.problem);
+        if (role.retention_waits)
+            lgn_cli_print("Retention waits for the standby");
+        if (role.overtaken_bytes > 0)
+            lgn_cli_print(
+                "Retention has deleted %s that the standby never got (see `longeron gaps`)",
+                lgn_bytes_text(role.overtaken_bytes).text);
+    }
+}
+
 static int print_summary(const struct lgn_snapshot *snapshot)
 {
     const int64_t clients = (int64_t)snapshot->clients.count;
@@ -185,6 +240,7 @@ static int print_summary(const struct lgn_snapshot *snapshot)
     lgn_cli_print("%" PRId64 " client%s, %s of shared memory free, %" PRId64 " distinct error%s%s",
                   clients, lgn_cli_plural(clients), lgn_bytes_text(snapshot->free_bytes).text,
                   errors, lgn_cli_plural(errors), errors ? " (see `longeron errors`)" : "");
+    print_roles(snapshot);
     if (print_streams(snapshot) < 0 || print_recordings(snapshot) < 0 || print_losses(snapshot) < 0)
         return -ENOMEM;
     return print_totals(snapshot);

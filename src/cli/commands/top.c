@@ -8,6 +8,7 @@
 #include "cli/client/connection.h"
 #include "cli/io/signals.h"
 #include "monitor/diagnosis/diagnosis.h"
+#include "monitor/role.h"
 
 enum { LINE_MAX_BYTES = 2048, FIXED_ROWS = 2 };
 
@@ -95,6 +96,16 @@ static void put_summary(struct screen *screen, const struct lgn_watch *watch)
         watch->disk.total ? lgn_bytes_text(watch->disk.free).text : "unknown");
 }
 
+static void put_roles(struct screen *screen, const struct lgn_snapshot *snapshot)
+{
+    const struct lgn_seen_counter *counter;
+    struct lgn_seen_role role;
+    char text[LGN_ROLE_TEXT_MAX];
+    LGN_LIST_EACH (counter, &snapshot->counters)
+        if (lgn_seen_role_read(snapshot, counter, &role) && lgn_seen_role_is_shown(&role))
+            put(screen, A_NORMAL, "%s", lgn_seen_role_text(&role, text));
+}
+
 /* Returns the number of rows, shown or not. */
 static int draw(const struct lgn_diagnosis *diagnosis, int scrolled)
 {
@@ -102,6 +113,7 @@ static int draw(const struct lgn_diagnosis *diagnosis, int scrolled)
     struct screen screen = {.scrolled = scrolled};
     (void)erase();
     put_summary(&screen, watch);
+    put_roles(&screen, &watch->now);
     const struct lgn_finding *finding;
     LGN_LIST_EACH (finding, &diagnosis->findings)
         put(&screen, A_BOLD, "! %s", finding->problem);

@@ -13,5 +13,6 @@ void lgn_diagnose_outages(struct lgn_diagnosis *diagnosis);
 void lgn_diagnose_damage(struct lgn_diagnosis *diagnosis, enum lgn_health_flag flag);
 void lgn_diagnose_exhaustion(struct lgn_diagnosis *diagnosis);
 void lgn_diagnose_streams(struct lgn_diagnosis *diagnosis);
+void lgn_diagnose_pairs(struct lgn_diagnosis *diagnosis);
 
 void lgn_diagnose_host(struct lgn_diagnosis *diagnosis);

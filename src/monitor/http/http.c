@@ -16,6 +16,7 @@
 #include "monitor/diagnosis/checks.h"
 #include "monitor/http/metrics.h"
 #include "monitor/http/state.h"
+#include "monitor/role.h"
 
 #define DRIVER_TIMEOUT_NS (10 * LGN_SECOND)
 /* Rates over less than this would be noise, and many viewers should cost no more than one. */
@@ -105,13 +106,17 @@ static int write_metrics(struct lgn_http *http, FILE *body)
     return rc;
 }
 
-static int write_health(struct lgn_http *http, FILE *body)
+static int look_closely(struct lgn_http *http)
 {
     int rc = http->check_health(http->context);
     if (rc == 0)
         rc = look(http);
-    if (rc == 0)
-        rc = lgn_watch_settle(&http->watch, false);
+    return rc < 0 ? rc : lgn_watch_settle(&http->watch, false);
+}
+
+static int write_health(struct lgn_http *http, FILE *body)
+{
+    int rc = look_closely(http);
     if (rc < 0)
         return rc;
     struct lgn_diagnosis diagnosis = {.watch = &http->watch};
@@ -127,6 +132,48 @@ static int write_health(struct lgn_http *http, FILE *body)
     return rc;
 }
 
+/* An archive that has stopped shows the role that it last had. */
+static int find_role(struct lgn_http *http, struct lgn_seen_role *role)
+{
+    const struct lgn_watch *watch = &http->watch;
+    const int rc = look_closely(http);
+    if (rc < 0)
+        return rc;
+    return watch->now.is_running && !lgn_liveness_is_stuck(&watch->driver) &&
+                   !lgn_liveness_is_stuck(&watch->archive) &&
+                   lgn_seen_role_find(&watch->now, watch->archive_dir, role)
+               ? 0
+               : lgn_fail(-EIO, "No archive answers here; see /healthz.\n");
+}
+
+static int write_primary(struct lgn_http *http, FILE *body)
+{
+    struct lgn_seen_role role;
+    const int rc = find_role(http, &role);
+    if (rc < 0)
+        return rc;
+    const char *doubt = lgn_seen_role_doubt(&role);
+    if (doubt)
+        return lgn_fail(-EROFS, "%s\n", doubt);
+    (void)fputs("primary\n", body);
+    return 0;
+}
+
+static int write_standby(struct lgn_http *http, FILE *body)
+{
+    struct lgn_seen_role role;
+    const int rc = find_role(http, &role);
+    if (rc < 0)
+        return rc;
+    if (role.is_primary)
+        return lgn_fail(-EINVAL, "This archive is a primary.\n");
+    if (!role.is_caught_up)
+        return lgn_fail(-EAGAIN, "This standby is %s.\n",
+                        role.is_connected ? "still catching up" : "not following its primary");
+    (void)fputs("standby\n", body);
+    return 0;
+}
+
 static const char plain[] = "text/plain; charset=utf-8";
 
 static const struct route {
@@ -137,6 +184,8 @@ static const struct route {
     {"/state.json", "application/json", write_state},
     {"/metrics", "text/plain; version=0.0.4; charset=utf-8", write_metrics},
     {"/healthz", plain, write_health},
+    {"/primary", plain, write_primary},
+    {"/standby", plain, write_standby},
 };
 
 struct reply {
@@ -204,7 +253,8 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
     for (size_t i = 0; i < LGN_COUNT_OF(routes); i++)
         if (strcmp(path, routes[i].path) == 0)
             return serve(http, to, &routes[i]);
-    return send_text(to, MHD_HTTP_NOT_FOUND, "No such page; try /, /metrics or /healthz.\n");
+    return send_text(to, MHD_HTTP_NOT_FOUND,
+                     "No such page; try /, /metrics, /healthz, /primary or /standby.\n");
 }
 /* NOLINTEND(readability-non-const-parameter) */
 

@@ -1,4 +1,4 @@
-/* Serves /metrics, /healthz and the status page.
+/* Serves /metrics, the health checks and the status page.
  *
  * Invariant: it reads only what an outside monitor could, and shares no lock with the agents, so no
  * HTTP client can delay a message. Thread: its own, but for starting and stopping.

@@ -2,7 +2,9 @@
 
 #include <inttypes.h>
 
+#include "base/clock.h"
 #include "base/text.h"
+#include "monitor/role.h"
 #include "monitor/standing.h"
 
 /* Prometheus names every counter, and nothing else, with this ending. */
@@ -66,6 +68,8 @@ static const struct total archive_totals[] = {
     {LGN_TYPE_RECENT_GAPS, "archive_recent_gaps", "Gaps of either kind in the last ten minutes."},
     {LGN_TYPE_RETENTION_FILES, "retention_files_total", "Files that retention rules deleted."},
     {LGN_TYPE_RETENTION_BYTES, "retention_bytes_total", "Bytes that retention rules deleted."},
+    {LGN_TYPE_OVERTAKEN_BYTES, "retention_not_copied_bytes_total",
+     "Those of them that the standby never got."},
 };
 
 static void write_server(const struct lgn_watch *watch, FILE *out)
@@ -201,10 +205,65 @@ static void write_standing(const struct lgn_snapshot *now, FILE *out)
         }
 }
 
+/* A family whose figure does not apply has no sample. */
+static void write_pair(const struct lgn_watch *watch, FILE *out)
+{
+    struct lgn_seen_role role = {0};
+    const bool is_shown =
+        lgn_seen_role_find(&watch->now, watch->archive_dir, &role) && lgn_seen_role_is_shown(&role);
+    const bool has_lag = role.lag_bytes != LGN_SEEN_NONE;
+    const struct {
+        const char *name, *help;
+        bool applies;
+        int64_t value;
+    } rows[] = {
+        {"pair_primary", "1 on the primary of a pair, and 0 on its standby.", true,
+         role.is_primary},
+        {"pair_epoch", "It rises with each new primary.", true, role.epoch},
+        {"pair_connected", "1 while the standby follows the primary.", role.is_paired,
+         role.is_connected},
+        {"pair_caught_up", "1 while it does, and has had all history.", role.is_paired,
+         role.is_caught_up},
+        {"pair_peer_last_heard_timestamp_seconds", "When the other server was last heard.",
+         role.peer_heard_ms != LGN_SEEN_NONE, role.peer_heard_ms / 1000},
+        {"pair_lag_bytes", "What is recorded and not yet replicated.", has_lag, role.lag_bytes},
+        {"pair_lease_held", "1 while this server holds etcd's lease.", role.uses_etcd,
+         role.has_lease},
+        {"pair_can_fail_over", "1 if etcd would let the standby take over.", role.uses_etcd,
+         role.can_fail_over},
+        {"retention_waiting", "1 while retention keeps data for the standby.", true,
+         role.retention_waits},
+    };
+    for (size_t i = 0; i < LGN_COUNT_OF(rows); i++)
+        if (is_shown && rows[i].applies)
+            write_value(out, rows[i].name, rows[i].help, rows[i].value);
+        else
+            begin_family(out, rows[i].name, rows[i].help);
+
+    begin_family(out, "pair_lag_seconds", "How old the oldest of that is, at least.");
+    if (is_shown && has_lag)
+        (void)fprintf(out, "longeron_pair_lag_seconds %" PRId64 ".%03" PRId64 "\n",
+                      role.lag_ns / LGN_SECOND, role.lag_ns % LGN_SECOND / LGN_MS);
+    begin_family(out, "pair_info", "The role and the other server's address, as labels.");
+    if (is_shown) {
+        (void)fprintf(out, "longeron_pair_info{role=\"%s\"", lgn_seen_role_name(&role));
+        write_text_label(out, "peer", role.peer);
+        end_sample(out, 1);
+    }
+    begin_family(out, "pair_problem", "What is wrong, as labels, while anything is.");
+    if (is_shown && role.problem_kind != LGN_PROBLEM_NONE) {
+        (void)fprintf(out, "longeron_pair_problem{kind=\"%s\"",
+                      lgn_pair_problem_name(role.problem_kind));
+        write_text_label(out, "text", role.problem);
+        end_sample(out, 1);
+    }
+}
+
 void lgn_metrics_write(const struct lgn_watch *watch, FILE *out)
 {
     write_server(watch, out);
     write_streams(watch, out);
     write_recordings(&watch->now, out);
     write_standing(&watch->now, out);
+    write_pair(watch, out);
 }

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "monitor/diagnosis/diagnosis.h"
+#include "monitor/role.h"
 #include "monitor/snapshot.h"
 #include "store/view.h"
 
@@ -149,6 +150,20 @@ static json_t *space_json(const char *dir, struct lgn_space space)
                      NUMBER(space.total));
 }
 
+static json_t *pair_json(const struct lgn_watch *watch)
+{
+    struct lgn_seen_role role;
+    char link[LGN_ROLE_TEXT_MAX];
+    if (!lgn_seen_role_find(&watch->now, watch->archive_dir, &role) ||
+        !lgn_seen_role_is_shown(&role))
+        return json_null();
+    return json_pack("{sb sI sb sb so ss ss}", "primary", role.is_primary, "epoch",
+                     NUMBER(role.epoch), "paired", role.is_paired, "well",
+                     role.is_caught_up && role.lag_ns < LGN_BEHIND_SECONDS * LGN_SECOND, "peer",
+                     text_of(role.peer), "link", lgn_seen_link_text(&role, link), "failover",
+                     lgn_seen_failover_text(&role));
+}
+
 int lgn_state_write(const struct lgn_watch *watch, const struct lgn_newest_recordings *newest,
                     FILE *out)
 {
@@ -156,8 +171,8 @@ int lgn_state_write(const struct lgn_watch *watch, const struct lgn_newest_recor
     int rc = lgn_diagnose(&diagnosis);
     const struct lgn_snapshot *now = &watch->now;
     json_t *state = json_pack(
-        "{ss sI sI sI sI so so so so so sO? sI so s{sI sI sI}}", "version", LGN_VERSION, "started",
-        NUMBER(now->start_epoch_ms), "time", NUMBER(now->taken_epoch_ms), "clients",
+        "{ss sI sI sI sI so so so so so sO? sI so s{sI sI sI} so}", "version", LGN_VERSION,
+        "started", NUMBER(now->start_epoch_ms), "time", NUMBER(now->taken_epoch_ms), "clients",
         NUMBER(now->clients.count), "recordingRate", NUMBER(watch->recording_rate), "memory",
         space_json(now->dir, watch->memory), "disk", space_json(watch->archive_dir, watch->disk),
         "findings", array_of(&diagnosis.findings, finding_json), "streams", flows_json(watch),
@@ -165,7 +180,7 @@ int lgn_state_write(const struct lgn_watch *watch, const struct lgn_newest_recor
         "catalogued", NUMBER(newest->count), "errors", errors_json(watch), "gaps", "known",
         NUMBER(lgn_snapshot_total(now, LGN_TYPE_KNOWN_GAPS)), "possible",
         NUMBER(lgn_snapshot_total(now, LGN_TYPE_POSSIBLE_GAPS)), "recent",
-        NUMBER(lgn_snapshot_total(now, LGN_TYPE_RECENT_GAPS)));
+        NUMBER(lgn_snapshot_total(now, LGN_TYPE_RECENT_GAPS)), "pair", pair_json(watch));
     if (json_dumpf(state, out, JSON_COMPACT) < 0)
         rc = lgn_fail_no_memory();
     json_decref(state);

@@ -66,6 +66,12 @@ static const struct lgn_setting retention[] = {
     ROW("retain-streams", "longeron.retain.streams", TEXT, archive.retain_streams,
         "Limits for single streams, such as 1001:bytes=20g:age=2h,1002:keep.",
         .placeholder = "LIST"),
+    ROW("standby-extra-bytes", "longeron.standby.extra.bytes", TEXT, archive.standby_extra_bytes,
+        "Exceed a limit on bytes by up to this, to keep what the standby lacks. 0 never waits.",
+        .placeholder = "SIZE"),
+    ROW("standby-extra-age", "longeron.standby.extra.age", TEXT, archive.standby_extra_age,
+        "Likewise for a limit on age. Neither waits once the disk is nearly full.",
+        .placeholder = "AGE"),
 };
 
 static const struct lgn_setting control[] = {

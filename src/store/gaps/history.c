@@ -183,26 +183,33 @@ static int apply_to_copy(struct lgn_gap_history *history, const struct lgn_gap_e
     return 0;
 }
 
+/* Ranges that meet become one, since retention misses a segment at a time. */
 static int apply_missed(struct lgn_gap_history *history, const struct lgn_gap_event *event)
 {
+    struct lgn_missed added = {event->recording_id, event->position, event->other, event->epoch_ms};
     struct lgn_missed *missed = NULL;
     LGN_LIST_EACH_REVERSE (missed, &history->missed) {
-        if (missed->id != event->recording_id)
+        if (missed->id != added.id)
             continue;
-        if (missed->from == event->position && missed->to == event->other)
+        if (added.to >= 0 && missed->from <= added.from && missed->to >= added.to)
             return 0;
-        if (event->other < 0 &&
-            (missed->to = lgn_min(missed->to, event->position)) <= missed->from) {
+        const bool meets =
+            added.to > added.from && missed->from <= added.to && missed->to >= added.from;
+        if (meets)
+            added = (struct lgn_missed){added.id, lgn_min(added.from, missed->from),
+                                        lgn_max(added.to, missed->to),
+                                        lgn_max(added.epoch_ms, missed->epoch_ms)};
+        if (meets ||
+            (added.to < 0 && (missed->to = lgn_min(missed->to, added.from)) <= missed->from)) {
             lgn_list_remove_at(&history->missed, missed_index);
             free(missed);
         }
     }
-    if (event->other <= event->position)
+    if (added.to <= added.from)
         return 0;
     if (!(missed = lgn_list_push_new(&history->missed, sizeof *missed)))
         return -ENOMEM;
-    *missed =
-        (struct lgn_missed){event->recording_id, event->position, event->other, event->epoch_ms};
+    *missed = added;
     return 0;
 }
 

@@ -21,7 +21,8 @@ static const char *directory;
 static int begin(void **state)
 {
     directory = test_disk_directory();
-    scope = (struct lgn_retention_plan_scope){.directory = directory, .horizon_ms = INT64_MAX};
+    scope = (struct lgn_retention_plan_scope){
+        .directory = directory, .horizon_ms = INT64_MAX, .spare = LGN_RETENTION_NO_SPARE};
     lgn_clock_history_append(&scope.history, (struct lgn_clock_span){.to_ms = NOW_S * 1000});
     return 0;
 }
@@ -124,6 +125,65 @@ static void min_free_takes_just_enough(void **state)
     STOPPED(0, STREAM, 10, 30, 50);
     STOPPED(1, STREAM, 20, 40, 60);
     expect_verdicts(2 * SEGMENT + 1, "21");
+}
+
+/* Each recording is replicated up to its start, until the test says otherwise. */
+static void have_a_standby(int64_t spare)
+{
+    scope.extra = rules.extra;
+    scope.spare = spare;
+}
+
+static void what_the_standby_lacks_waits_and_nothing_goes_in_its_place(void **state)
+{
+    assert_ok(RULES(.retain_bytes = "64k", .standby_extra_bytes = "1m"));
+    STOPPED(0, STREAM, 10, 30, 40);
+    STOPPED(1, STREAM, 20, 50);
+    have_a_standby(LGN_GIB);
+    plan.items[0].replicated = 2 * SEGMENT - 32;
+    plan.items[1].replicated = plan.items[1].end;
+    expect_verdicts(0, "11");
+    assert_true(plan.items[0].waits);
+    assert_false(plan.items[1].waits);
+}
+
+static void past_the_extra_bytes_only_the_excess_goes(void **state)
+{
+    assert_ok(RULES(.retain_bytes = "64k", .standby_extra_bytes = "128k"));
+    ACTIVE(0, STREAM, 10, 20, 30, 40, 50);
+    have_a_standby(LGN_GIB);
+    expect_verdicts(0, "2");
+    assert_true(plan.items[0].waits);
+    assert_false(plan.items[0].needs_room);
+}
+
+static void past_the_extra_age_it_goes(void **state)
+{
+    assert_ok(RULES(.retain_age = "5m", .standby_extra_age = "5m"));
+    STOPPED(0, STREAM, 10, 399);
+    STOPPED(1, STREAM, 20, 401, 600);
+    STOPPED(2, STREAM, 500);
+    have_a_standby(LGN_GIB);
+    plan.items[2].replicated = plan.items[2].end;
+    expect_verdicts(0, "*1*");
+}
+
+static void min_free_does_not_wait_for_the_standby(void **state)
+{
+    assert_ok(RULES(.retain_age = "1m", .min_free = "1g", .standby_extra_age = "1d"));
+    STOPPED(0, STREAM, 10, 20, 30, 40);
+    have_a_standby(LGN_GIB);
+    expect_verdicts(SEGMENT + 1, "2");
+    assert_true(plan.items[0].needs_room);
+}
+
+static void a_nearly_full_disk_ends_the_wait_until_there_is_room(void **state)
+{
+    assert_ok(RULES(.retain_age = "1m", .standby_extra_age = "1d"));
+    STOPPED(0, STREAM, 10, 20, 30, 40);
+    have_a_standby(-SEGMENT - 1);
+    expect_verdicts(0, "2");
+    assert_true(plan.items[0].needs_room && plan.items[0].waits);
 }
 
 static void what_a_replay_has_yet_to_read_is_passed_over(void **state)
@@ -229,10 +289,12 @@ static void the_oldest_candidate_and_the_total_follow_every_change(void **state)
             if (bytes[each] > 0 && (oldest < 0 || written_ms[each] < written_ms[oldest]))
                 oldest = each;
         }
-        candidate = lgn_candidates_oldest(&candidates, &rules, 100, 1);
+        candidate =
+            lgn_candidates_oldest(&candidates, &rules, 100, 1, &(struct lgn_waiting_rules){0});
         assert_int_equal(candidate ? candidate->id : -1, oldest);
         assert_int_equal(candidates.pool_bytes[0], total);
-        assert_null(lgn_candidates_oldest(&candidates, &rules, 100, 0));
+        assert_null(
+            lgn_candidates_oldest(&candidates, &rules, 100, 0, &(struct lgn_waiting_rules){0}));
     }
     lgn_candidates_free(&candidates);
 }
@@ -244,6 +306,10 @@ static void a_rule_that_could_be_a_slip_is_refused(void **state)
     assert_ok(RULES(.retain_bytes = "1048576", .min_free = "2T", .retain_age = "1w"));
     assert_int_equal(rules.min_free, 2048 * LGN_GIB);
 
+    assert_ok(RULES(.standby_extra_bytes = "0", .standby_extra_age = "0"));
+    assert_false(lgn_retention_rules_are_set(&rules));
+    assert_fails(RULES(.standby_extra_age = "24"), -EINVAL, "longeron.standby.extra.age");
+    assert_fails(RULES(.retain_bytes = "0"), -EINVAL, "longeron.retain.bytes");
     assert_fails(RULES(.retain_bytes = "10"), -EINVAL, "longeron.retain.bytes");
     assert_fails(RULES(.retain_bytes = "0g"), -EINVAL, "a size such as");
     assert_fails(RULES(.retain_bytes = "99999999999t"), -EINVAL, "a size such as");
@@ -265,6 +331,11 @@ int main(void)
         plan_test(segments_migrated_to_the_end_keep_their_own_age),
         plan_test(a_recording_with_detached_segments_never_goes_whole),
         plan_test(min_free_takes_just_enough),
+        plan_test(what_the_standby_lacks_waits_and_nothing_goes_in_its_place),
+        plan_test(past_the_extra_bytes_only_the_excess_goes),
+        plan_test(past_the_extra_age_it_goes),
+        plan_test(min_free_does_not_wait_for_the_standby),
+        plan_test(a_nearly_full_disk_ends_the_wait_until_there_is_room),
         plan_test(what_a_replay_has_yet_to_read_is_passed_over),
         plan_test(a_named_stream_has_its_own_limits),
         plan_test(nothing_goes_for_room_that_is_younger_than_what_is_not_in_the_plan),
