@@ -93,6 +93,15 @@ static void take(void *context, const struct lgn_gap_event *event)
         note(taking->store, *event);
 }
 
+void lgn_store_note_takeover(struct lgn_store *store, int64_t heard_ms, int64_t now_ms)
+{
+    lgn_store_note(store,
+                   &(struct lgn_gap_event){.kind = LGN_EVENT_LOST,
+                                           .ending = LGN_ENDED_NOT_COPIED,
+                                           .other = heard_ms > 0 ? lgn_min(heard_ms, now_ms) : -1,
+                                           .epoch_ms = lgn_max(heard_ms, now_ms)});
+}
+
 void lgn_store_take_events(struct lgn_store *store, int64_t id, struct lgn_span events)
 {
     struct taking taking = {.store = store, .id = id};
@@ -257,8 +266,10 @@ static void build_older(struct building *building, const struct lgn_gap_history 
     const struct lgn_gap_range *first = lgn_list_at(&source.history.lost, 0), *lost = NULL;
     LGN_LIST_EACH (lost, &own->lost)
         if (!first || lost->to < first->to)
-            build(building, &(struct lgn_gap_event){
-                                .kind = LGN_EVENT_LOST, .other = lost->from, .epoch_ms = lost->to});
+            build(building, &(struct lgn_gap_event){.kind = LGN_EVENT_LOST,
+                                                    .ending = lost->ending,
+                                                    .other = lost->from,
+                                                    .epoch_ms = lost->to});
     const struct lgn_listener *listener = NULL;
     LGN_LIST_EACH (listener, &own->listeners)
         build_older_of(building, listener, oldest_ms(&source.history, listener));

@@ -30,6 +30,9 @@ void lgn_store_give_outages(const struct lgn_store *store, struct lgn_gap_record
 void lgn_store_note_unfinished(struct lgn_store *store, int64_t id, int64_t end, int64_t reach,
                                int64_t epoch_ms);
 
+/* For a copy that takes its source's place: says that any stream may lack what came meanwhile. */
+void lgn_store_note_takeover(struct lgn_store *store, int64_t heard_ms, int64_t now_ms);
+
 /* Puts a source's events in place of the recording's own. */
 void lgn_store_take_events(struct lgn_store *store, int64_t id, struct lgn_span events);
 

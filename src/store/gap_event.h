@@ -32,7 +32,8 @@ enum lgn_gap_event_kind {
     LGN_EVENT_CLOSED = 9,
     /* stream_id, channel, and `other`: when an outage began in which nothing was missed. */
     LGN_EVENT_HEALED = 10,
-    /* `other`: the time from which events are lost, or -1. */
+    /* `other`: the time from which events are lost, or -1. With LGN_ENDED_NOT_COPIED, they are
+     * those of a source that this copy has taken the place of. */
     LGN_EVENT_LOST = 11,
 
     /* stream_id, channel, and in recording_id a session id, taken as unsigned: the disk keeps

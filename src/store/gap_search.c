@@ -152,8 +152,10 @@ static void add_times(const struct lgn_gap_history *history, struct lgn_gap_find
     }
     const struct lgn_gap_range *lost = NULL;
     LGN_LIST_EACH (lost, &history->lost)
-        lgn_gap_finder_add(finder, gap_in_time(LGN_GAP_DAMAGE, lost->from, lost->to),
-                           lgn_span_of(""));
+        lgn_gap_finder_add(
+            finder,
+            gap_in_time(lost->ending ? LGN_GAP_NOT_COPIED : LGN_GAP_DAMAGE, lost->from, lost->to),
+            lgn_span_of(""));
 }
 
 /* ---- In a loaded store ---- */

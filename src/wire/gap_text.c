@@ -74,7 +74,8 @@ const char *lgn_gap_words(const struct lgn_gap *gap, char text[LGN_GAP_WORDS_MAX
     describe_place(gap, place, sizeof place);
     lgn_format(text, LGN_GAP_WORDS_MAX, "%s %s %s%s: %s", stream,
                gap->is_known ? "lacks" : "may lack", range, place,
-               lgn_gap_is_of_any_stream(gap) ? "that part of the record of gaps is lost"
-                                             : causes[row_of(gap->cause)].reason);
+               lgn_gap_is_of_any_stream(gap) && gap->cause == LGN_GAP_DAMAGE
+                   ? "that part of the record of gaps is lost"
+                   : causes[row_of(gap->cause)].reason);
     return text;
 }

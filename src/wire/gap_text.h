@@ -7,10 +7,11 @@
 
 enum { LGN_GAP_WORDS_MAX = 400 };
 
-/* It stands for a part of the record of gaps that is itself lost. */
+/* It stands for a part of the record of gaps that is itself lost, or that was never copied. */
 static inline bool lgn_gap_is_of_any_stream(const struct lgn_gap *gap)
 {
-    return gap->cause == LGN_GAP_DAMAGE && gap->recording_id < 0;
+    return (gap->cause == LGN_GAP_DAMAGE || gap->cause == LGN_GAP_NOT_COPIED) &&
+           gap->recording_id < 0;
 }
 
 static inline bool lgn_gap_names_session(const struct lgn_gap *gap)

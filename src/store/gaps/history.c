@@ -157,8 +157,9 @@ static int apply_padding(struct lgn_gap_history *history, const struct lgn_gap_e
         lgn_list_remove_at(&padded->ranges, 0);
         free(first);
     }
-    return push_range(&padded->ranges,
-                      (struct lgn_gap_range){event->position, event->other, event->epoch_ms});
+    return push_range(&padded->ranges, (struct lgn_gap_range){.from = event->position,
+                                                              .to = event->other,
+                                                              .epoch_ms = event->epoch_ms});
 }
 
 /* ---- Copies ---- */
@@ -337,7 +338,7 @@ static int apply_to_kept(struct lgn_gap_history *history, const struct lgn_gap_e
         last->to = INT64_MAX;
     } else {
         return push_range(&history->kept,
-                          (struct lgn_gap_range){event->recording_id, INT64_MAX, 0});
+                          (struct lgn_gap_range){.from = event->recording_id, .to = INT64_MAX});
     }
     return 0;
 }
@@ -365,7 +366,9 @@ int lgn_gap_history_apply(struct lgn_gap_history *history, const struct lgn_gap_
     case LGN_EVENT_CLOSED:
         return apply_to_kept(history, event);
     case LGN_EVENT_LOST:
-        return push_range(&history->lost, (struct lgn_gap_range){event->other, event->epoch_ms, 0});
+        return push_range(&history->lost, (struct lgn_gap_range){.from = event->other,
+                                                                 .to = event->epoch_ms,
+                                                                 .ending = event->ending});
     case LGN_EVENT_MISSED:
         return apply_missed(history, event);
     case LGN_EVENT_FORGOTTEN:
@@ -459,7 +462,8 @@ static void give_outages(const struct visiting *to, const struct lgn_gap_history
 {
     const struct lgn_gap_range *range = NULL;
     LGN_LIST_EACH (range, &history->lost)
-        GIVE(to, .kind = LGN_EVENT_LOST, .other = range->from, .epoch_ms = range->to);
+        GIVE(to, .kind = LGN_EVENT_LOST, .ending = range->ending, .other = range->from,
+             .epoch_ms = range->to);
     const struct lgn_listener *listener = NULL;
     LGN_LIST_EACH (listener, &history->listeners)
         give_listener(to, listener);

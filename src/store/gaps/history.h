@@ -23,6 +23,7 @@ struct lgn_missed {
 struct lgn_gap_range {
     int64_t from, to;
     int64_t epoch_ms;
+    enum lgn_ending ending; /* Of a time whose events are lost. */
 };
 
 struct lgn_outage {

@@ -143,7 +143,9 @@ def test_a_primary_that_wakes_after_a_promotion_confirms_nothing_and_follows(ser
     assert standby.run("replay", 1, status=None).stdout == "before\n"
 
 
-def test_a_standby_does_not_follow_a_primary_that_has_been_replaced(serve, server, standby, scratch):
+def test_a_standby_does_not_follow_a_primary_that_has_been_replaced(
+    serve, server, standby, scratch
+):
     record(server, 1, numbered_lines(10), *REPLICATED)
     server.stop()
     standby.run("promote", "--yes")
