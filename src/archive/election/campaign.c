@@ -5,7 +5,17 @@
 #include "base/assert.h"
 #include "base/text.h"
 
-enum obstacle { NONE, UNREADABLE, OTHER_ARCHIVE, SAME_ID, TAKEN, EMPTY, NO_RECORD, NO_HOLDER };
+enum obstacle {
+    NONE,
+    UNREADABLE,
+    OTHER_ARCHIVE,
+    SAME_ID,
+    TAKEN,
+    EMPTY,
+    NO_RECORD,
+    OLD_RECORD,
+    NO_HOLDER
+};
 
 static bool is_holder(const struct lgn_archive_key *record, const struct lgn_candidacy *candidacy)
 {
@@ -33,6 +43,25 @@ static bool is_earlier_process(const struct lgn_campaign *campaign,
            strcmp(primary->address, candidacy->address) == 0;
 }
 
+static bool is_of_another(const struct lgn_archive_key *record,
+                          const struct lgn_candidacy *candidacy)
+{
+    return record->revision != 0 && record->archive_id != candidacy->archive_id;
+}
+
+/* An empty server that comes first must not keep out the one that has the data. */
+static enum obstacle obstacle_to_replacing(const struct lgn_election_keys *keys,
+                                           const struct lgn_candidacy *candidacy)
+{
+    const bool may_replace = keys->archive.is_blank && candidacy->archive_id != 0 &&
+                             (candidacy->may_found || candidacy->is_forced);
+    if (!candidacy->is_blank)
+        return may_replace ? NONE : OTHER_ARCHIVE;
+    if (keys->primary.revision)
+        return TAKEN;
+    return may_replace ? NONE : EMPTY;
+}
+
 static enum obstacle obstacle_to_winning(const struct lgn_campaign *campaign,
                                          const struct lgn_candidacy *candidacy)
 {
@@ -40,8 +69,8 @@ static enum obstacle obstacle_to_winning(const struct lgn_campaign *campaign,
     const struct lgn_primary_key *primary = &campaign->keys.primary;
     if (record->is_unreadable || primary->is_unreadable)
         return UNREADABLE;
-    if (record->revision && candidacy->archive_id && record->archive_id != candidacy->archive_id)
-        return OTHER_ARCHIVE;
+    if (is_of_another(record, candidacy))
+        return obstacle_to_replacing(&campaign->keys, candidacy);
     if (primary->revision && !has_lease(campaign) && !is_earlier_process(campaign, candidacy))
         return primary->member_id == candidacy->member_id &&
                        strcmp(primary->address, candidacy->address) != 0
@@ -53,6 +82,9 @@ static enum obstacle obstacle_to_winning(const struct lgn_campaign *campaign,
         return NONE;
     if (record->revision == 0)
         return candidacy->may_found ? NONE : NO_RECORD;
+    /* etcd has been restored, or was left out for a time, so its holders may have changed. */
+    if (record->epoch < candidacy->epoch && !candidacy->may_found)
+        return OLD_RECORD;
     return is_holder(record, candidacy) ? NONE : NO_HOLDER;
 }
 
@@ -78,6 +110,10 @@ static enum lgn_campaign_action keep_holders(struct lgn_campaign *campaign,
     const uint64_t standby_id = candidacy->standby_id;
     const uint64_t possible = possible_standby(campaign, candidacy->member_id);
     *wanted = campaign->keys;
+    if (wanted->archive.is_blank && !candidacy->is_blank) {
+        wanted->archive.is_blank = false;
+        return LGN_CAMPAIGN_WRITE;
+    }
     wanted->archive.holders[0] = candidacy->member_id;
     wanted->archive.holders[1] = 0;
     /* Even where this changes no value, its new revision stops a write that is on its way. */
@@ -102,7 +138,8 @@ static void win(const struct lgn_campaign *campaign, const struct lgn_candidacy 
     /* The other holder still has all that was confirmed, until this one confirms with a third. */
     const uint64_t other = is_holder(record, candidacy) ? other_holder(record, member_id) : 0;
     *wanted = (struct lgn_election_keys){
-        .archive = {.archive_id = candidacy->archive_id,
+        .archive = {.is_blank = candidacy->is_blank && (record->is_blank || !record->revision),
+                    .archive_id = candidacy->archive_id,
                     .epoch = epoch,
                     .holders = {member_id, other}},
         .primary = {.lease_id = campaign->lease_id, .member_id = member_id, .epoch = epoch},
@@ -174,6 +211,12 @@ static void explain(const struct lgn_campaign *campaign, const struct lgn_candid
                    "etcd has no key %s/archive, so it is not known who has all that was confirmed; "
                    "start the last primary, or run `longeron promote --force` here",
                    prefix);
+    else if (obstacle == OLD_RECORD && candidacy->stands)
+        lgn_format(problem, capacity,
+                   "etcd's key %s/archive is older than this directory, so it is not known who has "
+                   "all that was confirmed; start the last primary, or run `longeron promote "
+                   "--force` here",
+                   prefix);
     else if (obstacle == NO_HOLDER && candidacy->stands)
         lgn_format(problem, capacity,
                    "there is no primary, and this member may lack messages that were confirmed; "
@@ -190,20 +233,26 @@ void lgn_campaign_describe(const struct lgn_campaign *campaign,
         return;
     state->is_known = true;
     explain(campaign, candidacy, prefix, state->problem);
-    if (obstacle_to_winning(campaign, candidacy) == OTHER_ARCHIVE)
+    if (is_of_another(&keys->archive, candidacy) && !candidacy->is_blank)
         return; /* Its epoch and its primary are nothing to this one. */
 
+    if (keys->primary.member_id != candidacy->member_id)
+        lgn_format(state->primary, sizeof state->primary, "%s", keys->primary.address);
+    if (is_of_another(&keys->archive, candidacy)) {
+        state->gives_way =
+            !keys->archive.is_unreadable && obstacle_to_winning(campaign, candidacy) != NONE;
+        state->epoch = state->gives_way ? keys->archive.epoch : 0;
+        return;
+    }
     state->epoch = keys->archive.epoch;
     state->is_holder = is_holder(&keys->archive, candidacy);
     state->has_standby = keys->archive.holders[1] != 0;
-    if (keys->primary.member_id != candidacy->member_id)
-        lgn_format(state->primary, sizeof state->primary, "%s", keys->primary.address);
     if (!is_elected(campaign, candidacy))
         return;
     state->is_elected = true;
     state->lease_until_ns = campaign->lease_until_ns;
     const uint64_t possible = possible_standby(campaign, candidacy->member_id);
-    if (candidacy->standby_id != candidacy->member_id &&
+    if (candidacy->standby_id != candidacy->member_id && !keys->archive.is_blank &&
         (possible == 0 || possible == candidacy->standby_id))
         state->confirms_with = candidacy->standby_id;
 }

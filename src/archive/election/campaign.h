@@ -1,7 +1,8 @@
 /* Decides what a member does, from its candidacy and from what etcd holds. It does no I/O.
  *
  * Invariants: only a holder wins, unless it founds the record or is forced; and no standby but
- * `confirms_with` is a holder, or can become one by a write that is still on its way.
+ * `confirms_with` is a holder, or can become one by a write that is still on its way. Nothing is
+ * confirmed while the record is blank.
  * Thread: the election's.
  */
 #pragma once

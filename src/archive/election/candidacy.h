@@ -8,11 +8,12 @@ enum { LGN_MEMBER_ADDRESS_MAX = 272, LGN_ELECTION_PROBLEM_MAX = 320 };
 
 /* What this member is, and wants. */
 struct lgn_candidacy {
-    uint64_t archive_id; /* 0 in an empty directory, which can become any archive's. */
+    uint64_t archive_id; /* 0 in a standby that has yet to meet a primary. */
     uint64_t member_id;  /* Never 0. The lease of an earlier process with this id is taken over. */
     int64_t epoch;       /* The highest that its directory knows. A win gives a higher one. */
     char address[LGN_MEMBER_ADDRESS_MAX]; /* HOST:PORT of its control channel. */
 
+    bool is_blank;  /* It has never had a recording, so it can become any archive's. */
     bool stands;    /* It wants the lease. Once it no longer does, the lease is revoked. */
     bool may_found; /* Where etcd has no record, it makes one, as the only holder. */
     bool is_forced; /* It takes a free lease although it is no holder, and is then the only one. */
@@ -36,6 +37,7 @@ struct lgn_election_state {
     int64_t lease_until_ns;
     uint64_t confirms_with; /* A `standby_id` that the record allows, or 0. */
 
+    bool gives_way; /* This member is blank, and the record is of an archive that it is to join. */
     bool is_holder;
     bool has_standby; /* The record has a second holder, so a failover is possible. */
     char primary[LGN_MEMBER_ADDRESS_MAX]; /* Of another member that has the lease, or empty. */

@@ -285,8 +285,8 @@ int lgn_election_open(struct lgn_election **opened, const struct lgn_archive_con
 static bool is_same(const struct lgn_candidacy *a, const struct lgn_candidacy *b)
 {
     return a->archive_id == b->archive_id && a->member_id == b->member_id && a->epoch == b->epoch &&
-           strcmp(a->address, b->address) == 0 && a->stands == b->stands &&
-           a->may_found == b->may_found && a->is_forced == b->is_forced &&
+           strcmp(a->address, b->address) == 0 && a->is_blank == b->is_blank &&
+           a->stands == b->stands && a->may_found == b->may_found && a->is_forced == b->is_forced &&
            a->standby_id == b->standby_id && a->is_standby_complete == b->is_standby_complete &&
            a->drops_standby == b->drops_standby;
 }

@@ -1,4 +1,4 @@
-/* Elects the primary of a pair through etcd. docs/failover.md has the keys.
+/* Elects the primary of a pair through etcd. docs/etcd.md has the keys.
  *
  * etcd holds a lease, and a record of the archive: its id, its epoch, and its holders, which are
  * the members that have all that was ever confirmed as replicated. Only a holder may take the

@@ -69,9 +69,10 @@ static json_t *id_json(uint64_t id)
 static json_t *archive_json(const struct lgn_archive_key *archive)
 {
     const uint64_t *holders = archive->holders;
-    return json_pack("{s:i, s:o, s:I, s:[o, o*]}", "version", FORMAT_VERSION, "archive",
-                     id_json(archive->archive_id), "epoch", (json_int_t)archive->epoch, "holders",
-                     id_json(holders[0]), holders[1] ? id_json(holders[1]) : NULL);
+    return json_pack("{s:i, s:o, s:b, s:I, s:[o, o*]}", "version", FORMAT_VERSION, "archive",
+                     id_json(archive->archive_id), "blank", archive->is_blank, "epoch",
+                     (json_int_t)archive->epoch, "holders", id_json(holders[0]),
+                     holders[1] ? id_json(holders[1]) : NULL);
 }
 
 static json_t *primary_json(const struct lgn_primary_key *primary)
@@ -138,6 +139,7 @@ static struct lgn_archive_key decode_archive(const json_t *pair)
     const json_t *holders = json_object_get(value, "holders");
     const struct lgn_archive_key archive = {
         .revision = lgn_etcd_integer(pair, "mod_revision"),
+        .is_blank = json_is_true(json_object_get(value, "blank")),
         .archive_id = id_of(json_object_get(value, "archive")),
         .epoch = epoch_of(value),
         .holders = {id_of(json_array_get(holders, 0)), id_of(json_array_get(holders, 1))},

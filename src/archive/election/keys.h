@@ -1,5 +1,5 @@
 /* The pair's two keys in etcd, and the transactions that read and write them. It does no I/O.
- * docs/failover.md has the format. */
+ * docs/etcd.md has the format. */
 #pragma once
 
 #include <jansson.h>
@@ -11,6 +11,7 @@
 struct lgn_archive_key {
     int64_t revision;
     bool is_unreadable;
+    bool is_blank; /* The archive has had no recording, so one that has may take its place. */
     uint64_t archive_id;
     int64_t epoch;
     uint64_t holders[2]; /* The one that wrote this, and another or 0. */

@@ -1,24 +1,10 @@
 #include "archive/standby/lease.h"
 
+#include "archive/copy/identity.h"
+
 bool lgn_lease_is_newcomer(const struct lgn_pair *pair)
 {
-    return pair->member.membership.epoch.number == 0;
-}
-
-/* Two empty directories each offer an archive of their own. The loser then sees only a problem,
- * and has to withdraw its own to see who has won. */
-static bool offers_archive(struct lgn_pair *pair)
-{
-    struct lgn_lease *lease = &pair->lease;
-    const int64_t now_ns = pair->archive->now.ns;
-    if (!lgn_lease_is_newcomer(pair))
-        return true;
-    const bool was_offering = lease->founds_ns == 0;
-    if (was_offering ? !lease->state.is_elected && *lease->state.problem : *lease->state.primary)
-        lease->founds_ns = now_ns + LGN_SECOND;
-    else if (now_ns >= lease->founds_ns)
-        lease->founds_ns = 0;
-    return lease->founds_ns == 0;
+    return pair->member.membership.epoch.number == 0 && lgn_store_is_blank(pair->catalog->store);
 }
 
 void lgn_lease_update(struct lgn_pair *pair)
@@ -32,9 +18,10 @@ void lgn_lease_update(struct lgn_pair *pair)
     const bool is_founder =
         own->part == LGN_PART_PRIMARY &&
         (own->flags & LGN_MEMBER_IS_PROMOTED || !lgn_is_set(pair->archive->config.standby_of));
-    struct lgn_candidacy candidacy = {.archive_id = offers_archive(pair) ? own->archive_id : 0,
+    struct lgn_candidacy candidacy = {.archive_id = own->archive_id,
                                       .member_id = own->member_id,
                                       .epoch = own->epoch.number,
+                                      .is_blank = lgn_store_is_blank(pair->catalog->store),
                                       .stands = pair->member.saved.member_id != 0 && !is_leaving &&
                                                 pair->archive->now.ns >= lease->stands_ns,
                                       .may_found = is_founder,
@@ -47,18 +34,24 @@ void lgn_lease_update(struct lgn_pair *pair)
     lgn_election_set_candidacy(lease->election, &candidacy);
     if (lgn_election_poll(lease->election, &lease->state))
         pair->status_ns = 0;
+    /* The conductor's clock stands still while its host is suspended, and etcd's does not. */
+    lease->until_ns =
+        lease->state.is_elected
+            ? pair->archive->now.ns + lease->state.lease_until_ns - lgn_time_since_boot().ns
+            : 0;
 }
 
 bool lgn_lease_is_held(const struct lgn_pair *pair)
 {
-    return pair->lease.state.is_elected && pair->archive->now.ns < pair->lease.state.lease_until_ns;
+    return pair->archive->now.ns < pair->lease.until_ns;
 }
 
 bool lgn_lease_is_anothers(const struct lgn_pair *pair)
 {
     const struct lgn_election_state *state = &pair->lease.state;
     const int64_t own = pair->member.membership.epoch.number;
-    return !state->is_elected && (state->epoch > own || (*state->primary && state->epoch == own));
+    return !state->is_elected &&
+           (state->gives_way || state->epoch > own || (*state->primary && state->epoch == own));
 }
 
 int64_t lgn_lease_confirms_until_ns(const struct lgn_pair *pair)
@@ -71,6 +64,6 @@ int64_t lgn_lease_confirms_until_ns(const struct lgn_pair *pair)
         return INT64_MAX;
     return state->is_elected && state->epoch == pair->member.saved.epoch.number &&
                    state->confirms_with == standby->follower.member_id
-               ? state->lease_until_ns
+               ? pair->lease.until_ns
                : 0;
 }

@@ -18,5 +18,5 @@ bool lgn_lease_is_anothers(const struct lgn_pair *pair);
 /* Until when the present standby's acknowledgements may be confirmed; 0 if they may not. */
 int64_t lgn_lease_confirms_until_ns(const struct lgn_pair *pair);
 
-/* Whether its directory has never been part of any archive that etcd knows. */
+/* Whether its directory has no recording, and has never been part of an archive that etcd knows. */
 bool lgn_lease_is_newcomer(const struct lgn_pair *pair);

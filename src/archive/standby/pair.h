@@ -26,7 +26,7 @@ struct lgn_lease {
     struct lgn_election_state state;
     bool is_forced;
     int64_t stands_ns; /* It does not stand before then. */
-    int64_t founds_ns; /* Nor does an empty directory offer itself as the archive. */
+    int64_t until_ns;  /* When the lease that it holds ends, by the conductor's clock; or 0. */
 };
 
 /* Set the first six, and zero the rest. */

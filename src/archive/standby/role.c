@@ -193,6 +193,11 @@ static int when_primary(struct lgn_pair *pair)
         lgn_log(LGN_LOG_INFO, "archive: it has etcd's lease, at epoch %" PRId64, etcd->epoch);
         pair->lease.is_forced = false;
         raise_epoch(pair, etcd->epoch);
+        /* A standby learns an epoch only from a greeting, and must never promote itself to one that
+         * has been used. */
+        lgn_set_errmsg("its primary has a new epoch, so it is to connect again");
+        if (pair->feeds.standby)
+            lgn_feed_session_end(pair->feeds.standby);
     }
     if (pair->feeds.standby && pair->feeds.standby->wants_handover) {
         lgn_log(LGN_LOG_INFO, "archive: %s asks to take over", pair->feeds.standby->name);
@@ -297,6 +302,10 @@ static int when_undecided(struct lgn_pair *pair)
         return enter(pair, LGN_PAIR_PROMOTING, INT64_MAX);
     if (lgn_lease_is_anothers(pair))
         return step_down(pair, etcd->primary, etcd->epoch);
+    if (pair->lease.stands_ns && compare_epochs(pair)) {
+        pair->lease.stands_ns = 0;
+        return 1;
+    }
     if (lgn_lease_is_newcomer(pair))
         return is_overdue(pair) ? enter(pair, LGN_PAIR_STANDBY, INT64_MAX) : 0;
     if (!is_overdue(pair) && !(etcd->is_known && *etcd->problem))
@@ -380,10 +389,12 @@ int lgn_pair_open(struct lgn_pair *pair, struct lgn_worker *worker)
     lgn_member_save(&pair->member);
     if (!is_standby && !pair->lease.election && !*pair->primary)
         return serve(pair);
+    /* It asks the other server first: etcd may have lost its record of a later epoch. */
+    const int64_t asking_ns = !is_standby && *pair->primary ? ASKING_NS : 0;
+    const int64_t lease_ns = pair->lease.election ? pair->archive->config.etcd_lease_ns : 0;
+    pair->lease.stands_ns = asking_ns ? lgn_archive_deadline(pair->archive, asking_ns) : 0;
     enter(pair, is_standby ? LGN_PAIR_STANDBY : LGN_PAIR_UNDECIDED,
-          is_standby             ? INT64_MAX
-          : pair->lease.election ? pair->archive->config.etcd_lease_ns
-                                 : ASKING_NS);
+          is_standby ? INT64_MAX : asking_ns + lease_ns);
     return lgn_standings_check(&pair->archive->config);
 }
 

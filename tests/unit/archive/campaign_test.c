@@ -191,6 +191,7 @@ static void what_keeps_a_member_from_winning_is_named(void **state)
     assert_cannot_win(&b, "is of archive 0000000000000007");
     assert_string_equal(b.state.primary, "");
     b.candidacy.archive_id = 0;
+    b.candidacy.is_blank = true;
     assert_string_equal(settle(&b)->primary, a.candidacy.address);
     expire();
     assert_cannot_win(&b, "directory is empty");
@@ -200,6 +201,54 @@ static void what_keeps_a_member_from_winning_is_named(void **state)
     assert_cannot_win(&b, "/p/archive is not one that this release wrote");
     etcd = (struct lgn_election_keys){0};
     assert_cannot_win(&b, "has no key /p/archive");
+}
+
+static struct member newcomer(uint64_t id)
+{
+    struct member made = member(id);
+    made.candidacy.archive_id = 100 + id;
+    made.candidacy.is_blank = made.candidacy.may_found = true;
+    return made;
+}
+
+static void a_blank_archive_gives_way_to_one_that_has_recordings(void **state)
+{
+    etcd = (struct lgn_election_keys){0};
+    struct member a = member(A), b = newcomer(B), c = newcomer(C);
+    assert_true(settle(&b)->is_elected);
+    assert_true(settle(&c)->gives_way);
+    assert_cannot_win(&a, "is of archive");
+
+    a.candidacy.may_found = true;
+    assert_true(settle(&a)->is_elected);
+    assert_true(settle(&b)->gives_way && !b.state.is_elected);
+    assert_string_equal(b.state.primary, a.candidacy.address);
+    expire();
+    assert_cannot_win(&b, "directory is empty");
+}
+
+static void nothing_is_confirmed_until_the_record_is_no_longer_blank(void **state)
+{
+    etcd = (struct lgn_election_keys){0};
+    struct member a = member(A), b = newcomer(B);
+    b.candidacy.standby_id = C;
+    assert_true(settle(&b)->is_elected);
+    b.candidacy.is_blank = false;
+    assert_int_equal(describe(&b)->confirms_with, 0);
+    assert_int_equal(settle(&b)->confirms_with, C);
+
+    a.candidacy.may_found = true;
+    assert_cannot_win(&a, "is of archive");
+}
+
+static void a_standby_does_not_trust_a_record_that_is_older_than_itself(void **state)
+{
+    struct member a = founder(B), b = member(B);
+    expire();
+    b.candidacy.epoch = a.state.epoch + 1;
+    assert_cannot_win(&b, "is older than this directory");
+    b.candidacy.is_forced = true;
+    assert_int_equal(settle(&b)->epoch, 3);
 }
 
 static void urls_give_the_members_and_the_prefix(void **state)
@@ -232,6 +281,9 @@ int main(void)
         cmocka_unit_test(a_write_that_got_no_answer_cannot_name_a_standby_that_was_replaced),
         cmocka_unit_test(a_lease_that_may_have_been_revoked_is_not_used_again),
         cmocka_unit_test(what_keeps_a_member_from_winning_is_named),
+        cmocka_unit_test(a_blank_archive_gives_way_to_one_that_has_recordings),
+        cmocka_unit_test(nothing_is_confirmed_until_the_record_is_no_longer_blank),
+        cmocka_unit_test(a_standby_does_not_trust_a_record_that_is_older_than_itself),
         cmocka_unit_test(urls_give_the_members_and_the_prefix),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
