@@ -1,10 +1,43 @@
 #include "archive/standby/lease.h"
 
 #include "archive/copy/identity.h"
+#include "base/log.h"
 
 bool lgn_lease_is_newcomer(const struct lgn_pair *pair)
 {
     return pair->member.membership.epoch.number == 0 && lgn_store_is_blank(pair->catalog->store);
+}
+
+static void take_state(struct lgn_pair *pair)
+{
+    struct lgn_lease *lease = &pair->lease;
+    struct lgn_election_state state;
+    if (!lgn_election_poll(lease->election, &state))
+        return;
+    if (*state.problem && strcmp(state.problem, lease->state.problem) != 0)
+        lgn_log(LGN_LOG_WARNING, "archive: %s", state.problem);
+    lease->state = state;
+    if (*state.primary)
+        lease->stands_ns = 0; /* The one that it stood back for has been elected. */
+    pair->status_ns = 0;
+}
+
+static void time_lease(struct lgn_pair *pair)
+{
+    struct lgn_lease *lease = &pair->lease;
+    /* The conductor's clock stands still while its host is suspended, and etcd's does not. */
+    const int64_t left_ns =
+        lease->state.is_elected ? lease->state.lease_until_ns - lgn_time_since_boot().ns : 0;
+    const bool was_held = lease->until_ns != 0;
+    lease->until_ns = left_ns > 0 ? pair->archive->now.ns + left_ns : 0;
+    if (was_held == (left_ns > 0) || pair->state != LGN_PAIR_PRIMARY)
+        return;
+    pair->status_ns = 0;
+    if (was_held)
+        lgn_log(LGN_LOG_WARNING,
+                "archive: its lease from etcd has run out, so it confirms nothing as replicated");
+    else if (lease->state.epoch == pair->member.membership.epoch.number)
+        lgn_log(LGN_LOG_INFO, "archive: etcd has renewed its lease");
 }
 
 void lgn_lease_update(struct lgn_pair *pair)
@@ -32,13 +65,8 @@ void lgn_lease_update(struct lgn_pair *pair)
                                                        !(own->flags & LGN_MEMBER_HAS_STANDBY)};
     memcpy(candidacy.address, pair->member.address, sizeof candidacy.address);
     lgn_election_set_candidacy(lease->election, &candidacy);
-    if (lgn_election_poll(lease->election, &lease->state))
-        pair->status_ns = 0;
-    /* The conductor's clock stands still while its host is suspended, and etcd's does not. */
-    lease->until_ns =
-        lease->state.is_elected
-            ? pair->archive->now.ns + lease->state.lease_until_ns - lgn_time_since_boot().ns
-            : 0;
+    take_state(pair);
+    time_lease(pair);
 }
 
 bool lgn_lease_is_held(const struct lgn_pair *pair)

@@ -12,6 +12,7 @@
 
 /* How long a starting primary waits to hear whether the other server has taken over. */
 #define ASKING_NS LGN_SECOND
+#define ELECTING_NS (2 * LGN_SECOND) /* And then for etcd, before it records without a lease. */
 #define HANDOVER_NS (10 * LGN_SECOND)
 #define LAST_COPY_NS (2 * LGN_SECOND)
 
@@ -311,8 +312,7 @@ static int when_undecided(struct lgn_pair *pair)
     if (!is_overdue(pair) && !(etcd->is_known && *etcd->problem))
         return 0;
     lgn_log(LGN_LOG_WARNING,
-            "archive: it records, but confirms nothing as replicated until it has etcd's lease: %s",
-            *etcd->problem ? etcd->problem : "etcd has not answered");
+            "archive: it records, but confirms nothing as replicated until it has etcd's lease");
     return begin_serving(pair);
 }
 
@@ -391,10 +391,11 @@ int lgn_pair_open(struct lgn_pair *pair, struct lgn_worker *worker)
         return serve(pair);
     /* It asks the other server first: etcd may have lost its record of a later epoch. */
     const int64_t asking_ns = !is_standby && *pair->primary ? ASKING_NS : 0;
-    const int64_t lease_ns = pair->lease.election ? pair->archive->config.etcd_lease_ns : 0;
+    const int64_t electing_ns =
+        pair->lease.election ? lgn_min(pair->archive->config.etcd_lease_ns, ELECTING_NS) : 0;
     pair->lease.stands_ns = asking_ns ? lgn_archive_deadline(pair->archive, asking_ns) : 0;
     enter(pair, is_standby ? LGN_PAIR_STANDBY : LGN_PAIR_UNDECIDED,
-          is_standby ? INT64_MAX : asking_ns + lease_ns);
+          is_standby ? INT64_MAX : asking_ns + electing_ns);
     return lgn_standings_check(&pair->archive->config);
 }
 
