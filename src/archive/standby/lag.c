@@ -37,7 +37,10 @@ static bool add_up(struct lgn_lag *lag, struct behind *behind)
     const struct lgn_catalog_entry *entry = lgn_store_find(catalog->store, behind->id);
     if (!entry)
         return false;
-    const int64_t reach = lgn_recording_reach(catalog, entry), now_ns = catalog->archive->now.ns;
+    /* What a failed sync has left in doubt here is never confirmed, however well it is copied. */
+    const int64_t reach = lgn_entry_is_active(entry) ? lgn_recording_reach(catalog, entry)
+                                                     : lgn_durable_stop_position(catalog, entry);
+    const int64_t now_ns = catalog->archive->now.ns;
     const int64_t replicated = lgn_store_replicated(catalog->store, entry);
     if (replicated >= behind->reach || reach < behind->reach)
         *behind = (struct behind){behind->id, reach, now_ns};
