@@ -63,6 +63,34 @@ static bool is_being_read(struct lgn_copy *copy, bool is_patient)
     return true;
 }
 
+/* Whether that copy has yet to get frames that are here now, in `local`. */
+static bool is_to_take_over(const struct lgn_copy *other, const struct lgn_catalog_entry *local)
+{
+    const struct lgn_catalog_entry *wanted = &other->wanted;
+    const int64_t from = lgn_max(wanted->start_position, local->start_position);
+    const int64_t to = lgn_min(other->end, local->stop_position);
+    if (other->id == local->id || lgn_copy_is_gone(other) || from >= to ||
+        wanted->stream_id != local->stream_id || wanted->initial_term_id != local->initial_term_id)
+        return false;
+    const struct lgn_catalog_entry *held = lgn_store_find(other->follower->store, other->id);
+    if (!held || held->start_position > from)
+        return true;
+    if (!lgn_entry_is_active(held))
+        return held->stop_position < to;
+    return !other->attempt || atomic_load(&other->attempt->incoming.durable) < to;
+}
+
+/* A migration empties one recording into another, whose copy must have the frames first. One that
+ * is itself waiting is not waited for, so that no two wait for each other. */
+static bool awaits_migration(struct lgn_copy *copy, const struct lgn_catalog_entry *local)
+{
+    const struct lgn_copy *other = NULL;
+    LGN_MAP_EACH (other, &copy->follower->copies)
+        if (!other->awaits_migration && is_to_take_over(other, local))
+            return copy->awaits_migration = lgn_copy_waits(copy, MIGRATION_PATIENCE_NS);
+    return copy->awaits_migration = false;
+}
+
 static void on_cut(void *context, const struct lgn_change *change, int64_t result)
 {
     struct lgn_copy *copy = context;
@@ -110,6 +138,10 @@ static void cut(struct lgn_copy *copy, const struct lgn_catalog_entry *local, in
         !lgn_copy_is_gone(copy) && lgn_entries_are_related(local, &copy->wanted) &&
         lgn_store_explains_cut(follower->store, copy->id, copy->events, position);
     const int64_t replicated = lgn_store_replicated(follower->store, local);
+    if (is_explained && position == local->start_position && awaits_migration(copy, local)) {
+        lgn_copy_end_attempt(copy);
+        return;
+    }
     if (is_explained || follower->is_snapshot || position >= replicated) {
         truncate_to(copy, local, position,
                     !is_explained || follower->has_own_tail || !follower->prunes);
@@ -144,7 +176,8 @@ static void purge(struct lgn_copy *copy, const struct lgn_catalog_entry *local)
         cut(copy, local, local->start_position);
         return;
     }
-    if (set_own_tail_aside(copy, local) || is_being_read(copy, true))
+    if (awaits_migration(copy, local) || set_own_tail_aside(copy, local) ||
+        is_being_read(copy, true))
         return;
     follower->deleted_recordings++;
     lgn_log(LGN_LOG_INFO,
@@ -346,16 +379,6 @@ static void when_probed(struct lgn_copy *copy, const struct lgn_catalog_entry *l
 
 /* ---- From the listing alone ---- */
 
-/* A migration empties one recording into another, whose copy should have the frames first. */
-static bool may_have_migrated(const struct lgn_copy *copy, const struct lgn_catalog_entry *local)
-{
-    const struct lgn_follower *follower = copy->follower;
-    return is_empty(&copy->wanted) && !is_empty(local) &&
-           (follower->places > 0 || follower->changes > 0 || !lgn_link_is_empty(&follower->ready) ||
-            !lgn_link_is_empty(&follower->queued)) &&
-           !follower->is_snapshot;
-}
-
 static void when_left_behind(struct lgn_copy *copy, const struct lgn_catalog_entry *local)
 {
     if (copy->follower->prunes) {
@@ -374,8 +397,6 @@ static void compare(struct lgn_copy *copy, const struct lgn_catalog_entry *local
     if (is_empty(local) && (!is_related || local->start_position != wanted->start_position)) {
         if (!is_being_read(copy, false))
             make(copy, LGN_CHANGE_REPLACE);
-    } else if (may_have_migrated(copy, local) && lgn_copy_waits(copy, MIGRATION_PATIENCE_NS)) {
-        return;
     } else if (!is_related) {
         cut(copy, local, local->start_position);
     } else if (is_same(copy, local)) {

@@ -48,8 +48,9 @@ struct lgn_copy {
     int64_t due_ns, waiting_ns;
     int failures, earlier_failures;
     bool is_changing;
-    bool has_parted;  /* The comparison under way has found a difference. */
-    bool has_stopped; /* It has had its one try since the follower began to stop. */
+    bool awaits_migration; /* It keeps frames until another copy has them. */
+    bool has_parted;       /* The comparison under way has found a difference. */
+    bool has_stopped;      /* It has had its one try since the follower began to stop. */
     struct lgn_copy_attempt *attempt;
 };
 
