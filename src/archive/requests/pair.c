@@ -52,6 +52,9 @@ int lgn_on_follow(struct lgn_pair *pair, struct lgn_control_request *request)
     if (lgn_pair_is_changing(pair) ||
         (!lgn_member_is_saved(&pair->member) && !pair->member.failure.error))
         return LGN_REQUEST_LATER;
+    /* A crash would make it another archive than the one that had been copied. */
+    if (pair->member.saved.archive_id != pair->member.membership.archive_id)
+        return lgn_outcome_raise(&pair->member.failure);
     const struct lgn_greeting own = lgn_member_greeting(
         &pair->member, pair->archive->is_primary ? LGN_PART_PRIMARY : LGN_PART_STANDBY);
     if (other.part == LGN_PART_STANDBY && (rc = check_standby(pair, request, &other, &own)) < 0)
