@@ -242,6 +242,40 @@ static int find_start_of_damage(struct lgn_scanner *scanner, struct lgn_tail *ta
     return rc == -EBADMSG ? 0 : rc;
 }
 
+/* How far a copy that a power cut has ended has its source's times. Nobody was told of what lies
+ * beyond, unless the journal has it, and copying it again brings the times too. */
+static int64_t find_timed_end(const struct lgn_index *index)
+{
+    struct lgn_block blocks[LGN_SCANNER_BLOCKS];
+    int64_t end = index->checkpoint.position;
+    for (int64_t slot = index->checkpoint.count;;) {
+        const int count = lgn_index_read(index, slot, blocks, LGN_SCANNER_BLOCKS, 0);
+        if (count <= 0)
+            return count < 0 ? count : end;
+        for (const struct lgn_block *block = blocks; block < blocks + count; block++, slot++) {
+            /* Damage, unlike a slot that was never written, may hide what was durable. */
+            if (!lgn_block_is_valid(block, &index->entry))
+                return memcmp(block, &(struct lgn_block){0}, sizeof *block) == 0 ? end : INT64_MAX;
+            if (block->position > end)
+                return end;
+            end = lgn_max(end, lgn_block_end(block));
+        }
+    }
+}
+
+static int drop_untimed(struct scan *scan, const struct progress *progress, struct lgn_tail *tail)
+{
+    const struct lgn_index *index = &scan->scanner.index;
+    const uint64_t source_run = index->state.block_run_id;
+    if (!source_run || source_run == index->state.run_id || progress->is_same_boot ||
+        progress->is_copy || tail->damage_position >= 0 || scan->ends_in_damage)
+        return 0;
+    const int64_t timed_end = find_timed_end(index);
+    if (timed_end >= 0)
+        tail->end = lgn_min(tail->end, lgn_max(timed_end, progress->durable));
+    return (int)lgn_min(timed_end, 0);
+}
+
 static int find_own(struct scan *scan, struct lgn_segment_list *segments,
                     struct lgn_journal_contents *journal, struct lgn_tail *tail)
 {
@@ -251,7 +285,7 @@ static int find_own(struct scan *scan, struct lgn_segment_list *segments,
     if (from >= 0)
         from = plan_scan(scan, &progress, segments);
     int rc = from < 0 ? (int)from : scan_to_end(scan, from, tail);
-    if (rc < 0)
+    if (rc < 0 || (rc = drop_untimed(scan, &progress, tail)) < 0)
         return rc;
 
     /* A copy's pages may be as unsynced as its source's were. */
