@@ -48,6 +48,8 @@ struct lgn_pair {
     enum lgn_pair_state state;
     int64_t deadline_ns;        /* Of the state, or INT64_MAX. */
     bool has_sent_last;         /* The state's message to the standby. */
+    bool has_noted_takeover;    /* In the gap log, while it is being promoted. */
+    int64_t final_ns;           /* When it had the last of a primary that was ending; or 0. */
     char primary[LGN_PEER_MAX]; /* Whom it follows, or would. */
     bool has_rival;             /* The other server is a primary too, at the same epoch. */
     bool was_released;          /* By the primary that it last followed. */

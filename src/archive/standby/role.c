@@ -20,7 +20,7 @@ static int enter(struct lgn_pair *pair, enum lgn_pair_state state, int64_t patie
 {
     pair->state = state;
     pair->deadline_ns = lgn_archive_deadline(pair->archive, patience_ns);
-    pair->has_sent_last = false;
+    pair->has_sent_last = pair->has_noted_takeover = false;
     pair->archive->is_primary = state == LGN_PAIR_PRIMARY;
     lgn_pair_show_status(pair);
     return 1;
@@ -232,6 +232,27 @@ void lgn_pair_drop_standby(struct lgn_pair *pair)
 
 /* ---- As the standby ---- */
 
+/* A primary that stopped with all copied cannot have been elected again within the lease. */
+static bool has_everything(const struct lgn_pair *pair)
+{
+    return pair->was_released ||
+           (pair->lease.election && pair->final_ns > 0 &&
+            pair->archive->now.ns - pair->final_ns < pair->archive->config.etcd_lease_ns);
+}
+
+/* Returns true if it has begun to. That is to be durable before the new epoch is. */
+static bool note_takeover(struct lgn_pair *pair)
+{
+    const struct lgn_membership *own = lgn_pair_membership(pair);
+    if (own->part == LGN_PART_PRIMARY || pair->has_noted_takeover)
+        return false;
+    lgn_store_end_listening(pair->catalog->store, own->heard_ms);
+    if (!has_everything(pair))
+        lgn_store_note_takeover(pair->catalog->store, own->heard_ms,
+                                lgn_epoch_ms(pair->archive->now));
+    return pair->has_noted_takeover = true;
+}
+
 static int when_promoting(struct lgn_pair *pair)
 {
     struct lgn_membership *own = lgn_pair_membership(pair);
@@ -246,12 +267,12 @@ static int when_promoting(struct lgn_pair *pair)
     }
     if (pair->lease.election && !pair->lease.state.is_elected)
         return enter(pair, LGN_PAIR_STANDBY, INT64_MAX);
-    if (own->part != LGN_PART_PRIMARY) {
+    if (note_takeover(pair))
+        return 1;
+    if (own->part != LGN_PART_PRIMARY)
         own->flags = LGN_MEMBER_IS_PROMOTED | LGN_MEMBER_HAS_STANDBY;
-        lgn_store_end_listening(pair->catalog->store, own->heard_ms);
-    } else if (lgn_is_set(pair->archive->config.standby_of)) {
+    else if (lgn_is_set(pair->archive->config.standby_of))
         own->flags |= LGN_MEMBER_IS_PROMOTED;
-    }
     own->part = LGN_PART_PRIMARY;
     raise_epoch(pair, pair->lease.election ? pair->lease.state.epoch : own->epoch.number + 1);
     return pair->has_sent_last = true;
@@ -271,6 +292,8 @@ static bool has_won(const struct lgn_pair *pair)
 static int when_standby(struct lgn_pair *pair)
 {
     struct lgn_upstream *upstream = &pair->upstream;
+    if (upstream->state == LGN_UPSTREAM_SAVING)
+        pair->final_ns = 0;
     if (upstream->is_released || upstream->state == LGN_UPSTREAM_RUNNING)
         pair->was_released = upstream->is_released;
     if (has_won(pair) || (upstream->is_released && !pair->lease.election)) {
@@ -284,6 +307,7 @@ static int when_standby(struct lgn_pair *pair)
     if (!upstream->is_final || !lgn_upstream_is_settled(upstream))
         return 0;
     upstream->is_final = false;
+    pair->final_ns = pair->archive->now.ns;
     lgn_upstream_send(upstream, LGN_COPY_READY);
     return 1;
 }
@@ -333,6 +357,8 @@ static void restore(struct lgn_pair *pair)
     else
         lgn_log(LGN_LOG_WARNING, "archive: it is restored from a backup that was never finished; "
                                  "`longeron gaps` shows what that is known to lack");
+    lgn_store_note_takeover(pair->catalog->store, own->heard_ms, lgn_epoch_ms(pair->archive->now));
+    (void)lgn_store_settle(pair->catalog->store); /* On a full disk it is written later. */
     *own = (struct lgn_membership){.archive_id =
                                        own->archive_id ? own->archive_id : lgn_membership_new_id(),
                                    .member_id = own->member_id,

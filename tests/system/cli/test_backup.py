@@ -113,12 +113,14 @@ def test_restoring_is_starting_a_server_on_it(serve, server, scratch):
     record(server, 1, "purged\n")
     server.run("purge", 1)
     server.run("record", IPC, 2)
-    back_up(server, scratch / "backup")
+    done = back_up(server, scratch / "backup")
     restored = serve(archive_dir=scratch / "backup")
     assert "restored from the backup of" in restored.process.stderr
     assert messages(restored) == messages(server)
     assert [s["stream_id"] for s in restored.json("record", "--list")] == [2]
     assert record(restored, 1, "new\n")["id"] == 2
+    gaps = json.loads(restored.run("gaps", "--stream", 1, "--json", status=1).stdout)
+    assert [(gap["cause"], gap["since"]) for gap in gaps] == [("not-copied", done["time"])]
 
     restored.stop()
     refusal = server.run("backup", scratch / "backup", status=1).stderr

@@ -94,6 +94,7 @@ def test_with_no_handover_it_needs_a_yes(server, standby):
 
     standby.kill()
     assert role(standby.start()) == ("primary", 2)
+    assert [(gap["cause"], gap["stream_id"]) for gap in gaps(standby)] == [("not-copied", None)]
 
 
 @pytest.mark.parametrize("settings", ["--standby-of", "its old ones"])
