@@ -176,6 +176,8 @@ enum lgn_promise {
  *   -EPIPE      The recording stopped short of the position, or its sync failed. For
  *               LGN_REPLICATED, also: a failover has cut it back.
  *   -ENOLINK    LGN_REPLICATED: the archive has no standby.
+ *   -ENODATA    LGN_REPLICATED: some of it was deleted before the standby had it. Every later wait
+ *               for that promise fails too, so go on with a new publication.
  *   -EROFS      LGN_REPLICATED: the archive is no longer the primary, and did not get that far.
  *   -ENOSPC     It stopped short because the archive's disk is full.
  *   -ENOTSUP    The archive does not say what is durable: it never syncs, or it is stock (see

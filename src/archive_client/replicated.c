@@ -60,9 +60,11 @@ static int ask_position(struct lgn_replicated *replicated, int64_t wanted)
     replicated->asked = wanted;
     const int rc = lgn_archive_call_begin(
         query, replicated->archive,
-        (struct lgn_archive_message){.type = LGN_ARC_REPLICATED_POSITION,
-                                     .recording_id = replicated->recording_id,
-                                     .position = wanted});
+        (struct lgn_archive_message){
+            .type = LGN_ARC_REPLICATED_POSITION,
+            .recording_id = replicated->recording_id,
+            .position = wanted,
+            .length = wanted - lgn_max(replicated->position, replicated->join_position)});
     query->deadline_ns =
         lgn_add_saturating(query->deadline_ns, LGN_REPLICATED_PATIENCE_MS * LGN_MS);
     return rc;

@@ -303,10 +303,15 @@ int lgn_store_take_outages(struct lgn_store *store, struct lgn_span events, bool
 
 /* ---- What is replicated ---- */
 
+int64_t lgn_store_confirmed(const struct lgn_store *store, int64_t id)
+{
+    const struct lgn_recording_history *own = lgn_gap_history_find(&store->gaps.history, id);
+    return own ? own->replicated : 0;
+}
+
 int64_t lgn_store_replicated(const struct lgn_store *store, const struct lgn_catalog_entry *entry)
 {
-    const struct lgn_recording_history *own = lgn_gap_history_find(&store->gaps.history, entry->id);
-    const int64_t position = lgn_max(own ? own->replicated : 0, entry->start_position);
+    const int64_t position = lgn_max(lgn_store_confirmed(store, entry->id), entry->start_position);
     return lgn_entry_is_active(entry) ? position : lgn_min(position, entry->stop_position);
 }
 

@@ -55,6 +55,9 @@ void lgn_store_note_cut(struct lgn_store *store, int64_t id, int64_t position);
 /* How far both servers of a pair are known to have had it durably; at least its start. */
 int64_t lgn_store_replicated(const struct lgn_store *store, const struct lgn_catalog_entry *entry);
 
+/* The same, but below its start if a part has been deleted that was not known to be; or 0. */
+int64_t lgn_store_confirmed(const struct lgn_store *store, int64_t id);
+
 /* Raises that, in memory. The second has the log take it in time, so a restart may lower it. */
 void lgn_store_raise_replicated(struct lgn_store *store, int64_t id, int64_t position);
 void lgn_store_keep_replicated(struct lgn_store *store, int64_t id);

@@ -81,7 +81,7 @@ void lgn_store_note_changed(struct lgn_store *store, int64_t id)
 {
     const struct lgn_catalog_entry *entry = lgn_store_find(store, id);
     if (entry && store->watched_gaps && store->gaps.damage.count == 0 &&
-        !lgn_map_get(&store->gaps.history.padded, id)) {
+        store->gaps.history.missed.count == 0 && !lgn_map_get(&store->gaps.history.padded, id)) {
         const struct lgn_recording_summary recording = lgn_store_summarize(store, entry, false);
         if (!lgn_gap_finder_concerns(store->watched_gaps, &recording))
             return;

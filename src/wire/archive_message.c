@@ -178,7 +178,7 @@ static const struct layout layouts[] = {
 
     REQUEST(FOLLOW, "FollowRequest", IDS, DATA(channel), DATA(copy)),
     REQUEST(TO_SOURCE, "ToSource", IDS, DATA(copy)),
-    REQUEST(REPLICATED_POSITION, "ReplicatedPositionRequest", RECORDING, NUMBER(position)),
+    REQUEST(REPLICATED_POSITION, "ReplicatedPositionRequest", RECORDING, NUMBER(position), NUMBER(length)),
     REQUEST(GET_ROLE, "RoleRequest", IDS),
     REQUEST(PROMOTE, "PromoteRequest", IDS, NUMBER(count)),
     REQUEST(DROP_STANDBY, "DropStandbyRequest", IDS),

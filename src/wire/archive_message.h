@@ -155,7 +155,8 @@ enum lgn_archive_template {
     LGN_ARC_TO_SOURCE = 0x4C31,   /* copy: its next bytes, or none to end it. It has no answer. */
     LGN_ARC_FROM_SOURCE = 0x4C32, /* The same, under the correlation_id of the first. */
     /* recording_id, position. OK(how far it is replicated): once that is `position` or more, or the
-     * recording has stopped short of that, or after LGN_REPLICATED_PATIENCE_MS. */
+     * recording has stopped short of that, or after LGN_REPLICATED_PATIENCE_MS. With a length, it
+     * fails if any of that much before `position` went uncopied, and the answer ends at such. */
     LGN_ARC_REPLICATED_POSITION = 0x4C33,
     LGN_ARC_GET_ROLE = 0x4C34, /* Answered by the next. */
     /* As struct lgn_archive_role: code (the role), relevant_id (the epoch), count (flags), length

@@ -16,7 +16,7 @@ struct acknowledged {
 
 struct waiter {
     struct lgn_requester requester;
-    int64_t id, position, deadline_ns;
+    int64_t id, from, position, deadline_ns; /* It needs all between the two positions. */
 };
 
 /* ---- Confirming ---- */
@@ -125,24 +125,39 @@ void lgn_confirmation_note_change(struct lgn_confirmation *confirmation, int64_t
 
 /* ---- Waiting ---- */
 
+/* The first range from the waiter's on that the standby will never have; or one from INT64_MAX. */
+static struct lgn_missed first_hole(const struct lgn_store *store,
+                                    const struct lgn_catalog_entry *entry,
+                                    const struct waiter *waiter)
+{
+    if (waiter->position == 0) /* It only asks. */
+        return (struct lgn_missed){.from = INT64_MAX};
+    const struct lgn_missed *missed =
+        lgn_store_missed_after(store, entry->id, lgn_min(waiter->from, waiter->position - 1));
+    /* What a user has purged is no gap, so it is not on record. */
+    const int64_t unconfirmed = lgn_max(lgn_store_confirmed(store, entry->id), waiter->from);
+    if (unconfirmed < entry->start_position && (!missed || missed->from > unconfirmed))
+        return (struct lgn_missed){.from = unconfirmed, .to = entry->start_position};
+    return missed ? *missed : (struct lgn_missed){.from = INT64_MAX};
+}
+
 static int check(const struct lgn_archive_catalog *catalog, const struct lgn_catalog_entry *entry,
-                 int64_t position, enum lgn_archive_error *error)
+                 int64_t position, const struct lgn_missed *hole, enum lgn_archive_error *error)
 {
     const int64_t replicated = lgn_store_replicated(catalog->store, entry);
-    const struct lgn_missed *missed =
-        lgn_store_missed_after(catalog->store, entry->id, position - 1);
     *error = LGN_ARC_ERROR_NO_STANDBY;
     if (!(catalog->archive->role.flags & LGN_ROLE_IS_PAIRED) && position > 0 &&
         (position > replicated || replicated == entry->start_position))
         return lgn_fail(-ENOLINK,
                         "this archive has no standby, so nothing is replicated; start one "
                         "with `longeron serve --standby-of`, or wait for less");
-    *error = LGN_ARC_ERROR_GENERIC;
-    if (missed && missed->from < position)
+    *error = LGN_ARC_ERROR_INCOMPLETE;
+    if (hole->from < position)
         return lgn_fail(-ENODATA,
                         "positions %" PRId64 " to %" PRId64 " of recording %" PRId64
-                        " were gone before the standby had them; see `longeron gaps`",
-                        missed->from, missed->to, entry->id);
+                        " were gone before the standby had them; if they are still wanted, send "
+                        "them again on a new publication",
+                        hole->from, hole->to, entry->id);
     return 0;
 }
 
@@ -151,7 +166,9 @@ static bool answer(const struct lgn_archive_catalog *catalog, const struct waite
 {
     enum lgn_archive_error error = LGN_ARC_ERROR_GENERIC;
     const struct lgn_catalog_entry *entry = lgn_require_entry(catalog, waiter->id, &error);
-    if (!entry || check(catalog, entry, waiter->position, &error) < 0) {
+    const struct lgn_missed hole =
+        entry ? first_hole(catalog->store, entry, waiter) : (struct lgn_missed){0};
+    if (!entry || check(catalog, entry, waiter->position, &hole, &error) < 0) {
         lgn_reply_error(&waiter->requester, error);
         return true;
     }
@@ -159,7 +176,7 @@ static bool answer(const struct lgn_archive_catalog *catalog, const struct waite
     if (replicated < waiter->position && catalog->archive->now.ns < waiter->deadline_ns &&
         replicated != entry->stop_position)
         return false;
-    lgn_reply_ok(&waiter->requester, replicated);
+    lgn_reply_ok(&waiter->requester, lgn_min(replicated, hole.from));
     return true;
 }
 
@@ -168,8 +185,10 @@ int lgn_confirmation_await(struct lgn_confirmation *confirmation,
 {
     const struct lgn_archive_catalog *catalog = confirmation->catalog;
     const bool has_room = confirmation->waiters.count < WAITERS_MAX;
+    const int64_t position = lgn_max(request->message->position, 0);
     const struct waiter waiter = {
-        request->requester, request->message->recording_id, lgn_max(request->message->position, 0),
+        request->requester, request->message->recording_id,
+        position - lgn_max(request->message->length, 0), position,
         lgn_archive_deadline(catalog->archive, has_room ? LGN_REPLICATED_PATIENCE_MS * LGN_MS : 0)};
     if (answer(catalog, &waiter))
         return 0;
