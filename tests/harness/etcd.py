@@ -24,7 +24,8 @@ class Authority:
         self.certificate, self.key = self._make("ca", "/O=authority")
 
     def _make(self, name: str, subject: str, *options: object) -> tuple[Path, Path]:
-        certificate, key = self.directory / f"{name}.pem", self.directory / f"{name}.key"
+        directory = Path(tempfile.mkdtemp(dir=self.directory))
+        certificate, key = directory / f"{name}.pem", directory / f"{name}.key"
         self.processes.run(
             ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256"]
             + ["-nodes", "-subj", subject, "-keyout", key, "-out", certificate, *options]
@@ -135,6 +136,14 @@ class Etcd:
     def log_in(self) -> None:
         self.token = ""
         self.token = self.call("auth/authenticate", name="root", password="root")["token"]
+
+    def has_token_expired(self) -> bool:
+        try:
+            self.call("kv/range", key=encoded("/"))
+        except AssertionError as refusal:
+            assert "invalid auth token" in str(refusal)
+            return True
+        return False
 
 
 def encoded(text: str) -> str:
