@@ -234,8 +234,10 @@ bool lgn_intake_take(struct lgn_intake *intake, const void *bytes, size_t length
     int rc = is_new ? lgn_parcel_check(bytes, length) : 0;
     take_arrivals(intake, io);
     struct lgn_incoming *incoming = rc < 0 ? NULL : lgn_map_get(&intake->by_token, parcel->token);
-    const bool is_wanted =
-        incoming && !incoming->is_ending && lgn_writer_progress(incoming->writer)->error == 0;
+    /* A sync can fail after the journal has made all durable, when the writer is not watched. */
+    if (incoming && !incoming->is_ending && lgn_writer_progress(incoming->writer)->error < 0)
+        end(intake, incoming);
+    const bool is_wanted = incoming && !incoming->is_ending;
     if (is_wanted && is_new) {
         rc = check_fit(incoming, parcel);
         intake->block = intake->pass_count = 0;
