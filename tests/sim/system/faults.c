@@ -7,13 +7,7 @@
 
 #define LONGEST_FAULT_NS (4 * LGN_SECOND)
 
-struct fault {
-    const char *name;
-    void (*strike)(struct sim_site *site, int64_t duration_ns);
-    int weight;
-    bool is_no_excuse; /* Everything must go on working through it. */
-};
-
+static struct lgn_list kinds; /* This run's. */
 static bool is_stopped;
 
 /* ---- Processes and hosts ---- */
@@ -266,14 +260,13 @@ static void verify_beside_server(struct sim_site *site, int64_t duration_ns)
 
 /* ---- Striking ---- */
 
-static const struct fault faults[] = {
+static const struct sim_fault faults[] = {
     {"kill of a server", kill_server, 3, false},
     {"kill", kill_any, 2, false},
     {"pause", pause_any, 3, false},
     {"restart", restart, 3, false},
     {"power cut", cut_power, 4, false},
     {"two crashes", crash_twice, 2, false},
-    {"second server", start_second_server, 1, true},
     {"clock step", step_clock, 3, true},
     {"partition", partition, 2, false},
     {"loss", lose_packets, 2, false},
@@ -281,18 +274,36 @@ static const struct fault faults[] = {
     {"slow disk", slow_disk, 2, false},
     {"failing disk", fail_disk, 3, false},
     {"no descriptors", use_up_descriptors, 1, false},
+    {0},
+};
+
+const struct sim_fault sim_lone_faults[] = {
+    {"second server", start_second_server, 1, true},
     {"damage", damage_recording, 3, true},
     {"damage and kill", damage_and_kill, 2, false},
     {"damage beside the data", damage_other_file, 2, false},
     {"verify", verify_beside_server, 1, true},
+    {0},
 };
+
+void sim_trouble_begin(void)
+{
+    sim_world.faults_begun++;
+    sim_world.faults_under_way++;
+}
+
+void sim_trouble_end(void)
+{
+    sim_world.faults_under_way--;
+    sim_world.troubled_until_ns = sim.now_ns + SIM_RECOVERY_NS;
+}
 
 static void strike(void *argument)
 {
-    const struct fault *fault = argument;
+    const struct sim_fault *fault = argument;
     /* Most go where the recordings are. */
     const struct sim_stream *stream = sim_world.streams.items[sim_below(sim_world.streams.count)];
-    struct sim_site *site = sim_one_in(3) ? sim_any_site() : stream->archive;
+    struct sim_site *site = sim_world.is_pair || sim_one_in(3) ? sim_any_site() : stream->archive;
     const int64_t duration_ns = sim_between(LGN_MS, LONGEST_FAULT_NS);
     if (is_stopped)
         return;
@@ -304,38 +315,40 @@ static void strike(void *argument)
         sim_world.other_faults_under_way--;
         return;
     }
-    sim_world.faults_begun++;
     if (fault->strike == restart && sim_is_calm_since(sim.now_ns)) {
         site->calm_since_ns = sim_world.troubled_until_ns;
-        site->faults_at_stop = sim_world.faults_begun;
+        site->faults_at_stop = sim_world.faults_begun + 1;
     }
-    sim_world.faults_under_way++;
+    sim_trouble_begin();
     fault->strike(site, duration_ns);
-    sim_world.faults_under_way--;
-    sim_world.troubled_until_ns = sim.now_ns + SIM_RECOVERY_NS;
+    sim_trouble_end();
     sim_trace("%s on host %d is over", fault->name, site->host->number);
 }
 
-/* Each run has its own few kinds, so that one kind can meet itself, or one other, many times. */
-static void inject(void *argument)
+static void inject(void *unused)
 {
-    int weights[LGN_COUNT_OF(faults)], total = 0;
-    const int64_t one_in = SIM_ONE_OF(int64_t, 1, 3, 6);
-    for (size_t i = 0; i < LGN_COUNT_OF(faults); i++)
-        total += weights[i] = sim_one_in(one_in) ? faults[i].weight : 0;
-    for (int64_t left = total == 0 || sim_one_in(6) ? 0 : sim_between(1, 12); left > 0; left--) {
+    for (int64_t left = kinds.count == 0 || sim_one_in(6) ? 0 : sim_between(1, 12); left > 0;
+         left--) {
         for (int64_t steps = sim_between(1, 32); steps > 0; steps--)
             sim_wait(&sim_world.activity, INT64_MAX);
         sim_sleep(sim_between(LGN_US, 8 * LGN_MS));
-        size_t kind = 0;
-        for (int64_t ticket = sim_below(total); ticket >= weights[kind]; kind++)
-            ticket -= weights[kind];
-        sim_spawn(NULL, "fault", strike, (void *)&faults[kind]);
+        sim_spawn(NULL, "fault", strike, kinds.items[sim_below(kinds.count)]);
     }
 }
 
-void sim_faults_start(void)
+static void choose_kinds(const struct sim_fault *table, int64_t one_in)
 {
+    for (const struct sim_fault *fault = table; fault->name; fault++)
+        for (int tickets = sim_one_in(one_in) ? fault->weight : 0; tickets > 0; tickets--)
+            lgn_list_push(&kinds, (void *)fault);
+}
+
+/* Each run has its own few kinds, so that one kind can meet itself, or one other, many times. */
+void sim_faults_start(const struct sim_fault *more)
+{
+    const int64_t one_in = SIM_ONE_OF(int64_t, 1, 3, 6);
+    choose_kinds(faults, one_in);
+    choose_kinds(more, one_in);
     sim_spawn(NULL, "faults", inject, NULL);
 }
 

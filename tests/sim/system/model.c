@@ -75,6 +75,7 @@ int64_t sim_offer(struct sim_recording *recording, struct lgn_publication *publi
         *message =
             (struct sim_message){.previous = recording->offered,
                                  .origin = recording->origin,
+                                 .site = recording->site,
                                  .number = number,
                                  .length = length,
                                  .end = end,
@@ -87,6 +88,25 @@ int64_t sim_offer(struct sim_recording *recording, struct lgn_publication *publi
     }
     sim_release();
     return end;
+}
+
+int64_t sim_message_count(void)
+{
+    return messages.count;
+}
+
+struct sim_message *sim_message_numbered(int64_t number)
+{
+    return messages.items[number];
+}
+
+struct sim_message *sim_message_beginning(const void *bytes)
+{
+    struct sim_message *message = lgn_list_at(&messages, lgn_get_i64(bytes));
+    return message &&
+                   memcmp(bytes, bytes_of(message->number, SIM_MESSAGE_MARK), SIM_MESSAGE_MARK) == 0
+               ? message
+               : NULL;
 }
 
 struct sim_message *sim_identify(const struct lgn_message *delivered)

@@ -9,11 +9,12 @@
 
 #include "sim/system/world.h"
 
-enum { SIM_MESSAGE_MIN = 8, SIM_MESSAGE_MAX = SIM_TERM_LENGTH / 8 };
+enum { SIM_MESSAGE_MIN = 8, SIM_MESSAGE_MARK = 16, SIM_MESSAGE_MAX = SIM_TERM_LENGTH / 8 };
 
 struct sim_message {
     struct sim_message *previous;
     struct sim_recording *origin;
+    const struct sim_site *site; /* That was to record it. */
     int64_t number, length, end;
     int64_t offered_ns, offered_epoch_ms;
     int64_t truncated_ns; /* When its truncation was confirmed, or 0. */
@@ -97,6 +98,12 @@ bool sim_is_disturbed(const struct sim_recording *recording);
 
 /* Whether someone has asked for its deletion, or a rule allows it. */
 bool sim_may_be_deleted(const struct sim_recording *recording, const struct sim_message *message);
+
+int64_t sim_message_count(void);
+struct sim_message *sim_message_numbered(int64_t number);
+
+/* The message whose first SIM_MESSAGE_MARK bytes these are, or NULL. */
+struct sim_message *sim_message_beginning(const void *bytes);
 
 /* Fails unless the bytes are those of a message that was published, at its position. */
 struct sim_message *sim_identify(const struct lgn_message *delivered);

@@ -1,8 +1,9 @@
 /* Runs seeds of the whole system, each in a process of its own.
  *
- * LONGERON_SIM_SEED gives the first seed and LONGERON_SIM_SYSTEM_SEEDS how many. LONGERON_SIM_JOBS
- * runs several at once. LONGERON_SIM_TRACE=1 prints the trace of a run that passes too, and 2 adds
- * the servers' debug log to it.
+ * LONGERON_SIM_SEED gives the first seed and LONGERON_SIM_SYSTEM_SEEDS how many. Those of the pair
+ * have LONGERON_SIM_PAIR_SEED and LONGERON_SIM_PAIR_SEEDS, and a scenario is skipped if only the
+ * other's are set. LONGERON_SIM_JOBS runs several at once. LONGERON_SIM_TRACE=1 prints the trace of
+ * a run that passes too, and 2 adds the servers' debug log to it.
  */
 #include <malloc.h>
 #include <stdio.h>
@@ -24,12 +25,36 @@ enum { DEFAULT_SEEDS = 400 };
 
 enum { JOBS_MAX = 256, FAILURES_MAX = 200, LONGEST_RUN_SECONDS = 120 };
 
+struct suite {
+    sim_scenario *scenario;
+    const char *seed_name, *count_name;
+    int64_t default_count;
+};
+
+static struct suite lone = {sim_lone_scenario, "LONGERON_SIM_SEED", "LONGERON_SIM_SYSTEM_SEEDS",
+                            DEFAULT_SEEDS};
+static struct suite pair = {sim_pair_scenario, "LONGERON_SIM_PAIR_SEED", "LONGERON_SIM_PAIR_SEEDS",
+                            DEFAULT_SEEDS / 6};
+static const struct suite *suite; /* That is running. */
+
 struct job {
     int64_t seed;
     pid_t pid; /* 0 while it is idle. */
     struct sim_trace *trace;
     const char *root;
 };
+
+static bool is_asked_for(const struct suite *which)
+{
+    return getenv(which->seed_name) || getenv(which->count_name);
+}
+
+static void take_suite(void **state)
+{
+    suite = *state;
+    if (!is_asked_for(suite) && (is_asked_for(&lone) || is_asked_for(&pair)))
+        skip();
+}
 
 static void start(struct job *job, int64_t seed)
 {
@@ -52,7 +77,7 @@ static void start(struct job *job, int64_t seed)
     for (int number = SIGILL; number <= SIGSYS; number++) /* cmocka would go on with the tests. */
         (void)signal(number, SIG_DFL);
     alarm(LONGEST_RUN_SECONDS);
-    sim_run(seed, job->root, job->trace);
+    sim_run(suite->scenario, seed, job->root, job->trace);
 }
 
 /* Returns whether it passed. */
@@ -63,7 +88,7 @@ static bool finish(struct job *job, int status, bool prints_failure)
     if ((status != 0 && prints_failure) || test_setting("LONGERON_SIM_TRACE", 0))
         (void)fwrite(trace->text, 1, trace->length, stderr);
     if (status != 0)
-        (void)fprintf(stderr, "LONGERON_SIM_SEED=%" PRId64 " fails: %s\n", job->seed,
+        (void)fprintf(stderr, "%s=%" PRId64 " fails: %s\n", suite->seed_name, job->seed,
                       WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : trace->verdict);
     return status == 0;
 }
@@ -71,9 +96,10 @@ static bool finish(struct job *job, int status, bool prints_failure)
 static void every_promise_is_kept(void **state)
 {
     static struct job jobs[JOBS_MAX];
-    const int64_t first = test_setting("LONGERON_SIM_SEED", 1);
+    take_suite(state);
+    const int64_t first = test_setting(suite->seed_name, 1);
     const int64_t count =
-        test_setting("LONGERON_SIM_SYSTEM_SEEDS", getenv("LONGERON_SIM_SEED") ? 1 : DEFAULT_SEEDS);
+        test_setting(suite->count_name, getenv(suite->seed_name) ? 1 : suite->default_count);
     const int64_t job_count = test_setting("LONGERON_SIM_JOBS", 1);
     assert_in_range(count, 1, INT32_MAX);
     assert_in_range(job_count, 1, JOBS_MAX);
@@ -108,10 +134,11 @@ static void run_to_end(struct job *job, int64_t seed)
 static void two_runs_of_one_seed_give_the_same_trace(void **state)
 {
     static struct job first, second;
-    if (getenv("LONGERON_SIM_SEED"))
+    take_suite(state);
+    if (getenv(suite->seed_name))
         skip();
     const int64_t count =
-        lgn_min(test_setting("LONGERON_SIM_SYSTEM_SEEDS", DEFAULT_SEEDS) / 10 + 1, 200);
+        lgn_min(test_setting(suite->count_name, suite->default_count) / 10 + 1, 200);
     for (int64_t seed = 1, last_digest = 0; seed <= count; seed++) {
         run_to_end(&first, seed);
         void *volatile displacement = malloc(seed * 4096);
@@ -130,8 +157,11 @@ static void two_runs_of_one_seed_give_the_same_trace(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(every_promise_is_kept),
-        cmocka_unit_test(two_runs_of_one_seed_give_the_same_trace),
+        cmocka_unit_test_prestate(every_promise_is_kept, &lone),
+        cmocka_unit_test_prestate(two_runs_of_one_seed_give_the_same_trace, &lone),
+        {"a_pair_keeps_every_promise", every_promise_is_kept, .initial_state = &pair},
+        {"two_runs_of_a_pair_give_the_same_trace", two_runs_of_one_seed_give_the_same_trace,
+         .initial_state = &pair},
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -8,8 +8,6 @@
 #include "sim/system/faults.h"
 #include "sim/system/servers.h"
 
-#define LONGEST_RUN_NS (300 * LGN_SECOND)
-
 /* Starts one client's process again and again. */
 struct launcher {
     struct sim_site *site;
@@ -19,10 +17,6 @@ struct launcher {
     int64_t runs;
 };
 
-struct sim_world sim_world;
-
-static const char *directory;
-static struct sim_trace *shared_trace;
 static struct lgn_list writers, readers; /* Their launchers' processes. */
 
 static bool is_writer(void (*run)(void *))
@@ -111,16 +105,6 @@ static void await_all(const struct lgn_list *processes)
         sim_await_end(process);
 }
 
-static void watch_time(void *unused)
-{
-    sim_sleep(LONGEST_RUN_NS);
-    const struct sim_process *process = NULL;
-    LGN_LIST_EACH (process, &sim.processes)
-        if (process->host)
-            sim_trace("%s is still running on host %d", process->name, process->host->number);
-    sim_fail("the run never ends");
-}
-
 static void start_again(void)
 {
     for (int i = 0; i < sim_world.site_count; i++) {
@@ -132,9 +116,8 @@ static void start_again(void)
         sim_site_await_ready(&sim_world.sites[i]);
 }
 
-static void run(void *unused)
+void sim_lone_scenario(const char *directory)
 {
-    sim_spawn(NULL, "watch", watch_time, NULL);
     sim_world.site_count = SIM_ONE_OF(int, 1, 2, 2, 2, 2, 3);
     for (int i = 0; i < sim_world.site_count; i++)
         sim_site_start(&sim_world.sites[i], directory, i + 1);
@@ -155,7 +138,7 @@ static void run(void *unused)
     struct lgn_list copies = {0};
     if (sim_world.site_count > 1 && !sim_one_in(3))
         add_client(copier_site, "copier", sim_copy, &copies);
-    sim_faults_start();
+    sim_faults_start(sim_lone_faults);
 
     await_all(&writers);
     sim_faults_stop();
@@ -174,27 +157,4 @@ static void run(void *unused)
         start_again();
         sim_audit_archives();
     }
-    sim_trace("every promise was kept");
-    shared_trace->digest = sim.digest ^ sim.fabric.digest;
-    sim_pass();
-}
-
-void sim_run(uint64_t seed, const char *root, struct sim_trace *trace)
-{
-    directory = root;
-    shared_trace = trace;
-    sim_trace_to(trace, root);
-    sim.random.state = seed * UINT64_C(0xD1342543DE82EF95);
-    sim.preempt_one_in = SIM_ONE_OF(int64_t, 16, 64, 256, 4096);
-    sim.longest_preemption_ns = sim_between(4, 32) * sim.preempt_one_in * LGN_US;
-    sim.longest_preemption_ns = lgn_min(sim.longest_preemption_ns, 30 * LGN_MS);
-    fabric_init(&sim.fabric, lgn_random_next(&sim.random), 0);
-    const double share = SIM_ONE_OF(double, 0, 0, 0.01, 0.03);
-    sim.fabric.faults = (struct fabric_faults){.loss = share,
-                                               .duplication = share,
-                                               .reordering = share,
-                                               .short_sends = share,
-                                               .delay_ns = sim_between(10 * LGN_US, LGN_MS),
-                                               .jitter_ns = 2 * LGN_MS};
-    sim_boot(run);
 }

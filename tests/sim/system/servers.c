@@ -46,20 +46,32 @@ void sim_site_set(struct sim_site *site, const char *setting)
     set(site, "%s", setting);
 }
 
+/* Either server of a pair may be the primary, so the second has the first's logins and rules. */
+static const struct sim_site *model_for(const struct sim_site *site)
+{
+    return sim_world.is_pair && site != sim_world.sites ? sim_world.sites : NULL;
+}
+
 static void choose_retention(struct sim_site *site)
 {
-    if (sim_one_in(5)) {
-        site->retain_bytes = sim_between(1, 4) * SIM_TERM_LENGTH;
-        if (sim_one_in(3))
-            set(site, "retain-streams=1:bytes=%" PRId64 ",2,3", site->retain_bytes);
-        else
-            set(site, "retain-bytes=%" PRId64, site->retain_bytes);
+    const struct sim_site *model = model_for(site);
+    const int64_t one_in = sim_world.is_pair ? 10 : 5;
+    if (model) {
+        site->retain_bytes = model->retain_bytes;
+        site->retain_age_ns = model->retain_age_ns;
+        site->keeps_room = model->keeps_room;
+    } else {
+        site->retain_bytes = sim_one_in(one_in) ? sim_between(1, 4) * SIM_TERM_LENGTH : 0;
+        site->retain_age_ns = sim_one_in(one_in) ? SIM_ONE_OF(int64_t, 1, 3, 600) * LGN_SECOND : 0;
+        site->keeps_room = sim_one_in(12);
     }
-    if (sim_one_in(5)) {
-        site->retain_age_ns = SIM_ONE_OF(int64_t, 1, 3, 600) * LGN_SECOND;
+    if (site->retain_bytes && sim_one_in(3))
+        set(site, "retain-streams=1:bytes=%" PRId64 ",2,3", site->retain_bytes);
+    else if (site->retain_bytes)
+        set(site, "retain-bytes=%" PRId64, site->retain_bytes);
+    if (site->retain_age_ns)
         set(site, "retain-age=%" PRId64 "s", site->retain_age_ns / LGN_SECOND);
-    }
-    if ((site->keeps_room = sim_one_in(12)))
+    if (site->keeps_room)
         set(site, "min-free=200m");
 }
 
@@ -79,25 +91,49 @@ static void write_credentials(struct sim_site *site)
     set(site, "credentials-file=%s", path);
 }
 
+static void write_login(struct sim_site *site)
+{
+    char path[2 * SIM_PATH_MAX];
+    lgn_format(path, sizeof path, "%s.login", site->host->archive_dir);
+    FILE *file = fopen(path, "w");
+    sim_require(file && fputs("admin:admin\n", file) >= 0 && fclose(file) == 0, "cannot write %s",
+                path);
+    set(site, "login-file=%s", path);
+}
+
+static void choose_login(struct sim_site *site)
+{
+    site->login =
+        sim_one_in(2) ? SIM_NO_LOGIN : SIM_ONE_OF(int, SIM_SAMPLE_LOGIN, SIM_CREDENTIALS_FILE);
+    if (model_for(site))
+        site->login = model_for(site)->login;
+    if (site->login == SIM_CREDENTIALS_FILE)
+        write_credentials(site);
+    if (site->login == SIM_SAMPLE_LOGIN)
+        set(site, "authenticator=io.aeron.samples.archive.SampleAuthenticatorSupplier");
+    if (site->login != SIM_NO_LOGIN && sim_world.is_pair)
+        write_login(site);
+}
+
+static bool is_driver_only(const struct sim_site *site)
+{
+    return sim_world.is_pair && site->host->number > 2;
+}
+
 static void choose_settings(struct sim_site *site)
 {
     const struct sim_host *host = site->host;
-    site->is_split = sim_one_in(4);
-    site->sync =
-        SIM_ONE_OF(const char *, "interval", "interval", "interval", "always", "always", "never");
+    site->is_split = sim_one_in(4) || is_driver_only(site);
+    site->sync = SIM_ONE_OF(const char *, "interval", "interval", "interval", "always", "always",
+                            sim_world.is_pair ? "interval" : "never");
     const char *checksum = SIM_ONE_OF(const char *, "CRC-32C", "CRC-32C", "CRC-32C", "CRC-32");
-    site->has_checksums = !sim_one_in(12);
+    site->has_checksums = !sim_one_in(12) || sim_world.is_pair;
     set(site, "sync=%s", site->sync);
     set(site, "sync-interval=%" PRId64 "ms", SIM_ONE_OF(int64_t, 1, 10, 100));
     set(site, "checksum=%s", site->has_checksums ? checksum : "none");
     if (sim_one_in(2))
         set(site, "archive-threading-mode=%s", sim_one_in(2) ? "SHARED" : "DEDICATED");
-    site->login =
-        sim_one_in(2) ? SIM_NO_LOGIN : SIM_ONE_OF(int, SIM_SAMPLE_LOGIN, SIM_CREDENTIALS_FILE);
-    if (site->login == SIM_CREDENTIALS_FILE)
-        write_credentials(site);
-    if (site->login == SIM_SAMPLE_LOGIN)
-        set(site, "authenticator=io.aeron.samples.archive.SampleAuthenticatorSupplier");
+    choose_login(site);
     if ((site->has_events = sim_one_in(6))) {
         set(site, "events=true");
         set(site, "events-channel=aeron:ipc");
@@ -181,7 +217,10 @@ static int start_server(const struct sim_site *site, const char *only, struct lg
     const char *settings[64] = {0};
     memcpy((void *)settings, (const void *)site->settings.items,
            site->settings.count * sizeof *settings);
-    settings[site->settings.count] = only;
+    size_t count = site->settings.count;
+    if (*site->standby_of)
+        settings[count++] = site->standby_of;
+    settings[count] = only;
     return lgn_server_start(server, LGN_SERVER_OPTIONS(.settings = settings));
 }
 
@@ -265,6 +304,23 @@ static void supervise_archive(void *argument)
     }
 }
 
+void sim_site_replace_disk(struct sim_site *site, struct fake_disk *disk)
+{
+    struct sim_host *host = site->host;
+    if (host->disk) {
+        disk->disk.directory_id = host->disk->disk.directory_id + SIM_HOSTS_MAX;
+        disk->disk.boot_id = host->disk->disk.boot_id + 1;
+        fake_disk_free(host->disk);
+    } else {
+        disk->disk.directory_id = host->number;
+    }
+    host->disk = disk;
+    disk->max_files = FAKE_FILES - 16;
+    sim_require(lgn_remove_tree(host->archive_dir) == 0 &&
+                    lgn_make_directories(host->archive_dir) == 0,
+                "%s", lgn_errmsg());
+}
+
 void sim_site_start(struct sim_site *site, const char *root, int number)
 {
     static struct sim_process none = {.has_ended = true};
@@ -274,26 +330,25 @@ void sim_site_start(struct sim_site *site, const char *root, int number)
                               .booted_ns = -sim_between(LGN_SECOND, 100000 * LGN_SECOND),
                               .epoch_offset_ns = 1800000000 * LGN_SECOND,
                               .is_clock_synchronised = !sim_one_in(4),
-                              .disk = fake_disk_new(lgn_random_next(&sim.random)),
                               .journal_length = SIM_ONE_OF(int64_t, 32, 128) * LGN_KIB,
                               .disk_slowness = 1};
-    host->disk->max_files = FAKE_FILES - 16;
     lgn_format(host->address, sizeof host->address, "192.0.2.%d", number);
     lgn_format(host->dir, sizeof host->dir, "%s/driver-%d", root, number);
     lgn_format(host->archive_dir, sizeof host->archive_dir, "%s/archive-%d", root, number);
-    sim_require(lgn_make_directories(host->archive_dir) == 0, "%s", lgn_errmsg());
 
     *site = (struct sim_site){.host = host, .driver = &none, .archive = &none};
+    sim_site_replace_disk(site, fake_disk_new(lgn_random_next(&sim.random)));
     choose_settings(site);
     if (site->is_split)
         sim_spawn(NULL, "supervisor", supervise_driver, site);
-    sim_spawn(NULL, "supervisor", supervise_archive, site);
+    if (!is_driver_only(site))
+        sim_spawn(NULL, "supervisor", supervise_archive, site);
 }
 
 void sim_site_await_ready(struct sim_site *site)
 {
     const int64_t deadline_ns = sim.now_ns + SIM_RECOVERY_NS;
-    while (!is_up(site->ready_archive))
+    while (!is_up(is_driver_only(site) ? site->ready_driver : site->ready_archive))
         sim_require(sim_wait(site, deadline_ns), "the server on host %d does not come up",
                     site->host->number);
 }

@@ -14,6 +14,9 @@ void sim_site_start_second(struct sim_site *site);
 
 void sim_site_switch_on(struct sim_site *site);
 
+/* While it is off. The disk becomes the host's, as a directory of its own. */
+void sim_site_replace_disk(struct sim_site *site, struct fake_disk *disk);
+
 /* Checks the archive's files as `longeron verify` does. Returns what it left unrepaired, or -1. */
 int64_t sim_site_verify(struct sim_site *site, bool repairs);
 

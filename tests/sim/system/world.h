@@ -24,6 +24,7 @@ struct sim_site {
     int64_t retain_bytes, retain_age_ns; /* 0 for no rule. */
     bool keeps_room, drops_when_full;
     struct lgn_list settings;
+    char standby_of[48]; /* The one setting that changes, or empty. */
 
     bool is_split;                        /* The driver and the archive are two processes. */
     struct sim_process *driver, *archive; /* The latest. */
@@ -59,6 +60,7 @@ struct sim_stream {
 struct sim_world {
     struct sim_site sites[SIM_HOSTS_MAX];
     int site_count;
+    bool is_pair; /* The first two sites are, and a third has only a driver. */
     struct lgn_list streams;
 
     int faults_begun, faults_under_way; /* Of those that excuse a failure. */

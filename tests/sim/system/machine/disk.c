@@ -152,7 +152,8 @@ REPLACE(lgn_store_open);
 int INSTEAD_OF(lgn_store_open)(struct lgn_store **store, const struct lgn_store_config *config)
 {
     struct lgn_store_config shortened = *config;
-    shortened.journal_length = sim_here()->journal_length;
+    if (shortened.journal_length == 0)
+        shortened.journal_length = sim_here()->journal_length;
     shortened.write_alignment = shortened.journal_length / 8;
     return REAL(lgn_store_open)(store, &shortened);
 }

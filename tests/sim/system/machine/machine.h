@@ -53,6 +53,8 @@ struct sim_machine {
     struct sim_host hosts[SIM_HOSTS_MAX];
     struct lgn_list processes;
     int64_t preempt_one_in, longest_preemption_ns;
+    void (*on_log)(const char *text); /* Gets what is logged above the debug level; or NULL. */
+    bool is_log_muted;
 };
 
 extern struct sim_machine sim;

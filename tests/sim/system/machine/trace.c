@@ -66,7 +66,11 @@ void sim_fail(const char *format, ...)
 
 static void trace_event(void *context, enum lgn_log_level level, const char *text)
 {
+    if (sim.is_log_muted)
+        return;
     sim_trace("logs: %s", text);
+    if (sim.on_log && level > LGN_LOG_DEBUG)
+        sim.on_log(text);
 }
 
 /* The real sink reads the clock, so a longer log would change the run. */
