@@ -33,6 +33,16 @@ def fetch(server, path, method="GET"):
         return refusal.code, refusal.read().decode()
 
 
+def render(server, scratch):
+    """The status page as a browser has it, without its script."""
+    browser = ["chromium", "--headless", "--no-sandbox", "--disable-gpu", "--no-proxy-server"]
+    browser += ["--disable-background-networking", "--disable-component-update"]
+    browser += ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+    browser += [f"--user-data-dir={scratch}", "--virtual-time-budget=2500", "--dump-dom"]
+    page = server.processes.run([*browser, f"http://127.0.0.1:{port_of(server)}/"]).stdout
+    return page[: page.index("<script>")]
+
+
 def needs(program):
     return pytest.mark.skipif(not shutil.which(program), reason=f"{program} is not installed")
 

@@ -19,6 +19,7 @@ from system.monitor.situations import (
     needs,
     open_stream,
     port_of,
+    render,
     stall_a_subscriber,
 )
 
@@ -88,14 +89,9 @@ def test_the_rules_and_the_manual_name_the_metrics_that_exist(busy):
 
 
 @needs("chromium")
-def test_the_page_shows_the_bottleneck_and_keeps_an_alias_as_text(processes, scratch, busy):
+def test_the_page_shows_the_bottleneck_and_keeps_an_alias_as_text(scratch, busy):
     wait_for(lambda: "slow subscriber" in fetch(busy, "/state.json")[1])
-    browser = ["chromium", "--headless", "--no-sandbox", "--disable-gpu", "--no-proxy-server"]
-    browser += ["--disable-background-networking", "--disable-component-update"]
-    browser += ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
-    browser += [f"--user-data-dir={scratch}", "--virtual-time-budget=2500", "--dump-dom"]
-    page = processes.run([*browser, f"http://127.0.0.1:{port_of(busy)}/"]).stdout
-    page = page[: page.index("<script>")]
+    page = render(busy, scratch)
 
     (bottleneck,) = re.findall(r'<div class="stage bottleneck">.*?</div>', page)
     assert f"(process {busy.slow.pid})" in bottleneck
