@@ -62,7 +62,9 @@ def test_it_waits_for_an_absent_standby_which_then_misses_nothing(serve, process
     standby.stop()
     record(primary, 2, lines(3.5))
     await_waiting(primary, {1: 0})
-    primary.process.wait_for_output("waits for the standby, which lacks recording 1 from position 0")
+    primary.process.wait_for_output(
+        "waits for the standby, which lacks recording 1 from position 0"
+    )
 
     dry_run = longeron("purge", "--dry-run", "--archive-dir", primary.archive_dir, *LIMIT)
     assert "Recording 1 is kept from position 0 on" in processes.run(dry_run).stderr

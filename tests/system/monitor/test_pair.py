@@ -48,7 +48,9 @@ def kinds(server):
 
 
 def metrics(server):
-    found = re.findall(r"^longeron_(pair_.*|retention_.*) (\S+)$", fetch(server, "/metrics")[1], re.M)
+    found = re.findall(
+        r"^longeron_(pair_.*|retention_.*) (\S+)$", fetch(server, "/metrics")[1], re.M
+    )
     return {name: float(value) for name, value in found}
 
 
