@@ -55,14 +55,28 @@ struct lgn_bytes {
     size_t length;
 };
 
+enum lgn_archive_flags {
+    /** Of several addresses, a standby will do if no primary answers. For a program that reads. */
+    LGN_ARCHIVE_ALLOW_STANDBY = 1,
+    /**
+     * See only what is replicated, which no failover takes back. In this session's listings,
+     * positions, seeks and replays, and so for its readers, a recording reaches no further than
+     * that, and is active until all of it is. Record through another session.
+     */
+    LGN_ARCHIVE_REPLICATED_ONLY = 2,
+};
+
 struct lgn_archive_options {
     size_t size;
-    /** "aeron:udp?endpoint=HOST:8010" for a remote archive. Default: this driver's, over IPC. */
+    /**
+     * "HOST:8010" or "aeron:udp?endpoint=HOST:8010" for a remote archive. Default: this driver's,
+     * over IPC. For a pair, give both with a comma between them: the session is with the primary.
+     */
     const char *control_channel;
     /**
      * Where the archive answers: an endpoint here, whose port may be 0, or a channel with
      * control-mode=response. Default: IPC, or any port of the address that faces the archive.
-     * Finding that address looks up HOST, which can block.
+     * Finding that address looks up HOST, which can block. A pair takes one for both, or two.
      */
     const char *response_channel;
     int32_t control_stream_id;    /**< Default: 10. */
@@ -76,16 +90,23 @@ struct lgn_archive_options {
     void (*on_signal)(void *context, const struct lgn_signal *signal);
     /** Something failed after its request had succeeded. `code` is as a request would return. */
     void (*on_error)(void *context, int64_t request_id, int code, const char *text);
+    uint64_t flags; /**< enum lgn_archive_flags. */
 };
 #define LGN_ARCHIVE_OPTIONS(...) LGN_OPTIONS(lgn_archive_options, __VA_ARGS__)
 
 /**
  * Opens a control session.
  *
+ * Several addresses are asked at once, and of two primaries the one with the higher epoch is taken.
+ * One that is silent costs half a second. While only standbys answer, it waits for one to take
+ * over.
+ *
  * @return 0, or:
  *   -ECONNREFUSED  No archive listens on the control channel and stream.
  *   -ETIMEDOUT     One listens, but no answer came. Check that it can reach `response_channel`.
  *   -EACCES        It rejected the credentials.
+ *   -EROFS         Of several addresses, only standbys answered within the timeout.
+ *   -ENOTSUP       With LGN_ARCHIVE_REPLICATED_ONLY: it is stock, or has no standby.
  */
 LGN_API int lgn_archive_connect(struct lgn_client *client,
                                 const struct lgn_archive_options *options,
@@ -115,6 +136,9 @@ LGN_API int lgn_archive_wait(struct lgn_archive *archive, int64_t timeout_ns);
 
 /** The id in the archive's counters, or -1 for an archive older than Aeron 1.45. */
 LGN_API int64_t lgn_archive_id(const struct lgn_archive *archive);
+
+/** The control channel that the session is on: of several, the one that was chosen. */
+LGN_API const char *lgn_archive_channel(const struct lgn_archive *archive);
 
 /* ---- Recording one publication ---- */
 

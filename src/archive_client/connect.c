@@ -4,10 +4,11 @@
  * Invariant: the request owns the session until it succeeds, and a failure leaves nothing open.
  * Thread: the caller's.
  */
+#include "archive_client/connect.h"
+
 #include <stdlib.h>
 
 #include "archive_client/session/channels.h"
-#include "base/options.h"
 #include "base/text.h"
 
 struct connecting {
@@ -204,7 +205,7 @@ static const char *or_default(const char *text, const char *fallback)
 static int choose_channels(struct lgn_archive *archive, const struct lgn_archive_options *given)
 {
     struct lgn_uri control;
-    int rc = lgn_uri_parse(&control, lgn_span_of(or_default(given->control_channel, "aeron:ipc")));
+    int rc = lgn_uri_parse(&control, lgn_span_of(given->control_channel));
     if (rc >= 0)
         rc = lgn_uri_format(&control, archive->control_channel);
     if (rc < 0)
@@ -221,33 +222,30 @@ static int choose_channels(struct lgn_archive *archive, const struct lgn_archive
 
 static int take_options(struct connecting *connecting, const struct lgn_archive_options *options)
 {
-    struct lgn_archive_options given;
-    int rc = lgn_options_copy(&given, sizeof given, options);
-    if (rc >= 0)
-        rc = choose_channels(connecting->archive, &given);
+    struct lgn_archive_options given = *options;
+    int rc = choose_channels(connecting->archive, &given);
     if (rc >= 0)
         rc = keep_secret(connecting, given.credentials);
     if (rc < 0)
         return rc;
 
     lgn_format(connecting->client_info, sizeof connecting->client_info,
-               "name=%.100s version=" LGN_VERSION " " LGN_ARCHIVE_CLIENT_MARK,
-               or_default(given.name, ""));
+               "name=%.100s version=" LGN_VERSION " " LGN_ARCHIVE_CLIENT_MARK "%s",
+               or_default(given.name, ""),
+               given.flags & LGN_ARCHIVE_REPLICATED_ONLY ? LGN_ARCHIVE_REPLICATED_MARK : "");
     given.control_channel = given.response_channel = given.name = NULL;
     given.credentials = (struct lgn_bytes){0};
     if (given.control_stream_id == 0)
         given.control_stream_id = LGN_DEFAULT_CONTROL_STREAM;
     if (given.response_stream_id == 0)
         given.response_stream_id = LGN_DEFAULT_RESPONSE_STREAM;
-    if (given.timeout_ns <= 0)
-        given.timeout_ns = 10 * LGN_SECOND;
     connecting->archive->options = given;
     connecting->deadline_ns = lgn_add_saturating(lgn_monotonic_ns(), given.timeout_ns);
     return 0;
 }
 
-int lgn_archive_connect_async(struct lgn_client *client, const struct lgn_archive_options *options,
-                              struct lgn_archive **archive, struct lgn_request **request)
+int lgn_archive_connect_one(struct lgn_client *client, const struct lgn_archive_options *options,
+                            struct lgn_archive **archive, struct lgn_request **request)
 {
     struct connecting *connecting = calloc(1, sizeof *connecting);
     struct lgn_archive *session = calloc(1, sizeof *session);

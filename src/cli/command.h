@@ -13,7 +13,7 @@ enum {
     LGN_CLI_FAILED = -10004,          /* The failure has been told already. */
 };
 
-enum { LGN_CLI_OPTIONS_MAX = 24, LGN_CLI_OPERANDS_MAX = 2, LGN_CLI_VALUES_MAX = 2 };
+enum { LGN_CLI_OPTIONS_MAX = 32, LGN_CLI_OPERANDS_MAX = 2, LGN_CLI_VALUES_MAX = 2 };
 enum { LGN_CLI_REPEATS_MAX = 1024 };
 
 struct lgn_cli_option {

@@ -20,6 +20,8 @@ enum {
 
 /* A client whose `client_info` holds this text is sent LGN_ARC_HELLO. */
 #define LGN_ARCHIVE_CLIENT_MARK "library=longeron"
+/* One whose `client_info` ends with this sees only what is replicated. */
+#define LGN_ARCHIVE_REPLICATED_MARK " view=replicated"
 
 /* Template ids. Each message has `control_session_id`, `correlation_id` and the fields named. */
 enum lgn_archive_template {

@@ -410,6 +410,13 @@ static int check_connect(struct lgn_control_session *session,
     return 0;
 }
 
+static bool asks_for_replicated(struct lgn_span info)
+{
+    const size_t length = strlen(LGN_ARCHIVE_REPLICATED_MARK);
+    return info.length >= length &&
+           memcmp(info.bytes + info.length - length, LGN_ARCHIVE_REPLICATED_MARK, length) == 0;
+}
+
 int lgn_session_open(struct lgn_control_sessions *sessions,
                      const struct lgn_archive_message *request, const struct lgn_image_info *image)
 {
@@ -432,6 +439,7 @@ int lgn_session_open(struct lgn_control_sessions *sessions,
         .knows_extensions =
             info.length > 0 && memmem(info.bytes, info.length, LGN_ARCHIVE_CLIENT_MARK,
                                       strlen(LGN_ARCHIVE_CLIENT_MARK)),
+        .replicated_only = asks_for_replicated(info),
         .connect_id = request->correlation_id,
         .deadline_ns = lgn_archive_deadline(archive, archive->config.connect_timeout_ns),
         .task = {.step = step, .watch = watch},

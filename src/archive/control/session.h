@@ -37,6 +37,7 @@ struct lgn_control_session {
     enum lgn_session_state state;
     struct lgn_identity identity;
     bool knows_extensions; /* The client is Longeron's. */
+    bool replicated_only;  /* See catalog/view.h. */
     bool reads_times;      /* Its replays need it to the end, however long their reader pauses. */
     struct lgn_listing *listing;          /* The one under way, if any. */
     enum lgn_truncation_check truncation; /* Of the request that is first on its image. */

@@ -48,7 +48,10 @@ static struct limit current_limit(struct lgn_playback *playback)
         refresh_bound(bound);
     const int64_t recorded = lgn_acquire(&playback->open->recorded);
     const int64_t stop = lgn_acquire(&playback->stop_position);
-    const struct limit data = {stop < 0 ? recorded : stop, stop >= 0};
+    const int64_t replicated =
+        playback->replicated_only ? lgn_acquire(&playback->open->replicated) : INT64_MAX;
+    const struct limit data = {lgn_min(stop < 0 ? recorded : stop, replicated),
+                               stop >= 0 && replicated >= stop};
     return bound->value > data.position ? data : (struct limit){bound->value, bound->is_final};
 }
 

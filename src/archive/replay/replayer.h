@@ -1,6 +1,7 @@
 /* The replayer: the agent that reads frames from the store straight into publications' logs.
  *
- * Invariant: no frame is sent that ends beyond what is recorded, or beyond a replay's bound.
+ * Invariant: no frame is sent that ends beyond what is recorded, or beyond a replay's bound, or
+ * for a client that asks so beyond what is replicated.
  * Thread: the replayer's. The conductor sends it playbacks, and touches only their atomic fields.
  */
 #pragma once
@@ -27,6 +28,7 @@ struct lgn_playback {
     const struct lgn_open_recording *open;
     struct lgn_publication *publication;
     struct lgn_bound bound;
+    bool replicated_only;
     int64_t end; /* No frame that starts here or later is sent. */
     int32_t max_read_length;
     int64_t connect_deadline_ns;

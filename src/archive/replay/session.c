@@ -340,6 +340,7 @@ int lgn_replay_session_begin(struct lgn_replays *replays, const struct lgn_repla
         .is_restricted = spec->is_restricted,
         .task = {.step = step},
         .playback = {.bound = spec->bound,
+                     .replicated_only = spec->replicated_only,
                      .end = spec->end,
                      .max_read_length = spec->max_read_length,
                      .stop_position = spec->entry->stop_position,

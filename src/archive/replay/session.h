@@ -55,7 +55,7 @@ struct lgn_replay_spec {
     struct lgn_bound bound;
     const char *channel;
     int32_t stream_id, max_read_length;
-    bool is_restricted;
+    bool is_restricted, replicated_only;
 };
 
 int lgn_replay_session_begin(struct lgn_replays *replays, const struct lgn_replay_spec *spec);

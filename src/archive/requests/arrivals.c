@@ -8,6 +8,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "archive/catalog/view.h"
 #include "store/scan.h"
 
 /* The first member of a block from malloc(). */
@@ -195,7 +196,8 @@ int lgn_on_list_order_bounds(struct lgn_archive_catalog *catalog,
         if (entry)
             memcpy(&bounding->entries[i], entry, LGN_ENTRY_FIXED);
         bounding->bounds[i] = (struct lgn_order_bounds){
-            LGN_NO_TIME, LGN_NO_TIME, 0, entry ? lgn_recording_reach(catalog, entry) : 0};
+            LGN_NO_TIME, LGN_NO_TIME, 0,
+            entry ? lgn_seen_reach(catalog, entry, request->session->replicated_only) : 0};
     }
     bounding->job.answer = (struct lgn_archive_message){
         .type = LGN_ARC_ORDER_BOUNDS,

@@ -8,6 +8,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "archive/catalog/view.h"
+
 struct listing {
     struct lgn_listing base;
     const struct lgn_store *store;
@@ -38,15 +40,17 @@ bool lgn_send_descriptor(struct lgn_control_session *session, const struct lgn_r
 }
 
 static bool send_entry(struct lgn_control_session *session, const struct lgn_requester *requester,
-                       const struct lgn_catalog_entry *entry, bool is_purged)
+                       const struct lgn_store *store, const struct lgn_catalog_entry *entry,
+                       bool is_purged)
 {
+    const int64_t stop = lgn_seen_stop(store, entry, session->replicated_only && !is_purged);
     struct lgn_archive_message descriptor = {
         .type = is_purged ? LGN_ARC_PURGED_DESCRIPTOR : LGN_ARC_DESCRIPTOR,
         .recording_id = entry->id,
         .start_epoch_ms = entry->start_timestamp,
-        .stop_epoch_ms = entry->stop_timestamp,
+        .stop_epoch_ms = stop == entry->stop_position ? entry->stop_timestamp : -1,
         .start_position = entry->start_position,
-        .stop_position = entry->stop_position,
+        .stop_position = stop,
         .initial_term_id = entry->initial_term_id,
         .segment_length = entry->segment_length,
         .term_length = entry->term_length,
@@ -84,7 +88,8 @@ static bool advance_recordings(struct lgn_control_session *session)
         return true;
     /* A reader is owed what is only hidden, so it is to ask for that, and learn that it is gone. */
     const bool is_purged = entry == purged && !lgn_store_is_hidden(store, entry->id);
-    return send_entry(session, &listing->requester, entry, is_purged) && --listing->remaining > 0;
+    return send_entry(session, &listing->requester, store, entry, is_purged) &&
+           --listing->remaining > 0;
 }
 
 static bool advance_subscriptions(struct lgn_control_session *session)
@@ -166,6 +171,6 @@ int lgn_on_list_recording(struct lgn_archive_catalog *catalog, struct lgn_contro
     const struct lgn_catalog_entry *entry = lgn_store_find(catalog->store, id);
     if (!entry)
         return lgn_reply_code(&request->requester, LGN_RESPONSE_RECORDING_UNKNOWN, id);
-    send_entry(request->session, &request->requester, entry, false);
+    send_entry(request->session, &request->requester, catalog->store, entry, false);
     return 0;
 }

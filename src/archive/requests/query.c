@@ -3,6 +3,8 @@
 
 #include <inttypes.h>
 
+#include "archive/catalog/view.h"
+
 bool lgn_channel_contains(struct lgn_span channel, struct lgn_span text)
 {
     return text.length == 0 || (channel.length >= text.length &&
@@ -21,19 +23,22 @@ static int64_t durable_position(const struct lgn_archive_catalog *catalog,
 }
 
 static int64_t position_of(const struct lgn_archive_catalog *catalog,
-                           const struct lgn_catalog_entry *entry, enum lgn_archive_template type)
+                           const struct lgn_catalog_entry *entry, enum lgn_archive_template type,
+                           bool replicated_only)
 {
+    const int64_t stop = lgn_seen_stop(catalog->store, entry, replicated_only);
+    const int64_t reach = lgn_seen_reach(catalog, entry, replicated_only);
     switch (type) {
     case LGN_ARC_START_POSITION:
         return entry->start_position;
     case LGN_ARC_STOP_POSITION:
-        return entry->stop_position;
+        return stop;
     case LGN_ARC_RECORDING_POSITION:
-        return lgn_entry_is_active(entry) ? lgn_recording_reach(catalog, entry) : -1;
+        return stop < 0 ? reach : -1;
     case LGN_ARC_DURABLE_POSITION:
-        return durable_position(catalog, entry);
+        return lgn_min(durable_position(catalog, entry), replicated_only ? reach : INT64_MAX);
     default:
-        return lgn_recording_reach(catalog, entry);
+        return reach;
     }
 }
 
@@ -43,7 +48,8 @@ int lgn_on_position(struct lgn_archive_catalog *catalog, struct lgn_control_requ
         lgn_require_entry(catalog, request->message->recording_id, &request->error);
     if (!entry)
         return -ENOENT;
-    return lgn_reply_ok(&request->requester, position_of(catalog, entry, request->message->type));
+    return lgn_reply_ok(&request->requester, position_of(catalog, entry, request->message->type,
+                                                         request->session->replicated_only));
 }
 
 int lgn_on_find_last(struct lgn_archive_catalog *catalog, struct lgn_control_request *request)

@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "archive/catalog/view.h"
 #include "wire/archive_channel.h"
 
 enum { FROM_THE_START = -1, FOLLOW = -1, UP_TO_NOW = -2 };
@@ -164,8 +165,11 @@ int lgn_on_replay(struct lgn_protected_streams *streams, struct lgn_control_requ
     if (!(spec.entry = lgn_require_entry(catalog, message->recording_id, &request->error)))
         return -ENOENT;
 
-    const int64_t limit = lgn_min(spec.bound.value, lgn_recording_reach(catalog, spec.entry));
-    rc = choose_range(request, limit, bounded || lgn_entry_is_active(spec.entry), &spec);
+    spec.replicated_only = request->session->replicated_only;
+    const int64_t limit =
+        lgn_min(spec.bound.value, lgn_seen_reach(catalog, spec.entry, spec.replicated_only));
+    const bool grows = lgn_seen_stop(catalog->store, spec.entry, spec.replicated_only) < 0;
+    rc = choose_range(request, limit, bounded || grows, &spec);
     return rc < 0 ? rc : begin(streams, request, spec);
 }
 

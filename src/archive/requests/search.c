@@ -8,6 +8,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "archive/catalog/view.h"
 #include "store/runs.h"
 #include "store/scan.h"
 
@@ -196,7 +197,10 @@ int lgn_on_seek(struct lgn_archive_catalog *catalog, struct lgn_control_request 
         .catalog = catalog,
         .requester = request->requester,
         .type = message->type,
-        .limit = lgn_recording_reach(catalog, entry),
+        /* Runs show a reader that it is merely ahead of what is replicated here. */
+        .limit =
+            lgn_seen_reach(catalog, entry,
+                           request->session->replicated_only && message->type != LGN_ARC_LIST_RUNS),
         .range = range_of(message),
     };
     memcpy(&seek->entry, entry, LGN_ENTRY_FIXED);

@@ -142,6 +142,7 @@ static int take_options(struct lgn_catch_up *catch_up, const struct lgn_catch_up
     catch_up->client_options.size = sizeof catch_up->client_options;
     catch_up->client_options.flags |= LGN_CLIENT_MANUAL;
     catch_up->archive_options.size = sizeof catch_up->archive_options;
+    catch_up->archive_options.flags |= LGN_ARCHIVE_ALLOW_STANDBY;
     return keep_texts(catch_up);
 }
 

@@ -40,6 +40,7 @@ static bool find_live_channel(const struct lgn_current_recording *current,
     struct lgn_uri uri = current->recorded_channel;
     /* Only a replay brings times. */
     if (current->now.stop_position >= 0 || flags & LGN_CATCH_UP_REPLAY_ONLY ||
+        lgn_archive_is_replicated_only(connection->archive) ||
         (flags & LGN_CATCH_UP_TIMES && connection->archive->is_longeron) ||
         (!is_near && uri.media == LGN_MEDIA_IPC))
         return false;
@@ -485,8 +486,10 @@ int lgn_following_start(struct lgn_following *following, struct lgn_followed *fo
         .staged_position = current->position,
         .scanned = current->position,
         .split_at = current->recording.is_split ? current->recording.start_position : -1,
-        .counter =
-            lgn_rec_counter_find(connection->archive, LGN_TYPE_REC_POSITION, current->recording.id),
+        .counter = lgn_archive_is_replicated_only(connection->archive)
+                       ? (struct lgn_rec_counter){0}
+                       : lgn_rec_counter_find(connection->archive, LGN_TYPE_REC_POSITION,
+                                              current->recording.id),
         .has_stopped = current->now.stop_position >= 0,
         .recorded = current->end,
     };

@@ -289,6 +289,11 @@ int64_t lgn_archive_id(const struct lgn_archive *archive)
     return archive->archive_id;
 }
 
+const char *lgn_archive_channel(const struct lgn_archive *archive)
+{
+    return archive->control_channel;
+}
+
 bool lgn_archive_shares_driver(const struct lgn_archive *archive)
 {
     if (strncmp(archive->control_channel, "aeron:ipc", strlen("aeron:ipc")) == 0)

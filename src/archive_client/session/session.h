@@ -96,6 +96,11 @@ void lgn_archive_on_image_gone(void *archive, struct lgn_image *image);
 /* Whether the archive uses the same media driver, and so its logs and counters. */
 bool lgn_archive_shares_driver(const struct lgn_archive *archive);
 
+static inline bool lgn_archive_is_replicated_only(const struct lgn_archive *archive)
+{
+    return archive->options.flags & LGN_ARCHIVE_REPLICATED_ONLY;
+}
+
 /* The query for how far a recording has got. An old archive answers -1 once it has stopped. */
 static inline enum lgn_archive_template
 lgn_archive_recorded_query(const struct lgn_archive *archive)

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "archive_client/addresses.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "base/login.h"
@@ -142,7 +143,19 @@ int lgn_cli_control_channel(const char *flag, const char *text, char channel[LGN
     return 0;
 }
 
-/* A challenge comes only while a session connects, and sessions connect one at a time. */
+int lgn_cli_count_archives(const struct lgn_cli_arguments *arguments)
+{
+    const char *text = lgn_cli_option(arguments, "archive");
+    struct lgn_addresses addresses;
+    char channel[LGN_URI_MAX + 1];
+    if (text && !strchr(text, ','))
+        return lgn_cli_control_channel("--archive", text, channel) < 0 ? LGN_CLI_USAGE : 1;
+    if (lgn_addresses_parse(&addresses, text) < 0)
+        return lgn_fail(LGN_CLI_USAGE, "--archive: %s", lgn_errmsg());
+    return (int)addresses.count;
+}
+
+/* A challenge comes only while a session connects, and those that do so at once share a login. */
 static struct lgn_bytes challenge_answer;
 
 static struct lgn_bytes answer_challenge(void *context, struct lgn_bytes challenge)
@@ -206,7 +219,7 @@ int lgn_cli_prepare_archive(struct lgn_cli_connection *connection,
     const struct lgn_cli_arguments *arguments = connection->arguments;
     const char *remote = lgn_cli_option(arguments, "archive");
     int32_t stream_id = 0;
-    int rc = remote ? lgn_cli_control_channel("--archive", remote, connection->control_channel) : 0;
+    int rc = (int)lgn_min(lgn_cli_count_archives(arguments), 0);
     if (rc == 0)
         rc = lgn_cli_stream_id(lgn_cli_option(arguments, "control-stream"), &stream_id);
     if (rc == 0)
@@ -217,10 +230,23 @@ int lgn_cli_prepare_archive(struct lgn_cli_connection *connection,
         rc = await_local_archive(connection);
 
     *options = lgn_cli_session_options(connection, &connection->login);
-    options->control_channel = remote ? connection->control_channel : NULL;
+    options->control_channel = remote;
+    options->flags = (connection->only_reads ? LGN_ARCHIVE_ALLOW_STANDBY : 0U) |
+                     (lgn_cli_option(arguments, "replicated") ? LGN_ARCHIVE_REPLICATED_ONLY : 0U);
     options->control_stream_id = stream_id;
     options->response_channel = lgn_cli_option(arguments, "response-channel");
     return rc;
+}
+
+/* What a standby has may be old. */
+static int say_if_standby(const struct lgn_cli_connection *connection)
+{
+    struct lgn_archive_role role = {.size = sizeof role};
+    const int rc = lgn_archive_role(connection->archive, &role);
+    if (rc == 0 && role.kind == LGN_ARCHIVE_STANDBY)
+        lgn_cli_say("No primary answers, so this is from the standby at %s.",
+                    lgn_archive_channel(connection->archive));
+    return rc == -ENOTSUP ? 0 : rc;
 }
 
 int lgn_cli_connect_archive(struct lgn_cli_connection *connection)
@@ -232,6 +258,8 @@ int lgn_cli_connect_archive(struct lgn_cli_connection *connection)
     rc = lgn_cli_open_session(connection, &options, &connection->archive);
     if (rc == -EACCES && !*connection->login.text)
         return lgn_fail(rc, "the archive wants credentials; give --user or --login-file");
+    if (rc == 0 && connection->only_reads && lgn_cli_count_archives(connection->arguments) > 1)
+        return say_if_standby(connection);
     return rc;
 }
 
@@ -241,8 +269,12 @@ int lgn_cli_open_catalog(struct lgn_cli_connection *connection, struct lgn_catal
     const char *dir = lgn_cli_option(connection->arguments, "archive-dir");
     if (dir && lgn_cli_option(connection->arguments, "archive"))
         return lgn_fail(LGN_CLI_USAGE, "give --archive or --archive-dir, not both");
+    if (dir && lgn_cli_option(connection->arguments, "replicated"))
+        return lgn_fail(LGN_CLI_USAGE,
+                        "only a server says what is replicated; leave out --archive-dir");
     if (dir)
         return lgn_catalog_view_open(catalog, dir);
+    connection->only_reads = true;
     const int rc = lgn_cli_connect_archive(connection);
     catalog->archive = connection->archive;
     return rc;

@@ -50,11 +50,13 @@ struct lgn_bytes lgn_cli_login_credentials(const struct lgn_cli_login *login);
     {"archive-dir", "DIR", "Read these files, whether or not a server runs there."}
 #define LGN_CLI_SKIP_GAPS_OPTION                                                                   \
     {"skip-gaps", NULL, "At a known gap or at damage, say what is missing and go on."}
+#define LGN_CLI_REPLICATED_OPTION                                                                  \
+    {"replicated", NULL, "Only what the standby has too, which no failover takes back."}
 #define LGN_CLI_EMBED_OPTION                                                                       \
     {"embed", NULL, "If no driver runs here, use one inside this command. For UDP only."}
 #define LGN_CLI_ARCHIVE_OPTIONS                                                                    \
     LGN_CLI_DRIVER_OPTIONS,                                                                        \
-    {"archive", "HOST:PORT", "A remote archive, or its control channel. Needs no driver here."},   \
+    {"archive", "HOST:PORT", "A remote archive or its control channel, or a pair's two as A,B."},  \
     {"control-stream", "N", "The archive's control stream id. Default: 10."},                      \
     {"response-channel", "CHANNEL", "Where the archive answers. Default: any port that faces it."},\
     {"login-file", "FILE", "Holds user:secret for the archive. Default: $LONGERON_LOGIN does."},   \
@@ -69,7 +71,8 @@ struct lgn_cli_connection {
     struct lgn_client *client;
     struct lgn_archive *archive;
     struct lgn_cli_login login;
-    char name[64], control_channel[LGN_URI_MAX + 1];
+    char name[64];
+    bool only_reads; /* Of --archive A,B, a standby will do. It may be set before connecting. */
 };
 
 /* With --archive, --archive-dir or --embed, it embeds a driver if none runs here. */
@@ -108,6 +111,9 @@ int lgn_cli_check_reach(const struct lgn_cli_connection *connection, const struc
 
 /* Turns the HOST:PORT that `flag` was given into a control channel. */
 int lgn_cli_control_channel(const char *flag, const char *text, char channel[LGN_URI_MAX + 1]);
+
+/* Checks --archive, and returns how many servers it names. */
+int lgn_cli_count_archives(const struct lgn_cli_arguments *arguments);
 
 /* The options of the commands that watch a server. */
 /* clang-format off */

@@ -52,7 +52,7 @@ static int run(const struct lgn_cli_arguments *arguments)
     const char *dir = arguments->operands[0], *source = lgn_cli_option(arguments, "archive-dir");
     if (source && lgn_cli_option(arguments, "archive"))
         return lgn_fail(LGN_CLI_USAGE, "give --archive or --archive-dir, not both");
-    struct lgn_cli_connection connection = {.arguments = arguments};
+    struct lgn_cli_connection connection = {.arguments = arguments, .only_reads = true};
     struct lgn_backup_progress done = {0};
     int rc = source ? 0 : lgn_cli_connect_archive(&connection);
     if (rc == 0)

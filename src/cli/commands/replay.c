@@ -350,6 +350,7 @@ const struct lgn_cli_command lgn_replay_command = {
              "1 keeps the original pace, and 10 is ten times faster. Default: flat out."},
             {"to", "CHANNEL STREAM", "Publish the messages there, once it has a subscriber."},
             {"schema", "FILE", "Decode the messages by this SBE schema, and print them as json."},
+            LGN_CLI_REPLICATED_OPTION,
             LGN_CLI_SKIP_GAPS_OPTION,
             LGN_CLI_OUTPUT_FORMAT_OPTION,
             LGN_CLI_ARCHIVE_DIR_OPTION,

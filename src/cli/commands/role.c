@@ -29,17 +29,17 @@ static bool has(const struct lgn_archive_role *role, enum lgn_role_flags flag)
     return role->flags & flag;
 }
 
-static int print_role_json(const struct lgn_archive_role *role)
+static int print_role_json(const char *server, const struct lgn_archive_role *role)
 {
     return lgn_cli_print_json(json_pack(
-        "{ss sI sb sb sb so so sI sI sb sb sb so}", "role", kind_name(role), "epoch",
-        LGN_JSON_INT(role->epoch), "paired", has(role, LGN_ROLE_IS_PAIRED), "connected",
-        has(role, LGN_ROLE_IS_CONNECTED), "complete", has(role, LGN_ROLE_IS_COMPLETE), "peer",
-        text_or_null(role->peer), "peer_heard", lgn_cli_json_time(role->peer_heard_epoch_ms),
-        "lag_bytes", LGN_JSON_INT(role->lag_bytes), "lag_ns", LGN_JSON_INT(role->lag_ns),
-        "uses_etcd", has(role, LGN_ROLE_USES_ETCD), "has_lease", has(role, LGN_ROLE_HAS_LEASE),
-        "can_fail_over", has(role, LGN_ROLE_CAN_FAIL_OVER), "problem",
-        text_or_null(role->problem)));
+        "{so ss sI sb sb sb so so sI sI sb sb sb so}", "server", text_or_null(server), "role",
+        kind_name(role), "epoch", LGN_JSON_INT(role->epoch), "paired",
+        has(role, LGN_ROLE_IS_PAIRED), "connected", has(role, LGN_ROLE_IS_CONNECTED), "complete",
+        has(role, LGN_ROLE_IS_COMPLETE), "peer", text_or_null(role->peer), "peer_heard",
+        lgn_cli_json_time(role->peer_heard_epoch_ms), "lag_bytes", LGN_JSON_INT(role->lag_bytes),
+        "lag_ns", LGN_JSON_INT(role->lag_ns), "uses_etcd", has(role, LGN_ROLE_USES_ETCD),
+        "has_lease", has(role, LGN_ROLE_HAS_LEASE), "can_fail_over",
+        has(role, LGN_ROLE_CAN_FAIL_OVER), "problem", text_or_null(role->problem)));
 }
 
 static void print_peer(const struct lgn_archive_role *role)
@@ -58,8 +58,10 @@ static void print_peer(const struct lgn_archive_role *role)
         lgn_cli_print("%s %s, not connected", label, peer);
 }
 
-static int print_role(const struct lgn_archive_role *role)
+static int print_role(const char *server, const struct lgn_archive_role *role)
 {
+    if (*server)
+        lgn_cli_print("Server:  %s", server);
     lgn_cli_print("Role:    %s", kind_name(role));
     lgn_cli_print("Epoch:   %" PRId64, role->epoch);
     print_peer(role);
@@ -79,13 +81,17 @@ static int print_role(const struct lgn_archive_role *role)
 
 static int run_role(const struct lgn_cli_arguments *arguments)
 {
-    struct lgn_cli_connection connection = {.arguments = arguments};
+    struct lgn_cli_connection connection = {.arguments = arguments, .only_reads = true};
     struct lgn_archive_role role;
     int rc = lgn_cli_connect_archive(&connection);
     if (rc == 0)
         rc = ask_role(&connection, &role);
+    const char *server = rc == 0 && lgn_cli_option(arguments, "archive")
+                             ? lgn_archive_channel(connection.archive)
+                             : "";
     if (rc == 0)
-        rc = lgn_cli_option(arguments, "json") ? print_role_json(&role) : print_role(&role);
+        rc = lgn_cli_option(arguments, "json") ? print_role_json(server, &role)
+                                               : print_role(server, &role);
     return lgn_cli_disconnect(&connection, rc);
 }
 
@@ -147,8 +153,7 @@ static int report_promotion(const struct lgn_cli_arguments *arguments, bool was_
 
 static int run_promote(const struct lgn_cli_arguments *arguments)
 {
-    const char *remote = lgn_cli_option(arguments, "archive");
-    if (remote && strchr(remote, ',') && strncmp(remote, "aeron:", 6) != 0)
+    if (lgn_cli_count_archives(arguments) > 1)
         return lgn_fail(LGN_CLI_USAGE, "give --archive the one server that is to be the primary");
     struct lgn_cli_connection connection = {.arguments = arguments};
     struct lgn_archive_role before, after;

@@ -300,7 +300,7 @@ static int read_start(const struct lgn_cli_arguments *arguments, struct history 
     if (since || from_start || history->cursor_path)
         return lgn_cli_moment("--since", since, &history->since_epoch_ms) < 0 ? LGN_CLI_USAGE : 1;
     if (history->replay_only || history->skips_purged || history->skips_gaps ||
-        lgn_cli_option(arguments, "archive"))
+        lgn_cli_option(arguments, "archive") || lgn_cli_option(arguments, "replicated"))
         return lgn_fail(LGN_CLI_USAGE, "the live stream needs no archive; to read from one, add "
                                        "--from-start, --since or --cursor");
     return 0;
@@ -352,6 +352,7 @@ const struct lgn_cli_command lgn_sub_command = {
             {"cursor", "FILE", "Keep the place in this file, and resume from it if it has one."},
             {"replay-only", NULL, "Stay on the archive, and never join the live stream."},
             {"skip-purged", NULL, "Where messages have been purged or replaced, say so and go on."},
+            LGN_CLI_REPLICATED_OPTION,
             LGN_CLI_SKIP_GAPS_OPTION,
             LGN_CLI_OUTPUT_FORMAT_OPTION,
             LGN_CLI_EMBED_OPTION,
