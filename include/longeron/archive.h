@@ -642,8 +642,8 @@ LGN_API int lgn_archive_stop_replays_async(struct lgn_archive *archive, int64_t 
 enum lgn_catch_up_flags {
     /** Never join the live stream, so that even a frozen process does not hold its publisher. */
     LGN_CATCH_UP_REPLAY_ONLY = 1,
-    /** Where unread messages have been purged, or others have replaced those that were read, tell
-     * `on_gap` and go on, rather than fail. */
+    /** Where unread messages have been purged, or those that were read have been replaced or lost
+     * in a failover, tell `on_gap` and go on, rather than fail. */
     LGN_CATCH_UP_SKIP_PURGED = 2,
     /** At a known gap or at damage, tell `on_missing` and go on, rather than fail. */
     LGN_CATCH_UP_SKIP_GAPS = 4,
@@ -719,6 +719,8 @@ struct lgn_catch_up_options {
  * Begins to deliver each recorded message once and in order: from replay, and from the live stream
  * whenever the reader keeps up with it. It does not block. A thread of its own connects, moves
  * between the two, takes a slow reader off the live stream, and connects again after a restart.
+ * Given a pair's two addresses, it finds the primary after a failover, and reads from the standby
+ * while there is none. With LGN_ARCHIVE_REPLICATED_ONLY it never joins the live stream.
  *
  * The handle belongs to one thread at a time. It is independent of any other client.
  */
@@ -736,7 +738,8 @@ LGN_API void lgn_catch_up_close(struct lgn_catch_up *catch_up);
  *   -ENOLINK    What comes next is a known gap. One after a session's last recording may yet be
  *               filled, so it counts only once there are later messages to go on to.
  *   -ERANGE     What comes next has been purged, the recording was cut back and now has other
- *               messages where some were read, or the cursor is not of this archive.
+ *               messages where some were read, the reader is ahead of a failover, or the cursor
+ *               is not of this archive.
  *   -ENOENT     There is no such recording.
  *   -EREMOTEIO  The archive cannot replay what comes next. lgn_errmsg() quotes it.
  *   Or a failure of the first lgn_connect() or lgn_archive_connect(). Later ones are tried again.
@@ -766,6 +769,7 @@ enum lgn_catch_up_state {
     LGN_CATCH_UP_REPLAYING,
     LGN_CATCH_UP_LIVE, /**< For every publisher. */
     LGN_CATCH_UP_ENDED,
+    LGN_CATCH_UP_AHEAD, /**< Of a standby, which has yet to get what it has read. It waits. */
 };
 
 /** What the thread is doing. It runs up to a mebibyte of messages ahead of the reader. */

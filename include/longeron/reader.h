@@ -33,7 +33,7 @@ struct lgn_reader;
  */
 LGN_API int lgn_source_open_directory(struct lgn_source **source, const char *directory);
 
-/** Reads through a session, which must outlive the source. */
+/** Reads through a session, which must outlive the source. See LGN_ARCHIVE_REPLICATED_ONLY. */
 LGN_API int lgn_source_open_archive(struct lgn_source **source, struct lgn_archive *archive);
 
 /** Close its readers first. NULL is fine. */
@@ -99,7 +99,9 @@ struct lgn_reader_options {
  *   -ENOENT   A stream or an id that was named has no recording, and the reader does not follow.
  *   -EINVAL   The options contradict each other.
  *   -ERANGE   What the snapshot has yet to give has been truncated, or purged. With
- *             LGN_READER_SKIP_GAPS this call tells `on_missing` of a purge instead.
+ *             LGN_READER_SKIP_GAPS this call tells `on_missing` of a purge instead. Also: the
+ *             snapshot is ahead of a failover.
+ *   -EAGAIN   The snapshot is ahead of a standby, or of what is replicated. Open it again later.
  *   -ENOTSUP  It needs times that a recording lacks: for a range, a pace, or to merge the streams
  *             named. Where fewer than two are named, recordings without times are read in turn.
  */

@@ -3,6 +3,7 @@
  */
 #include <stdlib.h>
 
+#include "archive_client/addresses.h"
 #include "archive_client/catch_up/conductor.h"
 #include "base/options.h"
 #include "base/text.h"
@@ -10,6 +11,9 @@
 
 /* A shutdown or a purge can fail one attempt in any way. A real obstacle fails them all. */
 enum { ATTEMPTS = 3 };
+
+/* Each new session costs a standby a log buffer or two. */
+#define STANDBY_RETRY_NS (400 * LGN_MS)
 
 struct lgn_catch_up {
     struct lgn_message_queue queue;
@@ -50,22 +54,33 @@ static void disconnect_both(struct lgn_catch_up *catch_up)
 
 static bool is_final(struct lgn_catch_up *catch_up, int failure, bool is_connected)
 {
-    const bool will_pass = is_connected ? failure == -ECONNRESET || failure == -ETIMEDOUT ||
-                                              failure == -EPIPE || failure == -EMFILE
-                                        : failure != -EACCES && failure != -EPERM;
+    const bool will_pass = is_connected
+                               ? failure == -ECONNRESET || failure == -ETIMEDOUT ||
+                                     failure == -EPIPE || failure == -EMFILE || failure == -EAGAIN
+                               : failure != -EACCES && failure != -EPERM;
     return !will_pass && (failure == -ENODATA || failure == -ENOLINK ||
                           ++catch_up->connection.failures == ATTEMPTS);
+}
+
+static void pause_before_retry(const struct lgn_catch_up_connection *connection)
+{
+    const int64_t until_ns = lgn_monotonic_ns() + (connection->is_ahead ? STANDBY_RETRY_NS : 0);
+    do
+        lgn_sleep_ns(LGN_CANCEL_CHECK_NS);
+    while (lgn_monotonic_ns() < until_ns && !atomic_load(&connection->stopping));
 }
 
 static void *run(void *argument)
 {
     struct lgn_catch_up *catch_up = argument;
     for (bool is_first = true; !atomic_load(&catch_up->connection.stopping); is_first = false) {
+        catch_up->connection.is_ahead = false;
         int rc = connect_both(catch_up);
         const bool is_connected = rc >= 0;
         if (is_connected)
             rc = lgn_catch_up_conductor_run(&catch_up->conductor);
-        atomic_store(&catch_up->connection.state, LGN_CATCH_UP_CONNECTING);
+        atomic_store(&catch_up->connection.state,
+                     catch_up->connection.is_ahead ? LGN_CATCH_UP_AHEAD : LGN_CATCH_UP_CONNECTING);
         disconnect_both(catch_up);
         if (rc == -ECANCELED || (is_first && !is_connected) ||
             is_final(catch_up, rc, is_connected)) {
@@ -73,7 +88,7 @@ static void *run(void *argument)
             lgn_message_queue_end(&catch_up->queue, rc);
             break;
         }
-        lgn_sleep_ns(LGN_CANCEL_CHECK_NS);
+        pause_before_retry(&catch_up->connection);
     }
     return NULL;
 }
@@ -143,6 +158,10 @@ static int take_options(struct lgn_catch_up *catch_up, const struct lgn_catch_up
     catch_up->client_options.flags |= LGN_CLIENT_MANUAL;
     catch_up->archive_options.size = sizeof catch_up->archive_options;
     catch_up->archive_options.flags |= LGN_ARCHIVE_ALLOW_STANDBY;
+    struct lgn_addresses addresses;
+    catch_up->connection.has_several =
+        lgn_addresses_parse(&addresses, catch_up->archive_options.control_channel) == 0 &&
+        addresses.count > 1;
     return keep_texts(catch_up);
 }
 

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 
 #include "archive_client/catch_up/fingerprint.h"
+#include "archive_client/catch_up/fork.h"
+#include "archive_client/catch_up/role.h"
 #include "base/text.h"
 
 /* How often it looks for new recordings while it reads, and for anything while it waits. */
@@ -188,6 +190,18 @@ static int look_for_news(struct lgn_catch_up_conductor *conductor)
         rc = check_for_forgotten(conductor);
     if (rc == 0 && (rc = lgn_tell_untold(&conductor->telling)) == 0)
         rc = look_for_outages(conductor);
+    return rc;
+}
+
+static int look_around(struct lgn_catch_up_conductor *conductor, bool is_waiting)
+{
+    struct lgn_catch_up_connection *connection = conductor->connection;
+    const bool lists = connection->options->channel;
+    int rc = lists || connection->role.flags & LGN_ROLE_IS_PAIRED
+                 ? lgn_catch_up_watch_role(connection, is_waiting)
+                 : 0;
+    if (rc == 0 && lists && (rc = lgn_fork_check_listing(&conductor->listing)) == 0)
+        rc = look_for_news(conductor);
     conductor->listed_ns = lgn_monotonic_ns();
     return rc;
 }
@@ -445,10 +459,10 @@ static int step(struct lgn_catch_up_conductor *conductor, bool is_waiting)
 {
     const struct lgn_catch_up_merge *merge = &conductor->merge;
     const int64_t interval_ns = is_waiting ? WAITING_INTERVAL_NS : LISTING_INTERVAL_NS;
-    int rc = 0;
-    if (conductor->connection->options->channel &&
-        (!conductor->listed_ns || merge->now_ns - conductor->listed_ns >= interval_ns) &&
-        (rc = look_for_news(conductor)) < 0)
+    const bool is_due =
+        !conductor->listed_ns || merge->now_ns - conductor->listed_ns >= interval_ns;
+    int rc = is_due ? look_around(conductor, is_waiting) : 0;
+    if (rc < 0)
         return rc;
     /* A replay costs the server a log buffer and the reading to fill it, just when the publisher is
      * at its busiest. So none is started for a reader that has stalled. */
@@ -484,9 +498,13 @@ static int read_until_failure(struct lgn_catch_up_conductor *conductor)
 {
     struct lgn_catch_up_connection *connection = conductor->connection;
     struct lgn_background *background = connection->background;
-    const bool is_named = !connection->options->channel || connection->options->position > 0;
     enum lgn_catch_up_state state = LGN_CATCH_UP_REPLAYING;
-    int rc = lgn_tell_untold(&conductor->telling);
+    int rc = lgn_catch_up_learn_role(connection);
+    if (rc == 0 && (rc = lgn_fork_drop_lost(conductor)) > 0)
+        rc = take_stock(conductor);
+    if (rc == 0)
+        rc = lgn_tell_untold(&conductor->telling);
+    const bool is_named = !connection->options->channel || connection->options->position > 0;
     if (rc == 0 && is_named && !conductor->has_named)
         rc = open_named(conductor);
     while (rc >= 0 && (rc = step(conductor, state == LGN_CATCH_UP_WAITING)) >= 0) {

@@ -7,7 +7,7 @@
 
 #include "archive_client/session/session.h"
 
-enum { LGN_GAP_TEXT_MAX = 200 };
+enum { LGN_GAP_TEXT_MAX = 400 };
 
 /* Something more for which a pause is to end. */
 struct lgn_awaited {
@@ -24,7 +24,8 @@ struct lgn_background {
 };
 
 struct lgn_catch_up_connection {
-    const struct lgn_catch_up_options *options;
+    struct lgn_catch_up_options
+        *options; /* Only the loss of its cursor's recording changes them. */
     _Atomic enum lgn_catch_up_state state;
     atomic_bool stopping;
     struct lgn_client *client;
@@ -33,6 +34,12 @@ struct lgn_catch_up_connection {
     struct lgn_background *background;
     struct lgn_sleeper sleeper;
     bool has_read_any;
+
+    /* See role.h. */
+    struct lgn_archive_role role; /* Its kind is 0 if the archive cannot be one of a pair. */
+    bool has_several;             /* Addresses. */
+    bool is_ahead;                /* That of a standby was the last failure. */
+    int64_t connected_ns, role_asked_ns, ahead_since_ns, ahead_ns;
 
     int failures;      /* In a row, with no message between them. */
     int64_t failed_id; /* The recording that the last of them came from, or -1. */

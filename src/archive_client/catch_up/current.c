@@ -3,10 +3,15 @@
 #include <inttypes.h>
 
 #include "archive_client/catch_up/fingerprint.h"
+#include "archive_client/catch_up/role.h"
+#include "archive_client/replay/gaps.h"
 #include "archive_client/replay/replay.h"
 #include "base/text.h"
 
 enum { BATCH = 1024 };
+
+/* For a new primary to rejoin a sender, and so get again what only the old one had. */
+#define REJOINING_NS (2 * LGN_SECOND)
 
 void lgn_current_set(struct lgn_current_recording *current,
                      const struct lgn_known_recording *recording)
@@ -259,9 +264,14 @@ static int report_replacement(struct lgn_current_recording *current, int64_t agr
     char gap[LGN_GAP_TEXT_MAX];
     lgn_format(gap, sizeof gap,
                "recording %" PRId64 " has been cut back since it was read to position %" PRId64
-               ", and %s other messages from position %" PRId64 " on",
-               current->recording.id, current->position, agreed < 0 ? "may have" : "has", position);
-    const int rc = report_gap(current, true, gap);
+               ", and %s other messages from position %" PRId64 " on%s",
+               current->recording.id, current->position, agreed < 0 ? "may have" : "has", position,
+               current->connection->role.epoch > 1
+                   ? ": the reader is ahead of a failover, or it was truncated"
+                   : "");
+    int rc = lgn_catch_up_rule_out_lag(current->connection);
+    if (rc == 0)
+        rc = report_gap(current, true, gap);
     if (rc == 0) {
         lgn_current_move_to(current, position);
         current->finished_at = current->recording.left.stop_position = -1;
@@ -305,6 +315,91 @@ static int check_last_message(struct lgn_current_recording *current, int64_t end
                    : report_replacement(current, runs.reach);
     rc = current->position > now->start_position ? has_last_message(current) : 1; /* Or purged. */
     return rc == 0 ? report_replacement(current, runs.reach) : (int)lgn_min(rc, 0);
+}
+
+/* ---- Whether a copy ends short of its source ---- */
+
+struct end_search {
+    const struct lgn_recording_info *recording;
+    bool is_unfinished, may_heal;
+};
+
+static void look_at_gap(void *context, const struct lgn_gap *gap)
+{
+    struct end_search *search = context;
+    if (gap->cause != LGN_GAP_NOT_COPIED ||
+        !lgn_gap_follows(gap, search->recording->recording_id, search->recording->stop_position))
+        return;
+    search->is_unfinished = true;
+    search->may_heal = gap->next_recording_id < 0;
+}
+
+static int search_end(struct lgn_current_recording *current, struct end_search *search)
+{
+    *search = (struct end_search){.recording = &current->now};
+    const int rc =
+        LGN_CATCH_UP_ASK(current->connection, lgn_archive_list_gaps_async,
+                         LGN_GAP_OPTIONS(.stream_id = current->now.stream_id), look_at_gap, search);
+    return (int)lgn_min(rc, 0);
+}
+
+/* Returns 1 if the run that wrote the last message is one that this server never had. */
+static int lacks_run(struct lgn_current_recording *current)
+{
+    if (!current->fingerprint || lgn_fingerprint_author(current->fingerprint) & LGN_BY_SESSION)
+        return 0;
+    struct lgn_archive_runs runs = {0};
+    const int rc = lgn_current_ask_runs(current, &runs);
+    return rc < 0 ? rc : runs.reach < 0 && (runs.count == 0 || runs.items[0].id != 0);
+}
+
+/* Reports that the reader has had messages which only the old primary had. It stays where it is, so
+ * that it skips them if their session turns up again. Returns 1 if it is too early to tell. */
+static int check_stopped_short(struct lgn_current_recording *current)
+{
+    const struct lgn_recording_info *now = &current->now;
+    if (!lgn_catch_up_may_be_ahead(current->connection) || current->is_purged ||
+        now->stop_position < 0 || now->stop_position >= current->position)
+        return 0;
+    struct end_search search;
+    int rc = search_end(current, &search);
+    if (rc == 0)
+        rc = search.is_unfinished ? 1 : lacks_run(current);
+    if (rc <= 0 || (rc = lgn_catch_up_rule_out_lag(current->connection)) < 0)
+        return rc;
+    if (current->lost_end_ns == 0)
+        current->lost_end_ns = lgn_monotonic_ns();
+    if (search.may_heal && current->recording.was_read &&
+        lgn_monotonic_ns() - current->lost_end_ns < REJOINING_NS)
+        return 1;
+    char gap[LGN_GAP_TEXT_MAX];
+    lgn_format(gap, sizeof gap,
+               "the reader is ahead of a failover: it has read recording %" PRId64
+               " to position %" PRId64 ", and this server has it only up to position %" PRId64,
+               current->recording.id, current->position, now->stop_position);
+    return report_gap(current, true, gap);
+}
+
+/* Returns 1 if the recording has stopped only because its standby is cut off from the primary. */
+static int awaits_copy(struct lgn_current_recording *current)
+{
+    struct end_search search = {0};
+    int rc = current->is_purged ? 0 : lgn_catch_up_is_cut_off(current->connection);
+    if (rc > 0)
+        rc = search_end(current, &search);
+    return rc < 0 ? rc : search.may_heal;
+}
+
+/* Returns 1 if the recording is to be looked at again later, as if it were still active. */
+static int check_end(struct lgn_current_recording *current, int64_t end)
+{
+    int rc = check_last_message(current, end < 0 ? INT64_MAX : end);
+    if (rc == 0)
+        rc = check_stopped_short(current);
+    const int64_t stop = current->now.stop_position;
+    return rc == 0 && stop >= 0 && stop <= lgn_max(current->position, current->finished_at)
+               ? awaits_copy(current)
+               : rc;
 }
 
 /* An id and a position alone do not say how far another publisher had been read. It was past what
@@ -484,8 +579,11 @@ int lgn_current_examine(struct lgn_current_recording *current, int64_t resumed_s
     const bool has_stopped = now->stop_position >= 0;
     const bool is_as_it_was = has_stopped && now->stop_position == current->finished_at &&
                               now->stop_epoch_ms == current->checked_stop_ms;
-    if (!is_as_it_was && (rc = check_last_message(current, end < 0 ? INT64_MAX : end)) < 0)
-        return rc;
+    if (!is_as_it_was && (rc = check_end(current, end)) != 0) {
+        current->finished_at = rc > 0 ? -1 : current->finished_at;
+        return (int)lgn_min(rc, 0);
+    }
+    current->lost_end_ns = 0;
     current->checked_stop_ms = now->stop_epoch_ms;
     current->end = end < 0 ? current->position + 1 : end; /* Only a replay can tell, then. */
 

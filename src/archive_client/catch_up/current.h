@@ -16,6 +16,7 @@ struct lgn_current_recording {
     bool is_proved_by_run;         /* At the last check, that message's run reached so far. */
     uint64_t checked_run;          /* The run that had the position then, or 0. */
     int64_t checked_stop_ms;       /* The recording's stop time then. */
+    int64_t lost_end_ns;           /* When a failover was first seen to have cut it short, or 0. */
     int64_t finished_at;           /* The stop position that was last read up to, or -1. */
     int64_t end;                   /* How far it had been recorded at the last look. */
     struct lgn_recording_info now; /* Its latest description. The strings are not kept. */

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "archive_client/catch_up/fingerprint.h"
+#include "archive_client/catch_up/role.h"
 #include "archive_client/replay/replay.h"
 #include "archive_client/replay/request.h"
 
@@ -41,6 +42,7 @@ static bool find_live_channel(const struct lgn_current_recording *current,
     /* Only a replay brings times. */
     if (current->now.stop_position >= 0 || flags & LGN_CATCH_UP_REPLAY_ONLY ||
         lgn_archive_is_replicated_only(connection->archive) ||
+        lgn_catch_up_is_on_standby(connection) ||
         (flags & LGN_CATCH_UP_TIMES && connection->archive->is_longeron) ||
         (!is_near && uri.media == LGN_MEDIA_IPC))
         return false;

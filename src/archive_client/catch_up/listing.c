@@ -173,8 +173,10 @@ static void note(struct lgn_stream_listing *listing, const struct lgn_recording_
     listing->failure = rc;
     if (listing->has_listed && info->recording_id > listing->unlisted_id)
         listing->unaccounted_id = lgn_min(listing->unaccounted_id, listing->unlisted_id);
-    if (rc >= 0)
-        listing->unlisted_id = info->recording_id + 1;
+    if (rc < 0)
+        return;
+    listing->unlisted_id = info->recording_id + 1;
+    listing->last_listed = (struct lgn_cursor){info->recording_id, 0, info->start_epoch_ms};
 }
 
 static void note_recording(void *listing, const struct lgn_recording_info *info)

@@ -26,7 +26,8 @@ struct lgn_stream_listing {
     size_t round_count, revisited;
 
     int64_t unlisted_id;
-    int64_t unaccounted_id; /* A listing has stepped over ids from here on; or INT64_MAX. */
+    struct lgn_cursor last_listed; /* Its id and start time, or zero. */
+    int64_t unaccounted_id;        /* A listing has stepped over ids from here on; or INT64_MAX. */
     bool has_listed;
     int failure; /* Of a handler. */
 };

@@ -267,7 +267,7 @@ static int run(const struct lgn_cli_arguments *arguments)
         return lgn_fail(LGN_CLI_USAGE, "it needs CHANNEL STREAM, or --list");
     if (!lists && lgn_cli_stream(arguments->operands[0], arguments->operands[1], &stream) < 0)
         return LGN_CLI_USAGE;
-    struct lgn_cli_connection connection = {.arguments = arguments};
+    struct lgn_cli_connection connection = {.arguments = arguments, .only_reads = lists};
     int rc = lgn_cli_connect_archive(&connection);
     if (rc == 0)
         rc = lists   ? list(&connection)

@@ -116,6 +116,7 @@ struct reader {
     int failure;                    /* Of a callback. */
     int64_t save_due_ns;
     enum lgn_catch_up_state state;
+    int64_t ahead_at; /* The count of messages when it last said that it is ahead, or -1. */
 };
 
 static int flush(struct reader *reader)
@@ -197,6 +198,11 @@ static void note_state(struct reader *reader)
         lgn_cli_hint("Waiting for a recording of the stream.");
     if (state != reader->state && state == LGN_CATCH_UP_CONNECTING)
         lgn_cli_hint("Waiting for the server.");
+    if (state == LGN_CATCH_UP_AHEAD && reader->ahead_at != reader->output->count) {
+        lgn_cli_say("This reader is ahead of the standby that it reads from. Waiting for that to "
+                    "catch up, or for a primary.");
+        reader->ahead_at = reader->output->count;
+    }
     reader->state = state;
 }
 
@@ -274,7 +280,8 @@ static int print_history(struct lgn_cli_connection *connection, const struct his
     if (rc < 0)
         return rc;
 
-    struct reader reader = {.output = output, .cursor = history->cursor_path ? &cursor : NULL};
+    struct reader reader = {
+        .output = output, .cursor = history->cursor_path ? &cursor : NULL, .ahead_at = -1};
     rc = open_catch_up(&reader, connection, history);
     if (rc == 0)
         rc = print(&reader, history->count);
@@ -351,7 +358,8 @@ const struct lgn_cli_command lgn_sub_command = {
              "Begin with what was recorded from then on: 09:30, 10m or 2026-01-31T09:30Z."},
             {"cursor", "FILE", "Keep the place in this file, and resume from it if it has one."},
             {"replay-only", NULL, "Stay on the archive, and never join the live stream."},
-            {"skip-purged", NULL, "Where messages have been purged or replaced, say so and go on."},
+            {"skip-purged", NULL,
+             "Where messages have been purged, replaced or lost in a failover, say so and go on."},
             LGN_CLI_REPLICATED_OPTION,
             LGN_CLI_SKIP_GAPS_OPTION,
             LGN_CLI_OUTPUT_FORMAT_OPTION,

@@ -7,6 +7,7 @@
 #include "archive_client/replay/overlap.h"
 #include "base/clock.h"
 #include "base/error.h"
+#include "reader/merge/fork.h"
 #include "reader/replay.h"
 
 /* One replay takes so little whole, so nothing can change between two. */
@@ -73,6 +74,10 @@ static int track_run(const struct lgn_parts *parts, struct lgn_part *part, int64
         rc = lgn_catalog_view_run_at(parts->catalog, part->id, part->run_end, &earlier);
     if (rc < 0 || (earlier && earlier != part->run))
         return rc < 0 ? rc : fail_truncated(part, position);
+    if (part->run && run != part->run) {
+        part->earlier_run = part->run;
+        part->earlier_end = part->run_end;
+    }
     part->run = run;
     part->run_end = part->to;
     return 0;
@@ -191,16 +196,19 @@ int lgn_parts_take_snapshot(const struct lgn_parts *parts, int64_t outage_ms,
     snapshot->image->next_id = follows(parts) ? parts->next_id : INT64_MAX;
     const struct lgn_part *part = NULL;
     LGN_LIST_EACH (part, &parts->all)
-        *places++ = (struct lgn_merge_place){.id = part->id,
-                                             .start_epoch_ms = part->start_epoch_ms,
-                                             .from = lgn_max(part->from, part->given),
-                                             .to = part->to,
-                                             .end = part->end,
-                                             .given = part->given,
-                                             .is_active = part->is_active,
-                                             .began_stream = part->began_stream && part->given > 0,
-                                             .stream_id = part->stream_id,
-                                             .session_id = part->session_id};
+        *places++ = (struct lgn_merge_place){
+            .id = part->id,
+            .start_epoch_ms = part->start_epoch_ms,
+            .from = lgn_max(part->from, part->given),
+            .to = part->to,
+            .end = part->end,
+            .given = part->given,
+            .run = part->given <= part->earlier_end ? part->earlier_run : part->run,
+            .run_end = part->given <= part->earlier_end ? part->earlier_end : part->run_end,
+            .is_active = part->is_active,
+            .began_stream = part->began_stream && part->given > 0,
+            .stream_id = part->stream_id,
+            .session_id = part->session_id};
     return 0;
 }
 
@@ -223,6 +231,8 @@ static void restore_position(const struct lgn_parts *parts, struct lgn_part *par
         return;
     part->position = part->from = lgn_max(part->from, lgn_min(then->from, part->to));
     part->given = then->given;
+    part->earlier_run = then->run;
+    part->earlier_end = then->given;
     part->began_stream = then->began_stream;
     part->is_entered = then->given > 0;
     part->session->position = lgn_max(part->session->position, then->given);
@@ -422,6 +432,11 @@ static int note_recording(void *context, const struct lgn_listed_recording *reco
     if (!part)
         return note_new(update, recording);
 
+    if (info->start_epoch_ms != part->start_epoch_ms)
+        return lgn_fail(-ERANGE,
+                        "recording %" PRId64 " has been replaced by another with its id, as on an "
+                        "old primary after a failover; read again, from the primary",
+                        part->id);
     /* A cut fails the read only if that needs what it took, or other messages take its place. */
     const bool is_active = info->stop_position < 0;
     if (part->cut_at >= 0 && (is_active || recording->end > part->cut_at))
@@ -495,12 +510,17 @@ static bool wants_stream(void *context, int32_t stream_id)
 int lgn_parts_update(struct lgn_parts *parts)
 {
     struct update update = {.parts = parts, .lowest_id = INT64_MAX};
+    int rc = parts->has_looked
+                 ? 0
+                 : lgn_merge_check_fork(&parts->snapshot, parts->catalog, follows(parts));
+    if (rc < 0)
+        return rc;
     if (!parts->has_looked)
         parts->first_new_id =
             parts->snapshot.image && follows(parts) ? parts->snapshot.image->next_id : INT64_MAX;
     if (parts->catalog->store)
         lgn_catalog_view_look_for_server(parts->catalog);
-    int rc = lgn_catalog_view_each_of(
+    rc = lgn_catalog_view_each_of(
         parts->catalog,
         &(struct lgn_catalog_listing){lgn_selection_stream(parts->selection), wants_stream,
                                       follows(parts), parts->settled_id, note_recording, &update});

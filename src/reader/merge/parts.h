@@ -43,6 +43,8 @@ struct lgn_part {
     int64_t given;             /* A follower has handed on all below it. 0 until it has begun. */
     uint64_t run;              /* That wrote the byte before `run_end`, or 0. */
     int64_t run_end;
+    uint64_t earlier_run; /* The one that `run` has followed, as far as `earlier_end`; or 0. */
+    int64_t earlier_end;
 
     int64_t cut_at;     /* Where a follower has seen it truncated, or -1. `end` stays as it was. */
     int64_t left_at;    /* The end after which gaps have been dealt with, or -1. */

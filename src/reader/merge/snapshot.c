@@ -62,6 +62,13 @@ int lgn_merge_snapshot_load(struct lgn_merge_snapshot *snapshot, struct lgn_byte
     return 0;
 }
 
+void lgn_merge_snapshot_forget(struct lgn_merge_snapshot *snapshot, int64_t id)
+{
+    lgn_map_remove(&snapshot->by_id, id);
+    lgn_map_remove(&snapshot->unlisted, id);
+    snapshot->image->next_id = lgn_min(snapshot->image->next_id, id);
+}
+
 /* What lay from the place up to `start`, or for -1 all of it, has been purged. */
 static int meet_purge(const struct lgn_merge_place *place, const struct lgn_reader_options *options,
                       int64_t start)

@@ -11,6 +11,8 @@
 struct lgn_merge_place {
     int64_t id, start_epoch_ms;
     int64_t from, to, end, given;
+    uint64_t run; /* That wrote the byte before `run_end`, which is no less than `given`; or 0. */
+    int64_t run_end;
     int32_t is_active, began_stream;
     int32_t stream_id, session_id;
 };
@@ -43,6 +45,9 @@ lgn_merge_snapshot_find(const struct lgn_merge_snapshot *snapshot, int64_t id)
 {
     return lgn_map_get(&snapshot->by_id, id);
 }
+
+/* Has the recording with that id be taken for a new one. */
+void lgn_merge_snapshot_forget(struct lgn_merge_snapshot *snapshot, int64_t id);
 
 /* For a recording that has just been listed. Returns 1 if it is to be read, 0 if it is too new, or
  * -ERANGE if it has lost what is to be read. */
