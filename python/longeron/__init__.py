@@ -19,12 +19,15 @@ from longeron._errors import (
     GapWarning,
     MissingDataError,
     NoArchiveError,
+    NoStandbyError,
     NotFoundError,
+    NotPrimaryError,
     PurgedError,
     SchemaWarning,
     TimedOutError,
 )
 from longeron._follower import Follower
+from longeron._pair import Backup, Promotion, Role
 from longeron._publication import Publication
 from longeron._records import Gap, Message, Recording
 from longeron._schema import Tables
@@ -36,6 +39,7 @@ __all__ = [
     "AccessError",
     "Archive",
     "ArgumentError",
+    "Backup",
     "DamageError",
     "DecodeError",
     "DisconnectedError",
@@ -47,10 +51,14 @@ __all__ = [
     "Message",
     "MissingDataError",
     "NoArchiveError",
+    "NoStandbyError",
     "NotFoundError",
+    "NotPrimaryError",
+    "Promotion",
     "Publication",
     "PurgedError",
     "Recording",
+    "Role",
     "SchemaWarning",
     "Table",
     "Tables",

@@ -4,21 +4,22 @@ import math
 import numbers
 import os
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
 from longeron import _driver
 from longeron._errors import ArgumentError, NoArchiveError
-from longeron._query import stream_id
+from longeron._query import flag, stream_id
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
 # As native/connection.c reads it.
 Fields: TypeAlias = tuple[
-    bytes | None, bytes | None, str | None, str | None, bytes, bytes, int, int
+    bytes | None, bytes | None, str | None, str | None, bytes, bytes, int, int, int
 ]
 
-_HOST_AND_PORT = re.compile(r"(\[[^]/]+\]|[^:/\s]+):\d+")
+_HOST_AND_PORT = re.compile(r"(\[[^]/]+\]|[^:/,\s]+):\d+")
+_REPLICATED_ONLY = 2  # Of enum lgn_archive_flags.
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class Address:
     control_stream: int = 0
     login: bytes = field(default=b"", repr=False)
     timeout_ns: int = 0
+    replicated_only: bool = False
 
     @property
     def has_own_driver(self) -> bool:
@@ -49,7 +51,14 @@ class Address:
             answer,
             self.control_stream,
             self.timeout_ns,
+            _REPLICATED_ONLY if self.replicated_only else 0,
         )
+
+    def seeing(self, replicated: bool) -> "Address":
+        """For a read of only what is replicated, if that is asked for."""
+        if flag("replicated", replicated) and self.directory:
+            raise ArgumentError("only a server says what is replicated; open that, not its files")
+        return replace(self, replicated_only=bool(replicated))
 
     def __str__(self) -> str:
         path = self.directory or self.driver_dir
@@ -64,7 +73,7 @@ def nanoseconds(name: str, seconds: float) -> int:
     return int(min(seconds, 10**9) * 1e9)
 
 
-def _absolute(path: PathLike) -> bytes:
+def absolute(path: PathLike) -> bytes:
     """So that a later change of directory does not move it."""
     path = os.fsdecode(path)
     if not os.fspath(path) or b"\0" in os.fsencode(path):
@@ -74,12 +83,17 @@ def _absolute(path: PathLike) -> bytes:
     return os.fsencode(os.path.join(os.getcwd(), os.path.expanduser(path)))
 
 
+def _is_server(text: str) -> bool:
+    return text.startswith("aeron:") or bool(_HOST_AND_PORT.match(text))
+
+
 def _control_channel(source: PathLike | None) -> str | None:
     if not isinstance(source, str):
         return None
     if source.startswith("aeron:"):
         return source
-    if not _HOST_AND_PORT.fullmatch(source):
+    first, comma, rest = source.partition(",")
+    if not _HOST_AND_PORT.fullmatch(first) or (comma and not _is_server(rest.strip())):
         return None
     channel = f"aeron:udp?endpoint={source}"
     if os.path.isdir(source):
@@ -90,7 +104,7 @@ def _control_channel(source: PathLike | None) -> str | None:
 
 
 def _files(source: PathLike) -> Address:
-    path = _absolute(source)
+    path = absolute(source)
     if not os.path.isdir(path):
         raise NoArchiveError(
             f"{os.fsdecode(path)} is not a directory; give an archive's directory, HOST:PORT for a "
@@ -127,7 +141,7 @@ def address_of(
     if credentials is None:
         credentials = os.environ.get("LONGERON_LOGIN", "")
     return Address(
-        driver_dir=None if dir is None else _absolute(dir),
+        driver_dir=None if dir is None else absolute(dir),
         control_channel=channel,
         response_channel=response_channel,
         control_stream=0 if control_stream is None else stream_id("control_stream", control_stream),

@@ -9,6 +9,7 @@ from longeron import _native
 from longeron._address import Address, PathLike, address_of
 from longeron._errors import ArgumentError, DriverOnlyError
 from longeron._follower import Follower
+from longeron._pair import Backup, Promotion, Role, back_up, promote, role_of, server_fields
 from longeron._publication import Publication
 from longeron._query import Recordings, Streams, query_of, stream_ids
 from longeron._records import Gap, Recording, gap_of, recording_of
@@ -53,6 +54,7 @@ class Archive:
         schema: None = None,
         skip_gaps: bool = False,
         in_turn: bool = False,
+        replicated: bool = False,
     ) -> Table: ...
 
     @overload
@@ -69,6 +71,7 @@ class Archive:
         schema: PathLike,
         skip_gaps: bool = False,
         in_turn: bool = False,
+        replicated: bool = False,
     ) -> Tables: ...
 
     def read(
@@ -85,6 +88,7 @@ class Archive:
         schema: PathLike | None = None,
         skip_gaps: bool = False,
         in_turn: bool = False,
+        replicated: bool = False,
     ) -> Table | Tables:
         """Chooses messages, in order of arrival, for pyarrow, Polars, DuckDB or pandas to read.
 
@@ -107,12 +111,13 @@ class Archive:
                 message, whose fields take the place of `payload` as a dtype's do.
             skip_gaps: Go past gaps and damage, with a GapWarning for each, rather than fail.
             in_turn: Give one recording after another, which needs no times.
+            replicated: Only what the standby has too, which no failover takes back.
 
         Raises:
             NotFoundError: A stream or a recording that was named is not there.
             ArgumentError: An argument is wrong, or needs times that a recording lacks.
         """
-        address = self._address
+        address = self._address.seeing(replicated)
         query = query_of(
             streams, recordings, channel, since, until, last, skip_gaps=skip_gaps, in_turn=in_turn
         )
@@ -162,10 +167,12 @@ class Archive:
         since: "Time | None" = None,
         skip_gaps: bool = False,
         in_turn: bool = False,
+        replicated: bool = False,
     ) -> Follower:
         """Iterates over streams, from all publishers: their history, and then as they are recorded.
 
-        It waits for a stream that has no recording yet, and through a restart of the server.
+        It waits for a stream that has no recording yet, and through a restart of the server
+        or a failover.
 
         Args:
             streams: A stream id, or several, which come in order of arrival. Default: every stream.
@@ -173,6 +180,7 @@ class Archive:
             since: Where to begin, as for `read`; "now" leaves out the history. Default: the start.
             skip_gaps: Go past gaps, damage and purges, with a GapWarning for each.
             in_turn: Let the recordings take turns, for streams that have no times to merge by.
+            replicated: Only what the standby has too, which no failover takes back.
         """
         query = query_of(
             streams,
@@ -185,7 +193,7 @@ class Archive:
             in_turn=in_turn,
             follow=True,
         )
-        follower = Follower(self._address, query)
+        follower = Follower(self._address.seeing(replicated), query)
         self._children.add(follower)
         return follower
 
@@ -201,6 +209,39 @@ class Archive:
         publication = Publication(self._address, channel, stream, record)
         self._children.add(publication)
         return publication
+
+    def role(self) -> Role:
+        """Whether the server is a primary or a standby. Of two, it asks the primary if it can."""
+        return role_of(self._address)
+
+    def promote(self, *, without_handover: bool = False, force: bool = False) -> Promotion:
+        """Makes this standby the primary. A primary that can be reached hands over, losing nothing.
+
+        Args:
+            without_handover: Go ahead if it cannot. What only that one has is then left behind.
+            force: Likewise, even if this standby may lack what was confirmed as replicated.
+
+        Raises:
+            DisconnectedError: The primary does not hand over.
+            Error: The standby has not caught up.
+        """
+        return promote(self._address, without_handover, force)
+
+    def drop_standby(self) -> None:
+        """Has a primary forget a standby that has stopped for good."""
+        _native.drop_standby(server_fields(self._address))
+
+    def backup(self, directory: PathLike, *, prune: bool = False) -> Backup:
+        """Copies the whole archive, as of one moment. Run again, it copies only what has changed.
+
+        Args:
+            directory: It becomes an ordinary archive directory, with the same ids, times and gaps.
+            prune: Delete from it what the archive has dropped.
+
+        Raises:
+            MissingDataError: It is made, with new gaps: the archive had lost or deleted those parts.
+        """
+        return back_up(self._address, directory, prune)
 
     def close(self) -> None:
         """Closes its publications and followers, and refuses more calls. Tables stay readable."""
@@ -236,9 +277,11 @@ def open(
         longeron.open("aeron-archive")  # Its files. No server is needed, though one may be at work.
         longeron.open()                 # This host's server.
         longeron.open("capture:8010")   # A remote one. No driver is needed here.
+        longeron.open("a:8010,b:8010")  # Whichever of a pair is the primary, at each call.
 
     Args:
-        source: A directory; or HOST:PORT or a control channel ("aeron:udp?endpoint=...").
+        source: A directory; or HOST:PORT or a control channel ("aeron:udp?endpoint=..."), or a
+            pair's two with a comma between them.
         dir: The directory of the media driver to go through. Default: $AERON_DIR, or else
             /dev/shm/aeron-<user>; for a remote server, a driver inside this process.
         credentials: "user:secret". A second line answers a stock archive's challenge.

@@ -34,6 +34,14 @@ class DriverOnlyError(DisconnectedError):
     """This host has a media driver, and no archive."""
 
 
+class NotPrimaryError(Error):
+    """The server is a standby, and takes no changes. The text names its primary."""
+
+
+class NoStandbyError(Error):
+    """The server has no standby, so nothing is replicated."""
+
+
 class TimedOutError(Error, TimeoutError):
     """The server did not answer, or a wait was over first."""
 
@@ -63,7 +71,7 @@ class DamageError(MissingDataError):
 
 
 class PurgedError(MissingDataError):
-    """They were purged or truncated during the read."""
+    """They were purged or truncated during the read, or the read is ahead of a failover."""
 
 
 class GapWarning(UserWarning):
@@ -87,6 +95,9 @@ _KINDS: dict[int, type[Exception]] = {
     errno.ECONNREFUSED: DisconnectedError,
     errno.ECONNRESET: DisconnectedError,
     errno.EHOSTUNREACH: DisconnectedError,
+    errno.EAGAIN: DisconnectedError,  # Only a standby answers, and it lacks what is needed.
+    errno.EROFS: NotPrimaryError,
+    errno.EUNATCH: NoStandbyError,
     errno.ENODEV: DriverOnlyError,
     errno.ETIMEDOUT: TimedOutError,
     errno.EACCES: AccessError,

@@ -5,6 +5,7 @@ again by itself. Anything else takes a reader, which is opened again from its sn
 """
 
 import contextlib
+import re
 import threading
 import time
 from array import array
@@ -128,11 +129,11 @@ class Follower(Iterator[Message]):
         """Ctrl-C may cut it short anywhere: the same failure then comes again."""
         snapshot = _native.follower_snapshot(self._handle)
         is_away = isinstance(failure, DisconnectedError | TimedOutError)
-        # Opening tells of a purge, and refuses a truncation.
+        # Opening tells of a purge, and refuses a truncation or a fork.
         is_skipped = (
             isinstance(failure, PurgedError)
             and self._query.skip_gaps
-            and "truncated" not in str(failure)
+            and not re.search("truncated|failover", str(failure))
             and snapshot not in (None, self._query.snapshot)
         )
         if not self._catches_up and (is_away or is_skipped):

@@ -39,6 +39,15 @@ def list_gaps(
 ) -> list[GapFields]: ...
 def parse_range(since: str | None, until: str | None, /) -> tuple[int, int]: ...
 
+# pair.c
+def role(address: Fields, /) -> tuple[int, int, int, int, int, int, str, str, str]:
+    """As struct lgn_archive_role, and then the control channel."""
+
+def promote(address: Fields, flags: int, /) -> None: ...
+def drop_standby(address: Fields, /) -> None: ...
+def backup(address: Fields, directory: bytes, prune: bool, /) -> tuple[int, int, int, int, int, int, int]:
+    """The totals, in the order of Backup's fields."""
+
 # schema.c
 def open_schema(path: bytes, /) -> tuple[object, list[list[str]]]:
     """The schema, and for each type of message its name and then its fields' names."""
@@ -55,7 +64,7 @@ def offer(handle: object, message: ReadableBuffer, reserved_value: int, /) -> in
     """The position; or -2 if there is no subscriber, and -1 for any other reason to wait."""
 
 def await_room(handle: object, timeout_ns: int, /) -> None: ...
-def await_recorded(handle: object, position: int, durable: bool, timeout_ns: int, /) -> bool: ...
+def await_recorded(handle: object, position: int, promise: int, timeout_ns: int, /) -> bool: ...
 def check_publication(handle: object, /) -> bool:
     """Raises if its server or recording has ended. Returns whether it has a subscriber."""
 

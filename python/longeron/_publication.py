@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 _NO_SUBSCRIBER = -2  # From _native.offer().
 _SENT, _RECORDED_REMOTELY = 2, 0x4C470010  # The type ids of the driver's counters of a publication.
+_RECORDED, _DURABLE, _REPLICATED = 1, 2, 3  # enum lgn_promise.
 _CONTROL_STREAM, _RESPONSE_STREAM = 10, 20
 _KEEP_ALIVE_SECONDS = 10
 _LAST_WAIT_SECONDS = 5  # For a close that nobody asked for, or that follows an exception.
@@ -125,17 +126,20 @@ class Publication:
             return position
 
     def wait(
-        self, position: int | None = None, *, durable: bool = False, timeout: float | None = None
+        self, position: int | None = None, *, durable: bool = False, replicated: bool = False, timeout: float | None = None
     ) -> None:
         """Waits until the messages are recorded, and so would survive a crash of the server.
 
         Args:
             position: From `send`. It covers all earlier messages. Default: the last one sent.
             durable: Wait until they would survive a power cut too.
+            replicated: Wait until the standby has them durably too.
             timeout: In seconds. Default: for ever.
 
         Raises:
             TimedOutError: Not yet.
+            NoStandbyError: With `replicated`: the archive has none.
+            NotPrimaryError, DisconnectedError: Likewise: another server has taken over.
             Error: The recording has stopped short of it, as on a full disk.
         """
         if self.recording_id is None:
@@ -143,13 +147,16 @@ class Publication:
         position = self.position if position is None else position
         if integer("position", position, 0, 2**63 - 1) > self.position:
             raise ArgumentError(f"position {position} has not been sent; give one from send()")
+        promise, state = (_DURABLE, "durable") if durable else (_RECORDED, "recorded")
+        if flag("replicated", replicated):
+            promise, state = _REPLICATED, "replicated"
         for nap_ns in naps(timeout):
             with self._owner.lock:
                 handle = self._open_handle()
-                if position == 0 or _native.await_recorded(handle, position, durable, nap_ns):
+                if position == 0 or _native.await_recorded(handle, position, promise, nap_ns):
                     return
             time.sleep(0)
-        raise TimedOutError(self._not_yet("durable" if durable else "recorded", position))
+        raise TimedOutError(self._not_yet(state, position))
 
     def _not_yet(self, state: str, position: int) -> str:
         return f"{self._name} is not yet {state} up to position {position}; wait longer"
@@ -178,7 +185,7 @@ class Publication:
 
     def _finish_recording(self, handle: object, timeout: float | None) -> None:
         if self.position > 0 and not any(
-            _native.await_recorded(handle, self.position, False, nap_ns) for nap_ns in naps(timeout)
+            _native.await_recorded(handle, self.position, _RECORDED, nap_ns) for nap_ns in naps(timeout)
         ):
             raise TimedOutError(self._not_yet("recorded", self.position))
         _native.end_publication(handle)

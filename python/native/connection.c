@@ -24,10 +24,10 @@ bool lgn_py_connection_init(struct lgn_py_connection *connection, PyObject *addr
     *connection = (struct lgn_py_connection){.pid = getpid()};
     const char *texts[6];
     Py_ssize_t lengths[6];
-    if (!PyArg_ParseTuple(address, "z#z#z#z#z#z#iL", &texts[0], &lengths[0], &texts[1], &lengths[1],
-                          &texts[2], &lengths[2], &texts[3], &lengths[3], &texts[4], &lengths[4],
-                          &texts[5], &lengths[5], &connection->control_stream_id,
-                          &connection->timeout_ns))
+    if (!PyArg_ParseTuple(address, "z#z#z#z#z#z#iLK", &texts[0], &lengths[0], &texts[1],
+                          &lengths[1], &texts[2], &lengths[2], &texts[3], &lengths[3], &texts[4],
+                          &lengths[4], &texts[5], &lengths[5], &connection->control_stream_id,
+                          &connection->timeout_ns, &connection->flags))
         return false;
     bool is_whole = true;
     connection->directory = lgn_py_copy(texts[0], lengths[0], &is_whole);
@@ -124,7 +124,8 @@ struct lgn_archive_options lgn_py_archive_options(struct lgn_py_connection *conn
                                 .response_channel = connection->response_channel,
                                 .control_stream_id = connection->control_stream_id,
                                 .timeout_ns = connection->timeout_ns, .name = name,
-                                .credentials = connection->credentials, .context = connection,
+                                .credentials = connection->credentials, .flags = connection->flags,
+                                .context = connection,
                                 .on_challenge =
                                     connection->challenge_answer.length ? answer_challenge : NULL);
 }
@@ -152,6 +153,7 @@ int lgn_py_connect_source(struct lgn_py_connection *connection)
         const int rc = lgn_source_open_directory(&connection->source, connection->directory);
         return lgn_py_check(rc == -ENOENT ? -ENOTDIR : rc);
     }
+    connection->flags |= LGN_ARCHIVE_ALLOW_STANDBY;
     const int rc = lgn_py_connect_archive(connection);
     return rc < 0 ? rc
                   : lgn_py_check(lgn_source_open_archive(&connection->source, connection->archive));

@@ -14,6 +14,7 @@ struct lgn_py_connection {
     char *directory, *driver_dir, *control_channel, *response_channel;
     int32_t control_stream_id;
     int64_t timeout_ns;
+    unsigned long long flags; /* enum lgn_archive_flags. */
     struct lgn_bytes credentials, challenge_answer;
 
     pid_t pid; /* Of the process that it belongs to. */

@@ -40,6 +40,8 @@ static const struct {
 } remedies[] = {
     {"--skip-gaps, or the library's SKIP_GAPS flags, go on", "skip_gaps=True goes on"},
     {"sub --skip-purged or the library LGN_CATCH_UP_SKIP_PURGED", "skip_gaps=True"},
+    {"use --yes", "give without_handover=True"},
+    {"up with --force", "up with force=True"},
     {"--in-turn", "in_turn=True"},
     {"check --archive-dir", "check the path"},
     {"(--dir, ", "(dir=, "},

@@ -3,8 +3,7 @@
 static PyMethodDef *const tables[] = {
     lgn_py_driver_functions,      lgn_py_dtype_functions,  lgn_py_follower_functions,
     lgn_py_listing_functions,     lgn_py_schema_functions, lgn_py_stream_functions,
-    lgn_py_driver_functions,      lgn_py_dtype_functions,  lgn_py_listing_functions,
-    lgn_py_publication_functions, lgn_py_stream_functions,
+    lgn_py_publication_functions, lgn_py_pair_functions,
 };
 
 static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "longeron._native",

@@ -143,17 +143,17 @@ static PyObject *await_recorded(PyObject *module, PyObject *arguments)
     (void)module;
     struct publisher *publisher;
     long long position, timeout_ns;
-    int is_durable;
-    if (!PyArg_ParseTuple(arguments, "O&LpL", to_publisher, &publisher, &position, &is_durable,
+    int promise;
+    if (!PyArg_ParseTuple(arguments, "O&LiL", to_publisher, &publisher, &position, &promise,
                           &timeout_ns))
         return NULL;
     PyThreadState *thread = PyEval_SaveThread();
-    const int rc = lgn_py_check(lgn_recording_await(
-        publisher->recording, position, is_durable ? LGN_DURABLE : LGN_RECORDED, timeout_ns));
+    const int rc = lgn_py_check(
+        lgn_recording_await(publisher->recording, position, (enum lgn_promise)promise, timeout_ns));
     PyEval_RestoreThread(thread);
     if (rc == 0 || rc == -ETIMEDOUT)
         return PyBool_FromLong(rc == 0);
-    return lgn_py_raise(rc == -ERANGE ? -EINVAL : rc);
+    return lgn_py_raise(rc == -ERANGE ? -EINVAL : rc == -ENOLINK ? -EUNATCH : rc);
 }
 
 static PyObject *check_publication(PyObject *module, PyObject *capsule)

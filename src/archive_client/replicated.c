@@ -86,8 +86,20 @@ static int fail_deposed(const struct lgn_replicated *replicated, int64_t wanted)
                     "the archive is no longer the primary, and recording %" PRId64
                     " is replicated only up to position %" PRId64 ", short of %" PRId64
                     "; send the rest again, to the primary%s%s",
-                    replicated->recording_id, replicated->position, wanted,
+                    replicated->recording_id,
+                    lgn_max(replicated->position, replicated->join_position), wanted,
                     *replicated->primary ? " at " : "", replicated->primary);
+}
+
+/* An old primary ends its sessions as it sets its own tail aside. */
+static int fail_session_ended(const struct lgn_replicated *replicated, int64_t wanted)
+{
+    return lgn_fail(-ECONNRESET,
+                    "the archive has stopped, or is no longer the primary, and had confirmed "
+                    "recording %" PRId64 " as replicated only up to position %" PRId64
+                    ", short of %" PRId64 "; connect to the primary, and send the rest again",
+                    replicated->recording_id,
+                    lgn_max(replicated->position, replicated->join_position), wanted);
 }
 
 static int take_position(struct lgn_replicated *replicated, int64_t position)
@@ -157,7 +169,7 @@ int lgn_replicated_step(struct lgn_replicated *replicated, int64_t wanted)
         }
         const int rc = take_answer(replicated, wanted);
         if (rc < 0)
-            return rc;
+            return rc == -ECONNRESET ? fail_session_ended(replicated, wanted) : rc;
     }
     return 0;
 }

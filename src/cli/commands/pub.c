@@ -33,6 +33,8 @@ struct unconfirmed {
     int64_t confirmed, confirmed_position;
     int64_t *positions; /* Where each later message ends. */
     size_t count, capacity;
+    int64_t timeout_ns, give_up_ns; /* For the standby to get beyond `replicated`. */
+    int64_t replicated;
 };
 
 /* Further ahead of its standby than the second, the input waits. */
@@ -71,48 +73,55 @@ static void settle(struct unconfirmed *sent)
         memmove(sent->positions, sent->positions + kept, sent->count * sizeof *sent->positions);
 }
 
-/* Keeps a question with the archive, whose answers settle() goes by. Fails if none is to come. */
-static int ask_replicated(struct unconfirmed *sent)
+/* Waits up to `nap_ns` for a message. Returns -EINPROGRESS for as long as the standby gets further
+ * within each timeout. */
+static int look_for_replicated(struct unconfirmed *sent, int64_t position, int64_t nap_ns)
 {
-    if (sent->promise != LGN_REPLICATED || sent->count == 0)
-        return 0;
-    const int rc =
-        lgn_recording_await(sent->recording, sent->positions[sent->count - 1], LGN_REPLICATED, 0);
-    return rc == -ETIMEDOUT ? 0 : rc;
+    const int rc = lgn_recording_await(sent->recording, position, LGN_REPLICATED, nap_ns);
+    if (rc != -ETIMEDOUT) {
+        sent->give_up_ns = 0;
+        return rc;
+    }
+    if (sent->give_up_ns == 0 || lgn_recording_replicated(sent->recording) > sent->replicated) {
+        sent->replicated = lgn_recording_replicated(sent->recording);
+        /* An answer is held back for a while, and the next is asked for at the next look. */
+        sent->give_up_ns =
+            lgn_monotonic_ns() + sent->timeout_ns + 2 * LGN_REPLICATED_PATIENCE_MS * LGN_MS;
+    }
+    if (lgn_monotonic_ns() < sent->give_up_ns)
+        return -EINPROGRESS;
+    return lgn_fail(rc,
+                    "nothing more was confirmed as replicated within %g s; see `longeron role` "
+                    "for whether the standby is there, or raise --timeout",
+                    (double)sent->timeout_ns / LGN_SECOND);
 }
 
-/* Waits for the last message, for as long as the standby gets further within each timeout. */
-static int await_replicated(const struct lgn_cli_publisher *publisher, int64_t position)
+/* Keeps a question with the archive, whose answers settle() goes by. */
+static int ask_replicated(struct unconfirmed *sent)
 {
-    int64_t reached = -1, deadline_ns = 0;
-    for (;;) {
-        const int rc =
-            lgn_recording_await(publisher->recording, position, LGN_REPLICATED, LGN_CLI_NAP_NS);
-        if (rc != -ETIMEDOUT)
-            return rc;
-        if (lgn_recording_replicated(publisher->recording) > reached) {
-            reached = lgn_recording_replicated(publisher->recording);
-            deadline_ns = lgn_monotonic_ns() + publisher->connection->timeout_ns +
-                          LGN_REPLICATED_PATIENCE_MS * LGN_MS;
-        }
+    const int rc = sent->promise == LGN_REPLICATED && sent->count > 0
+                       ? look_for_replicated(sent, sent->positions[sent->count - 1], 0)
+                       : 0;
+    return rc == -EINPROGRESS ? 0 : rc;
+}
+
+static int await_replicated(struct unconfirmed *sent, int64_t position)
+{
+    int rc;
+    while ((rc = look_for_replicated(sent, position, LGN_CLI_NAP_NS)) == -EINPROGRESS)
         if (lgn_cli_is_interrupted())
             return LGN_CLI_INTERRUPTED;
-        if (lgn_monotonic_ns() >= deadline_ns)
-            return lgn_fail(rc,
-                            "nothing more was confirmed as replicated within %g s; see `longeron "
-                            "role` for whether the standby is there, or raise --timeout",
-                            (double)publisher->connection->timeout_ns / LGN_SECOND);
-    }
+    return rc;
 }
 
 /* Makes room for one more message. Call it before sending, so that none goes out unlisted. */
-static int reserve(const struct lgn_cli_publisher *publisher, struct unconfirmed *sent)
+static int reserve(struct unconfirmed *sent)
 {
     if (LGN_LIKELY(sent->count < sent->capacity))
         return 0;
     int rc = ask_replicated(sent);
     if (rc == 0 && sent->promise == LGN_REPLICATED && sent->capacity >= UNREPLICATED_MAX)
-        rc = await_replicated(publisher, sent->positions[sent->count / 2]);
+        rc = await_replicated(sent, sent->positions[sent->count / 2]);
     if (rc < 0)
         return rc;
     settle(sent);
@@ -191,8 +200,7 @@ static int finish_recording(struct lgn_cli_publisher *publisher, enum lgn_promis
 }
 
 /* What was recorded before a failure may yet be replicated, and need not be sent again then. */
-static int finish_replication(const struct lgn_cli_publisher *publisher, struct unconfirmed *sent,
-                              int failure)
+static int finish_replication(struct unconfirmed *sent, int failure)
 {
     char cause[LGN_ERROR_TEXT_MAX];
     lgn_format(cause, sizeof cause, "%s", lgn_errmsg());
@@ -200,14 +208,14 @@ static int finish_replication(const struct lgn_cli_publisher *publisher, struct 
     while (failure < 0 && count > 0 &&
            sent->positions[count - 1] > lgn_recording_stop_position(sent->recording))
         count--;
-    const int rc = count > 0 ? await_replicated(publisher, sent->positions[count - 1]) : 0;
+    const int rc = count > 0 ? await_replicated(sent, sent->positions[count - 1]) : 0;
     return failure < 0 && rc != -EROFS ? lgn_fail(failure, "%s", cause) : rc;
 }
 
 static int send_message(struct lgn_cli_publisher *publisher, struct unconfirmed *unconfirmed,
                         struct lgn_span message)
 {
-    int rc = unconfirmed->recording ? reserve(publisher, unconfirmed) : 0;
+    int rc = unconfirmed->recording ? reserve(unconfirmed) : 0;
     if (rc == 0)
         rc = lgn_cli_publish(publisher, message.bytes, message.length, 0);
     if (rc == 0 && unconfirmed->recording) {
@@ -273,7 +281,9 @@ static int publish_input(struct lgn_cli_publisher *publisher, enum lgn_cli_forma
                          enum lgn_promise promise)
 {
     struct lgn_cli_input input;
-    struct unconfirmed unconfirmed = {.recording = publisher->recording, .promise = promise};
+    struct unconfirmed unconfirmed = {.recording = publisher->recording,
+                                      .promise = promise,
+                                      .timeout_ns = publisher->connection->timeout_ns};
     int sent = lgn_cli_input_open(&input, format, lgn_max_message_length(publisher->publication));
     if (sent == 0)
         sent = send_input(publisher, &unconfirmed, &input);
@@ -284,8 +294,8 @@ static int publish_input(struct lgn_cli_publisher *publisher, enum lgn_cli_forma
     int rc = publisher->recording ? finish_recording(publisher, promise, input.count) : 0;
     unconfirmed.has_stopped =
         rc == 0 || rc == -ENOSPC || (rc == -EPIPE && !is_in_doubt(unconfirmed.recording));
-    if (promise == LGN_REPLICATED && sent != -ETIMEDOUT)
-        rc = finish_replication(publisher, &unconfirmed, rc);
+    if (promise == LGN_REPLICATED)
+        rc = finish_replication(&unconfirmed, rc);
     if (rc == 0 && publisher->recording)
         lgn_cli_hint("Recorded %s message%s as recording %" PRId64 ".",
                      lgn_cli_count(input.count).text, lgn_cli_plural(input.count),

@@ -52,7 +52,7 @@ def record(server, text, *flags, stream=STREAM):
 def await_position(server, position, recording=0):
     def has_it():
         found = [each for each in server.json("list") if each["id"] == recording]
-        return found and found[0]["position"] >= position
+        return found and found[0]["recorded_position"] >= position
 
     wait_for(has_it, f"position {position} of recording {recording}")
 
