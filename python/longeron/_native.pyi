@@ -45,7 +45,9 @@ def role(address: Fields, /) -> tuple[int, int, int, int, int, int, str, str, st
 
 def promote(address: Fields, flags: int, /) -> None: ...
 def drop_standby(address: Fields, /) -> None: ...
-def backup(address: Fields, directory: bytes, prune: bool, /) -> tuple[int, int, int, int, int, int, int]:
+def backup(
+    address: Fields, directory: bytes, prune: bool, /
+) -> tuple[int, int, int, int, int, int, int]:
     """The totals, in the order of Backup's fields."""
 
 # schema.c

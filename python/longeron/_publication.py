@@ -126,7 +126,12 @@ class Publication:
             return position
 
     def wait(
-        self, position: int | None = None, *, durable: bool = False, replicated: bool = False, timeout: float | None = None
+        self,
+        position: int | None = None,
+        *,
+        durable: bool = False,
+        replicated: bool = False,
+        timeout: float | None = None,
     ) -> None:
         """Waits until the messages are recorded, and so would survive a crash of the server.
 
@@ -185,7 +190,8 @@ class Publication:
 
     def _finish_recording(self, handle: object, timeout: float | None) -> None:
         if self.position > 0 and not any(
-            _native.await_recorded(handle, self.position, _RECORDED, nap_ns) for nap_ns in naps(timeout)
+            _native.await_recorded(handle, self.position, _RECORDED, nap_ns)
+            for nap_ns in naps(timeout)
         ):
             raise TimedOutError(self._not_yet("recorded", self.position))
         _native.end_publication(handle)

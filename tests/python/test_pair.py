@@ -1,9 +1,9 @@
 """A pair from Python: roles, promotion, backups, the replicated level and view, and followers."""
 
-import longeron
 import pyarrow
 import pytest
 
+import longeron
 from harness.pair import start_standby
 
 SETTINGS = {"aeron.image.liveness.timeout": "1s"}

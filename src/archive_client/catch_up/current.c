@@ -321,12 +321,16 @@ static int check_last_message(struct lgn_current_recording *current, int64_t end
 
 struct end_search {
     const struct lgn_recording_info *recording;
+    int64_t position;
     bool is_unfinished, may_heal;
+    bool is_past_gap; /* One ends at the position. */
 };
 
 static void look_at_gap(void *context, const struct lgn_gap *gap)
 {
     struct end_search *search = context;
+    search->is_past_gap |= gap->to_position == search->position &&
+                           gap->next_recording_id == search->recording->recording_id;
     if (gap->cause != LGN_GAP_NOT_COPIED ||
         !lgn_gap_follows(gap, search->recording->recording_id, search->recording->stop_position))
         return;
@@ -336,7 +340,7 @@ static void look_at_gap(void *context, const struct lgn_gap *gap)
 
 static int search_end(struct lgn_current_recording *current, struct end_search *search)
 {
-    *search = (struct end_search){.recording = &current->now};
+    *search = (struct end_search){.recording = &current->now, .position = current->position};
     const int rc =
         LGN_CATCH_UP_ASK(current->connection, lgn_archive_list_gaps_async,
                          LGN_GAP_OPTIONS(.stream_id = current->now.stream_id), look_at_gap, search);
@@ -390,10 +394,57 @@ static int awaits_copy(struct lgn_current_recording *current)
     return rc < 0 ? rc : search.may_heal;
 }
 
+/* Gives where the last extension that begins below the position does, or -1. */
+static int find_extension(struct lgn_current_recording *current, int64_t *found)
+{
+    struct lgn_archive_runs runs = {.count = LGN_ARCHIVE_RUNS_MAX};
+    *found = -1;
+    for (int64_t from = current->now.start_position;
+         from < current->position && runs.count == LGN_ARCHIVE_RUNS_MAX;) {
+        const int rc = LGN_CATCH_UP_ASK(current->connection, lgn_archive_runs_async,
+                                        current->recording.id, from + LGN_FRAME_HEADER, 0, &runs);
+        if (rc < 0)
+            return rc;
+        for (size_t i = 0; i < runs.count && from < current->position; from = runs.items[i++].end)
+            *found = lgn_run_is_extension(runs.items[i].id) ? from : *found;
+    }
+    return 0;
+}
+
+/* A cursor of version 1 has only the recording's start time. After a failover, nothing shows which
+ * server's extension it has read. One that was left at the end of a gap has no more either. */
+static int check_unproved_cursor(struct lgn_current_recording *current)
+{
+    const struct lgn_catch_up_options *options = current->connection->options;
+    if (current->connection->role.epoch <= 1 || current->is_purged || current->recording.was_read ||
+        current->recording.id != options->recording_id || current->position != options->position ||
+        options->start_epoch_ms != current->now.start_epoch_ms)
+        return 0;
+    int64_t extended_at = -1;
+    struct end_search search = {0};
+    int rc = find_extension(current, &extended_at);
+    if (rc == 0 && extended_at >= 0)
+        rc = search_end(current, &search);
+    if (rc < 0 || extended_at < 0 || search.is_past_gap)
+        return rc;
+    char gap[LGN_GAP_TEXT_MAX];
+    lgn_format(gap, sizeof gap,
+               "the reader may be ahead of a failover: it has read recording %" PRId64
+               " to position %" PRId64 ", which this server has from an extension at position "
+               "%" PRId64 ", and its cursor has no fingerprint to show that those are the same "
+               "messages",
+               current->recording.id, current->position, extended_at);
+    if ((rc = report_gap(current, true, gap)) == 0)
+        lgn_current_move_to(current, extended_at);
+    return rc;
+}
+
 /* Returns 1 if the recording is to be looked at again later, as if it were still active. */
 static int check_end(struct lgn_current_recording *current, int64_t end)
 {
     int rc = check_last_message(current, end < 0 ? INT64_MAX : end);
+    if (rc == 0)
+        rc = check_unproved_cursor(current);
     if (rc == 0)
         rc = check_stopped_short(current);
     const int64_t stop = current->now.stop_position;

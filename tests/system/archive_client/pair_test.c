@@ -160,6 +160,11 @@ static int catch_up(const struct site *site, struct lgn_cursor *cursor, int64_t 
     return rc < 0 ? rc : 0;
 }
 
+static void take_start(void *start_ms, const struct lgn_recording_info *info)
+{
+    *(int64_t *)start_ms = info->start_epoch_ms;
+}
+
 static void a_cursor_is_told_where_the_new_primary_has_other_messages(void **state)
 {
     (void)state;
@@ -193,6 +198,14 @@ static void a_cursor_is_told_where_the_new_primary_has_other_messages(void **sta
     assert_int_equal(catch_up(pair.standby, &ahead, new_end), -ERANGE);
     assert_non_null(
         strstr(lgn_errmsg(), "from position 2048 on: the reader is ahead of a failover"));
+
+    /* As in a cursor file of version 1. */
+    int64_t start_ms = 0;
+    assert_int_equal(lgn_archive_describe(pair.standby->archive, 0, take_start, &start_ms), 0);
+    assert_int_equal(catch_up(pair.standby, &(struct lgn_cursor){0, fork, start_ms}, new_end), 0);
+    assert_int_equal(catch_up(pair.standby, &(struct lgn_cursor){0, end, start_ms}, new_end),
+                     -ERANGE);
+    assert_non_null(strstr(lgn_errmsg(), "from an extension at position 2048"));
     stop_pair(pair);
 }
 

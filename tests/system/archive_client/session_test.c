@@ -90,9 +90,8 @@ static void an_absent_or_deaf_archive_is_named(void **state)
                      &archive),
                  -ECONNREFUSED, nobody);
     assert_fails(lgn_archive_connect(site->client,
-                                     LGN_ARCHIVE_OPTIONS(.control_channel = "localhost:8010"),
-                                     &archive),
-                 -EINVAL, "localhost:8010");
+                                     LGN_ARCHIVE_OPTIONS(.control_channel = "localhost"), &archive),
+                 -EINVAL, "\"localhost\" is no address");
 
     struct lgn_subscription *deaf = NULL;
     assert_ok(lgn_add_subscription(site->client, "aeron:ipc", 98, NULL, &deaf));

@@ -5,6 +5,7 @@ import os
 import pty
 import re
 import signal
+from datetime import datetime
 
 import pytest
 
@@ -61,9 +62,13 @@ def sub(server, cursor, *flags, **options):
     return server.run("sub", IPC, STREAM, "--cursor", cursor, *flags, **options)
 
 
-def as_version_1(cursor):
+def as_version_1(server, cursor):
+    """It has one place, with the recording's start time for a fingerprint."""
     _, place, owner = cursor.read_text().split("\n")[:3]
-    copy = cursor.with_name("version-1")
+    recording, position, _ = place.split()
+    began = datetime.fromisoformat(server.json("list")[int(recording)]["start_time"])
+    copy = cursor.with_suffix(".1")
+    place = f"{recording} {position} {round(began.timestamp() * 1000):019}"
     copy.write_text(f"longeron-cursor 1\n{place}\n{owner}\n")
     return copy
 
@@ -74,13 +79,18 @@ def test_a_handover_needs_no_flag_and_both_addresses_find_the_new_primary(pair):
     role = b.json("role", *pair.both)
     assert (role["role"], role["epoch"], role["connected"]) == ("primary", 1, True)
     assert role["server"] == a.control_channel
-    assert re.search(r"Role: +standby\nEpoch: +1\nPrimary: .*, connected\nLag: ", b.run("role").stdout)
+    assert re.search(
+        r"Role: +standby\nEpoch: +1\nPrimary: .*, connected\nLag: ", b.run("role").stdout
+    )
     assert "use its primary" in b.run("pub", IPC, 1, "--record", input="x\n", status=1).stderr
     assert "the one server" in b.run("promote", *pair.both, status=2).stderr
 
     assert "handed over, so nothing is lost" in b.run("promote").stdout
     assert b.json("promote") == {
-        "role": "primary", "epoch": 2, "promoted": False, "handed_over": False,
+        "role": "primary",
+        "epoch": 2,
+        "promoted": False,
+        "handed_over": False,
     }
     channels = f"{a.control_channel}|tags=1,2, {b.control_channel}"
     assert a.json("role", "--archive", channels)["server"] == b.control_channel
@@ -94,13 +104,15 @@ def test_without_a_primary_readers_get_the_standby_and_promotion_asks(pair):
     a, b = pair.a, pair.b
     record(a, lines("m", 3), "--await", "replicated")
     a.kill()
-    replay = b.run("replay", 0, *pair.both)
+    replay = b.spawn("replay", 0, *pair.both)
+    purge = b.spawn("purge", 0, "--yes", "--timeout", "1s", *pair.both)
+    assert "--yes" in b.run("promote", input="y\n", status=1).stderr
+    replay.wait()
     assert replay.stdout == lines("m", 3)
     assert "from the standby" in replay.stderr
-    refusal = b.run("purge", 0, "--yes", "--timeout", "700ms", *pair.both, status=1).stderr
-    assert re.search("no primary: .* does not answer; .* is a standby; .*promote", refusal)
+    purge.wait(status=1)
+    assert re.search("no primary: .* does not answer; .* is a standby; .*promote", purge.stderr)
 
-    assert "--yes" in b.run("promote", input="y\n", status=1).stderr
     waiting = b.spawn("record", IPC, 7, *pair.both)
     ours, theirs = pty.openpty()
     asked = b.spawn("promote", stdin=theirs)
@@ -166,7 +178,7 @@ def test_pub_is_told_of_a_primary_that_steps_down_and_the_higher_epoch_is_prefer
     a.process.signal(signal.SIGCONT)
     assert b.json("role", *pair.both)["epoch"] == 2
     pub.wait(status=1)
-    assert re.search("no longer the primary|another server took over", pub.stderr)
+    assert "no longer the primary" in pub.stderr
     assert "holds 3 lines of this input as replicated" in pub.stderr
 
 
@@ -213,8 +225,8 @@ def test_a_cursor_ahead_of_the_standby_waits_and_ahead_of_a_failover_is_told(pai
     pub.write(lines("n", 2))
     assert sub(a, ahead, "--count", 4).stdout == lines("m", 3) + "n0\n"
 
-    assert sub(b, as_version_1(behind).rename(scratch / "old"), "--count", 1).stdout == "m2\n"
-    old = as_version_1(ahead)
+    assert sub(b, as_version_1(a, behind), "--count", 1).stdout == "m2\n"
+    old = as_version_1(a, ahead)
     waiting = b.spawn("sub", IPC, STREAM, "--cursor", ahead)
     waiting.wait_for_output("ahead of the standby")
     pair.fail_over()
@@ -257,7 +269,7 @@ def test_a_cursor_in_a_recording_whose_id_has_gone_to_another_skips_nothing(pair
     record(a, "lost\n")
     record(a, "lost too\n")
     assert sub(a, cursor, "--count", 3).stdout == "m\nlost\nlost too\n"
-    old = as_version_1(cursor)
+    old = as_version_1(a, cursor)
     pair.fail_over()
     record(b, "x\n")
     record(b, "other\n", stream=7)

@@ -3,6 +3,7 @@ package archive;
 import static io.aeron.archive.codecs.RecordingSignal.DELETE;
 
 import archive.Client.Recording;
+import io.aeron.archive.client.ArchiveException;
 import java.io.IOException;
 import java.security.MessageDigest;
 import java.security.NoSuchAlgorithmException;
@@ -23,6 +24,16 @@ final class Directory extends Scenarios {
                             + " \"channel\": \"%s\", \"messages\": %d, \"sha256\": \"%s\"}%n",
                     d.id(), d.start(), d.stop(), d.sessionId(), d.streamId(), d.channel(),
                     messages.size(), HexFormat.of().formatHex(digest.digest()));
+        }
+    }
+
+    /** Prints why the server, a standby, will not record. */
+    public void printRefusal() {
+        try {
+            client.startRecording(Client.IPC);
+        } catch (ArchiveException refusal) {
+            Check.code(ArchiveException.GENERIC, refusal);
+            System.out.println(refusal.getMessage());
         }
     }
 
