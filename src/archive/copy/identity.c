@@ -42,7 +42,7 @@ struct lgn_greeting lgn_greeting_of(const struct lgn_membership *membership, enu
                                     const char *address)
 {
     struct lgn_greeting greeting = {.version = LGN_COPY_VERSION,
-                                    .part = part,
+                                    .part = (uint16_t)part,
                                     .archive_id = membership->archive_id,
                                     .member_id = membership->member_id,
                                     .epoch = membership->epoch};

@@ -21,7 +21,8 @@ enum { LGN_COPY_VERSION = 1 };
 struct lgn_greeting {
     int32_t version;
     /* The sender's enum lgn_part. A primary that asks to follow only makes its epoch known. */
-    uint32_t part;
+    uint16_t part;
+    uint16_t is_blank; /* A standby that has never had a recording may join any archive. */
     uint64_t archive_id, member_id;
     struct lgn_epoch epoch;
     char address[LGN_PEER_MAX]; /* Where it takes requests, or empty. */

@@ -33,7 +33,7 @@ static int check_standby(const struct lgn_pair *pair, struct lgn_control_request
                         "another --sync");
     return lgn_greeting_check(
         own, &(struct lgn_membership){.archive_id = standby->archive_id, .epoch = standby->epoch},
-        standby->archive_id == 0);
+        standby->is_blank);
 }
 
 int lgn_on_follow(struct lgn_pair *pair, struct lgn_control_request *request)

@@ -148,7 +148,7 @@ static int when_handing_over(struct lgn_pair *pair)
         lgn_log(LGN_LOG_INFO, "archive: %s has everything, and takes over", standby->name);
         pair->primary[0] = '\0';
         set_primary(pair, standby->follower.address);
-        become_standby(pair, LGN_MEMBER_IS_COMPLETE);
+        become_standby(pair, LGN_MEMBER_IS_COMPLETE | LGN_MEMBER_HAS_HANDED_OVER);
         return enter(pair, LGN_PAIR_RELEASING, HANDOVER_NS);
     }
     if (standby && is_overdue(pair)) {
@@ -269,12 +269,13 @@ static int when_promoting(struct lgn_pair *pair)
         return enter(pair, LGN_PAIR_STANDBY, INT64_MAX);
     if (note_takeover(pair))
         return 1;
+    const int64_t next = own->epoch.number + (own->flags & LGN_MEMBER_HAS_HANDED_OVER ? 2 : 1);
     if (own->part != LGN_PART_PRIMARY)
         own->flags = LGN_MEMBER_IS_PROMOTED | LGN_MEMBER_HAS_STANDBY;
     else if (lgn_is_set(pair->archive->config.standby_of))
         own->flags |= LGN_MEMBER_IS_PROMOTED;
     own->part = LGN_PART_PRIMARY;
-    raise_epoch(pair, pair->lease.election ? pair->lease.state.epoch : own->epoch.number + 1);
+    raise_epoch(pair, pair->lease.election ? pair->lease.state.epoch : next);
     return pair->has_sent_last = true;
 }
 

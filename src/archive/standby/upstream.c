@@ -380,8 +380,7 @@ static int when_connecting(struct lgn_upstream *upstream)
     char channel[LGN_URI_MAX + 1];
     struct lgn_greeting greeting = lgn_member_greeting(
         upstream->member, upstream->only_greets ? LGN_PART_PRIMARY : LGN_PART_STANDBY);
-    if (!upstream->only_greets && lgn_store_is_blank(catalog_of(upstream)->store))
-        greeting.archive_id = 0;
+    greeting.is_blank = lgn_store_is_blank(catalog_of(upstream)->store);
     if ((rc = lgn_uri_format(&upstream->channels->replay, channel)) < 0 ||
         (rc = lgn_copy_source_open(&upstream->source, upstream->session,
                                    upstream->only_greets ? NULL : channel, &greeting,
