@@ -155,6 +155,7 @@ enum lgn_campaign_action lgn_campaign_step(struct lgn_campaign *campaign,
     if (is_elected(campaign, candidacy))
         return keep_holders(campaign, candidacy, wanted);
     if (!campaign->is_known || !candidacy->stands || campaign->is_resigning ||
+        (candidacy->defers && !candidacy->is_forced) ||
         obstacle_to_winning(campaign, candidacy) != NONE) {
         campaign->is_resigning = campaign->lease_id != 0;
         return campaign->is_resigning ? LGN_CAMPAIGN_REVOKE : LGN_CAMPAIGN_WAIT;

@@ -15,6 +15,7 @@ struct lgn_candidacy {
 
     bool is_blank;  /* It has never had a recording, so it can become any archive's. */
     bool stands;    /* It wants the lease. Once it no longer does, the lease is revoked. */
+    bool defers;    /* For now it takes no free lease, unless it is forced. */
     bool may_found; /* Where etcd has no record, it makes one, as the only holder. */
     bool is_forced; /* It takes a free lease although it is no holder, and is then the only one. */
 
@@ -27,8 +28,9 @@ struct lgn_candidacy {
 
 /* What etcd last showed. */
 struct lgn_election_state {
-    bool is_known; /* etcd has answered at least once. */
-    int64_t epoch; /* The record's. While this member is elected, that of its win. */
+    bool is_known;        /* etcd has answered at least once. */
+    bool is_out_of_reach; /* The last call failed. */
+    int64_t epoch;        /* The record's. While this member is elected, that of its win. */
 
     /* It has won, and has not learnt since of losing the lease. */
     bool is_elected;

@@ -48,7 +48,8 @@ static void publish_and_unlock(struct lgn_election *election)
     struct lgn_election_state state;
     lgn_campaign_describe(&election->campaign, &election->candidacy,
                           lgn_etcd_prefix(election->etcd), &state);
-    if (*election->failure)
+    state.is_out_of_reach = *election->failure;
+    if (state.is_out_of_reach)
         memcpy(state.problem, election->failure, sizeof state.problem);
     /* NOLINTNEXTLINE(bugprone-suspicious-memory-comparison,cert-*): the padding is zeroed. */
     const bool has_changed = memcmp(&state, &election->state, sizeof state) != 0;
@@ -286,9 +287,9 @@ static bool is_same(const struct lgn_candidacy *a, const struct lgn_candidacy *b
 {
     return a->archive_id == b->archive_id && a->member_id == b->member_id && a->epoch == b->epoch &&
            strcmp(a->address, b->address) == 0 && a->is_blank == b->is_blank &&
-           a->stands == b->stands && a->may_found == b->may_found && a->is_forced == b->is_forced &&
-           a->standby_id == b->standby_id && a->is_standby_complete == b->is_standby_complete &&
-           a->drops_standby == b->drops_standby;
+           a->stands == b->stands && a->defers == b->defers && a->may_found == b->may_found &&
+           a->is_forced == b->is_forced && a->standby_id == b->standby_id &&
+           a->is_standby_complete == b->is_standby_complete && a->drops_standby == b->drops_standby;
 }
 
 void lgn_election_set_candidacy(struct lgn_election *election,

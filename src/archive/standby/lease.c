@@ -17,8 +17,9 @@ static void take_state(struct lgn_pair *pair)
     if (*state.problem && strcmp(state.problem, lease->state.problem) != 0)
         lgn_log(LGN_LOG_WARNING, "archive: %s", state.problem);
     lease->state = state;
+    /* The one that it stood back for has been elected. */
     if (*state.primary)
-        lease->stands_ns = 0; /* The one that it stood back for has been elected. */
+        lease->stands_ns = lease->started_ns = 0;
     pair->status_ns = 0;
 }
 
@@ -40,6 +41,21 @@ static void time_lease(struct lgn_pair *pair)
         lgn_log(LGN_LOG_INFO, "archive: etcd has renewed its lease");
 }
 
+/* A failover sets aside what only the primary has, so none should come of a mere race: when both
+ * servers start, or both find etcd again. */
+static bool defers(struct lgn_pair *pair)
+{
+    struct lgn_lease *lease = &pair->lease;
+    const struct lgn_archive_context *archive = pair->archive;
+    const int64_t deadline_ns = lgn_archive_deadline(archive, archive->config.etcd_lease_ns);
+    if (!lease->state.is_known)
+        lease->started_ns = deadline_ns;
+    if (lease->state.is_out_of_reach)
+        lease->outage_ns = deadline_ns;
+    return archive->now.ns < lease->started_ns ||
+           (archive->now.ns < lease->outage_ns && pair->upstream.state == LGN_UPSTREAM_RUNNING);
+}
+
 void lgn_lease_update(struct lgn_pair *pair)
 {
     struct lgn_lease *lease = &pair->lease;
@@ -57,6 +73,7 @@ void lgn_lease_update(struct lgn_pair *pair)
                                       .is_blank = lgn_store_is_blank(pair->catalog->store),
                                       .stands = pair->member.saved.member_id != 0 && !is_leaving &&
                                                 pair->archive->now.ns >= lease->stands_ns,
+                                      .defers = !is_founder && defers(pair),
                                       .may_found = is_founder,
                                       .is_forced = lease->is_forced,
                                       .standby_id = standby ? standby->follower.member_id : 0,

@@ -26,7 +26,10 @@ struct lgn_lease {
     struct lgn_election_state state;
     bool is_forced;
     int64_t stands_ns; /* It does not stand before then. */
-    int64_t until_ns;  /* When the lease that it holds ends, by the conductor's clock; or 0. */
+    /* A standby leaves a free lease to the last primary until these times: after its own start, and
+     * after etcd was out of reach. */
+    int64_t started_ns, outage_ns;
+    int64_t until_ns; /* When the lease that it holds ends, by the conductor's clock; or 0. */
 };
 
 /* Set the first six, and zero the rest. */

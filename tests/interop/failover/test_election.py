@@ -94,6 +94,26 @@ def test_a_primary_that_restarts_within_its_lease_goes_on(pair):
     primary.publish("after")
 
 
+def test_when_both_start_again_the_standby_leaves_the_lease_to_the_last_primary(pair):
+    primary, standby = pair(lease=LONG)
+    standby.stop()
+    primary.publish("only-here", "durable")
+    primary.stop()
+
+    standby.start()
+    wait_for(lambda: standby.role.has(Flag.CAN_FAIL_OVER), "the standby to hear from etcd")
+    assert await_whole(primary.start(), standby) == (primary, standby)
+    assert standby.messages() == ["only-here"]
+
+
+def test_when_both_have_died_the_standby_takes_over_alone(pair):
+    primary, standby = pair()
+    primary.publish("before")
+    standby.kill(), primary.kill()
+    standby.start().await_lease()
+    assert standby.messages() == ["before"]
+
+
 def test_a_standby_that_may_lack_something_takes_over_only_by_force(pair, member, etcd, path):
     primary, replaced = pair(lease=LONG)
     primary.publish("everywhere")
@@ -174,6 +194,23 @@ def test_without_etcd_a_primary_records_but_confirms_nothing(pair, processes, sh
 
     etcd.start()
     waiting.wait()
+    assert await_whole(primary, standby) == (primary, standby)
+
+
+def test_a_stall_of_etcd_causes_no_failover(pair, processes, shm):
+    etcd = Etcd(processes, shm).start()
+    primary, standby = pair(etcd.url, lease="3s")
+    lease = etcd.call("lease/leases")["leases"][0]["ID"]
+
+    etcd.members[0].signal(signal.SIGSTOP)
+    standby.await_problem("cannot reach etcd")
+    primary.pause()  # So that the standby is the first to find the lease free.
+    etcd.members[0].signal(signal.SIGCONT)
+    etcd.call("lease/revoke", ID=lease)
+    wait_for(lambda: "etcd" not in standby.role.problem, "the standby to find etcd again")
+    primary.resume()
+
+    wait_for(lambda: standby.role.epoch == 2, "the next epoch")
     assert await_whole(primary, standby) == (primary, standby)
 
 
