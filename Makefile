@@ -89,7 +89,8 @@ aarch64:
 
 soak: with-asserts
 	@scripts/install-packages etcd
-	LONGERON_SIM_SYSTEM_SEEDS=100000 LONGERON_SIM_JOBS=$(JOBS) $(BUILD)/test/tests/sim_system_promises
+	LONGERON_SIM_SYSTEM_SEEDS=100000 LONGERON_SIM_PAIR_SEEDS=20000 LONGERON_SIM_JOBS=$(JOBS) \
+		$(BUILD)/test/tests/sim_system_promises
 	LONGERON_SIM_CRASHES=1000000 $(BUILD)/test/tests/sim_disk_crash
 	LONGERON_SOAK_FAULTS=200 LONGERON_BUILD_DIR=$(BUILD)/test scripts/pytest -s tests/system/hosts/test_capture.py
 	LONGERON_SOAK_FAILOVERS=100 LONGERON_BUILD_DIR=$(BUILD)/test scripts/pytest -s tests/interop/failover/test_faults.py
@@ -103,8 +104,8 @@ coverage:
 		-DCMAKE_BUILD_TYPE=Debug -DCMAKE_EXE_LINKER_FLAGS=-u__gcov_dump)
 	@ninja -C $(BUILD)/coverage -j $(JOBS) sim_system_promises
 	@find $(BUILD)/coverage -name '*.gcda' -delete
-	LONGERON_SIM_SYSTEM_SEEDS=$(COVERAGE_SEEDS) LONGERON_SIM_JOBS=$(JOBS) \
-		$(BUILD)/coverage/tests/sim_system_promises
+	LONGERON_SIM_SYSTEM_SEEDS=$(COVERAGE_SEEDS) LONGERON_SIM_PAIR_SEEDS=$(COVERAGE_SEEDS) \
+		LONGERON_SIM_JOBS=$(JOBS) $(BUILD)/coverage/tests/sim_system_promises
 	@scripts/coverage $(BUILD)/coverage archive store
 
 lint: with-asserts
