@@ -117,7 +117,7 @@ format:
 	scripts/lint --fix $(BUILD)/test
 
 bench: with-tests
-	@scripts/install-packages java etcd
+	@scripts/install-packages java etcd bench
 	LONGERON_BUILD_DIR=$(BUILD) PYTHONPATH=tests python3 -m bench $(BENCH_FLAGS)
 
 clean:

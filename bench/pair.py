@@ -9,7 +9,8 @@ from functools import partial
 from pathlib import Path
 
 from bench.rig import HOST_ADDRESSES, Figures, Rig, Settings, figures_of, fresh_rig
-from bench.rows import BANDWIDTH, MEDIAN
+from bench.rows import BANDWIDTH, MEDIAN, RATE
+from bench.slow_disk import slow_disk
 from harness import BUILD_DIR, Process, longeron, udp_channel, wait_for
 from harness.etcd import Etcd
 
@@ -18,6 +19,8 @@ Cases = Mapping[str, Callable[[Path], Figures]]
 _PRIMARY, _STANDBY = (f"{address}:8010" for address in HOST_ADDRESSES)
 _SMALL_IPC = "aeron:ipc?term-length=1m"
 _ALWAYS: Settings = {"longeron.sync": "always"}
+_FOLLOWING: Settings = {"longeron.standby.of": _PRIMARY}
+_FRAME_BYTES = 288  # Of one of the main job's messages.
 
 
 def _listening(endpoint: str) -> Settings:
@@ -27,8 +30,11 @@ def _listening(endpoint: str) -> Settings:
     }
 
 
-def _serve_standby(rig: Rig, host: Sequence[object], settings: Settings) -> Process:
-    places = {"aeron.dir": rig.far_aeron, "aeron.archive.dir": rig.processes.directory / "standby"}
+def _serve_standby(
+    rig: Rig, host: Sequence[object], settings: Settings, disk: Path | None = None
+) -> Process:
+    archive = (disk or rig.processes.directory) / "standby"
+    places = {"aeron.dir": rig.far_aeron, "aeron.archive.dir": archive}
     defines = [f"-D{k}={v}" for k, v in {**places, **_listening(_STANDBY), **settings}.items()]
     standby = rig.processes.start([*host, *longeron("serve", *defines)])
     standby.wait_for_output("has caught up")
@@ -36,20 +42,42 @@ def _serve_standby(rig: Rig, host: Sequence[object], settings: Settings) -> Proc
 
 
 def _with_pair(
-    disk: Path, workload: str, channel: str, settings: Settings, standby: str = "running"
+    disk: Path,
+    far_disk: Path | None = None,
+    *,
+    workload: str,
+    channel: str,
+    settings: Settings,
+    standby: str = "running",
 ) -> Figures:
     with fresh_rig(disk) as rig:
         near, far = rig.two_hosts()
         rig.serve(True, {**_listening(_PRIMARY), **settings}, near)
         if standby != "none":
-            process = _serve_standby(rig, far, {"longeron.standby.of": _PRIMARY, **settings})
+            process = _serve_standby(rig, far, {**_FOLLOWING, **settings}, far_disk)
         if standby == "stopped":
             process.signal(signal.SIGSTOP)
         client = rig.our_client(workload, udp_channel() if channel == "udp" else channel)
         return figures_of(rig.processes.start(client))
 
 
-def _round_trip_and_flush(disk: Path) -> Figures:
+def _catch_up(disk: Path) -> Figures:
+    """From the standby's start until it has all durably, with no publisher on the cores."""
+    with fresh_rig(disk) as rig:
+        near, far = rig.two_hosts()
+        rig.serve(True, _listening(_PRIMARY), near)
+        recorded = figures_of(rig.processes.start(rig.our_client("history", "aeron:ipc")))
+        began = time.monotonic()
+        _serve_standby(rig, far, _FOLLOWING)
+        return {RATE: recorded["MB"] / _FRAME_BYTES / (time.monotonic() - began)}
+
+
+def _on_slow_disks(disk: Path, case: Callable[[Path, Path], Figures]) -> Figures:
+    with slow_disk(disk) as near, slow_disk(disk) as far:
+        return case(near, far)
+
+
+def _round_trip_and_flush(disk: Path, _far_disk: Path | None = None) -> Figures:
     with fresh_rig(disk) as rig:
         floor = BUILD_DIR / "bench_floor"
         loops = [
@@ -103,18 +131,21 @@ def _copy(disk: Path, way: str) -> Figures:
 
 _main_job = partial(_with_pair, channel="udp", settings={})
 _wait = partial(_with_pair, channel=_SMALL_IPC, settings=_ALWAYS)
+_WAITS: Mapping[str, Callable[..., Figures]] = {
+    "a bare round trip and flush": _round_trip_and_flush,
+    "until durable, no standby": partial(_wait, workload="wait-durable", standby="none"),
+    "until replicated": partial(_wait, workload="wait-replicated"),
+}
 
 STUDIES: Mapping[str, Cases] = {
     "standby-rate": {
         "no standby": partial(_main_job, workload="main-job", standby="none"),
         "until replicated": partial(_main_job, workload="main-job-replicated"),
+        "a standby that catches up": _catch_up,
         "a standby that stands still": partial(_main_job, workload="main-job", standby="stopped"),
     },
-    "standby-wait": {
-        "a bare round trip and flush": _round_trip_and_flush,
-        "until durable, no standby": partial(_wait, workload="wait-durable", standby="none"),
-        "until replicated": partial(_wait, workload="wait-replicated"),
-    },
+    "standby-wait": _WAITS,
+    "standby-wait-2ms": {label: partial(_on_slow_disks, case=c) for label, c in _WAITS.items()},
     "failover": {
         "killed": partial(_failover, fault=signal.SIGKILL),
         "paused": partial(_failover, fault=signal.SIGSTOP),
