@@ -215,7 +215,12 @@ static void seed_parcel(void)
 
 void fuzz_seeds(void)
 {
-    const struct lgn_greeting greeting = {LGN_COPY_VERSION, LGN_PART_PRIMARY, 1, 2, {3, 4}, "a:1"};
+    const struct lgn_greeting greeting = {.version = LGN_COPY_VERSION,
+                                          .part = LGN_PART_PRIMARY,
+                                          .archive_id = 1,
+                                          .member_id = 2,
+                                          .epoch = {3, 4},
+                                          .address = "a:1"};
     seed(GREETING, &greeting, sizeof greeting);
     seed_entries();
     seed_clock();
