@@ -83,7 +83,7 @@ if(NOT LONGERON_CLIENT_ONLY)
   find_package(PkgConfig REQUIRED)
   # Each is the release that brought the newest thing in use: crc32_gzip_refl,
   # json_sprintf, crypto_pwhash_str_alg, enum MHD_Result, and curl_multi_wakeup.
-  set(reader_needs libisal>=2.19 expat>=2.4)
+  set(reader_needs libisal>=2.19 expat>=2.4 libzstd>=1.4)
   pkg_check_modules(READER_DEPS REQUIRED IMPORTED_TARGET ${reader_needs})
 
   longeron_sources(reader_sources store reader sbe)

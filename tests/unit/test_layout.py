@@ -33,6 +33,7 @@ SUBFOLDERS = {
     "store": [
         "disk",
         "http",
+        "objects",
         "format",
         "segments",
         "index",
@@ -44,6 +45,7 @@ SUBFOLDERS = {
         "gaps",
         "change",
         "check",
+        "tier",
     ],
     "archive_client": ["session", "replay", "catch_up"],
     "archive": [
