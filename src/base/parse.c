@@ -106,6 +106,32 @@ int lgn_parse_flag_duration(const char *text, int64_t *ns)
                     text);
 }
 
+/* A forgotten unit would delete nearly everything. So would months that were taken for minutes. */
+int lgn_parse_age(const char *text, int64_t *ms)
+{
+    enum { DAY_MS = 86400000 };
+    static const struct unit units[] = {{"s", 1000},
+                                        {"m", 60000},
+                                        {"h", 3600000},
+                                        {"d", DAY_MS},
+                                        {"w", INT64_C(7) * DAY_MS},
+                                        {"y", INT64_C(366) * DAY_MS},
+                                        {NULL, 0}};
+    static const char form[] = "an age such as 30s, 15m, 12h, 7d, 4w or 7y";
+    const char *suffix = text + strspn(text, "0123456789");
+    int64_t age_ms = 0;
+    if (suffix == text || parse_scaled(text, units, form, &age_ms) < 0 || age_ms == 0)
+        return lgn_fail(-EINVAL, "\"%s\" is not %s", text, form);
+    if (*suffix == 'M')
+        return lgn_fail(-EINVAL,
+                        "\"%s\" could be months or minutes; write 30d for a month, or 1m for a "
+                        "minute",
+                        text);
+    const int64_t years = tolower((unsigned char)*suffix) == 'y' ? age_ms / DAY_MS / 366 : 0;
+    *ms = age_ms - (years - (years + 3) / 4) * DAY_MS;
+    return 0;
+}
+
 int lgn_parse_bool(const char *text, bool *value)
 {
     static const char *const spellings[] = {"false", "true", "off", "on", "0", "1"};

@@ -4,9 +4,9 @@
 #include <sys/statvfs.h>
 
 #include "archive/retention/cluster.h"
-#include "archive/retention/dating.h"
 #include "base/error.h"
 #include "base/file.h"
+#include "store/clock/dating.h"
 #include "store/clock/history_file.h"
 #include "store/copying.h"
 #include "store/scan.h"
@@ -17,7 +17,6 @@
 
 struct planner {
     struct lgn_retention_plan_scope *scope;
-    struct lgn_disk *disk;
     struct lgn_retention_item **heap; /* Those that may have more to give, the oldest on top. */
     size_t count;
     struct lgn_segment_list files;        /* Made when a recording is first about to go whole. */
@@ -112,7 +111,7 @@ bool lgn_retention_must_wait(const struct lgn_retention_plan_scope *scope,
 static int date(const struct planner *planner, struct lgn_retention_item *item)
 {
     int64_t written_ms = 0;
-    const int rc = lgn_segment_date(planner->disk, &planner->scope->history, &item->entry,
+    const int rc = lgn_segment_date(planner->scope->disk, &planner->scope->history, &item->entry,
                                     lgn_segment_base(&item->entry, item->new_start),
                                     lgn_min(next_segment_end(item), item->end), &written_ms);
     item->dated = rc == 0;
@@ -129,7 +128,7 @@ static int must_stay(struct planner *planner, const struct lgn_retention_item *i
     if (item->floor != LGN_RETENTION_NO_FLOOR || next_segment_end(item) < item->end ||
         first_base == 0)
         return 0;
-    const int rc = lgn_segment_list_make(&planner->files, planner->disk);
+    const int rc = lgn_segment_list_make(&planner->files, planner->scope->disk);
     return rc < 0 ? rc : lgn_segment_list_has_below(&planner->files, entry->id, first_base);
 }
 
@@ -183,28 +182,15 @@ int lgn_retention_plan_decide(struct lgn_retention_plan *plan,
     for (size_t i = planner.count / 2; i > 0; i--)
         sift_down(&planner, i - 1);
 
-    int rc = planner.count > 0 ? lgn_real_disk_open(&planner.disk, scope->directory, 0) : 0;
+    int rc = 0;
     while (rc >= 0 && planner.count > 0)
         rc = decide_oldest(&planner);
     lgn_segment_list_free(&planner.files);
-    lgn_real_disk_close(planner.disk);
     free((void *)planner.heap);
     return (int)lgn_min(rc, 0);
 }
 
 /* ---- A dry run ---- */
-
-static int read_history(struct lgn_retention_plan_scope *scope)
-{
-    struct lgn_disk *disk = NULL;
-    int64_t rc = lgn_real_disk_open(&disk, scope->directory, 0);
-    if (rc >= 0 && ((rc = lgn_clock_history_load(&scope->history, disk)) >= 0 || rc == -EBADMSG)) {
-        lgn_clock_history_resume(&scope->history, lgn_clock_read(disk));
-        rc = 0;
-    }
-    lgn_real_disk_close(disk);
-    return (int)rc;
-}
 
 static bool has_cluster_log(const struct lgn_store *store)
 {
@@ -219,9 +205,9 @@ static int plan_store(struct lgn_retention_plan *plan, const struct lgn_retentio
                       bool has_standby)
 {
     struct lgn_retention_plan_scope scope = {
-        .directory = config->dir, .horizon_ms = INT64_MAX, .extra = rules->extra};
+        .disk = lgn_store_disk(store), .horizon_ms = INT64_MAX, .extra = rules->extra};
     const bool has_cluster = has_cluster_log(store);
-    int rc = read_history(&scope);
+    int rc = lgn_clock_history_load_to_now(&scope.history, scope.disk);
     for (const struct lgn_catalog_entry *entry = lgn_store_at_or_after(store, 0); entry && rc == 0;
          entry = lgn_store_at_or_after(store, entry->id + 1)) {
         struct lgn_retention_item item = {

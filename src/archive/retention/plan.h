@@ -48,7 +48,7 @@ int lgn_retention_plan_add(struct lgn_retention_plan *plan, const struct lgn_cat
 
 /* What a decision needs to know of the whole archive. */
 struct lgn_retention_plan_scope {
-    const char *directory;
+    struct lgn_disk *disk; /* The store's own. */
     struct lgn_clock_history history;
     int64_t shortfall; /* How many more bytes must be free on the disk. */
     int64_t pool_bytes[LGN_RETENTION_POOLS];

@@ -409,18 +409,18 @@ int lgn_retention_open(struct lgn_retention **result, const struct lgn_archive_c
     struct lgn_retention *retention = malloc(sizeof *retention);
     if (!retention)
         return lgn_fail_no_memory();
-    *retention =
-        (struct lgn_retention){.archive = archive,
-                               .catalog = catalog,
-                               .subscriptions = subscriptions,
-                               .replications = replications,
-                               .clock = clock,
-                               .worker = worker,
-                               .rules = rules,
-                               .wait.catalog = catalog,
-                               .scope = {.directory = archive->config.dir, .extra = rules.extra},
-                               .task = {.step = step, .watch = watch},
-                               .job = {.run = decide, .done = on_decided}};
+    *retention = (struct lgn_retention){
+        .archive = archive,
+        .catalog = catalog,
+        .subscriptions = subscriptions,
+        .replications = replications,
+        .clock = clock,
+        .worker = worker,
+        .rules = rules,
+        .wait.catalog = catalog,
+        .scope = {.disk = lgn_store_disk(catalog->store), .extra = rules.extra},
+        .task = {.step = step, .watch = watch},
+        .job = {.run = decide, .done = on_decided}};
     lgn_inventory_open(&retention->inventory, catalog, &retention->rules,
                        lgn_wall_clock_history(clock));
     lgn_task_wake(&archive->tasks, &retention->task);

@@ -6,47 +6,33 @@
 #include "base/error.h"
 #include "base/parse.h"
 
-struct units {
-    const char *letters, *form;
-    int64_t factors[5];
-};
-
-static const struct units size_units = {
-    "kmgt", "a size such as 500m, 20g or 2t", {LGN_KIB, LGN_MIB, LGN_GIB, 1024 * LGN_GIB}};
-static const struct units age_units = {
-    "smhdw", "an age such as 30s, 15m, 12h, 7d or 4w", {1000, 60000, 3600000, 86400000, 604800000}};
-
 /* A bare number must be a plausible count of bytes, since a forgotten unit would delete nearly
- * everything. So would months that were taken for minutes. */
-static int parse_amount(const char *text, const struct units *units, int64_t *amount)
+ * everything. */
+static int parse_size(const char *text, int64_t *bytes)
 {
+    static const char letters[] = "kmgt";
+    static const int64_t factors[] = {LGN_KIB, LGN_MIB, LGN_GIB, 1024 * LGN_GIB};
     char *end = NULL;
     errno = 0;
     const int64_t count = isdigit((unsigned char)text[0]) ? strtoll(text, &end, 10) : 0;
-    if (count > 0 && errno == 0 && !end[0] && units == &size_units &&
-        count >= LGN_TERM_LENGTH_MIN) {
-        *amount = count;
+    if (count >= LGN_TERM_LENGTH_MIN && errno == 0 && !end[0]) {
+        *bytes = count;
         return 0;
     }
-    if (count > 0 && units == &age_units && strcmp(end, "M") == 0)
-        return lgn_fail(-EINVAL,
-                        "\"%s\" could be months or minutes; write 30d for a month, or 1m for a "
-                        "minute",
-                        text);
     const char *unit = count > 0 && errno == 0 && end[0] && !end[1]
-                           ? strchr(units->letters, tolower((unsigned char)end[0]))
+                           ? strchr(letters, tolower((unsigned char)end[0]))
                            : NULL;
-    if (!unit || __builtin_mul_overflow(count, units->factors[unit - units->letters], amount))
-        return lgn_fail(-EINVAL, "\"%s\" is not %s", text, units->form);
+    if (!unit || __builtin_mul_overflow(count, factors[unit - letters], bytes))
+        return lgn_fail(-EINVAL, "\"%s\" is not a size such as 500m, 20g or 2t", text);
     return 0;
 }
 
 static int parse_limit(struct lgn_retention_stream *stream, const char *text)
 {
     if (strncmp(text, "bytes=", strlen("bytes=")) == 0)
-        return parse_amount(text + strlen("bytes="), &size_units, &stream->limits.bytes);
+        return parse_size(text + strlen("bytes="), &stream->limits.bytes);
     if (strncmp(text, "age=", strlen("age=")) == 0)
-        return parse_amount(text + strlen("age="), &age_units, &stream->limits.age_ms);
+        return lgn_parse_age(text + strlen("age="), &stream->limits.age_ms);
     return lgn_fail(-EINVAL, "\"%s\" is no limit; write bytes=SIZE or age=AGE, or keep alone",
                     text);
 }
@@ -102,22 +88,22 @@ int lgn_retention_rules_parse(struct lgn_retention_rules *rules,
     *rules = (struct lgn_retention_rules){0};
     const struct {
         const char *property, *text;
-        const struct units *units;
+        int (*parse)(const char *text, int64_t *amount);
         int64_t *amount;
         bool takes_zero;
     } amounts[] = {
-        {"longeron.retain.bytes", config->retain_bytes, &size_units, &rules->limits.bytes, false},
-        {"longeron.retain.age", config->retain_age, &age_units, &rules->limits.age_ms, false},
-        {"longeron.min.free", config->min_free, &size_units, &rules->min_free, false},
-        {"longeron.standby.extra.bytes", config->standby_extra_bytes, &size_units,
+        {"longeron.retain.bytes", config->retain_bytes, parse_size, &rules->limits.bytes, false},
+        {"longeron.retain.age", config->retain_age, lgn_parse_age, &rules->limits.age_ms, false},
+        {"longeron.min.free", config->min_free, parse_size, &rules->min_free, false},
+        {"longeron.standby.extra.bytes", config->standby_extra_bytes, parse_size,
          &rules->extra.bytes, true},
-        {"longeron.standby.extra.age", config->standby_extra_age, &age_units, &rules->extra.age_ms,
-         true},
+        {"longeron.standby.extra.age", config->standby_extra_age, lgn_parse_age,
+         &rules->extra.age_ms, true},
     };
     for (size_t i = 0; i < LGN_COUNT_OF(amounts); i++)
         if (lgn_is_set(amounts[i].text) &&
             !(amounts[i].takes_zero && strcmp(amounts[i].text, "0") == 0) &&
-            parse_amount(amounts[i].text, amounts[i].units, amounts[i].amount) < 0)
+            amounts[i].parse(amounts[i].text, amounts[i].amount) < 0)
             return lgn_fail(-EINVAL, "%s: %s", amounts[i].property, lgn_errmsg());
     if (lgn_is_set(config->retain_streams) && parse_streams(rules, config->retain_streams) < 0)
         return lgn_fail(-EINVAL, "longeron.retain.streams: %s", lgn_errmsg());

@@ -139,6 +139,19 @@ int64_t lgn_clock_history_date(const struct lgn_clock_history *history, int64_t 
     return seen_ms != LGN_CLOCK_UNKNOWN ? seen_ms : earlier_ms;
 }
 
+int64_t lgn_clock_history_date_earliest(const struct lgn_clock_history *history, int64_t epoch_ms)
+{
+    epoch_ms = bounded(epoch_ms);
+    int64_t earliest_ms = lgn_clock_history_date(history, epoch_ms);
+    for (int64_t i = 0; i < history->count; i++) {
+        const struct lgn_clock_span *span = &history->spans[i];
+        const int64_t steady_ms = epoch_ms - span->offset_ms;
+        if (has_read(span, epoch_ms) || (i == 0 && steady_ms < span->from_ms))
+            earliest_ms = lgn_min(earliest_ms, steady_ms);
+    }
+    return earliest_ms;
+}
+
 /* ---- Translating a range ---- */
 
 struct translation {

@@ -77,6 +77,9 @@ static inline int64_t lgn_clock_history_now(const struct lgn_clock_history *hist
 /* The latest steady time at which a stamp can have been made, or LGN_CLOCK_UNKNOWN. */
 int64_t lgn_clock_history_date(const struct lgn_clock_history *history, int64_t epoch_ms);
 
+/* Likewise, but the earliest. They differ where a step has made the clock read it twice. */
+int64_t lgn_clock_history_date_earliest(const struct lgn_clock_history *history, int64_t epoch_ms);
+
 /* Both ends are included. */
 struct lgn_time_range {
     int64_t since_ms, until_ms;

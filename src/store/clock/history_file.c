@@ -57,6 +57,15 @@ int64_t lgn_clock_history_load(struct lgn_clock_history *history, struct lgn_dis
     return rc < 0 ? rc : lgn_fail(-EBADMSG, "%s/" NAME " is damaged", disk->path);
 }
 
+int lgn_clock_history_load_to_now(struct lgn_clock_history *history, struct lgn_disk *disk)
+{
+    const int64_t rc = lgn_clock_history_load(history, disk);
+    if (rc < 0 && rc != -EBADMSG)
+        return (int)rc;
+    (void)lgn_clock_history_resume(history, lgn_clock_read(disk));
+    return 0;
+}
+
 int lgn_clock_history_save(const struct lgn_clock_history *history, struct lgn_disk *disk,
                            int64_t number)
 {

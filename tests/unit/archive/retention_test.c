@@ -21,8 +21,9 @@ static const char *directory;
 static int begin(void **state)
 {
     directory = test_disk_directory();
-    scope = (struct lgn_retention_plan_scope){
-        .directory = directory, .horizon_ms = INT64_MAX, .spare = LGN_RETENTION_NO_SPARE};
+    scope =
+        (struct lgn_retention_plan_scope){.horizon_ms = INT64_MAX, .spare = LGN_RETENTION_NO_SPARE};
+    assert_ok(lgn_real_disk_open(&scope.disk, directory, 0));
     lgn_clock_history_append(&scope.history, (struct lgn_clock_span){.to_ms = NOW_S * 1000});
     return 0;
 }
@@ -30,6 +31,7 @@ static int begin(void **state)
 static int end(void **state)
 {
     lgn_retention_plan_free(&plan);
+    lgn_real_disk_close(scope.disk);
     return 0;
 }
 
@@ -305,6 +307,8 @@ static void a_rule_that_could_be_a_slip_is_refused(void **state)
     assert_false(lgn_retention_rules_are_set(&rules));
     assert_ok(RULES(.retain_bytes = "1048576", .min_free = "2T", .retain_age = "1w"));
     assert_int_equal(rules.min_free, 2048 * LGN_GIB);
+    assert_ok(RULES(.retain_age = "7y"));
+    assert_int_equal(rules.limits.age_ms, 2557 * INT64_C(86400000));
 
     assert_ok(RULES(.standby_extra_bytes = "0", .standby_extra_age = "0"));
     assert_false(lgn_retention_rules_are_set(&rules));

@@ -9,8 +9,9 @@
 #include "store/disk/disk.h"
 #include "store/entry.h"
 
-/* For the segment of `entry` that ends at `end`, or in which the recording does. It fails only for
- * want of descriptors or memory, which is no reason to go by worse evidence. */
+/* For the segment of `entry` that ends at `end`, or in which the recording does. It fails for
+ * want of descriptors or memory, or if the segment is out of reach. Neither is a reason to go by
+ * worse evidence. */
 int lgn_segment_date(struct lgn_disk *disk, const struct lgn_clock_history *history,
                      const struct lgn_catalog_entry *entry, int64_t base, int64_t end,
                      int64_t *written_ms);

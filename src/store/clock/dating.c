@@ -1,4 +1,4 @@
-#include "archive/retention/dating.h"
+#include "store/clock/dating.h"
 
 #include "base/clock.h"
 #include "store/index/index.h"
@@ -70,6 +70,9 @@ int lgn_segment_date(struct lgn_disk *disk, const struct lgn_clock_history *hist
     }
     const int64_t modified_ms = lgn_segment_modified_ms(disk, entry->id, base);
     evidence.is_lost = modified_ms == -ENOENT;
+    if (modified_ms < 0 && !evidence.is_lost)
+        return lgn_fail((int)modified_ms, "cannot tell the age of %s/%s: %s", disk->path,
+                        lgn_segment_label(entry->id, base).text, strerror((int)-modified_ms));
     if (modified_ms > 0)
         evidence.modified_ms = lgn_clock_history_date(history, modified_ms);
     *written_ms = weigh(&evidence, entry);
