@@ -73,7 +73,7 @@ add_library(client_objects OBJECT ${client_sources})
 target_include_directories(client_objects PUBLIC include src)
 longeron_library(longeron OBJECTS client_objects)
 
-# pip sets SKBUILD, and builds only the Python package: no command, and no HTTP.
+# pip sets SKBUILD, and builds only the Python package: no command, and no HTTP server.
 if(SKBUILD)
   include(python/system-packages.cmake)
   add_compile_definitions(LONGERON_NO_HTTP)
@@ -83,28 +83,27 @@ if(NOT LONGERON_CLIENT_ONLY)
   find_package(PkgConfig REQUIRED)
   # Each is the release that brought the newest thing in use: crc32_gzip_refl,
   # json_sprintf, crypto_pwhash_str_alg, enum MHD_Result, and curl_multi_wakeup.
-  set(reader_needs libisal>=2.19 expat>=2.4 libzstd>=1.4)
+  set(reader_needs libisal>=2.19 expat>=2.4 libzstd>=1.4 jansson>=2.11 libsodium>=1.0.15)
   pkg_check_modules(READER_DEPS REQUIRED IMPORTED_TARGET ${reader_needs})
+  pkg_check_modules(CURL REQUIRED libcurl>=7.68) # For its headers. It is loaded when needed.
 
   longeron_sources(reader_sources store reader sbe)
-  list(FILTER reader_sources EXCLUDE REGEX "/src/store/http/[^/]*$") # Only a server calls out.
   list(APPEND reader_sources ${PROJECT_SOURCE_DIR}/src/archive/mark_probe.c)
   add_library(reader_objects OBJECT ${reader_sources})
-  target_include_directories(reader_objects PUBLIC include src)
+  target_include_directories(reader_objects PUBLIC include src PRIVATE ${CURL_INCLUDE_DIRS})
   target_link_libraries(reader_objects PUBLIC PkgConfig::READER_DEPS)
   # Each library holds those below it too, so a program links one.
   longeron_library(longeron_reader OBJECTS client_objects reader_objects
-                                   NEEDS ${READER_DEPS_LINK_LIBRARIES} m)
+                                   NEEDS ${READER_DEPS_LINK_LIBRARIES} m ${CMAKE_DL_LIBS})
 endif()
 
 if(NOT LONGERON_CLIENT_ONLY AND NOT LONGERON_NO_SERVER)
-  pkg_check_modules(SERVER_DEPS REQUIRED IMPORTED_TARGET
-                    ${reader_needs} jansson>=2.11 libsodium>=1.0.15)
-  longeron_sources(server_sources driver store/http archive monitor server)
+  pkg_check_modules(SERVER_DEPS REQUIRED IMPORTED_TARGET ${reader_needs})
+  longeron_sources(server_sources driver archive monitor server)
   if(SKBUILD)
     list(FILTER server_sources EXCLUDE REGEX "/src/monitor/(http|diagnosis)/[^/]*$")
   else()
-    pkg_check_modules(HTTP REQUIRED libmicrohttpd>=0.9.71 libcurl>=7.68)
+    pkg_check_modules(HTTP REQUIRED libmicrohttpd>=0.9.71)
   endif()
   list(REMOVE_ITEM server_sources ${reader_sources})
   add_library(server_objects OBJECT ${server_sources})

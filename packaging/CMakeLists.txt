@@ -49,7 +49,7 @@ endif()
 # Named as flags, not as required packages, which users of the shared library would need too.
 list(JOIN READER_DEPS_LDFLAGS " " reader_flags)
 longeron_pkg_config(longeron-reader "Reads Longeron's and Aeron's recordings, merged by time"
-                    "${reader_flags} -lm")
+                    "${reader_flags} -lm -ldl")
 
 if(LONGERON_NO_SERVER)
   return()
@@ -89,8 +89,8 @@ set(CPACK_STRIP_FILES ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION net)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-# Loaded only by `serve --http` and `serve --etcd`.
-set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libmicrohttpd12, libcurl4")
+# Loaded only by `serve --http`, and for etcd and S3.
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libmicrohttpd12, libcurl4, ca-certificates")
 set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA ${CMAKE_CURRENT_SOURCE_DIR}/debian/postinst
                                        ${CMAKE_CURRENT_SOURCE_DIR}/debian/prerm
                                        ${CMAKE_CURRENT_SOURCE_DIR}/debian/triggers)

@@ -20,3 +20,25 @@ bool lgn_span_copy(struct lgn_span span, char *text, size_t capacity)
     text[length] = '\0';
     return length == span.length;
 }
+
+static bool is_space(char character)
+{
+    return character == ' ' || (character >= '\t' && character <= '\r');
+}
+
+struct lgn_span lgn_span_trim(struct lgn_span span)
+{
+    while (span.length > 0 && is_space(span.bytes[span.length - 1]))
+        span.length--;
+    while (span.length > 0 && is_space(span.bytes[0]))
+        span = (struct lgn_span){span.bytes + 1, span.length - 1};
+    return span;
+}
+
+struct lgn_span lgn_span_take_line(struct lgn_span *rest)
+{
+    const char *end = rest->length > 0 ? memchr(rest->bytes, '\n', rest->length) : NULL;
+    const struct lgn_span line = {rest->bytes, end ? (size_t)(end - rest->bytes) : rest->length};
+    *rest = end ? (struct lgn_span){end + 1, rest->length - line.length - 1} : (struct lgn_span){0};
+    return line;
+}

@@ -31,3 +31,9 @@ char *lgn_span_dup(struct lgn_span span);
 
 /* Copies as much as fits and terminates it. Returns false if it was cut. */
 bool lgn_span_copy(struct lgn_span span, char *text, size_t capacity);
+
+/* Without the white space at its ends. */
+struct lgn_span lgn_span_trim(struct lgn_span span);
+
+/* Moves `rest` past its first line, and returns that without its line feed. */
+struct lgn_span lgn_span_take_line(struct lgn_span *rest);

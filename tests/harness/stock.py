@@ -98,6 +98,19 @@ def jar(version: str = BASELINE) -> Path:
     return maven_jar("io.aeron", "aeron-all", version)
 
 
+def conda_program(package: str, version: str, program: str) -> Path:
+    """The path of a program from conda-forge that needs none of its package's other files."""
+
+    def install(directory: Path) -> None:
+        prefix = directory / "prefix"
+        command = ["micromamba", "create", "-qy", "-p", str(prefix), "--override-channels"]
+        _run_tool([*command, "-c", "conda-forge", f"{package}={version}"], "micromamba")
+        shutil.copy(prefix / "bin" / program, directory)
+        shutil.rmtree(prefix)
+
+    return cached(f"{package}-{version}", install) / program
+
+
 def _is_python_3_12(name: str) -> bool:
     """Or a later one. It is run, since a version manager's shim may lead nowhere."""
     if shutil.which(name) is None:

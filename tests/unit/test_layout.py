@@ -193,7 +193,10 @@ def test_a_library_exports_exactly_what_its_headers_declare(library, headers):
 
 @pytest.mark.parametrize(
     ("library", "others"),
-    [("longeron", set()), ("longeron-reader", {"libisal", "libexpat", "libm"})],
+    [
+        ("longeron", set()),
+        ("longeron-reader", {"libisal", "libzstd", "libexpat", "libjansson", "libsodium", "libm"}),
+    ],
 )
 def test_a_library_needs_little_but_libc(library, others):
     dynamic = output_of("readelf", "--dynamic", BUILD_DIR / f"lib{library}.so")

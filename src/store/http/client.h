@@ -22,9 +22,27 @@ struct lgn_http_request {
     int64_t timeout_ns;
 };
 
+/* A request that may take any time, so long as it moves. */
+struct lgn_http_transfer {
+    const char *method; /* GET, HEAD, PUT or DELETE. */
+    const char *url;
+    const char *const *headers; /* Ends with NULL. */
+    const char *ca;             /* If set, it replaces the client's from now on. */
+    int64_t stall_ns;           /* The longest that a kibibyte may take, either way. */
+
+    /* The body of a PUT. `read` gives exactly those bytes, or fails. */
+    int64_t length;
+    int (*read)(void *context, void *bytes, int64_t length, int64_t offset);
+    void *context;
+
+    void *into; /* If set, where the body of a 2xx goes. */
+    size_t capacity;
+};
+
 struct lgn_http_response {
     int status;
-    struct lgn_span body; /* Lasts until the next request. */
+    struct lgn_span body, headers; /* They last until the next request. */
+    int read_failure;              /* What a transfer's `read` returned, if it failed. */
 };
 
 /* A response's body may have up to `body_max` bytes. */
@@ -35,6 +53,14 @@ int lgn_http_client_open(struct lgn_http_client **client, const struct lgn_tls_f
  * -EHOSTUNREACH. The text gives only the cause, and is the same each time for the same cause. */
 int lgn_http_client_post(struct lgn_http_client *client, const struct lgn_http_request *request,
                          struct lgn_http_response *response);
+
+/* As that, or -ENODATA if `read` failed. */
+int lgn_http_client_transfer(struct lgn_http_client *client,
+                             const struct lgn_http_transfer *transfer,
+                             struct lgn_http_response *response);
+
+/* The value of one of a response's headers. It is empty if there is none. */
+struct lgn_span lgn_http_header(struct lgn_span headers, const char *name);
 
 /* Makes the request in progress fail with -EINTR, or else the next one. */
 void lgn_http_client_interrupt(struct lgn_http_client *client);

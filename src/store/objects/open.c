@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "store/objects/file_store.h"
+#include "store/objects/s3_store.h"
 
 static const char *after(const char *scheme, const char *text)
 {
@@ -23,5 +24,8 @@ int lgn_objects_open(struct lgn_objects **objects, const char *url,
     const char *path = after("file://", url);
     if (path)
         return lgn_file_store_open(objects, path, &chosen);
+    const char *bucket = after("s3://", url);
+    if (bucket)
+        return lgn_s3_store_open(objects, bucket, &chosen);
     return lgn_fail(-EINVAL, "that is no object store; give s3://BUCKET/PREFIX or file://PATH");
 }
