@@ -9,7 +9,7 @@ enum {
     SAMPLE_RUNS = 4,
     SAMPLE_RUN = 48,
     DELTAS_MAX = 72, /* Distinct ones in a sample: about 6 bits' worth. */
-    DELTA_GAIN = 3,  /* zstd finds the runs in plain values too, so deltas must be far better. */
+    DELTA_GAIN = 5,  /* zstd finds the runs in plain values too, so deltas must be far better. */
 };
 static_assert(SAMPLE_RUNS * SAMPLE_RUN <= UINT8_MAX, "a sample is counted in bytes");
 

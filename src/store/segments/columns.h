@@ -12,7 +12,7 @@ enum {
     LGN_COLUMNS_STRIP = 16, /* Columns that are transposed together. */
     LGN_ROWS_MAX = 8192,
     LGN_COLUMNS_MAX = 320 * 1024, /* Bytes of one zstd frame's content. Part of the format. */
-    LGN_COLUMNS_BLOCK_MIN = 1024, /* A shorter zstd block does not pay for its own tables. */
+    LGN_COLUMNS_BLOCK_MIN = 4096, /* Each zstd block's entropy tables take microseconds to read. */
 };
 
 struct lgn_rows {

@@ -217,6 +217,14 @@ static void no_feed_is_larger_than_zstd_makes_it(void **state)
     }
 }
 
+static void text_and_binary_in_one_chunk_are_each_as_small_as_alone(void **state)
+{
+    dice.state = 1;
+    record(json, LGN_CHECKSUM_CRC32C, record(orders, LGN_CHECKSUM_CRC32C, 0, CHUNK / 2), CHUNK);
+    const int32_t apart = round_trip(0, CHUNK / 2) + round_trip(CHUNK / 2, CHUNK / 2);
+    assert_in_range(round_trip(0, CHUNK), 1, apart + apart / 25);
+}
+
 static void what_does_not_compress_grows_by_one_byte(void **state)
 {
     scramble(segment, CHUNK);
@@ -444,6 +452,7 @@ int main(void)
         cmocka_unit_test(binary_feeds_shrink_eightfold_and_to_half_of_what_zstd_makes),
         cmocka_unit_test(checksums_of_either_kind_take_no_room),
         cmocka_unit_test(no_feed_is_larger_than_zstd_makes_it),
+        cmocka_unit_test(text_and_binary_in_one_chunk_are_each_as_small_as_alone),
         cmocka_unit_test(what_does_not_compress_grows_by_one_byte),
         cmocka_unit_test(zeros_and_padding_take_next_to_nothing),
         cmocka_unit_test(a_chunk_that_begins_and_ends_inside_frames_is_as_small),
