@@ -31,7 +31,8 @@ static size_t find(struct lgn_span span, const char *marks)
 
 static bool is_word(struct lgn_span span, const char *word)
 {
-    return span.length == strlen(word) && (!word[0] || !strncasecmp(span.bytes, word, span.length));
+    return span.length == strlen(word) &&
+           (span.length == 0 || strncasecmp(span.bytes, word, span.length) == 0);
 }
 
 static struct lgn_span unquote(struct lgn_span span)

@@ -10,6 +10,7 @@
 #include "base/list.h"
 #include "base/text.h"
 #include "store/objects/key.h"
+#include "store/objects/watchdog.h"
 
 enum { DEPTH_MAX = LGN_OBJECT_KEY_MAX / 2 + 1, KEPT_NAMES_MIN = 1024 };
 
@@ -67,6 +68,8 @@ static int name_entry(const struct lgn_file_listing *listing, DIR *stream,
 static int read_entries(struct lgn_file_listing *listing, DIR *stream, struct lgn_list *paths)
 {
     for (;;) {
+        if (lgn_watchdog_progress() < 0)
+            return -1;
         errno = 0;
         const struct dirent *entry = readdir(stream);
         if (!entry)
@@ -170,7 +173,7 @@ int lgn_file_listing_page(struct lgn_file_listing **listing, struct lgn_file_pag
     int count = 0;
     int rc = *listing ? 0 : begin(listing, page);
     while (rc >= 0 && count < page->limit && (*listing)->depth > 0) {
-        rc = step(*listing, page);
+        rc = lgn_watchdog_progress() < 0 ? -ECANCELED : step(*listing, page);
         count += rc > 0;
     }
     if (rc < 0 || !age(*listing)) {

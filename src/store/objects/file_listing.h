@@ -2,7 +2,7 @@
  *
  * A directory must be read whole to be sorted, so the names of a large one are kept from one page
  * to the next. A key that is put among them meanwhile is seen only by a later listing.
- * Thread: one at a time.
+ * Thread: one of a watchdog's at a time.
  */
 #pragma once
 

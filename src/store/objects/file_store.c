@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <pthread.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -16,17 +15,17 @@
 #include "base/text.h"
 #include "store/objects/file_listing.h"
 #include "store/objects/key.h"
+#include "store/objects/watchdog.h"
 
 /* Holds each file until it is whole, as RANDOM~KEY with a ~ for each slash. No key has a ~. */
 #define UPLOADS "~uploads"
 
-enum { BUFFER_BYTES = 256 * 1024, CREATE_ATTEMPTS = 100 };
+enum { BUFFER_BYTES = 256 * 1024, SYNC_BYTES = 8 * 1024 * 1024, CREATE_ATTEMPTS = 100 };
 
 struct file_store {
     struct lgn_objects objects;
     const char *path;
     int64_t timeout_ns;
-    atomic_bool is_interrupted;
     pthread_mutex_t mutex;
     struct lgn_file_listing *listing; /* One that may have another page, until `listing_due_ns`. */
     int64_t listing_due_ns;
@@ -56,25 +55,20 @@ static int fail(const struct call *call, const char *action)
                     strerror(errno), remedy);
 }
 
-static int check_interrupt(const struct call *call)
-{
-    if (atomic_load(&call->store->is_interrupted))
-        return lgn_fail(-ECANCELED, "the call to %s was interrupted", call->store->url);
-    return 0;
-}
-
 static int begin(struct call *call, struct lgn_objects *objects, const char *key)
 {
     *call =
         (struct call){LGN_CONTAINER_OF(objects, struct file_store, objects), key ? key : "", -1};
-    int rc = check_interrupt(call);
-    if (rc == 0 && key)
-        rc = lgn_object_key_check(objects, key);
+    const int rc = key ? lgn_object_key_check(objects, key) : 0;
     if (rc < 0)
         return rc;
     call->top = open(call->store->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (call->top >= 0)
+    if (call->top >= 0 && lgn_watchdog_progress() == 0)
         return 0;
+    if (call->top >= 0) {
+        close(call->top);
+        return -ECANCELED;
+    }
     if (errno == EACCES || errno == EMFILE || errno == ENFILE || errno == ENOMEM)
         return fail(call, "open");
     return lgn_fail(-EHOSTUNREACH, "cannot open %s: %s; mount its volume, or create the directory",
@@ -90,11 +84,12 @@ static int64_t read_fully(int fd, char *bytes, int64_t length, int64_t offset)
 {
     int64_t done = 0;
     while (done < length) {
-        const ssize_t count =
-            TEMP_FAILURE_RETRY(pread(fd, bytes + done, (size_t)(length - done), offset + done));
+        const size_t wanted = (size_t)lgn_min(length - done, BUFFER_BYTES);
+        const ssize_t count = TEMP_FAILURE_RETRY(pread(fd, bytes + done, wanted, offset + done));
         if (count <= 0)
             return count < 0 ? -1 : done;
         done += count;
+        (void)lgn_watchdog_progress();
     }
     return done;
 }
@@ -106,7 +101,7 @@ static int64_t get(struct lgn_objects *objects, const char *key, void *bytes, in
     const int rc = begin(&call, objects, key);
     if (rc < 0)
         return rc;
-    const int fd = openat(call.top, key, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    const int fd = openat(call.top, key, O_RDONLY | O_CLOEXEC);
     int64_t count = fd < 0 ? -1 : read_fully(fd, bytes, length, offset);
     if (count < 0 && is_missing())
         count =
@@ -187,9 +182,7 @@ struct put {
 static int64_t take_given(struct put *put, int64_t offset)
 {
     const int64_t length = lgn_min(put->upload->length - offset, BUFFER_BYTES);
-    int rc = check_interrupt(&put->call);
-    if (rc == 0)
-        rc = put->upload->read(put->upload->context, put->given, length, offset);
+    const int rc = put->upload->read(put->upload->context, put->given, length, offset);
     return rc < 0 ? rc : length;
 }
 
@@ -200,7 +193,9 @@ static int write_given(struct put *put, int fd)
         if (length < 0)
             return (int)length;
         const ssize_t count = TEMP_FAILURE_RETRY(pwrite(fd, put->given, (size_t)length, offset));
-        if (count < 0)
+        /* One sync of it all could take so long as to look like a hang. */
+        if (count < 0 ||
+            ((offset + count) / SYNC_BYTES > offset / SYNC_BYTES && fdatasync(fd) != 0))
             return fail(&put->call, "write");
         offset += count;
     }
@@ -233,7 +228,7 @@ static int confirm(struct put *put, int fd)
 static int confirm_existing(struct put *put)
 {
     const struct call *call = &put->call;
-    const int fd = openat(call->top, call->key, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    const int fd = openat(call->top, call->key, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return errno == ENOENT ? 0 : fail(call, "open");
     const int rc = confirm(put, fd);
@@ -282,7 +277,7 @@ static bool name_upload(const struct put *put)
 
 static int publish(struct put *put)
 {
-    for (int i = 0; i < CREATE_ATTEMPTS; i++) {
+    for (int i = 0; i < CREATE_ATTEMPTS && lgn_watchdog_progress() == 0; i++) {
         if (make_parents(&put->call) && name_upload(put))
             return 0;
         if (errno != ENOENT && errno != EEXIST)
@@ -382,7 +377,8 @@ static bool discard_upload(int top, int uploads, const char *name)
 {
     char key[LGN_OBJECT_KEY_MAX];
     const char *mark = strchr(name, '~');
-    if (!mark || !lgn_format(key, sizeof key, "%s", mark + 1))
+    /* Once abandoned, it might take an upload that has begun since. */
+    if (lgn_watchdog_progress() < 0 || !mark || !lgn_format(key, sizeof key, "%s", mark + 1))
         return true;
     for (char *slash = key; (slash = strchr(slash, '~'));)
         *slash = '/';
@@ -421,11 +417,6 @@ static int prepare(struct lgn_objects *objects)
     return rc;
 }
 
-static void interrupt(struct lgn_objects *objects)
-{
-    atomic_store(&LGN_CONTAINER_OF(objects, struct file_store, objects)->is_interrupted, true);
-}
-
 static void close_store(struct lgn_objects *objects)
 {
     struct file_store *store = LGN_CONTAINER_OF(objects, struct file_store, objects);
@@ -462,9 +453,7 @@ int lgn_file_store_open(struct lgn_objects **objects, const char *path,
                                           .remove = remove_object,
                                           .list = list,
                                           .prepare = prepare,
-                                          .interrupt = interrupt,
                                           .close = close_store,
                                           .url = store->url};
-    *objects = &store->objects;
-    return 0;
+    return lgn_watchdog_open(objects, &store->objects, options->timeout_ns);
 }

@@ -1,7 +1,6 @@
 /* The store behind file://PATH: each object is a file under that directory, named by its key.
  *
  * Invariant: a file takes its key only when it is whole, durable and read back.
- * How long a call waits for a file system that hangs is the mount's choice, not ours.
  */
 #pragma once
 

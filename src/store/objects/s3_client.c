@@ -81,7 +81,7 @@ int64_t lgn_s3_now_ms(struct lgn_s3_client *client)
     pthread_mutex_lock(&client->mutex);
     const int64_t offset_ms = client->clock_offset_ms;
     pthread_mutex_unlock(&client->mutex);
-    return lgn_epoch_ns() / LGN_MS + offset_ms;
+    return offset_ms ? lgn_monotonic_ns() / LGN_MS + offset_ms : lgn_epoch_ns() / LGN_MS;
 }
 
 void lgn_s3_address_of(struct lgn_s3_address *address, const struct lgn_s3_client *client,
@@ -310,7 +310,7 @@ static int mend(struct exchange *exchange)
     if (!exchange->has_set_clock && answer->date_ms >= 0 &&
         llabs(answer->date_ms - exchange->message.signed_ms) > SKEW_MS) {
         pthread_mutex_lock(&client->mutex);
-        client->clock_offset_ms = answer->date_ms - lgn_epoch_ns() / LGN_MS;
+        client->clock_offset_ms = answer->date_ms - lgn_monotonic_ns() / LGN_MS;
         pthread_mutex_unlock(&client->mutex);
         return exchange->has_set_clock = true;
     }

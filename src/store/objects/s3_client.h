@@ -17,7 +17,7 @@ struct lgn_s3_client {
 
     pthread_mutex_t mutex; /* For what the store has told us, which follows. */
     char region[64];
-    int64_t clock_offset_ms;
+    int64_t clock_offset_ms; /* Its clock less our monotonic one, or 0 while our own will do. */
 };
 
 struct lgn_s3_request {

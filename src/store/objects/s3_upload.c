@@ -141,12 +141,12 @@ static int read_lock(const struct put *put, struct lgn_s3_lock *lock)
 /* A lock that comes with an upload replaces the bucket's default, even if that is longer. */
 static int choose_lock(struct put *put)
 {
-    const int64_t now_ms = lgn_s3_now_ms(put->call->client);
-    if (put->upload->retain_until_ms <= now_ms)
+    if (put->upload->retain_until_ms <= 0)
         return 0;
     struct lgn_s3_lock lock;
     const int rc = read_lock(put, &lock);
-    if (rc < 0)
+    const int64_t now_ms = lgn_s3_now_ms(put->call->client); /* Which that may have put right. */
+    if (rc < 0 || put->upload->retain_until_ms <= now_ms)
         return rc;
     if (lock.locking == LGN_S3_LOCKING_HIDDEN_DEFAULT)
         return lgn_fail(
@@ -206,7 +206,7 @@ static int confirm_new(const struct put *put)
     int rc = is_vouched_for(put) ? 1 : read_back(put);
     if (rc > 0)
         return 0;
-    if (rc < 0 && rc != -ENOENT)
+    if (rc < 0 && (rc != -ENOENT || put->call->answer.status != 404))
         return rc;
     /* It is this call's own, and would stand in the way of the next. */
     rc = lgn_s3_remove(put->call, put->upload->key);

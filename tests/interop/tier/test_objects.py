@@ -10,8 +10,19 @@ import subprocess
 import time
 from datetime import datetime
 from email.utils import formatdate
-from errno import EACCES, ECANCELED, EEXIST, EHOSTUNREACH, EIO, ENOENT, ENOMEDIUM, ENOTSUP, EPERM
-from errno import EBADMSG, ETIMEDOUT
+from errno import (
+    EACCES,
+    EBADMSG,
+    ECANCELED,
+    EEXIST,
+    EHOSTUNREACH,
+    EIO,
+    ENOENT,
+    ENOMEDIUM,
+    ENOTSUP,
+    EPERM,
+    ETIMEDOUT,
+)
 
 import pytest
 
@@ -376,9 +387,13 @@ def test_a_metadata_address_is_asked_only_if_allowed(s3, connect, bucket, proxy,
         if request.target.endswith("/security-credentials/"):
             return Answer(200, {}, b"role")
         given.append(s3.session(*BASIC))
-        fields = dict(zip(["AccessKeyId", "SecretAccessKey", "Token"], given[-1].values(), strict=True))
+        fields = dict(
+            zip(["AccessKeyId", "SecretAccessKey", "Token"], given[-1].values(), strict=True)
+        )
         year = 2001 if len(given) == 1 else 2201
-        return Answer(200, {}, json.dumps(fields | {"Expiration": f"{year}-01-01T00:00:00Z"}).encode())
+        return Answer(
+            200, {}, json.dumps(fields | {"Expiration": f"{year}-01-01T00:00:00Z"}).encode()
+        )
 
     with s3.proxy() as metadata:
         metadata.rewrite(serve)
@@ -407,6 +422,8 @@ def test_tls_trusts_the_bundle_that_is_named(s3, connect, bucket, processes, scr
         wary = connect(bucket.url, AWS_ENDPOINT_URL=secure.url)
         assert wary.list() == -EHOSTUNREACH and re.search("TLS .*AWS_CA_BUNDLE", wary.said)
 
-        store = connect(bucket.url, AWS_ENDPOINT_URL=secure.url, AWS_CA_BUNDLE=authority.certificate)
+        store = connect(
+            bucket.url, AWS_ENDPOINT_URL=secure.url, AWS_CA_BUNDLE=authority.certificate
+        )
         assert store.put("a", DATA) == 0
         assert store.get("a") == DATA

@@ -1,4 +1,5 @@
 /* The file:// store, and what the s3:// store parses and signs. Nothing here uses the network. */
+#include <fcntl.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -113,7 +114,8 @@ static void an_upload_that_fails_leaves_nothing(void **state)
     assert_fails(objects->put(objects, &upload), -EIO, "reads back with other bytes");
     upload.read = read_and_interrupt;
     assert_int_equal(objects->put(objects, &upload), -ECANCELED);
-    assert_int_equal(rmdir(root), 0);
+    assert_int_equal(objects->remove(objects, "a"), -ECANCELED);
+    assert_eventually(rmdir(root) == 0);
 }
 
 static void preparing_clears_what_a_crash_left(void **state)
@@ -175,6 +177,32 @@ static void a_directory_may_go_while_another_thread_needs_it(void **state)
     assert_null(put_and_remove("a/b/2"));
     pthread_join(other, &failed);
     assert_null(failed);
+}
+
+static int read_nothing(void *context, void *bytes, int64_t length, int64_t offset)
+{
+    return lgn_fail(-EBADMSG, "the segment is damaged");
+}
+
+static void a_failure_to_read_an_upload_is_the_result(void **state)
+{
+    const struct lgn_object_upload upload = {"a", 1, read_nothing, NULL, 0};
+    assert_fails(objects->put(objects, &upload), -EBADMSG, "the segment is damaged");
+    assert_int_equal(rmdir(root), 0);
+}
+
+/* To open a named pipe waits for its other end, as a dead mount waits for its server. */
+static void a_file_system_that_hangs_is_given_up(void **state)
+{
+    struct lgn_objects *hasty = NULL;
+    char byte = 0;
+    assert_int_equal(mkfifo(path_of("pipe"), 0600), 0);
+    assert_ok(lgn_objects_open(&hasty, objects->url,
+                               &(struct lgn_objects_options){.timeout_ns = 20 * LGN_MS}));
+
+    assert_fails(hasty->get(hasty, "pipe", &byte, 1, 0), -ETIMEDOUT, "no progress");
+    hasty->close(hasty);
+    close(open(path_of("pipe"), O_RDWR));
 }
 
 static void a_bad_url_is_refused_and_not_shown(void **state)
@@ -304,6 +332,8 @@ int main(void)
         WITH_STORE(keys_are_listed_in_the_order_of_their_bytes),
         WITH_STORE(a_large_directory_is_not_read_again_for_each_page),
         WITH_STORE(a_directory_may_go_while_another_thread_needs_it),
+        WITH_STORE(a_failure_to_read_an_upload_is_the_result),
+        WITH_STORE(a_file_system_that_hangs_is_given_up),
         cmocka_unit_test(a_bad_url_is_refused_and_not_shown),
         cmocka_unit_test(a_bucket_on_aws_is_in_the_host_if_its_name_allows),
         cmocka_unit_test(profiles_are_read_as_people_write_them),
