@@ -140,6 +140,21 @@ static int add_channels(struct lgn_archive_conductor *conductor)
     return 0;
 }
 
+static int delete_all(struct lgn_store *store, const struct lgn_hold *hold)
+{
+    const char *path = lgn_store_disk(store)->path;
+    const int rc = lgn_store_delete_all(store, hold);
+    if (rc < 0)
+        return lgn_fail(rc,
+                        "aeron.archive.dir.delete.on.start cannot empty %s: %s; start without it",
+                        path, lgn_errmsg());
+    lgn_log(LGN_LOG_INFO,
+            "archive: deletion of all recordings in %s, each from its start to its stop, "
+            "asked by the setting aeron.archive.dir.delete.on.start",
+            path);
+    return 0;
+}
+
 static int open_files(struct lgn_archive_server *server)
 {
     struct lgn_archive_context *archive = &server->conductor.archive;
@@ -148,12 +163,13 @@ static int open_files(struct lgn_archive_server *server)
     struct lgn_disk *disk = lgn_store_disk(store);
     const bool dedicated = strcasecmp(lgn_archive_threading_mode(config), "DEDICATED") == 0;
     const enum lgn_store_io_mode mode = dedicated ? LGN_IO_DEDICATED : LGN_IO_SHARED;
-    if (config->delete_dir_on_start)
-        lgn_log(LGN_LOG_INFO,
-                "archive: deletion of all recordings in %s, each from its start to its stop, "
-                "asked by the setting aeron.archive.dir.delete.on.start",
-                config->dir);
-    int rc = config->delete_dir_on_start ? lgn_store_delete_all(store) : 0;
+    struct lgn_hold_keeper *keeper = &server->conductor.catalog.hold;
+    int64_t hold_ms = 0;
+    int rc = lgn_archive_config_hold(config, &hold_ms);
+    archive->now = read_clock();
+    if (rc >= 0 && (rc = lgn_hold_keeper_load(keeper, archive, disk, hold_ms)) >= 0 &&
+        config->delete_dir_on_start)
+        rc = delete_all(store, &keeper->hold);
     archive->now = read_clock();
     lgn_store_note_last_alive(store, lgn_mark_file_last_alive_ms(config->dir));
     const bool was_longerons = lgn_mark_file_is_longerons(config->dir);
@@ -175,6 +191,8 @@ static int start_upkeep(struct lgn_archive_conductor *conductor, struct lgn_reco
     if (rc == 0)
         rc = lgn_wall_clock_open(&conductor->clock, archive,
                                  lgn_store_disk(conductor->catalog.store), conductor->worker);
+    if (rc == 0)
+        lgn_hold_keeper_start(&conductor->catalog.hold, conductor->worker);
     if (rc == 0)
         rc = lgn_retention_open(&conductor->retention, &conductor->catalog,
                                 &conductor->subscriptions, &conductor->replications,

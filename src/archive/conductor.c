@@ -32,6 +32,7 @@ static void run_timers(struct lgn_archive_conductor *conductor)
     if (archive->now.ns >= conductor->heartbeat_due_ns) {
         conductor->heartbeat_due_ns = lgn_archive_deadline(archive, HEARTBEAT_NS);
         lgn_rescue_tick(&conductor->rescue);
+        lgn_hold_keeper_tick(&conductor->catalog.hold);
         lgn_health_look(&conductor->health);
         lgn_archive_gaps_look(&conductor->gaps);
         lgn_replay_tokens_expire(&conductor->tokens, archive->now.ns);

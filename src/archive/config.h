@@ -45,6 +45,7 @@ struct lgn_archive_config {
     const char *retain_age;     /* longeron.retain.age */
     const char *min_free;       /* longeron.min.free */
     const char *retain_streams; /* longeron.retain.streams */
+    const char *hold;           /* longeron.hold. Unset: as the directory has it. */
     /* How far past those limits it keeps what a standby lacks. */
     const char *standby_extra_bytes; /* longeron.standby.extra.bytes */
     const char *standby_extra_age;   /* longeron.standby.extra.age */

@@ -5,7 +5,19 @@
 
 #include "archive/retention/rules.h"
 #include "base/error.h"
+#include "base/parse.h"
+#include "store/clock/hold.h"
 #include "wire/uri.h"
+
+int lgn_archive_config_hold(const struct lgn_archive_config *config, int64_t *age_ms)
+{
+    *age_ms = lgn_is_set(config->hold) ? 0 : -1;
+    if (*age_ms == 0 && strcmp(config->hold, "0") != 0 && lgn_parse_age(config->hold, age_ms) < 0)
+        return lgn_fail(-EINVAL, "longeron.hold: %s", lgn_errmsg());
+    if (*age_ms > LGN_HOLD_AGE_MAX_MS)
+        return lgn_fail(-EINVAL, "longeron.hold: %s is too long; give at most 100y", config->hold);
+    return 0;
+}
 
 int lgn_archive_config_checksum(const struct lgn_archive_config *config,
                                 enum lgn_checksum *checksum)
@@ -129,11 +141,13 @@ int lgn_archive_config_check(const struct lgn_archive_config *config)
     enum lgn_checksum checksum;
     enum lgn_sync_mode sync;
     struct lgn_retention_rules rules;
+    int64_t hold_ms;
     int rc;
     if (!lgn_is_set(config->dir))
         return lgn_fail(-EINVAL, "aeron.archive.dir is empty; name a directory");
     if ((rc = check_numbers(config)) < 0 || (rc = check_channels(config)) < 0 ||
         (rc = lgn_archive_config_checksum(config, &checksum)) < 0 ||
+        (rc = lgn_archive_config_hold(config, &hold_ms)) < 0 ||
         (rc = lgn_retention_rules_parse(&rules, config)) < 0)
         return rc;
     return lgn_archive_config_sync(config, &sync);

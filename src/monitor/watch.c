@@ -117,7 +117,7 @@ static struct lgn_space space_of(const char *dir)
 }
 
 /* A limit is raised in steps, so a stream stops somewhat short of a whole window's lag. */
-static enum lgn_hold find_hold(const struct lgn_flow *flow)
+static enum lgn_hold_up find_hold(const struct lgn_flow *flow)
 {
     const struct lgn_seen_stream *stream = flow->stream;
     if (stream->window <= 0)

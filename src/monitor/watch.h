@@ -27,7 +27,7 @@ struct lgn_liveness {
 
 bool lgn_liveness_is_stuck(const struct lgn_liveness *liveness);
 
-enum lgn_hold {
+enum lgn_hold_up {
     LGN_HOLD_NONE,
     LGN_HOLD_NO_SUBSCRIBER,
     LGN_HOLD_SUBSCRIBER, /* The slowest one, which may be the recorder. */
@@ -41,7 +41,7 @@ struct lgn_flow {
     int64_t rate, slowest_rate;                /* Bytes a second, since the look before. */
     int64_t naks;                              /* Since the look before. */
     bool is_control; /* It carries an archive's requests, answers or copy: dull while it flows. */
-    enum lgn_hold hold;
+    enum lgn_hold_up hold;
     int64_t held_ns; /* For how long every look has found this hold. */
 };
 

@@ -49,6 +49,8 @@ enum lgn_counter_type {
     /* What retention has deleted. Their keys begin with the archive id. */
     LGN_TYPE_RETENTION_FILES = 0x4C470003,
     LGN_TYPE_RETENTION_BYTES = 0x4C470004,
+    /* Keyed likewise: the minimum hold, or -1 if it is unknown. Its words follow the first ": ". */
+    LGN_TYPE_HOLD_SECONDS = 0x4C470070,
     /* An archive's gaps, keyed likewise. The last counts those of LGN_RECENT_GAP_MINUTES. */
     LGN_TYPE_KNOWN_GAPS = 0x4C470080,
     LGN_TYPE_POSSIBLE_GAPS = 0x4C470081,

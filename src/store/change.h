@@ -3,7 +3,8 @@
 
 #include "store/entry.h"
 
-struct lgn_writer; /* store/writer.h */
+struct lgn_dated_hold; /* store/clock/held.h */
+struct lgn_writer;     /* store/writer.h */
 
 /* Each comment names the fields that the change reads, and then what it yields. */
 enum lgn_change_kind {
@@ -74,6 +75,8 @@ struct lgn_change {
     /* It repeats another archive's. So `run_id` counts even if it is 0, and the gap log is left to
      * the caller. */
     bool is_repeated;
+    /* If set, the change may not delete or detach what this holds. It must last until `done`. */
+    const struct lgn_dated_hold *hold;
     /* If set, a disk thread stores the result here once no crash can undo the change. Its files may
      * take much longer to go. */
     _Atomic int64_t *decided;
@@ -84,6 +87,7 @@ struct lgn_change {
      *   -EBUSY   It is active.
      *   -ERANGE  The position is not one that this change can take.
      *   -EINVAL  The entry is not valid, or does not match the recording.
+     *   -ETIME   The hold forbids it. This is LGN_HELD.
      *   -ENOSPC  The disk is full.
      *   -EIO     Any other failure of the disk or of a file. */
     void (*done)(void *context, const struct lgn_change *change, int64_t result);

@@ -6,8 +6,11 @@
 
 #include "base/assert.h"
 #include "base/file.h"
+#include "store/clock/held.h"
+#include "store/clock/history_file.h"
 #include "store/disk/lease.h"
 #include "store/format/names.h"
+#include "store/scan.h"
 #include "store/store_internal.h"
 
 enum { RETRY_LOOKS_MAX = 32 };
@@ -78,7 +81,7 @@ struct lgn_disk *lgn_store_share_disk(struct lgn_store *store, bool (*is_ours)(v
     return store->own_disk;
 }
 
-static int delete_all_but(const char *directory, const char *kept)
+static int delete_all_but(const char *directory, const char *kept, const char *also_kept)
 {
     struct dirent **names;
     const int count = scandir(directory, &names, NULL, NULL);
@@ -91,7 +94,8 @@ static int delete_all_but(const char *directory, const char *kept)
         const char *name = names[i]->d_name;
         char path[PATH_MAX];
         if (rc == 0 && strcmp(name, ".") != 0 && strcmp(name, "..") != 0 &&
-            strcmp(name, kept) != 0 && (rc = lgn_path_join(path, directory, name)) == 0)
+            strcmp(name, kept) != 0 && strcmp(name, also_kept) != 0 &&
+            (rc = lgn_path_join(path, directory, name)) == 0)
             rc = lgn_remove_tree(path);
         free(names[i]);
     }
@@ -99,12 +103,44 @@ static int delete_all_but(const char *directory, const char *kept)
     return rc;
 }
 
-int lgn_store_delete_all(struct lgn_store *store)
+/* From the last, which is most often the one that is held longest. */
+static int check_each(const struct lgn_store *found, const struct lgn_dated_hold *dated,
+                      const struct lgn_segment_list *files)
+{
+    int64_t rc = 0;
+    for (int64_t i = lgn_store_count(found) - 1; rc >= 0 && i >= 0; i--) {
+        const struct lgn_catalog_entry *entry = lgn_store_at(found, i);
+        if ((rc = lgn_store_find_end(found, entry)) >= 0)
+            rc = lgn_held_check(dated, lgn_store_disk(found), entry, entry->start_position, rc,
+                                files);
+    }
+    return (int)rc;
+}
+
+static int check_hold(struct lgn_disk *disk, const struct lgn_hold *hold)
+{
+    struct lgn_dated_hold dated = {.hold = *hold};
+    struct lgn_segment_list files = {0};
+    struct lgn_store *found = NULL;
+    int rc = lgn_segment_list_make(&files, disk);
+    if (rc >= 0 && files.count > 0 &&
+        (rc = lgn_clock_history_load_to_now(&dated.history, disk)) >= 0 &&
+        (rc = lgn_store_open_read_only(&found, disk->path)) >= 0)
+        rc = check_each(found, &dated, &files);
+    lgn_store_close(found);
+    lgn_segment_list_free(&files);
+    return rc;
+}
+
+int lgn_store_delete_all(struct lgn_store *store, const struct lgn_hold *hold)
 {
     char own[PATH_MAX];
     int rc = lgn_disk_check(store->config.disk);
+    if (rc >= 0 && lgn_hold_is_set(hold))
+        rc = check_hold(store->config.disk, hold);
     if (rc < 0 || (rc = lgn_path_join(own, store->config.directory, LGN_OWN_DIRECTORY)) < 0 ||
-        (rc = delete_all_but(store->config.directory, LGN_OWN_DIRECTORY)) < 0)
+        (rc = delete_all_but(store->config.directory, LGN_OWN_DIRECTORY, "")) < 0)
         return rc;
-    return delete_all_but(own, strchr(LGN_OWNERS_DIRECTORY, '/') + 1);
+    return delete_all_but(own, strchr(LGN_OWNERS_DIRECTORY, '/') + 1,
+                          strchr(LGN_HOLD_NAME, '/') + 1);
 }

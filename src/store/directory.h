@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "store/clock/hold.h"
 #include "store/store.h"
 
 /* Call it about once a second. In the background it looks whether the directory and the catalog are
@@ -18,5 +19,6 @@ int64_t lgn_store_free_space(const struct lgn_store *store);
 struct lgn_disk *lgn_store_share_disk(struct lgn_store *store, bool (*is_ours)(void *context),
                                       void *context);
 
-/* Deletes everything in the directory but what makes it ours. Blocks. Only before loading. */
-int lgn_store_delete_all(struct lgn_store *store);
+/* Deletes everything in the directory but what makes it ours, and the hold's file; or nothing, if
+ * `hold` keeps any of it. Blocks. Only before loading. */
+int lgn_store_delete_all(struct lgn_store *store, const struct lgn_hold *hold);

@@ -216,7 +216,8 @@ static void update_catalog(struct lgn_store *store, struct lgn_change_request *r
 static int64_t result_of(const struct lgn_change_request *request)
 {
     const int error = lgn_outcome_raise(&request->outcome);
-    const bool is_refusal = error == -ENOENT || error == -EBUSY || error == -ERANGE;
+    const bool is_refusal =
+        error == -ENOENT || error == -EBUSY || error == -ERANGE || error == -ETIME;
     if (error == 0)
         return request->result;
     return (is_refusal && !request->is_decided) || error == -EINVAL || error == -ENOSPC ? error

@@ -1,14 +1,15 @@
 /* The membership file. The input is its two records, after a byte whose low bits say which of them
- * have their CRCs put right. */
+ * have their CRCs put right. With its third bit, they are the hold's file instead. */
 #include "fuzz/fuzz.h"
 
 #include "archive/copy/identity.h"
 #include "sim/disk/fake_disk.h"
+#include "store/clock/hold.h"
 #include "store/format/checksum.h"
 
 #define NAME LGN_OWN_DIRECTORY "/membership"
 
-enum { RECORD = 352 };
+enum { RECORD = 352, HOLD_RECORD = 416, IS_HOLD = 4 };
 
 static const struct lgn_membership SAMPLE = {1, 2, {3, 4}, LGN_PART_STANDBY, 4, 5, "a:8010"};
 
@@ -35,8 +36,57 @@ static void check_loaded(struct lgn_disk *disk, struct lgn_membership own, int64
     fuzz_check(memcmp(&own, &again, sizeof own) == 0);
 }
 
+/* No file reads as no hold unless it is intact, and what a copy makes of one frees nothing. */
+static void try_hold(struct lgn_span input)
+{
+    uint8_t records[2][HOLD_RECORD] = {0};
+    memcpy(records, input.bytes + 1, lgn_min(input.length - 1, sizeof records));
+    struct fake_disk *fake = fake_disk_new(1);
+    const struct lgn_hold own = {.age_ms = 5000, .count = 1, .earlier = {{100, 9000}}};
+    struct lgn_file file;
+    fuzz_check(lgn_hold_save(&own, &fake->disk) == 0);
+    fuzz_check(lgn_file_open(&file, &fake->disk, LGN_HOLD_NAME, LGN_DISK_WRITABLE) >= 0);
+    bool is_intact = false;
+    for (int half = 0; half < 2; half++) {
+        if (input.bytes[0] & 1 << half)
+            lgn_record_stamp(records[half], HOLD_RECORD);
+        is_intact |= lgn_record_is_intact(records[half], HOLD_RECORD);
+        fuzz_check(lgn_file_write(&file, records[half], HOLD_RECORD, half * LGN_DISK_PAGE) >= 0);
+    }
+    lgn_file_close(&file);
+
+    struct lgn_hold loaded, copy = own, again;
+    const int rc = lgn_hold_load(&loaded, &fake->disk);
+    fuzz_check((rc == 0 || rc == -EPROTO) && (is_intact || loaded.is_unknown));
+    lgn_hold_follow(&copy, &loaded, 0, 200);
+    const int64_t until_ms = lgn_hold_until_epoch_ms(&copy, 50, 50);
+    fuzz_check(until_ms >= 9050);
+    fuzz_check(loaded.is_unknown || until_ms >= lgn_hold_until_epoch_ms(&loaded, 50, 50));
+    fuzz_check(lgn_hold_save(&copy, &fake->disk) == 0 && lgn_hold_load(&again, &fake->disk) == 0);
+    fuzz_check(memcmp(&copy, &again, sizeof copy) == 0 && fake_disk_open_handles(fake) == 0);
+    fake_disk_free(fake);
+}
+
+static void seed_hold(void)
+{
+    const struct lgn_hold hold = {.age_ms = 1000, .count = 2, .earlier = {{9, 7000}, {300, 6000}}};
+    struct fake_disk *fake = fake_disk_new(1);
+    uint8_t seed[1 + HOLD_RECORD] = {IS_HOLD | 1};
+    struct lgn_file file;
+    fuzz_check(lgn_hold_save(&hold, &fake->disk) == 0);
+    fuzz_check(lgn_file_open(&file, &fake->disk, LGN_HOLD_NAME, 0) >= 0);
+    fuzz_check(lgn_file_read(&file, seed + 1, HOLD_RECORD, 0) == HOLD_RECORD);
+    fuzz_seed(seed, sizeof seed);
+    lgn_file_close(&file);
+    fake_disk_free(fake);
+}
+
 void fuzz_one(struct lgn_span input)
 {
+    if (input.length > 0 && input.bytes[0] & IS_HOLD) {
+        try_hold(input);
+        return;
+    }
     if (input.length == 0 || input.length > 1 + 2 * RECORD)
         return;
     uint8_t records[2][RECORD] = {0};
@@ -64,6 +114,7 @@ void fuzz_one(struct lgn_span input)
 
 void fuzz_seeds(void)
 {
+    seed_hold();
     uint8_t seed[1 + 2 * RECORD] = {3};
     struct lgn_file file;
     struct fake_disk *fake = disk_with_sample(&file);

@@ -1,12 +1,16 @@
 /* Makes a backup: one follower, on the caller's thread, from an origin to a target. */
 #include <longeron/server.h>
 
+#include <inttypes.h>
+
 #include "archive/backup/origin.h"
 #include "archive/backup/target.h"
 #include "archive/standing/file.h"
 #include "base/assert.h"
+#include "base/log.h"
 #include "base/options.h"
 #include "base/text.h"
+#include "store/clock/held.h"
 #include "store/directory.h"
 
 #define PROGRESS_NS (100 * LGN_MS)
@@ -21,7 +25,8 @@ struct backup {
     struct lgn_worker *worker;
     struct lgn_origin *origin;
     struct lgn_follower follower;
-    bool has_joined;
+    bool has_joined, has_logged_hold;
+    struct lgn_dated_hold hold;         /* The target's, once its history has a reading. */
     struct lgn_backup_progress earlier; /* Of the passes before this one. */
     int64_t progress_ns, look_ns;
 };
@@ -44,7 +49,28 @@ static int confirm_damage(struct lgn_follower *follower, const struct lgn_catalo
     return origin->check ? origin->check(origin, entry) : 0;
 }
 
-static const struct lgn_follower_ops OPS = {.submit = submit, .confirm_damage = confirm_damage};
+static int64_t held_from(struct lgn_follower *follower, const struct lgn_catalog_entry *entry,
+                         int64_t from, int64_t to)
+{
+    struct backup *backup = LGN_CONTAINER_OF(follower, struct backup, follower);
+    struct lgn_disk *disk = lgn_store_disk(follower->store);
+    /* The source's hold and clock come before its first entry. */
+    int64_t held = backup->hold.history.count > 0 ? 0 : lgn_dated_hold_load(&backup->hold, disk);
+    if (held == 0)
+        held = lgn_held_from(&backup->hold, disk, entry, from, to);
+    if (lgn_outcome_note(&follower->failure, held) < 0)
+        return from;
+    if (held < to && !backup->has_logged_hold)
+        lgn_log(LGN_LOG_WARNING,
+                "backup: the minimum hold keeps some of what the archive no longer has from being "
+                "pruned, first in recording %" PRId64,
+                entry->id);
+    backup->has_logged_hold |= held < to;
+    return held;
+}
+
+static const struct lgn_follower_ops OPS = {
+    .submit = submit, .confirm_damage = confirm_damage, .held_from = held_from};
 
 /* ---- Messages ---- */
 
@@ -70,6 +96,8 @@ static int take(struct backup *backup, const struct lgn_copy_message *message, s
     }
     if (message->type == LGN_COPY_CLOCK)
         return lgn_backup_target_take_clock(&backup->target, body);
+    if (message->type == LGN_COPY_HOLD)
+        return lgn_backup_target_take_hold(&backup->target, body);
     if (message->type == LGN_COPY_STANDING)
         return lgn_standing_files_take(lgn_store_disk(backup->target.store), body, NULL, 0);
     const int rc = lgn_follower_take(&backup->follower, message, body);
@@ -160,6 +188,7 @@ static int run_pass(struct backup *backup)
                                       .prunes = options->flags & LGN_BACKUP_PRUNE};
     lgn_follower_open(follower);
     backup->has_joined = false;
+    backup->hold.history.count = 0;
     backup->origin = NULL;
     int rc = options->archive
                  ? lgn_origin_open_archive(&backup->origin, options->archive, &own)

@@ -113,12 +113,15 @@ static int list(struct local *local, const struct lgn_membership *membership, in
     struct lgn_disk *disk = lgn_store_disk(local->store);
     const struct lgn_greeting greeting = lgn_greeting_of(membership, membership->part, "");
     struct lgn_clock_history history;
+    struct lgn_hold hold;
     struct lgn_copy_queue texts = {0};
     int64_t rc = lgn_feed_open(&local->feed, &greeting);
     if (rc >= 0 && (rc = lgn_standing_files_give(disk, lgn_copy_queue_append, &texts)) >= 0 &&
+        (rc = lgn_hold_load(&hold, disk)) >= 0 &&
         ((rc = lgn_clock_history_load(&history, disk)) >= 0 || rc == -EBADMSG)) {
         lgn_feed_send_standing(&local->feed, lgn_copy_queue_bytes(&texts));
         lgn_feed_send_clock(&local->feed, &history);
+        lgn_feed_send_hold(&local->feed, &hold);
         lgn_feed_send_outages(&local->feed);
         lgn_feed_list(&local->feed, moment_ms);
         rc = lgn_outcome_raise(&local->failure);

@@ -85,6 +85,17 @@ int lgn_backup_target_take_clock(struct lgn_backup_target *target, struct lgn_sp
     return rc < 0 ? rc : lgn_clock_history_save(&history, disk, lgn_max(saves, 0) + 1);
 }
 
+int lgn_backup_target_take_hold(struct lgn_backup_target *target, struct lgn_span body)
+{
+    struct lgn_disk *disk = lgn_store_disk(target->store);
+    struct lgn_hold hold, source;
+    int rc = lgn_copy_hold_decode(&source, body);
+    if (rc < 0 || (rc = lgn_hold_load(&hold, disk)) < 0)
+        return rc;
+    lgn_hold_follow(&hold, &source, 0, lgn_clock_read(disk).epoch_ms);
+    return lgn_hold_save(&hold, disk);
+}
+
 int lgn_backup_target_complete(struct lgn_backup_target *target, int64_t moment_ms)
 {
     const int rc = lgn_store_settle(target->store);

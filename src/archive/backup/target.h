@@ -22,6 +22,7 @@ int lgn_backup_target_open(struct lgn_backup_target *target, const char *path, s
 int lgn_backup_target_join(struct lgn_backup_target *target, const struct lgn_greeting *source);
 
 int lgn_backup_target_take_clock(struct lgn_backup_target *target, struct lgn_span body);
+int lgn_backup_target_take_hold(struct lgn_backup_target *target, struct lgn_span body);
 
 /* Says that it is whole, as of that moment, once all that has been noted is durable. */
 int lgn_backup_target_complete(struct lgn_backup_target *target, int64_t moment_ms);

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "archive/runtime/context.h"
+#include "archive/runtime/hold_keeper.h"
 #include "archive/runtime/wall_clock.h"
 #include "base/list.h"
 #include "base/map.h"
@@ -36,6 +37,7 @@ struct lgn_archive_catalog {
     struct lgn_archive_context *archive;
     struct lgn_store *store;
     struct lgn_wall_clock *clock;
+    struct lgn_hold_keeper hold;
     enum lgn_sync_mode sync;
 
     /* By recording id. */

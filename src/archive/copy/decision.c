@@ -144,7 +144,8 @@ static void cut(struct lgn_copy *copy, const struct lgn_catalog_entry *local, in
     }
     if (is_explained || follower->is_snapshot || position >= replicated) {
         truncate_to(copy, local, position,
-                    !is_explained || follower->has_own_tail || !follower->prunes);
+                    !is_explained || follower->has_own_tail ||
+                        !lgn_copy_may_prune(copy, local, position));
         return;
     }
     lgn_outcome_note(&follower->failure,
@@ -204,7 +205,7 @@ static void disown(struct lgn_copy *copy, const struct lgn_catalog_entry *local)
 static void when_gone(struct lgn_copy *copy, const struct lgn_catalog_entry *local)
 {
     struct lgn_follower *follower = copy->follower;
-    if (local && follower->prunes) {
+    if (local && lgn_copy_may_prune(copy, local, local->start_position)) {
         purge(copy, local);
         return;
     }
@@ -381,7 +382,7 @@ static void when_probed(struct lgn_copy *copy, const struct lgn_catalog_entry *l
 
 static void when_left_behind(struct lgn_copy *copy, const struct lgn_catalog_entry *local)
 {
-    if (copy->follower->prunes) {
+    if (lgn_copy_may_prune(copy, local, local->start_position)) {
         if (!set_own_tail_aside(copy, local) && !is_being_read(copy, true))
             truncate_to(copy, local, local->start_position, false);
     } else if (lgn_copy_begin_attempt(copy)) {

@@ -51,6 +51,13 @@ void lgn_feed_send_clock(struct lgn_feed *feed, const struct lgn_clock_history *
                 lgn_crc32c(news, sizeof news), &feed->clock_digest);
 }
 
+void lgn_feed_send_hold(struct lgn_feed *feed, const struct lgn_hold *hold)
+{
+    const struct lgn_span body = {(const char *)hold, sizeof *hold};
+    if (lgn_hold_is_set(hold))
+        send_if_new(feed, LGN_COPY_HOLD, body, digest_of(body), &feed->hold_digest);
+}
+
 void lgn_feed_send_outages(struct lgn_feed *feed)
 {
     struct lgn_gap_records records = {0};

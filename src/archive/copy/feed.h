@@ -35,10 +35,11 @@ struct lgn_feed {
 
     struct lgn_map changed; /* The ids that are yet to be listed again. */
     int64_t listings;
-    uint64_t clock_digest, outages_digest, standing_digest; /* Of what was last sent. */
-    struct lgn_map questions;                               /* By id: the latest of each. */
-    struct lgn_list delayed;                                /* Those that wait for a change. */
-    int64_t held;                                           /* All that are not yet freed. */
+    uint64_t clock_digest, hold_digest, outages_digest,
+        standing_digest;      /* Of what was last sent. */
+    struct lgn_map questions; /* By id: the latest of each. */
+    struct lgn_list delayed;  /* Those that wait for a change. */
+    int64_t held;             /* All that are not yet freed. */
 };
 
 /* Set the first three fields, and zero the rest. Close it whatever the result. */
@@ -46,6 +47,7 @@ int lgn_feed_open(struct lgn_feed *feed, const struct lgn_greeting *greeting);
 
 /* Each is sent if it is not as it was the last time. */
 void lgn_feed_send_clock(struct lgn_feed *feed, const struct lgn_clock_history *history);
+void lgn_feed_send_hold(struct lgn_feed *feed, const struct lgn_hold *hold);
 void lgn_feed_send_outages(struct lgn_feed *feed);
 void lgn_feed_send_standing(struct lgn_feed *feed, struct lgn_span texts);
 

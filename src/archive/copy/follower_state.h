@@ -21,6 +21,9 @@ struct lgn_follower_ops {
     void (*cut)(struct lgn_follower *follower); /* Readers may have had what is gone now. */
     /* Fails if what looks like damage at the source may be a change that was not listed. */
     int (*confirm_damage)(struct lgn_follower *follower, const struct lgn_catalog_entry *entry);
+    /* As lgn_held_from(), but it does not fail. A standby has none: its primary has judged. */
+    int64_t (*held_from)(struct lgn_follower *follower, const struct lgn_catalog_entry *entry,
+                         int64_t from, int64_t to);
 };
 
 struct lgn_follower {

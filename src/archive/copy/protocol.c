@@ -241,6 +241,11 @@ int lgn_copy_clock_decode(struct lgn_clock_history *history, struct lgn_span bod
     return lgn_clock_history_is_sound(history) ? 0 : fail_malformed("a clock's history");
 }
 
+int lgn_copy_hold_decode(struct lgn_hold *hold, struct lgn_span body)
+{
+    return lgn_hold_decode(hold, body) == 0 ? 0 : fail_malformed("a minimum hold");
+}
+
 /* ---- Parcels ---- */
 
 int64_t lgn_parcel_frame_bytes(const struct lgn_frame *frames, int32_t length, int64_t limit)

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "store/clock/history.h"
+#include "store/clock/hold.h"
 #include "store/copying.h"
 #include "store/membership.h"
 #include "store/reader.h"
@@ -40,6 +40,7 @@ enum lgn_copy_type {
     /* From the source. */
     LGN_COPY_GREETING = 1, /* body */
     LGN_COPY_CLOCK,        /* body: its clock's history, up to the last span. */
+    LGN_COPY_HOLD,         /* body: its minimum hold, if it has one. */
     LGN_COPY_OUTAGES,      /* body: the gap events that concern no recording. */
     LGN_COPY_STANDING,     /* body: the standing recordings' texts, each with a zero after it. */
     /* id, end (how far it reaches), position (how far it is replicated), flags, body. */
@@ -133,6 +134,7 @@ uint64_t lgn_copy_entry_digest(const struct lgn_catalog_entry *entry);
 bool lgn_entries_are_related(const struct lgn_catalog_entry *a, const struct lgn_catalog_entry *b);
 
 int lgn_copy_clock_decode(struct lgn_clock_history *history, struct lgn_span body);
+int lgn_copy_hold_decode(struct lgn_hold *hold, struct lgn_span body);
 
 /* ---- Parcels ---- */
 

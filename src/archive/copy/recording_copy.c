@@ -83,14 +83,30 @@ void lgn_copy_submit(struct lgn_copy *copy, struct lgn_change change, lgn_copy_h
         change.done(copy, &change, rc);
 }
 
+static int64_t held_from(struct lgn_follower *follower, const struct lgn_catalog_entry *local,
+                         int64_t from, int64_t to)
+{
+    return follower->ops->held_from ? follower->ops->held_from(follower, local, from, to) : to;
+}
+
+bool lgn_copy_may_prune(const struct lgn_copy *copy, const struct lgn_catalog_entry *local,
+                        int64_t from)
+{
+    return copy->follower->prunes &&
+           held_from(copy->follower, local, from, local->stop_position) == local->stop_position;
+}
+
 static bool trim(struct lgn_copy *copy, const struct lgn_catalog_entry *local, int64_t recorded)
 {
     struct lgn_follower *follower = copy->follower;
-    const int64_t start = copy->wanted.start_position;
-    if (start > recorded) {
+    if (copy->wanted.start_position > recorded) {
         lgn_copy_pause(copy, 0);
         return true;
     }
+    const int64_t start =
+        held_from(follower, local, local->start_position, copy->wanted.start_position);
+    if (start == local->start_position)
+        return false;
     if (follower->ops->is_read && follower->ops->is_read(follower, copy->id, start, false)) {
         if (!lgn_copy_waits(copy, LGN_COPY_REPLAY_PATIENCE_NS)) {
             follower->ops->is_read(follower, copy->id, start, true);

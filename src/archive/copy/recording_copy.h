@@ -106,3 +106,7 @@ static inline bool lgn_copy_is_live(const struct lgn_copy *copy)
 
 #define LGN_COPY_TICK_NS (100 * LGN_MS)
 #define LGN_COPY_REPLAY_PATIENCE_NS (60 * LGN_SECOND)
+
+/* Whether the copy deletes what its source has dropped, and may do so from there to its stop. */
+bool lgn_copy_may_prune(const struct lgn_copy *copy, const struct lgn_catalog_entry *local,
+                        int64_t from);

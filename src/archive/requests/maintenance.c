@@ -9,6 +9,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "store/clock/held.h"
 #include "wire/archive_channel.h"
 
 /* Stock answers before it deletes, and its clients wait only 10 s. */
@@ -54,7 +55,7 @@ static void reply_failure(const struct lgn_requester *requester, enum lgn_change
         lgn_reply_error(requester, LGN_ARC_ERROR_ACTIVE_RECORDING);
     else if (result == -ERANGE && kind == LGN_CHANGE_TRUNCATE)
         lgn_reply_error(requester, LGN_ARC_ERROR_INVALID_POSITION);
-    else if (result == -EBUSY || result == -ERANGE || result == -EINVAL)
+    else if (result == -EBUSY || result == -ERANGE || result == -EINVAL || result == LGN_HELD)
         lgn_reply_error(requester, LGN_ARC_ERROR_GENERIC);
     else
         lgn_reply_fault(requester,
@@ -79,6 +80,7 @@ struct pending_change {
     int64_t look_ns;
     _Atomic int64_t decided;
     bool is_answered;
+    struct lgn_dated_hold hold[]; /* One, if the archive has any. */
 };
 
 static void log_change(const struct pending_change *pending, const struct lgn_change *change,
@@ -121,6 +123,8 @@ static void log_change(const struct pending_change *pending, const struct lgn_ch
                    deleted == 1 ? "" : "s");
     else if (result == -EIO || result == -ENOSPC) /* Part of it may have been done. */
         lgn_format(outcome, sizeof outcome, "failed: %s", lgn_errmsg());
+    else if (result == LGN_HELD)
+        lgn_format(outcome, sizeof outcome, "refused: %s", lgn_errmsg());
     else
         return;
     lgn_log(result < 0 ? LGN_LOG_WARNING : LGN_LOG_INFO,
@@ -154,6 +158,8 @@ static void on_truncation_checked(void *context, const struct lgn_change *change
         lgn_session_find(pending->requester.sessions, pending->requester.session_id);
     if (session)
         session->truncation = result < 0 ? LGN_TRUNCATION_REFUSED : LGN_TRUNCATION_GOOD;
+    if (result == LGN_HELD)
+        log_change(pending, change, result);
     if (result < 0)
         reply_failure(&pending->requester, change->kind, result);
     free(pending);
@@ -183,7 +189,9 @@ static void watch_pending(struct lgn_task *task, struct lgn_sleeper *sleeper)
 static int submit(struct lgn_archive_catalog *catalog, struct lgn_control_request *request,
                   struct lgn_change *change)
 {
-    struct pending_change *pending = malloc(sizeof *pending);
+    const bool has_hold = lgn_hold_is_set(&catalog->hold.hold);
+    struct pending_change *pending =
+        malloc(sizeof *pending + (has_hold ? sizeof *pending->hold : 0));
     if (!pending)
         return lgn_fail_no_memory();
     const struct lgn_catalog_entry *entry = lgn_store_find(catalog->store, change->id);
@@ -197,6 +205,11 @@ static int submit(struct lgn_archive_catalog *catalog, struct lgn_control_reques
                                 .decided = -1};
     lgn_audit_who(&request->session->identity, pending->who);
     change->done = change->only_checks ? on_truncation_checked : on_done;
+    if (has_hold) {
+        pending->hold->hold = catalog->hold.hold;
+        pending->hold->history = *lgn_wall_clock_history(catalog->clock);
+        change->hold = pending->hold;
+    }
     change->context = pending;
     change->decided = &pending->decided;
     const int rc = lgn_store_submit(catalog->store, change);

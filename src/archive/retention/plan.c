@@ -3,10 +3,12 @@
 #include <stdlib.h>
 #include <sys/statvfs.h>
 
+#include "archive/config_check.h"
 #include "archive/retention/cluster.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "store/clock/dating.h"
+#include "store/clock/held.h"
 #include "store/clock/history_file.h"
 #include "store/copying.h"
 #include "store/scan.h"
@@ -120,6 +122,18 @@ static int date(const struct planner *planner, struct lgn_retention_item *item)
     return rc;
 }
 
+/* For an item that is dated. It is 0 if the segment is free. */
+static int64_t held_for_ms(const struct lgn_retention_plan_scope *scope,
+                           const struct lgn_retention_item *item)
+{
+    if (!lgn_hold_is_set(&scope->hold))
+        return 0;
+    const int64_t now_ms = lgn_clock_history_now(&scope->history);
+    const int64_t until_ms = lgn_held_until(&scope->hold, &scope->history, scope->disk,
+                                            &item->entry, item->new_start, item->written_ms);
+    return until_ms == LGN_HOLD_FOR_EVER ? until_ms : lgn_max(until_ms, now_ms) - now_ms;
+}
+
 /* A purge deletes detached files too, so a recording that has any keeps its last segment. */
 static int must_stay(struct planner *planner, const struct lgn_retention_item *item)
 {
@@ -152,7 +166,7 @@ static int decide_oldest(struct planner *planner)
     struct lgn_retention_item *oldest = planner->heap[0];
     const char *reason = reason_for(planner, oldest);
     int rc = 0;
-    if (!reason) {
+    if (!reason || (oldest->dated && (oldest->held_ms = held_for_ms(planner->scope, oldest)) > 0)) {
         planner->heap[0] = planner->heap[--planner->count];
     } else if (!oldest->dated) {
         rc = date(planner, oldest);
@@ -192,6 +206,16 @@ int lgn_retention_plan_decide(struct lgn_retention_plan *plan,
 
 /* ---- A dry run ---- */
 
+static int read_hold(struct lgn_retention_plan_scope *scope,
+                     const struct lgn_archive_config *config)
+{
+    int64_t asked_ms = 0;
+    int rc = lgn_archive_config_hold(config, &asked_ms);
+    if (rc == 0 && (rc = lgn_hold_load(&scope->hold, scope->disk)) == 0 && asked_ms >= 0)
+        lgn_hold_set_age(&scope->hold, asked_ms, lgn_clock_read(scope->disk).epoch_ms);
+    return rc;
+}
+
 static bool has_cluster_log(const struct lgn_store *store)
 {
     const struct lgn_catalog_entry *entry = lgn_store_at_or_after(store, 0);
@@ -208,6 +232,8 @@ static int plan_store(struct lgn_retention_plan *plan, const struct lgn_retentio
         .disk = lgn_store_disk(store), .horizon_ms = INT64_MAX, .extra = rules->extra};
     const bool has_cluster = has_cluster_log(store);
     int rc = lgn_clock_history_load_to_now(&scope.history, scope.disk);
+    if (rc == 0)
+        rc = read_hold(&scope, config);
     for (const struct lgn_catalog_entry *entry = lgn_store_at_or_after(store, 0); entry && rc == 0;
          entry = lgn_store_at_or_after(store, entry->id + 1)) {
         struct lgn_retention_item item = {

@@ -2,13 +2,13 @@
  *
  * Invariant: segments are chosen in the order in which they were last written, each recording's
  * from its start, and only while some rule still asks for more. Nothing goes in the place of a
- * segment that waits for the standby.
+ * segment that waits for the standby, and nothing that is held goes at all.
  * Thread: any. Deciding blocks, since it reads the segments' times.
  */
 #pragma once
 
 #include "archive/retention/rules.h"
-#include "store/clock/history.h"
+#include "store/clock/hold.h"
 #include "store/membership.h"
 #include "store/store.h"
 
@@ -29,6 +29,8 @@ struct lgn_retention_item {
     bool has_detached; /* It would have gone whole, but for its detached segments. */
     bool waits;        /* A rule wants the segment at `new_start`, which the standby lacks. */
     bool needs_room;   /* The disk was too full to wait for it. */
+    /* If above 0, a rule wants that segment, and the hold keeps it for so much longer. */
+    int64_t held_ms;
 
     /* When the segment at `new_start` was last written, in steady time; no later than that, until
      * it is `dated`. */
@@ -50,6 +52,7 @@ int lgn_retention_plan_add(struct lgn_retention_plan *plan, const struct lgn_cat
 struct lgn_retention_plan_scope {
     struct lgn_disk *disk; /* The store's own. */
     struct lgn_clock_history history;
+    struct lgn_hold hold;
     int64_t shortfall; /* How many more bytes must be free on the disk. */
     int64_t pool_bytes[LGN_RETENTION_POOLS];
     /* A recording that is not in the plan may be this old, so nothing younger goes for room. */

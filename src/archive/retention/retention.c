@@ -47,6 +47,8 @@ struct lgn_retention {
     struct lgn_inventory inventory;
     struct lgn_retention_plan plan; /* By rising id. */
     int plan_limit;
+    int64_t held_id; /* What the hold has kept out of a plan that has deleted nothing, or -1. */
+    bool has_logged_hold;
     bool has_more;     /* The next round need not wait. */
     size_t next_index; /* To delete. */
     int changes;       /* Submitted and not yet done. */
@@ -92,6 +94,32 @@ static void report_failure(struct lgn_retention *retention)
 {
     retention->has_more = false;
     lgn_archive_report(retention->archive, "retention is held up: %s", lgn_errmsg());
+}
+
+/* Whether all that was written at that time or later is held. */
+static bool is_surely_held(const struct lgn_retention_plan_scope *scope, int64_t written_ms)
+{
+    const struct lgn_hold *hold = &scope->hold;
+    return hold->is_unknown ||
+           (hold->age_ms > 0 && written_ms > lgn_clock_history_now(&scope->history) - hold->age_ms);
+}
+
+static void log_hold(struct lgn_retention *retention, int64_t id)
+{
+    if (!retention->has_logged_hold)
+        lgn_log(LGN_LOG_WARNING,
+                "archive: the minimum hold keeps retention from its limits, first at recording "
+                "%" PRId64 ". Retention waits for it, even if the disk fills; `longeron purge "
+                "--dry-run` shows until when",
+                id);
+    retention->has_logged_hold = true;
+}
+
+static void end_round(struct lgn_retention *retention)
+{
+    if (retention->held_id >= 0)
+        log_hold(retention, retention->held_id);
+    lgn_standby_wait_end_round(&retention->wait, &retention->plan);
 }
 
 /* ---- Deleting ---- */
@@ -157,6 +185,7 @@ static bool still_holds(const struct lgn_retention *retention, struct lgn_retent
 static void submit(struct lgn_retention *retention, const struct lgn_retention_item *item)
 {
     LGN_CHECK(item->new_start <= item->floor && item->new_start <= item->end);
+    retention->held_id = -1;
     lgn_standby_wait_overtake(&retention->wait, item);
     const struct lgn_change change = {
         .kind = item->whole ? LGN_CHANGE_PURGE : LGN_CHANGE_PURGE_SEGMENTS,
@@ -172,14 +201,29 @@ static void submit(struct lgn_retention *retention, const struct lgn_retention_i
         report_failure(retention);
 }
 
-/* Keeps what was learnt of a recording that stays, so that the next round does not ask again. */
-static void remember(struct lgn_inventory *inventory, const struct lgn_retention_item *item)
+/* What a longer, earlier hold keeps would hide the younger data that is free, so it is put off
+ * until it is due. A recall looks at all such again, so it is the rarer the more there may be. */
+static bool waits_for_earlier_hold(struct lgn_retention *retention,
+                                   const struct lgn_retention_item *item)
 {
+    if (item->held_ms == 0 || is_surely_held(&retention->scope, item->written_ms))
+        return false;
+    const int64_t wait_ms = lgn_max(item->held_ms, (int64_t)retention->inventory.candidates.count);
+    if (wait_ms < RECALL_INTERVAL_NS / LGN_MS)
+        retention->recall_ns = lgn_min(retention->recall_ns,
+                                       lgn_archive_deadline(retention->archive, wait_ms * LGN_MS));
+    return true;
+}
+
+/* Keeps what was learnt of a recording that stays, so that the next round does not ask again. */
+static void remember(struct lgn_retention *retention, const struct lgn_retention_item *item)
+{
+    struct lgn_inventory *inventory = &retention->inventory;
     struct lgn_candidates *candidates = &inventory->candidates;
     struct lgn_candidate *candidate = lgn_candidates_find(candidates, item->entry.id);
     if (!candidate || !entry_of(inventory->catalog, item))
         return;
-    lgn_inventory_check(inventory, item->has_detached
+    lgn_inventory_check(inventory, item->has_detached || waits_for_earlier_hold(retention, item)
                                        ? lgn_candidates_put_off(candidates, candidate)
                                        : lgn_candidates_update(candidates, candidate,
                                                                candidate->bytes, item->written_ms));
@@ -194,8 +238,10 @@ static int when_deleting(struct lgn_retention *retention)
            retention->next_index < plan->count;
          work++) {
         struct lgn_retention_item *item = &plan->items[retention->next_index++];
+        if (item->held_ms > 0)
+            log_hold(retention, item->entry.id);
         if (!item->reason)
-            remember(&retention->inventory, item);
+            remember(retention, item);
         else if (still_holds(retention, item))
             submit(retention, item);
         else if (item->floor == LGN_RETENTION_NO_FLOOR)
@@ -203,7 +249,7 @@ static int when_deleting(struct lgn_retention *retention)
     }
     if (retention->next_index < plan->count || retention->changes > 0)
         return work;
-    lgn_standby_wait_end_round(&retention->wait, plan);
+    end_round(retention);
     retention->state = ROUND_WAITING;
     return 1;
 }
@@ -270,20 +316,30 @@ static int add_item(struct lgn_retention *retention, const struct lgn_candidate 
     return rc < 0 ? rc : floor == LGN_RETENTION_NO_FLOOR;
 }
 
+/* The oldest that a rule may want, or NULL. Once that is held, so are the rest. */
+static struct lgn_candidate *next_wanted(struct lgn_retention *retention,
+                                         const struct lgn_waiting_rules *waiting)
+{
+    const struct lgn_retention_plan_scope *scope = &retention->scope;
+    struct lgn_candidate *oldest =
+        lgn_candidates_oldest(&retention->inventory.candidates, &retention->rules,
+                              lgn_clock_history_now(&scope->history), scope->shortfall, waiting);
+    retention->held_id = oldest && is_surely_held(scope, oldest->written_ms) ? oldest->id : -1;
+    return retention->held_id < 0 ? oldest : NULL;
+}
+
 /* Those in use may have nothing to give, so they do not count towards the limit. */
 static int plan_oldest(struct lgn_retention *retention)
 {
     struct lgn_candidates *candidates = &retention->inventory.candidates;
     struct lgn_retention_plan_scope *scope = &retention->scope;
-    const int64_t now_ms = lgn_clock_history_now(&scope->history);
     memcpy(scope->pool_bytes, candidates->pool_bytes, sizeof scope->pool_bytes);
     struct lgn_candidate *oldest = NULL;
     struct lgn_waiting_rules waiting = {0};
     int rc = 0;
     for (int count = 0;
-         (oldest = lgn_candidates_oldest(candidates, &retention->rules, now_ms, scope->shortfall,
-                                         &waiting)) &&
-         count < retention->plan_limit && (rc = add_item(retention, oldest, &waiting)) >= 0;
+         (oldest = next_wanted(retention, &waiting)) && count < retention->plan_limit &&
+         (rc = add_item(retention, oldest, &waiting)) >= 0;
          count += rc)
         lgn_candidates_take(candidates, oldest);
     retention->has_more = oldest != NULL;
@@ -319,6 +375,7 @@ static int when_choosing(struct lgn_retention *retention)
     plan->count = 0;
     if (rc > 0) {
         retention->scope.history = *lgn_wall_clock_history(retention->clock);
+        retention->scope.hold = retention->catalog->hold.hold;
         measure_room(retention);
         rc = plan_oldest(retention);
     }
@@ -329,7 +386,7 @@ static int when_choosing(struct lgn_retention *retention)
         qsort(plan->items, plan->count, sizeof *plan->items, compare_ids);
         lgn_worker_submit(retention->worker, &retention->job);
     } else {
-        lgn_standby_wait_end_round(&retention->wait, plan);
+        end_round(retention);
     }
     return 1;
 }
@@ -417,6 +474,7 @@ int lgn_retention_open(struct lgn_retention **result, const struct lgn_archive_c
         .clock = clock,
         .worker = worker,
         .rules = rules,
+        .held_id = -1,
         .wait.catalog = catalog,
         .scope = {.disk = lgn_store_disk(catalog->store), .extra = rules.extra},
         .task = {.step = step, .watch = watch},

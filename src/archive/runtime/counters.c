@@ -42,6 +42,7 @@ static const struct {
     [LGN_ARC_COUNTER_STANDBY_WAIT] = {LGN_TYPE_STANDBY_WAIT, "archive-retention standby flags"},
     [LGN_ARC_COUNTER_OVERTAKEN_BYTES] = {LGN_TYPE_OVERTAKEN_BYTES,
                                          "archive-retention bytes not copied"},
+    [LGN_ARC_COUNTER_HOLD] = {LGN_TYPE_HOLD_SECONDS, "archive-hold in seconds"},
 };
 
 static const char *const agent_names[LGN_ARCHIVE_AGENTS] = {"conductor", "recorder", "replayer"};

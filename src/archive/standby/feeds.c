@@ -204,6 +204,7 @@ static void send_outages(struct lgn_feed_session *session)
 {
     session->outages_ns = lgn_archive_deadline(archive_of(session), LGN_SECOND);
     lgn_feed_send_clock(&session->feed, lgn_wall_clock_history(session->feeds->catalog->clock));
+    lgn_feed_send_hold(&session->feed, &session->feeds->catalog->hold.hold);
     lgn_feed_send_outages(&session->feed);
 }
 

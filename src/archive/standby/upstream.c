@@ -219,12 +219,23 @@ static int take_clock(struct lgn_upstream *upstream, struct lgn_span body)
     return rc;
 }
 
+static int take_hold(struct lgn_upstream *upstream, struct lgn_span body)
+{
+    struct lgn_hold hold;
+    const int rc = lgn_copy_hold_decode(&hold, body);
+    if (rc == 0)
+        lgn_hold_keeper_follow(&catalog_of(upstream)->hold, &hold);
+    return rc;
+}
+
 static int take(struct lgn_upstream *upstream, const struct lgn_copy_message *message,
                 struct lgn_span body)
 {
     switch (message->type) {
     case LGN_COPY_CLOCK:
         return take_clock(upstream, body);
+    case LGN_COPY_HOLD:
+        return take_hold(upstream, body);
     case LGN_COPY_STANDING:
         lgn_copy_queue_free(&upstream->texts);
         upstream->has_texts = lgn_copy_queue_append(&upstream->texts, body.bytes, body.length) == 0;

@@ -2,20 +2,30 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "archive/config_check.h"
 #include "archive/retention/plan.h"
 #include "cli/client/connection.h"
 #include "cli/io/report.h"
 #include "cli/io/terminal.h"
 #include "reader/deletion.h"
 
+static struct lgn_words held_until(const struct lgn_retention_item *recording)
+{
+    return recording->held_ms == LGN_HOLD_FOR_EVER
+               ? (struct lgn_words){"further notice"}
+               : lgn_time_text(lgn_epoch_ns() / LGN_MS + recording->held_ms);
+}
+
 static json_t *to_json(const void *item)
 {
     const struct lgn_retention_item *recording = item;
-    return json_pack("{sI si sI sI sb ss? sb}", "id", LGN_JSON_INT(recording->entry.id),
+    const struct lgn_words until = held_until(recording);
+    return json_pack("{sI si sI sI sb ss? sb ss?}", "id", LGN_JSON_INT(recording->entry.id),
                      "stream_id", recording->entry.stream_id, "from_position",
                      LGN_JSON_INT(recording->entry.start_position), "to_position",
                      LGN_JSON_INT(recording->new_start), "whole", recording->whole, "rule",
-                     recording->reason, "waits_for_standby", recording->waits);
+                     recording->reason, "waits_for_standby", recording->waits, "held_until",
+                     recording->held_ms > 0 ? until.text : NULL);
 }
 
 static int print_table(const struct lgn_list *planned)
@@ -42,6 +52,11 @@ static int print_table(const struct lgn_list *planned)
                         " on, because the standby lacks it from %" PRId64
                         ". Younger data may wait behind it.",
                         recording->entry.id, recording->new_start, recording->replicated);
+    LGN_LIST_EACH (recording, planned)
+        if (recording->held_ms > 0)
+            lgn_cli_say("Recording %" PRId64 " is kept from position %" PRId64
+                        " on by the minimum hold, until %s.",
+                        recording->entry.id, recording->new_start, held_until(recording).text);
     lgn_cli_say("This would delete %s. Nothing has been deleted.", lgn_bytes_text(total).text);
     return rc;
 }
@@ -52,7 +67,7 @@ static int print(const struct lgn_cli_arguments *arguments, struct lgn_retention
     struct lgn_list going = {0};
     int rc = 0;
     for (size_t i = 0; i < count && rc == 0; i++)
-        if (planned[i].whole || planned[i].waits ||
+        if (planned[i].whole || planned[i].waits || planned[i].held_ms > 0 ||
             planned[i].new_start > planned[i].entry.start_position)
             rc = lgn_list_push(&going, &planned[i]);
     if (rc == 0)
@@ -157,6 +172,7 @@ static struct lgn_archive_config rule_options(const struct lgn_cli_arguments *ar
         .retain_age = lgn_cli_option(arguments, "retain-age"),
         .min_free = lgn_cli_option(arguments, "min-free"),
         .retain_streams = lgn_cli_option(arguments, "retain-streams"),
+        .hold = lgn_cli_option(arguments, "hold"),
         .standby_extra_bytes = lgn_cli_option(arguments, "standby-extra-bytes"),
         .standby_extra_age = lgn_cli_option(arguments, "standby-extra-age"),
     };
@@ -175,7 +191,9 @@ static int preview_rules(const struct lgn_cli_arguments *arguments)
     struct lgn_retention_rules rules;
     if (lgn_cli_option(arguments, "before") || lgn_cli_option(arguments, "archive"))
         return lgn_fail(LGN_CLI_USAGE, "--before and --archive go with an ID, not with rules");
-    if (lgn_retention_rules_parse(&rules, &config) < 0)
+    int64_t hold_ms = 0;
+    if (lgn_retention_rules_parse(&rules, &config) < 0 ||
+        lgn_archive_config_hold(&config, &hold_ms) < 0)
         return LGN_CLI_USAGE;
     if (!lgn_retention_rules_are_set(&rules))
         return lgn_fail(LGN_CLI_USAGE, "give an ID, or a rule to try: --retain-bytes, "
@@ -199,7 +217,7 @@ static int run_purge(const struct lgn_cli_arguments *arguments)
         return preview_rules(arguments);
     const struct lgn_archive_config rules = rule_options(arguments);
     if (rules.dir || rules.retain_bytes || rules.retain_age || rules.min_free ||
-        rules.retain_streams || rules.standby_extra_bytes || rules.standby_extra_age)
+        rules.retain_streams || rules.hold || rules.standby_extra_bytes || rules.standby_extra_age)
         return lgn_fail(LGN_CLI_USAGE, "rules and --archive-dir go with --dry-run and no ID; to "
                                        "apply rules, give them to `longeron serve`");
     if (!arguments->operands[0])
@@ -234,6 +252,7 @@ const struct lgn_cli_command lgn_purge_command = {
             {"retain-age", "AGE", "Likewise."},
             {"min-free", "SIZE", "Likewise."},
             {"retain-streams", "LIST", "Likewise."},
+            {"hold", "AGE", "Likewise. The hold that the archive has counts in any case."},
             {"standby-extra-bytes", "SIZE", "Likewise, for an archive that has a standby."},
             {"standby-extra-age", "AGE", "Likewise."},
             {"archive-dir", "DIR",

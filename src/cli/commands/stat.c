@@ -229,6 +229,16 @@ static void print_roles(const struct lgn_snapshot *snapshot)
     }
 }
 
+static void print_holds(const struct lgn_snapshot *snapshot)
+{
+    const struct lgn_seen_counter *counter;
+    LGN_LIST_EACH (counter, &snapshot->counters) {
+        const char *words = strstr(counter->is.label, ": ");
+        if (counter->is.type_id == LGN_TYPE_HOLD_SECONDS && words)
+            lgn_cli_print("Minimum hold%s", words);
+    }
+}
+
 static int print_summary(const struct lgn_snapshot *snapshot)
 {
     const int64_t clients = (int64_t)snapshot->clients.count;
@@ -241,6 +251,7 @@ static int print_summary(const struct lgn_snapshot *snapshot)
                   clients, lgn_cli_plural(clients), lgn_bytes_text(snapshot->free_bytes).text,
                   errors, lgn_cli_plural(errors), errors ? " (see `longeron errors`)" : "");
     print_roles(snapshot);
+    print_holds(snapshot);
     if (print_streams(snapshot) < 0 || print_recordings(snapshot) < 0 || print_losses(snapshot) < 0)
         return -ENOMEM;
     return print_totals(snapshot);

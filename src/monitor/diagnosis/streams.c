@@ -242,7 +242,8 @@ static void blame_receiver(struct lgn_diagnosis *diagnosis, const struct lgn_flo
 static void check_flow(struct lgn_diagnosis *diagnosis, const struct lgn_flow *flow)
 {
     const struct lgn_seen_stream *stream = flow->stream;
-    const enum lgn_hold hold = flow->held_ns >= diagnosis->patience_ns ? flow->hold : LGN_HOLD_NONE;
+    const enum lgn_hold_up hold =
+        flow->held_ns >= diagnosis->patience_ns ? flow->hold : LGN_HOLD_NONE;
     blame_wire(diagnosis, stream);
     if (stream->faults & LGN_FAULT_NO_MEMORY)
         lgn_diagnosis_add(

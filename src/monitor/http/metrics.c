@@ -66,6 +66,7 @@ static const struct total archive_totals[] = {
     {LGN_TYPE_KNOWN_GAPS, "archive_known_gaps", "Places where recordings certainly lack data."},
     {LGN_TYPE_POSSIBLE_GAPS, "archive_possible_gaps", "Places and times where they may."},
     {LGN_TYPE_RECENT_GAPS, "archive_recent_gaps", "Gaps of either kind in the last ten minutes."},
+    {LGN_TYPE_HOLD_SECONDS, "archive_hold_seconds", "The minimum hold, or -1 if it is unknown."},
     {LGN_TYPE_RETENTION_FILES, "retention_files_total", "Files that retention rules deleted."},
     {LGN_TYPE_RETENTION_BYTES, "retention_bytes_total", "Bytes that retention rules deleted."},
     {LGN_TYPE_OVERTAKEN_BYTES, "retention_not_copied_bytes_total",

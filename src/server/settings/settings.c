@@ -171,6 +171,16 @@ const char *lgn_settings_nearest(const char *name, char nearest[LGN_SETTING_NAME
     return nearest;
 }
 
+/* Any other two changes make another word of a short one: HOME is no slip for HOLD. */
+static bool may_be_swapped(const char *name, const char *known, size_t prefix_length)
+{
+    enum { SHORT = 4 };
+    const size_t length = strlen(known);
+    return strlen(name) == length &&
+           (length > prefix_length + SHORT ||
+            !known[prefix_length + strspn(known + prefix_length, name + prefix_length)]);
+}
+
 /* Whether an unknown name was meant for one of Longeron's own settings. Other variables begin with
  * LONGERON_ too, such as those that Kubernetes makes for a service, so there it must be close. */
 static bool is_misspelt(const struct lgn_given_setting *given)
@@ -191,7 +201,7 @@ static bool is_misspelt(const struct lgn_given_setting *given)
             continue;
         char variable[LGN_SETTING_NAME_MAX];
         const char *known = in_environment ? lgn_setting_variable(row, variable) : row->property;
-        const int64_t swap = strlen(name) == strlen(known) ? 2 : 1;
+        const int64_t swap = may_be_swapped(name, known, prefix_length) ? 2 : 1;
         const int64_t slips = lgn_max(swap, (int64_t)(strlen(known) - prefix_length) / 4);
         if ((int64_t)lgn_edit_distance(name, known) <= (in_environment ? slips : 2))
             return true;

@@ -2,7 +2,20 @@
 #include <inttypes.h>
 
 #include "store/change/planners.h"
+#include "store/clock/held.h"
 #include "store/read/scanner.h"
+
+static int check_hold(struct lgn_planning *planning, const struct lgn_change *change,
+                      const struct lgn_catalog_entry *entry, int64_t from, int64_t to,
+                      bool takes_detached)
+{
+    if (!change->hold)
+        return 0;
+    const int rc = takes_detached ? lgn_segment_list_make(&planning->segments, planning->disk) : 0;
+    return rc < 0 ? rc
+                  : lgn_held_check(change->hold, planning->disk, entry, from, to,
+                                   takes_detached ? &planning->segments : NULL);
+}
 
 /* Counts, as the request's result, the recording's files with a base in [from, to). */
 static int count_files(struct lgn_planning *planning, struct lgn_change_request *request,
@@ -71,6 +84,9 @@ int lgn_plan_truncate(struct lgn_planning *planning, struct lgn_change_request *
     entry.stop_position = position;
     struct lgn_step *step = NULL;
     int rc = check_truncation(planning, &slot->entry, position);
+    if (rc >= 0)
+        rc = check_hold(planning, &request->change, &slot->entry, position,
+                        slot->entry.stop_position, position == entry.start_position);
     if (rc < 0 || request->change.only_checks ||
         (rc = lgn_plan_step(planning, request, slot, &entry, &step)) < 0)
         return rc;
@@ -98,8 +114,9 @@ int lgn_plan_purge(struct lgn_planning *planning, struct lgn_change_request *req
     if (lgn_entry_is_active(&slot->entry))
         return lgn_fail_active(slot->entry.id);
     struct lgn_step *step = NULL;
-    const int rc = lgn_plan_step(planning, request, slot, &slot->entry, &step);
-    if (rc < 0)
+    int rc = check_hold(planning, &request->change, &slot->entry, slot->entry.start_position,
+                        slot->entry.stop_position, true);
+    if (rc < 0 || (rc = lgn_plan_step(planning, request, slot, &slot->entry, &step)) < 0)
         return rc;
     step->record.actions = LGN_STEP_REMOVE_INDEX;
     return plan_deletion(planning, request, step, 0, INT64_MAX);
@@ -123,8 +140,10 @@ int lgn_plan_detach(struct lgn_planning *planning, struct lgn_change_request *re
     entry.start_position = change->position;
     const bool deletes = change->kind == LGN_CHANGE_PURGE_SEGMENTS;
     struct lgn_step *step = NULL;
-    int rc = lgn_plan_step(planning, request, slot, &entry, &step);
-    if (rc >= 0)
+    /* What is only detached is lost to readers all the same, and a standby deletes it. */
+    int rc = check_hold(planning, change, &slot->entry, slot->entry.start_position,
+                        change->position, false);
+    if (rc >= 0 && (rc = lgn_plan_step(planning, request, slot, &entry, &step)) >= 0)
         rc = lgn_plan_index(planning, step, slot, 0);
     if (rc < 0 || !deletes)
         return rc;
@@ -141,8 +160,8 @@ int lgn_plan_delete_detached(struct lgn_planning *planning, struct lgn_change_re
 {
     const int64_t base = lgn_segment_base(&slot->entry, slot->entry.start_position);
     struct lgn_step *step = NULL;
-    int rc = lgn_plan_step(planning, request, slot, &slot->entry, &step);
-    if (rc >= 0)
+    int rc = check_hold(planning, &request->change, &slot->entry, base, base, true);
+    if (rc >= 0 && (rc = lgn_plan_step(planning, request, slot, &slot->entry, &step)) >= 0)
         rc = lgn_plan_index(planning, step, slot, base);
     return rc < 0 ? rc : plan_deletion(planning, request, step, 0, base);
 }

@@ -12,20 +12,39 @@ struct evidence {
     bool is_lost;
 };
 
-static int read_arrival(struct lgn_disk *disk, const struct lgn_clock_history *history,
-                        const struct lgn_catalog_entry *entry, int64_t end, int64_t *arrived_ms)
+/* Gives the stamp of the first block that reaches past `position`, if that begins by then. */
+static int read_stamp(struct lgn_disk *disk, const struct lgn_catalog_entry *entry,
+                      int64_t position, int64_t *epoch_ms)
 {
     struct lgn_index index;
     struct lgn_block block = {0};
     int64_t slot = 0;
     int rc = lgn_index_open(&index, disk, entry, 0);
-    if (rc >= 0 && (rc = lgn_index_seek(&index, end - 1, &slot)) >= 0)
+    if (rc >= 0 && (rc = lgn_index_seek(&index, position, &slot)) >= 0)
         rc = lgn_index_get(&index, slot, &block);
     lgn_index_close(&index);
-    if (rc > 0 && block.position < end && block.time.time_ns > 0 &&
+    if (rc > 0 && block.position <= position && block.time.time_ns > 0 &&
         !(block.flags & LGN_BLOCK_UNTIMED))
-        *arrived_ms = lgn_clock_history_date(history, block.time.time_ns / LGN_MS);
+        *epoch_ms = block.time.time_ns / LGN_MS;
     return rc == -EMFILE || rc == -ENFILE || rc == -ENOMEM ? rc : 0;
+}
+
+int64_t lgn_position_date_earliest(struct lgn_disk *disk, const struct lgn_clock_history *history,
+                                   const struct lgn_catalog_entry *entry, int64_t position)
+{
+    int64_t epoch_ms = UNKNOWN;
+    (void)read_stamp(disk, entry, position, &epoch_ms);
+    return epoch_ms == UNKNOWN ? UNKNOWN : lgn_clock_history_date_earliest(history, epoch_ms);
+}
+
+static int read_arrival(struct lgn_disk *disk, const struct lgn_clock_history *history,
+                        const struct lgn_catalog_entry *entry, int64_t end, int64_t *arrived_ms)
+{
+    int64_t epoch_ms = UNKNOWN;
+    const int rc = read_stamp(disk, entry, end - 1, &epoch_ms);
+    if (epoch_ms != UNKNOWN)
+        *arrived_ms = lgn_clock_history_date(history, epoch_ms);
+    return rc;
 }
 
 static int64_t weigh(const struct evidence *evidence, const struct lgn_catalog_entry *entry)

@@ -15,3 +15,8 @@
 int lgn_segment_date(struct lgn_disk *disk, const struct lgn_clock_history *history,
                      const struct lgn_catalog_entry *entry, int64_t base, int64_t end,
                      int64_t *written_ms);
+
+/* The earliest time that the index's block at `position` can bear. Without one it is
+ * LGN_CLOCK_UNKNOWN, which is before every other. */
+int64_t lgn_position_date_earliest(struct lgn_disk *disk, const struct lgn_clock_history *history,
+                                   const struct lgn_catalog_entry *entry, int64_t position);

@@ -54,6 +54,10 @@ def test_an_unauthorised_request_is_refused(serve_ours):
     run_java(serve_ours(settings=settings), "Denied")
 
 
+def test_a_refusal_by_the_minimum_hold_names_its_date(serve):
+    run_java(serve("--hold", "7y", settings=SETTINGS), "Held")
+
+
 @pytest.mark.parametrize("group", ["MainJob", "Replays"])
 def test_the_archive_alone_beside_a_stock_driver(processes, shm, serve, group):
     driver = StockDriver(processes, shm, settings=SETTINGS).start()

@@ -143,6 +143,7 @@ def test_a_misspelt_setting_of_longeron_in_a_file_stops_the_start(processes, scr
         (["-Dlongeron.retention.age=1h"], {}, "longeron.retain.age"),
         ([], {"LONGERON_CREDENTIAL_FILE": "users"}, "LONGERON_CREDENTIALS_FILE"),
         ([], {"LONGERON_SNYC": "always"}, "LONGERON_SYNC"),
+        ([], {"LONGERON_HLOD": "7y"}, "LONGERON_HOLD"),
     ],
 )
 def test_so_does_one_in_a_flag_or_a_variable(processes, words, env, nearest):

@@ -301,6 +301,19 @@ static void the_oldest_candidate_and_the_total_follow_every_change(void **state)
     lgn_candidates_free(&candidates);
 }
 
+static void no_rule_takes_what_is_held(void **state)
+{
+    assert_ok(RULES(.retain_bytes = "64k", .retain_age = "1s", .min_free = "1g"));
+    scope.hold.age_ms = 500 * 1000;
+    STOPPED(0, STREAM, 10, 20);
+    ACTIVE(1, STREAM, 30, 600, 700);
+    STOPPED(2, STREAM, 501);
+    expect_verdicts(LGN_GIB, "*10");
+    assert_int_equal(plan.items[0].held_ms, 0);
+    assert_int_equal(plan.items[1].held_ms, 100 * 1000);
+    assert_int_equal(plan.items[2].held_ms, 1000);
+}
+
 static void a_rule_that_could_be_a_slip_is_refused(void **state)
 {
     assert_ok(RULES(.retain_streams = "1:keep"));
@@ -334,6 +347,7 @@ int main(void)
         plan_test(age_takes_only_segments_last_written_before_it),
         plan_test(segments_migrated_to_the_end_keep_their_own_age),
         plan_test(a_recording_with_detached_segments_never_goes_whole),
+        plan_test(no_rule_takes_what_is_held),
         plan_test(min_free_takes_just_enough),
         plan_test(what_the_standby_lacks_waits_and_nothing_goes_in_its_place),
         plan_test(past_the_extra_bytes_only_the_excess_goes),
