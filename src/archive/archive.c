@@ -55,6 +55,8 @@ static int lock_directory(struct lgn_archive_catalog *catalog, struct lgn_mark_f
     struct lgn_store_config store = {
         .directory = config->dir,
         .sync_interval_ns = config->sync_interval_ns,
+        .compresses = lgn_is_set(config->compress_after) || lgn_is_set(config->tier),
+        .uses_metadata = config->tier_uses_metadata,
     };
     int rc = lgn_archive_config_sync(config, &store.sync);
     if (rc < 0 || (rc = lgn_archive_config_checksum(config, &store.checksum)) < 0 ||
@@ -177,6 +179,8 @@ static int open_files(struct lgn_archive_server *server)
         (rc = lgn_mark_file_claim(&server->mark, config, lgn_client_dir(archive->client),
                                   archive->id, lgn_epoch_ms(archive->now))) < 0 ||
         (rc = lgn_store_load(store, archive->now)) < 0 ||
+        (rc = lgn_tiering_open(&server->conductor.tiering, &server->conductor.catalog,
+                               &server->conductor.pair.member)) < 0 ||
         (rc = lgn_session_worker_open(&server->recorder.worker, LGN_ARCHIVE_RECORDER, archive, disk,
                                       mode)) < 0)
         return rc;

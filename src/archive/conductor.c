@@ -5,6 +5,7 @@
 #include "base/random.h"
 
 #define HEARTBEAT_NS LGN_SECOND
+#define TIERING_NS (200 * LGN_MS)
 
 /* Images come only with the driver's responses, so a quiet driver costs no search for them. Any
  * request's poll may take in responses, hence the test of the broadcast itself. */
@@ -37,6 +38,11 @@ static void run_timers(struct lgn_archive_conductor *conductor)
         lgn_archive_gaps_look(&conductor->gaps);
         lgn_replay_tokens_expire(&conductor->tokens, archive->now.ns);
         lgn_audit_summarise(&conductor->sessions.audit);
+    }
+    if (archive->now.ns >= conductor->tiering_due_ns) {
+        conductor->tiering_due_ns =
+            conductor->tiering.tier ? lgn_archive_deadline(archive, TIERING_NS) : INT64_MAX;
+        lgn_tiering_tick(&conductor->tiering);
     }
     if (archive->now.ns >= conductor->ping_due_ns) {
         conductor->ping_due_ns = lgn_archive_deadline(archive, archive->config.ping_interval_ns);
@@ -89,6 +95,7 @@ static void watch(void *state, struct lgn_sleeper *sleeper, struct lgn_time now)
     lgn_sleeper_watch(sleeper, lgn_named_topic(archive->doorbell, LGN_TOPIC_ARCHIVE));
     lgn_sleeper_watch_descriptor(sleeper, lgn_store_arm(conductor->catalog.store));
     lgn_sleeper_wake_by(sleeper, lgn_min(conductor->heartbeat_due_ns, conductor->ping_due_ns));
+    lgn_sleeper_wake_by(sleeper, conductor->tiering_due_ns);
     lgn_client_watch(archive->client, sleeper);
     lgn_dispatcher_watch(&conductor->dispatcher, sleeper);
     lgn_protected_streams_watch(&conductor->streams, conductor->responses_seen, sleeper);
@@ -175,6 +182,7 @@ void lgn_archive_conductor_init(struct lgn_archive_conductor *conductor,
 void lgn_archive_conductor_stop(struct lgn_archive_conductor *conductor)
 {
     conductor->archive.closing = true;
+    lgn_tier_stop(conductor->tiering.tier);
     lgn_replications_stop(&conductor->replications);
     lgn_replays_stop(&conductor->replays, -1);
     lgn_standings_stop(&conductor->standings);
@@ -192,6 +200,7 @@ bool lgn_archive_conductor_is_idle(const struct lgn_archive_conductor *conductor
 void lgn_archive_conductor_close(struct lgn_archive_conductor *conductor)
 {
     LGN_ASSERT(conductor->subscriptions.sessions.places == 0);
+    lgn_tier_close(conductor->tiering.tier);
     lgn_worker_stop(conductor->worker);
     lgn_pair_close(&conductor->pair);
     lgn_standings_close(&conductor->standings);

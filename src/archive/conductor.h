@@ -8,6 +8,7 @@
 #include "archive/requests/dispatcher.h"
 #include "archive/rescue/rescue.h"
 #include "archive/retention/retention.h"
+#include "archive/tier/tiering.h"
 
 /* Each module stands only on those above it here. */
 struct lgn_archive_conductor {
@@ -27,6 +28,8 @@ struct lgn_archive_conductor {
     struct lgn_replications replications;
     struct lgn_pair pair;
     struct lgn_promotion promotion;
+    struct lgn_tiering tiering;
+    int64_t tiering_due_ns;
     struct lgn_retention *retention; /* NULL unless a rule is set. */
     struct lgn_protected_streams streams;
     struct lgn_dispatcher dispatcher;

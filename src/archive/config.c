@@ -37,6 +37,7 @@ void lgn_archive_config_init(struct lgn_archive_config *config)
         .control_response_stream_id = 20,
         .message_timeout_ns = 10 * LGN_SECOND,
 
+        .tier_delete_delay_ns = 600 * LGN_SECOND,
         .etcd_lease_ns = 5 * LGN_SECOND,
 
         .max_recordings = -1,

@@ -50,6 +50,14 @@ struct lgn_archive_config {
     const char *standby_extra_bytes; /* longeron.standby.extra.bytes */
     const char *standby_extra_age;   /* longeron.standby.extra.age */
 
+    /* Compression and the cold tier. Ages are text, as above. */
+    const char *compress_after;   /* longeron.compress.after. Unset: with a tier 0, else never. */
+    const char *tier;             /* longeron.tier: a URL. Unset: as the directory has it. */
+    const char *tier_after;       /* longeron.tier.after. Unset: local copies stay. */
+    int64_t tier_delete_delay_ns; /* longeron.tier.delete.delay */
+    bool tier_take_over;          /* longeron.tier.take.over */
+    bool tier_uses_metadata;      /* longeron.tier.metadata.credentials */
+
     /* Control. */
     bool control_enabled;              /* control.channel.enabled */
     bool control_sparse;               /* control.term.buffer.sparse */

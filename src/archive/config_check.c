@@ -7,13 +7,44 @@
 #include "base/error.h"
 #include "base/parse.h"
 #include "store/clock/hold.h"
+#include "store/objects/objects.h"
 #include "wire/uri.h"
+
+/* It may be 0. Gives -1 if it is not set. */
+static int read_age(const char *property, const char *text, int64_t *age_ms)
+{
+    *age_ms = lgn_is_set(text) ? 0 : -1;
+    return *age_ms == 0 && strcmp(text, "0") != 0 && lgn_parse_age(text, age_ms) < 0
+               ? lgn_fail(-EINVAL, "%s: %s", property, lgn_errmsg())
+               : 0;
+}
+
+int lgn_archive_config_tier(const struct lgn_archive_config *config, struct lgn_tier_config *tier)
+{
+    struct lgn_retention_rules rules;
+    enum lgn_sync_mode sync;
+    int rc = lgn_retention_rules_parse(&rules, config);
+    if (rc < 0 || (rc = lgn_archive_config_sync(config, &sync)) < 0)
+        return rc;
+    *tier = (struct lgn_tier_config){.url = lgn_is_set(config->tier) ? config->tier : NULL,
+                                     .min_free = rules.min_free,
+                                     .delete_delay_ns = config->tier_delete_delay_ns,
+                                     .takes_over = config->tier_take_over,
+                                     .uses_metadata = config->tier_uses_metadata,
+                                     .syncs = sync != LGN_SYNC_NEVER};
+    struct lgn_objects *objects = NULL;
+    if (tier->url && lgn_objects_open(&objects, tier->url, &(struct lgn_objects_options){0}) < 0)
+        return lgn_fail(-EINVAL, "longeron.tier: %s", lgn_errmsg());
+    if (objects)
+        objects->close(objects);
+    rc = read_age("longeron.compress.after", config->compress_after, &tier->compress_after_ms);
+    return rc < 0 ? rc : read_age("longeron.tier.after", config->tier_after, &tier->tier_after_ms);
+}
 
 int lgn_archive_config_hold(const struct lgn_archive_config *config, int64_t *age_ms)
 {
-    *age_ms = lgn_is_set(config->hold) ? 0 : -1;
-    if (*age_ms == 0 && strcmp(config->hold, "0") != 0 && lgn_parse_age(config->hold, age_ms) < 0)
-        return lgn_fail(-EINVAL, "longeron.hold: %s", lgn_errmsg());
+    if (read_age("longeron.hold", config->hold, age_ms) < 0)
+        return -EINVAL;
     if (*age_ms > LGN_HOLD_AGE_MAX_MS)
         return lgn_fail(-EINVAL, "longeron.hold: %s is too long; give at most 100y", config->hold);
     return 0;
@@ -141,14 +172,19 @@ int lgn_archive_config_check(const struct lgn_archive_config *config)
     enum lgn_checksum checksum;
     enum lgn_sync_mode sync;
     struct lgn_retention_rules rules;
+    struct lgn_tier_config tier;
     int64_t hold_ms;
     int rc;
+    if (lgn_is_set(config->dir) && lgn_is_object_url(config->dir))
+        return lgn_fail(-EINVAL, "a server needs a directory, and aeron.archive.dir is a URL; give "
+                                 "that to --tier, or make a directory of it with `longeron restore`");
     if (!lgn_is_set(config->dir))
         return lgn_fail(-EINVAL, "aeron.archive.dir is empty; name a directory");
     if ((rc = check_numbers(config)) < 0 || (rc = check_channels(config)) < 0 ||
         (rc = lgn_archive_config_checksum(config, &checksum)) < 0 ||
         (rc = lgn_archive_config_hold(config, &hold_ms)) < 0 ||
-        (rc = lgn_retention_rules_parse(&rules, config)) < 0)
+        (rc = lgn_retention_rules_parse(&rules, config)) < 0 ||
+        (rc = lgn_archive_config_tier(config, &tier)) < 0)
         return rc;
     return lgn_archive_config_sync(config, &sync);
 }

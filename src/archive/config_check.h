@@ -3,6 +3,7 @@
 
 #include "archive/config.h"
 #include "store/store.h"
+#include "store/tier.h"
 
 /* Opening does this too. */
 int lgn_archive_config_check(const struct lgn_archive_config *config);
@@ -13,3 +14,5 @@ int lgn_archive_config_sync(const struct lgn_archive_config *config, enum lgn_sy
 
 /* Gives -1 if it is not set. */
 int lgn_archive_config_hold(const struct lgn_archive_config *config, int64_t *age_ms);
+
+int lgn_archive_config_tier(const struct lgn_archive_config *config, struct lgn_tier_config *tier);

@@ -16,4 +16,6 @@ struct lgn_store_config {
     int64_t journal_length;  /* 16 MiB. A power of two, at least 32 KiB. */
     int64_t write_alignment; /* 256 KiB, which is the most. A power of two, at least 128. */
     struct lgn_disk *disk;   /* A simulator's, in place of `directory`. It stays the caller's. */
+    bool compresses;         /* Segments may come to be compressed. */
+    bool uses_metadata;      /* As in store/objects/objects.h. */
 };

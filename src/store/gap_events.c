@@ -150,31 +150,15 @@ bool lgn_store_starts_where_it_began(const struct lgn_store *store,
 
 /* ---- Loading and closing ---- */
 
-static void end_unrecorded(struct lgn_store *store, const struct lgn_listener *listener,
-                           int64_t epoch_ms)
+static void note_event(void *store, const struct lgn_gap_event *event)
 {
-    const struct lgn_unrecorded *lost = NULL;
-    LGN_LIST_EACH (lost, &listener->unrecorded) {
-        const struct lgn_gap_event event =
-            lgn_unrecorded_event(listener, lost, epoch_ms, LGN_ENDED_CRASH);
-        if (lost->until_ms < 0)
-            lgn_store_note(store, &event);
-    }
+    lgn_store_note(store, event);
 }
 
 void lgn_store_end_listening(struct lgn_store *store, int64_t epoch_ms)
 {
-    const struct lgn_listener *listener = NULL;
-    LGN_LIST_EACH (listener, &store->gaps.history.listeners) {
-        end_unrecorded(store, listener, epoch_ms);
-        if (listener->is_listening)
-            lgn_store_note(store,
-                           &(struct lgn_gap_event){.kind = LGN_EVENT_NOT_LISTENING,
-                                                   .ending = LGN_ENDED_CRASH,
-                                                   .epoch_ms = epoch_ms,
-                                                   .stream_id = listener->stream_id,
-                                                   .channel = lgn_span_of(listener->channel)});
-    }
+    lgn_gap_history_each_stop(&store->gaps.history, epoch_ms, store->catalog.next_id, note_event,
+                              store);
 }
 
 int lgn_store_open_gaps(struct lgn_store *store, int64_t now_ms)

@@ -10,18 +10,41 @@
 #include "store/io/io.h"
 #include "store/read/tail.h"
 #include "store/reader.h"
+#include "store/segments/registry.h"
 #include "store/store.h"
 #include "store/store_internal.h"
+#include "store/tier/bucket_disk.h"
 #include "store/write/journal.h"
+
+static int open_disk(struct lgn_store *store, const struct lgn_store_config *config, int flags)
+{
+    const struct lgn_objects_options options = {.uses_metadata = config->uses_metadata};
+    store->is_bucket = !config->disk && lgn_is_object_url(config->directory);
+    if (store->is_bucket)
+        return lgn_bucket_disk_open(&store->own_disk, config->directory, &options);
+    const int rc = config->disk ? 0 : lgn_real_disk_open(&store->own_disk, config->directory, flags);
+    return rc < 0 ? rc : lgn_registry_attach(config->disk ? config->disk : store->own_disk, &options);
+}
+
+static void close_disk(struct lgn_store *store)
+{
+    if (store->is_bucket) {
+        lgn_bucket_disk_close(store->own_disk);
+        return;
+    }
+    if (store->config.disk)
+        lgn_registry_detach(store->config.disk);
+    lgn_real_disk_close(store->own_disk);
+}
 
 int lgn_store_new(struct lgn_store **made, const struct lgn_store_config *config, int flags)
 {
     struct lgn_store *store = calloc(1, sizeof *store);
     if (!store)
         return lgn_fail_no_memory();
-    const int rc =
-        config->disk ? 0 : lgn_real_disk_open(&store->own_disk, config->directory, flags);
+    const int rc = open_disk(store, config, flags);
     if (rc < 0) {
+        close_disk(store);
         free(store);
         return rc;
     }
@@ -51,7 +74,13 @@ int lgn_store_new(struct lgn_store **made, const struct lgn_store_config *config
 int lgn_store_lock(struct lgn_store *store)
 {
     struct lgn_disk *disk = store->config.disk;
+    if (store->is_bucket)
+        return lgn_fail(-EROFS,
+                        "%s can only be read; `longeron restore` makes an archive directory of it",
+                        disk->path);
     const int64_t rc = disk->execute(disk, &(struct lgn_disk_op){.verb = LGN_DISK_LOCK});
+    if (rc >= 0)
+        lgn_registry_own(disk);
     return rc < 0 && rc != -EBUSY ? lgn_disk_fail(disk, rc, "lock", ".") : (int)rc;
 }
 
@@ -209,6 +238,19 @@ static void open_journal(struct lgn_store *store)
         lgn_journal_enable(changer->journal);
 }
 
+static int note_forms(struct lgn_store *store, const struct lgn_segment_list *segments)
+{
+    struct lgn_disk *disk = store->config.disk;
+    if (segments->has_partial_files && lgn_segments_delete_partial(disk) < 0)
+        lgn_log(LGN_LOG_WARNING, "%s", lgn_errmsg());
+    struct lgn_tier_table table;
+    const int rc = lgn_registry_copy(disk, &table);
+    const bool is_compressed = store->config.compresses || segments->has_other_forms || *table.url;
+    lgn_tier_table_free(&table);
+    lgn_registry_set_all_plain(disk, !is_compressed);
+    return rc < 0 ? rc : lgn_catalog_file_mark(&store->catalog_file, is_compressed);
+}
+
 int lgn_store_load(struct lgn_store *store, struct lgn_time now)
 {
     struct lgn_disk *disk = store->config.disk;
@@ -218,6 +260,8 @@ int lgn_store_load(struct lgn_store *store, struct lgn_time now)
         rc = lgn_segment_list_make(&segments, disk);
     if (rc >= 0)
         rc = lgn_catalog_file_load(&store->catalog_file, &segments);
+    if (rc >= 0)
+        rc = note_forms(store, &segments);
     if (rc >= 0)
         rc = recover(store, &segments, now);
     if (rc >= 0)
@@ -253,6 +297,6 @@ void lgn_store_close(struct lgn_store *store)
     lgn_journal_free(store->changer.journal);
     lgn_changer_close(&store->changer);
     lgn_catalog_free(&store->catalog);
-    lgn_real_disk_close(store->own_disk);
+    close_disk(store);
     free(store);
 }

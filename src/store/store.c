@@ -1,10 +1,12 @@
 /* The store on the conductor's thread: look-ups, and the queue of changes. */
 #include "store/store.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "base/assert.h"
 #include "store/change/batch.h"
+#include "store/segments/segment.h"
 #include "store/store_internal.h"
 #include "store/write/writer.h"
 
@@ -138,21 +140,77 @@ int lgn_store_submit(struct lgn_store *store, const struct lgn_change *change)
     request->id = request->change.id;
     *store->waiting_end = request;
     store->waiting_end = &request->next;
+    store->is_held_up = false;
     return 0;
 }
 
-static bool any_concerns(const struct lgn_change_request *list, int64_t id)
+/* Of those in the list before `end`. */
+static bool concerns_before(const struct lgn_change_request *list,
+                            const struct lgn_change_request *end, int64_t id)
 {
-    for (; list && id >= 0; list = list->next)
+    for (; list != end && id >= 0; list = list->next)
         if (list->id == id ||
             (list->change.kind == LGN_CHANGE_MIGRATE && list->change.destination_id == id))
             return true;
     return false;
 }
 
+static bool any_concerns(const struct lgn_change_request *list, int64_t id)
+{
+    return concerns_before(list, NULL, id);
+}
+
 bool lgn_store_is_changing(const struct lgn_store *store, int64_t id)
 {
     return any_concerns(store->running, id) || any_concerns(store->waiting, id);
+}
+
+/* ---- Thawing ---- */
+
+static int64_t run_thaw(struct lgn_disk_op *op)
+{
+    const struct lgn_store *store = op->context;
+    struct lgn_change_request *request = LGN_CONTAINER_OF(op, struct lgn_change_request, thaw.op);
+    const int rc = lgn_segment_thaw(store->config.disk, request->id, request->thaw.base);
+    if (rc < 0)
+        lgn_outcome_note(&request->outcome,
+                         lgn_fail(rc == -ENOSPC ? rc : -EIO,
+                                  "recording %" PRId64 " cannot be changed, since its segment at "
+                                  "%" PRId64 " cannot be thawed: %s",
+                                  request->id, request->thaw.base, lgn_errmsg()));
+    return rc;
+}
+
+static void on_thawed(struct lgn_disk_op *op)
+{
+    struct lgn_store *store = op->context;
+    LGN_CONTAINER_OF(op, struct lgn_change_request, thaw.op)->thaw.is_needed = false;
+    store->thaws--;
+    store->is_held_up = false;
+}
+
+/* They go back to the head of the queue, where they hold up only changes to their recordings. */
+static void start_thaws(struct lgn_store *store)
+{
+    for (struct lgn_change_request **link = &store->running, *request; (request = *link);) {
+        if (!request->thaw.is_needed) {
+            link = &request->next;
+            continue;
+        }
+        *link = request->next;
+        if (!(request->next = store->waiting))
+            store->waiting_end = &request->next;
+        store->waiting = request;
+        store->thaws++;
+        request->outcome.error = 0;
+        request->thaw.tries++;
+        request->thaw.op = (struct lgn_disk_op){.verb = LGN_DISK_CALL,
+                                                .flags = LGN_DISK_REMOTE,
+                                                .context = store,
+                                                .run = run_thaw,
+                                                .done = on_thawed};
+        store->queue->submit(store->queue, &request->thaw.op);
+    }
 }
 
 /* ---- Finishing ---- */
@@ -241,6 +299,7 @@ static void tell_watchers(const struct lgn_store *store, int64_t id)
 static void on_batch_done(struct lgn_disk_op *op)
 {
     struct lgn_store *store = op->context;
+    start_thaws(store);
     struct lgn_change_request *request = store->running;
     struct purges purges = {0};
     for (struct lgn_change_request *each = request; each; each = each->next)
@@ -290,24 +349,46 @@ static bool can_join(const struct lgn_change_request *batch, const struct lgn_ch
                         any_concerns(batch, next->change.destination_id)));
 }
 
+/* All that are before it in the queue have been passed over. */
+static bool is_behind_thaw(const struct lgn_store *store, const struct lgn_change_request *request)
+{
+    const struct lgn_change *change = &request->change;
+    return request->thaw.is_needed || concerns_before(store->waiting, request, request->id) ||
+           (change->kind == LGN_CHANGE_MIGRATE &&
+            concerns_before(store->waiting, request, change->destination_id));
+}
+
 static void take_batch(struct lgn_store *store)
 {
-    struct lgn_change_request **end = &store->running;
-    for (int count = 0;
-         count < LGN_BATCH_MAX && store->waiting && can_join(store->running, store->waiting);
-         count++) {
-        struct lgn_change_request *request = *end = store->waiting;
-        if (!(store->waiting = request->next))
-            store->waiting_end = &store->waiting;
+    struct lgn_change_request **end = &store->running, **link = &store->waiting, *request;
+    for (int count = 0; count < LGN_BATCH_MAX && (request = *link);) {
+        if (request->change.kind == LGN_CHANGE_REWIND && link != &store->waiting)
+            break; /* It concerns every later id. */
+        if (is_behind_thaw(store, request)) {
+            link = &request->next;
+            continue;
+        }
+        if (!can_join(store->running, request))
+            break;
+        if (!(*link = request->next))
+            store->waiting_end = link;
         request->next = NULL;
+        *end = request;
         end = &request->next;
+        count++;
     }
+    store->is_held_up = !store->running && store->waiting;
+}
+
+static bool has_work(const struct lgn_store *store)
+{
+    return (store->waiting && !store->is_held_up) || store->changer.pending_from_id >= 0 ||
+           store->has_changed || store->gaps.has_news;
 }
 
 bool lgn_store_is_idle(const struct lgn_store *store)
 {
-    return !store->is_running && !store->waiting && store->changer.pending_from_id < 0 &&
-           !store->has_changed && !store->gaps.has_news;
+    return !store->is_running && !store->waiting && !has_work(store);
 }
 
 static void start_batch(struct lgn_store *store)
@@ -331,8 +412,8 @@ static void start_batch(struct lgn_store *store)
 int lgn_store_poll(struct lgn_store *store)
 {
     LGN_ASSERT_THREAD(LGN_ARCHIVE_CONDUCTOR_THREAD);
-    const int work = store->is_running ? store->queue->complete(store->queue) : 0;
-    if (store->is_running || lgn_store_is_idle(store))
+    const int work = store->is_running || store->thaws ? store->queue->complete(store->queue) : 0;
+    if (store->is_running || !has_work(store))
         return work;
     start_batch(store);
     return work + 1;

@@ -16,6 +16,7 @@ struct lgn_directory_check {
 struct lgn_store {
     struct lgn_store_config config; /* With every default filled in, and a disk. */
     struct lgn_disk *own_disk;
+    bool is_bucket; /* That disk is one. */
     struct lgn_catalog catalog;
     struct lgn_changer changer;
     struct lgn_catalog_file catalog_file;
@@ -35,6 +36,8 @@ struct lgn_store {
     struct lgn_disk_op batch;
     bool is_running;
     struct lgn_change_request *running, *waiting, **waiting_end;
+    int thaws;       /* Requests that wait for one, in their places in `waiting`. */
+    bool is_held_up; /* Those keep all the rest waiting. */
 
     struct {
         void (*changed)(void *context, int64_t id);

@@ -125,7 +125,7 @@ int lgn_store_await_migration(const struct lgn_store *store, int64_t id)
     struct lgn_segment_list segments = {0};
     rc = lgn_segment_list_make(&segments, disk);
     LGN_SEGMENTS_EACH (listed, &segments, record.donor_id)
-        if (rc >= 0 && listed->base >= record.from_base && listed->base < record.to_base)
+        if (rc >= 0 && lgn_listed_count(listed, record.from_base, record.to_base) > 0)
             rc = lgn_fail(-EBUSY,
                           "the migration of recording %" PRId64 " into %" PRId64 " is unfinished; "
                           "read it once a server on the directory has finished that",

@@ -63,6 +63,7 @@ SUBFOLDERS = {
         "copy",
         "backup",
         "standby",
+        "tier",
         "retention",
         "requests",
     ],

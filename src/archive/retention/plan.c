@@ -57,6 +57,22 @@ int64_t lgn_retention_spare_room(const struct lgn_archive_config *config, int64_
     return free - lgn_add_saturating(config->low_space_threshold, lgn_min(size / 10, RESERVE_MAX));
 }
 
+int lgn_retention_suit_tier(struct lgn_retention_rules *rules, struct lgn_disk *disk)
+{
+    const int rc = lgn_tier_is_kept(disk);
+    if (rc > 0)
+        rules->min_free = 0;
+    return rc;
+}
+
+int64_t lgn_retention_floor_with_tier(struct lgn_disk *disk, const struct lgn_catalog_entry *entry,
+                                      int64_t floor)
+{
+    const int64_t reach = lgn_tier_reach(disk, entry);
+    return !lgn_entry_is_active(entry) && reach >= entry->stop_position ? floor
+                                                                        : lgn_min(floor, reach);
+}
+
 static bool is_older(const struct lgn_retention_item *a, const struct lgn_retention_item *b)
 {
     return a->written_ms != b->written_ms ? a->written_ms < b->written_ms
@@ -224,7 +240,7 @@ static bool has_cluster_log(const struct lgn_store *store)
     return entry != NULL;
 }
 
-static int plan_store(struct lgn_retention_plan *plan, const struct lgn_retention_rules *rules,
+static int plan_store(struct lgn_retention_plan *plan, struct lgn_retention_rules *rules,
                       const struct lgn_archive_config *config, const struct lgn_store *store,
                       bool has_standby)
 {
@@ -234,6 +250,8 @@ static int plan_store(struct lgn_retention_plan *plan, const struct lgn_retentio
     int rc = lgn_clock_history_load_to_now(&scope.history, scope.disk);
     if (rc == 0)
         rc = read_hold(&scope, config);
+    const int has_tier = rc < 0 ? rc : lgn_retention_suit_tier(rules, scope.disk);
+    rc = (int)lgn_min(has_tier, 0);
     for (const struct lgn_catalog_entry *entry = lgn_store_at_or_after(store, 0); entry && rc == 0;
          entry = lgn_store_at_or_after(store, entry->id + 1)) {
         struct lgn_retention_item item = {
@@ -246,6 +264,8 @@ static int plan_store(struct lgn_retention_plan *plan, const struct lgn_retentio
         if ((item.end = lgn_store_find_end(store, entry)) < 0)
             return (int)item.end;
         item.floor = lgn_entry_is_active(entry) ? item.end : LGN_RETENTION_NO_FLOOR;
+        if (has_tier)
+            item.floor = lgn_retention_floor_with_tier(scope.disk, entry, item.floor);
         scope.pool_bytes[item.terms.pool] += item.end - entry->start_position;
         rc = lgn_retention_plan_add(plan, entry, &item);
     }
@@ -263,6 +283,7 @@ int lgn_retention_plan_directory(struct lgn_retention_plan *plan,
                                  struct lgn_membership *membership)
 {
     struct lgn_store *store = NULL;
+    struct lgn_retention_rules suited = *rules;
     int rc = lgn_store_open_read_only(&store, config->dir);
     /* A server takes a damaged one for none too. */
     if (rc == 0 && lgn_membership_load(membership, lgn_store_disk(store)) <= 0)
@@ -273,7 +294,7 @@ int lgn_retention_plan_directory(struct lgn_retention_plan *plan,
         rc = lgn_store_open_source(&store, config->dir, true);
     }
     if (rc == 0)
-        rc = plan_store(plan, rules, config, store, has_standby);
+        rc = plan_store(plan, &suited, config, store, has_standby);
     lgn_store_close(store);
     return rc;
 }

@@ -73,6 +73,14 @@ int64_t lgn_retention_spare_room(const struct lgn_archive_config *config, int64_
 bool lgn_retention_must_wait(const struct lgn_retention_plan_scope *scope,
                              const struct lgn_retention_item *item);
 
+/* Returns 1 if the directory has a tier, and 0 if not. With one, --min-free takes local copies, and is
+ * no rule: deleting what only the bucket has would free nothing. */
+int lgn_retention_suit_tier(struct lgn_retention_rules *rules, struct lgn_disk *disk);
+
+/* Lowers a recording's floor to what its tier has. */
+int64_t lgn_retention_floor_with_tier(struct lgn_disk *disk, const struct lgn_catalog_entry *entry,
+                                      int64_t floor);
+
 /* Gives each item its verdict. After a failure, those that were given still hold. */
 int lgn_retention_plan_decide(struct lgn_retention_plan *plan,
                               struct lgn_retention_plan_scope *scope);

@@ -39,7 +39,8 @@ struct lgn_retention {
     struct lgn_wall_clock *clock;
     struct lgn_retention_rules rules;
     struct lgn_task task;
-    struct lgn_worker *worker;
+    struct lgn_worker *worker; /* With a tier it is its own, since dating may wait for the store. */
+    bool has_tier;
     struct lgn_job job;
 
     enum round_state state;
@@ -73,7 +74,7 @@ static bool is_awaited(const struct lgn_retention *retention, int64_t id)
     return lgn_replications_fill(retention->replications, id, false);
 }
 
-static int64_t floor_of(const struct lgn_retention *retention,
+static int64_t floor_in_use(const struct lgn_retention *retention,
                         const struct lgn_catalog_entry *entry)
 {
     const struct lgn_open_recording *open = lgn_open_recording_find(retention->catalog, entry->id);
@@ -88,6 +89,14 @@ static int64_t floor_of(const struct lgn_retention *retention,
     LGN_LIST_EACH (replay, &open->replays)
         floor = lgn_min(floor, lgn_replay_session_position(replay));
     return floor;
+}
+
+/* Nothing goes that is not yet in the bucket. */
+static int64_t floor_of(const struct lgn_retention *retention, const struct lgn_catalog_entry *entry)
+{
+    const int64_t floor = floor_in_use(retention, entry);
+    return retention->has_tier ? lgn_retention_floor_with_tier(retention->scope.disk, entry, floor)
+                               : floor;
 }
 
 static void report_failure(struct lgn_retention *retention)
@@ -429,6 +438,8 @@ static void rest(struct lgn_retention *retention)
 static int step(struct lgn_task *task)
 {
     struct lgn_retention *retention = LGN_CONTAINER_OF(task, struct lgn_retention, task);
+    if (retention->has_tier && lgn_worker_collect(retention->worker) > 0)
+        return 1;
     if (!retention->archive->is_primary)
         rest(retention);
     if (lgn_archive_is_leaving(retention->archive))
@@ -461,11 +472,17 @@ int lgn_retention_open(struct lgn_retention **result, const struct lgn_archive_c
     struct lgn_archive_context *archive = catalog->archive;
     struct lgn_retention_rules rules;
     int rc = lgn_retention_rules_parse(&rules, &archive->config);
-    if (rc < 0 || !lgn_retention_rules_are_set(&rules))
-        return rc;
+    if (rc < 0 || (rc = lgn_retention_suit_tier(&rules, lgn_store_disk(catalog->store))) < 0 ||
+        !lgn_retention_rules_are_set(&rules))
+        return (int)lgn_min(rc, 0);
+    const bool has_tier = rc > 0;
     struct lgn_retention *retention = malloc(sizeof *retention);
     if (!retention)
         return lgn_fail_no_memory();
+    if (has_tier && (rc = lgn_worker_start(&worker, "retention", 1, lgn_archive_wake, archive)) < 0) {
+        free(retention);
+        return rc;
+    }
     *retention = (struct lgn_retention){
         .archive = archive,
         .catalog = catalog,
@@ -473,6 +490,7 @@ int lgn_retention_open(struct lgn_retention **result, const struct lgn_archive_c
         .replications = replications,
         .clock = clock,
         .worker = worker,
+        .has_tier = has_tier,
         .rules = rules,
         .held_id = -1,
         .wait.catalog = catalog,
@@ -490,6 +508,8 @@ void lgn_retention_close(struct lgn_retention *retention)
 {
     if (!retention)
         return;
+    if (retention->has_tier)
+        lgn_worker_stop(retention->worker);
     LGN_ASSERT(retention->state != ROUND_DECIDING && retention->changes == 0);
     lgn_task_rest(&retention->archive->tasks, &retention->task);
     lgn_inventory_close(&retention->inventory);

@@ -10,8 +10,6 @@
 #include "base/list.h"
 #include "store/format/names.h"
 
-#define LGN_STANDING_DIRECTORY LGN_OWN_DIRECTORY "/standing"
-
 /* One that the settings declare has a file too, to show at a later start that it has been taken out
  * of them. */
 int lgn_standing_file_write(struct lgn_disk *disk, const struct lgn_standing_definition *definition,

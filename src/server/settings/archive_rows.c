@@ -77,6 +77,25 @@ static const struct lgn_setting retention[] = {
         .placeholder = "AGE"),
 };
 
+static const struct lgn_setting tier[] = {
+    ROW("compress-after", "longeron.compress.after", TEXT, archive.compress_after,
+        "Compress finished segments once they are this old, such as 1h. Stock Aeron cannot read them.",
+        .placeholder = "AGE", .automatic = "never; 0 with a tier"),
+    ROW("tier", "longeron.tier", TEXT, archive.tier,
+        "Upload compressed segments to s3://BUCKET/PREFIX or file://PATH. It is stored.",
+        .placeholder = "URL", .automatic = "as stored"),
+    ROW("tier-after", "longeron.tier.after", TEXT, archive.tier_after,
+        "Delete the local copy of an uploaded segment once it is this old, such as 7d.",
+        .placeholder = "AGE", .automatic = "never"),
+    ROW("tier-delete-delay", "longeron.tier.delete.delay", DURATION, archive.tier_delete_delay_ns,
+        "How long an object outlasts its deletion from the archive, for those still reading it."),
+    ROW("tier-take-over", "longeron.tier.take.over", BOOL, archive.tier_take_over,
+        "Take the bucket from another copy of this archive, after a restore or a move."),
+    ROW("tier-metadata-credentials", "longeron.tier.metadata.credentials", BOOL,
+        archive.tier_uses_metadata,
+        "With no other credentials, ask the instance's or the container's metadata address."),
+};
+
 static const struct lgn_setting control[] = {
     ROW("control-channel", "aeron.archive.control.channel", TEXT, archive.control_channel,
         "Listen for requests over UDP too, such as on aeron:udp?endpoint=HOST:8010.",
@@ -163,7 +182,7 @@ static const struct lgn_setting election[] = {
 
 const struct lgn_setting_group lgn_archive_setting_groups[] = {
     GROUP("Recording", storage),           GROUP("Standing recordings", standing),
-    GROUP("Retention", retention),         GROUP("Archive control", control),
+    GROUP("Retention", retention), GROUP("Compression and the tier", tier),         GROUP("Archive control", control),
     GROUP("Replication", replication),     GROUP("Standby", pair),
     GROUP("Automatic failover", election), {0},
 };

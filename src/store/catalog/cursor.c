@@ -346,9 +346,12 @@ int lgn_catalog_cursor_find(struct lgn_catalog_cursor *cursor, int64_t id, int64
 static int check_version(struct lgn_disk *disk, int32_t version)
 {
     const int major = version >> 16, ours = LGN_CATALOG_VERSION >> 16;
-    if (major == ours || major <= 0 || major >= 10)
-        return major == ours;
-    const int rc = lgn_is_power_of_two(major ^ ours) ? lgn_disk_has(disk, LGN_OWN_DIRECTORY) : 0;
+    const int compressed = LGN_CATALOG_VERSION_COMPRESSED >> 16;
+    if (major == ours || major == compressed || major <= 0 || major >= 10)
+        return major == ours || major == compressed;
+    const int rc = lgn_is_power_of_two(major ^ ours) || lgn_is_power_of_two(major ^ compressed)
+                       ? lgn_disk_has(disk, LGN_OWN_DIRECTORY)
+                       : 0;
     if (rc != 0)
         return (int)lgn_min(rc, 0);
     return lgn_fail(-EPROTONOSUPPORT,
@@ -377,7 +380,8 @@ static int read_header(struct lgn_catalog_cursor *cursor)
         cursor->length < FIRST_OFFSET)
         report(cursor, -1, "its header is not a catalog's");
     cursor->header = lgn_catalog_header_of(
-        has_next_id ? header.next_id : 0, has_alignment ? header.alignment : LGN_CATALOG_ALIGNMENT);
+        has_next_id ? header.next_id : 0, has_alignment ? header.alignment : LGN_CATALOG_ALIGNMENT,
+        header.version >> 16 == LGN_CATALOG_VERSION_COMPRESSED >> 16);
     return 0;
 }
 
@@ -386,7 +390,7 @@ int lgn_catalog_cursor_open(struct lgn_catalog_cursor *cursor)
     *cursor = (struct lgn_catalog_cursor){.disk = cursor->disk,
                                           .damaged = cursor->damaged,
                                           .context = cursor->context,
-                                          .header = lgn_catalog_header_of(0, LGN_CATALOG_ALIGNMENT),
+                                          .header = lgn_catalog_header_of(0, LGN_CATALOG_ALIGNMENT, false),
                                           .offset = FIRST_OFFSET,
                                           .last_id = -1,
                                           .intent = {.disk = cursor->disk}};

@@ -20,6 +20,7 @@ struct lgn_catalog {
     uint64_t digest;
     int64_t next_id;
     int32_t alignment;
+    bool is_compressed; /* Its file's version says that segments may be. */
 };
 
 void lgn_catalog_free(struct lgn_catalog *catalog);

@@ -2,7 +2,7 @@
 
 #include "base/assert.h"
 #include "store/format/names.h"
-#include "store/segments/list.h"
+#include "store/segments/removal.h"
 #include "store/segments/segment.h"
 
 struct work {
@@ -11,14 +11,13 @@ struct work {
     struct lgn_sync_set syncs;
 };
 
-/* Deletes the segments with a base in [from, to). Failures go to `outcome`. */
-static int delete_listed(struct work *work, int64_t id, int64_t from, int64_t to,
+/* Failures go to `outcome`. */
+static int delete_listed(struct work *work, struct lgn_segment_range range, bool is_asked,
                          struct lgn_outcome *outcome)
 {
     const int rc = lgn_segment_list_make(&work->segments, work->disk);
-    LGN_SEGMENTS_EACH (listed, &work->segments, id)
-        if (listed->base >= from && listed->base < to)
-            lgn_outcome_note(outcome, lgn_listed_segment_delete(work->disk, listed));
+    if (rc >= 0)
+        lgn_segments_delete(work->disk, &work->segments, range, is_asked, outcome);
     return rc;
 }
 
@@ -38,11 +37,13 @@ static int cut(struct work *work, struct lgn_step *step)
     const int64_t base = lgn_segment_base(entry, step->record.position);
     const int64_t next = base + entry->segment_length;
     int rc = step->is_redone || step->needs_listing
-                 ? delete_listed(work, entry->id, next, INT64_MAX, &step->outcome)
+                 ? delete_listed(work, (struct lgn_segment_range){entry->id, next, INT64_MAX}, false, &step->outcome)
                  : delete_run(work, entry, next);
     struct lgn_segment segment = {0};
     if (rc >= 0)
-        rc = lgn_segment_open(&segment, work->disk, entry->id, base, LGN_SEGMENT_CREATE);
+        rc = step->record.position == base
+                 ? lgn_segment_open_to_clear(&segment, work->disk, entry->id, base)
+                 : lgn_segment_open(&segment, work->disk, entry->id, base, LGN_SEGMENT_CREATE);
     if (rc >= 0)
         rc = lgn_segment_cut(&segment, step->record.position - base, entry->segment_length);
     if (rc >= 0)
@@ -55,13 +56,11 @@ static int take(struct work *work, const struct lgn_step *step)
 {
     const struct lgn_step_record *record = &step->record;
     int rc = lgn_segment_list_make(&work->segments, work->disk);
-    LGN_SEGMENTS_EACH (listed, &work->segments, record->donor_id) {
-        const int64_t base = listed->base;
-        if (rc >= 0 && base >= record->from_base && base < record->to_base)
-            rc = lgn_segment_move(work->disk, record->donor_id, base, step->entry.id);
-        else if (rc >= 0 && base == record->donor_spare_base)
-            rc = lgn_segment_delete(work->disk, record->donor_id, base);
-    }
+    const struct lgn_segment_range range = {record->donor_id, record->from_base, record->to_base};
+    if (rc >= 0)
+        rc = lgn_segments_move(work->disk, &work->segments, range, step->entry.id);
+    if (rc >= 0 && record->donor_spare_base >= 0)
+        rc = lgn_segment_delete(work->disk, record->donor_id, record->donor_spare_base);
     return rc;
 }
 
@@ -97,7 +96,7 @@ static int apply_to_files(struct work *work, struct lgn_step *step)
     const bool must_go =
         step->state == LGN_ENTRY_VALID && record->to_base > step->entry.start_position;
     if (record->actions & LGN_STEP_DELETE)
-        rc = delete_listed(work, id, record->from_base, record->to_base,
+        rc = delete_listed(work, (struct lgn_segment_range){id, record->from_base, record->to_base}, true,
                            must_go ? &step->outcome : &step->trouble);
     if (rc >= 0 && record->actions & LGN_STEP_TAKE)
         rc = take(work, step);

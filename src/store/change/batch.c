@@ -309,10 +309,10 @@ static bool is_migrating(const struct lgn_changer *changer, int64_t id)
 
 static int64_t delete_segments(struct lgn_planning *planning, const struct lgn_step *step)
 {
-    int64_t deleted = 0;
-    LGN_SEGMENTS_EACH (listed, &planning->segments, step->entry.id)
-        if (listed->base >= step->record.from_base && listed->base < step->record.to_base)
-            deleted += lgn_listed_segment_delete(planning->disk, listed) > 0;
+    const struct lgn_segment_range range = {step->entry.id, step->record.from_base,
+                                            step->record.to_base};
+    const int64_t deleted = lgn_segments_delete(planning->disk, &planning->segments, range, true,
+                                                &(struct lgn_outcome){0});
     /* The blocks are free only once the deletion is durable. */
     lgn_disk_sync_directory(planning->disk, ".", LGN_FOR_NAMES_AFTER);
     return deleted;

@@ -39,6 +39,7 @@ int lgn_catalog_file_read(struct lgn_catalog_file *file, struct lgn_catalog_walk
     changer->catalog_end = walk->cursor.offset;
     changer->next_id = changer->catalog->next_id = walk->next_id;
     changer->catalog->alignment = walk->cursor.header.alignment;
+    changer->catalog->is_compressed = walk->cursor.header.version != LGN_CATALOG_VERSION;
     file->is_behind = walk->faults[LGN_CATALOG_BEHIND] > 0;
     file->unsealed = walk->unsealed;
     file->seal_flags = walk->has_old_copies ? LGN_SEAL_HAS_OLD_COPIES : 0;
@@ -92,6 +93,23 @@ int lgn_catalog_file_load(struct lgn_catalog_file *file, const struct lgn_segmen
         return rc;
     rc = lgn_catalog_replace(file->changer);
     return rc < 0 ? rc : read_at_start(file);
+}
+
+int lgn_catalog_file_mark(struct lgn_catalog_file *file, bool is_compressed)
+{
+    struct lgn_changer *changer = file->changer;
+    struct lgn_disk *disk = changer->config.disk;
+    if (changer->catalog->is_compressed == is_compressed)
+        return 0;
+    const int32_t version = lgn_catalog_header_of(0, 0, is_compressed).version;
+    struct lgn_file catalog;
+    int rc = lgn_file_open(&catalog, disk, LGN_CATALOG_NAME, LGN_DISK_WRITABLE);
+    if (rc >= 0 && (rc = lgn_file_write(&catalog, &version, sizeof version, 0)) >= 0)
+        rc = lgn_file_sync(&catalog, LGN_FOR_OTHER_FORM);
+    lgn_file_close(&catalog);
+    changer->catalog->is_compressed = is_compressed;
+    lgn_guard_remember(&changer->guard, disk);
+    return rc;
 }
 
 /* ---- Sealing and compacting ---- */

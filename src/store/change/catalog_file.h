@@ -29,3 +29,6 @@ void lgn_catalog_file_maintain(struct lgn_catalog_file *file);
 
 /* Renews the seal for the last time. */
 void lgn_catalog_file_close(struct lgn_catalog_file *file);
+
+/* Gives the file the version that keeps stock out, or takes that away. No batch may be running. */
+int lgn_catalog_file_mark(struct lgn_catalog_file *file, bool is_compressed);

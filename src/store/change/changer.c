@@ -94,7 +94,7 @@ static int commit(struct lgn_changer *changer, const struct lgn_list *steps, boo
         changer->next_id = lgn_max(changer->next_id, step->entry.id + 1);
     }
     lgn_steps_apply(steps, changer->config.disk, changer->intent.syncs,
-                    lgn_catalog_header_of(changer->next_id, changer->catalog->alignment));
+                    lgn_catalog_header_of(changer->next_id, changer->catalog->alignment, changer->catalog->is_compressed));
     lgn_guard_remember(&changer->guard, changer->config.disk);
     retire(changer, steps, has_intent);
     LGN_LIST_EACH (step, steps) {

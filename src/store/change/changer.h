@@ -10,7 +10,7 @@
 #include "store/change/guard.h"
 #include "store/config.h"
 
-enum { LGN_BATCH_MAX = 128 };
+enum { LGN_BATCH_MAX = 128, LGN_THAWS_MAX = 3 };
 
 /* A change, from submission to `done`. */
 struct lgn_change_request {
@@ -30,6 +30,14 @@ struct lgn_change_request {
     bool is_rewritten; /* It has no steps: a new catalog file has it. */
     struct lgn_outcome outcome;
     struct lgn_outcome partial; /* A failure that does not stop the steps. */
+
+    /* See lgn_plan_thaw(). The segment is one of the recording `id`. */
+    struct {
+        bool is_needed;
+        int tries;
+        int64_t base;
+        struct lgn_disk_op op;
+    } thaw;
 };
 
 /* Frees its steps and their slots. */

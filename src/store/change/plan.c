@@ -11,6 +11,20 @@ int lgn_fail_active(int64_t id)
     return lgn_fail(-EBUSY, "recording %" PRId64 " is active; stop it first", id);
 }
 
+int lgn_plan_thaw(struct lgn_planning *planning, struct lgn_change_request *request,
+                  const struct lgn_catalog_entry *entry, int64_t position)
+{
+    const int64_t base = lgn_segment_base(entry, position);
+    const int rc = request->thaw.tries < LGN_THAWS_MAX
+                       ? lgn_segment_needs_thaw(planning->disk, entry->id, base)
+                       : 0;
+    if (rc <= 0)
+        return rc;
+    request->thaw.base = base;
+    request->thaw.is_needed = true;
+    return lgn_fail(-EINPROGRESS, "a segment is being thawed");
+}
+
 /* Zeros in the new entry's place take the space now, and clear what a crashed stock left there. */
 static int claim_catalog_room(struct lgn_planning *planning, int32_t size)
 {
@@ -203,9 +217,11 @@ int64_t lgn_plan_set_aside(struct lgn_planning *planning, const struct lgn_catal
         return rc < 0 ? rc : total;
 
     rc = lgn_segment_list_make(&planning->segments, planning->disk);
+    int64_t later = 0;
     LGN_SEGMENTS_EACH (listed, &planning->segments, entry->id)
-        if (rc >= 0 && listed->base > base &&
-            (rc = lgn_segment_set_aside(planning->disk, entry->id, listed->base, 0, syncs)) > 0)
-            total += rc;
+        LGN_LISTED_BASES_EACH (later, listed, base + 1, INT64_MAX)
+            if (rc >= 0 &&
+                (rc = lgn_segment_set_aside(planning->disk, entry->id, later, 0, syncs)) > 0)
+                total += rc;
     return rc < 0 ? rc : total;
 }

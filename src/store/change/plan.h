@@ -6,7 +6,7 @@
 
 #include "store/change/changer.h"
 #include "store/read/journal.h"
-#include "store/segments/list.h"
+#include "store/segments/removal.h"
 #include "store/segments/segment.h"
 
 /* What the planners of one commit share. */
@@ -46,5 +46,10 @@ void lgn_plan_sync_index(struct lgn_planning *planning, struct lgn_change_reques
 /* Saves whatever lies beyond `position` under longeron/set-aside/. Returns how many bytes. */
 int64_t lgn_plan_set_aside(struct lgn_planning *planning, const struct lgn_catalog_entry *entry,
                            int64_t position, bool needs_listing);
+
+/* For a segment that the change will cut. If that must be thawed, which can take long, the request
+ * fails with -EINPROGRESS, and the store has that done elsewhere before it tries again. */
+int lgn_plan_thaw(struct lgn_planning *planning, struct lgn_change_request *request,
+                  const struct lgn_catalog_entry *entry, int64_t position);
 
 int lgn_fail_active(int64_t id);

@@ -125,11 +125,13 @@ int lgn_plan_migrate(struct lgn_planning *planning, struct lgn_change_request *r
     struct migration migration = {
         .source = &slot->entry, .target = &target_slot->entry, .target_slot = target_slot};
     int rc = check_fit(&migration);
+    const int64_t stop = slot->entry.stop_position;
+    if (rc >= 0 && stop != lgn_segment_base(&slot->entry, stop))
+        rc = lgn_plan_thaw(planning, request, &slot->entry, stop);
     if (rc < 0)
         return rc;
     struct lgn_catalog_entry source = slot->entry;
     struct lgn_catalog_entry target = target_slot->entry;
-    const int64_t stop = source.stop_position;
     if (migration.is_in_front) {
         target.start_position = source.start_position;
     } else {

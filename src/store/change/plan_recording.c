@@ -105,7 +105,8 @@ int lgn_plan_extend(struct lgn_planning *planning, struct lgn_change_request *re
     struct lgn_step *step = NULL;
     struct lgn_index index;
     int rc = check_extension(change, &slot->entry);
-    if (rc < 0 || (rc = lgn_plan_step(planning, request, slot, &entry, &step)) < 0 ||
+    if (rc < 0 || (rc = lgn_plan_thaw(planning, request, &entry, change->position)) < 0 ||
+        (rc = lgn_plan_step(planning, request, slot, &entry, &step)) < 0 ||
         (rc = lgn_index_open_upgraded(&index, planning, slot, 0)) < 0)
         return rc;
     lgn_plan_keep_index(step, &index);
@@ -133,7 +134,7 @@ static int sync_found_data(struct lgn_planning *planning, struct lgn_change_requ
     LGN_SEGMENTS_EACH (listed, &planning->segments, entry->id) {
         const int64_t offset = lgn_max(from - listed->base, 0);
         const int64_t end = lgn_min(entry->stop_position - listed->base, entry->segment_length);
-        if (rc < 0 || offset >= end || listed->is_leftover)
+        if (rc < 0 || offset >= end || listed->is_leftover || listed->form != LGN_FORM_PLAIN)
             continue;
         struct lgn_segment segment;
         rc = lgn_segment_open(&segment, planning->disk, entry->id, listed->base, LGN_SEGMENT_WRITE);

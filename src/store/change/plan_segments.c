@@ -23,7 +23,7 @@ static int count_files(struct lgn_planning *planning, struct lgn_change_request 
 {
     const int rc = lgn_segment_list_make(&planning->segments, planning->disk);
     LGN_SEGMENTS_EACH (listed, &planning->segments, request->change.id)
-        request->result += listed->base >= from && listed->base < to;
+        request->result += lgn_listed_count(listed, from, to);
     request->change.deleted = request->result;
     return rc;
 }
@@ -56,9 +56,10 @@ static int is_frame_boundary(struct lgn_planning *planning, const struct lgn_cat
     return rc < 0 && rc != -EBADMSG ? rc : scanner.position == position;
 }
 
-static int check_truncation(struct lgn_planning *planning, const struct lgn_catalog_entry *entry,
-                            int64_t position)
+static int check_truncation(struct lgn_planning *planning, struct lgn_change_request *request,
+                            const struct lgn_catalog_entry *entry)
 {
+    const int64_t position = request->change.position;
     if (lgn_entry_is_active(entry))
         return lgn_fail_active(entry->id);
     if (position < entry->start_position || position > entry->stop_position ||
@@ -67,7 +68,12 @@ static int check_truncation(struct lgn_planning *planning, const struct lgn_cata
                         "recording %" PRId64 " cannot be truncated to position %" PRId64
                         "; give a multiple of 32 from %" PRId64 " to %" PRId64,
                         entry->id, position, entry->start_position, entry->stop_position);
-    const int rc = is_frame_boundary(planning, entry, position);
+    const bool keeps_part = position > lgn_max(lgn_segment_base(entry, position), entry->start_position);
+    int rc = keeps_part || request->change.sets_aside
+                 ? lgn_plan_thaw(planning, request, entry, position)
+                 : 0;
+    if (rc == 0)
+        rc = is_frame_boundary(planning, entry, position);
     if (rc == 0)
         return lgn_fail(-ERANGE,
                         "no frame of recording %" PRId64 " begins at position %" PRId64
@@ -83,7 +89,7 @@ int lgn_plan_truncate(struct lgn_planning *planning, struct lgn_change_request *
     struct lgn_catalog_entry entry = slot->entry;
     entry.stop_position = position;
     struct lgn_step *step = NULL;
-    int rc = check_truncation(planning, &slot->entry, position);
+    int rc = check_truncation(planning, request, &slot->entry);
     if (rc >= 0)
         rc = check_hold(planning, &request->change, &slot->entry, position,
                         slot->entry.stop_position, position == entry.start_position);

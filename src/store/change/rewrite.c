@@ -69,7 +69,7 @@ static int write_entries(const struct lgn_file *file, struct order order, int64_
     if (!bytes)
         return lgn_fail_no_memory();
     const struct lgn_catalog_header header =
-        lgn_catalog_header_of(next_id, order.catalog->alignment);
+        lgn_catalog_header_of(next_id, order.catalog->alignment, order.catalog->is_compressed);
     memcpy(bytes, &header, sizeof header);
     int64_t offset = 0, used = sizeof header;
     int rc = 0;

@@ -6,6 +6,7 @@
 #include "store/read/reseal.h"
 #include "store/read/scanner.h"
 #include "store/read/tail.h"
+#include "store/segments/removal.h"
 
 #define PROGRESS_STEP (16 * LGN_MIB)
 
@@ -83,7 +84,7 @@ static int step_over(struct frames_check *check, int failure, int64_t end)
 {
     struct lgn_scanner *scanner = &check->scanner;
     const int64_t position = scanner->position;
-    if (failure == -EIO) {
+    if (failure == -EIO && !lgn_segment_is_remote(&scanner->segment)) {
         scanner->damage = "the disk cannot read it";
         scanner->damage_end = position + LGN_READ_CAPACITY;
     } else if (failure == 0) {
@@ -186,26 +187,45 @@ static int examine_file(struct lgn_disk *disk, int64_t id, int64_t base, int64_t
     return found < 0 && found != -ENOENT ? (int)found : 0;
 }
 
-int lgn_check_files(struct lgn_checker *checker, const struct lgn_catalog_entry *entry)
+/* Reading its frames has not reached the parts that hold its times and its entry. */
+static int check_compressed(struct lgn_checker *checker, int64_t id, int64_t base)
+{
+    const int rc = lgn_segment_check_compressed(checker->disk, id, base);
+    if (rc == -EBADMSG)
+        lgn_checker_report(checker, (struct lgn_finding){LGN_FINDING_SEGMENT, id, -1, -1,
+                                                         lgn_segment_label(id, base).text,
+                                                         "its compressed form is damaged", false});
+    return rc == -EBADMSG || rc == -ENOENT ? 0 : rc;
+}
+
+static int check_file(struct lgn_checker *checker, const struct lgn_catalog_entry *entry,
+                      int64_t base, enum lgn_segment_form form)
 {
     const int64_t length = entry->segment_length;
-    const int64_t last = lgn_segment_base(entry, entry->stop_position);
+    const bool belongs = base <= lgn_segment_base(entry, entry->stop_position) &&
+                         base == lgn_segment_base(entry, base);
+    if (belongs && form != LGN_FORM_PLAIN)
+        return form == LGN_FORM_COMPRESSED ? check_compressed(checker, entry->id, base) : 0;
+    const int64_t used = belongs ? lgn_min(entry->stop_position - base, length) : -1;
+    const char *reason = belongs ? NULL : "the file is not one of the recording's segments";
+    int rc = belongs ? examine_file(checker->disk, entry->id, base, used, length, &reason) : 0;
+    if (rc >= 0 && reason && checker->options->repair)
+        rc = mend_file(checker->disk, entry->id, base, used, length);
+    if (rc >= 0 && reason)
+        lgn_checker_note(checker, LGN_FINDING_SEGMENT, entry->id,
+                         lgn_segment_label(entry->id, base).text, reason);
+    return rc;
+}
+
+int lgn_check_files(struct lgn_checker *checker, const struct lgn_catalog_entry *entry)
+{
+    const int64_t from = entry->start_position - entry->segment_length + 1;
+    int64_t base = 0;
     int rc = 0;
-    LGN_SEGMENTS_EACH (listed, &checker->segments, entry->id) {
-        const int64_t base = listed->base;
-        if (rc < 0 || listed->is_leftover || base + length <= entry->start_position)
-            continue;
-        const struct lgn_disk_name name = lgn_segment_label(entry->id, base);
-        const bool belongs = base <= last && base == lgn_segment_base(entry, base);
-        const int64_t used = belongs ? lgn_min(entry->stop_position - base, length) : -1;
-        const char *reason = belongs ? NULL : "the file is not one of the recording's segments";
-        if (belongs)
-            rc = examine_file(checker->disk, entry->id, base, used, length, &reason);
-        if (rc >= 0 && reason && checker->options->repair)
-            rc = mend_file(checker->disk, entry->id, base, used, length);
-        if (rc >= 0 && reason)
-            lgn_checker_note(checker, LGN_FINDING_SEGMENT, entry->id, name.text, reason);
-    }
+    LGN_SEGMENTS_EACH (listed, &checker->segments, entry->id)
+        LGN_LISTED_BASES_EACH (base, listed, from, INT64_MAX)
+            if (rc >= 0 && !listed->is_leftover)
+                rc = check_file(checker, entry, base, listed->form);
     return rc;
 }
 

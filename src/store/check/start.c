@@ -14,10 +14,22 @@ enum { END_MAX = 1024 * 1024 };
 struct check {
     const struct lgn_catalog *catalog;
     struct lgn_disk *disk;
+    const struct lgn_segment_list *segments;
     int probes_left;
     int64_t count;
     int64_t told[LINES_MAX]; /* Recordings. */
 };
+
+/* A start never waits for the object store. */
+static bool is_remote(const struct check *check, const struct lgn_catalog_entry *entry, int64_t from,
+                      int64_t to)
+{
+    LGN_SEGMENTS_EACH (listed, check->segments, entry->id)
+        if (listed->form == LGN_FORM_REMOTE &&
+            lgn_listed_count(listed, lgn_segment_base(entry, from), to) > 0)
+            return true;
+    return false;
+}
 
 /* Logs lgn_errmsg(). */
 static void tell(struct check *check, int64_t id)
@@ -81,6 +93,13 @@ static bool tell_of_note(struct check *check, const struct lgn_damage_note *note
         tell(check, note->id);
         return true;
     }
+    if (is_remote(check, entry, note->position, note->position + LGN_READ_CAPACITY)) {
+        lgn_set_errmsg("recording %" PRId64 " was found damaged at position %" PRId64 ", in the "
+                       "object store; once longeron verify passes it, delete %s/%s",
+                       note->id, note->position, check->disk->path, lgn_damage_note_name(note).text);
+        tell(check, note->id);
+        return true;
+    }
     struct lgn_scanner scanner;
     lgn_scanner_init(&scanner, check->disk, entry, note->position);
     const bool is_damaged =
@@ -105,8 +124,8 @@ static void check_files(struct check *check, const struct lgn_catalog_entry *ent
 {
     int64_t base = lgn_segment_base(entry, entry->start_position);
     LGN_SEGMENTS_EACH (listed, segments, entry->id)
-        if (listed->base == base && !listed->is_leftover)
-            base += entry->segment_length;
+        if (lgn_listed_count(listed, base, base + 1) > 0 && !listed->is_leftover)
+            base = listed->last + entry->segment_length;
     const int64_t position = lgn_max(base, entry->start_position);
     if (position >= entry->stop_position || was_told(check, entry->id))
         return;
@@ -149,6 +168,8 @@ static void probe_files(struct check *check, const struct lgn_catalog_entry *ent
     for (int64_t base = lgn_segment_base(entry, entry->stop_position - 1);
          base >= first && check->probes_left > 0 && !was_told(check, entry->id);
          base -= entry->segment_length, check->probes_left--) {
+        if (is_remote(check, entry, base, base + 1))
+            return;
         if (probe(check->disk, entry, base) != 0) {
             tell(check, entry->id);
             record_first_damage(check, entry, base);
@@ -175,6 +196,7 @@ static void check_end(struct check *check, const struct lgn_catalog_entry *entry
     if (rc < 0)
         tell(check, entry->id);
     else if (entry->stop_position - from <= END_MAX &&
+             !is_remote(check, entry, from, entry->stop_position) &&
              tell_if_unreadable(check, &scanner, from, entry->stop_position) == -EBADMSG)
         put_on_record(check, entry->id, scanner.position);
     if (rc >= 0 && scanner.index.standing == LGN_INDEX_DAMAGED && !was_told(check, entry->id)) {
@@ -201,9 +223,9 @@ static void keep_if_recent(const struct lgn_catalog_entry *recent[ENDS_CHECKED],
 void lgn_check_at_start(struct lgn_disk *disk, const struct lgn_catalog *catalog,
                         struct lgn_segment_list *segments)
 {
-    struct check check = {.catalog = catalog, .disk = disk, .probes_left = FILES_PROBED};
-    if (lgn_damage_notes_visit(check.disk, on_note, &check) < 0 ||
-        lgn_segment_list_make(segments, check.disk) < 0) {
+    struct check check = {.catalog = catalog, .disk = disk, .segments = segments, .probes_left = FILES_PROBED};
+    if (lgn_segment_list_make(segments, check.disk) < 0 ||
+        lgn_damage_notes_visit(check.disk, on_note, &check) < 0) {
         lgn_log(LGN_LOG_WARNING, "cannot look for damage: %s", lgn_errmsg());
         return;
     }

@@ -92,7 +92,7 @@ static int judge_detached(struct inquiry *inquiry, const struct lgn_segment_list
         if (rc < 0 || listed->base >= first_base || listed->is_leftover)
             continue;
         entry->start_position = listed->base; /* The index still has its times. */
-        rc = judge(inquiry, listed->base, listed->base + entry->segment_length);
+        rc = judge(inquiry, listed->base, lgn_min(listed->last + entry->segment_length, first_base));
     }
     return rc;
 }

@@ -42,6 +42,7 @@ enum lgn_disk_flags {
     LGN_DISK_IN_PLACE = 64, /* A new file is not to be copied on write, if that can be asked. */
     /* A direct, synced write that may be polled for. A disk has one at a time. */
     LGN_DISK_AWAITED = 128,
+    LGN_DISK_REMOTE = 256, /* A call that may wait for the object store. */
 };
 
 /* The archive directory's own handle, for SYNC and CHECK. It is always open, and always pinned. */
@@ -75,6 +76,7 @@ enum lgn_sync_purpose {
     LGN_FOR_INTENT_DONE,
     LGN_FOR_JOURNAL,
     LGN_SYNC_PURPOSES,
+    LGN_FOR_OTHER_FORM, /* Of a segment. Only the simulation of the whole system has those. */
 };
 
 struct lgn_disk_op {
@@ -126,6 +128,8 @@ struct lgn_disk {
     uint32_t
         directory_id; /* Never 0. It outlasts a reboot, but a copy of the directory has another. */
     bool is_local;    /* No other host can have mounted it, and looking up a name rarely waits. */
+    bool explains_failures; /* It does set a message, but for -ENOENT. */
+    struct lgn_segment_registry *registry; /* store/segments/registry.h. The store sets it. */
 };
 
 /* Whether a failure says only that descriptors, memory or threads are short just now. It proves

@@ -69,6 +69,8 @@ static const char *cause(int code)
 
 int lgn_disk_fail(const struct lgn_disk *disk, int64_t result, const char *action, const char *name)
 {
+    if (disk->explains_failures && result != -ENOENT)
+        return (int)result;
     const int code = result == -EDQUOT ? -ENOSPC : (int)result;
     return lgn_fail(code, "cannot %s %s/%s: %s; %s", action, disk->path, name, cause((int)result),
                     remedy(code));

@@ -1,5 +1,5 @@
 /* Invariant: work that waits for a sync has threads of its own, so it never holds up a write or
- * the opening of a file.
+ * the opening of a file. So has work that waits for the object store.
  * Thread: the queue's owner, but for run_job() and wake().
  */
 #include "store/disk/queue.h"
@@ -12,13 +12,14 @@
 #include "base/clock.h"
 #include "base/error.h"
 
-enum pool { QUICK, SYNCING, THREADLESS, POOLS };
+enum pool { QUICK, SYNCING, REMOTE, THREADLESS, POOLS };
+enum { REMOTE_THREADS = 16 };
 
 struct thread_queue {
     struct lgn_disk_queue queue;
     struct lgn_disk *disk;
     int event, threads;
-    struct lgn_worker *pools[POOLS]; /* The first two start when they are first needed. */
+    struct lgn_worker *pools[POOLS]; /* The first three start when they are first needed. */
 };
 
 static struct thread_queue *thread_queue_of(struct lgn_disk_queue *queue)
@@ -49,11 +50,13 @@ static void submit(struct lgn_disk_queue *queue, struct lgn_disk_op *op)
 {
     struct thread_queue *self = thread_queue_of(queue);
     const bool syncs = op->verb == LGN_DISK_SYNC || op->flags & LGN_DISK_SYNCED;
-    struct lgn_worker **pool = &self->pools[syncs ? SYNCING : QUICK];
+    static const char *const names[] = {"lgn-disk", "lgn-sync", "lgn-remote"};
+    const enum pool kind = op->flags & LGN_DISK_REMOTE ? REMOTE : syncs ? SYNCING : QUICK;
+    const int threads = kind == REMOTE ? REMOTE_THREADS : self->threads;
+    struct lgn_worker **pool = &self->pools[kind];
     op->queue = queue;
     op->job = (struct lgn_job){.run = run_job, .done = finish_job};
-    if (!*pool &&
-        lgn_worker_start(pool, syncs ? "lgn-sync" : "lgn-disk", self->threads, wake, self) < 0) {
+    if (!*pool && lgn_worker_start(pool, names[kind], threads, wake, self) < 0) {
         pool = &self->pools[THREADLESS]; /* The owner runs it, once woken. */
         wake(self);
     }

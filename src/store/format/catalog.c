@@ -8,9 +8,10 @@
 
 enum { STRINGS = 3, HEADER = LGN_ENTRY_HEADER };
 
-struct lgn_catalog_header lgn_catalog_header_of(int64_t next_id, int32_t alignment)
+struct lgn_catalog_header lgn_catalog_header_of(int64_t next_id, int32_t alignment,
+                                                bool is_compressed)
 {
-    return (struct lgn_catalog_header){.version = LGN_CATALOG_VERSION,
+    return (struct lgn_catalog_header){.version = is_compressed ? LGN_CATALOG_VERSION_COMPRESSED : LGN_CATALOG_VERSION,
                                        .header_length = sizeof(struct lgn_catalog_header),
                                        .next_id = next_id,
                                        .alignment = alignment};

@@ -4,6 +4,8 @@
 #include "store/entry.h"
 
 enum { LGN_CATALOG_VERSION = 0x00030100, LGN_CATALOG_ALIGNMENT = 64 };
+/* The same layout. Stock refuses it, and so cannot take compressed segments for missing ones. */
+enum { LGN_CATALOG_VERSION_COMPRESSED = 0x00080100 };
 /* Where a new catalog is written, to be renamed over the old one. */
 #define LGN_NEW_CATALOG_NAME "archive.catalog.new"
 
@@ -30,7 +32,8 @@ enum {
     LGN_ENTRY_MAX = LGN_ENTRY_STRINGS_MAX + LGN_CATALOG_ALIGNMENT_MAX,
 };
 
-struct lgn_catalog_header lgn_catalog_header_of(int64_t next_id, int32_t alignment);
+struct lgn_catalog_header lgn_catalog_header_of(int64_t next_id, int32_t alignment,
+                                                bool is_compressed);
 
 /* Fails with -EINVAL and a message unless the lengths and positions can be a recording's. */
 int lgn_entry_check(const struct lgn_catalog_entry *entry);

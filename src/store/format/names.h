@@ -6,6 +6,7 @@
 
 #define LGN_CATALOG_NAME "archive.catalog"
 #define LGN_OWN_DIRECTORY "longeron"
+#define LGN_STANDING_DIRECTORY LGN_OWN_DIRECTORY "/standing"
 #define LGN_SET_ASIDE_DIRECTORY LGN_OWN_DIRECTORY "/set-aside"
 
 /* Parses the unpadded decimal number that `*text` starts with, and moves past it. Else -1. */

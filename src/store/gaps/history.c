@@ -516,3 +516,25 @@ void lgn_gap_history_each_outage(const struct lgn_gap_history *history,
 {
     give_outages(&(struct visiting){visit, context}, history, 0);
 }
+
+void lgn_gap_history_each_stop(const struct lgn_gap_history *history, int64_t epoch_ms,
+                               int64_t next_id, lgn_gap_event_visitor *visit, void *context)
+{
+    const struct lgn_listener *listener = NULL;
+    LGN_LIST_EACH (listener, &history->listeners) {
+        const struct lgn_unrecorded *lost = NULL;
+        LGN_LIST_EACH (lost, &listener->unrecorded) {
+            const struct lgn_gap_event event =
+                lgn_unrecorded_event(listener, lost, epoch_ms, LGN_ENDED_CRASH);
+            if (lost->until_ms < 0)
+                visit(context, &event);
+        }
+        if (listener->is_listening)
+            visit(context, &(struct lgn_gap_event){.kind = LGN_EVENT_NOT_LISTENING,
+                                                   .ending = LGN_ENDED_CRASH,
+                                                   .epoch_ms = epoch_ms,
+                                                   .position = next_id,
+                                                   .stream_id = listener->stream_id,
+                                                   .channel = lgn_span_of(listener->channel)});
+    }
+}

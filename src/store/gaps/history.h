@@ -105,3 +105,7 @@ void lgn_gap_history_each_of(const struct lgn_gap_history *history, int64_t id, 
                              lgn_gap_event_visitor *visit, void *context);
 void lgn_gap_history_each_outage(const struct lgn_gap_history *history,
                                  lgn_gap_event_visitor *visit, void *context);
+
+/* The events that end all listening at that time, as a crash does. `visit` may apply them. */
+void lgn_gap_history_each_stop(const struct lgn_gap_history *history, int64_t epoch_ms,
+                               int64_t next_id, lgn_gap_event_visitor *visit, void *context);

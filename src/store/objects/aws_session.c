@@ -98,7 +98,7 @@ int lgn_aws_session_profile(struct lgn_aws_session *session, bool was_refused,
     return lgn_fail(
         -EACCES,
         "there are no credentials; set AWS_ACCESS_KEY_ID and "
-        "AWS_SECRET_ACCESS_KEY, put them in %.200s, or allow the use of the metadata address",
+        "AWS_SECRET_ACCESS_KEY, put them in %.200s, or give a server --tier-metadata-credentials",
         session->environment.credentials_path);
 }
 

@@ -70,13 +70,22 @@ static int64_t run_prepare(struct lgn_disk_op *op)
 {
     LGN_ASSERT_THREAD(LGN_WORKER_THREAD);
     struct lgn_store_reader *reader = op->context;
-    return lgn_outcome_note(&reader->outcome, lgn_scanner_prepare(&reader->scanner, op->offset));
+    const int rc = op->flags & LGN_DISK_REMOTE ? 0 : lgn_scanner_is_remote(&reader->scanner);
+    if (rc > 0)
+        return rc;
+    return lgn_outcome_note(&reader->outcome,
+                            rc < 0 ? rc : lgn_scanner_prepare(&reader->scanner, op->offset));
 }
 
 static void on_prepared(struct lgn_disk_op *op)
 {
     struct lgn_store_reader *reader = op->context;
     reader->io->in_flight--;
+    if (op->result > 0 && !reader->is_closed) { /* That is for other threads. */
+        op->flags = LGN_DISK_REMOTE;
+        lgn_store_io_submit(reader->io, op);
+        return;
+    }
     reader->is_preparing = false;
     if (reader->is_closed)
         lgn_store_reader_close(reader);
@@ -103,7 +112,12 @@ int32_t lgn_store_reader_read(struct lgn_store_reader *reader, struct lgn_read *
     if (reader->outcome.error)
         return fail_or_pause(reader);
 
-    const bool may_wait = reader->io->mode == LGN_IO_BLOCKING || reader->prepares == PREPARES_MAX;
+    /* A remote segment is short only where it is damaged, which it remembers. */
+    const struct lgn_segment *segment = &reader->scanner.segment;
+    const bool may_wait = reader->io->mode == LGN_IO_BLOCKING ||
+                          (reader->prepares >= PREPARES_MAX &&
+                           (!lgn_segment_is_remote(segment) || lgn_segment_damage(segment) ||
+                            reader->prepares > 2 * PREPARES_MAX));
     const int32_t length = lgn_scanner_read(&reader->scanner, read, reader->io->scratch, may_wait);
     if (length != -EAGAIN || may_wait) {
         reader->prepares = 0;

@@ -81,6 +81,9 @@ static int fail_flawed(struct lgn_scanner *scanner, enum lgn_flaw flaw,
         [LGN_FLAW_PAYLOAD] = "a frame fails its checksum",
         [LGN_FLAW_BLOCK] = "a block's headers fail their checksum",
     };
+    const char *of_segment = lgn_segment_damage(&scanner->segment);
+    if (of_segment && flaw == LGN_FLAW_CUT_SHORT)
+        return fail_damaged(scanner, of_segment, scanner->position + LGN_FRAME_HEADER);
     const bool lacks_header = flaw == LGN_FLAW_NO_FRAME || flaw == LGN_FLAW_HEADER;
     if (!scanner->is_on_frame && (flaw == LGN_FLAW_NOT_A_FRAME || (!block && lacks_header)))
         return fail_off_frame(scanner);
@@ -282,8 +285,7 @@ static int load(struct lgn_scanner *scanner, struct lgn_stored_frames *frames, v
     erase(frames, 0, count >= 0 || count == -EAGAIN ? count : length);
     if (count >= 0 || count == -EAGAIN)
         return -EAGAIN;
-    const struct lgn_disk_name label = lgn_segment_label(scanner->entry.id, base);
-    return fail_unreadable(scanner, lgn_disk_fail(scanner->disk, count, "read", label.text));
+    return fail_unreadable(scanner, (int)count);
 }
 
 /* Makes the checked frames in [from, to) ready, as far as the limits allow. Returns where it
@@ -474,16 +476,28 @@ int lgn_scanner_prepare(struct lgn_scanner *scanner, int64_t limit)
     const int rc = locate(scanner, true);
     if (rc < 0)
         return rc;
-    /* Reading is what brings pages into the cache. If it fails, so will the read that counts. */
+    /* Reading is what brings pages into the cache. If it fails, so will the read that counts, which
+     * must not be left to wait for the object store. */
     const struct lgn_block *block = block_ahead(scanner, 0);
     const int64_t from = block ? lgn_min(block->position, scanner->position) : scanner->position;
     const int64_t length =
         lgn_min(limit - from, LGN_READ_CAPACITY) + (int64_t)2 * LGN_STORED_FRAME_MAX;
     void *discarded = malloc((size_t)length);
-    if (discarded)
-        lgn_segment_read(&scanner->segment, discarded, length, from - scanner->segment.base);
+    const int64_t count =
+        discarded ? lgn_segment_read(&scanner->segment, discarded, length, from - scanner->segment.base)
+                  : lgn_fail_no_memory();
     free(discarded);
-    return 0;
+    return count < 0 && lgn_segment_is_remote(&scanner->segment)
+               ? fail_unreadable(scanner, (int)count)
+               : 0;
+}
+
+int lgn_scanner_is_remote(const struct lgn_scanner *scanner)
+{
+    const int64_t base = lgn_segment_base(&scanner->entry, scanner->position);
+    return lgn_segment_is_open(&scanner->segment) && scanner->segment.base == base
+               ? lgn_segment_is_remote(&scanner->segment)
+               : lgn_segment_is_only_remote(scanner->disk, scanner->entry.id, base);
 }
 
 /* ---- Blocking ---- */
@@ -536,10 +550,11 @@ static int64_t next_segment_present(const struct lgn_scanner *scanner, int64_t l
 {
     struct lgn_segment_list segments = {0};
     const int rc = lgn_segment_list_make(&segments, scanner->disk);
-    LGN_SEGMENTS_EACH (listed, &segments, scanner->entry.id)
-        if (listed->base > scanner->position &&
-            listed->base == lgn_segment_base(&scanner->entry, listed->base))
-            limit = lgn_min(limit, listed->base);
+    LGN_SEGMENTS_EACH (listed, &segments, scanner->entry.id) {
+        const int64_t base = lgn_listed_base_from(listed, scanner->position + 1);
+        if (base <= listed->last && base == lgn_segment_base(&scanner->entry, base))
+            limit = lgn_min(limit, base);
+    }
     lgn_segment_list_free(&segments);
     return rc < 0 ? rc : limit;
 }

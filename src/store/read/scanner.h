@@ -51,6 +51,9 @@ int32_t lgn_scanner_read(struct lgn_scanner *scanner, struct lgn_read *read, uin
 /* Waits until the next read below `limit` is unlikely to. */
 int lgn_scanner_prepare(struct lgn_scanner *scanner, int64_t limit);
 
+/* Returns 1 if that may wait for the object store, and else 0. */
+int lgn_scanner_is_remote(const struct lgn_scanner *scanner);
+
 /* After a read that failed, the block that holds the position, or NULL. */
 const struct lgn_block *lgn_scanner_block(const struct lgn_scanner *scanner);
 

@@ -1,6 +1,7 @@
 #include "store/read/tail.h"
 
 #include "store/read/scanner.h"
+#include "store/segments/registry.h"
 
 enum { SECTOR = 512 };
 
@@ -161,7 +162,7 @@ static int64_t find_last_segment(const struct lgn_scanner *scanner,
     int rc = lgn_segment_list_make(segments, scanner->disk);
     for (const struct lgn_listed_segment *listed = lgn_segment_list_last(segments, entry->id);
          listed && rc == 0; listed = lgn_segment_list_step(segments, listed, -1)) {
-        const int64_t base = lgn_segment_base(entry, listed->base);
+        const int64_t base = lgn_segment_base(entry, listed->last);
         if (listed->is_leftover || base <= entry->start_position)
             continue;
         if ((rc = passes_empty ? lgn_segment_has_frame(scanner->disk, entry, base) : 1) > 0)
@@ -201,6 +202,23 @@ static int read_progress(const struct lgn_scanner *scanner, struct lgn_journal_c
     tail->covered_position = lgn_max(rc > 0 ? lgn_block_end(&last) : 0, progress->floor);
     progress->durable = lgn_max(lgn_max(index->checkpoint.position, journaled), progress->floor);
     progress->recorded = lgn_max(tail->covered_position, progress->durable);
+    return rc;
+}
+
+/* A segment is compressed only once it is whole and sound, so no scan need go back through it. */
+static int raise_floor(const struct lgn_scanner *scanner, struct progress *progress,
+                       struct lgn_segment_list *segments)
+{
+    const struct lgn_catalog_entry *entry = &scanner->entry;
+    const int64_t from = lgn_max(scanner->index.checkpoint.position, progress->floor);
+    if (progress->is_copy || lgn_registry_is_all_plain(scanner->disk) ||
+        lgn_segment_base(entry, from - 1) >= lgn_segment_base(entry, progress->recorded))
+        return 0;
+    const int rc = lgn_segment_list_make(segments, scanner->disk);
+    LGN_SEGMENTS_EACH (listed, segments, entry->id)
+        if (listed->form != LGN_FORM_PLAIN &&
+            listed->last + entry->segment_length <= progress->recorded)
+            progress->floor = lgn_max(progress->floor, listed->last + entry->segment_length);
     return rc;
 }
 
@@ -282,6 +300,8 @@ static int find_own(struct scan *scan, struct lgn_segment_list *segments,
     const struct lgn_index *index = &scan->scanner.index;
     struct progress progress;
     int64_t from = read_progress(&scan->scanner, journal, &progress, tail);
+    if (from >= 0)
+        from = raise_floor(&scan->scanner, &progress, segments);
     if (from >= 0)
         from = plan_scan(scan, &progress, segments);
     int rc = from < 0 ? (int)from : scan_to_end(scan, from, tail);

@@ -12,7 +12,9 @@
 /* Zero is a closed one. */
 struct lgn_segment {
     int64_t base;
-    struct lgn_file plain_file; /* For this folder alone. */
+    /* One of these, which are for this folder alone. */
+    struct lgn_file plain_file;
+    struct lgn_compressed *compressed;
 };
 
 enum lgn_segment_access {
@@ -24,24 +26,38 @@ enum lgn_segment_access {
 /* What messages call it. */
 struct lgn_disk_name lgn_segment_label(int64_t id, int64_t base);
 
-/* Fails with -ENOENT if it is missing. It may be closed whatever the result. */
+/* Fails with -ENOENT if it is missing. It may be closed whatever the result. To write to one thaws
+ * it first. */
 int lgn_segment_open(struct lgn_segment *segment, struct lgn_disk *disk, int64_t id, int64_t base,
                      enum lgn_segment_access access);
 void lgn_segment_close(struct lgn_segment *segment);
 
 static inline bool lgn_segment_is_open(const struct lgn_segment *segment)
 {
-    return lgn_file_is_open(&segment->plain_file);
+    return lgn_file_is_open(&segment->plain_file) || segment->compressed;
 }
 
-/* ---- Reading. A count is short only at the end. ---- */
+/* Whether reading this one, or that one once it is open, may wait for the object store. */
+bool lgn_segment_is_remote(const struct lgn_segment *segment);
+int lgn_segment_is_only_remote(struct lgn_disk *disk, int64_t id, int64_t base);
+
+/* Returns 1 if it has to be thawed before it is written to, and else 0. */
+int lgn_segment_needs_thaw(struct lgn_disk *disk, int64_t id, int64_t base);
+
+/* Makes it a plain, local file. Returns 1, or 0 if it is that already or is missing. */
+int lgn_segment_thaw(struct lgn_disk *disk, int64_t id, int64_t base);
+
+/* ---- Reading. A count is short only at the end, or at a damaged part of a compressed one. ---- */
+
+/* What is wrong with that part, if the last read has met one; or NULL. */
+const char *lgn_segment_damage(const struct lgn_segment *segment);
 
 int64_t lgn_segment_length(const struct lgn_segment *segment);
 int64_t lgn_segment_read(const struct lgn_segment *segment, void *bytes, int64_t length,
                          int64_t offset);
 
-/* Puts the first four bytes in `*first_word`, not in `bytes`, and sets no message. Unless it may
- * wait, it gives only what is at hand: a short count, or -EAGAIN. */
+/* Puts the first four bytes in `*first_word`, not in `bytes`. Unless it may wait, it gives only what
+ * is at hand: a short count, or -EAGAIN with no message. */
 int64_t lgn_segment_read_frames(const struct lgn_segment *segment, void *bytes, int32_t *first_word,
                                 int64_t length, int64_t offset, bool may_wait);
 
@@ -56,8 +72,8 @@ int lgn_segment_has_frame(struct lgn_disk *disk, const struct lgn_catalog_entry 
 int64_t lgn_segment_find_frame(struct lgn_disk *disk, const struct lgn_catalog_entry *entry,
                                int64_t from, int64_t to);
 
-/* When it was last written, in epoch milliseconds; 0 if that is unknown. Sets no message. */
-int64_t lgn_segment_modified_ms(const struct lgn_disk *disk, int64_t id, int64_t base);
+/* When it was last written, in epoch milliseconds; 0 if that is unknown. */
+int64_t lgn_segment_modified_ms(struct lgn_disk *disk, int64_t id, int64_t base);
 
 /* ---- Appending. The caller starts each operation. ---- */
 
@@ -102,6 +118,14 @@ struct lgn_segment lgn_segment_of_sealed(const struct lgn_sealed_segment *sealed
 /* Opens it for writing, created if need be, and at its full length. */
 int lgn_segment_create(struct lgn_segment *segment, struct lgn_disk *disk,
                        const struct lgn_catalog_entry *entry, int64_t base);
+
+/* Opens it for writing, created if need be, when all of it is to be cut. That needs no thaw. */
+int lgn_segment_open_to_clear(struct lgn_segment *segment, struct lgn_disk *disk, int64_t id,
+                              int64_t base);
+
+/* Fails with -EBADMSG if any part of its compressed file fails its checksum. */
+int lgn_segment_check_compressed(struct lgn_disk *disk, int64_t id, int64_t base);
+
 int lgn_segment_write(const struct lgn_segment *segment, const void *bytes, int64_t length,
                       int64_t offset);
 
@@ -121,7 +145,5 @@ void lgn_segment_sync_in(struct lgn_segment *segment, struct lgn_sync_set *set,
 int64_t lgn_segment_set_aside(struct lgn_disk *disk, int64_t id, int64_t base, int64_t offset,
                               bool syncs);
 
-/* Each returns 1 if there was such a segment, and 0 if not. The caller syncs the directory. */
+/* Returns 1 if there is such a segment, and 0 if not. */
 int lgn_segment_exists(struct lgn_disk *disk, int64_t id, int64_t base);
-int lgn_segment_delete(struct lgn_disk *disk, int64_t id, int64_t base);
-int lgn_segment_move(struct lgn_disk *disk, int64_t id, int64_t base, int64_t new_id);

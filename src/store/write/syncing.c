@@ -132,7 +132,8 @@ static int64_t sync_earlier(struct lgn_disk_op *op)
     for (int i = 0; rc >= 0 && i < syncing->full_count; i++) {
         const struct lgn_segment full =
             lgn_segment_of_sealed(&writer->segments.full[i], writer->config.disk, writer->entry.id);
-        rc = sync_segment(writer, &full, LGN_FOR_FULL_SEGMENT);
+        if (full.base + writer->entry.segment_length > syncing->synced) /* Or it may be compressed. */
+            rc = sync_segment(writer, &full, LGN_FOR_FULL_SEGMENT);
     }
     if (rc >= 0)
         rc = lgn_disk_sync_directory(writer->config.disk, ".", LGN_FOR_SEGMENT_NAME);

@@ -1,0 +1,208 @@
+#include "store/segments/forms.h"
+
+#include <stdlib.h>
+
+#include "store/segments/name.h"
+
+int lgn_segment_open_compressed_file(struct lgn_compressed **compressed, struct lgn_disk *disk,
+                                     int64_t id, int64_t base)
+{
+    return lgn_compressed_open(compressed, disk, lgn_compressed_name(id, base).text, base);
+}
+
+int lgn_segment_open_compressed(struct lgn_compressed **compressed, struct lgn_disk *disk,
+                                int64_t id, int64_t base)
+{
+    struct lgn_extent extent;
+    int rc = lgn_segment_open_compressed_file(compressed, disk, id, base);
+    if (rc != -ENOENT || (rc = lgn_registry_find(disk, id, base, &extent)) < 0)
+        return rc;
+    return rc ? lgn_compressed_open_object(compressed, disk, &extent, base) : -ENOENT;
+}
+
+int lgn_segment_has_other_form(struct lgn_disk *disk, int64_t id, int64_t base)
+{
+    if (lgn_registry_is_all_plain(disk))
+        return 0;
+    struct lgn_extent extent;
+    const int rc = lgn_disk_has(disk, lgn_compressed_name(id, base).text);
+    return rc != 0 ? rc : lgn_registry_find(disk, id, base, &extent);
+}
+
+/* ---- The table ---- */
+
+struct range {
+    int64_t id, from, to, new_id;
+};
+
+static int cut_uploaded(struct lgn_tier_table *table, struct lgn_extents *garbage, void *context)
+{
+    const struct range *range = context;
+    return lgn_extents_cut(&table->uploaded, range->id, range->from, range->to, garbage);
+}
+
+static int cut_all(struct lgn_tier_table *table, struct lgn_extents *garbage, void *context)
+{
+    const struct range *range = context;
+    const int rc = cut_uploaded(table, garbage, context);
+    return rc < 0 ? rc
+                  : lgn_extents_cut(&table->set_aside, range->id, range->from, range->to, garbage);
+}
+
+static int move(struct lgn_tier_table *table, struct lgn_extents *garbage, void *context)
+{
+    const struct range *range = context;
+    struct lgn_extents moved = {0};
+    int rc = cut_uploaded(table, &moved, context);
+    for (struct lgn_extent *each = moved.items; rc == 0 && moved.count > 0; each++, moved.count--) {
+        each->id = range->new_id;
+        if ((rc = lgn_extents_cut(&table->uploaded, each->id, each->from, each->to, garbage)) == 0)
+            rc = lgn_extents_add(&table->uploaded, each);
+    }
+    lgn_extents_free(&moved);
+    return rc;
+}
+
+int lgn_segment_forget_object(struct lgn_disk *disk, int64_t id, int64_t base)
+{
+    struct lgn_extent extent;
+    const int rc = lgn_registry_find(disk, id, base, &extent);
+    return rc <= 0 ? rc
+                   : lgn_registry_edit(disk, cut_uploaded, &(struct range){id, base, base + 1, 0});
+}
+
+/* What has become of the files comes first, or a crash could leave one to pass for the segment. */
+static int edit_range(struct lgn_disk *disk, lgn_table_edit *edit, struct range range)
+{
+    int rc = lgn_registry_has_any(disk, range.id, range.from, range.to);
+    if (rc <= 0 || (rc = lgn_disk_sync_directory(disk, ".", LGN_FOR_OTHER_FORM)) < 0)
+        return rc;
+    return lgn_registry_edit(disk, edit, &range);
+}
+
+int lgn_segments_forget_objects(struct lgn_disk *disk, int64_t id, int64_t from, int64_t to,
+                                bool with_set_aside)
+{
+    return edit_range(disk, with_set_aside ? cut_all : cut_uploaded, (struct range){id, from, to, 0});
+}
+
+int lgn_segments_move_objects(struct lgn_disk *disk, int64_t id, int64_t from, int64_t to,
+                              int64_t new_id)
+{
+    return edit_range(disk, move, (struct range){id, from, to, new_id});
+}
+
+/* ---- Making another form ---- */
+
+typedef int form_writer(struct lgn_compressed *source, const struct lgn_compressed_head *head,
+                        const struct lgn_file *file);
+
+static int write_plain(struct lgn_compressed *source, const struct lgn_compressed_head *head,
+                       const struct lgn_file *file)
+{
+    int rc = lgn_file_resize(file, head->segment_length);
+    for (int64_t i = 0; rc >= 0 && i < lgn_compressed_chunks(head); i++) {
+        const uint8_t *bytes = NULL;
+        const int64_t offset = i * LGN_CHUNK_LENGTH;
+        if ((rc = lgn_compressed_chunk(source, i, &bytes)) > 0)
+            rc = lgn_file_write(file, bytes, lgn_min(LGN_CHUNK_LENGTH, head->data_end - offset),
+                                offset);
+    }
+    return rc;
+}
+
+static int write_compressed(struct lgn_compressed *source, const struct lgn_compressed_head *head,
+                            const struct lgn_file *file)
+{
+    uint8_t *bytes = malloc(LGN_CHUNK_LENGTH);
+    int rc = bytes ? 0 : lgn_fail_no_memory();
+    for (int64_t at = 0; rc >= 0 && at < head->file_length; at += LGN_CHUNK_LENGTH) {
+        const int64_t length = lgn_min(LGN_CHUNK_LENGTH, head->file_length - at);
+        if ((rc = lgn_compressed_read_stored(source, bytes, length, at)) >= 0)
+            rc = lgn_file_write(file, bytes, length, at);
+    }
+    free(bytes);
+    struct lgn_compressed *copy = NULL;
+    if (rc >= 0 && (rc = lgn_compressed_open(&copy, file->disk, file->name.text, head->base)) >= 0)
+        rc = lgn_compressed_check(copy);
+    lgn_compressed_close(copy);
+    return rc;
+}
+
+/* Leaves it whole and synced, under its partial name. */
+static int write_form(struct lgn_disk *disk, int64_t id, int64_t base, const char *partial,
+                      form_writer *write)
+{
+    struct lgn_compressed *source = NULL;
+    const struct lgn_compressed_head *head = NULL;
+    struct lgn_file file = {0};
+    int rc = lgn_segment_open_compressed(&source, disk, id, base);
+    if (rc >= 0 && (rc = lgn_compressed_head(source, &head)) >= 0 &&
+        (rc = lgn_file_open(&file, disk, partial, LGN_DISK_CREATE)) >= 0 &&
+        (rc = lgn_file_resize(&file, 0)) >= 0 && (rc = write(source, head, &file)) >= 0)
+        rc = lgn_file_sync(&file, LGN_FOR_OTHER_FORM);
+    if (rc < 0 && lgn_file_is_open(&file))
+        lgn_disk_discard(disk, partial);
+    lgn_file_close(&file);
+    lgn_compressed_close(source);
+    return rc;
+}
+
+static int put_in_place(struct lgn_disk *disk, const char *partial, const char *name)
+{
+    const int rc = lgn_disk_rename(disk, partial, name);
+    if (rc < 0)
+        lgn_disk_discard(disk, partial);
+    return rc == 0 ? lgn_disk_fail(disk, -ESTALE, "rename", partial) : rc;
+}
+
+int lgn_segment_drop_other_forms(struct lgn_disk *disk, int64_t id, int64_t base)
+{
+    /* The first sync is for a plain file, which a crash may have left with its name unsynced. */
+    int rc = lgn_disk_sync_directory(disk, ".", LGN_FOR_OTHER_FORM);
+    if (rc < 0 || (rc = lgn_segment_forget_object(disk, id, base)) < 0 ||
+        (rc = lgn_disk_remove(disk, lgn_compressed_name(id, base).text)) < 0)
+        return rc;
+    return lgn_disk_sync_directory(disk, ".", LGN_FOR_OTHER_FORM);
+}
+
+int lgn_segment_make_plain(struct lgn_disk *disk, int64_t id, int64_t base)
+{
+    const struct lgn_disk_name name = lgn_segment_name(id, base);
+    const struct lgn_disk_name partial = lgn_partial_name(id, base, false);
+    int rc = lgn_segment_has_other_form(disk, id, base);
+    if (rc <= 0 || (rc = lgn_disk_has(disk, name.text)) < 0)
+        return rc;
+    const bool is_made = rc == 0;
+    if (is_made && ((rc = write_form(disk, id, base, partial.text, write_plain)) < 0 ||
+                    (rc = put_in_place(disk, partial.text, name.text)) < 0))
+        return rc;
+    rc = lgn_segment_drop_other_forms(disk, id, base);
+    return rc < 0 ? rc : is_made;
+}
+
+int lgn_segment_download(struct lgn_disk *disk, struct lgn_segment_claim *claim)
+{
+    const int64_t id = claim->id, base = claim->from;
+    const struct lgn_disk_name name = lgn_compressed_name(id, base);
+    const struct lgn_disk_name partial = lgn_partial_name(id, base, true);
+    int rc = lgn_disk_has(disk, name.text);
+    const bool is_made = rc == 0;
+    if (rc < 0 || (is_made && (rc = write_form(disk, id, base, partial.text, write_compressed)) < 0))
+        return rc;
+    if (!lgn_claim_commit(disk, claim)) {
+        lgn_disk_discard(disk, partial.text);
+        return 0;
+    }
+    if ((is_made && (rc = put_in_place(disk, partial.text, name.text)) < 0) ||
+        (rc = lgn_disk_sync_directory(disk, ".", LGN_FOR_OTHER_FORM)) < 0)
+        return rc;
+    return lgn_segment_forget_object(disk, id, base);
+}
+
+int lgn_segment_evict(struct lgn_disk *disk, struct lgn_segment_claim *claim)
+{
+    return lgn_claim_commit(disk, claim)
+               ? lgn_disk_remove(disk, lgn_compressed_name(claim->id, claim->from).text)
+               : 0;
+}
