@@ -139,6 +139,19 @@ int lgn_archive_stop_channel_async(struct lgn_archive *archive, const char *chan
                NULL, request);
 }
 
+int lgn_archive_check_pairs(const struct lgn_archive *archive)
+{
+    if (lgn_archive_knows_pairs(archive))
+        return 0;
+    return lgn_fail(-ENOTSUP, "this archive cannot have a standby, so nothing is replicated; %s",
+                    archive->is_longeron ? "upgrade it" : "that needs a Longeron archive");
+}
+
+bool lgn_archive_knows_pairs(const struct lgn_archive *archive)
+{
+    return archive->extensions >= LGN_ARCHIVE_EXTENSIONS_WITH_PAIRS;
+}
+
 int lgn_archive_check_standing(const struct lgn_archive *archive)
 {
     if (archive->extensions >= LGN_ARCHIVE_EXTENSIONS_WITH_STANDING)

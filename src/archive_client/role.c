@@ -14,19 +14,6 @@ struct asking {
     int64_t *epoch;
 };
 
-int lgn_archive_check_pairs(const struct lgn_archive *archive)
-{
-    if (lgn_archive_knows_pairs(archive))
-        return 0;
-    return lgn_fail(-ENOTSUP, "this archive cannot have a standby, so nothing is replicated; %s",
-                    archive->is_longeron ? "upgrade it" : "that needs a Longeron archive");
-}
-
-bool lgn_archive_knows_pairs(const struct lgn_archive *archive)
-{
-    return archive->extensions >= LGN_ARCHIVE_EXTENSIONS_WITH_PAIRS;
-}
-
 static bool hear_role(struct lgn_archive_call *call, const struct lgn_archive_message *message)
 {
     if (message->type != LGN_ARC_ROLE || call->answered)

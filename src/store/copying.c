@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/random.h"
+#include "store/gaps/cuts.h"
 #include "store/runs.h"
 #include "store/scan.h"
 #include "store/store_internal.h"
@@ -154,50 +155,12 @@ bool lgn_store_explains_cut(const struct lgn_store *store, int64_t id, struct lg
 const struct lgn_missed *lgn_store_missed_after(const struct lgn_store *store, int64_t id,
                                                 int64_t position)
 {
-    const struct lgn_missed *missed = NULL, *first = NULL;
-    LGN_LIST_EACH (missed, &store->gaps.history.missed)
-        if (missed->id == id && missed->to > position && (!first || missed->from < first->from))
-            first = missed;
-    return first;
+    return lgn_gap_missed_after(&store->gaps.history, id, position);
 }
 
 void lgn_store_note_cut(struct lgn_store *store, int64_t id, int64_t position)
 {
-    const struct lgn_recording_history *own = lgn_gap_history_find(&store->gaps.history, id);
-    if (own && own->replicated > position)
-        note(store, (struct lgn_gap_event){.kind = LGN_EVENT_REPLICATED,
-                                           .recording_id = id,
-                                           .position = position,
-                                           .other = own->replicated});
-    if (lgn_store_missed_after(store, id, position))
-        note(store,
-             (struct lgn_gap_event){
-                 .kind = LGN_EVENT_MISSED, .recording_id = id, .position = position, .other = -1});
-}
-
-/* Each is safe if the change is then refused. So what a truncation has taken back is noted only
- * when something is to take its place. */
-void lgn_store_note_submitted(struct lgn_store *store, const struct lgn_change *change)
-{
-    const enum lgn_change_kind kind = change->kind;
-    const bool migrates = kind == LGN_CHANGE_MIGRATE;
-    const bool cuts = migrates || (kind == LGN_CHANGE_TRUNCATE && !change->only_checks);
-    const bool grows = migrates || kind == LGN_CHANGE_EXTEND || kind == LGN_CHANGE_REPLACE;
-    if (change->is_repeated || (!cuts && !grows))
-        return;
-    const struct lgn_catalog_entry *entry = lgn_store_find(store, change->id);
-    if (cuts && entry && !lgn_entry_is_active(entry) &&
-        (migrates || change->position < entry->stop_position))
-        note(store, (struct lgn_gap_event){
-                        .kind = LGN_EVENT_TRUNCATED,
-                        .recording_id = entry->id,
-                        .position = lgn_max(migrates ? 0 : change->position, entry->start_position),
-                        .other = (int64_t)(lgn_random_seed() >> 4) + 1});
-    if (migrates)
-        entry = lgn_store_find(store, change->destination_id);
-    if (grows && entry && !lgn_entry_is_active(entry))
-        lgn_store_note_cut(store, entry->id,
-                           entry->stop_position > entry->start_position ? entry->stop_position : 0);
+    lgn_gap_note_cut(&store->gaps, id, position);
 }
 
 /* ---- Outages ---- */

@@ -5,6 +5,7 @@
 
 #include "base/assert.h"
 #include "store/change/batch.h"
+#include "store/gaps/cuts.h"
 #include "store/store_internal.h"
 #include "store/write/writer.h"
 
@@ -134,7 +135,7 @@ int lgn_store_submit(struct lgn_store *store, const struct lgn_change *change)
         change->kind == LGN_CHANGE_STOP ? request_to_stop(change) : request_of(change);
     if (!request)
         return lgn_fail_no_memory();
-    lgn_store_note_submitted(store, change);
+    lgn_gap_note_change(&store->gaps, &store->catalog, change);
     request->id = request->change.id;
     *store->waiting_end = request;
     store->waiting_end = &request->next;

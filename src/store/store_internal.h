@@ -65,9 +65,6 @@ struct lgn_recording_summary lgn_store_summarize(const struct lgn_store *store,
 /* Raises the version of the gaps, if this recording bears on them. */
 void lgn_store_note_changed(struct lgn_store *store, int64_t id);
 
-/* Puts on record what a change is about to take back, for the archive's copies. */
-void lgn_store_note_submitted(struct lgn_store *store, const struct lgn_change *change);
-
 /* Reads the gap log, and ends the listening that a crash has left on record. */
 int lgn_store_open_gaps(struct lgn_store *store, int64_t now_ms);
 

@@ -56,7 +56,8 @@ def container(processes, scratch):
 
 def is_walkthrough(code):
     """It makes a recording of its own, so it needs nothing but a new server."""
-    return re.search(r"\| longeron pub .*--record", code)
+    has_two_hosts = code.startswith("# On ")  # test_failover_page.py runs those.
+    return not has_two_hosts and re.search(r"\| longeron pub .*--record", code)
 
 
 @examples("sh", is_walkthrough)

@@ -27,6 +27,8 @@ def test_every_field_is_in_the_manual(processes, serve):
         ("truncate", standby.json("truncate", 0, 64)),
         ("purge", standby.json("purge", 0, "--dry-run")),
         ("purge", standby.json("purge", 0)),
+        ("backup", server.json("backup", server.archive_dir.parent / "backup")),
+        ("role", server.json("role")),
         ("errors", server.json("errors")),
     ]
     server.stop()

@@ -1,0 +1,19 @@
+/* Puts on record what a change takes back, for the archive's copies.
+ *
+ * Thread: the store's.
+ */
+#pragma once
+
+#include "store/change.h"
+#include "store/gaps/keeper.h"
+
+/* The first of the recording's missed ranges that ends beyond `position`, or NULL. */
+const struct lgn_missed *lgn_gap_missed_after(const struct lgn_gap_history *history, int64_t id,
+                                              int64_t position);
+
+/* Says that nothing beyond `position` is replicated, or missed, any more. */
+void lgn_gap_note_cut(struct lgn_gap_keeper *keeper, int64_t id, int64_t position);
+
+/* For a change that has just been submitted. */
+void lgn_gap_note_change(struct lgn_gap_keeper *keeper, const struct lgn_catalog *catalog,
+                         const struct lgn_change *change);
