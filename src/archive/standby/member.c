@@ -61,6 +61,9 @@ int lgn_member_open(struct lgn_member *member, struct lgn_archive_catalog *catal
     member->saves = saves;
     if (saves > 0)
         member->saved = member->membership;
+    if (member->saved.flags & LGN_MEMBER_HAS_NEW_ID)
+        member->saved.member_id = 0;
+    member->membership.flags &= ~(uint32_t)LGN_MEMBER_HAS_NEW_ID;
     return 0;
 }
 

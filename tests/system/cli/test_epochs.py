@@ -1,5 +1,7 @@
 """Two servers that have both been the primary find each other, and agree which is the later."""
 
+import shutil
+
 from harness import free_port, wait_for
 from harness.pair import await_caught_up, follow, start_standby
 
@@ -34,3 +36,16 @@ def test_a_deposed_primary_does_not_mistake_a_blank_standby_for_its_own(serve, s
     spare.stop()
     heir.start()
     wait_for(lambda: role(server) == ("standby", 2), "the old primary to step down")
+
+
+def test_a_directory_that_has_been_moved_keeps_its_new_member_id(serve, server, scratch):
+    def member_id(directory):
+        return (directory / "longeron/membership").read_bytes()[40:48]
+
+    server.stop()
+    moved = shutil.copytree(server.archive_dir, scratch / "moved")
+    ids = [member_id(moved)]
+    for _ in range(2):
+        serve(archive_dir=moved).stop()
+        ids.append(member_id(moved))
+    assert ids[0] != ids[1] == ids[2]

@@ -9,7 +9,6 @@ from harness import Server, longeron, udp_channel, wait_for
 from harness.pair import (
     await_caught_up,
     await_same_archive,
-    await_same_catalog,
     follow,
     start_standby,
 )

@@ -158,9 +158,14 @@ def test_a_dead_standby_does_not_fill_the_disk(serve, processes):
     record(primary, 1, lines(30))
     primary.process.wait_for_output("overtakes the standby.*: the disk is short of room")
     wait_for(lambda: role(primary)["retention_waits"], "the rest to be kept")
-    (kept,) = primary.json("list")
-    assert 4 * SEGMENT <= kept["stop_position"] - kept["start_position"] <= 10 * SEGMENT
-    assert not_copied(primary) == [(0, 0, kept["start_position"])]
+
+    def has_settled():
+        """A later round may yet delete for the room that the last messages took."""
+        (kept,) = primary.json("list")
+        is_within = 4 * SEGMENT <= kept["stop_position"] - kept["start_position"] <= 10 * SEGMENT
+        return is_within and not_copied(primary) == [(0, 0, kept["start_position"])]
+
+    wait_for(has_settled, "a part to be kept, and the rest to be a gap")
 
 
 def test_a_standby_applies_its_own_rules_only_once_it_is_promoted(serve, processes):
