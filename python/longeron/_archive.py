@@ -239,7 +239,7 @@ class Archive:
             prune: Delete from it what the archive has dropped.
 
         Raises:
-            MissingDataError: It is made, with new gaps: the archive had lost or deleted those parts.
+            MissingDataError: It is made, with new gaps: parts that the archive no longer had.
         """
         return back_up(self._address, directory, prune)
 
