@@ -176,8 +176,9 @@ int lgn_archive_config_check(const struct lgn_archive_config *config)
     int64_t hold_ms;
     int rc;
     if (lgn_is_set(config->dir) && lgn_is_object_url(config->dir))
-        return lgn_fail(-EINVAL, "a server needs a directory, and aeron.archive.dir is a URL; give "
-                                 "that to --tier, or make a directory of it with `longeron restore`");
+        return lgn_fail(-EINVAL,
+                        "a server needs a directory, and aeron.archive.dir is a URL; give "
+                        "that to --tier, or make a directory of it with `longeron restore`");
     if (!lgn_is_set(config->dir))
         return lgn_fail(-EINVAL, "aeron.archive.dir is empty; name a directory");
     if ((rc = check_numbers(config)) < 0 || (rc = check_channels(config)) < 0 ||

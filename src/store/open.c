@@ -22,8 +22,10 @@ static int open_disk(struct lgn_store *store, const struct lgn_store_config *con
     store->is_bucket = !config->disk && lgn_is_object_url(config->directory);
     if (store->is_bucket)
         return lgn_bucket_disk_open(&store->own_disk, config->directory, &options);
-    const int rc = config->disk ? 0 : lgn_real_disk_open(&store->own_disk, config->directory, flags);
-    return rc < 0 ? rc : lgn_registry_attach(config->disk ? config->disk : store->own_disk, &options);
+    const int rc =
+        config->disk ? 0 : lgn_real_disk_open(&store->own_disk, config->directory, flags);
+    return rc < 0 ? rc
+                  : lgn_registry_attach(config->disk ? config->disk : store->own_disk, &options);
 }
 
 static void close_disk(struct lgn_store *store)

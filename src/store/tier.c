@@ -51,8 +51,8 @@ static int check_move(struct lgn_objects *objects, const struct lgn_tier_table *
     char byte = 0;
     int64_t rc = objects->get(objects, lgn_extent_key(first, first->from).text, &byte, 1, 0);
     if (rc >= 0)
-        rc = objects->get(objects, lgn_extent_key(last, last->to - last->segment_length).text, &byte,
-                          1, 0);
+        rc = objects->get(objects, lgn_extent_key(last, last->to - last->segment_length).text,
+                          &byte, 1, 0);
     if (rc < 0)
         return lgn_fail((int)rc,
                         "this archive has segments in %s, and --tier names %s; leave it out, copy "
@@ -80,7 +80,8 @@ static int connect_to_store(struct lgn_disk *disk, const struct lgn_tier_config 
 
 /* ---- The whole ---- */
 
-int lgn_tier_open(struct lgn_tier **opened, struct lgn_disk *disk, const struct lgn_tier_config *config)
+int lgn_tier_open(struct lgn_tier **opened, struct lgn_disk *disk,
+                  const struct lgn_tier_config *config)
 {
     struct lgn_objects *objects = NULL;
     *opened = NULL;

@@ -57,18 +57,21 @@ struct lgn_tier;
 
 /* For the disk of a store that has been loaded, and before any other thread reads a segment. Gives
  * NULL if there is nothing to do. It contacts the store only if the URL is not the directory's. */
-int lgn_tier_open(struct lgn_tier **tier, struct lgn_disk *disk, const struct lgn_tier_config *config);
+int lgn_tier_open(struct lgn_tier **tier, struct lgn_disk *disk,
+                  const struct lgn_tier_config *config);
 
 /* Work begins with the first. */
 void lgn_tier_update(struct lgn_tier *tier, const struct lgn_tier_situation *situation,
                      struct lgn_tier_status *status);
 
-/* Breaks off the work, and makes every read of a remote segment fail. NULL is fine, as for the next. */
+/* Breaks off the work, and makes every read of a remote segment fail. NULL is fine, as for the
+ * next. */
 void lgn_tier_stop(struct lgn_tier *tier);
 void lgn_tier_close(struct lgn_tier *tier);
 
 /* Whether the directory has a tier, whatever the settings. For any program. Returns 1 or 0. */
 int lgn_tier_is_kept(struct lgn_disk *disk);
 
-/* The position below which the bucket has all of the recording, but for segments that are damaged. */
+/* The position below which the bucket has all of the recording, but for segments that are damaged.
+ */
 int64_t lgn_tier_reach(struct lgn_disk *disk, const struct lgn_catalog_entry *entry);

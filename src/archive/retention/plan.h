@@ -73,8 +73,8 @@ int64_t lgn_retention_spare_room(const struct lgn_archive_config *config, int64_
 bool lgn_retention_must_wait(const struct lgn_retention_plan_scope *scope,
                              const struct lgn_retention_item *item);
 
-/* Returns 1 if the directory has a tier, and 0 if not. With one, --min-free takes local copies, and is
- * no rule: deleting what only the bucket has would free nothing. */
+/* Returns 1 if the directory has a tier, and 0 if not. With one, --min-free takes local copies, and
+ * is no rule: deleting what only the bucket has would free nothing. */
 int lgn_retention_suit_tier(struct lgn_retention_rules *rules, struct lgn_disk *disk);
 
 /* Lowers a recording's floor to what its tier has. */

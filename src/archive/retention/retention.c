@@ -75,7 +75,7 @@ static bool is_awaited(const struct lgn_retention *retention, int64_t id)
 }
 
 static int64_t floor_in_use(const struct lgn_retention *retention,
-                        const struct lgn_catalog_entry *entry)
+                            const struct lgn_catalog_entry *entry)
 {
     const struct lgn_open_recording *open = lgn_open_recording_find(retention->catalog, entry->id);
     /* A copy that reads it gets over a deletion, and may never end. */
@@ -92,7 +92,8 @@ static int64_t floor_in_use(const struct lgn_retention *retention,
 }
 
 /* Nothing goes that is not yet in the bucket. */
-static int64_t floor_of(const struct lgn_retention *retention, const struct lgn_catalog_entry *entry)
+static int64_t floor_of(const struct lgn_retention *retention,
+                        const struct lgn_catalog_entry *entry)
 {
     const int64_t floor = floor_in_use(retention, entry);
     return retention->has_tier ? lgn_retention_floor_with_tier(retention->scope.disk, entry, floor)
@@ -479,7 +480,8 @@ int lgn_retention_open(struct lgn_retention **result, const struct lgn_archive_c
     struct lgn_retention *retention = malloc(sizeof *retention);
     if (!retention)
         return lgn_fail_no_memory();
-    if (has_tier && (rc = lgn_worker_start(&worker, "retention", 1, lgn_archive_wake, archive)) < 0) {
+    if (has_tier &&
+        (rc = lgn_worker_start(&worker, "retention", 1, lgn_archive_wake, archive)) < 0) {
         free(retention);
         return rc;
     }

@@ -25,11 +25,11 @@ void lgn_tiering_tick(struct lgn_tiering *tiering)
         return;
     struct lgn_archive_catalog *catalog = tiering->catalog;
     const struct lgn_membership *saved = &tiering->member->saved;
-    const struct lgn_tier_situation situation = {
-        .history = *lgn_wall_clock_history(catalog->clock),
-        .membership = *saved,
-        .is_primary = catalog->archive->is_primary && saved->part == LGN_PART_PRIMARY,
-        .is_in_step = is_in_step(catalog->archive)};
+    const struct lgn_tier_situation situation = {.history = *lgn_wall_clock_history(catalog->clock),
+                                                 .membership = *saved,
+                                                 .is_primary = catalog->archive->is_primary &&
+                                                               saved->part == LGN_PART_PRIMARY,
+                                                 .is_in_step = is_in_step(catalog->archive)};
     struct lgn_tier_status *status = &tiering->status;
     lgn_tier_update(tiering->tier, &situation, status);
     for (int i = 0; i < status->found_count; i++)

@@ -79,7 +79,8 @@ static const struct lgn_setting retention[] = {
 
 static const struct lgn_setting tier[] = {
     ROW("compress-after", "longeron.compress.after", TEXT, archive.compress_after,
-        "Compress finished segments once they are this old, such as 1h. Stock Aeron cannot read them.",
+        "Compress finished segments once they are this old, such as 1h. Stock Aeron cannot read "
+        "them.",
         .placeholder = "AGE", .automatic = "never; 0 with a tier"),
     ROW("tier", "longeron.tier", TEXT, archive.tier,
         "Upload compressed segments to s3://BUCKET/PREFIX or file://PATH. It is stored.",
@@ -181,8 +182,13 @@ static const struct lgn_setting election[] = {
 };
 
 const struct lgn_setting_group lgn_archive_setting_groups[] = {
-    GROUP("Recording", storage),           GROUP("Standing recordings", standing),
-    GROUP("Retention", retention), GROUP("Compression and the tier", tier),         GROUP("Archive control", control),
-    GROUP("Replication", replication),     GROUP("Standby", pair),
-    GROUP("Automatic failover", election), {0},
+    GROUP("Recording", storage),
+    GROUP("Standing recordings", standing),
+    GROUP("Retention", retention),
+    GROUP("Compression and the tier", tier),
+    GROUP("Archive control", control),
+    GROUP("Replication", replication),
+    GROUP("Standby", pair),
+    GROUP("Automatic failover", election),
+    {0},
 };

@@ -387,13 +387,14 @@ static int read_header(struct lgn_catalog_cursor *cursor)
 
 int lgn_catalog_cursor_open(struct lgn_catalog_cursor *cursor)
 {
-    *cursor = (struct lgn_catalog_cursor){.disk = cursor->disk,
-                                          .damaged = cursor->damaged,
-                                          .context = cursor->context,
-                                          .header = lgn_catalog_header_of(0, LGN_CATALOG_ALIGNMENT, false),
-                                          .offset = FIRST_OFFSET,
-                                          .last_id = -1,
-                                          .intent = {.disk = cursor->disk}};
+    *cursor = (struct lgn_catalog_cursor){
+        .disk = cursor->disk,
+        .damaged = cursor->damaged,
+        .context = cursor->context,
+        .header = lgn_catalog_header_of(0, LGN_CATALOG_ALIGNMENT, false),
+        .offset = FIRST_OFFSET,
+        .last_id = -1,
+        .intent = {.disk = cursor->disk}};
     int64_t rc = look_afresh(cursor);
     if (rc >= 0)
         rc = lgn_file_open(&cursor->file, cursor->disk, LGN_CATALOG_NAME, 0);

@@ -37,7 +37,8 @@ static int cut(struct work *work, struct lgn_step *step)
     const int64_t base = lgn_segment_base(entry, step->record.position);
     const int64_t next = base + entry->segment_length;
     int rc = step->is_redone || step->needs_listing
-                 ? delete_listed(work, (struct lgn_segment_range){entry->id, next, INT64_MAX}, false, &step->outcome)
+                 ? delete_listed(work, (struct lgn_segment_range){entry->id, next, INT64_MAX},
+                                 false, &step->outcome)
                  : delete_run(work, entry, next);
     struct lgn_segment segment = {0};
     if (rc >= 0)
@@ -96,8 +97,8 @@ static int apply_to_files(struct work *work, struct lgn_step *step)
     const bool must_go =
         step->state == LGN_ENTRY_VALID && record->to_base > step->entry.start_position;
     if (record->actions & LGN_STEP_DELETE)
-        rc = delete_listed(work, (struct lgn_segment_range){id, record->from_base, record->to_base}, true,
-                           must_go ? &step->outcome : &step->trouble);
+        rc = delete_listed(work, (struct lgn_segment_range){id, record->from_base, record->to_base},
+                           true, must_go ? &step->outcome : &step->trouble);
     if (rc >= 0 && record->actions & LGN_STEP_TAKE)
         rc = take(work, step);
     if (rc >= 0 && record->actions & LGN_STEP_CUT)

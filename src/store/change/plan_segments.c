@@ -68,7 +68,8 @@ static int check_truncation(struct lgn_planning *planning, struct lgn_change_req
                         "recording %" PRId64 " cannot be truncated to position %" PRId64
                         "; give a multiple of 32 from %" PRId64 " to %" PRId64,
                         entry->id, position, entry->start_position, entry->stop_position);
-    const bool keeps_part = position > lgn_max(lgn_segment_base(entry, position), entry->start_position);
+    const bool keeps_part =
+        position > lgn_max(lgn_segment_base(entry, position), entry->start_position);
     int rc = keeps_part || request->change.sets_aside
                  ? lgn_plan_thaw(planning, request, entry, position)
                  : 0;

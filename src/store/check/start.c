@@ -21,8 +21,8 @@ struct check {
 };
 
 /* A start never waits for the object store. */
-static bool is_remote(const struct check *check, const struct lgn_catalog_entry *entry, int64_t from,
-                      int64_t to)
+static bool is_remote(const struct check *check, const struct lgn_catalog_entry *entry,
+                      int64_t from, int64_t to)
 {
     LGN_SEGMENTS_EACH (listed, check->segments, entry->id)
         if (listed->form == LGN_FORM_REMOTE &&
@@ -96,7 +96,8 @@ static bool tell_of_note(struct check *check, const struct lgn_damage_note *note
     if (is_remote(check, entry, note->position, note->position + LGN_READ_CAPACITY)) {
         lgn_set_errmsg("recording %" PRId64 " was found damaged at position %" PRId64 ", in the "
                        "object store; once longeron verify passes it, delete %s/%s",
-                       note->id, note->position, check->disk->path, lgn_damage_note_name(note).text);
+                       note->id, note->position, check->disk->path,
+                       lgn_damage_note_name(note).text);
         tell(check, note->id);
         return true;
     }
@@ -223,7 +224,8 @@ static void keep_if_recent(const struct lgn_catalog_entry *recent[ENDS_CHECKED],
 void lgn_check_at_start(struct lgn_disk *disk, const struct lgn_catalog *catalog,
                         struct lgn_segment_list *segments)
 {
-    struct check check = {.catalog = catalog, .disk = disk, .segments = segments, .probes_left = FILES_PROBED};
+    struct check check = {
+        .catalog = catalog, .disk = disk, .segments = segments, .probes_left = FILES_PROBED};
     if (lgn_segment_list_make(segments, check.disk) < 0 ||
         lgn_damage_notes_visit(check.disk, on_note, &check) < 0) {
         lgn_log(LGN_LOG_WARNING, "cannot look for damage: %s", lgn_errmsg());

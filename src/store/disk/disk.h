@@ -128,7 +128,7 @@ struct lgn_disk {
     uint32_t
         directory_id; /* Never 0. It outlasts a reboot, but a copy of the directory has another. */
     bool is_local;    /* No other host can have mounted it, and looking up a name rarely waits. */
-    bool explains_failures; /* It does set a message, but for -ENOENT. */
+    bool explains_failures;                /* It does set a message, but for -ENOENT. */
     struct lgn_segment_registry *registry; /* store/segments/registry.h. The store sets it. */
 };
 

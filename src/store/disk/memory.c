@@ -122,7 +122,8 @@ static bool is_never_scarce(struct lgn_disk *disk, int handle)
 void lgn_memory_disk_init(struct lgn_memory_disk *memory, const char *path)
 {
     *memory = (struct lgn_memory_disk){
-        .disk = {.execute = execute, .is_scarce = is_never_scarce, .path = path, .directory_id = 1}};
+        .disk = {
+            .execute = execute, .is_scarce = is_never_scarce, .path = path, .directory_id = 1}};
 }
 
 void lgn_memory_disk_free(struct lgn_memory_disk *memory)

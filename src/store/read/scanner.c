@@ -483,9 +483,9 @@ int lgn_scanner_prepare(struct lgn_scanner *scanner, int64_t limit)
     const int64_t length =
         lgn_min(limit - from, LGN_READ_CAPACITY) + (int64_t)2 * LGN_STORED_FRAME_MAX;
     void *discarded = malloc((size_t)length);
-    const int64_t count =
-        discarded ? lgn_segment_read(&scanner->segment, discarded, length, from - scanner->segment.base)
-                  : lgn_fail_no_memory();
+    const int64_t count = discarded ? lgn_segment_read(&scanner->segment, discarded, length,
+                                                       from - scanner->segment.base)
+                                    : lgn_fail_no_memory();
     free(discarded);
     return count < 0 && lgn_segment_is_remote(&scanner->segment)
                ? fail_unreadable(scanner, (int)count)

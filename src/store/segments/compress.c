@@ -74,7 +74,8 @@ static int add_blocks(struct work *work)
     const struct lgn_compression *compression = work->compression;
     struct lgn_block *blocks = (struct lgn_block *)(void *)work->bytes;
     int rc = 0;
-    for (int64_t done = 0; rc >= 0 && done < compression->block_count; done += LGN_BLOCKS_PER_PART) {
+    for (int64_t done = 0; rc >= 0 && done < compression->block_count;
+         done += LGN_BLOCKS_PER_PART) {
         const int count = (int)lgn_min(compression->block_count - done, LGN_BLOCKS_PER_PART);
         rc = compression->read_blocks(compression->context, compression->first_slot + done, blocks,
                                       count);
@@ -144,11 +145,12 @@ static int has_same_blocks(struct work *work, struct lgn_compressed *compressed)
     for (int64_t done = 0; done < compression->block_count; done += LGN_BLOCKS_PER_PART) {
         const struct lgn_block *rebuilt = NULL;
         const int count = lgn_compressed_blocks(compressed, done, &rebuilt);
-        const int rc = count < 0 ? count
-                                 : compression->read_blocks(compression->context,
-                                                            compression->first_slot + done, blocks,
-                                                            count);
-        if (rc < 0 || memcmp((const void *)rebuilt, work->bytes, (size_t)count * sizeof *blocks) != 0)
+        const int rc =
+            count < 0 ? count
+                      : compression->read_blocks(compression->context,
+                                                 compression->first_slot + done, blocks, count);
+        if (rc < 0 ||
+            memcmp((const void *)rebuilt, work->bytes, (size_t)count * sizeof *blocks) != 0)
             return (int)lgn_min(rc, 0);
     }
     return 1;

@@ -160,7 +160,8 @@ static bool is_sound(const struct lgn_compressed_head *head, int64_t base)
            head->data_end >= 0 && head->data_end <= head->segment_length &&
            head->block_count >= 0 && head->block_count <= head->segment_length / LGN_FRAME_HEADER &&
            head->first_slot >= -LGN_STORED_MAX && head->first_slot <= LGN_STORED_MAX &&
-           head->file_length > 0 && head->file_length <= 8 * (int64_t)head->segment_length + PART_MAX;
+           head->file_length > 0 &&
+           head->file_length <= 8 * (int64_t)head->segment_length + PART_MAX;
 }
 
 static int read_table(struct lgn_compressed *compressed, bool may_wait)
@@ -170,7 +171,8 @@ static int read_table(struct lgn_compressed *compressed, bool may_wait)
     struct lgn_compressed_part *parts = malloc(count * sizeof *parts);
     if (!parts)
         return lgn_fail_no_memory();
-    int rc = read_stored(compressed, parts, (int64_t)(count * sizeof *parts), sizeof *head, may_wait);
+    int rc =
+        read_stored(compressed, parts, (int64_t)(count * sizeof *parts), sizeof *head, may_wait);
     bool is_intact = rc == 0 && lgn_crc32c(parts, count * sizeof *parts) == head->table_crc;
     for (size_t i = 0; is_intact && i < count; i++)
         is_intact = parts[i].offset >= 0 && parts[i].length >= 0 && parts[i].length <= PART_MAX &&
@@ -243,7 +245,8 @@ static int load_part(struct lgn_compressed *compressed, int64_t index, bool may_
         read_ahead(compressed, index);
     if (part->length == 0)
         return 0;
-    const int rc = read_stored(compressed, compressed->stored, part->length, part->offset, may_wait);
+    const int rc =
+        read_stored(compressed, compressed->stored, part->length, part->offset, may_wait);
     return rc < 0 || lgn_crc32c(compressed->stored, (size_t)part->length) == part->crc
                ? rc
                : fail_damaged(compressed, "its compressed form fails a checksum");
@@ -289,8 +292,9 @@ static int get_part(struct lgn_compressed *compressed, int64_t part, const uint8
         return lgn_fail_no_memory();
     *bytes = decoded->bytes;
     if (decoded->part == part)
-        return decoded->is_damaged ? fail_damaged(compressed, "its compressed form fails a checksum")
-                                   : 0;
+        return decoded->is_damaged
+                   ? fail_damaged(compressed, "its compressed form fails a checksum")
+                   : 0;
     int rc = load_part(compressed, part, may_wait);
     if (rc < 0 && rc != -EBADMSG)
         return rc;

@@ -28,8 +28,12 @@ bool lgn_extent_of_key(struct lgn_extent *extent, const char *key)
     const uint64_t series = strtoull(key, NULL, 16);
     key += SERIES_DIGITS + 1;
     const int64_t base = lgn_name_number(&key);
-    *extent = (struct lgn_extent){
-        .id = id, .from = base, .to = base + 1, .series = series, .key_id = id, .segment_length = 1};
+    *extent = (struct lgn_extent){.id = id,
+                                  .from = base,
+                                  .to = base + 1,
+                                  .series = series,
+                                  .key_id = id,
+                                  .segment_length = 1};
     return base >= 0 && strcmp(key, LGN_COMPRESSED_SUFFIX) == 0;
 }
 

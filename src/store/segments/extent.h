@@ -5,6 +5,9 @@
  */
 #pragma once
 
+#include <assert.h>
+
+#include "base/bits.h"
 #include "store/objects/objects.h"
 
 #define LGN_SEGMENT_KEYS "segments/"

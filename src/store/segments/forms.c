@@ -83,7 +83,8 @@ static int edit_range(struct lgn_disk *disk, lgn_table_edit *edit, struct range 
 int lgn_segments_forget_objects(struct lgn_disk *disk, int64_t id, int64_t from, int64_t to,
                                 bool with_set_aside)
 {
-    return edit_range(disk, with_set_aside ? cut_all : cut_uploaded, (struct range){id, from, to, 0});
+    return edit_range(disk, with_set_aside ? cut_all : cut_uploaded,
+                      (struct range){id, from, to, 0});
 }
 
 int lgn_segments_move_objects(struct lgn_disk *disk, int64_t id, int64_t from, int64_t to,
@@ -188,7 +189,8 @@ int lgn_segment_download(struct lgn_disk *disk, struct lgn_segment_claim *claim)
     const struct lgn_disk_name partial = lgn_partial_name(id, base, true);
     int rc = lgn_disk_has(disk, name.text);
     const bool is_made = rc == 0;
-    if (rc < 0 || (is_made && (rc = write_form(disk, id, base, partial.text, write_compressed)) < 0))
+    if (rc < 0 ||
+        (is_made && (rc = write_form(disk, id, base, partial.text, write_compressed)) < 0))
         return rc;
     if (!lgn_claim_commit(disk, claim)) {
         lgn_disk_discard(disk, partial.text);

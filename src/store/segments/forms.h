@@ -1,9 +1,9 @@
 /* A segment has up to three forms: a plain file, a compressed file and an object. These calls
  * change which it has.
  *
- * Invariant: the first of them that there is counts. A plain file is written to only once the others
- * are durably gone, so two forms never differ.
- * Thread: any, blocking. The caller has a claim on the segments, unless a comment says otherwise.
+ * Invariant: the first of them that there is counts. A plain file is written to only once the
+ * others are durably gone, so two forms never differ. Thread: any, blocking. The caller has a claim
+ * on the segments, unless a comment says otherwise.
  */
 #pragma once
 

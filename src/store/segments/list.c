@@ -131,7 +131,8 @@ static int add_extent(struct lgn_segment_list *list, size_t local, const struct 
     int64_t from = extent->from;
     int rc = 0;
     for (size_t i = lower_bound(&sorted, extent->id, from);
-         rc == 0 && i < local && list->items[i].id == extent->id && list->items[i].base < extent->to;
+         rc == 0 && i < local && list->items[i].id == extent->id &&
+         list->items[i].base < extent->to;
          i++) {
         const int64_t base = list->items[i].base;
         if (list->items[i].is_leftover || (base - extent->from) % extent->segment_length != 0)

@@ -15,7 +15,8 @@ struct lgn_listed_segment {
 };
 
 /* Its first base at or after `position`, which may be beyond its last. */
-static inline int64_t lgn_listed_base_from(const struct lgn_listed_segment *listed, int64_t position)
+static inline int64_t lgn_listed_base_from(const struct lgn_listed_segment *listed,
+                                           int64_t position)
 {
     const int64_t within = lgn_min(lgn_max(position, listed->base), listed->last + 1);
     return listed->base + lgn_align_up(within - listed->base, listed->step);

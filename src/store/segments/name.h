@@ -26,7 +26,8 @@ static inline struct lgn_disk_name lgn_compressed_name(int64_t id, int64_t base)
     return lgn_segment_file_name(id, base, LGN_COMPRESSED_SUFFIX);
 }
 
-/* Where another form is written, until it is whole. A thaw may meet a compression that it spoils. */
+/* Where another form is written, until it is whole. A thaw may meet a compression that it spoils.
+ */
 static inline struct lgn_disk_name lgn_partial_name(int64_t id, int64_t base, bool is_compressed)
 {
     return lgn_segment_file_name(id, base,

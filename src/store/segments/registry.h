@@ -1,6 +1,6 @@
 /* What the threads that use one directory's segments share: the tier's table, the way to the object
- * store, and who is changing which segment's form. It hangs on the disk. A disk without one has only
- * local segments, and one user.
+ * store, and who is changing which segment's form. It hangs on the disk. A disk without one has
+ * only local segments, and one user.
  *
  * Invariant: the table in memory has all that the file has. Only uploads may be missing from that.
  * Thread: any. Only the calls that take an `edit`, or may read the file, wait for the disk.
@@ -53,7 +53,8 @@ int lgn_registry_save(struct lgn_disk *disk);
 /* Hands over the garbage of all edits so far. */
 struct lgn_extents lgn_registry_take_garbage(struct lgn_disk *disk);
 
-/* ---- Damage that keeps a segment from being compressed or uploaded, until it is next changed ---- */
+/* ---- Damage that keeps a segment from being compressed or uploaded, until it is next changed ----
+ */
 
 int lgn_registry_note_damage(struct lgn_disk *disk, int64_t id, int64_t base, int32_t length);
 bool lgn_registry_is_damaged(const struct lgn_disk *disk, int64_t id, int64_t base);
@@ -64,7 +65,8 @@ int64_t lgn_registry_damaged_count(const struct lgn_disk *disk);
 /* Has the disk use this one, whatever its table says. It then closes it. */
 int lgn_registry_use(struct lgn_disk *disk, struct lgn_objects *objects);
 
-/* Opens the table's, if none is in use. Either result may be NULL. They last as the registry does. */
+/* Opens the table's, if none is in use. Either result may be NULL. They last as the registry does.
+ */
 int lgn_registry_connect(struct lgn_disk *disk, struct lgn_objects **objects,
                          struct lgn_object_cache **cache);
 

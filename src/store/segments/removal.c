@@ -5,8 +5,9 @@
 
 static int delete_files(struct lgn_disk *disk, int64_t id, int64_t base)
 {
-    const int rc =
-        lgn_registry_is_all_plain(disk) ? 0 : lgn_disk_remove(disk, lgn_compressed_name(id, base).text);
+    const int rc = lgn_registry_is_all_plain(disk)
+                       ? 0
+                       : lgn_disk_remove(disk, lgn_compressed_name(id, base).text);
     const int plain = rc < 0 ? rc : lgn_disk_remove(disk, lgn_segment_name(id, base).text);
     return plain != 0 ? plain : rc;
 }
@@ -43,20 +44,21 @@ int64_t lgn_segments_delete(struct lgn_disk *disk, const struct lgn_segment_list
         LGN_LISTED_BASES_EACH (base, listed, range.from, range.to) {
             const int rc =
                 listed->is_leftover
-                    ? lgn_disk_remove(disk,
-                                      lgn_segment_file_name(range.id, base, LGN_LEFTOVER_SUFFIX).text)
+                    ? lgn_disk_remove(
+                          disk, lgn_segment_file_name(range.id, base, LGN_LEFTOVER_SUFFIX).text)
                     : delete_files(disk, range.id, base);
             lgn_outcome_note(outcome, rc);
             deleted += rc > 0 || listed->form == LGN_FORM_REMOTE;
         }
     }
-    lgn_outcome_note(outcome, lgn_segments_forget_objects(disk, range.id, range.from, range.to,
-                                                          with_set_aside));
+    lgn_outcome_note(
+        outcome, lgn_segments_forget_objects(disk, range.id, range.from, range.to, with_set_aside));
     lgn_claim_release(disk, &claim);
     return deleted;
 }
 
-/* A renaming replaces a plain file with another. Any other form would be left to hide the new one. */
+/* A renaming replaces a plain file with another. Any other form would be left to hide the new one.
+ */
 static int make_way(struct lgn_disk *disk, int64_t id, int64_t base, int64_t new_id)
 {
     int rc = lgn_segment_has_other_form(disk, id, base);
@@ -69,8 +71,8 @@ static int make_way(struct lgn_disk *disk, int64_t id, int64_t base, int64_t new
 
 static int move_files(struct lgn_disk *disk, int64_t id, int64_t base, int64_t new_id)
 {
-    const int rc = lgn_disk_rename(disk, lgn_segment_name(id, base).text,
-                                   lgn_segment_name(new_id, base).text);
+    const int rc =
+        lgn_disk_rename(disk, lgn_segment_name(id, base).text, lgn_segment_name(new_id, base).text);
     return rc < 0 || lgn_registry_is_all_plain(disk)
                ? rc
                : lgn_disk_rename(disk, lgn_compressed_name(id, base).text,

@@ -1,5 +1,5 @@
-/* Deletes segments, or gives them to another recording, in whatever forms they have. The caller syncs
- * the directory.
+/* Deletes segments, or gives them to another recording, in whatever forms they have. The caller
+ * syncs the directory.
  *
  * Invariant: doing either again, or after a part of it, is as doing it once.
  * Thread: any, blocking. Nothing here waits for the object store.

@@ -16,7 +16,8 @@ struct lgn_disk_name lgn_segment_label(int64_t id, int64_t base)
 
 static int open_plain(struct lgn_segment *segment, struct lgn_disk *disk, int64_t id, int flags)
 {
-    return lgn_file_open(&segment->plain_file, disk, lgn_segment_name(id, segment->base).text, flags);
+    return lgn_file_open(&segment->plain_file, disk, lgn_segment_name(id, segment->base).text,
+                         flags);
 }
 
 /* Its form may change meanwhile, in either direction. */
@@ -129,7 +130,8 @@ int64_t lgn_segment_read_frames(const struct lgn_segment *segment, void *bytes, 
                                 int64_t length, int64_t offset, bool may_wait)
 {
     if (segment->compressed)
-        return lgn_compressed_read(segment->compressed, bytes, first_word, length, offset, may_wait);
+        return lgn_compressed_read(segment->compressed, bytes, first_word, length, offset,
+                                   may_wait);
     const struct lgn_file *file = &segment->plain_file;
     const struct lgn_disk_op op = {.verb = LGN_DISK_READ,
                                    .handle = file->handle,
@@ -139,8 +141,9 @@ int64_t lgn_segment_read_frames(const struct lgn_segment *segment, void *bytes, 
                                    .offset = offset,
                                    .length = length};
     const int64_t count = file->disk->execute(file->disk, &op);
-    return count >= 0 || count == -EAGAIN ? count
-                                          : lgn_disk_fail(file->disk, count, "read", file->name.text);
+    return count >= 0 || count == -EAGAIN
+               ? count
+               : lgn_disk_fail(file->disk, count, "read", file->name.text);
 }
 
 int64_t lgn_segment_data_end(const struct lgn_segment *segment, int64_t from, int64_t to)

@@ -56,8 +56,8 @@ int64_t lgn_segment_length(const struct lgn_segment *segment);
 int64_t lgn_segment_read(const struct lgn_segment *segment, void *bytes, int64_t length,
                          int64_t offset);
 
-/* Puts the first four bytes in `*first_word`, not in `bytes`. Unless it may wait, it gives only what
- * is at hand: a short count, or -EAGAIN with no message. */
+/* Puts the first four bytes in `*first_word`, not in `bytes`. Unless it may wait, it gives only
+ * what is at hand: a short count, or -EAGAIN with no message. */
 int64_t lgn_segment_read_frames(const struct lgn_segment *segment, void *bytes, int32_t *first_word,
                                 int64_t length, int64_t offset, bool may_wait);
 

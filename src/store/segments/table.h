@@ -1,8 +1,8 @@
 /* longeron/tier: the archive's object store, and which segments are there. docs/storage.md has the
  * layout.
  *
- * Invariant: two files hold it, and a save writes one after the other in place. So a crash or damage
- * leaves one intact, and a full disk does not stop a save that is only a little longer.
+ * Invariant: two files hold it, and a save writes one after the other in place. So a crash or
+ * damage leaves one intact, and a full disk does not stop a save that is only a little longer.
  * Thread: any, blocking.
  */
 #pragma once
@@ -18,7 +18,8 @@ struct lgn_tier_table {
     int64_t sequence; /* The bucket has no later catalog from this directory. */
     char url[LGN_OBJECT_URL_MAX];
     struct lgn_extents uploaded;
-    /* What an earlier owner of the bucket had there, and this archive has not been found to have. */
+    /* What an earlier owner of the bucket had there, and this archive has not been found to have.
+     */
     struct lgn_extents set_aside;
 };
 

@@ -53,7 +53,8 @@ struct publication {
 };
 
 /* The directory hears of each snapshot first, so a later one than it knows is not from here. */
-static int begin_publication(struct lgn_tier_table *table, struct lgn_extents *garbage, void *context)
+static int begin_publication(struct lgn_tier_table *table, struct lgn_extents *garbage,
+                             void *context)
 {
     (void)garbage;
     struct publication *publication = context;
@@ -129,7 +130,8 @@ static int ignore_key(void *context, const char *key, int64_t length)
 }
 
 /* A sweep would delete another archive's objects, and an empty mount point has none of ours. */
-static int check_without_snapshot(const struct lgn_bucket *bucket, const struct lgn_tier_table *table)
+static int check_without_snapshot(const struct lgn_bucket *bucket,
+                                  const struct lgn_tier_table *table)
 {
     struct lgn_objects *objects = bucket->objects;
     const struct lgn_extent *own = table->uploaded.count ? &table->uploaded.items[0] : NULL;
@@ -137,10 +139,11 @@ static int check_without_snapshot(const struct lgn_bucket *bucket, const struct 
     const int64_t rc = own ? objects->get(objects, lgn_extent_key(own, own->from).text, &byte, 1, 0)
                            : objects->list(objects, LGN_SEGMENT_KEYS, "", 1, ignore_key, NULL);
     if (own && rc == -ENOENT)
-        return lgn_fail(-EHOSTUNREACH,
-                        "%s lacks what this archive has put there; check that it is the same store, "
-                        "and that any volume is mounted",
-                        objects->url);
+        return lgn_fail(
+            -EHOSTUNREACH,
+            "%s lacks what this archive has put there; check that it is the same store, "
+            "and that any volume is mounted",
+            objects->url);
     if (!own && rc > 0 && table->sequence == 0)
         return lgn_fail(-EBUSY,
                         "%s has segments of another archive; give this one a prefix of its own",
@@ -163,10 +166,11 @@ static int check_right(const struct lgn_bucket *bucket, const struct lgn_members
         own->flags & LGN_MEMBER_IS_PROMOTED && own->epoch.number > head->epoch.number;
     if (has_lost_table || has_failed_over || bucket->takes_over)
         return 1;
-    return lgn_fail(-EBUSY,
-                    "%s belongs to %s copy of this archive, at epoch %" PRId64 "; if this directory "
-                    "is to take its place, stop that one and start once with --tier-take-over",
-                    bucket->objects->url, is_same_member ? "a later" : "another", head->epoch.number);
+    return lgn_fail(
+        -EBUSY,
+        "%s belongs to %s copy of this archive, at epoch %" PRId64 "; if this directory "
+        "is to take its place, stop that one and start once with --tier-take-over",
+        bucket->objects->url, is_same_member ? "a later" : "another", head->epoch.number);
 }
 
 static int has_had_recording(struct lgn_disk *disk)

@@ -29,8 +29,8 @@ void lgn_bucket_free(struct lgn_bucket *bucket);
 /* Finds the newest snapshot. Fails with -EBUSY if that is of another archive. */
 int lgn_bucket_look(struct lgn_bucket *bucket, const struct lgn_membership *own);
 
-/* For a primary: looks, and makes the bucket its own if it may. Returns 1, or 0 while the archive has
- * had no recording. Fails with -EBUSY if the bucket is another's. */
+/* For a primary: looks, and makes the bucket its own if it may. Returns 1, or 0 while the archive
+ * has had no recording. Fails with -EBUSY if the bucket is another's. */
 int lgn_bucket_own(struct lgn_bucket *bucket, const struct lgn_membership *own);
 
 /* Whether the table has changed since this process last wrote a snapshot. */

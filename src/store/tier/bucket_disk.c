@@ -58,7 +58,8 @@ static int open_index(struct bucket *bucket, int64_t id)
     struct lgn_bucket_index *index = NULL;
     if (!slot)
         return rc < 0 ? rc : -ENOENT;
-    if ((rc = lgn_bucket_index_open(&index, &bucket->disk, &slot->entry, &bucket->table.uploaded)) < 0)
+    if ((rc = lgn_bucket_index_open(&index, &bucket->disk, &slot->entry, &bucket->table.uploaded)) <
+        0)
         return rc;
     pthread_mutex_lock(&bucket->lock);
     int handle = 0;

@@ -11,8 +11,9 @@
 /* An extent, with both of its slots known. */
 struct piece {
     struct lgn_extent extent;
-    int64_t slot;  /* Its first, in this index. */
-    int32_t steps; /* To add to its blocks' counts, as a migration has done in the server's index. */
+    int64_t slot; /* Its first, in this index. */
+    int32_t
+        steps; /* To add to its blocks' counts, as a migration has done in the server's index. */
 };
 
 struct lgn_bucket_index {
@@ -61,9 +62,10 @@ static bool narrow(struct lgn_extent *range, const struct lgn_compressed_head *h
  * middle, in case they do not. */
 static int64_t guess(const struct lgn_extent *range, int64_t slot, int tries)
 {
-    const double share = tries % 3 == 2 ? 0.5
-                                        : (double)(slot - range->first_slot) /
-                                              (double)lgn_max(range->end_slot - range->first_slot, 1);
+    const double share = tries % 3 == 2
+                             ? 0.5
+                             : (double)(slot - range->first_slot) /
+                                   (double)lgn_max(range->end_slot - range->first_slot, 1);
     const int64_t count = lgn_extent_count(range);
     const int64_t nth = share > 0 && share < 1 ? (int64_t)(share * (double)count) : 0;
     return range->from + lgn_min(nth, count - 1) * range->segment_length;
@@ -78,7 +80,8 @@ static int find_object(struct lgn_bucket_index *index, const struct piece *piece
     for (int tries = 0; range.from < range.to; tries++) {
         const int64_t guessed = guess(&range, slot, tries);
         int rc = -EBADMSG;
-        for (int64_t base = guessed; rc == -EBADMSG && base < range.to; base += range.segment_length)
+        for (int64_t base = guessed; rc == -EBADMSG && base < range.to;
+             base += range.segment_length)
             rc = open_object(index, piece, base);
         if (rc < 0 && rc != -EBADMSG)
             return rc;

@@ -1,5 +1,5 @@
-/* A recording's index file, as it would be if it were put together from the recording's objects. Only
- * what is read of it is fetched.
+/* A recording's index file, as it would be if it were put together from the recording's objects.
+ * Only what is read of it is fetched.
  *
  * Thread: one at a time. It blocks.
  */

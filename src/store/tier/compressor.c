@@ -13,8 +13,8 @@
 
 /* ---- One segment ---- */
 
-/* A recovery begins at the block that reaches the checkpoint, so that must lie beyond the segment. A
- * writer that never syncs has no checkpoint, and its recovery begins after what is compressed. */
+/* A recovery begins at the block that reaches the checkpoint, so that must lie beyond the segment.
+ * A writer that never syncs has no checkpoint, and its recovery begins after what is compressed. */
 static int is_finished(const struct lgn_index *index, int64_t end, bool syncs)
 {
     if (!lgn_entry_is_active(&index->entry))
@@ -80,8 +80,9 @@ static int check_and_compress(struct lgn_tier_state *state, struct lgn_scanner *
 }
 
 /* Returns 1 if it is done with the segment, and 0 if its time has yet to come. */
-static int compress_claimed(struct lgn_compressor *compressor, const struct lgn_catalog_entry *entry,
-                            struct lgn_segment_claim *claim, const struct lgn_clock_history *history)
+static int compress_claimed(struct lgn_compressor *compressor,
+                            const struct lgn_catalog_entry *entry, struct lgn_segment_claim *claim,
+                            const struct lgn_clock_history *history)
 {
     struct lgn_tier_state *state = compressor->state;
     const int64_t base = claim->from;
@@ -107,7 +108,9 @@ static int compress_claimed(struct lgn_compressor *compressor, const struct lgn_
     if (rc < 0 && !lgn_claim_commit(state->disk, claim))
         return 0;
     if (rc == -EBADMSG)
-        rc = lgn_tier_note_damage(state, entry->id, base, entry->segment_length, position) < 0 ? -ENOMEM : 1;
+        rc = lgn_tier_note_damage(state, entry->id, base, entry->segment_length, position) < 0
+                 ? -ENOMEM
+                 : 1;
     return rc == -ECANCELED || rc == -ENOENT ? 0 : rc;
 }
 
@@ -130,7 +133,8 @@ static int compress(struct lgn_compressor *compressor, const struct lgn_catalog_
 
 /* ---- A round ---- */
 
-static bool is_candidate(const struct lgn_tier_state *state, const struct lgn_listed_segment *listed)
+static bool is_candidate(const struct lgn_tier_state *state,
+                         const struct lgn_listed_segment *listed)
 {
     return listed->form == LGN_FORM_PLAIN && !listed->is_leftover &&
            !lgn_registry_is_damaged(state->disk, listed->id, listed->base);
@@ -144,7 +148,8 @@ static int compress_recording(struct lgn_compressor *compressor, struct lgn_surv
     const struct lgn_catalog_slot *slot = NULL;
     int rc = 1;
     LGN_SEGMENTS_EACH (listed, &survey->segments, id) {
-        if (rc <= 0 || !is_candidate(state, listed) || (rc = lgn_survey_find(survey, id, &slot)) <= 0)
+        if (rc <= 0 || !is_candidate(state, listed) ||
+            (rc = lgn_survey_find(survey, id, &slot)) <= 0)
             continue;
         const bool is_being_written = lgn_entry_is_active(&slot->entry) &&
                                       !lgn_segment_list_step(&survey->segments, listed, 1);
@@ -191,8 +196,8 @@ static int run_round(struct lgn_compressor *compressor, const struct lgn_clock_h
         count_forms(state, segments);
     for (size_t i = 0; i < segments->count && !state->is_closing; i++)
         if (i == 0 || segments->items[i].id != segments->items[i - 1].id)
-            lgn_outcome_note(&outcome,
-                             compress_recording(compressor, &survey, segments->items[i].id, history));
+            lgn_outcome_note(
+                &outcome, compress_recording(compressor, &survey, segments->items[i].id, history));
     lgn_survey_free(&survey);
     return lgn_outcome_raise(&outcome);
 }

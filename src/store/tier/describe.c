@@ -100,7 +100,8 @@ static int add_catalog(struct description *description)
 /* An ending is written before its stop is, so this comes after the catalog. */
 static int add_gaps(struct description *description, int64_t moment_ms)
 {
-    struct lgn_gap_log log = {.disk = description->disk}, copy = {.disk = &description->files->disk};
+    struct lgn_gap_log log = {.disk = description->disk},
+                       copy = {.disk = &description->files->disk};
     struct lgn_gap_history history = {0};
     struct lgn_gap_records records = {0};
     int rc = lgn_gap_log_read(&log, &history, moment_ms);

@@ -52,7 +52,8 @@ static int close_local(struct local *local, int result)
 
 /* Returns 1 if the store now has that object with the local file's plain bytes, and 0 if not. It
  * gives the extent of just that object. */
-static int matches(const struct local *local, const struct lgn_extent *extent, struct lgn_extent *one)
+static int matches(const struct local *local, const struct lgn_extent *extent,
+                   struct lgn_extent *one)
 {
     const int64_t base = local->claim.from;
     struct lgn_object_cache *cache = NULL;
@@ -95,7 +96,8 @@ int lgn_offload_adopt(struct lgn_offload *offload, const struct lgn_extents *off
         return close_local(&local, (int)lgn_min(rc, 0));
     if ((rc = matches(&local, extent, &one)) > 0) {
         rc = enter(&local, &one);
-    } else if (rc == 0 && (rc = lgn_extents_cut(&offload->mismatched, id, base, base + 1, NULL)) == 0) {
+    } else if (rc == 0 &&
+               (rc = lgn_extents_cut(&offload->mismatched, id, base, base + 1, NULL)) == 0) {
         one = lgn_extent_part(extent, base, base + 1);
         rc = lgn_extents_add(&offload->mismatched, &one);
     }
@@ -127,8 +129,8 @@ static int64_t locked_until_ms(const struct local *local, const struct lgn_hold 
         return 0;
     const struct lgn_compressed_head *head = local->head;
     const int64_t now_ms = lgn_epoch_ns() / LGN_MS;
-    const int64_t last_ms = lgn_min(
-        lgn_max(time_of_block(local, head->block_count - 1, 0), head->modified_ms), now_ms);
+    const int64_t last_ms =
+        lgn_min(lgn_max(time_of_block(local, head->block_count - 1, 0), head->modified_ms), now_ms);
     const int64_t until_ms =
         lgn_hold_until_epoch_ms(hold, lgn_min(time_of_block(local, 0, 0), last_ms), last_ms);
     return until_ms > now_ms + 1000 ? until_ms : 0;
@@ -146,7 +148,8 @@ static int choose_extent(const struct local *local, bool may_go_on, struct lgn_e
     const bool goes_on = rc > 0 && may_go_on && before.to == head->base && before.key_id == id &&
                          before.end_slot == head->first_slot &&
                          (before.series & RUN_MASK) == (run & RUN_MASK);
-    const uint64_t own = lgn_random_next(&(struct lgn_random){run ^ (uint64_t)id << 32 ^ head->crc});
+    const uint64_t own =
+        lgn_random_next(&(struct lgn_random){run ^ (uint64_t)id << 32 ^ head->crc});
     *extent = (struct lgn_extent){.id = id,
                                   .from = head->base,
                                   .to = head->base + head->segment_length,

@@ -1,6 +1,6 @@
-/* The catalog in the bucket. Each change is a new object, a snapshot, and the newest counts. It holds
- * the files that an archive directory has beside its segments and indexes. docs/storage.md has the
- * layout.
+/* The catalog in the bucket. Each change is a new object, a snapshot, and the newest counts. It
+ * holds the files that an archive directory has beside its segments and indexes. docs/storage.md
+ * has the layout.
  *
  * Invariant: a snapshot's key follows from its sequence, and the store never replaces an object. So
  * of two servers that go on from one snapshot, only one succeeds.
@@ -43,6 +43,7 @@ int lgn_snapshot_get_newest(struct lgn_objects *objects, struct lgn_snapshot_hea
 int lgn_snapshot_decode(struct lgn_span bytes, struct lgn_snapshot_head *head,
                         struct lgn_memory_disk *files);
 
-/* Takes the head's fields from `sequence` to `moment_ms`. Fails with -EEXIST if another has come. */
+/* Takes the head's fields from `sequence` to `moment_ms`. Fails with -EEXIST if another has come.
+ */
 int lgn_snapshot_put(struct lgn_objects *objects, struct lgn_snapshot_head head,
                      const struct lgn_memory_disk *files);

@@ -35,7 +35,8 @@ void lgn_tier_note(struct lgn_tier_state *state, enum lgn_tier_job job, int resu
     pthread_mutex_lock(&state->lock);
     const int before = problem->error;
     /* The text may name another segment each time. */
-    const bool is_news = result < 0 && (result != before || now_ns - problem->logged_ns > REPEAT_NS);
+    const bool is_news =
+        result < 0 && (result != before || now_ns - problem->logged_ns > REPEAT_NS);
     problem->error = (int)lgn_min(result, 0);
     problem->logged_ns = is_news ? now_ns : problem->logged_ns;
     lgn_format(problem->text, sizeof problem->text, "%s", result < 0 ? lgn_errmsg() : "");
@@ -50,8 +51,8 @@ int lgn_tier_note_damage(struct lgn_tier_state *state, int64_t id, int64_t base,
                          int64_t position)
 {
     lgn_log(LGN_LOG_WARNING,
-            "archive: the segment at %" PRId64 " of recording %" PRId64 " is left as it is: %s", base,
-            id, lgn_errmsg());
+            "archive: the segment at %" PRId64 " of recording %" PRId64 " is left as it is: %s",
+            base, id, lgn_errmsg());
     struct lgn_tier_status *status = &state->status;
     pthread_mutex_lock(&state->lock);
     if (position >= 0 && status->found_count < LGN_TIER_FOUND_MAX)

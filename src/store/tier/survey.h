@@ -1,5 +1,5 @@
-/* The directory's segments and their recordings, as background work finds them at one moment. What it
- * then does to a segment, it checks again under a claim.
+/* The directory's segments and their recordings, as background work finds them at one moment. What
+ * it then does to a segment, it checks again under a claim.
  *
  * Thread: any, blocking.
  */

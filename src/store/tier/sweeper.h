@@ -1,10 +1,9 @@
-/* Deletes the objects that nothing needs: those that have left the table, and those that a crash or a
- * lost answer has left behind, which a sweep of the bucket finds.
+/* Deletes the objects that nothing needs: those that have left the table, and those that a crash or
+ * a lost answer has left behind, which a sweep of the bucket finds.
  *
- * Invariant: an object goes only after a delay, for the sake of its readers, and only if neither the
- * table nor the newest snapshot has it. A key counts only if the bucket was still ours after it was
- * listed.
- * Thread: the uploader's. It blocks.
+ * Invariant: an object goes only after a delay, for the sake of its readers, and only if neither
+ * the table nor the newest snapshot has it. A key counts only if the bucket was still ours after it
+ * was listed. Thread: the uploader's. It blocks.
  */
 #pragma once
 
@@ -30,5 +29,7 @@ int lgn_sweeper_collect(struct lgn_sweeper *sweeper, bool must_keep);
 
 bool lgn_sweeper_is_due(const struct lgn_sweeper *sweeper);
 
-/* For the bucket's owner. It works for a second or so, and adds the objects that went to `deleted`. */
-int lgn_sweeper_run(struct lgn_sweeper *sweeper, const struct lgn_membership *own, int64_t *deleted);
+/* For the bucket's owner. It works for a second or so, and adds the objects that went to `deleted`.
+ */
+int lgn_sweeper_run(struct lgn_sweeper *sweeper, const struct lgn_membership *own,
+                    int64_t *deleted);

@@ -120,10 +120,11 @@ static int is_due(struct round *round, const struct lgn_listed_segment *listed)
     if (lacks_room(state))
         return 1;
     const int64_t began_ns = lgn_thread_cpu_ns();
-    int rc = state->config.tier_after_ms < 0 ? 0 : lgn_survey_find(&round->survey, listed->id, &slot);
+    int rc =
+        state->config.tier_after_ms < 0 ? 0 : lgn_survey_find(&round->survey, listed->id, &slot);
     if (rc > 0)
-        rc = lgn_segment_is_older(state->disk, &round->situation.history, &slot->entry, listed->base,
-                                  state->config.tier_after_ms);
+        rc = lgn_segment_is_older(state->disk, &round->situation.history, &slot->entry,
+                                  listed->base, state->config.tier_after_ms);
     round->cost_ns += lgn_thread_cpu_ns() - began_ns;
     return rc;
 }
@@ -234,7 +235,8 @@ static int recall_all(struct round *round)
     struct lgn_tier_table table;
     struct lgn_outcome outcome = {0};
     lgn_outcome_note(&outcome, lgn_registry_copy(round->survey.disk, &table));
-    for (size_t i = 0; i < table.uploaded.count && (!outcome.error || outcome.error == -EBADMSG); i++)
+    for (size_t i = 0; i < table.uploaded.count && (!outcome.error || outcome.error == -EBADMSG);
+         i++)
         lgn_outcome_note(&outcome, recall_extent(round, &table.uploaded.items[i]));
     lgn_tier_table_free(&table);
     return lgn_outcome_raise(&outcome);

@@ -1,5 +1,6 @@
 /* Keeps the bucket in step with the directory. A primary uploads, writes snapshots and deletes. A
- * standby only reads, and takes the primary's objects for its own segments. Both evict local copies.
+ * standby only reads, and takes the primary's objects for its own segments. Both evict local
+ * copies.
  *
  * Thread: its own. It blocks.
  */
