@@ -29,6 +29,10 @@ struct lgn_reader;
  * Opens an archive's files, Longeron's or stock's. It changes nothing, and needs no server or
  * driver, though a server may be at work there.
  *
+ * `directory` may be a cold tier's URL, s3://BUCKET/PREFIX or file://PATH. The source is then the
+ * archive as the bucket has it at this call, so it cannot be followed. The AWS_* variables say how
+ * to reach a bucket, also for a directory whose segments are there.
+ *
  * @return 0, -ENOENT if the directory holds no archive, or -EBADMSG if its catalog is damaged.
  */
 LGN_API int lgn_source_open_directory(struct lgn_source **source, const char *directory);

@@ -95,7 +95,7 @@ struct lgn_backup_progress {
 struct lgn_backup_options {
     size_t size;
     struct lgn_archive *archive; /**< A session with a Longeron archive. The role read is enough. */
-    const char *archive_dir;     /**< Any archive's files, whether or not a server runs there. */
+    const char *archive_dir;     /**< Any archive's files, served or not; or a tier's URL. */
     uint64_t flags;              /**< enum lgn_backup_flags. */
     /** Called ten times a second, and last with the totals. Any result but 0 cuts the backup off.
      */
@@ -118,6 +118,73 @@ struct lgn_backup_options {
  *   -ECANCELED  `on_progress` has cut it off.
  */
 LGN_API int lgn_backup(const char *dir, const struct lgn_backup_options *options);
+
+/* ---- Compression and the cold tier. The AWS_* variables say how to reach a bucket. ---- */
+
+enum lgn_thaw_flags {
+    LGN_THAW_ONE = 1, /**< Only the segments of `recording_id`. */
+};
+
+struct lgn_thaw_progress {
+    int64_t thawed_segments, failed_segments, wanted_segments;
+    const char *tier; /**< The URL that the archive had, or "". It lasts for the call. */
+    /** 1 in the last call if stock Aeron can now open the directory, which then has no tier. */
+    int64_t is_all_plain;
+};
+
+struct lgn_thaw_options {
+    size_t size;
+    uint64_t flags; /**< enum lgn_thaw_flags. */
+    int64_t recording_id;
+    /** Called after each segment, and last with the totals. Any result but 0 cuts the thaw off. */
+    int (*on_progress)(void *context, const struct lgn_thaw_progress *progress);
+    /** Gets each segment that is damaged or out of reach, by its first position. Once the tier has
+     * failed for three in a row, its others are only counted. */
+    void (*on_failure)(void *context, int64_t recording_id, int64_t position, const char *text);
+    void *context;
+};
+#define LGN_THAW_OPTIONS(...) LGN_OPTIONS(lgn_thaw_options, __VA_ARGS__)
+
+/**
+ * Makes the compressed and remote segments of the archive in `dir` plain, local and durable. It
+ * never writes to the bucket. After any failure nothing is lost, and another call goes on.
+ *
+ * @return 0, or:
+ *   -EBUSY      A server is using `dir`. Stop it.
+ *   -ENOENT     There is no such archive, or no such recording.
+ *   -ENOSPC     There is too little room.
+ *   -ENODATA    Some segments are damaged or out of reach. The rest have been thawed.
+ *   -ECANCELED  `on_progress` has cut it off.
+ */
+LGN_API int lgn_thaw(const char *dir, const struct lgn_thaw_options *options);
+
+struct lgn_restore_progress {
+    int64_t epoch_ms; /**< When the bucket's catalog was written; 0 until the last call. */
+    int64_t recordings;
+    int64_t segments, wanted_segments; /**< Whose indexes have been fetched. */
+};
+
+struct lgn_restore_options {
+    size_t size;
+    /** Called as it goes, and last with the totals. Any result but 0 cuts the restore off. */
+    int (*on_progress)(void *context, const struct lgn_restore_progress *progress);
+    void *context;
+};
+#define LGN_RESTORE_OPTIONS(...) LGN_OPTIONS(lgn_restore_options, __VA_ARGS__)
+
+/**
+ * Makes `dir` the archive that the tier at `url` holds, and returns once that is durable. The
+ * segments stay in the bucket, to which a server on `dir` writes only once "tier-take-over" is set.
+ * After any failure `dir` is no archive, and another call begins again.
+ *
+ * @return 0, or:
+ *   -EEXIST     `dir` holds an archive. Use an empty directory.
+ *   -ENOENT     `url` holds none.
+ *   -EBUSY      Another restore is using `dir`.
+ *   -ECANCELED  `on_progress` has cut it off.
+ */
+LGN_API int lgn_restore(const char *url, const char *dir,
+                        const struct lgn_restore_options *options);
 
 #ifdef __cplusplus
 }

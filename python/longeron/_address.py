@@ -18,6 +18,8 @@ Fields: TypeAlias = tuple[
     bytes | None, bytes | None, str | None, str | None, bytes, bytes, int, int, int
 ]
 
+_FILE_TIER = "file://"
+_TIERS = ("s3://", _FILE_TIER)
 _HOST_AND_PORT = re.compile(r"(\[[^]/]+\]|[^:/,\s]+):\d+")
 _REPLICATED_ONLY = 2  # Of enum lgn_archive_flags.
 
@@ -76,6 +78,8 @@ def nanoseconds(name: str, seconds: float) -> int:
 def absolute(path: PathLike) -> bytes:
     """So that a later change of directory does not move it."""
     path = os.fsdecode(path)
+    if path.startswith(_TIERS):
+        raise ArgumentError("a tier's URL can only be read, and this needs a directory")
     if not os.fspath(path) or b"\0" in os.fsencode(path):
         raise ArgumentError(
             f"{path!r} is no path; give a directory, or None for this host's server"
@@ -88,7 +92,7 @@ def _is_server(text: str) -> bool:
 
 
 def _control_channel(source: PathLike | None) -> str | None:
-    if not isinstance(source, str):
+    if not isinstance(source, str) or source.startswith(_TIERS):
         return None
     if source.startswith("aeron:"):
         return source
@@ -104,6 +108,10 @@ def _control_channel(source: PathLike | None) -> str | None:
 
 
 def _files(source: PathLike) -> Address:
+    if isinstance(source, str) and source.startswith(_TIERS) and "\0" not in source:
+        is_file = source.startswith(_FILE_TIER) and source != _FILE_TIER
+        path = absolute(source.removeprefix(_FILE_TIER)) if is_file else b""
+        return Address(directory=os.fsencode(_FILE_TIER) + path if path else os.fsencode(source))
     path = absolute(source)
     if not os.path.isdir(path):
         raise NoArchiveError(

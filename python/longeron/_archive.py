@@ -280,8 +280,9 @@ def open(
         longeron.open("a:8010,b:8010")  # Whichever of a pair is the primary, at each call.
 
     Args:
-        source: A directory; or HOST:PORT or a control channel ("aeron:udp?endpoint=..."), or a
-            pair's two with a comma between them.
+        source: A directory, or a cold tier's URL ("s3://BUCKET/PREFIX" or "file://PATH"); or
+            HOST:PORT or a control channel ("aeron:udp?endpoint=..."), or a pair's two with a comma
+            between them.
         dir: The directory of the media driver to go through. Default: $AERON_DIR, or else
             /dev/shm/aeron-<user>; for a remote server, a driver inside this process.
         credentials: "user:secret". A second line answers a stock archive's challenge.

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "store/disk/disk.h"
+#include "store/objects/objects.h"
 
 /* Stock beats once a second. */
 #define WATCH_NS (2500 * LGN_MS)
@@ -17,7 +18,9 @@ enum { LIVENESS_MS = 10000 };
 static int open_in(const char *directory, const char *name)
 {
     char path[PATH_MAX];
-    return lgn_path_join(path, directory, name) < 0 ? -1 : open(path, O_RDONLY | O_CLOEXEC);
+    return lgn_is_object_url(directory) || lgn_path_join(path, directory, name) < 0
+               ? -1
+               : open(path, O_RDONLY | O_CLOEXEC);
 }
 
 /* Zeroes what the file does not fill. Returns false if there is no file, or nothing in it. */

@@ -41,7 +41,8 @@ extern const struct lgn_cli_command lgn_demo_command, lgn_serve_command, lgn_pub
     lgn_replicate_command, lgn_backup_command, lgn_truncate_command, lgn_purge_command,
     lgn_verify_command, lgn_stat_command, lgn_errors_command, lgn_top_command, lgn_doctor_command,
     lgn_bench_command, lgn_add_user_command, lgn_remove_user_command, lgn_manual_command,
-    lgn_completion_command, lgn_role_command, lgn_promote_command, lgn_drop_standby_command;
+    lgn_completion_command, lgn_role_command, lgn_promote_command, lgn_drop_standby_command,
+    lgn_thaw_command, lgn_restore_command;
 
 struct lgn_cli_arguments {
     const struct lgn_cli_command *command;

@@ -17,6 +17,7 @@ static const struct lgn_cli_command *const commands[] = {
     &lgn_record_command,       &lgn_list_command,
     &lgn_gaps_command,         &lgn_replay_command,
     &lgn_replicate_command,    &lgn_backup_command,
+    &lgn_restore_command,      &lgn_thaw_command,
     &lgn_role_command,         &lgn_promote_command,
     &lgn_drop_standby_command, &lgn_truncate_command,
     &lgn_purge_command,        &lgn_verify_command,

@@ -14,6 +14,7 @@
 #include "shm/error_log.h"
 #include "shm/log_buffer.h"
 #include "shm/loss_report.h"
+#include "store/store.h"
 #include "wire/archive_counter.h"
 
 /* Every version of the mark file keeps its error log from here to its end. */
@@ -58,6 +59,8 @@ static int64_t read_from(const char *directory, const char *name, int64_t offset
 
 int lgn_errors_of_archive(struct lgn_list *errors, const char *archive_dir)
 {
+    if (lgn_store_check_writable(archive_dir) < 0)
+        return -EINVAL;
     char *link = NULL, *bytes = NULL;
     const int64_t link_length = read_from(archive_dir, "archive-mark.lnk", 0, &link);
     if (link && link_length > 0) {

@@ -14,6 +14,7 @@
 #include "reader/merge/last.h"
 #include "reader/merge/merge.h"
 #include "reader/source.h"
+#include "store/objects/objects.h"
 
 /* Nothing announces growth to a reader, so a follower looks: less often the less it finds. */
 #define LOOK_MIN_NS (2 * LGN_MS)
@@ -247,6 +248,10 @@ static int note_begun_streams(struct lgn_reader *reader)
 static int begin(struct lgn_reader *reader, const struct lgn_reader_options *options)
 {
     int rc = lgn_selection_init(&reader->selection, options);
+    if (rc >= 0 && reader->selection.options.flags & LGN_READER_FOLLOW &&
+        lgn_is_object_url(reader->parts.catalog->directory))
+        return lgn_fail(-EINVAL, "a tier is read as it stands, and gives nothing new; read it "
+                                 "without following, or follow its server");
     options = &reader->selection.options;
     if (rc < 0 || (rc = lgn_merge_snapshot_load(&reader->parts.snapshot, options->snapshot)) < 0 ||
         (rc = lgn_parts_update(&reader->parts)) < 0 ||

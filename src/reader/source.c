@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "base/options.h"
 #include "base/text.h"
+#include "store/objects/objects.h"
 #include "store/view.h"
 #include "wire/gap_text.h"
 
@@ -17,7 +18,7 @@ int lgn_source_open_directory(struct lgn_source **source, const char *directory)
     *source = NULL;
     /* A program may change its working directory while it reads. */
     char path[PATH_MAX];
-    if (realpath(directory, path))
+    if (!lgn_is_object_url(directory) && realpath(directory, path))
         directory = path;
     const size_t size = strlen(directory) + 1;
     struct lgn_source *opened = calloc(1, sizeof *opened + size);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/log.h"
+#include "base/parse.h"
 #include "base/random.h"
 #include "store/change/batch.h"
 #include "store/check/start.h"
@@ -16,9 +17,34 @@
 #include "store/tier/bucket_disk.h"
 #include "store/write/journal.h"
 
+int lgn_store_check_writable(const char *directory)
+{
+    if (!directory || !*directory)
+        return lgn_fail(-EINVAL, "the archive's directory has no name; give one");
+    if (lgn_is_object_url(directory))
+        return lgn_fail(-EINVAL,
+                        "a tier's URL can only be read, and this needs a directory; `longeron "
+                        "restore` makes one from a URL");
+    return 0;
+}
+
+/* A program that has no settings goes by the variable of the server's. */
+static int read_metadata_variable(bool *uses_metadata)
+{
+    static const char name[] = "LONGERON_TIER_METADATA_CREDENTIALS";
+    const char *text = getenv(name);
+    return text && *text && lgn_parse_bool(text, uses_metadata) < 0
+               ? lgn_fail(-EINVAL, "%s: %s", name, lgn_errmsg())
+               : 0;
+}
+
 static int open_disk(struct lgn_store *store, const struct lgn_store_config *config, int flags)
 {
-    const struct lgn_objects_options options = {.uses_metadata = config->uses_metadata};
+    struct lgn_objects_options options = {.uses_metadata = config->uses_metadata};
+    if (!config->disk &&
+        (flags & LGN_REAL_DISK_CREATE ? lgn_store_check_writable(config->directory)
+                                      : read_metadata_variable(&options.uses_metadata)) < 0)
+        return -EINVAL;
     store->is_bucket = !config->disk && lgn_is_object_url(config->directory);
     if (store->is_bucket)
         return lgn_bucket_disk_open(&store->own_disk, config->directory, &options);
@@ -77,13 +103,12 @@ int lgn_store_lock(struct lgn_store *store)
 {
     struct lgn_disk *disk = store->config.disk;
     if (store->is_bucket)
-        return lgn_fail(-EROFS,
-                        "%s can only be read; `longeron restore` makes an archive directory of it",
-                        disk->path);
+        return lgn_store_check_writable(disk->path);
     const int64_t rc = disk->execute(disk, &(struct lgn_disk_op){.verb = LGN_DISK_LOCK});
-    if (rc >= 0)
-        lgn_registry_own(disk);
-    return rc < 0 && rc != -EBUSY ? lgn_disk_fail(disk, rc, "lock", ".") : (int)rc;
+    if (rc < 0)
+        return rc == -EBUSY ? -EBUSY : lgn_disk_fail(disk, rc, "lock", ".");
+    lgn_registry_own(disk);
+    return store->own_disk ? lgn_catalog_check_restored(disk) : 0;
 }
 
 int lgn_store_open(struct lgn_store **store, const struct lgn_store_config *config)

@@ -13,6 +13,9 @@
 
 struct lgn_store;
 
+/* Fails with -EINVAL if `directory` is empty, or is a tier's URL, which can only be read. */
+int lgn_store_check_writable(const char *directory);
+
 /* Makes the directory if need be and takes its lock, or fails with -EBUSY. It reads and changes
  * nothing in it, so the caller can still refuse a directory where stock Aeron is alive. */
 int lgn_store_open(struct lgn_store **store, const struct lgn_store_config *config);

@@ -24,6 +24,26 @@ def recorded(module_serve):
     return server
 
 
+def test_a_tiers_url_is_read_and_not_followed(serve, scratch, monkeypatch):
+    (scratch / "bucket").mkdir()
+    server = serve("--tier", f"file://{scratch}/bucket", "--tier-after", "0")
+    record(server, 1, MESSAGES)
+    wait_for(lambda: not list(server.archive_dir.glob("*.rec*")), "the upload")
+    monkeypatch.chdir(scratch)
+    archive = longeron.open("file://bucket")
+    monkeypatch.chdir("/")
+
+    assert payloads(archive.read(1, since="1 hour ago")) == MESSAGES
+    assert payloads(longeron.open(server.archive_dir).read(1)) == MESSAGES
+    assert archive.backup(scratch / "backup").recordings == len(archive.recordings()) == 1
+    with pytest.raises(longeron.ArgumentError, match="follow its server"):
+        archive.follow(1)
+    with pytest.raises(longeron.ArgumentError, match="needs a directory"):
+        archive.backup(f"file://{scratch}/other")
+    with pytest.raises(longeron.NoArchiveError, match="holds no archive"):
+        longeron.open(f"file://{scratch}/backup")
+
+
 def test_every_way_to_name_an_archive_reads_the_same(recorded, monkeypatch):
     monkeypatch.chdir(recorded.archive_dir.parent)
     monkeypatch.setenv("AERON_DIR", str(recorded.dir))

@@ -284,7 +284,9 @@ int lgn_retention_plan_directory(struct lgn_retention_plan *plan,
 {
     struct lgn_store *store = NULL;
     struct lgn_retention_rules suited = *rules;
-    int rc = lgn_store_open_read_only(&store, config->dir);
+    int rc = lgn_store_check_writable(config->dir);
+    if (rc == 0)
+        rc = lgn_store_open_read_only(&store, config->dir);
     /* A server takes a damaged one for none too. */
     if (rc == 0 && lgn_membership_load(membership, lgn_store_disk(store)) <= 0)
         *membership = (struct lgn_membership){.part = LGN_PART_PRIMARY};

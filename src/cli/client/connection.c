@@ -320,6 +320,7 @@ int lgn_cli_watch_options(const struct lgn_cli_arguments *arguments, struct lgn_
     const char *archive_dir = lgn_cli_option(arguments, "archive-dir");
     if (!archive_dir)
         return 0;
-    const int64_t free_bytes = lgn_free_space(archive_dir);
+    const int64_t free_bytes =
+        lgn_store_check_writable(archive_dir) < 0 ? -EINVAL : lgn_free_space(archive_dir);
     return free_bytes < 0 ? (int)free_bytes : lgn_path_absolute(watch->archive_dir, archive_dir);
 }

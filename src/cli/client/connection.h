@@ -47,7 +47,7 @@ struct lgn_bytes lgn_cli_login_credentials(const struct lgn_cli_login *login);
     LGN_CLI_DIR_OPTION,                                                                            \
     {"timeout", "TIME", "How long to wait for each answer. Default: 10s."}
 #define LGN_CLI_ARCHIVE_DIR_OPTION                                                                 \
-    {"archive-dir", "DIR", "Read these files, whether or not a server runs there."}
+    {"archive-dir", "DIR", "Read these files, whether or not a server runs there; or a tier's URL."}
 #define LGN_CLI_SKIP_GAPS_OPTION                                                                   \
     {"skip-gaps", NULL, "At a known gap or at damage, say what is missing and go on."}
 #define LGN_CLI_REPLICATED_OPTION                                                                  \

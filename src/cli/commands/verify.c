@@ -152,7 +152,8 @@ const struct lgn_cli_command lgn_verify_command = {
             {"repair", NULL,
              "Rebuild the catalog and the indexes from what survives. Replaced bytes are set "
              "aside, never destroyed. The server must be stopped."},
-            {"archive-dir", "DIR", "Default: $AERON_ARCHIVE_DIR, or aeron-archive."},
+            {"archive-dir", "DIR",
+             "Or a tier's URL. Default: $AERON_ARCHIVE_DIR, or aeron-archive."},
             LGN_CLI_JSON_OPTION,
         },
     .run = run,

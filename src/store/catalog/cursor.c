@@ -385,6 +385,14 @@ static int read_header(struct lgn_catalog_cursor *cursor)
     return 0;
 }
 
+int lgn_catalog_check_restored(struct lgn_disk *disk)
+{
+    if (lgn_disk_has(disk, LGN_RESTORING_NAME) > 0 && lgn_disk_has(disk, LGN_CATALOG_NAME) == 0)
+        return lgn_fail(-ENOENT, "a restore to %s has not finished; run `longeron restore` again",
+                        disk->path);
+    return 0;
+}
+
 int lgn_catalog_cursor_open(struct lgn_catalog_cursor *cursor)
 {
     *cursor = (struct lgn_catalog_cursor){
@@ -400,7 +408,7 @@ int lgn_catalog_cursor_open(struct lgn_catalog_cursor *cursor)
         rc = lgn_file_open(&cursor->file, cursor->disk, LGN_CATALOG_NAME, 0);
     if (rc >= 0 && (rc = cursor->length = lgn_file_length(&cursor->file)) >= 0)
         rc = read_header(cursor);
-    if (rc == -ENOENT)
+    if (rc == -ENOENT && lgn_catalog_check_restored(cursor->disk) == 0)
         lgn_set_errmsg("%s has no " LGN_CATALOG_NAME "; check --archive-dir, or if the catalog is "
                        "lost, rebuild it with longeron verify --repair",
                        cursor->disk->path);

@@ -48,6 +48,9 @@ struct lgn_catalog_cursor {
 int lgn_catalog_cursor_open(struct lgn_catalog_cursor *cursor);
 void lgn_catalog_cursor_close(struct lgn_catalog_cursor *cursor);
 
+/* Fails with -ENOENT if a restore has yet to put the catalog in place. */
+int lgn_catalog_check_restored(struct lgn_disk *disk);
+
 /* Returns 1, or 0 at the end. */
 int lgn_catalog_cursor_next(struct lgn_catalog_cursor *cursor, struct lgn_stored_entry *stored);
 

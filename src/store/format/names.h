@@ -5,6 +5,7 @@
 #include "store/format/block.h"
 
 #define LGN_CATALOG_NAME "archive.catalog"
+#define LGN_RESTORING_NAME LGN_CATALOG_NAME ".restoring"
 #define LGN_OWN_DIRECTORY "longeron"
 #define LGN_STANDING_DIRECTORY LGN_OWN_DIRECTORY "/standing"
 #define LGN_SET_ASIDE_DIRECTORY LGN_OWN_DIRECTORY "/set-aside"

@@ -1,7 +1,11 @@
 #include "store/segments/forms.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 
+#include "base/clock.h"
+#include "base/file.h"
 #include "store/segments/name.h"
 
 int lgn_segment_open_compressed_file(struct lgn_compressed **compressed, struct lgn_disk *disk,
@@ -98,6 +102,17 @@ int lgn_segments_move_objects(struct lgn_disk *disk, int64_t id, int64_t from, i
 typedef int form_writer(struct lgn_compressed *source, const struct lgn_compressed_head *head,
                         const struct lgn_file *file);
 
+/* The hold and retention may date a segment by its file. A failure makes it younger, which is safe.
+ */
+static void set_modified(const struct lgn_file *file, int64_t epoch_ms)
+{
+    char path[PATH_MAX];
+    const struct timespec times[] = {{.tv_nsec = UTIME_OMIT},
+                                     {epoch_ms / 1000, epoch_ms % 1000 * LGN_MS}};
+    if (epoch_ms > 0 && lgn_path_join(path, file->disk->path, file->name.text) == 0)
+        (void)utimensat(AT_FDCWD, path, times, 0);
+}
+
 static int write_plain(struct lgn_compressed *source, const struct lgn_compressed_head *head,
                        const struct lgn_file *file)
 {
@@ -109,6 +124,8 @@ static int write_plain(struct lgn_compressed *source, const struct lgn_compresse
             rc = lgn_file_write(file, bytes, lgn_min(LGN_CHUNK_LENGTH, head->data_end - offset),
                                 offset);
     }
+    if (rc >= 0)
+        set_modified(file, head->modified_ms);
     return rc;
 }
 

@@ -211,6 +211,8 @@ int64_t lgn_segment_modified_ms(struct lgn_disk *disk, int64_t id, int64_t base)
 {
     char path[PATH_MAX];
     struct stat status;
+    if (lgn_is_object_url(disk->path))
+        return compressed_modified_ms(disk, id, base);
     if (lgn_path_join(path, disk->path, lgn_segment_name(id, base).text) < 0)
         return 0;
     if (stat(path, &status) < 0)
