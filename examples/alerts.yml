@@ -111,6 +111,20 @@ groups:
         annotations:
           summary: "Retention on {{ $labels.instance }} has deleted data that the standby never got. Run longeron gaps."
 
+      - alert: LongeronTierHeldUp
+        expr: longeron_tier_held_up == 1 or longeron_tier_backlog_still_seconds > 600
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} is not uploading to its tier, so its disk will fill. Run longeron doctor."
+
+      - alert: LongeronTierProblem
+        expr: max without (text) (longeron_tier_problem{kind!="upload"}) == 1 or longeron_segments_damaged > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot compress a segment, or delete from its tier. Run longeron doctor."
+
       - alert: LongeronDiskFilling
         expr: predict_linear(longeron_disk_free_bytes[1h], 4 * 3600) < 0
         for: 10m

@@ -66,6 +66,7 @@ enum lgn_counter_type {
     LGN_TYPE_PAIR_PROBLEM = 0x4C470095,    /* Its enum lgn_pair_problem; and its words. */
     LGN_TYPE_STANDBY_WAIT = 0x4C470096,    /* Of enum lgn_standby_wait_flag. */
     LGN_TYPE_OVERTAKEN_BYTES = 0x4C470097, /* What retention deleted before the standby had it. */
+    LGN_TYPE_TIER = 0x4C4700A0,            /* Plus each enum lgn_tier_counter. */
     LGN_TYPE_ARCHIVE_HEALTH = 0x4C470005,  /* Its value is of enum lgn_health_flag. */
     /* With a stream key, only while a stream has any of enum lgn_stream_fault. */
     LGN_TYPE_STREAM_FAULTS = 0x4C470006,
@@ -101,6 +102,34 @@ enum lgn_pair_problem {
 enum lgn_standby_wait_flag {
     LGN_RETENTION_WAITS = 1 << 0,
     LGN_RETENTION_HAS_OVERTAKEN = 1 << 1, /* Within LGN_RECENT_GAP_MINUTES. */
+};
+
+/* Only an archive that compresses has these. Labels have their text after the first ": ". */
+enum lgn_tier_counter {
+    LGN_TIER_FLAGS, /* Of enum lgn_tier_flag; and the tier's URL, if it has one. */
+    /* Segments. Each counts in the first of these three forms that it has. */
+    LGN_TIER_PLAIN,
+    LGN_TIER_COMPRESSED,
+    LGN_TIER_REMOTE,
+    LGN_TIER_DAMAGED,
+    LGN_TIER_BACKLOG,
+    LGN_TIER_STILL_SECONDS, /* Since the backlog was empty, or one of it was sent. */
+    /* Since the start. The first two are what has been compressed, before and after. */
+    LGN_TIER_BYTES_IN,
+    LGN_TIER_BYTES_OUT,
+    LGN_TIER_UPLOADED_BYTES,
+    LGN_TIER_DELETED_OBJECTS,
+    /* An errno value, or 0; and its words. */
+    LGN_TIER_COMPRESSION_ERROR,
+    LGN_TIER_UPLOAD_ERROR,
+    LGN_TIER_DELETION_ERROR,
+    LGN_TIER_COUNTERS,
+};
+
+enum lgn_tier_flag {
+    LGN_TIER_IS_SHOWN = 1 << 0,
+    LGN_TIER_IS_UNANSWERED = 1 << 1, /* A request has made no progress for LGN_STUCK_SECONDS. */
+    LGN_TIER_HAS_LIMITS = 1 << 2,    /* Retention's, which never pass what is uploaded. */
 };
 
 /* A thread or a write that makes no progress for this long is stuck. */

@@ -111,6 +111,11 @@ int lgn_tier_open(struct lgn_tier **opened, struct lgn_disk *disk,
     return rc;
 }
 
+const char *lgn_tier_url(const struct lgn_tier *tier)
+{
+    return tier->uploader.bucket.objects ? tier->uploader.bucket.objects->url : "";
+}
+
 void lgn_tier_update(struct lgn_tier *tier, const struct lgn_tier_situation *situation,
                      struct lgn_tier_status *status)
 {

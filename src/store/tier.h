@@ -44,6 +44,8 @@ struct lgn_tier_status {
     int64_t damaged_segments;
     int64_t backlog_segments; /* Compressed, and not yet in the bucket. */
     int64_t progress_ns;      /* When the backlog was last empty, or one of it was sent. */
+    int64_t working_ns;       /* When the uploader was last seen to move; 0 between its rounds. */
+    int64_t answered_ns; /* When it last began a round or a segment, and so waited for nothing. */
     /* Since the start. The first two are what has been compressed, before and after. */
     int64_t plain_bytes, compressed_bytes, uploaded_bytes, deleted_objects;
     struct lgn_tier_problem problems[LGN_TIER_JOBS];
@@ -59,6 +61,9 @@ struct lgn_tier;
  * NULL if there is nothing to do. It contacts the store only if the URL is not the directory's. */
 int lgn_tier_open(struct lgn_tier **tier, struct lgn_disk *disk,
                   const struct lgn_tier_config *config);
+
+/* Empty if it only compresses. */
+const char *lgn_tier_url(const struct lgn_tier *tier);
 
 /* Work begins with the first. */
 void lgn_tier_update(struct lgn_tier *tier, const struct lgn_tier_situation *situation,

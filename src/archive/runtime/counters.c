@@ -108,6 +108,7 @@ int lgn_archive_counters_add(struct lgn_archive_counters *counters, enum lgn_arc
                              struct lgn_client *client, const struct lgn_archive_counters_key *key,
                              const struct lgn_archive_config *config, struct lgn_request **request)
 {
+    counters->key = *key;
     counters->slow_cycle_ns[LGN_ARCHIVE_CONDUCTOR] = config->conductor_cycle_threshold_ns;
     counters->slow_cycle_ns[LGN_ARCHIVE_RECORDER] = config->recorder_cycle_threshold_ns;
     counters->slow_cycle_ns[LGN_ARCHIVE_REPLAYER] = config->replayer_cycle_threshold_ns;
@@ -134,8 +135,14 @@ void lgn_archive_counters_set_text(struct lgn_archive_counters *counters,
                                    enum lgn_archive_counter which, struct lgn_client *client,
                                    const char *text)
 {
+    lgn_archive_counter_set_text(counters->items[which], client, text);
+}
+
+void lgn_archive_counter_set_text(struct lgn_counter *counter, struct lgn_client *client,
+                                  const char *text)
+{
     const struct lgn_counters *all = &lgn_client_cnc(client)->counters;
-    const int32_t id = lgn_counter_id(counters->items[which]);
+    const int32_t id = lgn_counter_id(counter);
     struct lgn_counter_snapshot now;
     /* A driver that has timed the archive out may have given the counter to another. */
     if (lgn_counters_read(all, id, &now) < 0 || now.owner_id != lgn_client_id(client))

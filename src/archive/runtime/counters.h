@@ -47,6 +47,7 @@ enum lgn_archive_counter {
 
 struct lgn_archive_counters {
     struct lgn_counter *items[LGN_ARC_COUNTERS];
+    struct lgn_archive_counters_key key;
     int64_t slow_cycle_ns[LGN_ARCHIVE_AGENTS];
 };
 
@@ -68,6 +69,10 @@ void lgn_archive_counters_change(struct lgn_archive_counters *counters,
 void lgn_archive_counters_set_text(struct lgn_archive_counters *counters,
                                    enum lgn_archive_counter which, struct lgn_client *client,
                                    const char *text);
+
+/* The same, for any counter of that client's. */
+void lgn_archive_counter_set_text(struct lgn_counter *counter, struct lgn_client *client,
+                                  const char *text);
 
 /* Shows a trouble without waiting for the next health check. */
 void lgn_archive_counters_raise_health(struct lgn_archive_counters *counters, int64_t flags);

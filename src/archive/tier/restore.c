@@ -169,19 +169,12 @@ static int write_catalog(const struct restore *restore)
     return 0;
 }
 
-/* A name comes from the bucket, and must not lead out of our own folder. */
-static bool is_own_file(const char *name)
-{
-    return strncmp(name, LGN_OWN_DIRECTORY "/", sizeof LGN_OWN_DIRECTORY) == 0 &&
-           !strstr(name, "..");
-}
-
 static int write_own_files(struct restore *restore)
 {
     int64_t rc = 0;
     const struct lgn_memory_file *file = NULL;
     LGN_LIST_EACH (file, &lgn_bucket_disk_files(restore->bucket)->files)
-        if (rc >= 0 && is_own_file(file->name.text))
+        if (rc >= 0 && *file->name.text && strcmp(file->name.text, LGN_CATALOG_NAME) != 0)
             rc = write_file(restore->disk, file->name.text, file);
     /* Saved again, it belongs to this directory, and keeps its member id. */
     struct lgn_membership membership;

@@ -6,13 +6,14 @@
 #pragma once
 
 #include "archive/standby/member.h"
-#include "store/tier.h"
+#include "archive/tier/counters.h"
 
 struct lgn_tiering {
     struct lgn_archive_catalog *catalog;
     const struct lgn_member *member;
     struct lgn_tier *tier; /* NULL if neither is in use. */
     struct lgn_tier_status status;
+    struct lgn_tier_counters counters;
 };
 
 /* Once the store is loaded, and before anything else reads a segment. */

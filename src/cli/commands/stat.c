@@ -5,6 +5,7 @@
 #include "cli/io/report.h"
 #include "cli/io/terminal.h"
 #include "monitor/role.h"
+#include "monitor/tier.h"
 #include "monitor/watch.h"
 
 static json_t *counter_to_json(const void *item)
@@ -109,20 +110,50 @@ static json_t *roles_to_json(const struct lgn_snapshot *snapshot)
     return roles;
 }
 
+static json_t *tier_to_json(const struct lgn_seen_tier *tier)
+{
+    const int64_t *values = tier->values;
+    return json_pack(
+        "{sI so sI sI sI sI sI sI sb so so so}", "archive_id", LGN_JSON_INT(tier->key.archive_id),
+        "url", text_or_null(tier->url), "plain_segments", LGN_JSON_INT(values[LGN_TIER_PLAIN]),
+        "compressed_segments", LGN_JSON_INT(values[LGN_TIER_COMPRESSED]), "remote_segments",
+        LGN_JSON_INT(values[LGN_TIER_REMOTE]), "damaged_segments",
+        LGN_JSON_INT(values[LGN_TIER_DAMAGED]), "backlog_segments",
+        LGN_JSON_INT(values[LGN_TIER_BACKLOG]), "backlog_still_seconds",
+        LGN_JSON_INT(values[LGN_TIER_STILL_SECONDS]), "held_up", lgn_seen_tier_is_held_up(tier),
+        "compression_problem", text_or_null(tier->problems[0].text), "upload_problem",
+        text_or_null(tier->problems[1].text), "deletion_problem",
+        text_or_null(tier->problems[2].text));
+}
+
+static json_t *tiers_to_json(const struct lgn_snapshot *snapshot)
+{
+    json_t *tiers = json_array();
+    const struct lgn_seen_counter *counter;
+    struct lgn_seen_tier tier;
+    LGN_LIST_EACH (counter, &snapshot->counters)
+        if (lgn_seen_tier_read(snapshot, counter, &tier) &&
+            json_array_append_new(tiers, tier_to_json(&tier)) < 0) {
+            json_decref(tiers);
+            return NULL;
+        }
+    return tiers;
+}
+
 static json_t *to_json(const struct lgn_snapshot *snapshot)
 {
-    return json_pack("{so ss sb sI so so sI so so so so so so}", "dir",
-                     lgn_cli_json_text(snapshot->dir), "driver",
-                     snapshot->is_longeron ? "longeron" : "aeron", "running", snapshot->is_running,
-                     "pid", LGN_JSON_INT(snapshot->pid), "start_time",
-                     lgn_cli_json_time(snapshot->start_epoch_ms), "time",
-                     lgn_cli_json_time(snapshot->taken_epoch_ms), "free_bytes",
-                     LGN_JSON_INT(snapshot->free_bytes), "archives", roles_to_json(snapshot),
-                     "clients", lgn_cli_json_array(&snapshot->clients, client_to_json), "streams",
-                     lgn_cli_json_array(&snapshot->streams, stream_to_json), "recordings",
-                     lgn_cli_json_array(&snapshot->recordings, recording_to_json), "losses",
-                     lgn_cli_json_array(&snapshot->losses, loss_to_json), "counters",
-                     lgn_cli_json_array(&snapshot->counters, counter_to_json));
+    return json_pack(
+        "{so ss sb sI so so sI so so so so so so so}", "dir", lgn_cli_json_text(snapshot->dir),
+        "driver", snapshot->is_longeron ? "longeron" : "aeron", "running", snapshot->is_running,
+        "pid", LGN_JSON_INT(snapshot->pid), "start_time",
+        lgn_cli_json_time(snapshot->start_epoch_ms), "time",
+        lgn_cli_json_time(snapshot->taken_epoch_ms), "free_bytes",
+        LGN_JSON_INT(snapshot->free_bytes), "archives", roles_to_json(snapshot), "tiers",
+        tiers_to_json(snapshot), "clients", lgn_cli_json_array(&snapshot->clients, client_to_json),
+        "streams", lgn_cli_json_array(&snapshot->streams, stream_to_json), "recordings",
+        lgn_cli_json_array(&snapshot->recordings, recording_to_json), "losses",
+        lgn_cli_json_array(&snapshot->losses, loss_to_json), "counters",
+        lgn_cli_json_array(&snapshot->counters, counter_to_json));
 }
 
 static void add_reader(struct lgn_cli_table *table, const struct lgn_seen_stream *stream,
@@ -239,6 +270,34 @@ static void print_holds(const struct lgn_snapshot *snapshot)
     }
 }
 
+static void print_tier(const struct lgn_seen_tier *tier)
+{
+    const int64_t *values = tier->values;
+    char text[LGN_TIER_TEXT_MAX], damaged[64] = "", ratio[64] = "";
+    if (values[LGN_TIER_DAMAGED] > 0)
+        lgn_format(damaged, sizeof damaged, "; %" PRId64 " damaged", values[LGN_TIER_DAMAGED]);
+    if (values[LGN_TIER_BYTES_OUT] > 0)
+        lgn_format(ratio, sizeof ratio, "; compression has given %.1f to 1",
+                   (double)values[LGN_TIER_BYTES_IN] / (double)values[LGN_TIER_BYTES_OUT]);
+    lgn_cli_print("Segments: %s%s%s", lgn_seen_forms_text(tier, text), damaged, ratio);
+    if (*tier->url)
+        lgn_cli_print("Tier: %s, %s%s", tier->url,
+                      lgn_seen_tier_is_held_up(tier) ? "HELD UP; " : "",
+                      lgn_seen_backlog_text(tier, text));
+    for (int i = 0; i < LGN_SEEN_TIER_JOBS; i++)
+        if (tier->problems[i].error)
+            lgn_cli_print("Problem: %s", tier->problems[i].text);
+}
+
+static void print_tiers(const struct lgn_snapshot *snapshot)
+{
+    const struct lgn_seen_counter *counter;
+    struct lgn_seen_tier tier;
+    LGN_LIST_EACH (counter, &snapshot->counters)
+        if (lgn_seen_tier_read(snapshot, counter, &tier))
+            print_tier(&tier);
+}
+
 static int print_summary(const struct lgn_snapshot *snapshot)
 {
     const int64_t clients = (int64_t)snapshot->clients.count;
@@ -252,6 +311,7 @@ static int print_summary(const struct lgn_snapshot *snapshot)
                   errors, lgn_cli_plural(errors), errors ? " (see `longeron errors`)" : "");
     print_roles(snapshot);
     print_holds(snapshot);
+    print_tiers(snapshot);
     if (print_streams(snapshot) < 0 || print_recordings(snapshot) < 0 || print_losses(snapshot) < 0)
         return -ENOMEM;
     return print_totals(snapshot);

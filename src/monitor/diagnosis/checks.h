@@ -14,5 +14,6 @@ void lgn_diagnose_damage(struct lgn_diagnosis *diagnosis, enum lgn_health_flag f
 void lgn_diagnose_exhaustion(struct lgn_diagnosis *diagnosis);
 void lgn_diagnose_streams(struct lgn_diagnosis *diagnosis);
 void lgn_diagnose_pairs(struct lgn_diagnosis *diagnosis);
+void lgn_diagnose_tiers(struct lgn_diagnosis *diagnosis);
 
 void lgn_diagnose_host(struct lgn_diagnosis *diagnosis);

@@ -93,6 +93,7 @@ int lgn_diagnose(struct lgn_diagnosis *diagnosis)
     lgn_diagnose_outages(diagnosis);
     if (snapshot->is_running) {
         lgn_diagnose_pairs(diagnosis);
+        lgn_diagnose_tiers(diagnosis);
         lgn_diagnose_streams(diagnosis);
         check_errors(diagnosis);
         check_archive_errors(diagnosis);

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "monitor/role.h"
 #include "monitor/standing.h"
+#include "monitor/tier.h"
 
 /* Prometheus names every counter, and nothing else, with this ending. */
 static void begin_family(FILE *out, const char *name, const char *help)
@@ -260,6 +261,45 @@ static void write_pair(const struct lgn_watch *watch, FILE *out)
     }
 }
 
+static const struct total compression_totals[] = {
+    {LGN_TIER_PLAIN, "segments_plain", "Segments in stock Aeron's form."},
+    {LGN_TIER_COMPRESSED, "segments_compressed", "Segments that are compressed, and local."},
+    {LGN_TIER_REMOTE, "segments_remote", "Segments that only the tier has."},
+    {LGN_TIER_DAMAGED, "segments_damaged", "Segments that damage keeps as they are."},
+    {LGN_TIER_BYTES_IN, "compression_input_bytes_total", "Bytes that have been compressed."},
+    {LGN_TIER_BYTES_OUT, "compression_output_bytes_total", "What they came to."},
+};
+
+static const struct total tier_totals[] = {
+    {LGN_TIER_BACKLOG, "tier_backlog_segments", "Segments that wait for upload."},
+    {LGN_TIER_STILL_SECONDS, "tier_backlog_still_seconds", "For how long none has been sent."},
+    {LGN_TIER_UPLOADED_BYTES, "tier_uploaded_bytes_total", "Bytes of segments uploaded."},
+    {LGN_TIER_DELETED_OBJECTS, "tier_deleted_objects_total", "Objects deleted."},
+};
+
+static void write_tier(const struct lgn_watch *watch, FILE *out)
+{
+    struct lgn_seen_tier tier;
+    if (!lgn_seen_tier_find(&watch->now, watch->archive_dir, &tier))
+        return;
+    for (size_t i = 0; i < LGN_COUNT_OF(compression_totals); i++)
+        write_value(out, compression_totals[i].name, compression_totals[i].help,
+                    tier.values[compression_totals[i].id]);
+    for (size_t i = 0; *tier.url && i < LGN_COUNT_OF(tier_totals); i++)
+        write_value(out, tier_totals[i].name, tier_totals[i].help, tier.values[tier_totals[i].id]);
+    if (*tier.url)
+        write_value(out, "tier_held_up", "1 while uploads fail, or a request goes unanswered.",
+                    lgn_seen_tier_is_held_up(&tier));
+    begin_family(out, "tier_problem", "What fails, as labels, while anything does.");
+    for (int i = 0; i < LGN_SEEN_TIER_JOBS; i++) {
+        if (!tier.problems[i].error)
+            continue;
+        (void)fprintf(out, "longeron_tier_problem{kind=\"%s\"", tier.problems[i].job);
+        write_text_label(out, "text", tier.problems[i].text);
+        end_sample(out, 1);
+    }
+}
+
 void lgn_metrics_write(const struct lgn_watch *watch, FILE *out)
 {
     write_server(watch, out);
@@ -267,4 +307,5 @@ void lgn_metrics_write(const struct lgn_watch *watch, FILE *out)
     write_recordings(&watch->now, out);
     write_standing(&watch->now, out);
     write_pair(watch, out);
+    write_tier(watch, out);
 }

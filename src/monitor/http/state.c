@@ -8,6 +8,7 @@
 #include "monitor/diagnosis/diagnosis.h"
 #include "monitor/role.h"
 #include "monitor/snapshot.h"
+#include "monitor/tier.h"
 #include "store/view.h"
 
 #define NEWEST_LIFE_NS (3 * LGN_SECOND)
@@ -164,6 +165,18 @@ static json_t *pair_json(const struct lgn_watch *watch)
                      lgn_seen_failover_text(&role));
 }
 
+static json_t *tier_json(const struct lgn_watch *watch)
+{
+    struct lgn_seen_tier tier;
+    char forms[LGN_TIER_TEXT_MAX], backlog[LGN_TIER_TEXT_MAX];
+    if (!lgn_seen_tier_find(&watch->now, watch->archive_dir, &tier))
+        return json_null();
+    return json_pack(
+        "{so ss ss sI sb}", "url", text_of(tier.url), "forms", lgn_seen_forms_text(&tier, forms),
+        "backlog", lgn_seen_backlog_text(&tier, backlog), "waiting",
+        NUMBER(tier.values[LGN_TIER_BACKLOG]), "heldUp", lgn_seen_tier_is_held_up(&tier));
+}
+
 int lgn_state_write(const struct lgn_watch *watch, const struct lgn_newest_recordings *newest,
                     FILE *out)
 {
@@ -171,7 +184,7 @@ int lgn_state_write(const struct lgn_watch *watch, const struct lgn_newest_recor
     int rc = lgn_diagnose(&diagnosis);
     const struct lgn_snapshot *now = &watch->now;
     json_t *state = json_pack(
-        "{ss sI sI sI sI so so so so so sO? sI so s{sI sI sI} so}", "version", LGN_VERSION,
+        "{ss sI sI sI sI so so so so so sO? sI so s{sI sI sI} so so}", "version", LGN_VERSION,
         "started", NUMBER(now->start_epoch_ms), "time", NUMBER(now->taken_epoch_ms), "clients",
         NUMBER(now->clients.count), "recordingRate", NUMBER(watch->recording_rate), "memory",
         space_json(now->dir, watch->memory), "disk", space_json(watch->archive_dir, watch->disk),
@@ -180,7 +193,8 @@ int lgn_state_write(const struct lgn_watch *watch, const struct lgn_newest_recor
         "catalogued", NUMBER(newest->count), "errors", errors_json(watch), "gaps", "known",
         NUMBER(lgn_snapshot_total(now, LGN_TYPE_KNOWN_GAPS)), "possible",
         NUMBER(lgn_snapshot_total(now, LGN_TYPE_POSSIBLE_GAPS)), "recent",
-        NUMBER(lgn_snapshot_total(now, LGN_TYPE_RECENT_GAPS)), "pair", pair_json(watch));
+        NUMBER(lgn_snapshot_total(now, LGN_TYPE_RECENT_GAPS)), "pair", pair_json(watch), "tier",
+        tier_json(watch));
     if (json_dumpf(state, out, JSON_COMPACT) < 0)
         rc = lgn_fail_no_memory();
     json_decref(state);

@@ -47,6 +47,21 @@ static int check_claim(void *claim, const struct lgn_frame *frame, int64_t posit
                : 0;
 }
 
+/* A round may last for hours, and the forms are counted only as it begins. */
+static void count_compression(struct lgn_tier_state *state,
+                              const struct lgn_compression *compression)
+{
+    struct lgn_tier_status *status = &state->status;
+    pthread_mutex_lock(&state->lock);
+    status->plain_bytes += compression->plain_bytes;
+    status->compressed_bytes += compression->compressed_bytes;
+    status->plain_segments--;
+    status->compressed_segments++;
+    if (status->has_tier && status->backlog_segments++ == 0)
+        status->progress_ns = lgn_monotonic_ns();
+    pthread_mutex_unlock(&state->lock);
+}
+
 static int check_and_compress(struct lgn_tier_state *state, struct lgn_scanner *scanner,
                               struct lgn_compression *compression)
 {
@@ -74,8 +89,7 @@ static int check_and_compress(struct lgn_tier_state *state, struct lgn_scanner *
             "archive: compressed the segment at %" PRId64 " of recording %" PRId64 " from %" PRId64
             " to %" PRId64 " bytes",
             base, entry->id, compression->plain_bytes, compression->compressed_bytes);
-    lgn_tier_count(state, &state->status.plain_bytes, compression->plain_bytes);
-    lgn_tier_count(state, &state->status.compressed_bytes, compression->compressed_bytes);
+    count_compression(state, compression);
     return 1;
 }
 

@@ -22,6 +22,7 @@ struct local {
 static int open_local(struct local *local, struct lgn_offload *offload, int64_t id, int64_t base)
 {
     *local = (struct local){.offload = offload, .disk = offload->state->disk};
+    lgn_tier_note_step(offload->state, LGN_UPLOADER_BEGINS);
     if (!(local->is_claimed = lgn_segment_try_claim(local->disk, &local->claim, id, base)))
         return 0;
     int rc = lgn_segment_open_compressed_file(&local->file, local->disk, id, base);
@@ -109,6 +110,7 @@ int lgn_offload_adopt(struct lgn_offload *offload, const struct lgn_extents *off
 static int read_file(void *context, void *bytes, int64_t length, int64_t offset)
 {
     struct local *local = context;
+    lgn_tier_note_step(local->offload->state, LGN_UPLOADER_MOVES);
     return local->claim.is_spoiled ? lgn_fail(-ECANCELED, "the segment has changed")
                                    : lgn_compressed_read_stored(local->file, bytes, length, offset);
 }
@@ -228,6 +230,7 @@ int lgn_offload_recall(struct lgn_offload *offload, int64_t id, int64_t base)
 {
     struct lgn_disk *disk = offload->state->disk;
     struct lgn_segment_claim claim;
+    lgn_tier_note_step(offload->state, LGN_UPLOADER_BEGINS);
     if (!lgn_segment_try_claim(disk, &claim, id, base))
         return 0;
     const int rc = lgn_segment_download(disk, &claim);

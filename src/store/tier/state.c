@@ -25,6 +25,16 @@ void lgn_tier_count(struct lgn_tier_state *state, int64_t *total, int64_t amount
     pthread_mutex_unlock(&state->lock);
 }
 
+void lgn_tier_note_step(struct lgn_tier_state *state, enum lgn_uploader_step step)
+{
+    const int64_t now_ns = lgn_monotonic_ns();
+    pthread_mutex_lock(&state->lock);
+    state->status.working_ns = step == LGN_UPLOADER_RESTS ? 0 : now_ns;
+    if (step == LGN_UPLOADER_BEGINS)
+        state->status.answered_ns = now_ns;
+    pthread_mutex_unlock(&state->lock);
+}
+
 void lgn_tier_note(struct lgn_tier_state *state, enum lgn_tier_job job, int result)
 {
     static const char *const names[] = {"compression", "the tier", "deleting from the tier"};

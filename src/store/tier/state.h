@@ -22,6 +22,10 @@ bool lgn_tier_read_situation(struct lgn_tier_state *state, struct lgn_tier_situa
 
 void lgn_tier_count(struct lgn_tier_state *state, int64_t *total, int64_t amount);
 
+/* For the uploader, so that a request that hangs shows before it has timed out. */
+enum lgn_uploader_step { LGN_UPLOADER_BEGINS, LGN_UPLOADER_MOVES, LGN_UPLOADER_RESTS };
+void lgn_tier_note_step(struct lgn_tier_state *state, enum lgn_uploader_step step);
+
 /* Keeps lgn_errmsg() as the problem, or ends that if `result` is no failure. It logs each change.
  */
 void lgn_tier_note(struct lgn_tier_state *state, enum lgn_tier_job job, int result);

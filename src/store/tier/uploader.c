@@ -66,6 +66,7 @@ static void note_progress(struct lgn_tier_state *state)
 {
     pthread_mutex_lock(&state->lock);
     state->status.progress_ns = lgn_monotonic_ns();
+    state->status.backlog_segments = lgn_max(state->status.backlog_segments - 1, 0);
     pthread_mutex_unlock(&state->lock);
 }
 
@@ -280,10 +281,12 @@ void lgn_uploader_run(struct lgn_uploader *uploader)
         struct round round = {.uploader = uploader, .survey.disk = state->disk};
         if (!lgn_tier_read_situation(state, &round.situation))
             return;
+        lgn_tier_note_step(state, LGN_UPLOADER_BEGINS);
         const int rc = run_round(&round);
         /* A fault is over only once the store has been asked again. */
         if (rc < 0 || round.has_looked)
             lgn_tier_note(state, LGN_TIER_UPLOADING, rc);
+        lgn_tier_note_step(state, LGN_UPLOADER_RESTS);
         lgn_survey_free(&round.survey);
         uploader->failures = rc < 0 ? uploader->failures + 1 : 0;
         uploader->look_ns = rc < 0 ? 0 : uploader->look_ns;

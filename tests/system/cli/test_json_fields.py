@@ -15,7 +15,7 @@ def fields(value):
     return set(value) | fields(list(value.values())) if isinstance(value, dict) else set()
 
 
-def test_every_field_is_in_the_manual(processes, serve):
+def test_every_field_is_in_the_manual(processes, serve, scratch):
     server, standby = serve(), serve()
     record(server, 1, numbered_lines(10))
     server.run("pub", f"{IPC}?mtu=100", 1, status=1)
@@ -31,7 +31,15 @@ def test_every_field_is_in_the_manual(processes, serve):
         ("role", server.json("role")),
         ("errors", server.json("errors")),
     ]
+    (scratch / "bucket").mkdir()
+    url = f"file://{scratch}/bucket"
     server.stop()
+    server.arguments = ["--tier", url]
+    server.start().process.wait_for_output("writes to")
+    server.stop()
+    for command, *rest in ("restore", url), ("thaw",):
+        report = longeron(command, *rest, "--archive-dir", scratch / "restored", "--json")
+        reports.append((command, json.loads(processes.run(report).stdout)))
     (server.archive_dir / "archive.catalog").unlink()
     verify = longeron("verify", "--archive-dir", server.archive_dir, "--json")
     reports.append(("verify", json.loads(processes.run(verify, status=1).stdout)))

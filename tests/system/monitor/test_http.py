@@ -34,8 +34,11 @@ def metric(server, name, *labels):
 
 
 @pytest.fixture
-def server(serve):
-    return serve(*HTTP, settings=PATIENT)
+def server(serve, scratch, request):
+    if not hasattr(request, "param"):
+        return serve(*HTTP, settings=PATIENT)
+    (scratch / "<b>cold").mkdir()
+    return serve(*HTTP, "--tier", f"file://{scratch}/<b>cold", settings=PATIENT)
 
 
 @pytest.fixture
@@ -81,14 +84,17 @@ def test_promtool_accepts_the_metrics_and_the_rules(processes, busy):
     processes.run(["promtool", "check", "rules", "--lint-fatal", ALERTS])
 
 
-def test_the_rules_and_the_manual_name_the_metrics_that_exist(busy):
-    served = set(re.findall(r"^# TYPE (\w+)", fetch(busy, "/metrics")[1], re.M))
+@pytest.mark.parametrize("server", ["with a tier"], indirect=True)
+def test_the_rules_and_the_manual_name_the_metrics_that_exist(server):
+    wait_for(lambda: metric(server, "tier_held_up"))
+    served = set(re.findall(r"^# TYPE (\w+)", fetch(server, "/metrics")[1], re.M))
     assert set(re.findall(r"longeron_\w+", ALERTS.read_text())) <= served
     manual = (REPOSITORY / "docs/operations.md").read_text()
     assert set(re.findall(r"`(longeron_\w+)`", manual)) == served
 
 
 @needs("chromium")
+@pytest.mark.parametrize("server", ["with a tier"], indirect=True)
 def test_the_page_shows_the_bottleneck_and_keeps_an_alias_as_text(scratch, busy):
     wait_for(lambda: "slow subscriber" in fetch(busy, "/state.json")[1])
     page = render(busy, scratch)
@@ -102,6 +108,7 @@ def test_the_page_shows_the_bottleneck_and_keeps_an_alias_as_text(scratch, busy)
     assert f"for {busy.archive_dir}" in page
     assert html.escape(SHOWN_ALIAS, quote=False) in page
     assert "<b>x</b>" not in page
+    assert re.search(r"Cold tier</p>.*?&lt;b&gt;cold</p><p[^>]*>segments: \d+ plain", page)
 
 
 def test_health_and_wrong_requests(server):
