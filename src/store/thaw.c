@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "store/segments/forms.h"
+#include "store/segments/reserve.h"
 #include "store/segments/list.h"
 #include "store/segments/segment.h"
 #include "store/store_internal.h"
@@ -162,7 +163,8 @@ static int finish(struct thaw *thaw)
     int rc = list_segments(thaw);
     if (rc < 0 || thaw->segments.has_other_forms)
         return rc;
-    if ((rc = lgn_tier_table_remove(thaw->disk)) >= 0 &&
+    if ((rc = lgn_disk_remove(thaw->disk, LGN_RESERVE_NAME)) >= 0 &&
+        (rc = lgn_tier_table_remove(thaw->disk)) >= 0 &&
         (rc = lgn_catalog_file_mark(&thaw->store->catalog_file, false)) >= 0)
         thaw->progress.is_all_plain = true;
     return rc;

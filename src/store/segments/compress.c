@@ -8,6 +8,7 @@
 #include "store/segments/compressed.h"
 #include "store/segments/forms.h"
 #include "store/segments/name.h"
+#include "store/segments/reserve.h"
 #include "store/segments/segment.h"
 
 struct work {
@@ -28,6 +29,26 @@ static int check_claim(const struct work *work)
                                                 : 0;
 }
 
+/* Returns true if the call that had this result is to be made again. */
+static bool makes_room(const struct work *work, int result, int64_t length)
+{
+    if (result != -ENOSPC && result != -EDQUOT)
+        return false;
+    struct lgn_outcome outcome = {0};
+    lgn_outcome_note(&outcome, result);
+    const bool has_drawn = lgn_reserve_draw(work->disk, length);
+    (void)lgn_outcome_raise(&outcome);
+    return has_drawn;
+}
+
+static int put(const struct work *work, const void *bytes, int64_t length, int64_t offset)
+{
+    int rc;
+    while (makes_room(work, rc = lgn_file_write(&work->file, bytes, length, offset), length))
+        continue;
+    return rc;
+}
+
 static int add_part(struct work *work, const void *bytes, int64_t length)
 {
     if (length < 0)
@@ -36,7 +57,7 @@ static int add_part(struct work *work, const void *bytes, int64_t length)
     work->parts[work->part_count++] =
         (struct lgn_compressed_part){offset, (int32_t)length, lgn_crc32c(bytes, (size_t)length)};
     work->head.file_length += length;
-    return length == 0 ? 0 : lgn_file_write(&work->file, bytes, length, offset);
+    return length == 0 ? 0 : put(work, bytes, length, offset);
 }
 
 /* Returns 1, or 0 if it is all zeros. */
@@ -118,8 +139,8 @@ static int write_file(struct work *work)
         return rc;
     head->table_crc = lgn_crc32c(work->parts, table_length);
     lgn_record_stamp(head, sizeof *head);
-    if ((rc = lgn_file_write(&work->file, work->parts, (int64_t)table_length, sizeof *head)) < 0 ||
-        (rc = lgn_file_write(&work->file, head, sizeof *head, 0)) < 0)
+    if ((rc = put(work, work->parts, (int64_t)table_length, sizeof *head)) < 0 ||
+        (rc = put(work, head, sizeof *head, 0)) < 0)
         return rc;
     return lgn_file_sync(&work->file, LGN_FOR_OTHER_FORM);
 }
@@ -217,8 +238,10 @@ int lgn_segment_compress(struct lgn_disk *disk, struct lgn_compression *compress
         lgn_partial_name(compression->entry->id, compression->claim->from, true);
     struct work work = {.disk = disk, .compression = compression};
     int rc = examine(&work);
-    if (rc >= 0 && (rc = lgn_file_open(&work.file, disk, name.text, LGN_DISK_CREATE)) >= 0 &&
-        (rc = write_file(&work)) >= 0 && (rc = compare(&work)) >= 0)
+    while (rc >= 0 &&
+           makes_room(&work, rc = lgn_file_open(&work.file, disk, name.text, LGN_DISK_CREATE), 0))
+        rc = 0;
+    if (rc >= 0 && (rc = write_file(&work)) >= 0 && (rc = compare(&work)) >= 0)
         rc = replace(&work);
     if (rc < 0 && lgn_file_is_open(&work.file))
         lgn_disk_discard(disk, name.text);

@@ -7,6 +7,7 @@
 #include "store/catalog/latest.h"
 #include "store/read/scanner.h"
 #include "store/segments/compress.h"
+#include "store/segments/reserve.h"
 #include "store/tier/survey.h"
 
 #define RETRY_NS (2 * LGN_SECOND)
@@ -119,6 +120,8 @@ static int compress_claimed(struct lgn_compressor *compressor,
     }
     const int64_t position = scanner.damage ? scanner.position : -1;
     lgn_scanner_close(&scanner);
+    if (compression.compressed_bytes > 0) /* Before a recorder takes what has just been freed. */
+        lgn_reserve_fill(state->disk, compressor->reserved_for);
     if (rc < 0 && !lgn_claim_commit(state->disk, claim))
         return 0;
     if (rc == -EBADMSG)
@@ -165,6 +168,10 @@ static int compress_recording(struct lgn_compressor *compressor, struct lgn_surv
         if (rc <= 0 || !is_candidate(state, listed) ||
             (rc = lgn_survey_find(survey, id, &slot)) <= 0)
             continue;
+        if (slot->entry.segment_length > compressor->reserved_for) {
+            compressor->reserved_for = slot->entry.segment_length;
+            lgn_reserve_fill(state->disk, compressor->reserved_for);
+        }
         const bool is_being_written = lgn_entry_is_active(&slot->entry) &&
                                       !lgn_segment_list_step(&survey->segments, listed, 1);
         const bool may_be_due = lgn_clock_history_date(history, slot->entry.start_timestamp) <=
@@ -222,7 +229,7 @@ void lgn_compressor_run(struct lgn_compressor *compressor)
     while (lgn_monotonic_ns() >= compressor->due_ns &&
            lgn_tier_read_situation(compressor->state, &situation)) {
         const int64_t began_ns = lgn_thread_cpu_ns();
-        compressor->work_ns = 0;
+        compressor->work_ns = compressor->reserved_for = 0;
         const int rc = run_round(compressor, &situation.history);
         lgn_tier_note(compressor->state, LGN_TIER_COMPRESSING, rc);
         const int64_t cost_ns = lgn_thread_cpu_ns() - began_ns - compressor->work_ns;

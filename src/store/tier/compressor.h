@@ -12,6 +12,7 @@ struct lgn_compressor {
     struct lgn_tier_state *state;
     int64_t due_ns;
     int64_t work_ns; /* Of the thread's time in this round, what has gone on segments. */
+    int32_t reserved_for; /* The longest segment that this round has filled the reserve for. */
 };
 
 /* Does a round, if one is due. */
