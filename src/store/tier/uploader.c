@@ -279,7 +279,9 @@ void lgn_uploader_run(struct lgn_uploader *uploader)
     struct lgn_tier_state *state = uploader->state;
     for (bool has_more = lgn_monotonic_ns() >= uploader->due_ns; has_more;) {
         struct round round = {.uploader = uploader, .survey.disk = state->disk};
-        if (!lgn_tier_read_situation(state, &round.situation))
+        /* A moved directory has no member id until its new one has been saved. */
+        if (!lgn_tier_read_situation(state, &round.situation) ||
+            !round.situation.membership.member_id)
             return;
         lgn_tier_note_step(state, LGN_UPLOADER_BEGINS);
         const int rc = run_round(&round);
