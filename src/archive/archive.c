@@ -166,6 +166,7 @@ static int open_files(struct lgn_archive_server *server)
     const bool dedicated = strcasecmp(lgn_archive_threading_mode(config), "DEDICATED") == 0;
     const enum lgn_store_io_mode mode = dedicated ? LGN_IO_DEDICATED : LGN_IO_SHARED;
     struct lgn_hold_keeper *keeper = &server->conductor.catalog.hold;
+    struct lgn_tier_config tier;
     int64_t hold_ms = 0;
     int rc = lgn_archive_config_hold(config, &hold_ms);
     archive->now = read_clock();
@@ -178,6 +179,8 @@ static int open_files(struct lgn_archive_server *server)
     if (rc < 0 || (rc = lgn_store_note_last_server(store, was_longerons)) < 0 ||
         (rc = lgn_mark_file_claim(&server->mark, config, lgn_client_dir(archive->client),
                                   archive->id, lgn_epoch_ms(archive->now))) < 0 ||
+        (rc = lgn_archive_config_tier(config, &tier)) < 0 ||
+        (rc = lgn_tier_find_table(disk, &tier)) < 0 ||
         (rc = lgn_store_load(store, archive->now)) < 0 ||
         (rc = lgn_tiering_open(&server->conductor.tiering, &server->conductor.catalog,
                                &server->conductor.pair.member)) < 0 ||

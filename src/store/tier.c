@@ -6,7 +6,9 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/ticker.h"
+#include "store/catalog/cursor.h"
 #include "store/tier/compressor.h"
+#include "store/tier/inherit.h"
 #include "store/tier/uploader.h"
 
 #define TICK_NS (200 * LGN_MS)
@@ -75,6 +77,39 @@ static int connect_to_store(struct lgn_disk *disk, const struct lgn_tier_config 
         (rc = check_move(*objects, &table)) >= 0)
         rc = lgn_registry_edit(disk, set_url, (void *)(*objects)->url);
     lgn_tier_table_free(&table);
+    return rc;
+}
+
+/* ---- A lost table ---- */
+
+static bool may_have_had_tier(struct lgn_disk *disk)
+{
+    struct lgn_catalog_cursor cursor = {.disk = disk};
+    const bool is_marked = lgn_catalog_cursor_open(&cursor) >= 0 &&
+                           cursor.header.version == LGN_CATALOG_VERSION_COMPRESSED;
+    lgn_catalog_cursor_close(&cursor);
+    return is_marked;
+}
+
+int lgn_tier_find_table(struct lgn_disk *disk, const struct lgn_tier_config *config)
+{
+    struct lgn_membership own;
+    if (!config->url || lgn_tier_is_kept(disk) != 0 || !may_have_had_tier(disk) ||
+        lgn_membership_load(&own, disk) <= 0 || !own.archive_id)
+        return 0;
+    struct lgn_bucket bucket = {.disk = disk};
+    int rc =
+        lgn_objects_open(&bucket.objects, config->url,
+                         &(struct lgn_objects_options){.uses_metadata = config->uses_metadata});
+    if (rc < 0)
+        return rc;
+    if (lgn_bucket_look(&bucket, &own) >= 0 && bucket.head.sequence > 0 &&
+        (rc = lgn_inherit(disk, &bucket.table)) >= 0 &&
+        (rc = lgn_registry_edit(disk, set_url, (void *)bucket.objects->url)) >= 0)
+        lgn_log(LGN_LOG_INFO, "archive: it has made " LGN_TIER_NAME " from %s",
+                bucket.objects->url);
+    lgn_bucket_free(&bucket);
+    bucket.objects->close(bucket.objects);
     return rc;
 }
 

@@ -57,6 +57,10 @@ struct lgn_tier_status {
 
 struct lgn_tier;
 
+/* Before the store is loaded, which would take remote segments for missing ones: makes a lost table
+ * anew from the bucket at `config->url`. A bucket that cannot be read is left for the uploader. */
+int lgn_tier_find_table(struct lgn_disk *disk, const struct lgn_tier_config *config);
+
 /* For the disk of a store that has been loaded, and before any other thread reads a segment. Gives
  * NULL if there is nothing to do. It contacts the store only if the URL is not the directory's. */
 int lgn_tier_open(struct lgn_tier **tier, struct lgn_disk *disk,
