@@ -11,14 +11,19 @@ struct lgn_worker {
     pthread_cond_t submitted, drained;
     struct lgn_mailbox_node *first, *last;
     int unfinished;
+    int waiting, spare_count, spare_max;
+    pthread_t *spares;
     bool stopping;
 
     struct lgn_mailbox finished;
     void (*wake)(void *context);
     void *context;
+    const char *name;
     int thread_count;
     pthread_t threads[];
 };
+
+static _Thread_local struct lgn_worker *own_worker;
 
 static struct lgn_job *job_of(struct lgn_mailbox_node *node)
 {
@@ -45,7 +50,7 @@ static void run_first_job(struct lgn_worker *worker)
 
 static void *serve(void *argument)
 {
-    struct lgn_worker *worker = argument;
+    struct lgn_worker *worker = own_worker = argument;
     pthread_mutex_lock(&worker->mutex);
     while (!worker->stopping) {
         if (worker->first)
@@ -68,6 +73,7 @@ int lgn_worker_start(struct lgn_worker **started, const char *name, int threads,
     pthread_cond_init(&worker->drained, NULL);
     worker->wake = wake;
     worker->context = context;
+    worker->name = name;
 
     for (; worker->thread_count < threads; worker->thread_count++) {
         const int rc =
@@ -79,6 +85,36 @@ int lgn_worker_start(struct lgn_worker **started, const char *name, int threads,
     }
     *started = worker;
     return 0;
+}
+
+int lgn_worker_allow_spares(struct lgn_worker *worker, int count)
+{
+    if (!(worker->spares = calloc((size_t)count, sizeof *worker->spares)))
+        return lgn_fail_no_memory();
+    worker->spare_max = count;
+    return 0;
+}
+
+void lgn_worker_begin_wait(void)
+{
+    struct lgn_worker *worker = own_worker;
+    if (!worker || !worker->spares)
+        return;
+    pthread_mutex_lock(&worker->mutex);
+    if (++worker->waiting > worker->spare_count && worker->spare_count < worker->spare_max)
+        worker->spare_count += lgn_thread_start(&worker->spares[worker->spare_count], worker->name,
+                                                serve, worker) == 0;
+    pthread_mutex_unlock(&worker->mutex);
+}
+
+void lgn_worker_end_wait(void)
+{
+    struct lgn_worker *worker = own_worker;
+    if (!worker || !worker->spares)
+        return;
+    pthread_mutex_lock(&worker->mutex);
+    worker->waiting--;
+    pthread_mutex_unlock(&worker->mutex);
 }
 
 void lgn_worker_submit(struct lgn_worker *worker, struct lgn_job *job)
@@ -136,6 +172,9 @@ void lgn_worker_stop(struct lgn_worker *worker)
     pthread_mutex_unlock(&worker->mutex);
     for (int i = 0; i < worker->thread_count; i++)
         pthread_join(worker->threads[i], NULL);
+    for (int i = 0; i < worker->spare_count; i++)
+        pthread_join(worker->spares[i], NULL);
+    free(worker->spares);
 
     pthread_cond_destroy(&worker->drained);
     pthread_cond_destroy(&worker->submitted);

@@ -20,6 +20,14 @@ struct lgn_job {
 int lgn_worker_start(struct lgn_worker **worker, const char *name, int threads,
                      void (*wake)(void *context), void *context);
 
+/* Before the first job. It may then start up to `count` more threads, under a name that must last,
+ * to stand in for those that wait for another machine. */
+int lgn_worker_allow_spares(struct lgn_worker *worker, int count);
+
+/* Around such a wait, on any thread. */
+void lgn_worker_begin_wait(void);
+void lgn_worker_end_wait(void);
+
 void lgn_worker_submit(struct lgn_worker *worker, struct lgn_job *job);
 
 /* Calls `done` for each finished job, and returns how many there were. */

@@ -273,6 +273,9 @@ static int note_forms(struct lgn_store *store, const struct lgn_segment_list *se
     struct lgn_tier_table table;
     const int rc = lgn_registry_copy(disk, &table);
     const bool is_compressed = store->config.compresses || segments->has_other_forms || *table.url;
+    /* The last process may have died before its save was durable, and this one is to rely on it. */
+    if (rc >= 0 && *table.url && lgn_registry_edit(disk, NULL, NULL) < 0)
+        lgn_log(LGN_LOG_WARNING, "%s", lgn_errmsg());
     lgn_tier_table_free(&table);
     lgn_registry_set_all_plain(disk, !is_compressed);
     return rc < 0 ? rc : lgn_catalog_file_mark(&store->catalog_file, is_compressed);

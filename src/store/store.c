@@ -6,8 +6,8 @@
 
 #include "base/assert.h"
 #include "store/change/batch.h"
+#include "store/change/plan.h"
 #include "store/gaps/cuts.h"
-#include "store/segments/segment.h"
 #include "store/store_internal.h"
 #include "store/write/writer.h"
 
@@ -166,35 +166,29 @@ bool lgn_store_is_changing(const struct lgn_store *store, int64_t id)
     return any_concerns(store->running, id) || any_concerns(store->waiting, id);
 }
 
-/* ---- Thawing ---- */
+/* ---- Work that is too slow for the batch ---- */
 
-static int64_t run_thaw(struct lgn_disk_op *op)
+static int64_t run_slow_work(struct lgn_disk_op *op)
 {
     const struct lgn_store *store = op->context;
-    struct lgn_change_request *request = LGN_CONTAINER_OF(op, struct lgn_change_request, thaw.op);
-    const int rc = lgn_segment_thaw(store->config.disk, request->id, request->thaw.base);
-    if (rc < 0)
-        lgn_outcome_note(&request->outcome,
-                         lgn_fail(rc == -ENOSPC ? rc : -EIO,
-                                  "recording %" PRId64 " cannot be changed, since its segment at "
-                                  "%" PRId64 " cannot be thawed: %s",
-                                  request->id, request->thaw.base, lgn_errmsg()));
-    return rc;
+    lgn_plan_run_slow(store->config.disk, store->config.sync != LGN_SYNC_NEVER,
+                      LGN_CONTAINER_OF(op, struct lgn_change_request, slow.op));
+    return 0;
 }
 
-static void on_thawed(struct lgn_disk_op *op)
+static void on_slow_work_done(struct lgn_disk_op *op)
 {
     struct lgn_store *store = op->context;
-    LGN_CONTAINER_OF(op, struct lgn_change_request, thaw.op)->thaw.is_needed = false;
-    store->thaws--;
+    LGN_CONTAINER_OF(op, struct lgn_change_request, slow.op)->slow.work = NULL;
+    store->slow_works--;
     store->is_held_up = false;
 }
 
 /* They go back to the head of the queue, where they hold up only changes to their recordings. */
-static void start_thaws(struct lgn_store *store)
+static void start_slow_work(struct lgn_store *store)
 {
     for (struct lgn_change_request **link = &store->running, *request; (request = *link);) {
-        if (!request->thaw.is_needed) {
+        if (!request->slow.work) {
             link = &request->next;
             continue;
         }
@@ -202,15 +196,14 @@ static void start_thaws(struct lgn_store *store)
         if (!(request->next = store->waiting))
             store->waiting_end = &request->next;
         store->waiting = request;
-        store->thaws++;
+        store->slow_works++;
         request->outcome.error = 0;
-        request->thaw.tries++;
-        request->thaw.op = (struct lgn_disk_op){.verb = LGN_DISK_CALL,
+        request->slow.op = (struct lgn_disk_op){.verb = LGN_DISK_CALL,
                                                 .flags = LGN_DISK_REMOTE,
                                                 .context = store,
-                                                .run = run_thaw,
-                                                .done = on_thawed};
-        store->queue->submit(store->queue, &request->thaw.op);
+                                                .run = run_slow_work,
+                                                .done = on_slow_work_done};
+        store->queue->submit(store->queue, &request->slow.op);
     }
 }
 
@@ -300,7 +293,7 @@ static void tell_watchers(const struct lgn_store *store, int64_t id)
 static void on_batch_done(struct lgn_disk_op *op)
 {
     struct lgn_store *store = op->context;
-    start_thaws(store);
+    start_slow_work(store);
     struct lgn_change_request *request = store->running;
     struct purges purges = {0};
     for (struct lgn_change_request *each = request; each; each = each->next)
@@ -311,6 +304,8 @@ static void on_batch_done(struct lgn_disk_op *op)
     store->is_running = false;
     while (request) {
         struct lgn_change_request *next = request->next;
+        if (request->slow.reservation.reserves)
+            lgn_claim_release(store->config.disk, &request->slow.reservation);
         lgn_store_note_changed(store, request->change.id);
         tell_watchers(store, request->change.id);
         if (request->change.kind == LGN_CHANGE_MIGRATE)
@@ -351,10 +346,11 @@ static bool can_join(const struct lgn_change_request *batch, const struct lgn_ch
 }
 
 /* All that are before it in the queue have been passed over. */
-static bool is_behind_thaw(const struct lgn_store *store, const struct lgn_change_request *request)
+static bool is_behind_slow_work(const struct lgn_store *store,
+                                const struct lgn_change_request *request)
 {
     const struct lgn_change *change = &request->change;
-    return request->thaw.is_needed || concerns_before(store->waiting, request, request->id) ||
+    return request->slow.work || concerns_before(store->waiting, request, request->id) ||
            (change->kind == LGN_CHANGE_MIGRATE &&
             concerns_before(store->waiting, request, change->destination_id));
 }
@@ -365,7 +361,7 @@ static void take_batch(struct lgn_store *store)
     for (int count = 0; count < LGN_BATCH_MAX && (request = *link);) {
         if (request->change.kind == LGN_CHANGE_REWIND && link != &store->waiting)
             break; /* It concerns every later id. */
-        if (is_behind_thaw(store, request)) {
+        if (is_behind_slow_work(store, request)) {
             link = &request->next;
             continue;
         }
@@ -413,7 +409,8 @@ static void start_batch(struct lgn_store *store)
 int lgn_store_poll(struct lgn_store *store)
 {
     LGN_ASSERT_THREAD(LGN_ARCHIVE_CONDUCTOR_THREAD);
-    const int work = store->is_running || store->thaws ? store->queue->complete(store->queue) : 0;
+    const int work =
+        store->is_running || store->slow_works ? store->queue->complete(store->queue) : 0;
     if (store->is_running || !has_work(store))
         return work;
     start_batch(store);

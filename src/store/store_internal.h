@@ -36,7 +36,7 @@ struct lgn_store {
     struct lgn_disk_op batch;
     bool is_running;
     struct lgn_change_request *running, *waiting, **waiting_end;
-    int thaws;       /* Requests that wait for one, in their places in `waiting`. */
+    int slow_works;  /* Requests that wait for some, in their places in `waiting`. */
     bool is_held_up; /* Those keep all the rest waiting. */
 
     struct {

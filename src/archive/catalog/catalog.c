@@ -6,8 +6,9 @@
 #include "shm/counter_types.h"
 #include "store/copying.h"
 
-/* With a second thread, one long search does not hold up all the others. */
-enum { SEARCH_THREADS = 2 };
+/* With a second thread, one long search does not hold up all the others. Nor do those that wait for
+ * the object store, since each of them has a spare thread stand in. */
+enum { SEARCH_THREADS = 2, SPARE_SEARCH_THREADS = 256 };
 
 const struct lgn_catalog_entry *lgn_require_entry(const struct lgn_archive_catalog *catalog,
                                                   int64_t recording_id,
@@ -22,12 +23,16 @@ const struct lgn_catalog_entry *lgn_require_entry(const struct lgn_archive_catal
     return entry;
 }
 
+static int start_searcher(struct lgn_archive_catalog *catalog)
+{
+    const int rc = lgn_worker_start(&catalog->searcher, "archive-seek", SEARCH_THREADS,
+                                    lgn_archive_wake, catalog->archive);
+    return rc < 0 ? rc : lgn_worker_allow_spares(catalog->searcher, SPARE_SEARCH_THREADS);
+}
+
 int lgn_submit_search(struct lgn_archive_catalog *catalog, struct lgn_job *job)
 {
-    const int rc = catalog->searcher
-                       ? 0
-                       : lgn_worker_start(&catalog->searcher, "archive-seek", SEARCH_THREADS,
-                                          lgn_archive_wake, catalog->archive);
+    const int rc = catalog->searcher ? 0 : start_searcher(catalog);
     if (rc == 0)
         lgn_worker_submit(catalog->searcher, job);
     return rc;

@@ -149,7 +149,7 @@ int lgn_intent_find(struct lgn_disk *disk, int64_t id, enum lgn_step_action acti
     int rc = lgn_intent_read(&(struct lgn_intent){.disk = disk}, &steps);
     const struct lgn_step *step = NULL;
     LGN_LIST_EACH (step, &steps)
-        if (rc >= 0 && step->entry.id == id && step->record.actions & action) {
+        if (rc >= 0 && (id < 0 || step->entry.id == id) && step->record.actions & action) {
             *record = step->record;
             rc = 1;
         }

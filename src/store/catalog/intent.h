@@ -80,7 +80,8 @@ struct lgn_intent {
 /* Appends the newest intent's steps, if any, to `steps`. A damaged file counts as none. */
 int lgn_intent_read(struct lgn_intent *intent, struct lgn_list *steps);
 
-/* Returns 1, and its record, if the newest intent has a step with that action for a recording. */
+/* Returns 1, and its record, if the newest intent has a step with that action for a recording, or
+ * with -1 for any. */
 int lgn_intent_find(struct lgn_disk *disk, int64_t id, enum lgn_step_action action,
                     struct lgn_step_record *record);
 

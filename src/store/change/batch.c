@@ -320,8 +320,9 @@ static int64_t delete_segments(struct lgn_planning *planning, const struct lgn_s
 
 /* Where even overwriting takes new blocks, a full disk cannot write down that something is to be
  * deleted. Then the segments go first, if the change is valid. Returns how many went. */
-static int64_t make_room(struct lgn_changer *changer, const struct lgn_change *change)
+static int64_t make_room(struct lgn_changer *changer, const struct lgn_change_request *request)
 {
+    const struct lgn_change *change = &request->change;
     struct lgn_catalog_slot *slot =
         only_deletes(change->kind) ? lgn_catalog_find(changer->catalog, change->id) : NULL;
     struct lgn_change_request *trial =
@@ -329,6 +330,7 @@ static int64_t make_room(struct lgn_changer *changer, const struct lgn_change *c
     if (!trial)
         return 0;
     trial->change = *change;
+    trial->slow.is_checked = request->slow.is_checked;
     struct lgn_planning planning = {.changer = changer, .disk = changer->config.disk};
     int64_t deleted = 0;
     if (planners[change->kind](&planning, trial, slot) >= 0) {
@@ -344,7 +346,7 @@ static int64_t make_room(struct lgn_changer *changer, const struct lgn_change *c
 static void finish_after_making_room(struct lgn_changer *changer,
                                      struct lgn_change_request *request)
 {
-    const int64_t deleted = make_room(changer, &request->change);
+    const int64_t deleted = make_room(changer, request);
     if (deleted <= 0)
         return;
     struct lgn_change_request *next = request->next;
@@ -387,7 +389,7 @@ void lgn_batch_run(struct lgn_changer *changer, struct lgn_change_request *reque
         transact(changer, requests);
     for (struct lgn_change_request *request = requests; request; request = request->next) {
         if (request->outcome.error && changer->has_met_full_disk && !changer->guard.place.error &&
-            !request->change.only_checks)
+            !request->change.only_checks && !request->slow.work)
             finish_after_making_room(changer, request);
         changer->has_failed_stops |=
             request->outcome.error &&

@@ -9,8 +9,17 @@
 #include "store/change.h"
 #include "store/change/guard.h"
 #include "store/config.h"
+#include "store/segments/registry.h"
 
-enum { LGN_BATCH_MAX = 128, LGN_THAWS_MAX = 3 };
+enum { LGN_BATCH_MAX = 128 };
+
+struct lgn_change_request;
+struct lgn_planning;
+
+/* It may wait for the object store. Of the planning, it has only the disk, the listing and syncs.
+ */
+typedef int lgn_slow_work(struct lgn_planning *planning, struct lgn_change_request *request,
+                          const struct lgn_catalog_entry *entry);
 
 /* A change, from submission to `done`. */
 struct lgn_change_request {
@@ -31,13 +40,15 @@ struct lgn_change_request {
     struct lgn_outcome outcome;
     struct lgn_outcome partial; /* A failure that does not stop the steps. */
 
-    /* See lgn_plan_thaw(). The segment is one of the recording `id`. */
+    /* What it waits for outside the batch: see lgn_plan_check() and lgn_plan_thaw(). */
     struct {
-        bool is_needed;
-        int tries;
-        int64_t base;
+        lgn_slow_work *work;            /* Or NULL. */
+        struct lgn_catalog_entry entry; /* Without its strings. */
+        int64_t position;
+        bool is_checked;
+        struct lgn_segment_claim reservation;
         struct lgn_disk_op op;
-    } thaw;
+    } slow;
 };
 
 /* Frees its steps and their slots. */

@@ -11,19 +11,84 @@ int lgn_fail_active(int64_t id)
     return lgn_fail(-EBUSY, "recording %" PRId64 " is active; stop it first", id);
 }
 
+/* ---- Work that is too slow for the batch ---- */
+
+static int put_off(struct lgn_change_request *request, const struct lgn_catalog_entry *entry,
+                   lgn_slow_work *work)
+{
+    memcpy(&request->slow.entry, entry, LGN_ENTRY_FIXED);
+    request->slow.work = work;
+    return lgn_fail(-EINPROGRESS, "it waits for a segment");
+}
+
+int lgn_plan_check(struct lgn_planning *planning, struct lgn_change_request *request,
+                   const struct lgn_catalog_entry *entry, lgn_slow_work *check)
+{
+    if (request->slow.is_checked)
+        return 0;
+    lgn_segments_stay_local();
+    const int rc = check(planning, request, entry);
+    if (lgn_segments_end_local())
+        return put_off(request, entry, check);
+    request->slow.is_checked = rc >= 0;
+    return rc;
+}
+
+static int64_t last_to_thaw(struct lgn_planning *planning, const struct lgn_change_request *request,
+                            const struct lgn_catalog_entry *entry, int64_t base)
+{
+    if (!request->change.sets_aside)
+        return base;
+    const int rc = lgn_segment_list_make(&planning->segments, planning->disk);
+    const struct lgn_listed_segment *last = lgn_segment_list_last(&planning->segments, entry->id);
+    return rc < 0 ? rc : lgn_max(last ? last->last : 0, base);
+}
+
+static int thaw(struct lgn_planning *planning, struct lgn_change_request *request,
+                const struct lgn_catalog_entry *entry)
+{
+    const int64_t first = lgn_segment_base(entry, request->slow.position);
+    const int64_t last = last_to_thaw(planning, request, entry, first);
+    for (int64_t base = last; base >= first; base -= entry->segment_length) {
+        const int rc = lgn_segment_thaw(planning->disk, entry->id, base);
+        if (rc < 0)
+            return lgn_fail(rc == -ENOSPC ? rc : -EIO,
+                            "recording %" PRId64 " cannot be changed, since its segment at %" PRId64
+                            " cannot be thawed: %s",
+                            entry->id, base, lgn_errmsg());
+    }
+    return (int)lgn_min(last, 0);
+}
+
 int lgn_plan_thaw(struct lgn_planning *planning, struct lgn_change_request *request,
                   const struct lgn_catalog_entry *entry, int64_t position)
 {
-    const int64_t base = lgn_segment_base(entry, position);
-    const int rc = request->thaw.tries < LGN_THAWS_MAX
-                       ? lgn_segment_needs_thaw(planning->disk, entry->id, base)
-                       : 0;
+    int64_t base = lgn_segment_base(entry, position);
+    const int64_t last = last_to_thaw(planning, request, entry, base);
+    int rc = (int)lgn_min(last, 0);
+    for (; rc == 0 && base <= last; base += entry->segment_length)
+        rc = lgn_segment_needs_thaw(planning->disk, entry->id, base);
     if (rc <= 0)
         return rc;
-    request->thaw.base = base;
-    request->thaw.is_needed = true;
-    return lgn_fail(-EINPROGRESS, "a segment is being thawed");
+    request->slow.position = position;
+    /* Or the compressor could take them again before the change is made. */
+    if (!request->slow.reservation.reserves)
+        lgn_segments_reserve(planning->disk, &request->slow.reservation, entry->id,
+                             lgn_segment_base(entry, position), INT64_MAX);
+    return put_off(request, entry, thaw);
 }
+
+void lgn_plan_run_slow(struct lgn_disk *disk, bool syncs, struct lgn_change_request *request)
+{
+    struct lgn_planning planning = {.disk = disk, .syncs = {.disk = disk, .disabled = !syncs}};
+    const int rc = request->slow.work(&planning, request, &request->slow.entry);
+    lgn_outcome_note(&request->outcome, rc == -ENOENT ? -EIO : rc);
+    lgn_sync_set_flush(&planning.syncs);
+    lgn_segment_list_free(&planning.segments);
+    request->slow.is_checked = request->outcome.error == 0;
+}
+
+/* ---- Steps ---- */
 
 /* Zeros in the new entry's place take the space now, and clear what a crashed stock left there. */
 static int claim_catalog_room(struct lgn_planning *planning, int32_t size)

@@ -47,9 +47,18 @@ void lgn_plan_sync_index(struct lgn_planning *planning, struct lgn_change_reques
 int64_t lgn_plan_set_aside(struct lgn_planning *planning, const struct lgn_catalog_entry *entry,
                            int64_t position, bool needs_listing);
 
-/* For a segment that the change will cut. If that must be thawed, which can take long, the request
- * fails with -EINPROGRESS, and the store has that done elsewhere before it tries again. */
+/* With either of the next two the request may fail with -EINPROGRESS. The store then has the work
+ * done on another thread, and plans the request again. Its recording does not change meanwhile. */
+
+/* Runs a check that reads segments, and of which a request has at most one. */
+int lgn_plan_check(struct lgn_planning *planning, struct lgn_change_request *request,
+                   const struct lgn_catalog_entry *entry, lgn_slow_work *check);
+
+/* Thaws the segment that the change will cut, and any after it that it will set aside. */
 int lgn_plan_thaw(struct lgn_planning *planning, struct lgn_change_request *request,
                   const struct lgn_catalog_entry *entry, int64_t position);
+
+/* On that other thread. A failure goes to the request's outcome. */
+void lgn_plan_run_slow(struct lgn_disk *disk, bool syncs, struct lgn_change_request *request);
 
 int lgn_fail_active(int64_t id);

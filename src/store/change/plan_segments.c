@@ -56,6 +56,21 @@ static int is_frame_boundary(struct lgn_planning *planning, const struct lgn_cat
     return rc < 0 && rc != -EBADMSG ? rc : scanner.position == position;
 }
 
+static int check_cut(struct lgn_planning *planning, struct lgn_change_request *request,
+                     const struct lgn_catalog_entry *entry)
+{
+    const int64_t position = request->change.position;
+    const int rc = is_frame_boundary(planning, entry, position);
+    if (rc == 0)
+        return lgn_fail(-ERANGE,
+                        "no frame of recording %" PRId64 " begins at position %" PRId64
+                        "; truncate where a message ends",
+                        entry->id, position);
+    return rc < 0 ? rc
+                  : check_hold(planning, &request->change, entry, position, entry->stop_position,
+                               position == entry->start_position);
+}
+
 static int check_truncation(struct lgn_planning *planning, struct lgn_change_request *request,
                             const struct lgn_catalog_entry *entry)
 {
@@ -68,19 +83,7 @@ static int check_truncation(struct lgn_planning *planning, struct lgn_change_req
                         "recording %" PRId64 " cannot be truncated to position %" PRId64
                         "; give a multiple of 32 from %" PRId64 " to %" PRId64,
                         entry->id, position, entry->start_position, entry->stop_position);
-    const bool keeps_part =
-        position > lgn_max(lgn_segment_base(entry, position), entry->start_position);
-    int rc = keeps_part || request->change.sets_aside
-                 ? lgn_plan_thaw(planning, request, entry, position)
-                 : 0;
-    if (rc == 0)
-        rc = is_frame_boundary(planning, entry, position);
-    if (rc == 0)
-        return lgn_fail(-ERANGE,
-                        "no frame of recording %" PRId64 " begins at position %" PRId64
-                        "; truncate where a message ends",
-                        entry->id, position);
-    return rc;
+    return lgn_plan_check(planning, request, entry, check_cut);
 }
 
 int lgn_plan_truncate(struct lgn_planning *planning, struct lgn_change_request *request,
@@ -91,10 +94,12 @@ int lgn_plan_truncate(struct lgn_planning *planning, struct lgn_change_request *
     entry.stop_position = position;
     struct lgn_step *step = NULL;
     int rc = check_truncation(planning, request, &slot->entry);
-    if (rc >= 0)
-        rc = check_hold(planning, &request->change, &slot->entry, position,
-                        slot->entry.stop_position, position == entry.start_position);
-    if (rc < 0 || request->change.only_checks ||
+    if (rc < 0 || request->change.only_checks)
+        return rc;
+    const bool keeps_part =
+        position > lgn_max(lgn_segment_base(&entry, position), entry.start_position);
+    if (((keeps_part || request->change.sets_aside) &&
+         (rc = lgn_plan_thaw(planning, request, &slot->entry, position)) < 0) ||
         (rc = lgn_plan_step(planning, request, slot, &entry, &step)) < 0)
         return rc;
     step->record.position = position;
@@ -115,18 +120,32 @@ int lgn_plan_truncate(struct lgn_planning *planning, struct lgn_change_request *
     return lgn_plan_end_index(planning, request, step, &index, position);
 }
 
+static int check_purge(struct lgn_planning *planning, struct lgn_change_request *request,
+                       const struct lgn_catalog_entry *entry)
+{
+    return check_hold(planning, &request->change, entry, entry->start_position,
+                      entry->stop_position, true);
+}
+
 int lgn_plan_purge(struct lgn_planning *planning, struct lgn_change_request *request,
                    struct lgn_catalog_slot *slot)
 {
     if (lgn_entry_is_active(&slot->entry))
         return lgn_fail_active(slot->entry.id);
     struct lgn_step *step = NULL;
-    int rc = check_hold(planning, &request->change, &slot->entry, slot->entry.start_position,
-                        slot->entry.stop_position, true);
+    int rc = lgn_plan_check(planning, request, &slot->entry, check_purge);
     if (rc < 0 || (rc = lgn_plan_step(planning, request, slot, &slot->entry, &step)) < 0)
         return rc;
     step->record.actions = LGN_STEP_REMOVE_INDEX;
     return plan_deletion(planning, request, step, 0, INT64_MAX);
+}
+
+/* What is only detached is lost to readers all the same, and a standby deletes it. */
+static int check_detaching(struct lgn_planning *planning, struct lgn_change_request *request,
+                           const struct lgn_catalog_entry *entry)
+{
+    return check_hold(planning, &request->change, entry, entry->start_position,
+                      request->change.position, false);
 }
 
 int lgn_plan_detach(struct lgn_planning *planning, struct lgn_change_request *request,
@@ -147,9 +166,7 @@ int lgn_plan_detach(struct lgn_planning *planning, struct lgn_change_request *re
     entry.start_position = change->position;
     const bool deletes = change->kind == LGN_CHANGE_PURGE_SEGMENTS;
     struct lgn_step *step = NULL;
-    /* What is only detached is lost to readers all the same, and a standby deletes it. */
-    int rc = check_hold(planning, change, &slot->entry, slot->entry.start_position,
-                        change->position, false);
+    int rc = lgn_plan_check(planning, request, &slot->entry, check_detaching);
     if (rc >= 0 && (rc = lgn_plan_step(planning, request, slot, &entry, &step)) >= 0)
         rc = lgn_plan_index(planning, step, slot, 0);
     if (rc < 0 || !deletes)
@@ -162,12 +179,19 @@ int lgn_plan_detach(struct lgn_planning *planning, struct lgn_change_request *re
     return lgn_plan_index(planning, step, slot, entry.start_position);
 }
 
+static int check_detached(struct lgn_planning *planning, struct lgn_change_request *request,
+                          const struct lgn_catalog_entry *entry)
+{
+    const int64_t base = lgn_segment_base(entry, entry->start_position);
+    return check_hold(planning, &request->change, entry, base, base, true);
+}
+
 int lgn_plan_delete_detached(struct lgn_planning *planning, struct lgn_change_request *request,
                              struct lgn_catalog_slot *slot)
 {
     const int64_t base = lgn_segment_base(&slot->entry, slot->entry.start_position);
     struct lgn_step *step = NULL;
-    int rc = check_hold(planning, &request->change, &slot->entry, base, base, true);
+    int rc = lgn_plan_check(planning, request, &slot->entry, check_detached);
     if (rc >= 0 && (rc = lgn_plan_step(planning, request, slot, &slot->entry, &step)) >= 0)
         rc = lgn_plan_index(planning, step, slot, base);
     return rc < 0 ? rc : plan_deletion(planning, request, step, 0, base);
@@ -195,10 +219,12 @@ static int64_t examine_detached(struct lgn_planning *planning, struct lgn_change
     return rc;
 }
 
-int lgn_plan_attach(struct lgn_planning *planning, struct lgn_change_request *request,
-                    struct lgn_catalog_slot *slot)
+/* Leaves the new start in the request, and how many segments that takes as its result. */
+static int find_start(struct lgn_planning *planning, struct lgn_change_request *request,
+                      const struct lgn_catalog_entry *before)
 {
-    struct lgn_catalog_entry entry = slot->entry;
+    struct lgn_catalog_entry entry = *before;
+    request->result = request->partial.error = 0;
     while (entry.start_position == lgn_segment_base(&entry, entry.start_position) &&
            entry.start_position >= entry.segment_length) {
         const int64_t first = examine_detached(planning, request, &entry,
@@ -210,10 +236,20 @@ int lgn_plan_attach(struct lgn_planning *planning, struct lgn_change_request *re
         entry.start_position = first;
         request->result++;
     }
-    if (request->result == 0)
-        return lgn_outcome_raise(&request->partial);
+    request->slow.position = entry.start_position;
+    return 0;
+}
+
+int lgn_plan_attach(struct lgn_planning *planning, struct lgn_change_request *request,
+                    struct lgn_catalog_slot *slot)
+{
+    int rc = lgn_plan_check(planning, request, &slot->entry, find_start);
+    if (rc < 0 || request->result == 0)
+        return rc < 0 ? rc : lgn_outcome_raise(&request->partial);
+    struct lgn_catalog_entry entry = slot->entry;
+    entry.start_position = request->slow.position;
     planning->changer->has_new_names = true;
     struct lgn_step *step = NULL;
-    const int rc = lgn_plan_step(planning, request, slot, &entry, &step);
+    rc = lgn_plan_step(planning, request, slot, &entry, &step);
     return rc < 0 ? rc : lgn_plan_index(planning, step, slot, 0);
 }

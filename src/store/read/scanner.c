@@ -443,7 +443,7 @@ static bool is_at_limit(const struct lgn_scanner *scanner, const struct lgn_read
     return scanner->position >= read->end || scanner->position + LGN_FRAME_HEADER > read->limit;
 }
 
-int32_t lgn_scanner_read(struct lgn_scanner *scanner, struct lgn_read *read, uint8_t *scratch,
+static int32_t read_here(struct lgn_scanner *scanner, struct lgn_read *read, uint8_t *scratch,
                          bool may_wait)
 {
     if ((read->at_limit = is_at_limit(scanner, read)))
@@ -471,7 +471,18 @@ int32_t lgn_scanner_read(struct lgn_scanner *scanner, struct lgn_read *read, uin
     return done;
 }
 
-int lgn_scanner_prepare(struct lgn_scanner *scanner, int64_t limit)
+int32_t lgn_scanner_read(struct lgn_scanner *scanner, struct lgn_read *read, uint8_t *scratch,
+                         bool may_wait)
+{
+    const int32_t done = read_here(scanner, read, scratch, may_wait);
+    if (done != -EBADMSG || !may_wait || !lgn_segment_is_replaced(&scanner->segment))
+        return done;
+    lgn_segment_close(&scanner->segment);
+    scanner->damage = NULL;
+    return read_here(scanner, read, scratch, true);
+}
+
+static int prepare_here(struct lgn_scanner *scanner, int64_t limit)
 {
     const int rc = locate(scanner, true);
     if (rc < 0)
@@ -490,6 +501,15 @@ int lgn_scanner_prepare(struct lgn_scanner *scanner, int64_t limit)
     return count < 0 && lgn_segment_is_remote(&scanner->segment)
                ? fail_unreadable(scanner, (int)count)
                : 0;
+}
+
+int lgn_scanner_prepare(struct lgn_scanner *scanner, int64_t limit)
+{
+    const int rc = prepare_here(scanner, limit);
+    if (rc < 0 || !lgn_segment_is_replaced(&scanner->segment))
+        return rc;
+    lgn_segment_close(&scanner->segment);
+    return prepare_here(scanner, limit);
 }
 
 int lgn_scanner_is_remote(const struct lgn_scanner *scanner)

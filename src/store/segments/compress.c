@@ -204,6 +204,7 @@ static int replace(struct work *work)
         (rc = rc ? lgn_disk_sync_directory(work->disk, ".", LGN_FOR_OTHER_FORM)
                  : lgn_fail(-ECANCELED, "another program has taken the file away")) < 0)
         return rc;
+    lgn_registry_await_listings(work->disk);
     return (int)lgn_min(lgn_disk_remove(work->disk, work->plain.name.text), 0);
 }
 

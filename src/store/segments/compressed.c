@@ -2,9 +2,11 @@
 
 #include <stdlib.h>
 
+#include "base/worker.h"
 #include "store/format/catalog.h"
 #include "store/format/checksum.h"
 #include "store/segments/name.h"
+#include "store/segments/segment.h"
 
 /* A reader that is being prepared touches three chunks, and must find them all still there. */
 enum { DECODED = 3 };
@@ -93,6 +95,16 @@ bool lgn_compressed_is_remote(const struct lgn_compressed *compressed)
     return compressed->cache != NULL;
 }
 
+bool lgn_compressed_is_replaced(const struct lgn_compressed *compressed)
+{
+    struct lgn_extent now;
+    if (!compressed->cache || !compressed->damage)
+        return false;
+    const int rc =
+        lgn_registry_find(compressed->disk, compressed->extent.id, compressed->base, &now);
+    return rc == 0 || (rc > 0 && now.series != compressed->extent.series);
+}
+
 const char *lgn_compressed_damage(const struct lgn_compressed *compressed)
 {
     return compressed->damage;
@@ -133,13 +145,44 @@ static int64_t read_file(const struct lgn_file *file, void *bytes, int64_t lengt
     return file->disk->execute(file->disk, &op) == length ? length : -EAGAIN;
 }
 
+static _Thread_local bool stays_local, has_met_remote;
+
+void lgn_segments_stay_local(void)
+{
+    stays_local = true;
+    has_met_remote = false;
+}
+
+bool lgn_segments_end_local(void)
+{
+    stays_local = false;
+    return has_met_remote;
+}
+
+static int64_t read_object(const struct lgn_compressed *compressed, void *bytes, int64_t length,
+                           int64_t offset, bool may_wait)
+{
+    int64_t count = lgn_object_cache_read(compressed->cache, &compressed->extent, compressed->base,
+                                          bytes, length, offset, false);
+    if (count != -EAGAIN || !may_wait)
+        return count;
+    if (stays_local) {
+        has_met_remote = true;
+        return lgn_fail(-EINPROGRESS, "a segment has to be fetched");
+    }
+    lgn_worker_begin_wait();
+    count = lgn_object_cache_read(compressed->cache, &compressed->extent, compressed->base, bytes,
+                                  length, offset, true);
+    lgn_worker_end_wait();
+    return count;
+}
+
 static int read_stored(struct lgn_compressed *compressed, void *bytes, int64_t length,
                        int64_t offset, bool may_wait)
 {
-    const int64_t count =
-        compressed->cache ? lgn_object_cache_read(compressed->cache, &compressed->extent,
-                                                  compressed->base, bytes, length, offset, may_wait)
-                          : read_file(&compressed->file, bytes, length, offset, may_wait);
+    const int64_t count = compressed->cache
+                              ? read_object(compressed, bytes, length, offset, may_wait)
+                              : read_file(&compressed->file, bytes, length, offset, may_wait);
     if (count == -ENOENT)
         return fail_lost(compressed, "its object is missing from the bucket");
     if (count >= 0 && count < length)

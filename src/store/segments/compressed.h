@@ -76,6 +76,9 @@ void lgn_compressed_close(struct lgn_compressed *compressed);
 
 bool lgn_compressed_is_remote(const struct lgn_compressed *compressed);
 
+/* As lgn_segment_is_replaced(). */
+bool lgn_compressed_is_replaced(const struct lgn_compressed *compressed);
+
 /* What the last read that was short has met, or NULL. */
 const char *lgn_compressed_damage(const struct lgn_compressed *compressed);
 

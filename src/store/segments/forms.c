@@ -42,13 +42,14 @@ struct range {
 static int cut_uploaded(struct lgn_tier_table *table, struct lgn_extents *garbage, void *context)
 {
     const struct range *range = context;
+    table->rewrites++;
     return lgn_extents_cut(&table->uploaded, range->id, range->from, range->to, garbage);
 }
 
 static int cut_all(struct lgn_tier_table *table, struct lgn_extents *garbage, void *context)
 {
     const struct range *range = context;
-    const int rc = cut_uploaded(table, garbage, context);
+    const int rc = lgn_extents_cut(&table->uploaded, range->id, range->from, range->to, garbage);
     return rc < 0 ? rc
                   : lgn_extents_cut(&table->set_aside, range->id, range->from, range->to, garbage);
 }
@@ -195,6 +196,7 @@ int lgn_segment_make_plain(struct lgn_disk *disk, int64_t id, int64_t base)
     if (is_made && ((rc = write_form(disk, id, base, partial.text, write_plain)) < 0 ||
                     (rc = put_in_place(disk, partial.text, name.text)) < 0))
         return rc;
+    lgn_registry_await_listings(disk);
     rc = lgn_segment_drop_other_forms(disk, id, base);
     return rc < 0 ? rc : is_made;
 }
@@ -216,6 +218,7 @@ int lgn_segment_download(struct lgn_disk *disk, struct lgn_segment_claim *claim)
     if ((is_made && (rc = put_in_place(disk, partial.text, name.text)) < 0) ||
         (rc = lgn_disk_sync_directory(disk, ".", LGN_FOR_OTHER_FORM)) < 0)
         return rc;
+    lgn_registry_await_listings(disk);
     return lgn_segment_forget_object(disk, id, base);
 }
 

@@ -53,8 +53,12 @@ static int visit_run(const struct lgn_extent *extent, lgn_segment_visitor *visit
 static int list_both(struct lgn_disk *disk, struct listing *listing, struct lgn_tier_table *table)
 {
     *table = (struct lgn_tier_table){0};
-    const int rc = lgn_disk_list(disk, ".", visit_if_segment, listing);
-    return rc < 0 ? rc : lgn_registry_copy(disk, table);
+    lgn_registry_count_listing(disk, 1);
+    int rc = lgn_disk_list(disk, ".", visit_if_segment, listing);
+    if (rc >= 0)
+        rc = lgn_registry_copy(disk, table);
+    lgn_registry_count_listing(disk, -1);
+    return rc;
 }
 
 int lgn_segments_visit(struct lgn_disk *disk, lgn_segment_visitor *visit, void *context)

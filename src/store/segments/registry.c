@@ -20,6 +20,7 @@ struct lgn_segment_registry {
     struct lgn_extents garbage, damaged;
     int64_t changes;
     struct lgn_segment_claim *claims;
+    int listings;
     struct lgn_objects *objects;
     struct lgn_object_cache *cache;
     bool is_interrupted, has_stopped_claims;
@@ -148,14 +149,15 @@ int64_t lgn_registry_changes(const struct lgn_disk *disk)
     return changes;
 }
 
-int64_t lgn_registry_unsent_from(const struct lgn_disk *disk, int64_t id, int64_t base)
+int64_t lgn_registry_unsent_from(const struct lgn_disk *disk, int64_t id, int64_t base,
+                                 int32_t segment_length)
 {
     struct lgn_segment_registry *registry = disk->registry;
     pthread_mutex_lock(&registry->lock);
     for (const struct lgn_extent *found;
          (found = lgn_extents_find(&registry->table.uploaded, id, base)) ||
          (found = lgn_extents_find(&registry->damaged, id, base));)
-        base = found->to;
+        base = lgn_max(found->to, base + segment_length); /* Damage may hide the length. */
     pthread_mutex_unlock(&registry->lock);
     return base;
 }
@@ -299,6 +301,30 @@ void lgn_registry_interrupt(struct lgn_disk *disk)
     pthread_mutex_unlock(&disk->registry->lock);
 }
 
+/* ---- Listings ---- */
+
+void lgn_registry_count_listing(struct lgn_disk *disk, int change)
+{
+    struct lgn_segment_registry *registry = disk->registry;
+    if (!registry)
+        return;
+    pthread_mutex_lock(&registry->lock);
+    if ((registry->listings += change) == 0)
+        pthread_cond_broadcast(&registry->has_released);
+    pthread_mutex_unlock(&registry->lock);
+}
+
+void lgn_registry_await_listings(struct lgn_disk *disk)
+{
+    struct lgn_segment_registry *registry = disk->registry;
+    if (!registry)
+        return;
+    pthread_mutex_lock(&registry->lock);
+    while (registry->listings > 0)
+        pthread_cond_wait(&registry->has_released, &registry->lock);
+    pthread_mutex_unlock(&registry->lock);
+}
+
 /* ---- Claims ---- */
 
 static bool overlap(const struct lgn_segment_claim *a, const struct lgn_segment_claim *b)
@@ -314,7 +340,7 @@ static bool must_wait(const struct lgn_segment_registry *registry,
     for (struct lgn_segment_claim *other = registry->claims; other; other = other->next) {
         if (overlap(other, claim) && other->yields)
             other->is_spoiled = true;
-        else if (overlap(other, claim))
+        else if (overlap(other, claim) && !other->reserves)
             waits = true;
     }
     return waits;
@@ -333,6 +359,17 @@ void lgn_segments_claim(struct lgn_disk *disk, struct lgn_segment_claim *claim, 
     claim->next = registry->claims;
     registry->claims = claim;
     (void)lgn_extents_cut(&registry->damaged, id, from, to, NULL);
+    pthread_mutex_unlock(&registry->lock);
+}
+
+void lgn_segments_reserve(struct lgn_disk *disk, struct lgn_segment_claim *claim, int64_t id,
+                          int64_t from, int64_t to)
+{
+    struct lgn_segment_registry *registry = disk->registry;
+    pthread_mutex_lock(&registry->lock);
+    *claim = (struct lgn_segment_claim){
+        .id = id, .from = from, .to = to, .reserves = true, .next = registry->claims};
+    registry->claims = claim;
     pthread_mutex_unlock(&registry->lock);
 }
 

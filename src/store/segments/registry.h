@@ -36,7 +36,8 @@ int lgn_registry_copy(struct lgn_disk *disk, struct lgn_tier_table *copy);
 int64_t lgn_registry_changes(const struct lgn_disk *disk);
 
 /* The first base from `base` on that is neither uploaded nor known to be damaged. For the owner. */
-int64_t lgn_registry_unsent_from(const struct lgn_disk *disk, int64_t id, int64_t base);
+int64_t lgn_registry_unsent_from(const struct lgn_disk *disk, int64_t id, int64_t base,
+                                 int32_t segment_length);
 
 /* In memory alone. It takes the same object out of what is set aside. */
 int lgn_registry_add(struct lgn_disk *disk, const struct lgn_extent *extent);
@@ -73,12 +74,21 @@ int lgn_registry_connect(struct lgn_disk *disk, struct lgn_objects **objects,
 /* Makes every request fail from now on, so that nothing waits for the store. */
 void lgn_registry_interrupt(struct lgn_disk *disk);
 
+/* ---- Listings. One may miss both a name that comes and a name that goes meanwhile. ---- */
+
+/* With 1 before one, and -1 after it. */
+void lgn_registry_count_listing(struct lgn_disk *disk, int change);
+
+/* Between making a segment's new file and deleting its old form. */
+void lgn_registry_await_listings(struct lgn_disk *disk);
+
 /* ---- Claims ---- */
 
 /* On one recording's bases in [from, to). It stays where it is until it is released. */
 struct lgn_segment_claim {
     int64_t id, from, to;
-    bool yields; /* To any other, which spoils it. Once it is committed, it no longer does. */
+    bool yields;   /* To any other, which spoils it. Once it is committed, it no longer does. */
+    bool reserves; /* It keeps off only work in the background. */
     _Atomic bool is_spoiled;
     struct lgn_segment_claim *next;
 };
@@ -86,6 +96,10 @@ struct lgn_segment_claim {
 /* For a change that has been asked for. It waits for those that do not yield. */
 void lgn_segments_claim(struct lgn_disk *disk, struct lgn_segment_claim *claim, int64_t id,
                         int64_t from, int64_t to);
+
+/* For a change that is being prepared. It never waits, and other such claims do not wait for it. */
+void lgn_segments_reserve(struct lgn_disk *disk, struct lgn_segment_claim *claim, int64_t id,
+                          int64_t from, int64_t to);
 
 /* For work in the background. False if the segment has a claim on it. */
 bool lgn_segment_try_claim(struct lgn_disk *disk, struct lgn_segment_claim *claim, int64_t id,

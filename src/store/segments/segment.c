@@ -109,6 +109,11 @@ const char *lgn_segment_damage(const struct lgn_segment *segment)
     return segment->compressed ? lgn_compressed_damage(segment->compressed) : NULL;
 }
 
+bool lgn_segment_is_replaced(const struct lgn_segment *segment)
+{
+    return segment->compressed && lgn_compressed_is_replaced(segment->compressed);
+}
+
 int64_t lgn_segment_length(const struct lgn_segment *segment)
 {
     if (!segment->compressed)

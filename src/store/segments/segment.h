@@ -41,6 +41,11 @@ static inline bool lgn_segment_is_open(const struct lgn_segment *segment)
 bool lgn_segment_is_remote(const struct lgn_segment *segment);
 int lgn_segment_is_only_remote(struct lgn_disk *disk, int64_t id, int64_t base);
 
+/* Between these, a read on this thread fails where it would wait for the object store. The second
+ * says whether any has, in which case no conclusion that was drawn meanwhile holds. */
+void lgn_segments_stay_local(void);
+bool lgn_segments_end_local(void);
+
 /* Returns 1 if it has to be thawed before it is written to, and else 0. */
 int lgn_segment_needs_thaw(struct lgn_disk *disk, int64_t id, int64_t base);
 
@@ -51,6 +56,10 @@ int lgn_segment_thaw(struct lgn_disk *disk, int64_t id, int64_t base);
 
 /* What is wrong with that part, if the last read has met one; or NULL. */
 const char *lgn_segment_damage(const struct lgn_segment *segment);
+
+/* Whether that is only because its object has given way to another form, as after an extension. It
+ * is then to be opened again. */
+bool lgn_segment_is_replaced(const struct lgn_segment *segment);
 
 int64_t lgn_segment_length(const struct lgn_segment *segment);
 int64_t lgn_segment_read(const struct lgn_segment *segment, void *bytes, int64_t length,

@@ -128,6 +128,16 @@ static int write_file(struct lgn_disk *disk, const char *name, const struct head
     return rc < 0 ? (int)rc : lgn_disk_sync_directory(disk, LGN_OWN_DIRECTORY, LGN_FOR_OTHER_FORM);
 }
 
+static int sync_file(struct lgn_disk *disk, const char *name)
+{
+    struct lgn_file file;
+    int rc = lgn_file_open(&file, disk, name, LGN_DISK_WRITABLE);
+    if (rc >= 0)
+        rc = lgn_file_sync(&file, LGN_FOR_OTHER_FORM);
+    lgn_file_close(&file);
+    return rc;
+}
+
 static void put_extents(struct lgn_extent **at, const struct lgn_extents *extents)
 {
     if (extents->count > 0)
@@ -158,6 +168,8 @@ int lgn_tier_table_save(struct lgn_tier_table *table, struct lgn_disk *disk)
     int rc = load_from(&first, disk, names[0]);
     lgn_tier_table_free(&first);
     const bool spares_first = rc > 0;
+    if (spares_first) /* A process may have died between writing it and syncing it. */
+        rc = sync_file(disk, names[0]);
     if (rc >= 0 || rc == -EBADMSG || rc == -ENOENT)
         rc = lgn_disk_make_directory(disk, LGN_OWN_DIRECTORY);
     if (rc >= 0 && (rc = write_file(disk, names[spares_first], whole)) >= 0)

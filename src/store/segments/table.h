@@ -16,6 +16,7 @@
 struct lgn_tier_table {
     uint64_t stamp;   /* Each save has another. */
     int64_t sequence; /* The bucket has no later catalog from this directory. */
+    int64_t rewrites; /* Not stored. How often positions have been freed for other segments. */
     char url[LGN_OBJECT_URL_MAX];
     struct lgn_extents uploaded;
     /* What an earlier owner of the bucket had there, and this archive has not been found to have.

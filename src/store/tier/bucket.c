@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "store/catalog/intent.h"
 #include "store/segments/compressed.h"
 #include "store/tier/describe.h"
 #include "store/tier/inherit.h"
@@ -75,6 +76,18 @@ static int put(struct lgn_bucket *bucket, const struct lgn_snapshot_head *head,
     return (int)lgn_min(rc, 0);
 }
 
+/* The table was taken before the catalog was read, and a migration changes the catalog first. Mere
+ * deletions do not count, or retention could keep a large catalog from ever being published. */
+static int check_unchanged(const struct publication *publication)
+{
+    struct lgn_tier_table now = {0};
+    int rc = lgn_intent_find(publication->disk, -1, LGN_STEP_TAKE, &(struct lgn_step_record){0});
+    if (rc == 0 && (rc = lgn_registry_copy(publication->disk, &now)) == 0)
+        rc = now.rewrites != publication->table.rewrites;
+    lgn_tier_table_free(&now);
+    return rc > 0 ? lgn_fail(-ECANCELED, "the archive has changed") : rc;
+}
+
 static int write_snapshot(struct lgn_bucket *bucket, const struct lgn_membership *own)
 {
     const struct lgn_snapshot_head head = {.sequence = bucket->head.sequence + 1,
@@ -88,7 +101,9 @@ static int write_snapshot(struct lgn_bucket *bucket, const struct lgn_membership
     lgn_memory_disk_init(&files, bucket->objects->url);
     int rc = lgn_registry_edit(bucket->disk, begin_publication, &publication);
     if (rc >= 0 &&
-        (rc = lgn_describe(&files, bucket->disk, &publication.table, head.moment_ms, &digest)) >= 0)
+        (rc = lgn_describe(&files, bucket->disk, &publication.table, head.moment_ms, &digest)) >=
+            0 &&
+        (rc = check_unchanged(&publication)) >= 0)
         rc = put(bucket, &head, &files);
     lgn_memory_disk_free(&files);
     lgn_tier_table_free(rc < 0 ? &publication.table : &bucket->table);

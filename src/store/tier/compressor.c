@@ -183,6 +183,50 @@ static int compress_recording(struct lgn_compressor *compressor, struct lgn_surv
     return rc;
 }
 
+/* Returns 1 if it is noted. */
+static int note_if_lost(struct lgn_tier_state *state, const struct lgn_catalog_slot *slot,
+                        int64_t base)
+{
+    struct lgn_disk *disk = state->disk;
+    struct lgn_latest latest = {.id = slot->entry.id, .offset = slot->offset};
+    struct lgn_segment_claim claim;
+    if (!lgn_segment_try_claim(disk, &claim, latest.id, base))
+        return 0;
+    int rc = lgn_latest_read(&latest, disk);
+    const bool is_same = rc >= 0 && latest.is_sound && !latest.is_changing &&
+                         memcmp(&latest.slot->entry, &slot->entry, LGN_ENTRY_FIXED) == 0;
+    const bool is_lost = is_same && (rc = lgn_segment_exists(disk, latest.id, base)) == 0 &&
+                         lgn_claim_commit(disk, &claim);
+    if (is_lost) {
+        lgn_set_errmsg("it is missing; run longeron verify");
+        rc = lgn_tier_note_damage(state, latest.id, base, slot->entry.segment_length, -1);
+    }
+    lgn_claim_release(disk, &claim);
+    free(latest.slot);
+    return rc < 0 ? rc : is_lost;
+}
+
+/* Retention waits for the first segment that is unsent, and one that is lost would stay so. */
+static int note_lost(struct lgn_tier_state *state, struct lgn_survey *survey)
+{
+    const struct lgn_catalog_slot *slot = NULL;
+    int rc = lgn_survey_find(survey, 0, &slot);
+    LGN_LIST_EACH (slot, &survey->catalog.slots) {
+        const struct lgn_catalog_entry *entry = &slot->entry;
+        const int64_t reach = lgn_tier_reach(state->disk, entry);
+        const int64_t base = lgn_segment_base(entry, reach);
+        const struct lgn_listed_segment *next =
+            lgn_segment_list_first(&survey->segments, entry->id);
+        while (next && next->last < base)
+            next = lgn_segment_list_step(&survey->segments, next, 1);
+        const bool is_owed =
+            lgn_entry_is_active(entry) ? next != NULL : reach < entry->stop_position;
+        if (rc >= 0 && is_owed && (!next || next->base > base))
+            rc = note_if_lost(state, slot, base);
+    }
+    return rc;
+}
+
 /* The uploader may be waiting for the store for a long while, so this is counted here. */
 static void count_forms(struct lgn_tier_state *state, const struct lgn_segment_list *segments)
 {
@@ -219,6 +263,8 @@ static int run_round(struct lgn_compressor *compressor, const struct lgn_clock_h
         if (i == 0 || segments->items[i].id != segments->items[i - 1].id)
             lgn_outcome_note(
                 &outcome, compress_recording(compressor, &survey, segments->items[i].id, history));
+    if (segments->is_made && state->status.has_tier)
+        lgn_outcome_note(&outcome, note_lost(state, &survey));
     lgn_survey_free(&survey);
     return lgn_outcome_raise(&outcome);
 }

@@ -81,13 +81,35 @@ static int take(struct inheritance *inheritance, const struct lgn_extent *extent
     return rc;
 }
 
+/* The last owner may have deleted any object that its snapshot lacks, so those are sent again. */
+static int doubt_own(struct inheritance *inheritance)
+{
+    const struct lgn_segment_list *segments = &inheritance->survey.segments;
+    struct lgn_extents *own = &inheritance->table->uploaded;
+    int rc = 0;
+    for (size_t i = 0; rc == 0 && i < segments->count; i++) {
+        const struct lgn_listed_segment *local = &segments->items[i];
+        const struct lgn_extent *extent = local->form == LGN_FORM_REMOTE || local->is_leftover
+                                              ? NULL
+                                              : lgn_extents_find(own, local->id, local->base);
+        if (!extent)
+            continue;
+        const struct lgn_extent one = lgn_extent_part(extent, local->base, local->base + 1);
+        struct lgn_extents lacked;
+        if ((rc = lgn_extent_less(&lacked, &one, inheritance->theirs)) == 0 && lacked.count > 0)
+            rc = lgn_extents_cut(own, one.id, one.from, one.to, NULL);
+        lgn_extents_free(&lacked);
+    }
+    return rc;
+}
+
 static int edit(struct lgn_tier_table *table, struct lgn_extents *garbage, void *context)
 {
     (void)garbage;
     struct inheritance *inheritance = context;
     const struct lgn_tier_table *theirs = inheritance->theirs;
     inheritance->table = table;
-    int rc = 0;
+    int rc = doubt_own(inheritance);
     for (size_t i = 0; rc == 0 && i < theirs->uploaded.count; i++)
         rc = take(inheritance, &theirs->uploaded.items[i], true);
     for (size_t i = 0; rc == 0 && i < theirs->set_aside.count; i++)

@@ -46,11 +46,17 @@ static int add_batch(struct lgn_sweeper *sweeper, struct lgn_extents objects)
     return rc;
 }
 
-int lgn_sweeper_collect(struct lgn_sweeper *sweeper, bool must_keep)
+void lgn_sweeper_postpone(struct lgn_sweeper *sweeper)
 {
-    if (must_keep)
+    sweeper->is_postponed = true;
+}
+
+int lgn_sweeper_collect(struct lgn_sweeper *sweeper)
+{
+    if (sweeper->is_postponed)
         sweeper->not_before_ns =
             lgn_add_saturating(lgn_monotonic_ns(), lgn_max(sweeper->delay_ns, LGN_SECOND));
+    sweeper->is_postponed = false;
     return add_batch(sweeper, lgn_registry_take_garbage(sweeper->bucket->disk));
 }
 

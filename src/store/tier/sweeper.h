@@ -16,6 +16,7 @@ struct lgn_sweeper {
     int64_t delay_ns;
 
     struct lgn_list batches; /* Oldest first. */
+    bool is_postponed;
     int64_t not_before_ns;
     int64_t sweep_ns;            /* When the next page is to be listed. */
     struct lgn_object_key after; /* Empty between sweeps. */
@@ -24,8 +25,12 @@ struct lgn_sweeper {
 /* Forgets all, so that the next sweep is due. */
 void lgn_sweeper_clear(struct lgn_sweeper *sweeper);
 
-/* Takes the registry's garbage. `must_keep` begins every delay anew. */
-int lgn_sweeper_collect(struct lgn_sweeper *sweeper, bool must_keep);
+/* Every delay begins anew at the next collection. */
+void lgn_sweeper_postpone(struct lgn_sweeper *sweeper);
+
+/* Takes the registry's garbage, whose delay then begins. The newest snapshot is to be without it.
+ */
+int lgn_sweeper_collect(struct lgn_sweeper *sweeper);
 
 bool lgn_sweeper_is_due(const struct lgn_sweeper *sweeper);
 

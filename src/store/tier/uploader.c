@@ -51,6 +51,8 @@ static int look(struct round *round)
     uploader->is_ready = rc > 0 || (rc == 0 && !round->situation.is_primary && own->archive_id);
     uploader->look_ns = rc < 0 ? 0 : lgn_monotonic_ns() + interval_ns;
     round->has_looked = true;
+    if (rc < 0) /* The standby, and other readers, may have been kept from the bucket as long. */
+        lgn_sweeper_postpone(&uploader->sweeper);
     return rc < 0 ? rc : uploader->is_ready;
 }
 
@@ -183,7 +185,7 @@ static void sweep(struct round *round)
     if (!uploader->is_ready || lgn_monotonic_ns() < uploader->sweep_ns ||
         lgn_bucket_is_behind(&uploader->bucket))
         return;
-    int rc = lgn_sweeper_collect(&uploader->sweeper, false);
+    int rc = lgn_sweeper_collect(&uploader->sweeper);
     if (rc >= 0 && (!lgn_sweeper_is_due(&uploader->sweeper) || look(round) <= 0))
         return;
     int64_t deleted = 0;
@@ -198,7 +200,7 @@ static int run_as_primary(struct round *round, bool was_due)
 {
     struct lgn_outcome outcome = {0};
     if (!round->situation.is_in_step)
-        lgn_outcome_note(&outcome, lgn_sweeper_collect(&round->uploader->sweeper, true));
+        lgn_sweeper_postpone(&round->uploader->sweeper);
     /* What has been sent is published even if the rest cannot be, or a full disk would stay so. */
     lgn_outcome_note(&outcome, send_all(round));
     if (round->uploader->is_ready) {
@@ -248,7 +250,7 @@ static int run_as_standby(struct round *round)
     struct lgn_uploader *uploader = round->uploader;
     struct lgn_outcome outcome = {0};
     uploader->bucket.changes = 0;
-    (void)lgn_sweeper_collect(&uploader->sweeper, false);
+    (void)lgn_sweeper_collect(&uploader->sweeper);
     lgn_sweeper_clear(&uploader->sweeper);
     lgn_tier_note(uploader->state, LGN_TIER_DELETING, 0);
     lgn_outcome_note(&outcome, recall_all(round));

@@ -385,6 +385,7 @@ struct fake_disk *fake_disk_after_kill(const struct fake_disk *fake, uint64_t se
     struct fake_disk *copy = malloc(sizeof *copy);
     *copy = *fake;
     copy->random.state = seed;
+    copy->disk.registry = NULL; /* That was in the memory of the process. */
     copy->inodes = (struct lgn_list){0};
     const struct fake_inode *inode = NULL;
     LGN_LIST_EACH (inode, &fake->inodes)
