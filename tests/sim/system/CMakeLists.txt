@@ -3,7 +3,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 target_sources(sim_system_promises PRIVATE ${sources})
 
 # The linker sends each call that these name in REPLACE to the simulation.
-file(GLOB replacers CONFIGURE_DEPENDS machine/*.c pair/ledger.c)
+file(GLOB replacers CONFIGURE_DEPENDS machine/*.c tier.c pair/ledger.c)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${replacers})
 foreach(source ${replacers})
   file(READ ${source} text)

@@ -90,8 +90,9 @@ void sim_audit_files(void)
             if (recording->site != site || !recording->damaged)
                 continue;
             may_have_damage = true;
-            /* After a crash, the journal can put a frame right again. */
-            has_damage |= recording->cuts == 0 && strcmp(site->sync, "always") != 0 &&
+            /* After a crash, the journal can put a frame right again. So can a change of form. */
+            has_damage |= recording->cuts == 0 && !site->compresses &&
+                          strcmp(site->sync, "always") != 0 &&
                           !sim_may_be_deleted(recording, recording->damaged);
         }
         const int64_t findings = sim_site_verify(site, site->is_harmed || sim_one_in(4));

@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "sim/system/model.h"
 #include "sim/system/servers.h"
+#include "sim/system/tier.h"
 #include "wire/frame.h"
 
 #define LONGEST_FAULT_NS (4 * LGN_SECOND)
@@ -190,6 +191,23 @@ static bool can_be_damaged_while_active(const struct sim_recording *recording, c
     return recording->active_since_ns && can_be_damaged(recording, site);
 }
 
+/* It may be about to go, for a form that is sound. */
+static void damage_any_form(struct sim_recording *recording, const char *plain)
+{
+    struct fake_disk *disk = recording->site->host->disk;
+    const struct lgn_disk_name name =
+        lgn_disk_name("%s%s", plain, fake_disk_inode(disk, plain) ? "" : "z");
+    const struct fake_inode *inode = fake_disk_inode(disk, name.text);
+    const bool is_plain = strcmp(name.text, plain) == 0;
+    const int64_t at = inode && !is_plain && sim_one_in(2) ? sim_between(1, inode->length) - 1 : -1;
+    sim_trace("changes byte %" PRId64 " of %s, or removes it at -1", at, name.text);
+    if (at < 0)
+        fake_disk_remove(disk, name.text);
+    else
+        fake_disk_flip(disk, name.text, at);
+    recording->is_damage_wide = recording->site->has_lost_segment = true;
+}
+
 /* A bit of a message that was confirmed changes, or its whole segment goes. */
 static void damage(struct sim_recording *recording)
 {
@@ -201,7 +219,10 @@ static void damage(struct sim_recording *recording)
     const int64_t base = (message->end - 1) / SIM_TERM_LENGTH * SIM_TERM_LENGTH;
     char name[64];
     lgn_format(name, sizeof name, "%" PRId64 "-%" PRId64 ".rec", recording->id, base);
-    if (message->length + LGN_FRAME_HEADER > recording->stream->mtu || sim_one_in(4)) {
+    if (site->compresses && (sim_one_in(2) || !fake_disk_inode(site->host->disk, name) ||
+                             message->length + LGN_FRAME_HEADER > recording->stream->mtu)) {
+        damage_any_form(recording, name);
+    } else if (message->length + LGN_FRAME_HEADER > recording->stream->mtu || sim_one_in(4)) {
         sim_trace("removes %s", name);
         fake_disk_remove(site->host->disk, name);
         recording->is_damage_wide = site->has_lost_segment = true;
@@ -277,6 +298,11 @@ static const struct sim_fault faults[] = {
     {0},
 };
 
+static const struct sim_fault store_faults[] = {
+    {"trouble in the object store", sim_tier_strike, 4, true},
+    {0},
+};
+
 const struct sim_fault sim_lone_faults[] = {
     {"second server", start_second_server, 1, true},
     {"damage", damage_recording, 3, true},
@@ -349,6 +375,8 @@ void sim_faults_start(const struct sim_fault *more)
     const int64_t one_in = SIM_ONE_OF(int64_t, 1, 3, 6);
     choose_kinds(faults, one_in);
     choose_kinds(more, one_in);
+    if (*sim_world.sites[0].tier_url)
+        choose_kinds(store_faults, 1);
     sim_spawn(NULL, "faults", inject, NULL);
 }
 

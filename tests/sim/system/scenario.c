@@ -7,6 +7,7 @@
 #include "sim/system/clients/feed.h"
 #include "sim/system/faults.h"
 #include "sim/system/servers.h"
+#include "sim/system/tier.h"
 
 /* Starts one client's process again and again. */
 struct launcher {
@@ -152,6 +153,8 @@ void sim_lone_scenario(const char *directory)
     sim_audit_archives();
     if (feed)
         sim_run_on(feed->stream.archive, "audit", sim_audit_feed, feed);
+    for (int i = 0; i < sim_world.site_count; i++)
+        sim_tier_audit(&sim_world.sites[i]);
     sim_audit_files();
     if (sim_one_in(8)) {
         start_again();

@@ -7,6 +7,7 @@
 
 #include "base/file.h"
 #include "sim/system/model.h"
+#include "sim/system/tier.h"
 #include "store/verify.h"
 
 static const char *const common_settings[] = {
@@ -148,6 +149,8 @@ static void choose_settings(struct sim_site *site)
     set(site, "control-channel=aeron:udp?endpoint=%s:%d", host->address, SIM_CONTROL_PORT);
     for (size_t i = 0; i < LGN_COUNT_OF(common_settings); i++)
         set(site, "%s", common_settings[i]);
+    if (!is_driver_only(site))
+        sim_tier_choose(site, model_for(site));
 }
 
 /* ---- Verifying ---- */

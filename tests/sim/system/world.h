@@ -23,6 +23,9 @@ struct sim_site {
     bool has_checksums, has_events;
     int64_t retain_bytes, retain_age_ns; /* 0 for no rule. */
     bool keeps_room, drops_when_full;
+    bool compresses;
+    char tier_url[32]; /* Or empty. */
+    int64_t hold_ns;
     struct lgn_list settings;
     char standby_of[48]; /* The one setting that changes, or empty. */
 
@@ -67,7 +70,7 @@ struct sim_world {
     int other_faults_under_way;
     int64_t troubled_until_ns;
     int64_t abandoned_ns; /* When a client last went without a word. */
-    bool has_clock_steps;
+    bool has_clock_steps, has_eviction, has_damage_in_pair;
     int writers_at_work;
     bool is_winding_down; /* The writers have finished, and the faults have passed. */
     char activity;        /* An event: a client is about to do something. */

@@ -1,6 +1,7 @@
 /* The model hears of a change twice: that it may happen when it is asked for, and that it has when
  * it is answered. */
 #include "sim/system/clients/clients.h"
+#include "sim/system/tier.h"
 
 /* A kill between these two leaves the recording in doubt. */
 static bool ask(struct sim_recording *recording)
@@ -17,7 +18,8 @@ static bool answered(struct sim_session *session, struct sim_recording *recordin
     const bool succeeded =
         sim_succeeds(session, rc,
                      may_be_refused || was_in_doubt || is_in_the_way || recording->damaged ||
-                         recording->site->is_harmed || sim_has_retention(recording->site));
+                         recording->site->hold_ns || recording->site->is_harmed ||
+                         sim_has_retention(recording->site));
     /* One that fails midway is done again later. */
     if (succeeded || rc == -EBUSY || rc == -ERANGE || rc == -ENOENT)
         recording->is_in_doubt = was_in_doubt;
@@ -32,11 +34,14 @@ void sim_truncate(struct sim_session *session, struct sim_recording *recording,
         recording->is_copy ? recording->kept : recording->offered, entry->stop_position - dropped);
     const int64_t position = lgn_max(sim_end_of(last), entry->start_position);
     sim_step("truncates recording %" PRId64 " at %" PRId64, recording->id, position);
+    const struct sim_message *kept = sim_message_up_to(recording->kept, entry->stop_position);
     sim_may_cut(recording, position);
     const bool was_in_doubt = ask(recording);
     const int rc = lgn_archive_truncate(session->archive, recording->id, position);
-    if (answered(session, recording, was_in_doubt, rc, false))
-        sim_note_truncation(recording, position, position < entry->stop_position);
+    if (!answered(session, recording, was_in_doubt, rc, false))
+        return;
+    sim_judge_hold(recording, sim_end_of(kept) > position ? kept : NULL);
+    sim_note_truncation(recording, position, position < entry->stop_position);
 }
 
 static void purge(struct sim_session *session, struct sim_recording *recording)

@@ -1,6 +1,7 @@
 #include <stdlib.h>
 
 #include "sim/system/clients/clients.h"
+#include "sim/system/tier.h"
 #include "wire/frame.h"
 
 /* One publication, and its recording. */
@@ -318,8 +319,10 @@ static void record_and_migrate(struct sim_session *session, struct sim_stream *s
     later->origin = earlier->origin;
     later->offered = earlier->offered;
     struct writing writing = {session, later, .initial_term_id = entry.initial_term_id};
-    if (write_from(&writing, entry.stop_position, false) && !later->is_stopping)
+    if (write_from(&writing, entry.stop_position, false) && !later->is_stopping) {
+        sim_tier_linger(stream->archive);
         sim_migrate(session, earlier, later);
+    }
 }
 
 /* Puts other messages where readers and copies have seen some. */
@@ -344,6 +347,7 @@ void sim_write(void *argument)
     struct sim_session session;
     const bool is_open = sim_session_open(&session, stream->archive);
     for (int64_t tasks = sim_between(1, 4); is_open && !session.is_broken && tasks > 0; tasks--) {
+        sim_tier_linger(stream->archive);
         struct sim_recording *own = sim_recording_pick(is_own, stream);
         if (stream->is_migrated)
             record_and_migrate(&session, stream);

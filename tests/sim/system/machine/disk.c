@@ -47,6 +47,30 @@ static void in_the_midst(void *context)
     sim_preempt();
 }
 
+static int keep_name(void *names, const char *name)
+{
+    stpcpy(lgn_list_push_new(names, strlen(name) + 1), name);
+    return 0;
+}
+
+/* As readdir(3) may, a slow one leaves out the segments that come or go meanwhile. */
+static int64_t list(const struct sim_host *host, const struct lgn_disk_op *op, bool is_slow)
+{
+    struct lgn_list names = {0};
+    struct lgn_disk_op keeping = *op;
+    keeping.visit = keep_name;
+    keeping.context = &names;
+    int64_t rc = host->disk->disk.execute(&host->disk->disk, &keeping);
+    if (is_slow)
+        sim_sleep(sim_between(100 * LGN_US, 30 * LGN_MS));
+    const char *name = NULL;
+    LGN_LIST_EACH (name, &names)
+        if (rc >= 0 && (!is_slow || !strstr(name, ".rec") || fake_disk_inode(host->disk, name)))
+            rc = op->visit(op->context, name);
+    lgn_list_free_all(&names);
+    return rc;
+}
+
 static int64_t execute(struct lgn_disk *disk, const struct lgn_disk_op *op)
 {
     struct mount *mount = LGN_CONTAINER_OF(disk, struct mount, disk);
@@ -59,8 +83,10 @@ static int64_t execute(struct lgn_disk *disk, const struct lgn_disk_op *op)
         mount->has_lock = true;
         return 0;
     }
-    /* A listing walks the fake's own table, and an open must be noted before a kill can come. */
-    const bool is_whole = op->verb == LGN_DISK_LIST || op->verb == LGN_DISK_OPEN;
+    if (op->verb == LGN_DISK_LIST)
+        return list(host, op, mount->has_lock && host->lists_slowly && sim_one_in(2));
+    /* An open must be noted before a kill can come. */
+    const bool is_whole = op->verb == LGN_DISK_OPEN;
     host->disk->at_io_point = in_the_midst;
     if (is_whole)
         sim_hold();

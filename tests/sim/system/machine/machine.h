@@ -31,6 +31,7 @@ struct sim_host {
 
     struct fake_disk *disk;
     int64_t journal_length;
+    bool lists_slowly;
     int64_t disk_slowness;               /* 1 for a healthy disk. */
     int64_t stalled_until_ns;            /* No operation ends before. */
     const struct sim_process *disk_lock; /* Who holds the archive's directory. */
@@ -85,6 +86,8 @@ bool sim_is_running(void);
 
 struct sim_process *sim_self(void);
 int sim_thread_id(void);
+const char *sim_thread_name(void);
+int64_t sim_thread_cpu_ns(void);
 
 static inline struct sim_host *sim_here(void)
 {
@@ -97,7 +100,7 @@ struct sim_process *sim_spawn(struct sim_host *host, const char *name, void (*ru
 void sim_kill(struct sim_process *process);
 void sim_await_end(struct sim_process *process);
 
-struct sim_thread *sim_start_thread(void *(*run)(void *), void *argument);
+struct sim_thread *sim_start_thread(const char *name, void *(*run)(void *), void *argument);
 void sim_join(struct sim_thread *thread);
 
 /* Until someone wakes `event`, which is true, or until the deadline. */
@@ -112,6 +115,7 @@ void sim_preempt(void);
 /* No other thread runs between these, so that the model learns of a step as it is taken. */
 void sim_hold(void);
 void sim_release(void);
+bool sim_is_held(void);
 
 /* ---- What the kernel does for a process that has ended ---- */
 

@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <stdarg.h>
 #include <sys/random.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -25,8 +26,9 @@ int INSTEAD_OF(clock_gettime)(clockid_t clock, struct timespec *time)
     if (!sim_is_running())
         return REAL(clock_gettime)(clock, time);
     const struct sim_host *host = sim_here();
-    *time = lgn_timespec(sim.now_ns +
-                         (clock == CLOCK_REALTIME ? host->epoch_offset_ns : -host->booted_ns));
+    const int64_t offset_ns = clock == CLOCK_REALTIME ? host->epoch_offset_ns : -host->booted_ns;
+    *time = lgn_timespec(clock == CLOCK_THREAD_CPUTIME_ID ? sim_thread_cpu_ns()
+                                                          : sim.now_ns + offset_ns);
     sim_preempt(); /* A reading may be stale by the time that it is used. */
     return 0;
 }
@@ -57,7 +59,9 @@ REPLACE(lgn_thread_start);
 int INSTEAD_OF(lgn_thread_start)(pthread_t *thread, const char *name, void *(*run)(void *),
                                  void *argument)
 {
-    const struct sim_thread *started = sim_start_thread(run, argument);
+    if (sim_is_held()) /* Nobody could wait for its end. */
+        return lgn_fail(-EAGAIN, "no thread can start now");
+    const struct sim_thread *started = sim_start_thread(name, run, argument);
     memcpy(thread, &started, sizeof started);
     sim_preempt();
     return 0;
@@ -74,6 +78,12 @@ int INSTEAD_OF(pthread_join)(pthread_t thread, void **result)
 
 REPLACE(pthread_detach);
 int INSTEAD_OF(pthread_detach)(pthread_t thread)
+{
+    return 0;
+}
+
+REPLACE(setpriority);
+int INSTEAD_OF(setpriority)(__priority_which_t which, id_t who, int priority)
 {
     return 0;
 }

@@ -12,7 +12,8 @@ enum { STACK_LENGTH = 512 * 1024, GUARD_LENGTH = 64 * 1024, THREADS_MAX = 512, L
 struct sim_thread {
     struct sim_process *process;
     int id;
-    int64_t due_ns;
+    char name[32]; /* Empty for a process's first. */
+    int64_t due_ns, cpu_ns;
     const void *event;
     bool was_woken, has_ended;
 
@@ -57,6 +58,16 @@ struct sim_process *sim_self(void)
 int sim_thread_id(void)
 {
     return current->id;
+}
+
+const char *sim_thread_name(void)
+{
+    return current->name;
+}
+
+int64_t sim_thread_cpu_ns(void)
+{
+    return current->cpu_ns;
 }
 
 /* ---- Switching ---- */
@@ -159,6 +170,7 @@ void sim_preempt(void)
         return;
     const int64_t preemption_ns = take_preemption_ns();
     sim.now_ns += 250;
+    current->cpu_ns += 250;
     if (preemption_ns == 0 && !sim_one_in(32))
         return;
     current->due_ns = sim.now_ns + preemption_ns;
@@ -173,6 +185,11 @@ void sim_hold(void)
 void sim_release(void)
 {
     holds--;
+}
+
+bool sim_is_held(void)
+{
+    return holds > 0;
 }
 
 /* ---- Threads ---- */
@@ -228,9 +245,11 @@ static struct sim_thread *add_thread(struct sim_process *process, void *(*run)(v
     return threads[thread_count++] = thread;
 }
 
-struct sim_thread *sim_start_thread(void *(*run)(void *), void *argument)
+struct sim_thread *sim_start_thread(const char *name, void *(*run)(void *), void *argument)
 {
-    return add_thread(current->process, run, argument);
+    struct sim_thread *thread = add_thread(current->process, run, argument);
+    lgn_format(thread->name, sizeof thread->name, "%s", name);
+    return thread;
 }
 
 void sim_join(struct sim_thread *thread)

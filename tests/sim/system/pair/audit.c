@@ -1,6 +1,7 @@
 /* Once the faults have passed, the pair must come to be the same, and be sound. */
 #include "sim/system/pair/ledger.h"
 #include "sim/system/servers.h"
+#include "sim/system/tier.h"
 
 #define CONVERGENCE_NS (15 * LGN_SECOND)
 
@@ -226,6 +227,7 @@ void sim_pair_audit(void)
         verify(third);
     }
     sim_run_on(sim_pair.primary, "audit", check_disks, NULL);
+    sim_tier_audit(sim_pair.primary);
     const bool loses_primary = sim_one_in(4);
     if (loses_primary)
         lose_primary();

@@ -113,6 +113,7 @@ void sim_note_new_disk(const struct sim_site *site, const struct sim_site *like)
 void sim_note_damage(const struct sim_site *site, const struct sim_message *message)
 {
     message->origin->damaged = message;
+    sim_world.has_damage_in_pair = true;
     damaged_site = site;
     damaged_ns = sim.now_ns;
 }

@@ -2,7 +2,7 @@
  * each must run in a host's process. */
 #pragma once
 
-#include "sim/system/pair/image.h"
+#include "sim/system/image.h"
 #include "sim/system/pair/pair.h"
 
 /* ---- What clients have been told ---- */

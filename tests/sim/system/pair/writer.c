@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "sim/system/pair/ledger.h"
+#include "sim/system/tier.h"
 
 /* Two servers can each give an id to a recording of their own, so it is known by its first term. */
 struct own_recording {
@@ -325,6 +326,7 @@ static void write_some(void *argument)
     writing.session.shares_standing = writing.stream->is_standing;
     for (int64_t tasks = sim_between(1, 3); is_open && !writing.session.is_broken && tasks > 0;
          tasks--) {
+        sim_tier_linger(stream->archive);
         struct own_recording *own = any_own(writing.stream);
         /* A failover can take ids back. */
         writing.session.last_started_id = -1;

@@ -18,6 +18,7 @@ struct sim_stored_recording {
     uint32_t strings_digest;
     struct lgn_list messages; /* struct sim_stored_message */
     int64_t damaged_at;       /* The first such position, or -1. */
+    int64_t not_copied_from;  /* In a bucket: where such a gap begins, or -1. */
 };
 
 struct sim_image {
@@ -31,6 +32,10 @@ struct sim_image {
 };
 
 void sim_image_take(struct sim_image *image, const struct sim_site *site, int flags);
+
+/* What the URL of its tier gives, with times. */
+void sim_image_take_bucket(struct sim_image *image, const struct sim_site *site);
+
 void sim_image_free(struct sim_image *image);
 
 /* NULL if it has no such recording. */

@@ -1,10 +1,12 @@
-#include "sim/system/pair/image.h"
+#include "sim/system/image.h"
 
 #include <stdlib.h>
 
 #include "store/format/checksum.h"
 #include "store/format/names.h"
+#include "store/gap_search.h"
 #include "store/scan.h"
+#include "store/view.h"
 
 struct scanning {
     struct sim_image *image;
@@ -90,14 +92,8 @@ static uint32_t digest_of(struct lgn_span text)
     return lgn_crc32c(text.bytes, text.length);
 }
 
-static void read_recordings(struct sim_image *image, struct fake_disk *disk, int flags)
+static void read_recordings(struct sim_image *image, const struct lgn_store *store, int flags)
 {
-    struct lgn_store *store = NULL;
-    const struct lgn_store_config config = {.disk = &disk->disk,
-                                            .journal_length = image->site->host->journal_length};
-    sim_require(lgn_store_open(&store, &config) == 0 &&
-                    lgn_store_load(store, (struct lgn_time){.epoch_ns = lgn_epoch_ns()}) == 0,
-                "host %d would not start: %s", image->site->host->number, lgn_errmsg());
     const struct lgn_catalog_entry *entry = NULL;
     for (int64_t i = 0; (entry = lgn_store_at(store, i)); i++) {
         struct sim_stored_recording *stored = lgn_list_push_new(&image->recordings, sizeof *stored);
@@ -105,12 +101,23 @@ static void read_recordings(struct sim_image *image, struct fake_disk *disk, int
         stored->strings_digest = digest_of(entry->original_channel) +
                                  3 * digest_of(entry->stripped_channel) +
                                  5 * digest_of(entry->source_identity);
-        stored->damaged_at = -1;
+        stored->damaged_at = stored->not_copied_from = -1;
         read_messages(image, store, entry, stored);
         if (flags & SIM_WITH_TIMES)
             read_times(store, entry, stored);
     }
     image->next_id = lgn_store_next_id(store);
+}
+
+static void load(struct sim_image *image, struct fake_disk *disk, int flags)
+{
+    struct lgn_store *store = NULL;
+    const struct lgn_store_config config = {.disk = &disk->disk,
+                                            .journal_length = image->site->host->journal_length};
+    sim_require(lgn_store_open(&store, &config) == 0 &&
+                    lgn_store_load(store, (struct lgn_time){.epoch_ns = lgn_epoch_ns()}) == 0,
+                "host %d would not start: %s", image->site->host->number, lgn_errmsg());
+    read_recordings(image, store, flags);
     lgn_store_close(store);
 }
 
@@ -157,7 +164,7 @@ struct lgn_membership sim_durable_membership(const struct sim_site *site)
     return membership;
 }
 
-void sim_image_take(struct sim_image *image, const struct sim_site *site, int flags)
+static void begin(struct sim_image *image, const struct sim_site *site)
 {
     const int64_t count = sim_message_count();
     *image = (struct sim_image){.site = site,
@@ -167,13 +174,46 @@ void sim_image_take(struct sim_image *image, const struct sim_site *site, int fl
     memset(image->ids, -1, count * sizeof *image->ids);
     sim_hold();
     sim.is_log_muted = true;
-    struct fake_disk *disk = copy_disk(site, flags);
-    image->membership = membership_on(disk, site);
-    read_recordings(image, disk, flags);
-    read_set_aside(image, disk);
-    fake_disk_free(disk);
+}
+
+static void end(void)
+{
     sim.is_log_muted = false;
     sim_release();
+}
+
+void sim_image_take(struct sim_image *image, const struct sim_site *site, int flags)
+{
+    begin(image, site);
+    struct fake_disk *disk = copy_disk(site, flags);
+    image->membership = membership_on(disk, site);
+    load(image, disk, flags);
+    read_set_aside(image, disk);
+    fake_disk_free(disk);
+    end();
+}
+
+static void take_gap(void *image, const struct lgn_gap *gap)
+{
+    struct sim_stored_recording *stored = (void *)sim_image_find(image, gap->recording_id);
+    if (stored && gap->cause == LGN_GAP_NOT_COPIED &&
+        gap->from_position == stored->entry.stop_position)
+        stored->not_copied_from = gap->from_position;
+}
+
+void sim_image_take_bucket(struct sim_image *image, const struct sim_site *site)
+{
+    begin(image, site);
+    struct lgn_store *store = NULL, *view = NULL;
+    sim_require(lgn_store_open_read_only(&store, site->tier_url) >= 0, "%s", lgn_errmsg());
+    read_recordings(image, store, SIM_WITH_TIMES);
+    sim_require(
+        lgn_store_open_view(&view, &(struct lgn_view_options){.directory = site->tier_url}) >= 0 &&
+            lgn_store_list_gaps(view, false, LGN_GAP_OPTIONS(), take_gap, image) >= 0,
+        "%s", lgn_errmsg());
+    lgn_store_close(view);
+    lgn_store_close(store);
+    end();
 }
 
 void sim_image_free(struct sim_image *image)
