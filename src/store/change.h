@@ -95,3 +95,6 @@ struct lgn_change {
 
     int64_t deleted; /* Files that the change removed. */
 };
+
+/* Who may hear of each change that has finished: see lgn_store_watch(). */
+enum lgn_store_watcher { LGN_WATCHER_RETENTION, LGN_WATCHER_COPIES, LGN_STORE_WATCHERS };

@@ -1,9 +1,11 @@
 /* The store itself, for the files beside this one. Those in the subfolders never see it. */
 #pragma once
 
+#include "base/clock.h"
+#include "store/change.h"
 #include "store/change/catalog_file.h"
+#include "store/config.h"
 #include "store/gaps/keeper.h"
-#include "store/store.h"
 
 /* See lgn_store_check_directory(). */
 struct lgn_directory_check {

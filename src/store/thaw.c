@@ -5,9 +5,10 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "store/segments/forms.h"
-#include "store/segments/reserve.h"
 #include "store/segments/list.h"
+#include "store/segments/reserve.h"
 #include "store/segments/segment.h"
+#include "store/store.h"
 #include "store/store_internal.h"
 
 /* Each request to a store that is down may take half a minute, and there may be a million. */

@@ -18,21 +18,21 @@ struct lgn_incoming {
     struct lgn_writer *writer;
     int64_t token;
     uint64_t run_id;
-    bool is_earlier;     /* It spans any number of runs, which the blocks tell. */
     int64_t padding_end; /* If above 0, no parcels come, and it gets padding up to here. */
     _Atomic int64_t *shown_recorded, *shown_written; /* For readers. Both may be NULL. */
+    bool is_earlier; /* It spans any number of runs, which the blocks tell. */
 
     _Atomic bool must_end;
     _Atomic int64_t recorded, durable;
 
     /* For the conductor, once it has departed. */
-    bool has_had_last; /* The source has ended it. */
     int64_t reach, listing;
+    bool has_had_last; /* The source has ended it. */
 
-    struct lgn_mailbox_node node, news_node;
     _Atomic bool has_news;
-    struct lgn_link busy;
     bool is_ending;
+    struct lgn_mailbox_node node, news_node;
+    struct lgn_link busy;
 };
 
 struct lgn_intake {

@@ -5,8 +5,8 @@
 #include "base/worker.h"
 #include "store/format/catalog.h"
 #include "store/format/checksum.h"
+#include "store/segments/local.h"
 #include "store/segments/name.h"
-#include "store/segments/segment.h"
 
 /* A reader that is being prepared touches three chunks, and must find them all still there. */
 enum { DECODED = 3 };
@@ -145,20 +145,6 @@ static int64_t read_file(const struct lgn_file *file, void *bytes, int64_t lengt
     return file->disk->execute(file->disk, &op) == length ? length : -EAGAIN;
 }
 
-static _Thread_local bool stays_local, has_met_remote;
-
-void lgn_segments_stay_local(void)
-{
-    stays_local = true;
-    has_met_remote = false;
-}
-
-bool lgn_segments_end_local(void)
-{
-    stays_local = false;
-    return has_met_remote;
-}
-
 static int64_t read_object(const struct lgn_compressed *compressed, void *bytes, int64_t length,
                            int64_t offset, bool may_wait)
 {
@@ -166,10 +152,8 @@ static int64_t read_object(const struct lgn_compressed *compressed, void *bytes,
                                           bytes, length, offset, false);
     if (count != -EAGAIN || !may_wait)
         return count;
-    if (stays_local) {
-        has_met_remote = true;
+    if (!lgn_segments_may_go_remote())
         return lgn_fail(-EINPROGRESS, "a segment has to be fetched");
-    }
     lgn_worker_begin_wait();
     count = lgn_object_cache_read(compressed->cache, &compressed->extent, compressed->base, bytes,
                                   length, offset, true);

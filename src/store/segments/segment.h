@@ -8,6 +8,7 @@
 #include "base/assert.h"
 #include "store/disk/sync_set.h"
 #include "store/entry.h"
+#include "store/segments/local.h"
 
 /* Zero is a closed one. */
 struct lgn_segment {
@@ -40,11 +41,6 @@ static inline bool lgn_segment_is_open(const struct lgn_segment *segment)
 /* Whether reading this one, or that one once it is open, may wait for the object store. */
 bool lgn_segment_is_remote(const struct lgn_segment *segment);
 int lgn_segment_is_only_remote(struct lgn_disk *disk, int64_t id, int64_t base);
-
-/* Between these, a read on this thread fails where it would wait for the object store. The second
- * says whether any has, in which case no conclusion that was drawn meanwhile holds. */
-void lgn_segments_stay_local(void);
-bool lgn_segments_end_local(void);
 
 /* Returns 1 if it has to be thawed before it is written to, and else 0. */
 int lgn_segment_needs_thaw(struct lgn_disk *disk, int64_t id, int64_t base);

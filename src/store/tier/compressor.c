@@ -8,6 +8,7 @@
 #include "store/read/scanner.h"
 #include "store/segments/compress.h"
 #include "store/segments/reserve.h"
+#include "store/tier/reach.h"
 #include "store/tier/survey.h"
 
 #define RETRY_NS (2 * LGN_SECOND)

@@ -4,7 +4,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "store/tier.h"
+#include "store/tier/status.h"
 
 struct lgn_tier_state {
     struct lgn_disk *disk;

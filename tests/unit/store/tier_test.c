@@ -11,6 +11,7 @@
 #include "store/segments/segment.h"
 #include "store/tier/compressor.h"
 #include "store/tier/inherit.h"
+#include "store/tier/reach.h"
 #include "store/tier/uploader.h"
 #include "unit/store/stand.h"
 
