@@ -1,5 +1,6 @@
 """Recordings of small segments, and the forms that those have on disk and in a bucket."""
 
+import os
 import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -66,6 +67,11 @@ def segments_of(keys: Iterable[object]) -> list[tuple[int, int]]:
     """The recording and the segment's number for each object. A segment sent twice is in twice."""
     found = (re.search(r"segments/(\d+)-\w+/(\d+)\.recz$", str(key)) for key in keys)
     return sorted((int(match[1]), int(match[2]) // SEGMENT) for match in found if match)
+
+
+def files_in(directory: Path) -> list[Path]:
+    """Unlike a glob, it outlasts the removal of a folder meanwhile."""
+    return [Path(folder, name) for folder, _, names in os.walk(directory) for name in names]
 
 
 def run_of(recording: int, end: int, first: int = 0) -> list[tuple[int, int]]:

@@ -19,6 +19,7 @@ from harness.tier import (
     await_forms,
     extend,
     file_url,
+    files_in,
     flip_a_bit,
     forms,
     lines,
@@ -62,11 +63,13 @@ def moved(shared, bucket, serve, scratch):
 
 
 def objects_of(recording, bucket):
-    return [each for each in segments_of(bucket.glob("segments/*/*")) if each[0] == recording]
+    return [each for each in segments_of(files_in(bucket)) if each[0] == recording]
 
 
 def ask(server, *request):
-    return int(server.processes.run([BUILD_DIR / "tests/segments_peer", server.dir, *request]).stdout)
+    return int(
+        server.processes.run([BUILD_DIR / "tests/segments_peer", server.dir, *request]).stdout
+    )
 
 
 def verify(server, place=None):
@@ -182,7 +185,7 @@ def test_remote_segments_migrate(serve, scratch, giver, taker):
 def test_retention_counts_and_deletes_every_form_but_nothing_unsent(moved, scratch):
     server = moved("--compress-after", "1d", "--retain-bytes", "64k")
     await_equal(lambda: server.json("list")[0]["start_position"], 4 * SEGMENT)
-    await_equal(lambda: segments_of(scratch.glob("bucket/segments/*/*")), [])
+    await_equal(lambda: segments_of(files_in(scratch / "bucket")), [])
     assert server.run("replay", 0).stdout == lines(ALL_THREE_LINES, 4 * LINES_PER_SEGMENT)
     restart(server, "--retain-bytes", "64k")
     await_equal(lambda: server.json("list")[0]["start_position"], 6 * SEGMENT)

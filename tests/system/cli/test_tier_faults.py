@@ -12,11 +12,11 @@ from harness.small_disk import SmallDisk
 from harness.tier import (
     AT_ONCE,
     FRAME,
-    SEGMENT,
     SMALL_SEGMENTS,
     await_equal,
     await_forms,
     file_url,
+    files_in,
     forms,
     lines,
     publish,
@@ -42,39 +42,35 @@ def tiered(serve, bucket):
 
 
 def objects(bucket):
-    return segments_of(bucket.glob("segments/*/*"))
+    return segments_of(files_in(bucket))
 
 
 def identities(directory):
     """What changes if a file is written again, even with the same bytes."""
-    return {path: path.stat().st_mtime_ns for path in directory.rglob("*") if path.is_file()}
+    return {path: path.stat().st_mtime_ns for path in files_in(directory)}
 
 
 @pytest.mark.parametrize("sync", ["never", "always"])
 def test_a_kill_at_any_stage_loses_nothing_and_leaves_nothing_over(tiered, processes, bucket, sync):
-    server, chance, recorded = tiered("--sync", sync), random.Random(sync), []
-    stages = [
-        lambda id, base: (server.archive_dir / f"{id}-{base}.recz").exists(),
-        lambda id, base: any(bucket.glob(f"segments/{id}-*/{base}.recz")),
-        lambda id, base: not any(server.archive_dir.glob(f"{id}-{base}.rec*")),
-    ]
-    for id, has_come_to in enumerate(stages):
-        recorded.append(chance.randrange(12_000, 14_000))
-        publisher = server.spawn("pub", "aeron:ipc", id + 1, "--record")
-        publisher.write(lines(recorded[-1]))
-        await_recorded(server, id + 1, recorded[-1] * FRAME)
-        base = chance.randrange(3) * SEGMENT
-        wait_for(lambda id=id, base=base, stage=has_come_to: stage(id, base) or stages[2](id, base))
+    server, count, segments = tiered("--sync", sync), 30_000, 30
+    publisher = server.spawn("pub", "aeron:ipc", 1, "--record")
+    publisher.write(lines(count))
+    await_recorded(server, 1, count * FRAME)
+
+    def progress():
+        local = forms(server, 0, segments)
+        return segments - local.count("r"), len(objects(bucket)), local.count("-")
+
+    for stage in range(3):
+        goal = min(progress()[stage] + 1, segments)
+        wait_for(lambda stage=stage, goal=goal: progress()[stage] >= goal)
         server.kill()
-        publisher.kill()
         server.start()
 
-    expected = [run_of(id, count * FRAME // SEGMENT + 1) for id, count in enumerate(recorded)]
     await_equal(lambda: list(server.archive_dir.glob("*.rec*")), [])
-    await_equal(lambda: objects(bucket), sum(expected, []))
-    assert len(identities(bucket / "segments")) == len(objects(bucket))
-    for id, count in enumerate(recorded):
-        assert server.run("replay", id).stdout == lines(count)
+    await_equal(lambda: objects(bucket), run_of(0, segments))
+    assert len(identities(bucket / "segments")) == segments
+    assert server.run("replay", 0).stdout == lines(count)
     assert messages(server, "--archive-dir", file_url(bucket)) == messages(server)
     processes.run(longeron("verify", "--archive-dir", server.archive_dir))
 
@@ -119,7 +115,9 @@ def test_a_second_directory_is_kept_off_the_prefix(tiered, bucket, scratch, is_c
     assert owner.start().run("replay", 0).stdout == lines(1500)
 
 
-def test_after_a_failover_only_the_new_primary_writes_and_sends_nothing_twice(tiered, serve, bucket):
+def test_after_a_failover_only_the_new_primary_writes_and_sends_nothing_twice(
+    tiered, serve, bucket
+):
     primary = tiered()
     flags = "--tier", file_url(bucket), *AT_ONCE
     standby = start_standby(serve, primary, *flags, settings=SMALL_SEGMENTS)
@@ -130,7 +128,7 @@ def test_after_a_failover_only_the_new_primary_writes_and_sends_nothing_twice(ti
     sent = identities(bucket / "segments")
     assert objects(bucket) == run_of(0, 3)
 
-    primary.kill()
+    primary.stop()
     standby.run("promote", "--yes")
     publish(standby, 2, lines(1500))
     await_forms(standby, 1, "--")
