@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
-from bench import chart, compare, pair, reading
+from bench import chart, compare, pair, reading, tier
 from bench.measure import LONGERON
 from bench.rig import Figures, can_make_hosts
 from bench.rows import ROWS, Row
@@ -28,9 +28,10 @@ def _study(study: str, cases: Mapping[str, Callable[[], Figures]], rounds: int) 
     for _ in range(rounds):
         for label, run in cases.items():
             runs[label].append(shown(f"{study}, {label}", run()))
-    first = next(iter(runs.values()))
-    for name in first[0]:
-        for label, figures in runs.items():
+    for name in dict.fromkeys(name for figures in runs.values() for name in figures[0]):
+        having = {label: figures for label, figures in runs.items() if name in figures[0]}
+        first = next(iter(having.values()))
+        for label, figures in having.items():
             relative = median_of(figures, name) / median_of(first, name)
             print_cells(study, name, label, spread(figures, name), f"{relative:.2f}")
 
@@ -74,7 +75,7 @@ def main() -> None:
     )
     parser.add_argument("--alone", action="store_true", help="leave stock out, for profiling")
     parser.add_argument("--against", type=Path, help="another build directory, in stock's place")
-    parser.add_argument("--records", type=Path, help="order-book data for read-*: an MBO .dbn.zst")
+    parser.add_argument("--records", type=Path, help="for read-* and tier-*: an MBO .dbn.zst")
     options = parser.parse_args()
 
     def is_wanted(name: str) -> bool:
@@ -84,19 +85,21 @@ def main() -> None:
     studies = [study for study in STUDIES if is_wanted(study.name)]
     readings = [name for name in reading.NAMES if is_wanted(name)]
     pairs = [name for name in pair.STUDIES if is_wanted(name)]
-    if not (rows or studies or readings or pairs):
-        names = [*(each.name for each in (*ROWS, *STUDIES)), *pair.STUDIES, *reading.NAMES]
+    tiers = [name for name in tier.NAMES if is_wanted(name)]
+    if not (rows or studies or readings or pairs or tiers):
+        names = [each.name for each in (*ROWS, *STUDIES)]
+        names += [*pair.STUDIES, *reading.NAMES, *tier.NAMES]
         parser.error(f"nothing has that name; choose from {', '.join(names)}")
-    if readings and not options.records:
-        print("Skipping the read-* studies: they need --records.", file=sys.stderr)
-        readings = []
+    if (readings or tiers) and not options.records:
+        print("Skipping the read-* and tier-* studies: they need --records.", file=sys.stderr)
+        readings, tiers = [], []
     if (pairs or any(row.far_end for row in rows)) and not can_make_hosts():
         print("Skipping all between hosts: network namespaces need root.", file=sys.stderr)
         rows, pairs = [row for row in rows if not row.far_end], []
 
     if rows:
         _run_rows(rows, options)
-    if studies or pairs or readings:
+    if studies or pairs or readings or tiers:
         print_heading("Study", "Unit", "Case", "Longeron", "Relative to the first case")
     for study in studies:
         cases = {
@@ -107,9 +110,10 @@ def main() -> None:
     for name in pairs:
         cases = {label: partial(run, options.disk) for label, run in pair.STUDIES[name].items()}
         _study(name, cases, options.rounds or 3)
-    if readings:
-        for name, prepared in reading.studies(readings, options.records, options.disk):
-            _study(name, prepared, options.rounds or 3)
+    for module, wanted in (reading, readings), (tier, tiers):
+        if wanted:
+            for name, prepared in module.studies(wanted, options.records, options.disk):
+                _study(name, prepared, options.rounds or 3)
 
 
 main()

@@ -16,7 +16,7 @@ RATE, TIME = "M msg/s", "ms"
 _RECORD = 56
 _MESSAGES, _MESSAGES_IN_BURSTS = 10_000_000, 2_000_000
 _LONG_GIB = 10
-_PACKAGES = "databento==0.88.0", "pyarrow", "zstandard"
+_PACKAGES = "databento==0.88.0", "pyarrow"
 
 Cases = dict[str, Callable[[], Figures]]
 
@@ -126,11 +126,9 @@ def _install() -> Path:
     return python
 
 
-def _unpack(python: Path, path: Path) -> tuple[bytes, bytes]:
-    script = (
-        "import sys, zstandard; sys.stdout.buffer.write(zstandard.open(sys.argv[1], 'rb').read())"
-    )
-    content = subprocess.check_output([python, "-c", script, path])
+def unpack(path: Path) -> tuple[bytes, bytes]:
+    """The header, and up to 2^20 records."""
+    content = subprocess.check_output(["zstd", "--decompress", "--stdout", path])
     length = 8 + struct.unpack_from("<I", content, 4)[0]
     if content[:3] != b"DBN" or len(content) == length or (len(content) - length) % _RECORD:
         sys.exit(f"{path} is not a .dbn.zst file of the MBO schema")
@@ -139,8 +137,7 @@ def _unpack(python: Path, path: Path) -> tuple[bytes, bytes]:
 
 def studies(names: Sequence[str], records: Path, disk: Path) -> Iterator[tuple[str, Cases]]:
     """A study's cases can be run until the next is asked for. The first is the yardstick."""
-    python = _install()
-    bench = _Bench(disk, python, *_unpack(python, records))
+    bench = _Bench(disk, _install(), *unpack(records))
     for name in names:
         with _STUDIES[name](bench) as cases:
             for warm_up in cases.values():

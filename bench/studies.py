@@ -78,22 +78,22 @@ STUDIES = (
 )
 
 
-def _write_catalog(directory: Path, count: int) -> None:
-    """Empty, stopped recordings, in Aeron's own format."""
+def write_catalog(directory: Path, count: int, length: int = 0) -> None:
+    """Stopped recordings of that length, in Aeron's own format, and none of their segments."""
     texts = b"".join(struct.pack("<i", 9) + b"aeron:ipc" for _ in range(3))
     shape = struct.pack("<6i", 0, 128 << 20, 64 << 10, 1408, 1, 1001)
     directory.mkdir()
     with (directory / "archive.catalog").open("wb") as catalog:
         catalog.write(struct.pack("<iiqi12x", 0x030100, 32, count, 64))
         for recording in range(count):
-            entry = struct.pack("<ii24x7q", 192 - 32, 1, 0, 0, recording, 1, 1, 0, 0)
+            entry = struct.pack("<ii24x7q", 192 - 32, 1, 0, 0, recording, 1, 1, 0, length)
             catalog.write((entry + shape + texts).ljust(192, b"\0"))
 
 
 def measure_case(study: Study, case: Case, disk: Path) -> Figures:
     with fresh_rig(disk) as rig:
         if case.workload == "look-up":
-            _write_catalog(rig.archive, case.amount)
+            write_catalog(rig.archive, case.amount)
         server = rig.serve(True, case.settings)
         channel = udp_channel() if study.channel == "udp" else study.channel
         figures = figures_of(

@@ -3,7 +3,9 @@
  *
  *     bench_reading capture RECORDS STREAMS COUNT BURST
  *     bench_reading capture-long RECORDS GIB
+ *     bench_reading main-job RECORDS COUNT CHANNEL
  *     bench_reading read ARCHIVE_DIR [SINCE_NS UNTIL_NS]
+ *     bench_reading replay RECORDING [SINCE_MS]
  *     bench_reading bare ARCHIVE_DIR
  */
 #include <errno.h>
@@ -44,7 +46,7 @@ struct capture {
     int streams;
 };
 
-static void capture_open(struct capture *capture, const char *path, int streams)
+static void capture_load(struct capture *capture, const char *path, int streams)
 {
     FILE *file = fopen(path, "re");
     if (!file || streams < 1 || streams > STREAMS_MAX)
@@ -55,6 +57,11 @@ static void capture_open(struct capture *capture, const char *path, int streams)
     if (capture->record_count == 0)
         die("the file has no records");
     check(lgn_connect(&capture->bench.client, NULL));
+}
+
+static void capture_open(struct capture *capture, const char *path, int streams)
+{
+    capture_load(capture, path, streams);
     for (int i = 0; i < streams; i++)
         capture->flows[i] =
             flow_open(&capture->bench, "aeron:ipc?term-length=4m", STREAM + i, 0, FLOW_RECORDED);
@@ -123,7 +130,74 @@ static void capture_long(char **arguments)
     capture_close(&capture);
 }
 
+struct received {
+    int64_t messages, sizes;
+};
+
+static void receive(void *context, const struct lgn_message *message)
+{
+    struct received *received = context;
+    if (message->length != RECORD)
+        die("a message is damaged");
+    received->messages++;
+    received->sizes += size_of(message->data);
+}
+
+/* Flat out to a live subscriber, until the last is received and recorded. */
+static void main_job(char **arguments)
+{
+    struct capture capture;
+    struct received live = {0};
+    capture_load(&capture, arguments[0], 1);
+    struct flow *flow = &capture.flows[0];
+    *flow = flow_open(&capture.bench, arguments[2], STREAM, 0, FLOW_LIVE | FLOW_RECORDED);
+    const int64_t count = number(arguments[1]), began_ns = lgn_monotonic_ns();
+    while (live.messages < count) {
+        const int64_t before = capture.sent, end = lgn_min(before + BATCH, count);
+        for (; capture.sent < end; capture.sent++) {
+            const uint8_t *record = capture.records[capture.sent % capture.record_count];
+            if (lgn_offer(flow->publication, record, RECORD) < 0)
+                break;
+            capture.sizes += size_of(record);
+        }
+        if (check(lgn_poll(flow->subscription, receive, &live, 2 * BATCH)) == 0 &&
+            capture.sent == before)
+            sched_yield();
+    }
+    capture_drain(&capture);
+    report("ms", (double)(lgn_monotonic_ns() - began_ns) / LGN_MS);
+    if (live.sizes != capture.sizes)
+        die("the subscriber got other messages than were sent");
+    capture_close(&capture);
+}
+
 /* ---- Reading ---- */
+
+/* Through the server. With a time, only the first message from then on. */
+static void replay(char **arguments)
+{
+    struct bench bench = {0};
+    struct lgn_replay *replay = NULL;
+    struct received received = {0};
+    check(lgn_connect(&bench.client, NULL));
+    check(lgn_archive_connect(bench.client, NULL, &bench.archive));
+    const int64_t id = number(arguments[0]), began_ns = lgn_monotonic_ns();
+    int64_t position = 0;
+    if (arguments[1])
+        check(lgn_archive_seek(bench.archive, id, LGN_SEEK_SINCE, number(arguments[1]), &position));
+    check(lgn_archive_replay(
+        bench.archive, id,
+        LGN_REPLAY_OPTIONS(.position = position, .length = arguments[1] ? FRAME : 0), &replay));
+    for (int rc; (rc = lgn_replay_poll(replay, receive, &received, BATCH)) != -ENODATA;)
+        if (check(rc) == 0)
+            check(lgn_replay_wait(replay, PATIENCE_NS));
+    report("ms", (double)(lgn_monotonic_ns() - began_ns) / LGN_MS);
+    report("messages", (double)received.messages);
+    report("sizes", (double)received.sizes);
+    lgn_replay_close(replay);
+    lgn_archive_close(bench.archive);
+    lgn_disconnect(bench.client);
+}
 
 static void read_messages(char **arguments)
 {
@@ -204,10 +278,9 @@ int main(int argc, char **argv)
         int least_arguments;
         void (*run)(char **arguments);
     } workloads[] = {
-        {"capture", 4, capture_in_bursts},
-        {"capture-long", 2, capture_long},
-        {"read", 1, read_messages},
-        {"bare", 1, read_bare},
+        {"capture", 4, capture_in_bursts}, {"capture-long", 2, capture_long},
+        {"main-job", 3, main_job},         {"replay", 1, replay},
+        {"read", 1, read_messages},        {"bare", 1, read_bare},
     };
     for (size_t i = 0; i < LGN_COUNT_OF(workloads); i++)
         if (argc >= 2 + workloads[i].least_arguments && strcmp(argv[1], workloads[i].name) == 0) {
