@@ -6,7 +6,7 @@ import tarfile
 
 import pytest
 
-from harness import longeron
+from harness import longeron, wait_for
 from interop.archive.contents import FIXTURES, file_digests
 
 NAME = "longeron-539fcb7"
@@ -75,3 +75,10 @@ def test_its_cursor_resumes_for_its_user(serve, released, expected):
     sub = ["sub", cursor["channel"], cursor["stream_id"], "--cursor", released / cursor["file"]]
     resumed = server.run(*sub, "--count", 10, env=env).stdout.splitlines()
     assert resumed == whole[cursor["next"] :][:10]
+
+
+@pytest.mark.parametrize("name", ["clean", "killed"])
+def test_it_compresses_and_reads_back_the_same(serve, released, expected, name):
+    server = serve("--compress-after", "0", archive_dir=released / name)
+    wait_for(lambda: not any(server.archive_dir.glob("*.rec")), "every segment to be compressed")
+    expect_contents(server.run, expected, name)

@@ -1,5 +1,6 @@
 """The faults that users of other tiered stores report, each against a real S3 server."""
 
+import random
 import re
 import subprocess
 import urllib.request
@@ -11,7 +12,6 @@ from harness.s3 import KEY_ID, SECRET
 from harness.s3_proxy import Answer
 from harness.tier import (
     AT_ONCE,
-    LINES_PER_SEGMENT,
     SEGMENT,
     SMALL_SEGMENTS,
     await_equal,
@@ -145,10 +145,11 @@ def test_no_local_copy_goes_beyond_the_last_confirmed_upload(tiered, proxy, buck
 
 
 def test_a_deletion_does_not_break_a_reader_midway(tiered, minio, processes, bucket):
-    server, count = tiered(settings={"longeron.tier.delete.delay": None}), 30
-    text = lines(count * LINES_PER_SEGMENT - 1)
+    settings = {"longeron.tier.delete.delay": None, "aeron.archive.segment.file.length": "8m"}
+    server, noise = tiered(settings=settings), random.Random(1).randbytes
+    text = "".join(f"{noise(2500).hex()}\n" for _ in range(6000))  # More than is read ahead.
     publish(server, 1, text)
-    await_forms(server, 0, "-" * count)
+    wait_for(lambda: not any(server.archive_dir.glob("*.rec*")))
     command = longeron("replay", 0, "--archive-dir", bucket.url)
     reader = processes.start(command, env=minio.environment(), stdout=subprocess.PIPE)
     first = reader.popen.stdout.readline()
@@ -156,12 +157,14 @@ def test_a_deletion_does_not_break_a_reader_midway(tiered, minio, processes, buc
     server.run("purge", 0, "--yes")
     listing = longeron("list", "--json", "--archive-dir", bucket.url)
     await_equal(lambda: processes.run(listing, env=minio.environment()).stdout.strip(), "[]")
-    assert segments_of(bucket.keys()) == run_of(0, count)
-    assert (first + reader.popen.stdout.read()).decode() == text
+    publish(server, 2, "The uploader has done a whole round since.\n")
+    await_forms(server, 1, "-")
+    read = first + reader.popen.stdout.read()
     reader.wait()
+    assert read == text.encode()
 
     restart(server, "--tier-delete-delay", "0s")
-    await_equal(lambda: bucket.keys("segments/"), [])
+    await_equal(lambda: segments_of(bucket.keys()), [(1, 0)])
 
 
 def test_what_a_crash_leaves_in_the_bucket_is_deleted(tiered, proxy, bucket):
@@ -175,7 +178,7 @@ def test_what_a_crash_leaves_in_the_bucket_is_deleted(tiered, proxy, bucket):
 
     await_forms(server.start(), 0, "--")
     await_equal(lambda: segments_of(bucket.keys()), run_of(0, 2))
-    assert orphan not in bucket.keys()
+    assert orphan not in bucket.sizes()
     assert bucket.read("segments/notes.txt") == b"not the archive's"
     assert server.run("replay", 0).stdout == lines(1500)
 

@@ -2,6 +2,7 @@
 
 import random
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -73,6 +74,20 @@ def test_a_kill_at_any_stage_loses_nothing_and_leaves_nothing_over(tiered, proce
     assert server.run("replay", 0).stdout == lines(count)
     assert messages(server, "--archive-dir", file_url(bucket)) == messages(server)
     processes.run(longeron("verify", "--archive-dir", server.archive_dir))
+
+
+def test_a_reader_of_the_files_goes_on_when_they_move_to_the_bucket(serve, processes, bucket):
+    server = serve(settings=SMALL_SEGMENTS | {"aeron.archive.segment.file.length": "1m"})
+    text = lines(150_000)
+    publish(server, 1, text)
+    command = longeron("replay", 0, "--archive-dir", server.archive_dir)
+    reader = processes.start(command, stdout=subprocess.PIPE)
+    first = reader.popen.stdout.readline()
+    restart(server, "--tier", file_url(bucket), *AT_ONCE)
+    wait_for(lambda: not any(server.archive_dir.glob("*.rec*")), "every segment to be remote")
+    read = first + reader.popen.stdout.read()
+    reader.wait()
+    assert read == text.encode()
 
 
 def test_a_disk_that_is_full_of_plain_segments_is_relieved(tiered, processes):
