@@ -150,8 +150,10 @@ static int choose_extent(const struct local *local, bool may_go_on, struct lgn_e
     const bool goes_on = rc > 0 && may_go_on && before.to == head->base && before.key_id == id &&
                          before.end_slot == head->first_slot &&
                          (before.series & RUN_MASK) == (run & RUN_MASK);
+    /* The same file comes again after a thaw, and a deletion of its old key may yet take effect. */
+    const uint64_t rewrites = (uint64_t)local->offload->bucket->table.rewrites;
     const uint64_t own =
-        lgn_random_next(&(struct lgn_random){run ^ (uint64_t)id << 32 ^ head->crc});
+        lgn_random_next(&(struct lgn_random){(run + rewrites) ^ (uint64_t)id << 32 ^ head->crc});
     *extent = (struct lgn_extent){.id = id,
                                   .from = head->base,
                                   .to = head->base + head->segment_length,

@@ -13,6 +13,8 @@
 
 enum { VERSION = 1, KEY_DIGITS = 16, KEYS_LOOKED_AT = 16, TRIES = 5 };
 
+enum { RATIO_MAX = 32768 }; /* zstd takes at least 4 bytes for a block of 128 KiB. */
+
 /* The file's bytes follow it. */
 struct file_header {
     struct lgn_disk_name name;
@@ -98,7 +100,8 @@ int lgn_snapshot_decode(struct lgn_span bytes, struct lgn_snapshot_head *head,
         return -EBADMSG;
     if (head->version != VERSION)
         return -EPROTONOSUPPORT;
-    if (head->files_length <= 0 || head->files_length > LENGTH_MAX || head->epoch.number < 0 ||
+    if (head->files_length <= 0 || head->files_length > LENGTH_MAX ||
+        head->files_length / RATIO_MAX > (int64_t)bytes.length || head->epoch.number < 0 ||
         head->epoch.number > LGN_STORED_MAX)
         return -EBADMSG;
     uint8_t *plain = malloc((size_t)head->files_length);

@@ -284,6 +284,21 @@ static void a_slow_reader_outlasts_the_object_that_it_began_with(void **state)
     rig_close(&rig);
 }
 
+static void a_key_that_has_been_given_up_is_not_used_again(void **state)
+{
+    struct rig rig = {0};
+    open_with_remote_recording(&rig);
+    struct lgn_extent old, new;
+    assert_int_equal(lgn_registry_find(rig.state.disk, 0, 0, &old), 1);
+    assert_int_equal(lgn_segment_thaw(rig.state.disk, 0, 0), 1);
+    upload(&rig);
+    assert_false(has_object(&rig, &old, 0));
+    send_all(&rig);
+    assert_int_equal(lgn_registry_find(rig.state.disk, 0, 0, &new), 1);
+    assert_int_not_equal(old.series, new.series);
+    rig_close(&rig);
+}
+
 static void time_in_which_the_store_is_down_is_no_part_of_the_delay(void **state)
 {
     struct rig rig = {0};
@@ -374,6 +389,7 @@ int main(void)
         cmocka_unit_test(remote_segments_are_attached_and_set_aside_beside_other_changes),
         cmocka_unit_test(a_search_that_waits_for_the_store_holds_up_no_other),
         cmocka_unit_test(a_slow_reader_outlasts_the_object_that_it_began_with),
+        cmocka_unit_test(a_key_that_has_been_given_up_is_not_used_again),
         cmocka_unit_test(time_in_which_the_store_is_down_is_no_part_of_the_delay),
         cmocka_unit_test(a_lost_or_headless_segment_does_not_stop_retention_for_ever),
         cmocka_unit_test(who_takes_over_sends_again_what_the_last_owner_may_have_deleted),
