@@ -70,11 +70,16 @@ static int64_t run_prepare(struct lgn_disk_op *op)
 {
     LGN_ASSERT_THREAD(LGN_WORKER_THREAD);
     struct lgn_store_reader *reader = op->context;
-    const int rc = op->flags & LGN_DISK_REMOTE ? 0 : lgn_scanner_is_remote(&reader->scanner);
-    if (rc > 0)
-        return rc;
-    return lgn_outcome_note(&reader->outcome,
-                            rc < 0 ? rc : lgn_scanner_prepare(&reader->scanner, op->offset));
+    if (op->flags & LGN_DISK_REMOTE)
+        return lgn_outcome_note(&reader->outcome,
+                                lgn_scanner_prepare(&reader->scanner, op->offset));
+    int rc = lgn_scanner_is_remote(&reader->scanner);
+    if (rc != 0)
+        return rc > 0 ? rc : lgn_outcome_note(&reader->outcome, rc);
+    /* It may be evicted just now, and opening an index that has changed reads other segments. */
+    lgn_segments_stay_local();
+    rc = lgn_scanner_prepare(&reader->scanner, op->offset);
+    return lgn_segments_end_local() ? 1 : lgn_outcome_note(&reader->outcome, rc);
 }
 
 static void on_prepared(struct lgn_disk_op *op)

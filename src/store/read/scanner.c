@@ -220,7 +220,7 @@ static int find_segment(struct lgn_scanner *scanner, bool may_wait)
 
 /* A frame alone cannot show whether it should bear out a checksum, so a read that begins where no
  * block says asks the first frame of the term before it, or at the start that of the next term.
- * What cannot be read shows nothing. */
+ * What cannot be read shows nothing, and nor does another segment that would have to be fetched. */
 static void infer_from_other_frame(struct lgn_scanner *scanner)
 {
     const struct lgn_catalog_entry *entry = &scanner->entry;
@@ -230,10 +230,13 @@ static void infer_from_other_frame(struct lgn_scanner *scanner)
                     : lgn_max(lgn_align_down(scanner->position - 1, entry->term_length),
                               entry->start_position);
     const int64_t end = is_at_start ? entry->stop_position : scanner->position;
-    struct lgn_frame *frame = position < end ? malloc(LGN_STORED_FRAME_MAX) : NULL;
+    const int64_t base = lgn_segment_base(entry, position);
+    const bool can_ask =
+        position < end && (base == lgn_segment_base(entry, scanner->position) ||
+                           lgn_segment_is_only_remote(scanner->disk, entry->id, base) == 0);
+    struct lgn_frame *frame = can_ask ? malloc(LGN_STORED_FRAME_MAX) : NULL;
     if (!frame)
         return;
-    const int64_t base = lgn_segment_base(entry, position);
     const struct lgn_frame_place place = lgn_frame_place_of(entry, position);
     struct lgn_segment segment;
     int64_t count = lgn_segment_open(&segment, scanner->disk, entry->id, base, LGN_SEGMENT_READ);

@@ -95,6 +95,22 @@ static int check_and_compress(struct lgn_tier_state *state, struct lgn_scanner *
     return 1;
 }
 
+/* An index that has moved on since the entry was read is compared with segments, which may be
+ * remote. The next round has the new entry, so only damage is worth that wait. */
+static int open_index(struct lgn_scanner *scanner)
+{
+    lgn_segments_stay_local();
+    const int rc = lgn_scanner_open_index(scanner);
+    if (!lgn_segments_end_local())
+        return rc;
+    struct lgn_latest latest = {.id = scanner->entry.id};
+    const bool has_changed = lgn_latest_read(&latest, scanner->disk) < 0 || !latest.is_sound ||
+                             latest.is_changing ||
+                             memcmp(&latest.slot->entry, &scanner->entry, LGN_ENTRY_FIXED) != 0;
+    free(latest.slot);
+    return has_changed ? -ECANCELED : lgn_scanner_open_index(scanner);
+}
+
 /* Returns 1 if it is done with the segment, and 0 if its time has yet to come. */
 static int compress_claimed(struct lgn_compressor *compressor,
                             const struct lgn_catalog_entry *entry, struct lgn_segment_claim *claim,
@@ -110,7 +126,7 @@ static int compress_claimed(struct lgn_compressor *compressor,
     struct lgn_compression compression = {
         .entry = entry, .claim = claim, .read_blocks = read_blocks, .context = &scanner.index};
     lgn_scanner_init(&scanner, state->disk, entry, base);
-    int rc = lgn_scanner_open_index(&scanner);
+    int rc = open_index(&scanner);
     if (rc >= 0 &&
         (rc = is_finished(&scanner.index, base + entry->segment_length, state->config.syncs)) > 0 &&
         (rc = lgn_segment_is_older(state->disk, history, entry, base,

@@ -30,7 +30,8 @@ void lgn_sweeper_clear(struct lgn_sweeper *sweeper)
     while (sweeper->batches.count > 0)
         drop_first(sweeper);
     lgn_list_free(&sweeper->batches);
-    sweeper->sweep_ns = *sweeper->after.text = 0;
+    sweeper->sweep_ns = 0;
+    *sweeper->after.text = '\0';
 }
 
 /* It takes them, whatever the result. */

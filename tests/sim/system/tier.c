@@ -318,9 +318,9 @@ static int find_orphan(const struct sim_site *site)
                                  : !has_key(&table.uploaded, object->key) &&
                                        !has_key(&table.set_aside, object->key)))
             break;
-    int rc = object ? lgn_fail(-EAGAIN, "%s is left over", object->key) : 0;
     struct sim_image disk;
     sim_image_take(&disk, site, 0);
+    int rc = object ? lgn_fail(-EAGAIN, "%s is left over", object->key) : 0;
     for (size_t i = 0; rc == 0 && i < table.uploaded.count; i++) {
         const struct lgn_extent *extent = &table.uploaded.items[i];
         const struct sim_stored_recording *own = sim_image_find(&disk, extent->id);

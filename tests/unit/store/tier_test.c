@@ -9,6 +9,7 @@
 #include "store/scan.h"
 #include "store/segments/forms.h"
 #include "store/segments/segment.h"
+#include "store/store_internal.h"
 #include "store/tier/compressor.h"
 #include "store/tier/inherit.h"
 #include "store/tier/reach.h"
@@ -245,6 +246,53 @@ static void a_search_that_waits_for_the_store_holds_up_no_other(void **state)
     rig_close(&rig);
 }
 
+/* ---- Listing ---- */
+
+static struct lgn_disk real_disk;
+static struct rig *hooked_rig;
+static pthread_t compressing;
+
+static void *compress(void *rig)
+{
+    lgn_compressor_run(&((struct rig *)rig)->compressor);
+    return NULL;
+}
+
+/* As readdir(3) may: it has passed the new name's place, and has yet to reach the old one's. */
+static int64_t list_beside_compression(struct lgn_disk *disk, const struct lgn_disk_op *op)
+{
+    struct rig *rig = hooked_rig;
+    if (op->verb != LGN_DISK_LIST || !rig)
+        return real_disk.execute(disk, op);
+    hooked_rig = NULL;
+    assert_int_equal(pthread_create(&compressing, NULL, compress, rig), 0);
+    assert_eventually(lgn_disk_has(disk, "0-0.recz") == 1);
+    for (int looks = 0; looks < 50; looks++) { /* It is not to go at all. */
+        if (lgn_disk_has(disk, "0-0.rec") == 0)
+            return 0;
+        lgn_sleep_ns(LGN_MS);
+    }
+    return op->visit(op->context, "0-0.rec");
+}
+
+static void a_listing_has_the_segment_that_is_compressed_meanwhile(void **state)
+{
+    struct rig rig = {0};
+    rig_open(&rig);
+    stand_record(&rig.stand, 0, 32);
+    lgn_store_drain(rig.stand.store);
+    real_disk = *rig.state.disk;
+    rig.state.disk->execute = list_beside_compression;
+    hooked_rig = &rig;
+    struct lgn_segment_list segments = {0};
+    assert_ok(lgn_segment_list_make(&segments, rig.state.disk));
+    assert_int_equal(pthread_join(compressing, NULL), 0);
+    assert_int_equal(segments.count, 1);
+    assert_false(stand_has_file(&rig.stand, "0-0.rec"));
+    lgn_segment_list_free(&segments);
+    rig_close(&rig);
+}
+
 /* ---- Deleting ---- */
 
 static bool has_object(struct rig *rig, const struct lgn_extent *extent, int64_t base)
@@ -349,6 +397,33 @@ static void who_takes_over_sends_again_what_the_last_owner_may_have_deleted(void
     rig_close(&rig);
 }
 
+/* ---- Publishing ---- */
+
+static int64_t thaw_before_catalog_is_read(struct lgn_disk *disk, const struct lgn_disk_op *op)
+{
+    if (hooked_rig && op->verb == LGN_DISK_OPEN && strcmp(op->name, LGN_CATALOG_NAME) == 0) {
+        hooked_rig = NULL;
+        assert_int_equal(lgn_segment_thaw(disk, 0, 2 * STAND_SEGMENT), 1);
+    }
+    return real_disk.execute(disk, op);
+}
+
+static void no_snapshot_has_a_table_from_before_a_change_and_a_catalog_from_after(void **state)
+{
+    struct rig rig = {0};
+    open_with_remote_recording(&rig);
+    struct lgn_bucket *bucket = &rig.uploader.bucket;
+    assert_ok(lgn_registry_edit(rig.state.disk, NULL, NULL));
+    lgn_store_drain(rig.stand.store);
+    real_disk = *rig.state.disk;
+    rig.state.disk->execute = thaw_before_catalog_is_read;
+    hooked_rig = &rig;
+    assert_int_equal(lgn_bucket_publish(bucket, &rig.state.situation.membership), -ECANCELED);
+    assert_ok(lgn_bucket_publish(bucket, &rig.state.situation.membership));
+    assert_null(lgn_extents_find(&bucket->table.uploaded, 0, 2 * STAND_SEGMENT));
+    rig_close(&rig);
+}
+
 /* ---- Version 1, as tests/released/README.md describes it ---- */
 
 static int check_frame(void *stream, const struct lgn_frame *frame, int64_t position)
@@ -388,11 +463,13 @@ int main(void)
         cmocka_unit_test(the_hold_is_judged_beside_other_changes_and_before_any_thaw),
         cmocka_unit_test(remote_segments_are_attached_and_set_aside_beside_other_changes),
         cmocka_unit_test(a_search_that_waits_for_the_store_holds_up_no_other),
+        cmocka_unit_test(a_listing_has_the_segment_that_is_compressed_meanwhile),
         cmocka_unit_test(a_slow_reader_outlasts_the_object_that_it_began_with),
         cmocka_unit_test(a_key_that_has_been_given_up_is_not_used_again),
         cmocka_unit_test(time_in_which_the_store_is_down_is_no_part_of_the_delay),
         cmocka_unit_test(a_lost_or_headless_segment_does_not_stop_retention_for_ever),
         cmocka_unit_test(who_takes_over_sends_again_what_the_last_owner_may_have_deleted),
+        cmocka_unit_test(no_snapshot_has_a_table_from_before_a_change_and_a_catalog_from_after),
         cmocka_unit_test(version_1_is_read_from_its_directory_and_from_its_bucket_alone),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -110,7 +110,8 @@ enum { GAP_TEXT_MAX = 256 };
 static void keep_gap(void *gaps, const struct lgn_gap *gap)
 {
     /* Each server forgets in its own time the outages that came before all that it still has. */
-    const bool may_be_forgotten = gap->recording_id < 0 && sim_has_retention(sim_pair.primary);
+    const bool may_be_forgotten =
+        gap->recording_id < 0 && (sim_has_retention(sim_pair.primary) || sim_pair.has_purge);
     if (!was_damaged(gap->recording_id) && !may_be_forgotten)
         lgn_format(lgn_list_push_new(gaps, GAP_TEXT_MAX), GAP_TEXT_MAX,
                    "a %s gap of cause %d in stream %d, recordings %" PRId64 " and %" PRId64

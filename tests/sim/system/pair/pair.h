@@ -15,7 +15,7 @@ struct sim_pair {
     int64_t replaced_ns[SIM_HOSTS_MAX]; /* When it last got another disk. */
 
     struct lgn_list recordings; /* struct sim_recording */
-    bool backup_prunes;
+    bool backup_prunes, has_purge;
     bool is_operator_done;
 };
 

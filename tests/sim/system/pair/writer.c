@@ -251,6 +251,12 @@ static void update_channel(struct writing *writing, const struct sim_recording *
     succeeds(writing, lgn_archive_update_channel(writing->session.archive, recording->id, channel));
 }
 
+static void purge(struct writing *writing, int64_t id)
+{
+    sim_pair.has_purge = true;
+    succeeds(writing, lgn_archive_purge(writing->session.archive, id));
+}
+
 static void change(struct writing *writing, struct own_recording *own)
 {
     struct sim_recording *recording = &own->recording;
@@ -268,7 +274,7 @@ static void change(struct writing *writing, struct own_recording *own)
     } else if (sim_one_in(4)) {
         sim_step("purges recording %" PRId64, recording->id);
         ask_to_delete(writing, recording, 0, INT64_MAX);
-        succeeds(writing, lgn_archive_purge(writing->session.archive, recording->id));
+        purge(writing, recording->id);
     } else {
         truncate_some(writing, own, &entry);
     }
@@ -291,7 +297,7 @@ static void record_and_migrate(struct writing *writing)
     struct lgn_archive *archive = writing->session.archive;
     if (succeeds(writing, lgn_archive_migrate_segments(archive, source, destination)) &&
         sim_one_in(2))
-        succeeds(writing, lgn_archive_purge(archive, source));
+        purge(writing, source);
 }
 
 /* ---- The process ---- */
