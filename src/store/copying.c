@@ -81,7 +81,10 @@ static void gather(void *context, const struct lgn_gap_event *event)
         return;
     const struct lgn_missed *known =
         lgn_store_missed_after(taking->store, taking->id, event->position);
-    if (!known || known->from > event->position || known->to < event->other) {
+    /* This server may have had the same on record, of its own recording under that id. */
+    const bool has_other_time = known && known->from == event->position &&
+                                known->to == event->other && known->epoch_ms != event->epoch_ms;
+    if (!known || known->from > event->position || known->to < event->other || has_other_time) {
         note(taking->store, *event);
         taking->has_missed = true;
     }

@@ -90,7 +90,7 @@ static bool is_outlived(struct lgn_disk *disk, const struct lgn_step *step)
     const struct lgn_index_state *run = &step->record.index;
     struct lgn_index index;
     if (run->count != LGN_INDEX_GROWING || step->record.actions & LGN_STEP_HAS_WRITER ||
-        lgn_index_open(&index, disk, &step->entry, 0) < 0)
+        lgn_index_open_locally(&index, disk, &step->entry) < 0)
         return false;
     struct lgn_block block;
     const bool has_written =

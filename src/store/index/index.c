@@ -242,8 +242,8 @@ static int salvage(struct lgn_index *index)
     return rc;
 }
 
-int lgn_index_open(struct lgn_index *index, struct lgn_disk *disk,
-                   const struct lgn_catalog_entry *entry, int flags)
+static int open_index(struct lgn_index *index, struct lgn_disk *disk,
+                      const struct lgn_catalog_entry *entry, int flags, bool matches)
 {
     *index = (struct lgn_index){0};
     memcpy(&index->entry, entry, LGN_ENTRY_FIXED);
@@ -256,13 +256,30 @@ int lgn_index_open(struct lgn_index *index, struct lgn_disk *disk,
         index->state.first = 0;
         rc = 0;
     }
-    if (rc >= 0 && index->standing == LGN_INDEX_OUTDATED)
+    if (rc >= 0 && index->standing == LGN_INDEX_OUTDATED && matches)
         rc = keep_what_matches(index);
     if (rc >= 0 && index->standing == LGN_INDEX_DAMAGED)
         rc = salvage(index);
     if (rc < 0)
         lgn_index_close(index);
     return rc;
+}
+
+int lgn_index_open(struct lgn_index *index, struct lgn_disk *disk,
+                   const struct lgn_catalog_entry *entry, int flags)
+{
+    return open_index(index, disk, entry, flags, true);
+}
+
+int lgn_index_open_locally(struct lgn_index *index, struct lgn_disk *disk,
+                           const struct lgn_catalog_entry *entry)
+{
+    lgn_segments_stay_local();
+    const int rc = open_index(index, disk, entry, 0, true);
+    if (!lgn_segments_end_local())
+        return rc;
+    lgn_index_close(index);
+    return open_index(index, disk, entry, 0, false);
 }
 
 bool lgn_index_has_stopped_since(const struct lgn_index *index)

@@ -87,6 +87,12 @@ struct lgn_disk_name lgn_index_new_name(int64_t id);
  * with -EPROTONOSUPPORT if a later release wrote it. */
 int lgn_index_open(struct lgn_index *index, struct lgn_disk *disk,
                    const struct lgn_catalog_entry *entry, int flags);
+
+/* The same, to read, but an outdated one keeps all its blocks if only the object store could show
+ * which still apply. */
+int lgn_index_open_locally(struct lgn_index *index, struct lgn_disk *disk,
+                           const struct lgn_catalog_entry *entry);
+
 void lgn_index_close(struct lgn_index *index);
 
 /* Whether the run that the entry shows as active has a stop in the index's copy. */

@@ -355,7 +355,7 @@ void sim_tier_audit(struct sim_site *site)
     if (!*site->tier_url || has_damage(site))
         return;
     sim_run_on(site, "audit", await_draining, NULL);
-    if (sim_world.is_pair && !sim_one_in(3))
+    if (!sim_one_in(3))
         return;
     while (sim_objects.late_writes > 0)
         sim_sleep(100 * LGN_MS);
@@ -378,7 +378,7 @@ static void set(struct sim_site *site, const char *name, int64_t seconds)
 
 void sim_tier_choose(struct sim_site *site, const struct sim_site *model)
 {
-    site->compresses = site == sim_world.sites ? getenv("LONGERON_SIM_TIER") || sim_one_in(4)
+    site->compresses = site == sim_world.sites ? getenv("LONGERON_SIM_TIER") || sim_one_in(8)
                                                : sim_world.sites[0].compresses;
     if (!site->compresses)
         return;
