@@ -276,8 +276,14 @@ void lgn_segment_sync_in(struct lgn_segment *segment, struct lgn_sync_set *set,
 int64_t lgn_segment_set_aside(struct lgn_disk *disk, int64_t id, int64_t base, int64_t offset,
                               bool syncs)
 {
-    const int rc = lgn_segment_thaw(disk, id, base);
-    return rc < 0 ? rc : lgn_set_aside_copy(disk, lgn_segment_name(id, base).text, offset, syncs);
+    /* If it were compressed meanwhile, there would seem to be nothing to save. */
+    struct lgn_segment_claim claim;
+    lgn_segments_claim(disk, &claim, id, base, base + 1);
+    int64_t rc = lgn_segment_make_plain(disk, id, base);
+    if (rc >= 0)
+        rc = lgn_set_aside_copy(disk, lgn_segment_name(id, base).text, offset, syncs);
+    lgn_claim_release(disk, &claim);
+    return rc;
 }
 
 int lgn_segment_exists(struct lgn_disk *disk, int64_t id, int64_t base)

@@ -133,6 +133,9 @@ static void read_set_aside(struct sim_image *image, const struct fake_disk *disk
             uint8_t mark[SIM_MESSAGE_MARK];
             fake_inode_read(inode, at, mark, sizeof mark);
             const struct sim_message *message = sim_message_beginning(mark);
+            /* A fork can lie between two fragments, and the recording then has the earlier. */
+            if (!message && at == LGN_FRAME_HEADER)
+                message = sim_message_continuing(mark);
             if (message)
                 image->is_set_aside[message->number] = true;
         }

@@ -109,6 +109,12 @@ struct sim_message *sim_message_beginning(const void *bytes)
                : NULL;
 }
 
+struct sim_message *sim_message_continuing(const void *bytes)
+{
+    /* The inverse of the factor in bytes_of(). */
+    return lgn_list_at(&messages, lgn_get_i64(bytes) * UINT64_C(0xF1DE83E19937733D) / 1021);
+}
+
 struct sim_message *sim_identify(const struct lgn_message *delivered)
 {
     struct sim_message *message = delivered->length < SIM_MESSAGE_MIN

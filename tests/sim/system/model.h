@@ -105,6 +105,10 @@ struct sim_message *sim_message_numbered(int64_t number);
 /* The message whose first SIM_MESSAGE_MARK bytes these are, or NULL. */
 struct sim_message *sim_message_beginning(const void *bytes);
 
+/* The message of which these are eight bytes, from a multiple of 32 on but not its first; or NULL.
+ */
+struct sim_message *sim_message_continuing(const void *bytes);
+
 /* Fails unless the bytes are those of a message that was published, at its position. */
 struct sim_message *sim_identify(const struct lgn_message *delivered);
 

@@ -397,6 +397,30 @@ static void who_takes_over_sends_again_what_the_last_owner_may_have_deleted(void
     rig_close(&rig);
 }
 
+static int64_t compress_before_plain_is_read(struct lgn_disk *disk, const struct lgn_disk_op *op)
+{
+    struct rig *rig = hooked_rig;
+    if (rig && op->verb == LGN_DISK_OPEN && strcmp(op->name, "0-0.rec") == 0) {
+        hooked_rig = NULL;
+        lgn_compressor_run(&rig->compressor);
+    }
+    return real_disk.execute(disk, op);
+}
+
+static void what_is_being_set_aside_is_not_compressed(void **state)
+{
+    struct rig rig = {0};
+    rig_open(&rig);
+    stand_record(&rig.stand, 0, 32);
+    lgn_store_drain(rig.stand.store);
+    real_disk = *rig.state.disk;
+    rig.state.disk->execute = compress_before_plain_is_read;
+    hooked_rig = &rig;
+    assert_true(lgn_segment_set_aside(rig.state.disk, 0, 0, 0, true) > 0);
+    assert_null(hooked_rig);
+    rig_close(&rig);
+}
+
 /* ---- Publishing ---- */
 
 static int64_t thaw_before_catalog_is_read(struct lgn_disk *disk, const struct lgn_disk_op *op)
@@ -464,6 +488,7 @@ int main(void)
         cmocka_unit_test(remote_segments_are_attached_and_set_aside_beside_other_changes),
         cmocka_unit_test(a_search_that_waits_for_the_store_holds_up_no_other),
         cmocka_unit_test(a_listing_has_the_segment_that_is_compressed_meanwhile),
+        cmocka_unit_test(what_is_being_set_aside_is_not_compressed),
         cmocka_unit_test(a_slow_reader_outlasts_the_object_that_it_began_with),
         cmocka_unit_test(a_key_that_has_been_given_up_is_not_used_again),
         cmocka_unit_test(time_in_which_the_store_is_down_is_no_part_of_the_delay),
