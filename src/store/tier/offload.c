@@ -51,9 +51,30 @@ static int close_local(struct local *local, int result)
     return result;
 }
 
+static int last_run(struct lgn_compressed *compressed, const struct lgn_compressed_head *head,
+                    uint64_t *run)
+{
+    const struct lgn_block *block = NULL;
+    const int rc =
+        head->block_count ? lgn_compressed_blocks(compressed, head->block_count - 1, &block) : 0;
+    *run = rc > 0 ? block->run_id : 0;
+    return rc;
+}
+
+/* Two servers can each record the same bytes of a stream, with times of their own. */
+static int is_of_same_run(const struct local *local, struct lgn_compressed *object,
+                          const struct lgn_compressed_head *head)
+{
+    uint64_t own = 0, other = 0;
+    int rc = last_run(local->file, local->head, &own);
+    if (rc >= 0)
+        rc = last_run(object, head, &other);
+    return rc < 0 ? rc : own == other;
+}
+
 /* Returns 1 if the store now has that object with the local file's plain bytes, and 0 if not. It
  * gives the extent of just that object. */
-static int matches(const struct local *local, const struct lgn_extent *extent,
+static int matches(const struct local *local, const struct lgn_extent *extent, bool with_times,
                    struct lgn_extent *one)
 {
     const int64_t base = local->claim.from;
@@ -70,6 +91,8 @@ static int matches(const struct local *local, const struct lgn_extent *extent,
         *one = lgn_extent_part(extent, base, base + 1);
         one->first_slot = head->first_slot;
         one->end_slot = head->first_slot + head->block_count;
+        if (rc > 0 && with_times)
+            rc = is_of_same_run(local, object, head);
     }
     lgn_compressed_close(object);
     return rc == -EBADMSG ? 0 : rc;
@@ -95,7 +118,9 @@ int lgn_offload_adopt(struct lgn_offload *offload, const struct lgn_extents *off
     int rc = open_local(&local, offload, id, base);
     if (rc <= 0 || local.is_uploaded)
         return close_local(&local, (int)lgn_min(rc, 0));
-    if ((rc = matches(&local, extent, &one)) > 0) {
+    /* A standby reads times from its own index, but the owner's go into the bucket's. */
+    const bool is_owner = offered == &offload->bucket->table.set_aside;
+    if ((rc = matches(&local, extent, is_owner, &one)) > 0) {
         rc = enter(&local, &one);
     } else if (rc == 0 &&
                (rc = lgn_extents_cut(&offload->mismatched, id, base, base + 1, NULL)) == 0) {
@@ -208,7 +233,7 @@ static int evict(struct local *local)
     if (!local->is_uploaded || !published || published->series != local->extent.series)
         return 0;
     struct lgn_extent one;
-    const int rc = matches(local, &local->extent, &one);
+    const int rc = matches(local, &local->extent, false, &one);
     if (rc != 0)
         return rc < 0 ? rc : lgn_segment_evict(local->disk, &local->claim);
     if (!lgn_claim_commit(local->disk, &local->claim))
