@@ -64,6 +64,8 @@ static int add_part(struct work *work, const void *bytes, int64_t length)
 static int read_chunk(struct work *work, int64_t chunk)
 {
     const int32_t length = lgn_compressed_chunk_length(&work->head);
+    if (work->compression->between_chunks)
+        work->compression->between_chunks(work->compression->between_context);
     int64_t rc = check_claim(work);
     if (rc == 0)
         rc = lgn_file_read(&work->plain, work->bytes, length, chunk * LGN_CHUNK_LENGTH);

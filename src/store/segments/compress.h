@@ -16,6 +16,8 @@ struct lgn_compression {
     int64_t first_slot, block_count;
     int (*read_blocks)(void *context, int64_t slot, struct lgn_block *blocks, int count);
     void *context;
+    void (*between_chunks)(void *context); /* May be NULL. */
+    void *between_context;
 
     int64_t plain_bytes, compressed_bytes; /* Results. */
 };

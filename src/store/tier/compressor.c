@@ -1,4 +1,5 @@
 #include "store/tier/compressor.h"
+#include "store/tier/pace.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -40,13 +41,26 @@ static int read_blocks(void *context, int64_t slot, struct lgn_block *blocks, in
     return 0;
 }
 
-static int check_claim(void *claim, const struct lgn_frame *frame, int64_t position)
+struct check {
+    const struct lgn_segment_claim *claim;
+    struct lgn_pace pace;
+    int64_t paced_position;
+};
+
+static void keep_pace(void *pace)
 {
-    (void)frame, (void)position;
-    return atomic_load_explicit(&((struct lgn_segment_claim *)claim)->is_spoiled,
-                                memory_order_relaxed)
-               ? -ECANCELED
-               : 0;
+    lgn_pace_keep(pace);
+}
+
+static int check_claim(void *context, const struct lgn_frame *frame, int64_t position)
+{
+    (void)frame;
+    struct check *check = context;
+    if (position - check->paced_position >= LGN_MIB) {
+        check->paced_position = position;
+        lgn_pace_keep(&check->pace);
+    }
+    return atomic_load_explicit(&check->claim->is_spoiled, memory_order_relaxed) ? -ECANCELED : 0;
 }
 
 /* A round may last for hours, and the forms are counted only as it begins. */
@@ -73,7 +87,8 @@ static int check_and_compress(struct lgn_tier_state *state, struct lgn_scanner *
     int64_t end_slot = 0;
     lgn_scanner_move(scanner, lgn_max(base, entry->start_position));
     scanner->as_stored = true;
-    int rc = lgn_scanner_walk(scanner, end, check_claim, compression->claim);
+    struct check check = {compression->claim, lgn_pace_begin(), base};
+    int rc = lgn_scanner_walk(scanner, end, check_claim, &check);
     if (rc == 0 && scanner->position < end)
         rc = lgn_fail(-EBADMSG, "its last frame runs past its end; run longeron verify");
     if (rc < 0 || (rc = lgn_index_seek(&scanner->index, base, &compression->first_slot)) < 0 ||
@@ -85,7 +100,11 @@ static int check_and_compress(struct lgn_tier_state *state, struct lgn_scanner *
     if (lgn_entry_is_active(entry) &&
         (rc = lgn_file_sync(&scanner->index.file, LGN_FOR_OTHER_FORM)) < 0)
         return rc;
-    if ((rc = lgn_segment_compress(state->disk, compression)) < 0)
+    compression->between_chunks = keep_pace;
+    compression->between_context = &check.pace;
+    rc = lgn_segment_compress(state->disk, compression);
+    compression->between_context = NULL;
+    if (rc < 0)
         return rc;
     lgn_log(LGN_LOG_DEBUG,
             "archive: compressed the segment at %" PRId64 " of recording %" PRId64 " from %" PRId64

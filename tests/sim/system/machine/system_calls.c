@@ -82,6 +82,13 @@ int INSTEAD_OF(pthread_detach)(pthread_t thread)
     return 0;
 }
 
+REPLACE(getrusage);
+int INSTEAD_OF(getrusage)(__rusage_who_t who, struct rusage *usage)
+{
+    *usage = (struct rusage){0};
+    return sim_is_running() ? 0 : REAL(getrusage)(who, usage);
+}
+
 REPLACE(setpriority);
 int INSTEAD_OF(setpriority)(__priority_which_t which, id_t who, int priority)
 {
