@@ -45,8 +45,8 @@ int lgn_origin_open_archive(struct lgn_origin **origin, struct lgn_archive *arch
     *origin = &remote->origin;
     struct lgn_uri control, response;
     char channel[LGN_URI_MAX + 1];
-    int rc = lgn_uri_parse(&response, lgn_span_of(archive->response_channel));
     memcpy(channel, archive->response_channel, sizeof channel);
+    int rc = lgn_uri_parse(&response, lgn_span_of(archive->response_channel));
     if (rc == 0 && lgn_uri_is_response_mode(&response) &&
         (rc = lgn_uri_parse(&control, lgn_span_of(archive->control_channel))) == 0)
         rc = lgn_channel_facing(channel, &control);

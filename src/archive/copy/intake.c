@@ -13,7 +13,7 @@ static int64_t time_at(struct lgn_copied_times *times, int64_t position,
     struct lgn_intake *intake = LGN_CONTAINER_OF(times, struct lgn_intake, times);
     const int count = intake->parcel ? intake->parcel->block_count : 0;
     const struct lgn_block *blocks = intake->parcel ? lgn_parcel_blocks(intake->parcel) : NULL;
-    for (; intake->block < count && lgn_block_end(&blocks[intake->block]) <= position;
+    for (; blocks && intake->block < count && lgn_block_end(&blocks[intake->block]) <= position;
          intake->block++)
         intake->pass_count = 0;
     const struct lgn_block *block = intake->block < count ? &blocks[intake->block] : NULL;

@@ -18,9 +18,9 @@ struct lgn_incoming {
     struct lgn_writer *writer;
     int64_t token;
     uint64_t run_id;
-    bool is_earlier;     /* It spans any number of runs, which the blocks tell. */
     int64_t padding_end; /* If above 0, no parcels come, and it gets padding up to here. */
     _Atomic int64_t *shown_recorded, *shown_written; /* For readers. Both may be NULL. */
+    bool is_earlier; /* It spans any number of runs, which the blocks tell. */
 
     _Atomic bool must_end;
     _Atomic int64_t recorded, durable;
@@ -30,8 +30,8 @@ struct lgn_incoming {
     int64_t reach, listing;
 
     struct lgn_mailbox_node node, news_node;
-    _Atomic bool has_news;
     struct lgn_link busy;
+    _Atomic bool has_news;
     bool is_ending;
 };
 

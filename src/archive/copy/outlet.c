@@ -69,8 +69,9 @@ static void finish(struct lgn_outlet *outlet, struct lgn_transfer *transfer)
     give_back(outlet, transfer);
 }
 
-/* A failure only ends the transfer: the follower asks again, and then hears what is wrong. */
-static void read_parcel(struct lgn_outlet *outlet, struct lgn_transfer *transfer,
+/* A failure only ends the transfer: the follower asks again, and then hears what is wrong. Returns
+ * true if it is to be tried again at once. */
+static bool read_parcel(struct lgn_outlet *outlet, struct lgn_transfer *transfer,
                         struct lgn_store_io *io, int64_t reach)
 {
     struct lgn_read read = {.destination = frames_of(outlet),
@@ -86,22 +87,21 @@ static void read_parcel(struct lgn_outlet *outlet, struct lgn_transfer *transfer
     /* After the read, since other frames can take these ones' place only once this is set. */
     if (length < 0 || atomic_load(&transfer->is_void)) {
         finish(outlet, transfer);
-        return;
+        return false;
     }
     const struct lgn_block *blocks = NULL;
     const int count = length > 0 ? lgn_store_reader_blocks(transfer->reader, &blocks) : 0;
     /* A writer's open block is written over as it grows, so a read can catch it half changed. */
     if (length > 0 && count == 0 && transfer->written && transfer->rereads++ < REREADS_MAX) {
         close_reader(transfer);
-        read_parcel(outlet, transfer, io, reach);
-        return;
+        return true;
     }
     if (read.at_limit)
         transfer->exhausted_limit = read.limit;
     if (length == 0 && read.at_limit && read.limit == lgn_min(transfer->stop, transfer->end))
         finish(outlet, transfer);
     if (length == 0)
-        return;
+        return false;
     read.destination->length = read.first_length;
     wrap(outlet,
          (struct lgn_parcel){.block_count = count,
@@ -112,6 +112,7 @@ static void read_parcel(struct lgn_outlet *outlet, struct lgn_transfer *transfer
          blocks);
     transfer->position += length;
     transfer->rereads = count > 0 ? 0 : transfer->rereads;
+    return false;
 }
 
 static void step(struct lgn_outlet *outlet, struct lgn_transfer *transfer, struct lgn_store_io *io,
@@ -128,7 +129,8 @@ static void step(struct lgn_outlet *outlet, struct lgn_transfer *transfer, struc
         finish(outlet, transfer);
     } else if (done < reach) {
         transfer->read_ns = now_ns;
-        read_parcel(outlet, transfer, io, reach);
+        while (read_parcel(outlet, transfer, io, reach))
+            continue;
     } else if (transfer->reader && outlet->count > MANY && now_ns - transfer->read_ns > QUIET_NS) {
         close_reader(transfer);
     }

@@ -99,8 +99,8 @@ struct lgn_copy_queue {
 
 static inline struct lgn_span lgn_copy_queue_bytes(const struct lgn_copy_queue *queue)
 {
-    return (struct lgn_span){queue->bytes ? queue->bytes + queue->head : NULL,
-                             queue->tail - queue->head};
+    return queue->bytes ? (struct lgn_span){queue->bytes + queue->head, queue->tail - queue->head}
+                        : (struct lgn_span){0};
 }
 
 /* `queue` is a struct lgn_copy_queue. */

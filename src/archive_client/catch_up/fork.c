@@ -44,7 +44,7 @@ static int is_lost(struct lgn_catch_up_connection *connection, struct lgn_cursor
 
 static int is_listing_stale(struct lgn_stream_listing *listing)
 {
-    struct lgn_recording_info next;
+    struct lgn_recording_info next = {0};
     return listing->last_listed.start_epoch_ms && lgn_catch_up_may_be_ahead(listing->connection)
                ? is_lost(listing->connection, listing->last_listed, &next)
                : 0;

@@ -346,7 +346,7 @@ static int pub(struct lgn_cli_connection *connection, const struct lgn_cli_strea
     if (rc == 0 && promise == LGN_REPLICATED)
         rc = check_standby(connection->archive);
 
-    struct lgn_cli_publisher publisher = {0};
+    struct lgn_cli_publisher publisher = {.connection = connection};
     if (rc == 0)
         rc = lgn_cli_publisher_open(&publisher, connection, &channel, stream->id,
                                     lgn_cli_option(connection->arguments, "concurrent"));

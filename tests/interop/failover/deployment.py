@@ -85,7 +85,9 @@ class Deployment:
         for member in self.pair:
             self._publish(f"{member.name}-waiting", member.server, WAITING, "wait")
             self._publish(f"{member.name}-hurried", member.server, HURRIED, "hurry")
-            self._read(f"{member.name}-any", member.server, "--skip-purged")
+            skips = "--skip-purged", "--skip-gaps"
+            self._read(f"{member.name}-any", member.server, *skips)
+            self._read(f"{member.name}-replicated", member.server, "--replicated", *skips)
 
     def _read(self, name, server, *flags):
         self.readers[name] = server.spawn(

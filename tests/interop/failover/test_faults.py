@@ -84,6 +84,8 @@ def run(deployment, nemesis):
     for name, read in reads.items():
         assert read, f"the reader {name} has read nothing"
         history.check_genuine(read, messages, f"the reader {name}", deployment.readers[name].stderr)
+        if name.endswith("replicated"):
+            history.check_kept(read, kept, f"read by {name}")
     return {
         "rounds": nemesis.rounds,
         "failovers": nemesis.failovers(),
