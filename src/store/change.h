@@ -91,3 +91,6 @@ struct lgn_change {
 
     int64_t deleted; /* Files that the change removed. */
 };
+
+/* Who hears of finished changes. See lgn_store_watch(). */
+enum lgn_store_watcher { LGN_WATCHER_RETENTION, LGN_WATCHER_COPIES, LGN_STORE_WATCHERS };

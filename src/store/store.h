@@ -109,8 +109,6 @@ enum lgn_ending lgn_store_ending(const struct lgn_store *store, int64_t id);
  * could lose its files, so it should wait. */
 bool lgn_store_is_changing(const struct lgn_store *store, int64_t id);
 
-enum lgn_store_watcher { LGN_WATCHER_RETENTION, LGN_WATCHER_COPIES, LGN_STORE_WATCHERS };
-
 /* Has lgn_store_poll() name each recording that a finished change concerned, whatever its result,
  * once the catalog shows it and before the change's `done`. NULL ends that. The copies' also hears
  * of gaps inside a recording. */

@@ -3,7 +3,6 @@
 
 #include "store/change/catalog_file.h"
 #include "store/gaps/keeper.h"
-#include "store/store.h"
 
 /* See lgn_store_check_directory(). */
 struct lgn_directory_check {

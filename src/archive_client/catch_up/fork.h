@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "archive_client/catch_up/conductor.h"
+#include "archive_client/catch_up/conductor_state.h"
 
 /* For a new session, before anything is read. It drops those recordings, and has their ids listed
  * again. Returns 1 if it dropped any. */

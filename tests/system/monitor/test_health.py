@@ -101,7 +101,9 @@ def test_an_archive_that_is_still_opening(processes, server):
 
 
 def test_a_directory_that_has_vanished(server):
-    shutil.rmtree(server.archive_dir)
+    server.process.signal(signal.SIGSTOP)  # It would make files as they are being deleted.
+    wait_for(lambda: shutil.rmtree(server.archive_dir, True) or not server.archive_dir.exists())
+    server.process.signal(signal.SIGCONT)
     expect_outage(server, "archive-dir")
 
 
