@@ -139,12 +139,19 @@ static bool send_last(struct lgn_pair *pair)
     return pair->has_sent_last && pair->feeds.standby->is_ready;
 }
 
+static int confirm(struct lgn_pair *pair)
+{
+    pair->confirmation.until_ns = lgn_lease_confirms_until_ns(pair);
+    return lgn_confirmation_poll(&pair->confirmation);
+}
+
 static int when_handing_over(struct lgn_pair *pair)
 {
     struct lgn_feed_session *standby = pair->feeds.standby;
     if (lgn_lease_is_anothers(pair))
         return step_down(pair, pair->lease.state.primary, pair->lease.state.epoch);
     if (standby && send_last(pair)) {
+        confirm(pair); /* The last acknowledgements may have come with its word. */
         lgn_log(LGN_LOG_INFO, "archive: %s has everything, and takes over", standby->name);
         pair->primary[0] = '\0';
         set_primary(pair, standby->follower.address);
@@ -489,8 +496,7 @@ int lgn_pair_poll(struct lgn_pair *pair)
     int work = lgn_upstream_poll(&pair->upstream);
     lgn_lease_update(pair);
     work += pair->archive->closing ? when_closing(pair) : steps[pair->state](pair);
-    pair->confirmation.until_ns = lgn_lease_confirms_until_ns(pair);
-    work += lgn_confirmation_poll(&pair->confirmation);
+    work += confirm(pair);
     work += lgn_feeds_poll(&pair->feeds);
     if (standby && !pair->feeds.standby) {
         lgn_pair_membership(pair)->heard_ms = lgn_max(lgn_epoch_ms(pair->archive->now), 0);
