@@ -63,10 +63,8 @@ int64_t lgn_membership_load(struct lgn_membership *membership, struct lgn_disk *
     if (last.number == 0)
         return lgn_fail(-EBADMSG, "%s/" NAME " is damaged", disk->path);
     *membership = last.membership;
-    if (last.directory_id != disk->directory_id) { /* It may be older than what was known of it. */
+    if (last.directory_id != disk->directory_id) /* It may be older than what was known of it. */
         membership->member_id = lgn_membership_new_id();
-        membership->flags |= LGN_MEMBER_HAS_NEW_ID;
-    }
     return last.number;
 }
 
@@ -106,7 +104,6 @@ int lgn_membership_save(const struct lgn_membership *membership, struct lgn_disk
                             .directory_id = disk->directory_id,
                             .membership = *membership};
     memcpy(record.magic, MAGIC, sizeof record.magic);
-    record.membership.flags &= ~(uint32_t)LGN_MEMBER_HAS_NEW_ID;
     lgn_record_stamp(&record, sizeof record);
     struct lgn_file file = {0};
     int rc = number == 1 ? -ENOENT : lgn_file_open(&file, disk, NAME, LGN_DISK_WRITABLE);

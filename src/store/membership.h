@@ -16,7 +16,6 @@ enum lgn_membership_flags {
     LGN_MEMBER_IS_COMPLETE = 4,  /* A copy that has had all of its source, at some time. */
     LGN_MEMBER_HAS_OWN_TAIL = 8, /* A standby that may have recorded what its primary lacks. */
     LGN_MEMBER_HAS_HANDED_OVER = 16, /* A standby whose successor may have taken the next epoch. */
-    LGN_MEMBER_HAS_NEW_ID = 1 << 30, /* Never stored: the load has given it its member id. */
 };
 
 /* Each new primary has a higher number. The tag tells apart two that came by one independently. */

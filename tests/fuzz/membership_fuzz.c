@@ -29,7 +29,7 @@ static void check_loaded(struct lgn_disk *disk, struct lgn_membership own, int64
                                    (struct lgn_span){(const char *)&greeting, sizeof greeting}) ==
                0);
     struct lgn_membership again;
-    own.flags = (own.flags + 1) & ~LGN_MEMBER_HAS_NEW_ID;
+    own.flags++;
     fuzz_check(lgn_membership_save(&own, disk, saves + 1) == 0);
     fuzz_check(lgn_membership_load(&again, disk) == saves + 1);
     fuzz_check(memcmp(&own, &again, sizeof own) == 0);

@@ -23,6 +23,13 @@ static void take_outcome(struct lgn_member *member)
         member->saved = member->saving;
 }
 
+static void save_now(struct lgn_member *member)
+{
+    member->saving = member->membership;
+    save(&member->job);
+    take_outcome(member);
+}
+
 static void on_saved(struct lgn_job *job)
 {
     struct lgn_member *member = LGN_CONTAINER_OF(job, struct lgn_member, job);
@@ -59,19 +66,14 @@ int lgn_member_open(struct lgn_member *member, struct lgn_archive_catalog *catal
     member->worker = worker;
     member->job = (struct lgn_job){.run = save, .done = on_saved};
     member->saves = saves;
+    /* A killed server may not have synced it, and a moved directory has taken a new member id. */
     if (saves > 0)
-        member->saved = member->membership;
-    if (member->saved.flags & LGN_MEMBER_HAS_NEW_ID)
-        member->saved.member_id = 0;
-    member->membership.flags &= ~(uint32_t)LGN_MEMBER_HAS_NEW_ID;
+        save_now(member);
     return 0;
 }
 
 void lgn_member_close(struct lgn_member *member)
 {
-    if (!member->worker || lgn_member_is_saved(member))
-        return;
-    member->saving = member->membership;
-    save(&member->job);
-    take_outcome(member);
+    if (member->worker && !lgn_member_is_saved(member))
+        save_now(member);
 }
