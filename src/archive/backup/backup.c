@@ -181,8 +181,13 @@ static int run(struct backup *backup, const char *dir)
     int rc = lgn_backup_target_open(&backup->target, dir, read_clock());
     if (rc < 0 || (rc = lgn_worker_start(&backup->worker, "backup", 1, NULL, NULL)) < 0)
         return rc;
-    for (int pass = 1; (rc = run_pass(backup)) == -EAGAIN && pass < PASSES_MAX; pass++)
+    for (int pass = 1;; pass++) {
+        rc = run_pass(backup);
+        const bool is_outdated = rc == -EAGAIN || (rc == 0 && backup->follower.may_lack_migrated);
+        if (!is_outdated || pass == PASSES_MAX)
+            break;
         backup->earlier = progress_of(backup);
+    }
     if (rc < 0 || (rc = lgn_backup_target_complete(&backup->target, backup->follower.heard_ms)) < 0)
         return rc;
     (void)show_progress(backup);

@@ -57,6 +57,7 @@ static void narrow(struct lgn_copy *copy, const struct lgn_catalog_entry *before
                              ? local->stop_position
                              : atomic_load(&copy->attempt->incoming.recorded);
     copy->follower->overtaken += lgn_copy_is_gone(copy) || copy->end < end || start > held;
+    copy->follower->may_lack_migrated |= copy->end < end && held < end;
     copy->end = lgn_min(copy->end, lgn_max(end, start));
 }
 

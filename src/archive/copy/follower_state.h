@@ -39,10 +39,11 @@ struct lgn_follower {
     struct lgn_outcome problem; /* That holds up a recording, which is tried again. */
     int64_t problem_id;
 
-    bool lacks_confirmed; /* The first listing showed more as replicated than is here. */
-    bool is_complete;     /* It has all of the first listing. */
-    int64_t wanted_bytes; /* Of that. */
-    int64_t overtaken;    /* Recordings that changed before a snapshot had them. */
+    bool lacks_confirmed;   /* The first listing showed more as replicated than is here. */
+    bool is_complete;       /* It has all of the first listing. */
+    int64_t wanted_bytes;   /* Of that. */
+    int64_t overtaken;      /* Recordings that changed before a snapshot had them. */
+    bool may_lack_migrated; /* One was cut short, so its frames may be in another by now. */
     int64_t missed_bytes, set_aside_bytes, deleted_recordings;
 
     struct lgn_map copies; /* By id: struct lgn_copy, for those that are not yet as listed. */
