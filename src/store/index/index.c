@@ -141,6 +141,11 @@ static int read_summary(struct lgn_index *index)
         const int64_t count = lgn_file_read(&index->file, head, sizeof head, 0);
         if (count < 0)
             return (int)count;
+        /* A full disk can leave that, of a copy that then stays empty. */
+        if (count == 0 && index->entry.stop_position == index->entry.start_position) {
+            index->standing = LGN_INDEX_ABSENT;
+            return 0;
+        }
         index->standing = decode_summary(head, &state, &index->copy);
     }
     if (is_of_later_version(head))
