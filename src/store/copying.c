@@ -81,7 +81,10 @@ static void gather(void *context, const struct lgn_gap_event *event)
         return;
     const struct lgn_missed *known =
         lgn_store_missed_after(taking->store, taking->id, event->position);
-    if (!known || known->from > event->position || known->to < event->other) {
+    /* This server may have had the same on record, of its own recording under that id. */
+    const bool has_other_time = known && known->from == event->position &&
+                                known->to == event->other && known->epoch_ms != event->epoch_ms;
+    if (!known || known->from > event->position || known->to < event->other || has_other_time) {
         note(taking->store, *event);
         taking->has_missed = true;
     }
@@ -119,6 +122,14 @@ void lgn_store_take_events(struct lgn_store *store, int64_t id, struct lgn_span 
         return;
     note(store, (struct lgn_gap_event){.kind = LGN_EVENT_FORGOTTEN, .recording_id = id});
     lgn_gap_records_each(events, take, &taking);
+}
+
+void lgn_store_forget_missed(struct lgn_store *store, int64_t id)
+{
+    if (!lgn_store_missed_after(store, id, 0))
+        return;
+    store->gaps_version++;
+    note(store, (struct lgn_gap_event){.kind = LGN_EVENT_MISSED, .recording_id = id, .other = -1});
 }
 
 void lgn_store_note_unfinished(struct lgn_store *store, int64_t id, int64_t end, int64_t reach,

@@ -39,6 +39,9 @@ void lgn_store_take_events(struct lgn_store *store, int64_t id, struct lgn_span 
 /* Likewise. With `keeps_older`, outages stay that the source has dropped along with old data. */
 int lgn_store_take_outages(struct lgn_store *store, struct lgn_span events, bool keeps_older);
 
+/* Taking events only adds to what a recording has missed. After this, its source's are all. */
+void lgn_store_forget_missed(struct lgn_store *store, int64_t id);
+
 /* Whether these events tell of a truncation that is news here, and that explains a cut. */
 bool lgn_store_explains_cut(const struct lgn_store *store, int64_t id, struct lgn_span events,
                             int64_t position);

@@ -209,6 +209,8 @@ static void when_gone(struct lgn_copy *copy, const struct lgn_catalog_entry *loc
         return;
     }
     if (!local && copy->flags & LGN_COPY_PURGED) {
+        if (!follower->is_snapshot) /* A deposed primary's may be of frames that only it had. */
+            lgn_store_forget_missed(follower->store, copy->id);
         lgn_store_take_events(follower->store, copy->id, copy->events);
         if (take_id(copy)) {
             lgn_copy_submit(copy,
@@ -339,8 +341,13 @@ static void when_answered(struct lgn_copy *copy, const struct lgn_catalog_entry 
         lgn_copy_pause(copy, 0);
     } else if (attempt->incoming.is_earlier) {
         lgn_copy_receive_earlier(copy, local);
-    } else if (position <= local->start_position || position <= copy->wanted.start_position) {
+    } else if (position <= local->start_position) {
         when_agreed(copy, local);
+    } else if (position <= copy->wanted.start_position) {
+        /* Nothing is left to compare, so only what was replicated is known to have been there. */
+        if (lgn_store_replicated(copy->follower->store, local) >= position ||
+            !set_own_tail_aside(copy, local))
+            when_agreed(copy, local);
     } else {
         memcpy(&attempt->incoming.entry, local, LGN_ENTRY_FIXED);
         attempt->job = (struct lgn_job){.run = probe, .done = on_probed};

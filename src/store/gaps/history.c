@@ -192,6 +192,8 @@ static int apply_missed(struct lgn_gap_history *history, const struct lgn_gap_ev
     LGN_LIST_EACH_REVERSE (missed, &history->missed) {
         if (missed->id != added.id)
             continue;
+        if (missed->from == added.from && missed->to == added.to)
+            missed->epoch_ms = added.epoch_ms;
         if (added.to >= 0 && missed->from <= added.from && missed->to >= added.to)
             return 0;
         const bool meets =

@@ -107,8 +107,10 @@ bool lgn_gap_keeper_hand_over(struct lgn_gap_keeper *keeper, const struct lgn_ca
     const bool may_rewrite = keeper->looks_to_wait == 0 || !keeper->log.exists;
     if (!keeper->is_replaced && (!may_rewrite || !needs_rewriting(keeper, catalog)))
         return false;
+    lgn_gap_history_prune_recordings(&keeper->history, catalog);
+    if (!keeper->is_replaced) /* Else it would forget what its source still reports. */
+        lgn_gap_history_prune_outages(&keeper->history, catalog);
     keeper->is_replaced = false;
-    lgn_gap_history_prune(&keeper->history, catalog);
     lgn_gap_history_each(&keeper->history, lgn_gap_records_add, &keeper->image);
     keeper->needed = lgn_max(
         (int64_t)keeper->image.count - RECORDS_PER_RECORDING * (int64_t)catalog->slots.count, 0);

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-static void prune_recordings(struct lgn_gap_history *history, const struct lgn_catalog *catalog)
+static void prune_facts(struct lgn_gap_history *history, const struct lgn_catalog *catalog)
 {
     size_t kept = 0, next = 0;
     for (size_t i = 0; i < history->count; i++) {
@@ -110,10 +110,16 @@ static void prune_missed(struct lgn_gap_history *history, const struct lgn_catal
     }
 }
 
-void lgn_gap_history_prune(struct lgn_gap_history *history, const struct lgn_catalog *catalog)
+void lgn_gap_history_prune_recordings(struct lgn_gap_history *history,
+                                      const struct lgn_catalog *catalog)
 {
-    prune_recordings(history, catalog);
+    prune_facts(history, catalog);
     prune_padding(history, catalog);
+}
+
+void lgn_gap_history_prune_outages(struct lgn_gap_history *history,
+                                   const struct lgn_catalog *catalog)
+{
     prune_missed(history, catalog);
     struct lgn_listener *listener = NULL;
     LGN_LIST_EACH_REVERSE (listener, &history->listeners) {

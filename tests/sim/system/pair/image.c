@@ -115,12 +115,29 @@ static void read_recordings(struct sim_image *image, struct fake_disk *disk, int
 }
 
 /* Each file there begins with a frame, and so keeps their alignment. */
+/* A fork can come between a message's fragments. Then the first ones stay in the recording. */
+static void note_divided(struct sim_image *image, const char *path)
+{
+    char *rest = NULL;
+    const int64_t id = strtoll(strrchr(path, '/') + 1, &rest, 10);
+    if (*rest != '-' || !strstr(rest, ".rec@"))
+        return;
+    const int64_t position = strtoll(rest + 1, NULL, 10) + strtoll(strchr(rest, '@') + 1, NULL, 10);
+    for (int64_t number = 0; number < image->count; number++) {
+        const struct sim_message *message = sim_message_numbered(number);
+        if (message->origin->id == id && message->end > position &&
+            message->end - position < message->length)
+            image->is_set_aside[number] = true;
+    }
+}
+
 static void read_set_aside(struct sim_image *image, const struct fake_disk *disk)
 {
     for (const struct fake_name *name = disk->names.names;
          name < disk->names.names + disk->names.count; name++) {
         if (!strstr(name->text, LGN_SET_ASIDE_DIRECTORY "/"))
             continue;
+        note_divided(image, name->text);
         const struct fake_inode *inode = disk->inodes.items[name->inode];
         for (int64_t at = 0; at + SIM_MESSAGE_MARK <= inode->length; at += LGN_FRAME_HEADER) {
             uint8_t mark[SIM_MESSAGE_MARK];
