@@ -124,6 +124,14 @@ void lgn_store_take_events(struct lgn_store *store, int64_t id, struct lgn_span 
     lgn_gap_records_each(events, take, &taking);
 }
 
+void lgn_store_forget_missed(struct lgn_store *store, int64_t id)
+{
+    if (!lgn_store_missed_after(store, id, 0))
+        return;
+    store->gaps_version++;
+    note(store, (struct lgn_gap_event){.kind = LGN_EVENT_MISSED, .recording_id = id, .other = -1});
+}
+
 void lgn_store_note_unfinished(struct lgn_store *store, int64_t id, int64_t end, int64_t reach,
                                int64_t epoch_ms)
 {

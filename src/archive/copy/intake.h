@@ -26,13 +26,13 @@ struct lgn_incoming {
     _Atomic int64_t recorded, durable;
 
     /* For the conductor, once it has departed. */
-    int64_t reach, listing;
     bool has_had_last; /* The source has ended it. */
+    int64_t reach, listing;
 
-    _Atomic bool has_news;
-    bool is_ending;
     struct lgn_mailbox_node node, news_node;
     struct lgn_link busy;
+    _Atomic bool has_news;
+    bool is_ending;
 };
 
 struct lgn_intake {

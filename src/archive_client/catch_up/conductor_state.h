@@ -1,4 +1,4 @@
-/* The state of a catch-up subscription's conductor, which fork.c also changes. */
+/* The conductor's state, for it and for the module that mends that after a failover. */
 #pragma once
 
 #include "archive_client/catch_up/replay_share.h"
