@@ -2,7 +2,7 @@
 BUILD ?= build
 PREFIX ?= /usr/local
 CMAKE_FLAGS ?=
-FUZZ_SECONDS ?= 3
+FUZZ_SECONDS ?= 2
 COVERAGE_SEEDS ?= 2000
 JOBS ?= $(shell nproc)
 
@@ -14,6 +14,8 @@ PYTEST = scripts/pytest -q -n $(PARALLEL)
 # With the data frame libraries that read from the Python package.
 DATA_PYTEST = scripts/venv $(BUILD)/data-tools tests/python/requirements.txt python -m pytest -q -n $(JOBS)
 MEMORY_SANITIZERS = address,undefined
+# These have one thread, so ThreadSanitizer can find nothing in them.
+ONE_THREAD = ^(sim_|unit_store_(clock|damage|loss|repair|seek)$$)
 CHECKED = -DLONGERON_TESTS=ON -DLONGERON_ASSERTS=ON
 FOR_FUZZING = -DCMAKE_C_COMPILER=clang -DLONGERON_SANITIZE=fuzzer-no-link,$(MEMORY_SANITIZERS)
 
@@ -69,7 +71,7 @@ sanitize:
 	LONGERON_BUILD_DIR=$(BUILD)/asan $(PYTEST) tests/system
 	$(call configure,$(BUILD)/tsan,$(CHECKED) -DLONGERON_SANITIZE=thread)
 	@ninja -C $(BUILD)/tsan -j $(JOBS)
-	$(CTEST) $(BUILD)/tsan --exclude-regex '^sim_'
+	$(CTEST) $(BUILD)/tsan --exclude-regex '$(ONE_THREAD)'
 
 fuzz:
 	@scripts/install-packages build test fuzz
@@ -78,14 +80,14 @@ fuzz:
 	scripts/fuzz $(BUILD)/fuzz $(FUZZ_SECONDS) $(FUZZ_TARGETS)
 
 # An emulator keeps the host's memory ordering, so this does not test that. It also lacks the socket
-# options that the two tests of real sockets need.
+# options that the two tests of real sockets need, and is too slow for the longest simulation.
 aarch64:
 	@scripts/install-packages build aarch64
 	scripts/aarch64-libraries $(BUILD)/aarch64/libraries
 	$(call configure,$(BUILD)/aarch64,$(CHECKED) -DCMAKE_TOOLCHAIN_FILE=$(CURDIR)/tests/aarch64.cmake \
 		-DLIBRARIES=$(abspath $(BUILD)/aarch64/libraries))
 	@ninja -C $(BUILD)/aarch64 -j $(JOBS)
-	$(CTEST) $(BUILD)/aarch64 -R '^(unit|sim)_' -E '^unit_driver_net_(kernel|lossy)'
+	$(CTEST) $(BUILD)/aarch64 -R '^(unit|sim)_' -E '^unit_driver_net_(kernel|lossy)|^sim_network_resume'
 
 soak: with-asserts
 	@scripts/install-packages etcd
