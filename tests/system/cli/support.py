@@ -12,6 +12,8 @@ from harness import BUILD_DIR, Process, Processes, Server, is_ready, wait_for
 IPC = "aeron:ipc"
 BINARY = ("--format", "binary")
 SEGMENT = 1 << 20  # As the harness sets it.
+FRAME = 64  # What each of the numbered lines takes.
+THREE_SEGMENTS = 40_000
 
 
 def numbered_lines(count: int, first: int = 0) -> str:

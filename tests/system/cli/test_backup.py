@@ -12,8 +12,10 @@ from harness.pair import await_same_archive, messages, start_standby
 from harness.small_disk import SmallDisk
 from system.cli.support import (
     BINARY,
+    FRAME,
     IPC,
     SEGMENT,
+    THREE_SEGMENTS,
     Terminal,
     await_recorded,
     extend,
@@ -22,9 +24,6 @@ from system.cli.support import (
     random_messages,
     record,
 )
-
-FRAME = 64  # What each of the numbered lines takes.
-THREE_SEGMENTS = 40_000
 
 
 def back_up(server, target, *flags, **options):

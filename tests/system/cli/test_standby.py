@@ -18,8 +18,10 @@ from harness.small_disk import SmallDisk
 from harness.wall_clock import WallClock
 from system.cli.support import (
     BINARY,
+    FRAME,
     IPC,
     SEGMENT,
+    THREE_SEGMENTS,
     await_recorded,
     extend,
     framed,
@@ -27,9 +29,6 @@ from system.cli.support import (
     random_messages,
     record,
 )
-
-FRAME = 64  # What each of the numbered lines takes.
-THREE_SEGMENTS = 40_000
 
 
 @pytest.fixture
