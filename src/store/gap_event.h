@@ -41,7 +41,7 @@ enum lgn_gap_event_kind {
      * that this is over, and in `other` up to where frames were lost, or -1. */
     LGN_EVENT_UNRECORDED = 12,
 
-    /* The rest are for copies of the archive. Each has a recording_id. */
+    /* The next four are for copies of the archive. Each has a recording_id. */
     /* Its events of kinds 1 to 4 and 16 no longer count: its source's follow. */
     LGN_EVENT_FORGOTTEN = 13,
     /* From `position` to `other`, its source had what this copy could not get. With -1 for `other`,
@@ -52,6 +52,10 @@ enum lgn_gap_event_kind {
     /* It was to be truncated at `position`. `other` is a random number, which tells a copy that
      * this is news. */
     LGN_EVENT_TRUNCATED = 16,
+
+    /* The store's own, for readers of the files: recording_id stopped at `position` and at the time
+     * in `other`, which the catalog may not say yet. With -1 for `other`, the catalog is right. */
+    LGN_EVENT_STOP_PENDING = 17,
 };
 
 struct lgn_gap_event {

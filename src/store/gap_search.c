@@ -211,6 +211,16 @@ struct walking {
     struct lgn_gap_finder finder;
 };
 
+static void take_pending_stop(const struct lgn_gap_history *history,
+                              struct lgn_recording_summary *recording)
+{
+    const struct lgn_recording_history *noted = lgn_gap_history_find(history, recording->id);
+    if (noted && noted->has_pending_stop) {
+        recording->stop = noted->stop;
+        recording->stop_ms = noted->stop_ms;
+    }
+}
+
 static int visit(void *context, const struct lgn_catalog_slot *slot, bool is_live)
 {
     struct walking *walking = context;
@@ -224,6 +234,8 @@ static int visit(void *context, const struct lgn_catalog_slot *slot, bool is_liv
                                             : entry->start_position;
         if (recording.stop < 0)
             return (int)recording.stop;
+    } else if (is_live && lgn_entry_is_active(entry) && walking->store->is_served) {
+        take_pending_stop(&walking->store->gaps.history, &recording);
     }
     if (walking->is_taking)
         take(walking->store, &walking->finder, entry, &recording);

@@ -166,6 +166,7 @@ static int end_crashed(struct lgn_store *store, struct lgn_catalog_slot *slot,
     slot->entry.stop_timestamp = lgn_epoch_ms(now);
     slot->pending_stop = (struct lgn_pending_stop){
         .exists = true, .has_crashed = true, .synced_position = tail.synced_position};
+    lgn_store_note_pending_stop(store, slot->entry.id);
     store->changer.pending_from_id = 0;
     store->has_recovered = true;
     return 0;
@@ -228,6 +229,10 @@ int lgn_store_load(struct lgn_store *store, struct lgn_time now)
         lgn_log(LGN_LOG_WARNING, "the gaps may leave out some damage: %s", lgn_errmsg());
     if (rc >= 0)
         lgn_store_note_next_id(store, LGN_EVENT_OPENED, lgn_epoch_ms(now));
+    if (rc >= 0 && store->has_recovered) { /* So that the files show the gaps once a server does. */
+        lgn_gap_keeper_hand_over(&store->gaps, &store->catalog, false);
+        lgn_gap_keeper_write(&store->gaps);
+    }
     if (rc >= 0 && store->config.sync == LGN_SYNC_ALWAYS)
         open_journal(store);
     lgn_segment_list_free(&segments);

@@ -68,7 +68,7 @@ void fuzz_one(struct lgn_span input)
 void fuzz_seeds(void)
 {
     struct lgn_gap_records records = {0};
-    for (int kind = LGN_EVENT_BEGAN; kind <= LGN_EVENT_TRUNCATED; kind++) {
+    for (int kind = LGN_EVENT_BEGAN; kind <= LGN_EVENT_STOP_PENDING; kind++) {
         const bool is_of_stream = kind > LGN_EVENT_PADDED && kind < LGN_EVENT_FORGOTTEN;
         lgn_gap_records_add(&records, &(struct lgn_gap_event){
                                           kind, LGN_ENDED_CRASH, .epoch_ms = kind, .position = 64,

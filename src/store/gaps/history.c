@@ -135,6 +135,17 @@ static int apply_to_recording(struct lgn_gap_history *history, const struct lgn_
     return 0;
 }
 
+static int apply_pending_stop(struct lgn_gap_history *history, const struct lgn_gap_event *event)
+{
+    struct lgn_recording_history *recording = lgn_gap_history_obtain(history, event->recording_id);
+    if (!recording)
+        return lgn_fail_no_memory();
+    recording->has_pending_stop = event->other >= 0;
+    recording->stop = event->position;
+    recording->stop_ms = event->other;
+    return 0;
+}
+
 static int apply_padding(struct lgn_gap_history *history, const struct lgn_gap_event *event)
 {
     struct lgn_padded *padded = lgn_map_get(&history->padded, event->recording_id);
@@ -377,6 +388,8 @@ int lgn_gap_history_apply(struct lgn_gap_history *history, const struct lgn_gap_
     case LGN_EVENT_REPLICATED:
     case LGN_EVENT_TRUNCATED:
         return apply_to_copy(history, event);
+    case LGN_EVENT_STOP_PENDING:
+        return apply_pending_stop(history, event);
     }
     return 0;
 }
@@ -487,6 +500,9 @@ void lgn_gap_history_each(const struct lgn_gap_history *history, lgn_gap_event_v
         if (recording->replicated > 0)
             GIVE(to, .kind = LGN_EVENT_REPLICATED, .recording_id = recording->id,
                  .position = recording->replicated, .epoch_ms = last_ms);
+        if (recording->has_pending_stop)
+            GIVE(to, .kind = LGN_EVENT_STOP_PENDING, .recording_id = recording->id,
+                 .position = recording->stop, .other = recording->stop_ms, .epoch_ms = last_ms);
     }
     const struct lgn_padded *padded = NULL;
     LGN_MAP_EACH (padded, &history->padded)

@@ -13,6 +13,8 @@ struct lgn_recording_history {
     struct lgn_recording_facts facts;
     int64_t replicated, noted_replicated; /* The second is what the log has. */
     int64_t truncation, truncated_to; /* The last one's number, or 0; and the lowest position. */
+    bool has_pending_stop;            /* As LGN_EVENT_STOP_PENDING says. */
+    int64_t stop, stop_ms;
 };
 
 struct lgn_missed {

@@ -44,7 +44,7 @@ void lgn_gap_keeper_close(struct lgn_gap_keeper *keeper)
     lgn_gap_records_free(&keeper->image);
 }
 
-/* Without such an event, a recording can only look less complete than it is. */
+/* After a power cut that takes such an event, a recording can only look less complete. */
 static bool only_clears(const struct lgn_gap_event *event)
 {
     if (event->kind == LGN_EVENT_BEGAN)
@@ -54,7 +54,7 @@ static bool only_clears(const struct lgn_gap_event *event)
     if (event->kind == LGN_EVENT_REPLICATED)
         return event->position >= event->other;
     return event->kind == LGN_EVENT_CONTINUED || event->kind == LGN_EVENT_HEALED ||
-           event->kind == LGN_EVENT_FORGOTTEN;
+           event->kind == LGN_EVENT_FORGOTTEN || event->kind == LGN_EVENT_STOP_PENDING;
 }
 
 void lgn_gap_keeper_note(struct lgn_gap_keeper *keeper, const struct lgn_gap_event *event)

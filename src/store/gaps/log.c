@@ -128,7 +128,7 @@ static bool is_stored_number(int64_t number, int64_t least)
 static bool is_event(const struct lgn_gap_record *record)
 {
     const bool has_id = record->kind <= LGN_EVENT_PADDED || record->kind >= LGN_EVENT_FORGOTTEN;
-    return record->kind >= LGN_EVENT_BEGAN && record->kind <= LGN_EVENT_TRUNCATED &&
+    return record->kind >= LGN_EVENT_BEGAN && record->kind <= LGN_EVENT_STOP_PENDING &&
            record->ending <= LGN_ENDED_NOT_COPIED &&
            (record->ending || record->kind != LGN_EVENT_ENDED) &&
            record->channel_length <= CHANNEL_MAX && is_stored_number(record->epoch_ms, 0) &&

@@ -5,6 +5,7 @@
 #include "store/format/checksum.h"
 #include "store/gap_search.h"
 #include "store/store_internal.h"
+#include "store/view.h"
 #include "unit/store/stand.h"
 #include "wire/gap_text.h"
 
@@ -103,6 +104,45 @@ static void a_loss_is_durable_with_its_stop_and_a_whole_end_by_the_next_look(voi
     assert_int_equal(lgn_store_ending(stand.store, id), LGN_ENDED_DISK);
     assert_after_power_cuts(&stand, "possible disk");
     finish(&stand);
+}
+
+static void keep_gap(void *kept, const struct lgn_gap *gap)
+{
+    *(struct lgn_gap *)kept = *gap;
+}
+
+static int count_gaps_in_files(const struct stand *stand, struct lgn_gap *last)
+{
+    struct lgn_store *view = NULL;
+    assert_ok(lgn_store_open_view(&view,
+                                  &(struct lgn_view_options){stand->config.directory, true, true}));
+    const int count = lgn_store_list_gaps(view, true, NULL, keep_gap, last);
+    lgn_store_close(view);
+    return count;
+}
+
+static void the_files_show_a_crash_s_gap_before_the_catalog_has_its_stop(void **state)
+{
+    struct stand stand = {0};
+    stand_open(&stand);
+    struct lgn_writer *writer = stand_begin(&stand, 0);
+    const int64_t stop = stand_write(&stand, writer, 1000);
+    stand_abandon(&stand, writer);
+    stand_close(&stand);
+
+    stand.now.epoch_ns += 60 * LGN_SECOND;
+    stand_open(&stand);
+    struct lgn_gap gap = {0};
+    assert_int_equal(count_gaps_in_files(&stand, &gap), 1);
+    assert_int_equal(gap.cause, LGN_GAP_NO_END);
+    assert_int_equal(gap.from_position, stop);
+    assert_int_equal(gap.until_epoch_ms, lgn_epoch_ms(stand.now));
+
+    writer = stand_extend(&stand, 0);
+    lgn_store_drain(stand.store);
+    assert_int_equal(count_gaps_in_files(&stand, &gap), 0);
+    stand_stop(&stand, writer);
+    stand_close(&stand);
 }
 
 static void a_torn_tail_is_no_damage_and_claims_nothing(void **state)
@@ -307,6 +347,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_loss_is_durable_with_its_stop_and_a_whole_end_by_the_next_look),
+        cmocka_unit_test(the_files_show_a_crash_s_gap_before_the_catalog_has_its_stop),
         cmocka_unit_test(a_torn_tail_is_no_damage_and_claims_nothing),
         cmocka_unit_test(a_full_disk_takes_events_and_what_it_refuses_is_written_later),
         cmocka_unit_test(damage_to_any_record_is_reported_for_good),
