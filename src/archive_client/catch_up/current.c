@@ -4,14 +4,12 @@
 
 #include "archive_client/catch_up/fingerprint.h"
 #include "archive_client/catch_up/role.h"
+#include "archive_client/catch_up/short_copy.h"
 #include "archive_client/replay/gaps.h"
 #include "archive_client/replay/replay.h"
 #include "base/text.h"
 
 enum { BATCH = 1024 };
-
-/* For a new primary to rejoin a sender, and so get again what only the old one had. */
-#define REJOINING_NS (2 * LGN_SECOND)
 
 void lgn_current_set(struct lgn_current_recording *current,
                      const struct lgn_known_recording *recording)
@@ -32,7 +30,7 @@ void lgn_current_move_to(struct lgn_current_recording *current, int64_t position
     current->position = position;
 }
 
-static int report_gap(struct lgn_current_recording *current, bool is_owed, const char *gap)
+int lgn_current_report_gap(struct lgn_current_recording *current, bool is_owed, const char *gap)
 {
     const int rc = lgn_catch_up_report_purge(current->connection, is_owed, gap);
     if (rc == 0)
@@ -252,7 +250,7 @@ int lgn_current_read_split(struct lgn_current_recording *current, const struct l
     lgn_format(gap, sizeof gap,
                "the message at position %" PRId64 " of recording %" PRId64 " has been purged",
                split.position, split.recording_id);
-    if ((rc = report_gap(current, true, gap)) == 0)
+    if ((rc = lgn_current_report_gap(current, true, gap)) == 0)
         current->recording.is_split = false;
     return rc;
 }
@@ -271,7 +269,7 @@ static int report_replacement(struct lgn_current_recording *current, int64_t agr
                    : "");
     int rc = lgn_catch_up_rule_out_lag(current->connection);
     if (rc == 0)
-        rc = report_gap(current, true, gap);
+        rc = lgn_current_report_gap(current, true, gap);
     if (rc == 0) {
         lgn_current_move_to(current, position);
         current->finished_at = current->recording.left.stop_position = -1;
@@ -317,141 +315,21 @@ static int check_last_message(struct lgn_current_recording *current, int64_t end
     return rc == 0 ? report_replacement(current, runs.reach) : (int)lgn_min(rc, 0);
 }
 
-/* ---- Whether a copy ends short of its source ---- */
-
-struct end_search {
-    const struct lgn_recording_info *recording;
-    int64_t position;
-    bool is_unfinished, may_heal;
-    bool is_past_gap; /* One ends at the position. */
-};
-
-static void look_at_gap(void *context, const struct lgn_gap *gap)
-{
-    struct end_search *search = context;
-    search->is_past_gap |= gap->to_position == search->position &&
-                           gap->next_recording_id == search->recording->recording_id;
-    if (gap->cause != LGN_GAP_NOT_COPIED ||
-        !lgn_gap_follows(gap, search->recording->recording_id, search->recording->stop_position))
-        return;
-    search->is_unfinished = true;
-    search->may_heal = gap->next_recording_id < 0;
-}
-
-static int search_end(struct lgn_current_recording *current, struct end_search *search)
-{
-    *search = (struct end_search){.recording = &current->now, .position = current->position};
-    const int rc =
-        LGN_CATCH_UP_ASK(current->connection, lgn_archive_list_gaps_async,
-                         LGN_GAP_OPTIONS(.stream_id = current->now.stream_id), look_at_gap, search);
-    return (int)lgn_min(rc, 0);
-}
-
-/* Returns 1 if the run that wrote the last message is one that this server never had. */
-static int lacks_run(struct lgn_current_recording *current)
-{
-    if (!current->fingerprint || lgn_fingerprint_author(current->fingerprint) & LGN_BY_SESSION)
-        return 0;
-    struct lgn_archive_runs runs = {0};
-    const int rc = lgn_current_ask_runs(current, &runs);
-    return rc < 0 ? rc : runs.reach < 0 && (runs.count == 0 || runs.items[0].id != 0);
-}
-
-/* Reports that the reader has had messages which only the old primary had. It stays where it is, so
- * that it skips them if their session turns up again. Returns 1 if it is too early to tell. */
-static int check_stopped_short(struct lgn_current_recording *current)
-{
-    const struct lgn_recording_info *now = &current->now;
-    if (!lgn_catch_up_may_be_ahead(current->connection) || current->is_purged ||
-        now->stop_position < 0 || now->stop_position >= current->position)
-        return 0;
-    struct end_search search;
-    int rc = search_end(current, &search);
-    if (rc == 0)
-        rc = search.is_unfinished ? 1 : lacks_run(current);
-    if (rc <= 0 || (rc = lgn_catch_up_rule_out_lag(current->connection)) < 0)
-        return rc;
-    if (current->lost_end_ns == 0)
-        current->lost_end_ns = lgn_monotonic_ns();
-    if (search.may_heal && current->recording.was_read &&
-        lgn_monotonic_ns() - current->lost_end_ns < REJOINING_NS)
-        return 1;
-    char gap[LGN_GAP_TEXT_MAX];
-    lgn_format(gap, sizeof gap,
-               "the reader is ahead of a failover: it has read recording %" PRId64
-               " to position %" PRId64 ", and this server has it only up to position %" PRId64,
-               current->recording.id, current->position, now->stop_position);
-    return report_gap(current, true, gap);
-}
-
-/* Returns 1 if the recording has stopped only because its standby is cut off from the primary. */
-static int awaits_copy(struct lgn_current_recording *current)
-{
-    struct end_search search = {0};
-    int rc = current->is_purged ? 0 : lgn_catch_up_is_cut_off(current->connection);
-    if (rc > 0)
-        rc = search_end(current, &search);
-    return rc < 0 ? rc : search.may_heal;
-}
-
-/* Gives where the last extension that begins below the position does, or -1. */
-static int find_extension(struct lgn_current_recording *current, int64_t *found)
-{
-    struct lgn_archive_runs runs = {.count = LGN_ARCHIVE_RUNS_MAX};
-    *found = -1;
-    for (int64_t from = current->now.start_position;
-         from < current->position && runs.count == LGN_ARCHIVE_RUNS_MAX;) {
-        const int rc = LGN_CATCH_UP_ASK(current->connection, lgn_archive_runs_async,
-                                        current->recording.id, from + LGN_FRAME_HEADER, 0, &runs);
-        if (rc < 0)
-            return rc;
-        for (size_t i = 0; i < runs.count && from < current->position; from = runs.items[i++].end)
-            *found = lgn_run_is_extension(runs.items[i].id) ? from : *found;
-    }
-    return 0;
-}
-
-/* A cursor of version 1 has only the recording's start time. After a failover, nothing shows which
- * server's extension it has read. One that was left at the end of a gap has no more either. */
-static int check_unproved_cursor(struct lgn_current_recording *current)
-{
-    const struct lgn_catch_up_options *options = current->connection->options;
-    if (current->connection->role.epoch <= 1 || current->is_purged || current->recording.was_read ||
-        current->recording.id != options->recording_id || current->position != options->position ||
-        options->start_epoch_ms != current->now.start_epoch_ms)
-        return 0;
-    int64_t extended_at = -1;
-    struct end_search search = {0};
-    int rc = find_extension(current, &extended_at);
-    if (rc == 0 && extended_at >= 0)
-        rc = search_end(current, &search);
-    if (rc < 0 || extended_at < 0 || search.is_past_gap)
-        return rc;
-    char gap[LGN_GAP_TEXT_MAX];
-    lgn_format(gap, sizeof gap,
-               "the reader may be ahead of a failover: it has read recording %" PRId64
-               " to position %" PRId64 ", which this server has from an extension at position "
-               "%" PRId64 ", and its cursor has no fingerprint to show that those are the same "
-               "messages",
-               current->recording.id, current->position, extended_at);
-    if ((rc = report_gap(current, true, gap)) == 0)
-        lgn_current_move_to(current, extended_at);
-    return rc;
-}
-
 /* Returns 1 if the recording is to be looked at again later, as if it were still active. */
 static int check_end(struct lgn_current_recording *current, int64_t end)
 {
     int rc = check_last_message(current, end < 0 ? INT64_MAX : end);
     if (rc == 0)
-        rc = check_unproved_cursor(current);
+        rc = lgn_current_check_unproved_cursor(current);
     if (rc == 0)
-        rc = check_stopped_short(current);
+        rc = lgn_current_check_stopped_short(current);
     const int64_t stop = current->now.stop_position;
     return rc == 0 && stop >= 0 && stop <= lgn_max(current->position, current->finished_at)
-               ? awaits_copy(current)
+               ? lgn_current_awaits_copy(current)
                : rc;
 }
+
+/* ---- How far a recording had been read ---- */
 
 /* An id and a position alone do not say how far another publisher had been read. It was past what
  * came before that recording began, which ends at the position, but for how far a live reader lags.
@@ -520,7 +398,8 @@ static int skip_to(struct lgn_current_recording *current, int64_t position)
     lgn_format(gap, sizeof gap,
                "positions %" PRId64 " to %" PRId64 " of recording %" PRId64 " have been purged",
                current->position, position, recording->id);
-    const int rc = report_gap(current, recording->is_owed || !recording->was_purged, gap);
+    const int rc =
+        lgn_current_report_gap(current, recording->is_owed || !recording->was_purged, gap);
     if (rc == 0)
         lgn_current_move_to(current, position);
     return rc;
@@ -534,7 +413,7 @@ static int skip_forgotten(struct lgn_current_recording *current)
                "recording %" PRId64
                " has been purged, with whatever it held after position %" PRId64,
                current->recording.id, current->position);
-    const int rc = current->finished_at >= 0 ? 0 : report_gap(current, true, gap);
+    const int rc = current->finished_at >= 0 ? 0 : lgn_current_report_gap(current, true, gap);
     if (rc == 0)
         current->finished_at = lgn_max(current->finished_at, current->position);
     return rc;
@@ -562,7 +441,7 @@ static int check_beginning(struct lgn_current_recording *current)
     lgn_format(gap, sizeof gap, "recording %" PRId64 " %s been purged up to position %" PRId64,
                now->recording_id, trimming == LGN_TRIMMED ? "has" : "may have",
                now->start_position);
-    return report_gap(current, current->recording.is_owed, gap);
+    return lgn_current_report_gap(current, current->recording.is_owed, gap);
 }
 
 /* Moves the position over whatever is not to be read, and reports what cannot be. */
@@ -606,7 +485,7 @@ static int check_purged_replacement(struct lgn_current_recording *current)
                "recording %" PRId64 " has been cut back since it was read to position %" PRId64
                ", and extended, and has been purged with whatever it then held",
                current->recording.id, current->position);
-    return report_gap(current, true, gap);
+    return lgn_current_report_gap(current, true, gap);
 }
 
 int lgn_current_examine(struct lgn_current_recording *current, int64_t resumed_start_ms)

@@ -43,3 +43,6 @@ int lgn_current_read_split(struct lgn_current_recording *current, const struct l
 
 /* The runs from the position on, and how far that of the last message reaches. */
 int lgn_current_ask_runs(struct lgn_current_recording *current, struct lgn_archive_runs *runs);
+
+/* As lgn_catch_up_report_purge(). */
+int lgn_current_report_gap(struct lgn_current_recording *current, bool is_owed, const char *gap);
