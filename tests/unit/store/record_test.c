@@ -5,6 +5,7 @@
 
 #include "store/disk/disk.h"
 #include "store/format/checksum.h"
+#include "store/io/io.h"
 #include "store/scan.h"
 #include "unit/store/stand.h"
 
@@ -251,6 +252,8 @@ static void many_writers_share_a_few_buffers_fairly(void **state)
                 lgn_writer_append(writers[i], log + at / 32,
                                   test_stream_skip(&stand.stream, at, 1) - at, stand.now);
         }
+        /* Else a disk thread that loses its core would hold one writer back. */
+        assert_eventually((stand.io->queue->complete(stand.io->queue), stand.io->in_flight == 0));
         stand_poll(&stand);
     }
     for (int i = 0; i < WRITERS; i++)
