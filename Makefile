@@ -91,14 +91,14 @@ aarch64:
 
 soak: with-asserts
 	@scripts/install-packages etcd
-	LONGERON_SIM_SYSTEM_SEEDS=100000 LONGERON_SIM_PAIR_SEEDS=20000 LONGERON_SIM_JOBS=$(JOBS) \
-		$(BUILD)/test/tests/sim_system_promises
+	LONGERON_SIM_SYSTEM_SEEDS=100000 LONGERON_SIM_JOBS=$(JOBS) $(BUILD)/test/tests/sim_system_promises
 	LONGERON_SIM_CRASHES=1000000 $(BUILD)/test/tests/sim_disk_crash
 	LONGERON_SOAK_FAULTS=200 LONGERON_BUILD_DIR=$(BUILD)/test scripts/pytest -s tests/system/hosts/test_capture.py
 	LONGERON_SOAK_FAILOVERS=100 LONGERON_BUILD_DIR=$(BUILD)/test scripts/pytest -s tests/interop/failover/test_faults.py
 	LONGERON_SOAK_ROUNDS=500 $(BUILD)/test/tests/system_archive_faults_crash
 	LONGERON_SOAK_CYCLES=100000 $(BUILD)/test/tests/system_driver_scale
 	LONGERON_SIM_SEEDS=100 ctest --output-on-failure -j $(JOBS) --test-dir $(BUILD)/test -R '^sim_network'
+	LONGERON_SIM_PAIR_SEEDS=20000 LONGERON_SIM_JOBS=$(JOBS) $(BUILD)/test/tests/sim_system_promises
 
 coverage:
 	@scripts/install-packages build test

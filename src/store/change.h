@@ -69,7 +69,7 @@ struct lgn_change {
     struct lgn_writer *writer;
     uint64_t run_id;  /* For the EXTEND of a copy: its source's run, which its blocks bear; or 0. */
     bool only_checks; /* For a TRUNCATE: fails as it would, and otherwise does nothing. */
-    bool sets_aside;  /* For a TRUNCATE: what goes is kept under longeron/set-aside/. */
+    bool sets_aside;  /* For a TRUNCATE or PURGE_SEGMENTS: it goes to longeron/set-aside/. */
     bool is_purged;   /* For an ADOPT. */
     /* It repeats another archive's. So `run_id` counts even if it is 0, and the gap log is left to
      * the caller. */

@@ -62,8 +62,9 @@ void lgn_store_give_events(const struct lgn_store *store, int64_t id, int64_t fr
 struct taking {
     struct lgn_store *store;
     int64_t id;
-    struct lgn_gap_records given; /* But for what is missed, which is only ever added. */
-    bool has_missed;
+    struct lgn_gap_records given;  /* But for what is missed. */
+    struct lgn_gap_history missed; /* What it is to have of that. */
+    bool has_failed;
 };
 
 static bool is_taken(const struct taking *taking, const struct lgn_gap_event *event)
@@ -77,17 +78,42 @@ static void gather(void *context, const struct lgn_gap_event *event)
     struct taking *taking = context;
     if (is_taken(taking, event))
         lgn_gap_records_add(&taking->given, event);
-    if (event->recording_id != taking->id || event->kind != LGN_EVENT_MISSED || event->other < 0)
-        return;
-    const struct lgn_missed *known =
-        lgn_store_missed_after(taking->store, taking->id, event->position);
-    /* This server may have had the same on record, of its own recording under that id. */
-    const bool has_other_time = known && known->from == event->position &&
-                                known->to == event->other && known->epoch_ms != event->epoch_ms;
-    if (!known || known->from > event->position || known->to < event->other || has_other_time) {
-        note(taking->store, *event);
-        taking->has_missed = true;
+    if (event->recording_id == taking->id && event->kind == LGN_EVENT_MISSED && event->other >= 0)
+        taking->has_failed |= lgn_gap_history_apply(&taking->missed, event) < 0;
+}
+
+static struct lgn_gap_event event_of_missed(const struct lgn_missed *missed, int64_t from)
+{
+    return (struct lgn_gap_event){.kind = LGN_EVENT_MISSED,
+                                  .epoch_ms = missed->epoch_ms,
+                                  .recording_id = missed->id,
+                                  .position = lgn_max(missed->from, from),
+                                  .other = missed->to};
+}
+
+static bool has_same_missed(const struct taking *taking)
+{
+    const struct lgn_gap_history *own = &taking->store->gaps.history;
+    for (int64_t position = 0;;) {
+        const struct lgn_missed *a = lgn_gap_missed_after(own, taking->id, position);
+        const struct lgn_missed *b = lgn_gap_missed_after(&taking->missed, taking->id, position);
+        if (!a || !b || memcmp(a, b, sizeof *a) != 0)
+            return !a && !b;
+        position = a->to;
     }
+}
+
+static void take_missed(const struct taking *taking)
+{
+    if (has_same_missed(taking))
+        return;
+    taking->store->gaps_version++;
+    if (!taking->has_failed)
+        note(taking->store, (struct lgn_gap_event){
+                                .kind = LGN_EVENT_MISSED, .recording_id = taking->id, .other = -1});
+    const struct lgn_missed *missed = NULL;
+    LGN_LIST_EACH (missed, &taking->missed.missed)
+        note(taking->store, event_of_missed(missed, 0));
 }
 
 static void take(void *context, const struct lgn_gap_event *event)
@@ -106,30 +132,30 @@ void lgn_store_note_takeover(struct lgn_store *store, int64_t heard_ms, int64_t 
                                            .epoch_ms = lgn_max(heard_ms, now_ms)});
 }
 
-void lgn_store_take_events(struct lgn_store *store, int64_t id, struct lgn_span events)
+void lgn_store_take_events(struct lgn_store *store, int64_t id, struct lgn_span events,
+                           int64_t keep_from)
 {
     struct taking taking = {.store = store, .id = id};
     struct lgn_gap_records own = {0};
+    const struct lgn_missed *missed = NULL;
+    LGN_LIST_EACH (missed, &store->gaps.history.missed) {
+        const struct lgn_gap_event kept = event_of_missed(missed, keep_from);
+        gather(&taking, &kept);
+    }
     lgn_gap_records_each(events, gather, &taking);
+    take_missed(&taking);
+    lgn_gap_history_free(&taking.missed);
     lgn_gap_history_each_of(&store->gaps.history, id, INT64_MAX, lgn_gap_records_add, &own);
     const bool is_same =
         !own.has_failed && !taking.given.has_failed &&
         lgn_span_equals(lgn_gap_records_bytes(&own), lgn_gap_records_bytes(&taking.given));
     lgn_gap_records_free(&own);
     lgn_gap_records_free(&taking.given);
-    store->gaps_version += !is_same || taking.has_missed;
     if (is_same)
         return;
+    store->gaps_version++;
     note(store, (struct lgn_gap_event){.kind = LGN_EVENT_FORGOTTEN, .recording_id = id});
     lgn_gap_records_each(events, take, &taking);
-}
-
-void lgn_store_forget_missed(struct lgn_store *store, int64_t id)
-{
-    if (!lgn_store_missed_after(store, id, 0))
-        return;
-    store->gaps_version++;
-    note(store, (struct lgn_gap_event){.kind = LGN_EVENT_MISSED, .recording_id = id, .other = -1});
 }
 
 void lgn_store_note_unfinished(struct lgn_store *store, int64_t id, int64_t end, int64_t reach,
@@ -145,6 +171,12 @@ void lgn_store_note_unfinished(struct lgn_store *store, int64_t id, int64_t end,
                                        .recording_id = id,
                                        .position = end,
                                        .other = lgn_max(end, reach)});
+}
+
+bool lgn_store_may_be_prefixed(const struct lgn_store *store, const struct lgn_catalog_entry *entry)
+{
+    const struct lgn_recording_facts facts = lgn_gap_history_facts(&store->gaps.history, entry->id);
+    return !facts.has_begun || entry->start_position < facts.began;
 }
 
 static void find_truncation(void *truncation, const struct lgn_gap_event *event)

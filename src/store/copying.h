@@ -33,14 +33,17 @@ void lgn_store_note_unfinished(struct lgn_store *store, int64_t id, int64_t end,
 /* For a copy that takes its source's place: says that any stream may lack what came meanwhile. */
 void lgn_store_note_takeover(struct lgn_store *store, int64_t heard_ms, int64_t now_ms);
 
-/* Puts a source's events in place of the recording's own. */
-void lgn_store_take_events(struct lgn_store *store, int64_t id, struct lgn_span events);
+/* Puts a source's events in place of the recording's own. What this copy has itself missed stays on
+ * record from `keep_from` on. */
+void lgn_store_take_events(struct lgn_store *store, int64_t id, struct lgn_span events,
+                           int64_t keep_from);
 
 /* Likewise. With `keeps_older`, outages stay that the source has dropped along with old data. */
 int lgn_store_take_outages(struct lgn_store *store, struct lgn_span events, bool keeps_older);
 
-/* Taking events only adds to what a recording has missed. After this, its source's are all. */
-void lgn_store_forget_missed(struct lgn_store *store, int64_t id);
+/* Whether it begins with frames that it may have got by a migration. */
+bool lgn_store_may_be_prefixed(const struct lgn_store *store,
+                               const struct lgn_catalog_entry *entry);
 
 /* Whether these events tell of a truncation that is news here, and that explains a cut. */
 bool lgn_store_explains_cut(const struct lgn_store *store, int64_t id, struct lgn_span events,

@@ -202,13 +202,12 @@ void lgn_store_note_pending_stop(struct lgn_store *store, int64_t id)
     const bool was_pending = noted && noted->has_pending_stop;
     if (is_pending ? was_pending && noted->stop_ms == slot->entry.stop_timestamp : !was_pending)
         return;
-    lgn_gap_keeper_note(
-        &store->gaps,
-        &(struct lgn_gap_event){.kind = LGN_EVENT_STOP_PENDING,
-                                .epoch_ms = store->gaps.history.last_ms,
-                                .recording_id = id,
-                                .position = is_pending ? slot->entry.stop_position : 0,
-                                .other = is_pending ? slot->entry.stop_timestamp : -1});
+    lgn_gap_keeper_note(&store->gaps, &(struct lgn_gap_event){
+                                          .kind = LGN_EVENT_STOP_PENDING,
+                                          .epoch_ms = store->gaps.history.last_ms,
+                                          .recording_id = id,
+                                          .position = is_pending ? slot->entry.stop_position : 0,
+                                          .other = is_pending ? slot->entry.stop_timestamp : -1});
 }
 
 void lgn_store_note_next_id(struct lgn_store *store, enum lgn_gap_event_kind kind, int64_t now_ms)

@@ -50,7 +50,7 @@ void fuzz_one(struct lgn_span input)
     /* The second time, it has them already. */
     for (int times = 0; times < 2; times++) {
         (void)lgn_store_explains_cut(store, id, events, 0);
-        lgn_store_take_events(store, id, events);
+        lgn_store_take_events(store, id, events, 0);
         fuzz_check(lgn_store_take_outages(store, events, input.bytes[0] & 1) == 0);
         check_gaps(store);
         check_giving(store, id);

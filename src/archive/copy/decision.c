@@ -161,7 +161,9 @@ static void cut(struct lgn_copy *copy, const struct lgn_catalog_entry *local, in
  * true if there is any such. */
 static bool set_own_tail_aside(struct lgn_copy *copy, const struct lgn_catalog_entry *local)
 {
-    const int64_t replicated = lgn_store_replicated(copy->follower->store, local);
+    const int64_t replicated = lgn_copy_may_have_own_head(copy, local)
+                                   ? local->start_position
+                                   : lgn_store_replicated(copy->follower->store, local);
     if (!copy->follower->has_own_tail || replicated >= local->stop_position)
         return false;
     truncate_to(copy, local, replicated, true);
@@ -201,6 +203,13 @@ static void disown(struct lgn_copy *copy, const struct lgn_catalog_entry *local)
         lgn_copy_submit(copy, (struct lgn_change){.kind = LGN_CHANGE_PURGE}, NULL);
 }
 
+/* Both sides of a fork can have purged a recording with the id, each as it had it. */
+static bool has_purged_another(const struct lgn_copy *copy)
+{
+    const struct lgn_catalog_entry *own = lgn_store_purged_from(copy->follower->store, copy->id);
+    return own && own->id == copy->id && memcmp(own, &copy->wanted, LGN_ENTRY_FIXED) != 0;
+}
+
 static void when_gone(struct lgn_copy *copy, const struct lgn_catalog_entry *local)
 {
     struct lgn_follower *follower = copy->follower;
@@ -209,9 +218,11 @@ static void when_gone(struct lgn_copy *copy, const struct lgn_catalog_entry *loc
         return;
     }
     if (!local && copy->flags & LGN_COPY_PURGED) {
-        if (!follower->is_snapshot) /* A deposed primary's may be of frames that only it had. */
-            lgn_store_forget_missed(follower->store, copy->id);
-        lgn_store_take_events(follower->store, copy->id, copy->events);
+        if (!follower->is_snapshot && has_purged_another(copy)) {
+            make(copy, LGN_CHANGE_INSERT); /* Which is then purged as the source's. */
+            return;
+        }
+        lgn_copy_take_listed_events(copy);
         if (take_id(copy)) {
             lgn_copy_submit(copy,
                             (struct lgn_change){
@@ -299,9 +310,10 @@ static void pass_damage(struct lgn_copy *copy, const struct lgn_catalog_entry *l
 static void when_agreed(struct lgn_copy *copy, const struct lgn_catalog_entry *local)
 {
     const struct lgn_copy_message *answer = &copy->attempt->answer;
+    /* What ends before this copy's start could never be joined to it. */
+    const bool is_short = copy->flags & LGN_COPY_UNFINISHED && copy->end >= local->start_position;
     const bool may_lag = copy->follower->is_snapshot && answer->position >= copy->end &&
-                         (lgn_copy_is_open(copy) || copy->flags & LGN_COPY_UNFINISHED) &&
-                         !copy->has_parted;
+                         (lgn_copy_is_open(copy) || is_short) && !copy->has_parted;
     if (answer->position < local->stop_position && !may_lag)
         cut(copy, local, lgn_max(answer->position, local->start_position));
     else if (local->stop_position >= copy->end && !lgn_copy_is_live(copy))

@@ -25,10 +25,23 @@ bool lgn_copy_lacks_earlier(const struct lgn_copy *copy, const struct lgn_catalo
            copy->earlier_failures < EARLIER_FAILURES_MAX;
 }
 
+/* Of what is deleted on both sides, a standby says what its primary says. As a deposed primary it
+ * may have noted gaps in a copy that had none, or in frames that only it had. */
+void lgn_copy_take_listed_events(struct lgn_copy *copy)
+{
+    struct lgn_follower *follower = copy->follower;
+    const struct lgn_catalog_entry *local = lgn_store_find(follower->store, copy->id);
+    const int64_t kept_start =
+        lgn_min(local ? local->start_position : INT64_MAX,
+                lgn_copy_is_gone(copy) ? INT64_MAX : copy->wanted.start_position);
+    lgn_store_take_events(follower->store, copy->id, copy->events,
+                          follower->is_snapshot ? 0 : kept_start);
+}
+
 void lgn_copy_take_events(struct lgn_copy *copy, int64_t end)
 {
     struct lgn_follower *follower = copy->follower;
-    lgn_store_take_events(follower->store, copy->id, copy->events);
+    lgn_copy_take_listed_events(copy);
     if (lgn_copy_is_open(copy) || end < copy->end)
         lgn_store_note_unfinished(follower->store, copy->id, end, copy->end, follower->heard_ms);
 }
@@ -156,7 +169,7 @@ void lgn_copy_keep_receiving(struct lgn_copy *copy)
         return;
     if (lgn_copy_is_live(copy) && is_as_listed(copy, local) &&
         atomic_load(&incoming->recorded) >= copy->first_end)
-        lgn_store_take_events(follower->store, copy->id, copy->events);
+        lgn_copy_take_listed_events(copy);
     lgn_copy_tidy(copy, local, atomic_load(&incoming->recorded));
 }
 

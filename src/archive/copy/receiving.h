@@ -26,5 +26,8 @@ int lgn_copies_collect(struct lgn_follower *follower);
 /* Gives a copy that ends at `end` its source's record of gaps, and says so if it is short. */
 void lgn_copy_take_events(struct lgn_copy *copy, int64_t end);
 
+/* Only the first. */
+void lgn_copy_take_listed_events(struct lgn_copy *copy);
+
 /* Whether it is worth fetching what the source has before the copy's start. */
 bool lgn_copy_lacks_earlier(const struct lgn_copy *copy, const struct lgn_catalog_entry *local);

@@ -98,13 +98,17 @@ static bool trim(struct lgn_copy *copy, const struct lgn_catalog_entry *local, i
         }
         return true;
     }
-    lgn_log(LGN_LOG_INFO,
-            "%sdeleting recording %" PRId64 " from position %" PRId64 " to %" PRId64
-            ", as its source has",
-            follower->log_prefix, copy->id, local->start_position, start);
+    const bool sets_aside = lgn_copy_may_have_own_head(copy, local);
+    lgn_log(sets_aside ? LGN_LOG_WARNING : LGN_LOG_INFO,
+            "%s%s recording %" PRId64 " from position %" PRId64 " to %" PRId64 ", %s",
+            follower->log_prefix, sets_aside ? "setting aside" : "deleting", copy->id,
+            local->start_position, start,
+            sets_aside ? "which its source may never have had" : "as its source has");
     lgn_copy_submit(copy,
-                    (struct lgn_change){
-                        .kind = LGN_CHANGE_PURGE_SEGMENTS, .position = start, .recorded = recorded},
+                    (struct lgn_change){.kind = LGN_CHANGE_PURGE_SEGMENTS,
+                                        .position = start,
+                                        .recorded = recorded,
+                                        .sets_aside = sets_aside},
                     NULL);
     return true;
 }

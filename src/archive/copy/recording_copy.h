@@ -99,6 +99,13 @@ static inline bool lgn_copy_is_open(const struct lgn_copy *copy)
     return copy->wanted.stop_position != copy->end;
 }
 
+/* The replicated position says nothing of what a migration has put in front of a recording. */
+static inline bool lgn_copy_may_have_own_head(const struct lgn_copy *copy,
+                                              const struct lgn_catalog_entry *local)
+{
+    return copy->follower->has_own_tail && lgn_store_may_be_prefixed(copy->follower->store, local);
+}
+
 static inline bool lgn_copy_is_live(const struct lgn_copy *copy)
 {
     return !copy->follower->is_snapshot && !lgn_copy_is_gone(copy) && lgn_copy_is_open(copy);

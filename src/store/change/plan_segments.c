@@ -128,6 +128,12 @@ int lgn_plan_detach(struct lgn_planning *planning, struct lgn_change_request *re
         rc = lgn_plan_index(planning, step, slot, 0);
     if (rc < 0 || !deletes)
         return rc;
+    for (int64_t base = old_base; change->sets_aside && base < entry.start_position;
+         base += entry.segment_length)
+        if ((rc = (int)lgn_min(lgn_segment_set_aside(planning->disk, entry.id, base, 0,
+                                                     !planning->syncs.disabled),
+                               0)) < 0)
+            return rc;
     /* Blocks can be given up only from the front, so not while older detached segments remain. */
     if ((rc = plan_deletion(planning, request, step, old_base, entry.start_position)) < 0)
         return rc;

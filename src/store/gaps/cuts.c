@@ -23,11 +23,16 @@ const struct lgn_missed *lgn_gap_missed_after(const struct lgn_gap_history *hist
     return first;
 }
 
-void lgn_gap_note_cut(struct lgn_gap_keeper *keeper, int64_t id, int64_t position)
+static void lower_replicated(struct lgn_gap_keeper *keeper, int64_t id, int64_t position)
 {
     const struct lgn_recording_history *own = lgn_gap_history_find(&keeper->history, id);
     if (own && own->replicated > position)
         note(keeper, LGN_EVENT_REPLICATED, id, position, own->replicated);
+}
+
+void lgn_gap_note_cut(struct lgn_gap_keeper *keeper, int64_t id, int64_t position)
+{
+    lower_replicated(keeper, id, position);
     if (lgn_gap_missed_after(&keeper->history, id, position))
         note(keeper, LGN_EVENT_MISSED, id, position, -1);
 }
@@ -47,9 +52,13 @@ void lgn_gap_note_change(struct lgn_gap_keeper *keeper, const struct lgn_catalog
     const bool migrates = kind == LGN_CHANGE_MIGRATE;
     const bool cuts = migrates || (kind == LGN_CHANGE_TRUNCATE && !change->only_checks);
     const bool grows = migrates || kind == LGN_CHANGE_EXTEND || kind == LGN_CHANGE_REPLACE;
-    if (change->is_repeated || (!cuts && !grows))
+    const struct lgn_catalog_entry *entry =
+        cuts || grows ? find_stopped(catalog, change->id) : NULL;
+    if (change->is_repeated) {
+        if (grows && entry) /* This server may have truncated it while it was the primary. */
+            lower_replicated(keeper, entry->id, entry->stop_position);
         return;
-    const struct lgn_catalog_entry *entry = find_stopped(catalog, change->id);
+    }
     if (cuts && entry && (migrates || change->position < entry->stop_position))
         note(keeper, LGN_EVENT_TRUNCATED, entry->id,
              lgn_max(migrates ? 0 : change->position, entry->start_position),

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from harness import Server, longeron, udp_channel, wait_for
+from harness import BUILD_DIR, Server, longeron, udp_channel, wait_for
 from harness.pair import (
     await_caught_up,
     await_same_archive,
@@ -125,6 +125,26 @@ def test_the_old_primary_sets_its_tail_aside_and_copies_only_what_is_new(server,
     record(standby, 4, "both\n", *REPLICATED)
     server.stop()
     server.processes.run(longeron("verify", "--archive-dir", server.archive_dir))
+
+
+@pytest.mark.parametrize("is_purged", [False, True])
+def test_the_old_primary_sets_aside_what_it_alone_put_in_front(server, standby, is_purged):
+    def record_from(term, lines, *flags):
+        channel = f"{IPC}?term-length=256k|init-term-id=0|term-id={term}|term-offset=0"
+        server.run("pub", channel, 1, "--record", *flags, input=lines)
+
+    record_from(4, numbered_lines(10), *REPLICATED)
+    standby.stop()
+    record_from(0, "lost head\n" * (1024 * 1024 // FRAME))
+    server.processes.run([BUILD_DIR / "tests/migrate_peer", server.dir, 1, 0])
+    server.kill()
+
+    standby.start().run("promote", "--yes")
+    if is_purged:
+        standby.run("purge", 0)
+    await_caught_up(follow(server, standby).start())
+    await_same_archive(standby, server)
+    assert set_aside(server).count(b"lost head") == 1024 * 1024 // FRAME
 
 
 def test_a_primary_that_wakes_after_a_promotion_confirms_nothing_and_follows(server, standby):

@@ -1,6 +1,7 @@
 /* The gap log through a store on the fake disk: power cuts, a full disk, damage and upkeep. */
 #include "base/text.h"
 #include "sim/disk/fake_disk.h"
+#include "store/copying.h"
 #include "store/directory.h"
 #include "store/format/checksum.h"
 #include "store/gap_search.h"
@@ -143,6 +144,22 @@ static void the_files_show_a_crash_s_gap_before_the_catalog_has_its_stop(void **
     assert_int_equal(count_gaps_in_files(&stand, &gap), 0);
     stand_stop(&stand, writer);
     stand_close(&stand);
+}
+
+static void what_a_copy_puts_in_place_of_a_truncated_tail_is_not_yet_replicated(void **state)
+{
+    struct stand stand = start_on(fake_disk_new(1), 1000);
+    const int64_t id = record(&stand, LGN_ENDED_WHOLE);
+    lgn_store_raise_replicated(stand.store, id, lgn_store_find(stand.store, id)->stop_position);
+    assert_ok(stand_change(&stand, (struct lgn_change){.kind = LGN_CHANGE_TRUNCATE, .id = id}));
+    assert_ok(stand_change(&stand, (struct lgn_change){.kind = LGN_CHANGE_EXTEND,
+                                                       .id = id,
+                                                       .entry = *lgn_store_find(stand.store, id),
+                                                       .is_repeated = true}));
+    struct lgn_writer *writer = stand.last.writer;
+    assert_int_equal(lgn_store_replicated(stand.store, lgn_store_find(stand.store, id)), 0);
+    assert_ok(stand_change(&stand, (struct lgn_change){.kind = LGN_CHANGE_STOP, .writer = writer}));
+    finish(&stand);
 }
 
 static void a_torn_tail_is_no_damage_and_claims_nothing(void **state)
@@ -348,6 +365,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_loss_is_durable_with_its_stop_and_a_whole_end_by_the_next_look),
         cmocka_unit_test(the_files_show_a_crash_s_gap_before_the_catalog_has_its_stop),
+        cmocka_unit_test(what_a_copy_puts_in_place_of_a_truncated_tail_is_not_yet_replicated),
         cmocka_unit_test(a_torn_tail_is_no_damage_and_claims_nothing),
         cmocka_unit_test(a_full_disk_takes_events_and_what_it_refuses_is_written_later),
         cmocka_unit_test(damage_to_any_record_is_reported_for_good),
