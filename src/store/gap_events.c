@@ -194,22 +194,6 @@ int lgn_store_open_gaps(struct lgn_store *store, int64_t now_ms)
     return 0;
 }
 
-void lgn_store_note_pending_stop(struct lgn_store *store, int64_t id)
-{
-    const struct lgn_catalog_slot *slot = lgn_catalog_find(&store->catalog, id);
-    const struct lgn_recording_history *noted = lgn_gap_history_find(&store->gaps.history, id);
-    const bool is_pending = slot && slot->pending_stop.exists;
-    const bool was_pending = noted && noted->has_pending_stop;
-    if (is_pending ? was_pending && noted->stop_ms == slot->entry.stop_timestamp : !was_pending)
-        return;
-    lgn_gap_keeper_note(&store->gaps, &(struct lgn_gap_event){
-                                          .kind = LGN_EVENT_STOP_PENDING,
-                                          .epoch_ms = store->gaps.history.last_ms,
-                                          .recording_id = id,
-                                          .position = is_pending ? slot->entry.stop_position : 0,
-                                          .other = is_pending ? slot->entry.stop_timestamp : -1});
-}
-
 void lgn_store_note_next_id(struct lgn_store *store, enum lgn_gap_event_kind kind, int64_t now_ms)
 {
     store->first_own_id = store->catalog.next_id;

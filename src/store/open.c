@@ -7,6 +7,7 @@
 #include "store/change/batch.h"
 #include "store/check/start.h"
 #include "store/format/damage.h"
+#include "store/gaps/cuts.h"
 #include "store/io/io.h"
 #include "store/read/tail.h"
 #include "store/reader.h"
@@ -166,7 +167,7 @@ static int end_crashed(struct lgn_store *store, struct lgn_catalog_slot *slot,
     slot->entry.stop_timestamp = lgn_epoch_ms(now);
     slot->pending_stop = (struct lgn_pending_stop){
         .exists = true, .has_crashed = true, .synced_position = tail.synced_position};
-    lgn_store_note_pending_stop(store, slot->entry.id);
+    lgn_gap_note_pending_stop(&store->gaps, &store->catalog, slot->entry.id);
     store->changer.pending_from_id = 0;
     store->has_recovered = true;
     return 0;

@@ -251,7 +251,7 @@ static void on_batch_done(struct lgn_disk_op *op)
     store->is_running = false;
     while (request) {
         struct lgn_change_request *next = request->next;
-        lgn_store_note_pending_stop(store, request->change.id);
+        lgn_gap_note_pending_stop(&store->gaps, &store->catalog, request->change.id);
         lgn_store_note_changed(store, request->change.id);
         tell_watchers(store, request->change.id);
         if (request->change.kind == LGN_CHANGE_MIGRATE)

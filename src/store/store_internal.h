@@ -64,9 +64,6 @@ struct lgn_recording_summary lgn_store_summarize(const struct lgn_store *store,
 /* Raises the version of the gaps, if this recording bears on them. */
 void lgn_store_note_changed(struct lgn_store *store, int64_t id);
 
-/* Puts on record whether the recording has a stop that the catalog's file lacks. */
-void lgn_store_note_pending_stop(struct lgn_store *store, int64_t id);
-
 /* Reads the gap log, and ends the listening that a crash has left on record. */
 int lgn_store_open_gaps(struct lgn_store *store, int64_t now_ms);
 

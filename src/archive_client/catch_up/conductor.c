@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "archive_client/catch_up/examine.h"
 #include "archive_client/catch_up/fingerprint.h"
 #include "archive_client/catch_up/fork.h"
 #include "archive_client/catch_up/role.h"

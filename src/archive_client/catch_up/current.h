@@ -34,9 +34,6 @@ void lgn_current_move_to(struct lgn_current_recording *current, int64_t position
 int lgn_current_describe_named(struct lgn_current_recording *current);
 int lgn_current_set_named(struct lgn_current_recording *current);
 
-/* Moves to where reading goes on. Returns 1 if there is more to read, 0 if not, or a failure. */
-int lgn_current_examine(struct lgn_current_recording *current, int64_t resumed_start_ms);
-
 /* Gives the fragments with which that message begins, if it is the next one. */
 int lgn_current_read_split(struct lgn_current_recording *current, const struct lgn_passed *passed,
                            struct lgn_assembler *fragments);
@@ -46,3 +43,18 @@ int lgn_current_ask_runs(struct lgn_current_recording *current, struct lgn_archi
 
 /* As lgn_catch_up_report_purge(). */
 int lgn_current_report_gap(struct lgn_current_recording *current, bool is_owed, const char *gap);
+
+int lgn_current_fail_foreign(int64_t recording_id);
+
+/* Also describes a purged recording, and sets `is_purged`, if the archive remembers it. Fails with
+ * -ENOENT if it has forgotten it. */
+int lgn_current_describe_even_if_purged(struct lgn_current_recording *current,
+                                        int64_t recording_id);
+
+int lgn_current_ask_recorded(struct lgn_current_recording *current, int64_t recording_id,
+                             int64_t *recorded);
+
+/* Reports a gap, and moves back, if the recording now has other messages than those that were read.
+ * A run that reaches that far proves that it has not. Where runs are not known, the last message is
+ * replayed. `end` is how far it has been recorded. */
+int lgn_current_check_last_message(struct lgn_current_recording *current, int64_t end);

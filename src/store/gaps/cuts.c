@@ -69,3 +69,18 @@ void lgn_gap_note_change(struct lgn_gap_keeper *keeper, const struct lgn_catalog
         lgn_gap_note_cut(keeper, entry->id,
                          entry->stop_position > entry->start_position ? entry->stop_position : 0);
 }
+
+void lgn_gap_note_pending_stop(struct lgn_gap_keeper *keeper, const struct lgn_catalog *catalog,
+                               int64_t id)
+{
+    const struct lgn_catalog_slot *slot = lgn_catalog_find(catalog, id);
+    const struct lgn_recording_history *noted = lgn_gap_history_find(&keeper->history, id);
+    const bool was_pending = noted && noted->has_pending_stop;
+    if (slot && slot->pending_stop.exists) {
+        if (!was_pending || noted->stop_ms != slot->entry.stop_timestamp)
+            note(keeper, LGN_EVENT_STOP_PENDING, id, slot->entry.stop_position,
+                 slot->entry.stop_timestamp);
+    } else if (was_pending) {
+        note(keeper, LGN_EVENT_STOP_PENDING, id, 0, -1);
+    }
+}

@@ -1,4 +1,4 @@
-/* Puts on record what a change takes back, for the archive's copies.
+/* Puts on record where recordings are cut short, for the archive's copies and its files' readers.
  *
  * Thread: the store's.
  */
@@ -17,3 +17,7 @@ void lgn_gap_note_cut(struct lgn_gap_keeper *keeper, int64_t id, int64_t positio
 /* For a change that has just been submitted. */
 void lgn_gap_note_change(struct lgn_gap_keeper *keeper, const struct lgn_catalog *catalog,
                          const struct lgn_change *change);
+
+/* Says whether the recording has a stop that the catalog's file lacks. */
+void lgn_gap_note_pending_stop(struct lgn_gap_keeper *keeper, const struct lgn_catalog *catalog,
+                               int64_t id);
