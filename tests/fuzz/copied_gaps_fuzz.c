@@ -50,7 +50,7 @@ void fuzz_one(struct lgn_span input)
     /* The second time, it has them already. */
     for (int times = 0; times < 2; times++) {
         (void)lgn_store_explains_cut(store, id, events, 0);
-        lgn_store_take_events(store, id, events);
+        lgn_store_take_events(store, id, events, 0);
         fuzz_check(lgn_store_take_outages(store, events, input.bytes[0] & 1) == 0);
         check_gaps(store);
         check_giving(store, id);
@@ -68,7 +68,7 @@ void fuzz_one(struct lgn_span input)
 void fuzz_seeds(void)
 {
     struct lgn_gap_records records = {0};
-    for (int kind = LGN_EVENT_BEGAN; kind <= LGN_EVENT_TRUNCATED; kind++) {
+    for (int kind = LGN_EVENT_BEGAN; kind <= LGN_EVENT_STOP_PENDING; kind++) {
         const bool is_of_stream = kind > LGN_EVENT_PADDED && kind < LGN_EVENT_FORGOTTEN;
         lgn_gap_records_add(&records, &(struct lgn_gap_event){
                                           kind, LGN_ENDED_CRASH, .epoch_ms = kind, .position = 64,
