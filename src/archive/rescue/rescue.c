@@ -1,5 +1,7 @@
 #include "archive/rescue/rescue.h"
 
+#include <stdlib.h>
+
 #include "base/log.h"
 #include "store/directory.h"
 
@@ -31,35 +33,63 @@ static void note_unreadable(struct lgn_rescue *rescue, const char *path, int rc)
 
 /* ---- A round ---- */
 
-/* The next slot with a mark of the version that we know, or LGN_LOG_MARKS. */
-static int find_mark(struct lgn_rescue *rescue, const char *path)
+struct found_mark {
+    const char *path;
+    int slot;
+    int64_t since_ns;
+};
+
+static int find_marks(struct lgn_rescue *rescue, const char *path)
 {
     struct lgn_kept_log log;
-    const int rc = lgn_kept_log_open(&log, path);
+    int rc = lgn_kept_log_open(&log, path);
     if (rc < 0) {
         note_unreadable(rescue, path, rc);
-        return LGN_LOG_MARKS;
+        return 0;
     }
-    int slot = rescue->next_slot;
-    while (slot < LGN_LOG_MARKS &&
-           lgn_log_mark_at(&log.meta, slot)->version != LGN_LOG_MARK_VERSION)
-        slot++;
+    for (int slot = 0; rc >= 0 && slot < LGN_LOG_MARKS; slot++) {
+        const struct lgn_log_mark *mark = lgn_log_mark_at(&log.meta, slot);
+        if (mark->version != LGN_LOG_MARK_VERSION)
+            continue;
+        struct found_mark *found = lgn_list_push_new(&rescue->marks, sizeof *found);
+        if (found)
+            *found = (struct found_mark){path, slot, mark->since_ns};
+        else
+            rc = -ENOMEM;
+    }
     lgn_kept_log_close(&log);
-    return slot;
+    return rc;
+}
+
+static int compare_marks(const void *left, const void *right)
+{
+    const struct found_mark *a = *(void *const *)left, *b = *(void *const *)right;
+    if (a->since_ns != b->since_ns)
+        return a->since_ns < b->since_ns ? -1 : 1;
+    return a->path == b->path ? a->slot - b->slot : strcmp(a->path, b->path);
+}
+
+/* By when their messages came. A driver keeps the logs in whatever order their recorders leave. */
+static int list_marks(struct lgn_rescue *rescue, const char *dir)
+{
+    int rc = lgn_kept_logs_list(&rescue->paths, dir);
+    const char *path = NULL;
+    LGN_LIST_EACH (path, &rescue->paths)
+        if (rc >= 0)
+            rc = find_marks(rescue, path);
+    if (rescue->marks.count > 1)
+        qsort((void *)rescue->marks.items, rescue->marks.count, sizeof(void *), compare_marks);
+    return rc;
 }
 
 static void open_next(struct lgn_rescue *rescue)
 {
-    const char *path = NULL;
-    while (!rescue->held && (path = lgn_list_at(&rescue->paths, rescue->next_path))) {
-        const int slot = find_mark(rescue, path);
-        const bool has_mark = slot < LGN_LOG_MARKS;
-        rescue->next_slot = has_mark ? slot + 1 : 0;
-        rescue->next_path += !has_mark;
+    while (!rescue->held && rescue->next_mark < rescue->marks.count) {
+        const struct found_mark *mark = rescue->marks.items[rescue->next_mark++];
         const int rc =
-            has_mark ? lgn_rescue_session_open(&rescue->held, &rescue->context, path, slot) : 0;
+            lgn_rescue_session_open(&rescue->held, &rescue->context, mark->path, mark->slot);
         if (rc < 0)
-            note_unreadable(rescue, path, rc);
+            note_unreadable(rescue, mark->path, rc);
     }
 }
 
@@ -84,6 +114,7 @@ static void end_round(struct lgn_rescue *rescue)
     rescue->context.io = NULL;
     rescue->context.discards = false;
     lgn_list_free(&rescue->sessions);
+    lgn_list_free_all(&rescue->marks);
     lgn_list_free_all(&rescue->paths);
     lgn_task_rest(&archive->tasks, &rescue->task);
     rescue->is_running = false;
@@ -137,11 +168,10 @@ static void begin_round(struct lgn_rescue *rescue)
     struct lgn_archive_context *archive = rescue->context.archive;
     const char *dir = lgn_client_dir(archive->client);
     rescue->is_running = true;
-    rescue->next_path = 0;
-    rescue->next_slot = rescue->failures = 0;
+    rescue->next_mark = 0;
+    rescue->failures = 0;
     rescue->needed_bytes = INT64_MAX;
-    if (lgn_list_reserve(&rescue->sessions, SESSIONS_MAX) < 0 ||
-        lgn_kept_logs_list(&rescue->paths, dir) < 0) {
+    if (lgn_list_reserve(&rescue->sessions, SESSIONS_MAX) < 0 || list_marks(rescue, dir) < 0) {
         note_failure(rescue, dir, 0);
         end_round(rescue);
         return;

@@ -15,9 +15,8 @@ struct lgn_rescue {
     struct lgn_rescue_context context;
     bool is_running;
     struct lgn_task task;
-    struct lgn_list paths, sessions;
-    size_t next_path;
-    int next_slot;
+    struct lgn_list paths, marks, sessions;
+    size_t next_mark;
     struct lgn_rescue_session *held; /* The next, which waits for another of its stream's. */
 
     int failures;         /* Of this round. */

@@ -417,6 +417,18 @@ def test_what_was_waiting_at_a_restart_is_rescued_or_on_record(holding, disk, re
     assert len(gaps(holding)) == (4 if reboots else 0)
 
 
+def test_a_rescue_goes_by_when_messages_came_not_by_when_their_logs_were_kept(holding, disk):
+    holding.stop()
+    logs = sorted(holding.dir.glob("longeron-kept-*"), key=lambda log: log.name.split("-")[3])
+    assert len(logs) == 4
+    for age, log in enumerate(logs):
+        parts = log.name.split("-")
+        parts[2] = str(int(parts[2]) - age * 10**9)
+        log.rename(log.with_name("-".join(parts)))
+    disk.make_room()
+    assert holding.start().run("replay", "--stream", 1).stdout == numbered_lines(15)
+
+
 def test_it_waits_for_a_rescue_that_the_disk_has_put_off(serve, disk):
     driver = serve("--only", "driver")
     archive = on_small_disk(
