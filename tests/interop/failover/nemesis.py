@@ -47,6 +47,8 @@ class Nemesis:
             outputs[member].offset = outputs[member].path.stat().st_size
 
         def confirming():
+            if any("cannot reach etcd" in member.role.problem for member in deployment.pair):
+                return None  # Until it has, it rightly refuses to be promoted.
             for member in deployment.pair:
                 lines = outputs[member].new()
                 if is_whole(member, deployment.other(member)) and "confirmed" in "".join(lines):
