@@ -88,10 +88,10 @@ static int explain(struct file_source *files, int failure)
     return rc < 0 ? rc : lgn_outcome_raise(&outcome);
 }
 
-static int find_extent(struct lgn_replay_source *source, struct lgn_extent *extent)
+static int find_extent(struct lgn_replay_source *source, struct lgn_replay_extent *extent)
 {
     const struct file_source *files = file_source_of(source);
-    *extent = (struct lgn_extent){files->entry.start_position, files->end, files->is_active};
+    *extent = (struct lgn_replay_extent){files->entry.start_position, files->end, files->is_active};
     return 0;
 }
 

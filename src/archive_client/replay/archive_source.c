@@ -22,7 +22,7 @@ struct archive_source {
     struct lgn_replay_options options;
     char channel[LGN_URI_MAX + 1];       /* With the session and port that it was given. */
     char given_channel[LGN_URI_MAX + 1]; /* Without. */
-    struct lgn_extent extent;
+    struct lgn_replay_extent extent;
     struct lgn_replay_range range;
     struct lgn_archive_call query; /* For the extent, a seek, or why the stream ended. */
     struct lgn_request *fetch;     /* Of any answer from the driver. */
@@ -72,10 +72,10 @@ static int as_failure(int rc)
 /* ---- Questions ---- */
 
 /* Three queries rather than a listing, of which a session may have only one at a time. */
-static int find_extent(struct lgn_replay_source *source, struct lgn_extent *extent)
+static int find_extent(struct lgn_replay_source *source, struct lgn_replay_extent *extent)
 {
     struct archive_source *from = archive_source_of(source);
-    struct lgn_extent *known = &from->extent;
+    struct lgn_replay_extent *known = &from->extent;
     int rc = known->start >= 0
                  ? 0
                  : ask(from, (struct lgn_archive_message){.type = LGN_ARC_START_POSITION},

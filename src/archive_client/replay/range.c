@@ -7,7 +7,7 @@
 static int choose_by_position(struct lgn_range_search *search, struct lgn_replay_source *source,
                               const struct lgn_replay_options *options)
 {
-    const struct lgn_extent *extent = &search->extent;
+    const struct lgn_replay_extent *extent = &search->extent;
     const int rc = source->ops->find_extent(source, &search->extent);
     if (rc < 0)
         return rc;

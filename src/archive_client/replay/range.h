@@ -6,7 +6,7 @@
 /* Zero has not begun. */
 struct lgn_range_search {
     size_t step;
-    struct lgn_extent extent;
+    struct lgn_replay_extent extent;
     struct lgn_replay_range range;
 };
 

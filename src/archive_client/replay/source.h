@@ -9,7 +9,7 @@
 
 #define LGN_MALFORMED_REPLAY "the replay holds a malformed frame; verify the recording"
 
-struct lgn_extent {
+struct lgn_replay_extent {
     int64_t start, recorded;
     bool is_active;
 };
@@ -39,7 +39,7 @@ struct lgn_replay_source {
 };
 
 struct lgn_replay_source_ops {
-    int (*find_extent)(struct lgn_replay_source *source, struct lgn_extent *extent);
+    int (*find_extent)(struct lgn_replay_source *source, struct lgn_replay_extent *extent);
     /* Returns the position. */
     int64_t (*seek)(struct lgn_replay_source *source, const struct lgn_seek *seek);
     /* Called once, unless the range is empty, and again after each `pass_damage`. */

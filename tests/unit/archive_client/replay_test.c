@@ -29,9 +29,9 @@ static void record(uint8_t flags, char payload)
     fake.recorded += EXTENT;
 }
 
-static int find_extent(struct lgn_replay_source *source, struct lgn_extent *extent)
+static int find_extent(struct lgn_replay_source *source, struct lgn_replay_extent *extent)
 {
-    *extent = (struct lgn_extent){.recorded = fake.recorded, .is_active = true};
+    *extent = (struct lgn_replay_extent){.recorded = fake.recorded, .is_active = true};
     return 0;
 }
 
