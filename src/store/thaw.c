@@ -109,7 +109,7 @@ static int thaw_segment(struct thaw *thaw, const struct lgn_listed_segment *list
         thaw->progress.failed_segments++;
         return 0;
     }
-    const int rc = lgn_segment_thaw(thaw->disk, listed->id, base);
+    const int rc = lgn_segment_thaw(thaw->disk, listed->id, base, LGN_THAW_WHOLE);
     if (rc == -ENOSPC || rc == -ENOLCK)
         return rc;
     if (is_remote)

@@ -2,6 +2,7 @@
 
 #include "base/assert.h"
 #include "store/format/names.h"
+#include "store/segments/forms.h"
 #include "store/segments/removal.h"
 #include "store/segments/segment.h"
 
@@ -41,7 +42,8 @@ static int cut(struct work *work, struct lgn_step *step)
                                  false, &step->outcome)
                  : delete_run(work, entry, next);
     struct lgn_segment segment = {0};
-    if (rc >= 0)
+    if (rc >= 0 &&
+        (rc = lgn_segments_forget_extended(work->disk, entry->id, step->record.position)) >= 0)
         rc = step->record.position == base
                  ? lgn_segment_open_to_clear(&segment, work->disk, entry->id, base)
                  : lgn_segment_open(&segment, work->disk, entry->id, base, LGN_SEGMENT_CREATE);

@@ -5,6 +5,7 @@
 
 #include "store/read/reseal.h"
 #include "store/read/tail.h"
+#include "store/segments/forms.h"
 
 int lgn_fail_active(int64_t id)
 {
@@ -49,8 +50,10 @@ static int thaw(struct lgn_planning *planning, struct lgn_change_request *reques
 {
     const int64_t first = lgn_segment_base(entry, request->slow.position);
     const int64_t last = last_to_thaw(planning, request, entry, first);
+    const bool extends = request->change.kind == LGN_CHANGE_EXTEND;
     for (int64_t base = last; base >= first; base -= entry->segment_length) {
-        const int rc = lgn_segment_thaw(planning->disk, entry->id, base);
+        const struct lgn_thawing thawing = {request->slow.position, extends && base == first};
+        const int rc = lgn_segment_thaw(planning->disk, entry->id, base, thawing);
         if (rc < 0)
             return lgn_fail(rc == -ENOSPC ? rc : -EIO,
                             "recording %" PRId64 " cannot be changed, since its segment at %" PRId64
@@ -67,7 +70,7 @@ int lgn_plan_thaw(struct lgn_planning *planning, struct lgn_change_request *requ
     const int64_t last = last_to_thaw(planning, request, entry, base);
     int rc = (int)lgn_min(last, 0);
     for (; rc == 0 && base <= last; base += entry->segment_length)
-        rc = lgn_segment_needs_thaw(planning->disk, entry->id, base);
+        rc = lgn_segment_has_other_form(planning->disk, entry->id, base);
     if (rc <= 0)
         return rc;
     request->slow.position = position;

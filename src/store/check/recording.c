@@ -6,6 +6,7 @@
 #include "store/read/reseal.h"
 #include "store/read/scanner.h"
 #include "store/read/tail.h"
+#include "store/segments/registry.h"
 #include "store/segments/removal.h"
 
 #define PROGRESS_STEP (16 * LGN_MIB)
@@ -190,11 +191,17 @@ static int examine_file(struct lgn_disk *disk, int64_t id, int64_t base, int64_t
 /* Reading its frames has not reached the parts that hold its times and its entry. */
 static int check_compressed(struct lgn_checker *checker, int64_t id, int64_t base)
 {
+    struct lgn_extent extent;
     const int rc = lgn_segment_check_compressed(checker->disk, id, base);
     if (rc == -EBADMSG)
-        lgn_checker_report(checker, (struct lgn_finding){LGN_FINDING_SEGMENT, id, -1, -1,
-                                                         lgn_segment_label(id, base).text,
-                                                         "its compressed form is damaged", false});
+        lgn_checker_report(
+            checker,
+            (struct lgn_finding){LGN_FINDING_SEGMENT, id, -1, -1, lgn_segment_label(id, base).text,
+                                 lgn_registry_find(checker->disk, id, base, &extent) > 0
+                                     ? "its .recz file is damaged; move that away, and "
+                                       "its object in the bucket takes its place"
+                                     : "its compressed form is damaged",
+                                 false});
     return rc == -EBADMSG || rc == -ENOENT ? 0 : rc;
 }
 

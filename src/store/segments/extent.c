@@ -65,7 +65,8 @@ bool lgn_extent_is_sound(const struct lgn_extent *extent)
 {
     return is_stored(extent->id) && is_stored(extent->key_id) && is_stored(extent->from) &&
            is_stored(extent->to) && extent->from < extent->to &&
-           lgn_is_term_length(extent->segment_length) &&
+           lgn_is_term_length(extent->segment_length) && extent->extended_at >= 0 &&
+           extent->extended_at < extent->segment_length &&
            (extent->to - extent->from) % extent->segment_length == 0;
 }
 
@@ -116,6 +117,17 @@ bool lgn_extents_has_any(const struct lgn_extents *extents, int64_t id, int64_t 
     return false;
 }
 
+const struct lgn_extent *lgn_extents_find_extended(const struct lgn_extents *extents, int64_t id,
+                                                   int64_t from, int64_t to)
+{
+    LGN_EXTENTS_EACH (extent, extents, id) {
+        const int64_t position = extent->from + extent->extended_at;
+        if (extent->extended_at > 0 && position > from && position <= to)
+            return extent;
+    }
+    return NULL;
+}
+
 static int reserve(struct lgn_extents *extents, size_t count)
 {
     if (count <= extents->capacity)
@@ -140,7 +152,8 @@ static void join_with_next(struct lgn_extents *extents, size_t index, int64_t id
     struct lgn_extent *first = at(extents, index, id);
     const struct lgn_extent *second = at(extents, index + 1, id);
     if (!first || !second || first->to != second->from || first->series != second->series ||
-        first->key_id != second->key_id || first->segment_length != second->segment_length)
+        first->key_id != second->key_id || first->segment_length != second->segment_length ||
+        first->extended_at || second->extended_at)
         return;
     first->to = second->to;
     first->end_slot = second->end_slot;
@@ -183,6 +196,17 @@ int lgn_extents_cut(struct lgn_extents *extents, int64_t id, int64_t from, int64
             rc = lgn_extents_add(extents, &after);
         index = lower_bound(extents, id, whole.from);
     }
+    return rc;
+}
+
+int lgn_extents_cut_extended(struct lgn_extents *extents, int64_t id, int64_t from, int64_t to,
+                             struct lgn_extents *taken)
+{
+    int rc = 0;
+    for (const struct lgn_extent *found;
+         rc == 0 && (found = lgn_extents_find_extended(extents, id, from, to));)
+        if (!taken || (rc = lgn_extents_add(taken, found)) == 0)
+            remove_at(extents, (size_t)(found - extents->items));
     return rc;
 }
 

@@ -21,7 +21,9 @@ struct lgn_extent {
     int64_t key_id;               /* The id that its segments had when they were uploaded. */
     int64_t first_slot, end_slot; /* Of their index blocks, which run on from each to the next. */
     int32_t segment_length;
-    uint32_t unused;
+    /* Only for one segment that is set aside: its recording has been extended from this offset, up
+     * to which the object still has it. Otherwise 0. */
+    int32_t extended_at;
 };
 static_assert(sizeof(struct lgn_extent) == 64, "tier file layout");
 
@@ -65,6 +67,10 @@ const struct lgn_extent *lgn_extents_find(const struct lgn_extents *extents, int
 
 bool lgn_extents_has_any(const struct lgn_extents *extents, int64_t id, int64_t from, int64_t to);
 
+/* The first that was extended at a position in (from, to], or NULL. */
+const struct lgn_extent *lgn_extents_find_extended(const struct lgn_extents *extents, int64_t id,
+                                                   int64_t from, int64_t to);
+
 /* Those below fail only for want of memory. */
 
 /* It joins a neighbour of the same series. An empty one is left out. */
@@ -73,6 +79,10 @@ int lgn_extents_add(struct lgn_extents *extents, const struct lgn_extent *extent
 /* Takes out the recording's bases in [from, to), and adds them to `taken` unless that is NULL. */
 int lgn_extents_cut(struct lgn_extents *extents, int64_t id, int64_t from, int64_t to,
                     struct lgn_extents *taken);
+
+/* Likewise, those that were extended at a position in (from, to]. */
+int lgn_extents_cut_extended(struct lgn_extents *extents, int64_t id, int64_t from, int64_t to,
+                             struct lgn_extents *taken);
 
 int lgn_extents_copy(struct lgn_extents *copy, const struct lgn_extents *extents);
 

@@ -54,11 +54,36 @@ static int cut_all(struct lgn_tier_table *table, struct lgn_extents *garbage, vo
                   : lgn_extents_cut(&table->set_aside, range->id, range->from, range->to, garbage);
 }
 
+static int cut_extended(struct lgn_tier_table *table, struct lgn_extents *garbage, void *context)
+{
+    const struct range *range = context;
+    table->rewrites++;
+    return lgn_extents_cut_extended(&table->set_aside, range->id, range->from, range->to, garbage);
+}
+
+/* The range is from the segment's base to where it is extended. */
+static int set_aside_extended(struct lgn_tier_table *table, struct lgn_extents *garbage,
+                              void *context)
+{
+    (void)garbage;
+    const struct range *range = context;
+    struct lgn_extents taken = {0};
+    int rc = cut_uploaded(table, &taken, context);
+    if (rc == 0 && taken.count > 0) {
+        taken.items[0].extended_at = (int32_t)(range->to - range->from);
+        rc = lgn_extents_add(&table->set_aside, &taken.items[0]);
+    }
+    lgn_extents_free(&taken);
+    return rc;
+}
+
 static int move(struct lgn_tier_table *table, struct lgn_extents *garbage, void *context)
 {
     const struct range *range = context;
     struct lgn_extents moved = {0};
-    int rc = cut_uploaded(table, &moved, context);
+    int rc = cut_extended(table, garbage, context);
+    if (rc == 0)
+        rc = cut_uploaded(table, &moved, context);
     for (struct lgn_extent *each = moved.items; rc == 0 && moved.count > 0; each++, moved.count--) {
         each->id = range->new_id;
         if ((rc = lgn_extents_cut(&table->uploaded, each->id, each->from, each->to, garbage)) == 0)
@@ -92,6 +117,14 @@ int lgn_segments_forget_objects(struct lgn_disk *disk, int64_t id, int64_t from,
                       (struct range){id, from, to, 0});
 }
 
+int lgn_segments_forget_extended(struct lgn_disk *disk, int64_t id, int64_t position)
+{
+    const int rc = lgn_registry_has_extended(disk, id, position);
+    return rc <= 0
+               ? rc
+               : lgn_registry_edit(disk, cut_extended, &(struct range){id, position, INT64_MAX, 0});
+}
+
 int lgn_segments_move_objects(struct lgn_disk *disk, int64_t id, int64_t from, int64_t to,
                               int64_t new_id)
 {
@@ -100,8 +133,9 @@ int lgn_segments_move_objects(struct lgn_disk *disk, int64_t id, int64_t from, i
 
 /* ---- Making another form ---- */
 
+/* What is damaged from the position `needed_end` on may be left out. */
 typedef int form_writer(struct lgn_compressed *source, const struct lgn_compressed_head *head,
-                        const struct lgn_file *file);
+                        const struct lgn_file *file, int64_t needed_end);
 
 /* The hold and retention may date a segment by its file. A failure makes it younger, which is safe.
  */
@@ -115,7 +149,7 @@ static void set_modified(const struct lgn_file *file, int64_t epoch_ms)
 }
 
 static int write_plain(struct lgn_compressed *source, const struct lgn_compressed_head *head,
-                       const struct lgn_file *file)
+                       const struct lgn_file *file, int64_t needed_end)
 {
     int rc = lgn_file_resize(file, head->segment_length);
     for (int64_t i = 0; rc >= 0 && i < lgn_compressed_chunks(head); i++) {
@@ -124,6 +158,8 @@ static int write_plain(struct lgn_compressed *source, const struct lgn_compresse
         if ((rc = lgn_compressed_chunk(source, i, &bytes)) > 0)
             rc = lgn_file_write(file, bytes, lgn_min(LGN_CHUNK_LENGTH, head->data_end - offset),
                                 offset);
+        else if (rc == -EBADMSG && head->base + offset >= needed_end)
+            rc = 0;
     }
     if (rc >= 0)
         set_modified(file, head->modified_ms);
@@ -131,8 +167,9 @@ static int write_plain(struct lgn_compressed *source, const struct lgn_compresse
 }
 
 static int write_compressed(struct lgn_compressed *source, const struct lgn_compressed_head *head,
-                            const struct lgn_file *file)
+                            const struct lgn_file *file, int64_t needed_end)
 {
+    (void)needed_end;
     uint8_t *bytes = malloc(LGN_CHUNK_LENGTH);
     int rc = bytes ? 0 : lgn_fail_no_memory();
     for (int64_t at = 0; rc >= 0 && at < head->file_length; at += LGN_CHUNK_LENGTH) {
@@ -150,7 +187,7 @@ static int write_compressed(struct lgn_compressed *source, const struct lgn_comp
 
 /* Leaves it whole and synced, under its partial name. */
 static int write_form(struct lgn_disk *disk, int64_t id, int64_t base, const char *partial,
-                      form_writer *write)
+                      form_writer *write, int64_t needed_end)
 {
     struct lgn_compressed *source = NULL;
     const struct lgn_compressed_head *head = NULL;
@@ -158,7 +195,7 @@ static int write_form(struct lgn_disk *disk, int64_t id, int64_t base, const cha
     int rc = lgn_segment_open_compressed(&source, disk, id, base);
     if (rc >= 0 && (rc = lgn_compressed_head(source, &head)) >= 0 &&
         (rc = lgn_file_open(&file, disk, partial, LGN_DISK_CREATE)) >= 0 &&
-        (rc = lgn_file_resize(&file, 0)) >= 0 && (rc = write(source, head, &file)) >= 0)
+        (rc = lgn_file_resize(&file, 0)) >= 0 && (rc = write(source, head, &file, needed_end)) >= 0)
         rc = lgn_file_sync(&file, LGN_FOR_OTHER_FORM);
     if (rc < 0 && lgn_file_is_open(&file))
         lgn_disk_discard(disk, partial);
@@ -185,7 +222,8 @@ int lgn_segment_drop_other_forms(struct lgn_disk *disk, int64_t id, int64_t base
     return lgn_disk_sync_directory(disk, ".", LGN_FOR_OTHER_FORM);
 }
 
-int lgn_segment_make_plain(struct lgn_disk *disk, int64_t id, int64_t base)
+int lgn_segment_make_plain(struct lgn_disk *disk, int64_t id, int64_t base,
+                           struct lgn_thawing thawing)
 {
     const struct lgn_disk_name name = lgn_segment_name(id, base);
     const struct lgn_disk_name partial = lgn_partial_name(id, base, false);
@@ -193,12 +231,26 @@ int lgn_segment_make_plain(struct lgn_disk *disk, int64_t id, int64_t base)
     if (rc <= 0 || (rc = lgn_disk_has(disk, name.text)) < 0)
         return rc;
     const bool is_made = rc == 0;
-    if (is_made && ((rc = write_form(disk, id, base, partial.text, write_plain)) < 0 ||
-                    (rc = put_in_place(disk, partial.text, name.text)) < 0))
+    if (is_made &&
+        ((rc = write_form(disk, id, base, partial.text, write_plain, thawing.needed_end)) < 0 ||
+         (rc = put_in_place(disk, partial.text, name.text)) < 0))
         return rc;
     lgn_registry_await_listings(disk);
-    rc = lgn_segment_drop_other_forms(disk, id, base);
+    rc = thawing.extends
+             ? edit_range(disk, set_aside_extended, (struct range){id, base, thawing.needed_end, 0})
+             : 0;
+    if (rc >= 0)
+        rc = lgn_segment_drop_other_forms(disk, id, base);
     return rc < 0 ? rc : is_made;
+}
+
+int lgn_segment_thaw(struct lgn_disk *disk, int64_t id, int64_t base, struct lgn_thawing thawing)
+{
+    struct lgn_segment_claim claim;
+    lgn_segments_claim(disk, &claim, id, base, base + 1);
+    const int rc = lgn_segment_make_plain(disk, id, base, thawing);
+    lgn_claim_release(disk, &claim);
+    return rc;
 }
 
 int lgn_segment_download(struct lgn_disk *disk, struct lgn_segment_claim *claim)
@@ -208,8 +260,8 @@ int lgn_segment_download(struct lgn_disk *disk, struct lgn_segment_claim *claim)
     const struct lgn_disk_name partial = lgn_partial_name(id, base, true);
     int rc = lgn_disk_has(disk, name.text);
     const bool is_made = rc == 0;
-    if (rc < 0 ||
-        (is_made && (rc = write_form(disk, id, base, partial.text, write_compressed)) < 0))
+    if (rc < 0 || (is_made && (rc = write_form(disk, id, base, partial.text, write_compressed,
+                                               INT64_MAX)) < 0))
         return rc;
     if (!lgn_claim_commit(disk, claim)) {
         lgn_disk_discard(disk, partial.text);

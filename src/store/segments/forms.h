@@ -16,8 +16,18 @@ int lgn_segment_open_compressed(struct lgn_compressed **compressed, struct lgn_d
 /* Returns 1 if it has a form other than the plain one, and else 0. It needs no claim. */
 int lgn_segment_has_other_form(struct lgn_disk *disk, int64_t id, int64_t base);
 
+struct lgn_thawing {
+    int64_t needed_end; /* A position. A damaged chunk beyond it becomes zeros. */
+    bool extends;       /* From there. Any object then stays, set aside, for what it has. */
+};
+#define LGN_THAW_WHOLE ((struct lgn_thawing){.needed_end = INT64_MAX})
+
 /* Leaves the plain form alone, made from another if need be. Returns 1 if it has made it. */
-int lgn_segment_make_plain(struct lgn_disk *disk, int64_t id, int64_t base);
+int lgn_segment_make_plain(struct lgn_disk *disk, int64_t id, int64_t base,
+                           struct lgn_thawing thawing);
+
+/* The same, under a claim of its own. */
+int lgn_segment_thaw(struct lgn_disk *disk, int64_t id, int64_t base, struct lgn_thawing thawing);
 
 /* Durably deletes the other forms, whether or not there is a plain one. */
 int lgn_segment_drop_other_forms(struct lgn_disk *disk, int64_t id, int64_t base);
@@ -28,6 +38,10 @@ int lgn_segment_forget_object(struct lgn_disk *disk, int64_t id, int64_t base);
 /* The same for all with a base in [from, to), and perhaps for what is set aside there. */
 int lgn_segments_forget_objects(struct lgn_disk *disk, int64_t id, int64_t from, int64_t to,
                                 bool with_set_aside);
+
+/* The same for those from before an extension that have more than up to `position`. It needs no
+ * claim. */
+int lgn_segments_forget_extended(struct lgn_disk *disk, int64_t id, int64_t position);
 
 /* Gives their objects to another recording. */
 int lgn_segments_move_objects(struct lgn_disk *disk, int64_t id, int64_t from, int64_t to,

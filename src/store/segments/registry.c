@@ -129,6 +129,17 @@ int lgn_registry_has_any(struct lgn_disk *disk, int64_t id, int64_t from, int64_
     return rc;
 }
 
+int lgn_registry_has_extended(struct lgn_disk *disk, int64_t id, int64_t position)
+{
+    int rc = disk->registry ? refresh(disk) : 0;
+    if (rc < 0 || !disk->registry)
+        return rc;
+    pthread_mutex_lock(&disk->registry->lock);
+    rc = !!lgn_extents_find_extended(&disk->registry->table.set_aside, id, position, INT64_MAX);
+    pthread_mutex_unlock(&disk->registry->lock);
+    return rc;
+}
+
 int lgn_registry_copy(struct lgn_disk *disk, struct lgn_tier_table *copy)
 {
     *copy = (struct lgn_tier_table){0};
@@ -171,6 +182,9 @@ int lgn_registry_add(struct lgn_disk *disk, const struct lgn_extent *extent)
     const struct lgn_extent *aside = lgn_extents_find(&table->set_aside, extent->id, extent->from);
     const bool was_aside = aside && aside->series == extent->series;
     int rc = lgn_extents_add(&table->uploaded, extent);
+    if (rc == 0) /* The sweeper passes over any garbage that is still needed. */
+        rc = lgn_extents_cut_extended(&table->set_aside, extent->id, extent->from, extent->to,
+                                      &registry->garbage);
     if (rc == 0 && was_aside)
         rc = lgn_extents_cut(&table->set_aside, extent->id, extent->from, extent->to, NULL);
     registry->changes++;

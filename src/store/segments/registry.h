@@ -29,6 +29,9 @@ int lgn_registry_find(struct lgn_disk *disk, int64_t id, int64_t base, struct lg
 /* Whether any base in [from, to) is uploaded or set aside. Returns 1 or 0. */
 int lgn_registry_has_any(struct lgn_disk *disk, int64_t id, int64_t from, int64_t to);
 
+/* Whether an object is set aside from before an extension beyond `position`. Returns 1 or 0. */
+int lgn_registry_has_extended(struct lgn_disk *disk, int64_t id, int64_t position);
+
 /* The copy is to be freed whatever the result. */
 int lgn_registry_copy(struct lgn_disk *disk, struct lgn_tier_table *copy);
 
@@ -39,7 +42,8 @@ int64_t lgn_registry_changes(const struct lgn_disk *disk);
 int64_t lgn_registry_unsent_from(const struct lgn_disk *disk, int64_t id, int64_t base,
                                  int32_t segment_length);
 
-/* In memory alone. It takes the same object out of what is set aside. */
+/* In memory alone. It takes the same object out of what is set aside, and one from before an
+ * extension becomes garbage. */
 int lgn_registry_add(struct lgn_disk *disk, const struct lgn_extent *extent);
 
 /* Has `edit` change a copy, and saves that. Only then does it count. What `edit` adds to `garbage`

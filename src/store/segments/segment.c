@@ -40,7 +40,7 @@ static int open_to_write(struct lgn_segment *segment, struct lgn_disk *disk, int
     struct lgn_segment_claim claim;
     lgn_segments_claim(disk, &claim, id, base, base + 1);
     int rc = clears ? lgn_segment_has_other_form(disk, id, base)
-                    : lgn_segment_make_plain(disk, id, base);
+                    : lgn_segment_make_plain(disk, id, base, LGN_THAW_WHOLE);
     if (rc > 0 && clears)
         rc = lgn_segment_drop_other_forms(disk, id, base);
     if (rc >= 0)
@@ -85,23 +85,6 @@ int lgn_segment_is_only_remote(struct lgn_disk *disk, int64_t id, int64_t base)
     if ((rc = lgn_disk_has(disk, lgn_compressed_name(id, base).text)) == 0)
         rc = lgn_disk_has(disk, lgn_segment_name(id, base).text);
     return rc < 0 ? rc : !rc;
-}
-
-int lgn_segment_needs_thaw(struct lgn_disk *disk, int64_t id, int64_t base)
-{
-    int rc = lgn_segment_has_other_form(disk, id, base);
-    if (rc <= 0 || (rc = lgn_disk_has(disk, lgn_segment_name(id, base).text)) < 0)
-        return rc;
-    return !rc;
-}
-
-int lgn_segment_thaw(struct lgn_disk *disk, int64_t id, int64_t base)
-{
-    struct lgn_segment_claim claim;
-    lgn_segments_claim(disk, &claim, id, base, base + 1);
-    const int rc = lgn_segment_make_plain(disk, id, base);
-    lgn_claim_release(disk, &claim);
-    return rc;
 }
 
 const char *lgn_segment_damage(const struct lgn_segment *segment)
@@ -279,7 +262,7 @@ int64_t lgn_segment_set_aside(struct lgn_disk *disk, int64_t id, int64_t base, i
     /* If it were compressed meanwhile, there would seem to be nothing to save. */
     struct lgn_segment_claim claim;
     lgn_segments_claim(disk, &claim, id, base, base + 1);
-    int64_t rc = lgn_segment_make_plain(disk, id, base);
+    int64_t rc = lgn_segment_make_plain(disk, id, base, LGN_THAW_WHOLE);
     if (rc >= 0)
         rc = lgn_set_aside_copy(disk, lgn_segment_name(id, base).text, offset, syncs);
     lgn_claim_release(disk, &claim);

@@ -42,12 +42,6 @@ static inline bool lgn_segment_is_open(const struct lgn_segment *segment)
 bool lgn_segment_is_remote(const struct lgn_segment *segment);
 int lgn_segment_is_only_remote(struct lgn_disk *disk, int64_t id, int64_t base);
 
-/* Returns 1 if it has to be thawed before it is written to, and else 0. */
-int lgn_segment_needs_thaw(struct lgn_disk *disk, int64_t id, int64_t base);
-
-/* Makes it a plain, local file. Returns 1, or 0 if it is that already or is missing. */
-int lgn_segment_thaw(struct lgn_disk *disk, int64_t id, int64_t base);
-
 /* ---- Reading. A count is short only at the end, or at a damaged part of a compressed one. ---- */
 
 /* What is wrong with that part, if the last read has met one; or NULL. */

@@ -19,8 +19,8 @@ struct lgn_tier_table {
     int64_t rewrites; /* Not stored. How often positions have been freed for other segments. */
     char url[LGN_OBJECT_URL_MAX];
     struct lgn_extents uploaded;
-    /* What an earlier owner of the bucket had there, and this archive has not been found to have.
-     */
+    /* What an earlier owner of the bucket had there, and this archive has not been found to have;
+     * and the objects of segments that have since been extended, until those are uploaded again. */
     struct lgn_extents set_aside;
 };
 

@@ -14,7 +14,7 @@
 struct description {
     struct lgn_memory_disk *files;
     struct lgn_disk *disk;
-    const struct lgn_tier_table *table;
+    struct lgn_tier_table table;
     struct lgn_catalog catalog;
     struct lgn_gap_records endings;
     const char *directory; /* That is being copied. */
@@ -44,11 +44,33 @@ static int date_end(struct lgn_disk *disk, const struct lgn_catalog_entry *entry
     return rc;
 }
 
+/* The bucket goes on having what it had of a segment that has been extended. Returns the new end.
+ */
+static int64_t take_extended(struct lgn_tier_table *table, const struct lgn_catalog_entry *entry,
+                             int64_t end)
+{
+    const int64_t limit = lgn_segment_base(entry, end) + entry->segment_length;
+    const struct lgn_extent *found = lgn_extents_find_extended(
+        &table->set_aside, entry->id, end,
+        lgn_entry_is_active(entry) ? limit : lgn_min(limit, entry->stop_position));
+    if (!found)
+        return end;
+    struct lgn_extent extent = *found;
+    end = extent.from + extent.extended_at;
+    extent.extended_at = 0;
+    int rc = lgn_extents_cut_extended(&table->set_aside, entry->id, end - 1, end, NULL);
+    if (rc == 0)
+        rc = lgn_extents_add(&table->uploaded, &extent);
+    return rc < 0 ? rc : end;
+}
+
 static int end_with_objects(struct description *description, struct lgn_catalog_entry *entry)
 {
     int64_t end = entry->start_position, epoch_ms = entry->start_timestamp;
-    LGN_EXTENTS_EACH (extent, &description->table->uploaded, entry->id)
+    LGN_EXTENTS_EACH (extent, &description->table.uploaded, entry->id)
         end = lgn_max(end, extent->to);
+    if ((end = take_extended(&description->table, entry, end)) < 0)
+        return (int)end;
     if (!lgn_entry_is_active(entry) && end >= entry->stop_position)
         return 0;
     const int rc =
@@ -159,18 +181,22 @@ static int add_clock(struct description *description)
 /* One copy will do, under the object's checksum. */
 static int add_table(struct description *description)
 {
-    struct lgn_tier_table table = *description->table;
+    struct lgn_tier_table *table = &description->table;
     struct lgn_disk *disk = &description->files->disk;
-    const int rc = lgn_tier_table_save(&table, disk);
+    /* These lie beyond the snapshot's ends, where whoever goes on from it may record other data. */
+    for (size_t i = 0; i < table->set_aside.count; i++)
+        table->set_aside.items[i].extended_at = 0;
+    const int rc = lgn_tier_table_save(table, disk);
     return rc < 0 ? rc : lgn_disk_remove(disk, LGN_TIER_NAME);
 }
 
 int lgn_describe(struct lgn_memory_disk *files, struct lgn_disk *disk,
                  const struct lgn_tier_table *table, int64_t moment_ms, uint64_t *digest)
 {
-    struct description description = {.files = files, .disk = disk, .table = table};
-    int rc = add_catalog(&description);
-    if (rc >= 0 && (rc = copy_file(&description, LGN_HOLD_NAME)) >= 0 &&
+    struct description description = {.files = files, .disk = disk};
+    int rc = lgn_tier_table_copy(&description.table, table);
+    if (rc >= 0 && (rc = add_catalog(&description)) >= 0 &&
+        (rc = copy_file(&description, LGN_HOLD_NAME)) >= 0 &&
         (rc = copy_directory(&description, LGN_STANDING_DIRECTORY)) >= 0)
         rc = copy_directory(&description, LGN_DAMAGE_DIRECTORY);
     const struct lgn_memory_file *file = NULL;
@@ -182,6 +208,7 @@ int lgn_describe(struct lgn_memory_disk *files, struct lgn_disk *disk,
         (rc = add_clock(&description)) >= 0)
         rc = add_table(&description);
     *digest = description.digest;
+    lgn_tier_table_free(&description.table);
     lgn_gap_records_free(&description.endings);
     lgn_catalog_free(&description.catalog);
     return (int)lgn_min(rc, 0);

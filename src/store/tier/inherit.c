@@ -103,6 +103,23 @@ static int doubt_own(struct inheritance *inheritance)
     return rc;
 }
 
+/* Likewise for objects from before an extension, which are then no longer to be had. */
+static int doubt_extended(struct inheritance *inheritance)
+{
+    struct lgn_extents *own = &inheritance->table->set_aside;
+    int rc = 0;
+    for (size_t i = own->count; rc == 0 && i-- > 0;) {
+        const struct lgn_extent one = own->items[i];
+        struct lgn_extents lacked = {0};
+        if (one.extended_at && (rc = lgn_extent_less(&lacked, &one, inheritance->theirs)) == 0 &&
+            lacked.count > 0)
+            rc = lgn_extents_cut_extended(own, one.id, one.from, one.to, NULL);
+        i = (size_t)lgn_min((int64_t)i, (int64_t)own->count);
+        lgn_extents_free(&lacked);
+    }
+    return rc;
+}
+
 static int edit(struct lgn_tier_table *table, struct lgn_extents *garbage, void *context)
 {
     (void)garbage;
@@ -110,6 +127,8 @@ static int edit(struct lgn_tier_table *table, struct lgn_extents *garbage, void 
     const struct lgn_tier_table *theirs = inheritance->theirs;
     inheritance->table = table;
     int rc = doubt_own(inheritance);
+    if (rc == 0)
+        rc = doubt_extended(inheritance);
     for (size_t i = 0; rc == 0 && i < theirs->uploaded.count; i++)
         rc = take(inheritance, &theirs->uploaded.items[i], true);
     for (size_t i = 0; rc == 0 && i < theirs->set_aside.count; i++)

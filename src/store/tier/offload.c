@@ -89,6 +89,7 @@ static int matches(const struct local *local, const struct lgn_extent *extent, b
         rc = head->digest == local->head->digest && head->data_end == local->head->data_end &&
              head->segment_length == local->head->segment_length;
         *one = lgn_extent_part(extent, base, base + 1);
+        one->extended_at = 0;
         one->first_slot = head->first_slot;
         one->end_slot = head->first_slot + head->block_count;
         if (rc > 0 && with_times)

@@ -1,6 +1,7 @@
 """--compress-after: which segments are compressed and when, and that they read as before."""
 
 import json
+import struct
 import random
 import tarfile
 import time
@@ -83,6 +84,18 @@ def test_damage_in_a_compressed_segment_is_never_delivered(serve, processes, pla
     findings = json.loads(processes.run(verify, status=1).stdout)["findings"]
     ranges = [(f["from_position"], f["to_position"]) for f in findings if f["kind"] == "data"]
     assert ranges == [(SEGMENT, 2 * SEGMENT)]
+
+
+def test_a_recording_can_be_truncated_before_damage_in_the_same_compressed_segment(serve):
+    server = serve(*AT_ONCE, settings=SMALL_SEGMENTS | {"aeron.archive.segment.file.length": "1m"})
+    publish(server, 1, lines(10000))
+    await_forms(server, 0, "z")
+    path = server.archive_dir / "0-0.recz"
+    (second_chunk,) = struct.unpack_from("<q", path.read_bytes(), 96 + 16)
+    flip_a_bit(path, second_chunk + 10)
+    assert "cannot be thawed" in server.run("truncate", 0, 9000 * FRAME, "--yes", status=1).stderr
+    server.run("truncate", 0, 4000 * FRAME, "--yes")
+    assert server.run("replay", 0).stdout == lines(4000)
 
 
 @pytest.mark.parametrize("name", ["served", "store"])

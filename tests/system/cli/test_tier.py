@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -149,6 +150,44 @@ def test_a_recording_is_truncated_and_extended_in_each_form(moved, scratch):
     assert verify(server)["sound"]
 
 
+def test_the_bucket_keeps_what_it_had_of_a_segment_that_is_extended(serve, processes, scratch):
+    bucket = scratch / "bucket"
+    source = "--archive-dir", file_url(bucket)
+    server = serve("--tier", file_url(bucket), *AT_ONCE, settings=SMALL_SEGMENTS)
+    publish(server, 1, lines(1500))
+    await_forms(server, 0, "--")
+    extend(restart(server, "--compress-after", "1d"), 0, lines(1700, 1500))
+    extend(restart(server, "--compress-after", "1d"), 0, lines(2500, 1700))
+
+    def known_gaps():
+        gaps = json.loads(server.run("gaps", "--json", *source, status=None).stdout)
+        return [(gap["from_position"], gap["to_position"]) for gap in gaps if gap["known"]]
+
+    restart(server, "--compress-after", "1d")
+    await_equal(known_gaps, [(1500 * FRAME, 2500 * FRAME)])
+    assert server.run("replay", 0, *source, status=None).stdout == lines(1500)
+    processes.run(longeron("restore", file_url(bucket), "--archive-dir", scratch / "restored"))
+    restored = serve(archive_dir=scratch / "restored", settings=SMALL_SEGMENTS)
+    extend(restored, 0, "other\n")
+    assert restored.run("replay", 0).stdout == f"{lines(1500)}other\n"
+
+    restart(server, *AT_ONCE)
+    await_in_bucket(server, bucket, 0, lines(2500))
+    await_equal(lambda: objects_of(0, bucket), run_of(0, 3))
+
+
+def test_the_bucket_gives_up_an_extended_segment_once_that_is_truncated(serve, scratch):
+    bucket = scratch / "bucket"
+    server = serve("--tier", file_url(bucket), *AT_ONCE, settings=SMALL_SEGMENTS)
+    publish(server, 1, lines(1500))
+    await_forms(server, 0, "--")
+    extend(restart(server, "--compress-after", "1d"), 0, lines(1700, 1500))
+    server.run("truncate", 0, 1200 * FRAME, "--yes")
+    extend(server, 0, lines(9700, 9000))
+    await_in_bucket(server, bucket, 0, lines(LINES_PER_SEGMENT))
+    await_equal(lambda: objects_of(0, bucket), run_of(0, 1))
+
+
 def test_segments_are_detached_attached_and_deleted_in_each_form(moved, scratch):
     server = moved("--compress-after", "1d")
     ask(server, "detach", 0, 5 * SEGMENT)
@@ -210,3 +249,18 @@ def test_an_object_that_is_damaged_or_missing_is_never_delivered(moved, scratch,
     alone = "--archive-dir", file_url(scratch / "bucket")
     assert server.run("replay", 0, *alone, status=1).stdout == before
     server.processes.run(longeron("verify", "--archive-dir", server.archive_dir), status=1)
+
+
+def test_verify_says_when_the_bucket_can_stand_in_for_a_damaged_file(moved):
+    server = moved("--compress-after", "1d")
+    damaged = server.archive_dir / f"0-{2 * SEGMENT}.recz"
+    flip_a_bit(damaged, 200)
+    assert server.run("replay", 0, status=1).stdout == lines(2 * LINES_PER_SEGMENT)
+    command = longeron("verify", "--archive-dir", server.archive_dir)
+    assert "move that away" in server.processes.run(command, status=1).stdout
+    damaged.unlink()
+    assert server.run("replay", 0).stdout == EVERY_LINE
+    assert verify(server)["sound"]
+    note = restart(server).process.wait_for_output(r"once longeron verify passes it, delete (\S+)")
+    Path(note[1]).unlink()
+    assert restart(server).json("gaps", "--stream", 1) == []

@@ -193,7 +193,7 @@ static void remote_segments_are_attached_and_set_aside_beside_other_changes(void
     assert_int_equal(change_while_stalled(&rig, (struct lgn_change){.kind = LGN_CHANGE_ATTACH}), 2);
     stand_assert_holds(&rig.stand, 0, 0, STOP);
 
-    assert_ok(lgn_segment_thaw(rig.state.disk, 0, 0));
+    assert_ok(lgn_segment_thaw(rig.state.disk, 0, 0, LGN_THAW_WHOLE));
     assert_ok(change_while_stalled(&rig, (struct lgn_change){.kind = LGN_CHANGE_TRUNCATE,
                                                              .position = STAND_TERM,
                                                              .sets_aside = true}));
@@ -305,7 +305,7 @@ static void replace_first_object(struct rig *rig)
     struct lgn_extent old;
     assert_int_equal(lgn_registry_find(rig->state.disk, 0, 0, &old), 1);
     forget_pages(rig);
-    assert_int_equal(lgn_segment_thaw(rig->state.disk, 0, 0), 1);
+    assert_int_equal(lgn_segment_thaw(rig->state.disk, 0, 0, LGN_THAW_WHOLE), 1);
     struct lgn_object_cache *cache = NULL;
     assert_ok(lgn_registry_connect(rig->state.disk, NULL, &cache));
     lgn_object_cache_forget(cache, &old, 0);
@@ -338,7 +338,7 @@ static void a_key_that_has_been_given_up_is_not_used_again(void **state)
     open_with_remote_recording(&rig);
     struct lgn_extent old, new;
     assert_int_equal(lgn_registry_find(rig.state.disk, 0, 0, &old), 1);
-    assert_int_equal(lgn_segment_thaw(rig.state.disk, 0, 0), 1);
+    assert_int_equal(lgn_segment_thaw(rig.state.disk, 0, 0, LGN_THAW_WHOLE), 1);
     upload(&rig);
     assert_false(has_object(&rig, &old, 0));
     send_all(&rig);
@@ -427,7 +427,7 @@ static int64_t thaw_before_catalog_is_read(struct lgn_disk *disk, const struct l
 {
     if (hooked_rig && op->verb == LGN_DISK_OPEN && strcmp(op->name, LGN_CATALOG_NAME) == 0) {
         hooked_rig = NULL;
-        assert_int_equal(lgn_segment_thaw(disk, 0, 2 * STAND_SEGMENT), 1);
+        assert_int_equal(lgn_segment_thaw(disk, 0, 2 * STAND_SEGMENT, LGN_THAW_WHOLE), 1);
     }
     return real_disk.execute(disk, op);
 }
