@@ -3,7 +3,6 @@
 #include "base/assert.h"
 #include "store/format/names.h"
 #include "store/segments/forms.h"
-#include "store/segments/removal.h"
 #include "store/segments/segment.h"
 
 struct work {
@@ -13,12 +12,12 @@ struct work {
 };
 
 /* Failures go to `outcome`. */
-static int delete_listed(struct work *work, struct lgn_segment_range range, bool is_asked,
+static int delete_listed(struct work *work, struct lgn_segment_range range, enum lgn_deletion why,
                          struct lgn_outcome *outcome)
 {
     const int rc = lgn_segment_list_make(&work->segments, work->disk);
     if (rc >= 0)
-        lgn_segments_delete(work->disk, &work->segments, range, is_asked, outcome);
+        lgn_segments_delete(work->disk, &work->segments, range, why, outcome);
     return rc;
 }
 
@@ -39,7 +38,7 @@ static int cut(struct work *work, struct lgn_step *step)
     const int64_t next = base + entry->segment_length;
     int rc = step->is_redone || step->needs_listing
                  ? delete_listed(work, (struct lgn_segment_range){entry->id, next, INT64_MAX},
-                                 false, &step->outcome)
+                                 LGN_DELETION_OF_LEFTOVERS, &step->outcome)
                  : delete_run(work, entry, next);
     struct lgn_segment segment = {0};
     if (rc >= 0 &&
@@ -90,17 +89,23 @@ static int write_index(struct work *work, struct lgn_step *step)
     return rc;
 }
 
+enum lgn_deletion lgn_step_deletion(const struct lgn_step *step)
+{
+    return step->state == LGN_ENTRY_VALID && step->record.to_base > step->entry.start_position
+               ? LGN_DELETION_OF_END
+               : LGN_DELETION_FOR_GOOD;
+}
+
 static int apply_to_files(struct work *work, struct lgn_step *step)
 {
     const struct lgn_step_record *record = &step->record;
     const int64_t id = step->entry.id;
     int rc = 0;
     /* A file left beyond a recording's end would pass for part of it, so that is tried again. */
-    const bool must_go =
-        step->state == LGN_ENTRY_VALID && record->to_base > step->entry.start_position;
+    const bool must_go = lgn_step_deletion(step) == LGN_DELETION_OF_END;
     if (record->actions & LGN_STEP_DELETE)
         rc = delete_listed(work, (struct lgn_segment_range){id, record->from_base, record->to_base},
-                           true, must_go ? &step->outcome : &step->trouble);
+                           lgn_step_deletion(step), must_go ? &step->outcome : &step->trouble);
     if (rc >= 0 && record->actions & LGN_STEP_TAKE)
         rc = take(work, step);
     if (rc >= 0 && record->actions & LGN_STEP_CUT)

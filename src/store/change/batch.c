@@ -5,6 +5,7 @@
 
 #include "base/assert.h"
 #include "base/log.h"
+#include "store/change/apply.h"
 #include "store/change/planners.h"
 #include "store/write/journal.h"
 
@@ -311,8 +312,8 @@ static int64_t delete_segments(struct lgn_planning *planning, const struct lgn_s
 {
     const struct lgn_segment_range range = {step->entry.id, step->record.from_base,
                                             step->record.to_base};
-    const int64_t deleted = lgn_segments_delete(planning->disk, &planning->segments, range, true,
-                                                &(struct lgn_outcome){0});
+    const int64_t deleted = lgn_segments_delete(planning->disk, &planning->segments, range,
+                                                lgn_step_deletion(step), &(struct lgn_outcome){0});
     /* The blocks are free only once the deletion is durable. */
     lgn_disk_sync_directory(planning->disk, ".", LGN_FOR_NAMES_AFTER);
     return deleted;

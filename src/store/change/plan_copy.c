@@ -123,6 +123,7 @@ int lgn_plan_write_earlier(struct lgn_planning *planning, struct lgn_change_requ
     if (!request->change.writer)
         return lgn_fail_no_memory();
     request->change.writer->indexing.is_apart = true;
+    request->change.writer->segments.end = slot->entry.start_position;
     return 0;
 }
 

@@ -54,6 +54,12 @@ static int cut_all(struct lgn_tier_table *table, struct lgn_extents *garbage, vo
                   : lgn_extents_cut(&table->set_aside, range->id, range->from, range->to, garbage);
 }
 
+static int cut_end(struct lgn_tier_table *table, struct lgn_extents *garbage, void *context)
+{
+    table->rewrites++;
+    return cut_all(table, garbage, context);
+}
+
 static int cut_extended(struct lgn_tier_table *table, struct lgn_extents *garbage, void *context)
 {
     const struct range *range = context;
@@ -110,11 +116,13 @@ static int edit_range(struct lgn_disk *disk, lgn_table_edit *edit, struct range 
     return lgn_registry_edit(disk, edit, &range);
 }
 
-int lgn_segments_forget_objects(struct lgn_disk *disk, int64_t id, int64_t from, int64_t to,
-                                bool with_set_aside)
+int lgn_segments_forget_objects(struct lgn_disk *disk, struct lgn_segment_range range,
+                                enum lgn_deletion why)
 {
-    return edit_range(disk, with_set_aside ? cut_all : cut_uploaded,
-                      (struct range){id, from, to, 0});
+    static lgn_table_edit *const edits[] = {[LGN_DELETION_OF_LEFTOVERS] = cut_uploaded,
+                                            [LGN_DELETION_OF_END] = cut_end,
+                                            [LGN_DELETION_FOR_GOOD] = cut_all};
+    return edit_range(disk, edits[why], (struct range){range.id, range.from, range.to, 0});
 }
 
 int lgn_segments_forget_extended(struct lgn_disk *disk, int64_t id, int64_t position)

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "store/segments/compressed.h"
+#include "store/segments/removal.h"
 
 /* Opens the compressed file, or else the object. It needs no claim. Fails with -ENOENT. */
 int lgn_segment_open_compressed(struct lgn_compressed **compressed, struct lgn_disk *disk,
@@ -35,9 +36,9 @@ int lgn_segment_drop_other_forms(struct lgn_disk *disk, int64_t id, int64_t base
 /* Takes the object out of the table. */
 int lgn_segment_forget_object(struct lgn_disk *disk, int64_t id, int64_t base);
 
-/* The same for all with a base in [from, to), and perhaps for what is set aside there. */
-int lgn_segments_forget_objects(struct lgn_disk *disk, int64_t id, int64_t from, int64_t to,
-                                bool with_set_aside);
+/* The same for all in the range. */
+int lgn_segments_forget_objects(struct lgn_disk *disk, struct lgn_segment_range range,
+                                enum lgn_deletion why);
 
 /* The same for those from before an extension that have more than up to `position`. It needs no
  * claim. */

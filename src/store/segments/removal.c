@@ -19,7 +19,8 @@ static int delete_forms(struct lgn_disk *disk, int64_t id, int64_t base)
     int rc = had_files < 0 ? had_files : lgn_registry_find(disk, id, base, &extent);
     if (rc <= 0)
         return rc < 0 ? rc : had_files;
-    rc = lgn_segments_forget_objects(disk, id, base, base + 1, false);
+    rc = lgn_segments_forget_objects(disk, (struct lgn_segment_range){id, base, base + 1},
+                                     LGN_DELETION_OF_LEFTOVERS);
     return rc < 0 ? rc : 1;
 }
 
@@ -34,7 +35,7 @@ int lgn_segment_delete(struct lgn_disk *disk, int64_t id, int64_t base)
 
 /* Each may have changed its form since the listing. */
 int64_t lgn_segments_delete(struct lgn_disk *disk, const struct lgn_segment_list *list,
-                            struct lgn_segment_range range, bool with_set_aside,
+                            struct lgn_segment_range range, enum lgn_deletion why,
                             struct lgn_outcome *outcome)
 {
     struct lgn_segment_claim claim;
@@ -51,8 +52,7 @@ int64_t lgn_segments_delete(struct lgn_disk *disk, const struct lgn_segment_list
             deleted += rc > 0 || listed->form == LGN_FORM_REMOTE;
         }
     }
-    lgn_outcome_note(
-        outcome, lgn_segments_forget_objects(disk, range.id, range.from, range.to, with_set_aside));
+    lgn_outcome_note(outcome, lgn_segments_forget_objects(disk, range, why));
     lgn_claim_release(disk, &claim);
     return deleted;
 }

@@ -13,13 +13,20 @@ struct lgn_segment_range {
     int64_t id, from, to;
 };
 
+/* All but the first also take the objects that are set aside there. */
+enum lgn_deletion {
+    LGN_DELETION_OF_LEFTOVERS,
+    LGN_DELETION_OF_END, /* Its positions may be recorded again. */
+    LGN_DELETION_FOR_GOOD,
+};
+
 /* Returns 1 if there was such a segment, and 0 if not. */
 int lgn_segment_delete(struct lgn_disk *disk, int64_t id, int64_t base);
 
 /* Those that the list has, leftovers too. It goes on after a failure, which it puts in `outcome`.
- * `with_set_aside` is for the objects of an earlier owner of the bucket. Returns how many went. */
+ * Returns how many went. */
 int64_t lgn_segments_delete(struct lgn_disk *disk, const struct lgn_segment_list *list,
-                            struct lgn_segment_range range, bool with_set_aside,
+                            struct lgn_segment_range range, enum lgn_deletion why,
                             struct lgn_outcome *outcome);
 
 /* Only the first may take the place of one that `new_id` has. */

@@ -135,7 +135,7 @@ void lgn_writer_step_segments(struct lgn_writer *writer)
     if (lgn_writer_has_segment(writer)) {
         if (!segments->allocate.is_busy)
             allocate_ahead(writer);
-    } else if (!writer->write.is_busy) {
+    } else if (!writer->write.is_busy && (!segments->end || writer->written < segments->end)) {
         open_next(writer);
     }
 }

@@ -22,6 +22,7 @@ struct lgn_writer_op {
 enum { LGN_FULL_SEGMENTS_MAX = 32 };
 
 struct lgn_writer_segments {
+    int64_t end; /* Unless 0, the segments from here on exist already, and are not its own. */
     struct lgn_segment current, next;
     int64_t next_base;
     int64_t allocated; /* A position: where the last allocation ends. */

@@ -215,10 +215,15 @@ void sim_image_take(struct sim_image *image, const struct sim_site *site, int fl
 
 static void take_gap(void *image, const struct lgn_gap *gap)
 {
-    struct sim_stored_recording *stored = (void *)sim_image_find(image, gap->recording_id);
-    if (stored && gap->cause == LGN_GAP_NOT_COPIED &&
-        gap->from_position == stored->entry.stop_position)
-        stored->not_copied_from = gap->from_position;
+    /* One gap stands for all copies of a session, and what a power cut lost there keeps its cause.
+     */
+    struct sim_stored_recording *stored = NULL;
+    LGN_LIST_EACH (stored, &((struct sim_image *)image)->recordings)
+        if ((gap->cause == LGN_GAP_NOT_COPIED || gap->cause == LGN_GAP_POWER_CUT) &&
+            gap->stream_id == stored->entry.stream_id &&
+            gap->session_id == stored->entry.session_id &&
+            gap->from_position == stored->entry.stop_position)
+            stored->not_copied_from = gap->from_position;
 }
 
 void sim_image_take_bucket(struct sim_image *image, const struct sim_site *site)

@@ -423,16 +423,29 @@ static void what_is_being_set_aside_is_not_compressed(void **state)
 
 /* ---- Publishing ---- */
 
-static int64_t thaw_before_catalog_is_read(struct lgn_disk *disk, const struct lgn_disk_op *op)
+static void thaw_last(struct rig *rig)
 {
-    if (hooked_rig && op->verb == LGN_DISK_OPEN && strcmp(op->name, LGN_CATALOG_NAME) == 0) {
+    assert_int_equal(lgn_segment_thaw(rig->state.disk, 0, 2 * STAND_SEGMENT, LGN_THAW_WHOLE), 1);
+}
+
+static void truncate_all(struct rig *rig)
+{
+    assert_ok(stand_change(&rig->stand, (struct lgn_change){.kind = LGN_CHANGE_TRUNCATE}));
+}
+
+static void (*hooked_change)(struct rig *rig);
+
+static int64_t change_before_catalog_is_read(struct lgn_disk *disk, const struct lgn_disk_op *op)
+{
+    struct rig *rig = hooked_rig;
+    if (rig && op->verb == LGN_DISK_OPEN && strcmp(op->name, LGN_CATALOG_NAME) == 0) {
         hooked_rig = NULL;
-        assert_int_equal(lgn_segment_thaw(disk, 0, 2 * STAND_SEGMENT, LGN_THAW_WHOLE), 1);
+        hooked_change(rig);
     }
     return real_disk.execute(disk, op);
 }
 
-static void no_snapshot_has_a_table_from_before_a_change_and_a_catalog_from_after(void **state)
+static void publish_during(void (*change)(struct rig *rig))
 {
     struct rig rig = {0};
     open_with_remote_recording(&rig);
@@ -440,12 +453,19 @@ static void no_snapshot_has_a_table_from_before_a_change_and_a_catalog_from_afte
     assert_ok(lgn_registry_edit(rig.state.disk, NULL, NULL));
     lgn_store_drain(rig.stand.store);
     real_disk = *rig.state.disk;
-    rig.state.disk->execute = thaw_before_catalog_is_read;
+    rig.state.disk->execute = change_before_catalog_is_read;
+    hooked_change = change;
     hooked_rig = &rig;
     assert_int_equal(lgn_bucket_publish(bucket, &rig.state.situation.membership), -ECANCELED);
     assert_ok(lgn_bucket_publish(bucket, &rig.state.situation.membership));
     assert_null(lgn_extents_find(&bucket->table.uploaded, 0, 2 * STAND_SEGMENT));
     rig_close(&rig);
+}
+
+static void no_snapshot_has_a_table_from_before_a_change_and_a_catalog_from_after(void **state)
+{
+    publish_during(thaw_last);
+    publish_during(truncate_all);
 }
 
 /* ---- Version 1, as tests/released/README.md describes it ---- */
