@@ -25,8 +25,9 @@ def _limits(disk: Path) -> Figures:
 
 def _study(study: str, cases: Mapping[str, Callable[[], Figures]], rounds: int) -> None:
     runs: dict[str, list[Figures]] = {label: [] for label in cases}
-    for _ in range(rounds):
-        for label, run in cases.items():
+    for number in range(rounds):
+        # What one case leaves for the kernel to do slows the next, so the order alternates.
+        for label, run in list(cases.items())[:: -1 if number % 2 else 1]:
             runs[label].append(shown(f"{study}, {label}", run()))
     for name in dict.fromkeys(name for figures in runs.values() for name in figures[0]):
         having = {label: figures for label, figures in runs.items() if name in figures[0]}

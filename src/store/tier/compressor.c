@@ -1,5 +1,4 @@
 #include "store/tier/compressor.h"
-#include "store/tier/pace.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -9,6 +8,7 @@
 #include "store/read/scanner.h"
 #include "store/segments/compress.h"
 #include "store/segments/reserve.h"
+#include "store/tier/pace.h"
 #include "store/tier/reach.h"
 #include "store/tier/survey.h"
 

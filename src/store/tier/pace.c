@@ -16,14 +16,20 @@ struct lgn_pace lgn_pace_begin(void)
 }
 
 /* A turn that took long without being preempted was only waiting for the disk. */
+int64_t lgn_pace_pause_ns(struct lgn_pace before, struct lgn_pace after)
+{
+    const int64_t took_ns = after.began_ns - before.began_ns;
+    const bool is_crowded =
+        took_ns > CROWDED * TURN_NS && after.preemptions - before.preemptions >= 2;
+    return is_crowded ? lgn_max(SHARE * TURN_NS - took_ns, 0) : 0;
+}
+
 void lgn_pace_keep(struct lgn_pace *pace)
 {
     if (lgn_thread_cpu_ns() - pace->cpu_ns < TURN_NS)
         return;
-    const struct lgn_pace now = lgn_pace_begin();
-    const int64_t took_ns = now.began_ns - pace->began_ns;
-    if (took_ns > CROWDED * TURN_NS && took_ns < SHARE * TURN_NS &&
-        now.preemptions - pace->preemptions >= 2)
-        lgn_sleep_ns(SHARE * TURN_NS - took_ns);
+    const int64_t pause_ns = lgn_pace_pause_ns(*pace, lgn_pace_begin());
+    if (pause_ns > 0)
+        lgn_sleep_ns(pause_ns);
     *pace = lgn_pace_begin();
 }

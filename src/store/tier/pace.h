@@ -13,5 +13,8 @@ struct lgn_pace {
 
 struct lgn_pace lgn_pace_begin(void);
 
+/* How long to rest after a turn of work between these two readings. */
+int64_t lgn_pace_pause_ns(struct lgn_pace before, struct lgn_pace after);
+
 /* For about each millisecond of work. It may sleep, for under half a second. */
 void lgn_pace_keep(struct lgn_pace *pace);

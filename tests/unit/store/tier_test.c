@@ -12,6 +12,7 @@
 #include "store/store_internal.h"
 #include "store/tier/compressor.h"
 #include "store/tier/inherit.h"
+#include "store/tier/pace.h"
 #include "store/tier/reach.h"
 #include "store/tier/uploader.h"
 #include "unit/store/stand.h"
@@ -468,6 +469,24 @@ static void no_snapshot_has_a_table_from_before_a_change_and_a_catalog_from_afte
     publish_during(truncate_all);
 }
 
+/* ---- Pacing ---- */
+
+static int64_t pause_ms(int64_t took_ms, int64_t preemptions)
+{
+    const struct lgn_pace before = {LGN_SECOND, LGN_SECOND, 7};
+    const struct lgn_pace after = {LGN_SECOND + took_ms * LGN_MS, LGN_SECOND + 10 * LGN_MS,
+                                   7 + preemptions};
+    return lgn_pace_pause_ns(before, after) / LGN_MS;
+}
+
+static void the_compressor_rests_only_while_others_want_the_cores(void **state)
+{
+    assert_int_equal(pause_ms(100, 5), 300);
+    assert_int_equal(pause_ms(12, 5), 0);
+    assert_int_equal(pause_ms(100, 0), 0); /* That was the disk. */
+    assert_int_equal(pause_ms(900, 5), 0);
+}
+
 /* ---- Version 1, as tests/released/README.md describes it ---- */
 
 static int check_frame(void *stream, const struct lgn_frame *frame, int64_t position)
@@ -515,6 +534,7 @@ int main(void)
         cmocka_unit_test(a_lost_or_headless_segment_does_not_stop_retention_for_ever),
         cmocka_unit_test(who_takes_over_sends_again_what_the_last_owner_may_have_deleted),
         cmocka_unit_test(no_snapshot_has_a_table_from_before_a_change_and_a_catalog_from_after),
+        cmocka_unit_test(the_compressor_rests_only_while_others_want_the_cores),
         cmocka_unit_test(version_1_is_read_from_its_directory_and_from_its_bucket_alone),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
