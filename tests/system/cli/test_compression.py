@@ -1,8 +1,8 @@
 """--compress-after: which segments are compressed and when, and that they read as before."""
 
 import json
-import struct
 import random
+import struct
 import tarfile
 import time
 
