@@ -8,7 +8,18 @@
 #pragma once
 
 #include "store/segments/compressed.h"
-#include "store/segments/removal.h"
+
+/* One recording's bases in [from, to). */
+struct lgn_segment_range {
+    int64_t id, from, to;
+};
+
+/* All but the first also take the objects that are set aside there. */
+enum lgn_deletion {
+    LGN_DELETION_OF_LEFTOVERS,
+    LGN_DELETION_OF_END, /* Its positions may be recorded again. */
+    LGN_DELETION_FOR_GOOD,
+};
 
 /* Opens the compressed file, or else the object. It needs no claim. Fails with -ENOENT. */
 int lgn_segment_open_compressed(struct lgn_compressed **compressed, struct lgn_disk *disk,

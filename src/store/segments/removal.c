@@ -1,6 +1,5 @@
 #include "store/segments/removal.h"
 
-#include "store/segments/forms.h"
 #include "store/segments/name.h"
 
 static int delete_files(struct lgn_disk *disk, int64_t id, int64_t base)

@@ -6,19 +6,8 @@
  */
 #pragma once
 
+#include "store/segments/forms.h"
 #include "store/segments/list.h"
-
-/* One recording's bases in [from, to). */
-struct lgn_segment_range {
-    int64_t id, from, to;
-};
-
-/* All but the first also take the objects that are set aside there. */
-enum lgn_deletion {
-    LGN_DELETION_OF_LEFTOVERS,
-    LGN_DELETION_OF_END, /* Its positions may be recorded again. */
-    LGN_DELETION_FOR_GOOD,
-};
 
 /* Returns 1 if there was such a segment, and 0 if not. */
 int lgn_segment_delete(struct lgn_disk *disk, int64_t id, int64_t base);
