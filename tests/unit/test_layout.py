@@ -102,17 +102,20 @@ def uses():
     for path in SOURCE.rglob("*.[ch]"):
         graph[module_of(path)] |= {name.removesuffix(".h") for name in includes(path)} & set(graph)
 
+    # A source that has moved to another library leaves its old object behind.
+    modules = {
+        str(max(BUILD_DIR.glob(f"CMakeFiles/*.dir/src/{module}.c.o"), key=getmtime)): module
+        for module in map(module_of, SOURCE.rglob("*.c"))
+    }
     owners, needs = {}, []
-    for path in SOURCE.rglob("*.c"):
-        module = module_of(path)
-        # A source that has moved to another library leaves its old object behind.
-        compiled = max(BUILD_DIR.glob(f"CMakeFiles/*.dir/src/{module}.c.o"), key=getmtime)
-        for line in output_of("nm", "--extern-only", "--portability", compiled).splitlines():
-            symbol, kind = line.split()[:2]
-            if kind == "U":
-                needs.append((module, symbol))
-            else:
-                owners[symbol] = module
+    symbols = output_of("nm", "--extern-only", "--portability", "--print-file-name", *modules)
+    for line in symbols.splitlines():
+        compiled, rest = line.rsplit(": ", 1)
+        symbol, kind = rest.split()[:2]
+        if kind == "U":
+            needs.append((modules[compiled], symbol))
+        else:
+            owners[symbol] = modules[compiled]
     for module, symbol in needs:
         graph[module].add(owners.get(symbol, module))
     return {module: used - {module} for module, used in graph.items()}
