@@ -20,7 +20,7 @@ CHECKED = -DLONGERON_TESTS=ON -DLONGERON_ASSERTS=ON
 FOR_FUZZING = -DCMAKE_C_COMPILER=clang -DLONGERON_SANITIZE=fuzzer-no-link,$(MEMORY_SANITIZERS)
 
 .PHONY: all demo install package test pip-install interop sanitize fuzz aarch64 soak coverage lint \
-	format bench clean with-tests with-asserts
+	format bench clean with-tests with-asserts with-sanitizers for-fuzzing for-aarch64
 .NOTPARALLEL:
 
 all:
@@ -63,31 +63,37 @@ interop: with-tests
 	LONGERON_BUILD_DIR=$(BUILD) $(PYTEST) tests/interop --ignore tests/interop/sbe
 	LONGERON_BUILD_DIR=$(BUILD) $(DATA_PYTEST) tests/interop/sbe -n 0
 
-sanitize:
+with-sanitizers:
 	@scripts/install-packages build test
 	$(call configure,$(BUILD)/asan,$(CHECKED) -DLONGERON_SANITIZE=$(MEMORY_SANITIZERS))
 	@ninja -C $(BUILD)/asan -j $(JOBS)
-	$(CTEST) $(BUILD)/asan
-	LONGERON_BUILD_DIR=$(BUILD)/asan $(PYTEST) tests/system
 	$(call configure,$(BUILD)/tsan,$(CHECKED) -DLONGERON_SANITIZE=thread)
 	@ninja -C $(BUILD)/tsan -j $(JOBS)
+
+sanitize: with-sanitizers
+	$(CTEST) $(BUILD)/asan
+	LONGERON_BUILD_DIR=$(BUILD)/asan $(PYTEST) tests/system
 	$(CTEST) $(BUILD)/tsan --exclude-regex '$(ONE_THREAD)'
 
-fuzz:
+for-fuzzing:
 	@scripts/install-packages build test fuzz
 	$(call configure,$(BUILD)/fuzz,$(CHECKED) $(FOR_FUZZING))
 	@ninja -C $(BUILD)/fuzz -j $(JOBS) fuzzers
+
+fuzz: for-fuzzing
 	scripts/fuzz $(BUILD)/fuzz $(FUZZ_SECONDS) $(FUZZ_TARGETS)
 
-# An emulator keeps the host's memory ordering, so this does not test that. It also lacks the socket
-# options that the two tests of real sockets need, and is too slow for the longest simulation.
-aarch64:
+for-aarch64:
 	@scripts/install-packages build aarch64
 	scripts/aarch64-libraries $(BUILD)/aarch64/libraries
 	$(call configure,$(BUILD)/aarch64,$(CHECKED) -DCMAKE_TOOLCHAIN_FILE=$(CURDIR)/tests/aarch64.cmake \
 		-DLIBRARIES=$(abspath $(BUILD)/aarch64/libraries))
 	@ninja -C $(BUILD)/aarch64 -j $(JOBS)
-	$(CTEST) $(BUILD)/aarch64 -R '^(unit|sim)_' -E '^unit_driver_net_(kernel|lossy)|^sim_network_resume'
+
+# An emulator keeps the host's memory ordering, so this does not test that. It also lacks the socket
+# options that the two tests of real sockets need, and is too slow for the longest simulations.
+aarch64: for-aarch64
+	$(CTEST) $(BUILD)/aarch64 -R '^(unit|sim)_' -E '^unit_driver_net_(kernel|lossy)|^sim_(network_resume|disk_crash)'
 
 soak: with-asserts
 	@scripts/install-packages etcd
