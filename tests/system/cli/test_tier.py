@@ -216,8 +216,8 @@ def test_remote_segments_migrate(serve, scratch, giver, taker):
     assert ask(server, "migrate", giver, taker) == 2
     assert server.run("replay", taker).stdout == lines(3500)
     server.run("purge", giver, "--yes")
-    await_in_bucket(server, scratch / "bucket", taker, lines(3500))
-    assert messages(server, "--archive-dir", file_url(scratch / "bucket")) == messages(server)
+    source = "--archive-dir", file_url(scratch / "bucket")
+    await_equal(lambda: messages(server, *source), messages(server))
     assert verify(server)["sound"]
 
 
