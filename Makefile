@@ -70,10 +70,11 @@ with-sanitizers:
 	$(call configure,$(BUILD)/tsan,$(CHECKED) -DLONGERON_SANITIZE=thread)
 	@ninja -C $(BUILD)/tsan -j $(JOBS)
 
+# Failing each call in turn is for leaks and clean-up, and is slow under ThreadSanitizer.
 sanitize: with-sanitizers
 	$(CTEST) $(BUILD)/asan
 	LONGERON_BUILD_DIR=$(BUILD)/asan $(PYTEST) tests/system
-	$(CTEST) $(BUILD)/tsan --exclude-regex '$(ONE_THREAD)'
+	$(CTEST) $(BUILD)/tsan --exclude-regex '$(ONE_THREAD)|^system_faults_each_call$$'
 
 for-fuzzing:
 	@scripts/install-packages build test fuzz
