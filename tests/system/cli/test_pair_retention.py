@@ -134,8 +134,8 @@ def test_what_was_never_copied_is_never_confirmed(serve, deleter):
     standby = start_standby(serve, primary)
     standby.stop()
     writer = primary.spawn("pub", IPC, 1, "--record", "--await", "replicated")
-    writer.write(lines(1.5))
-    await_recorded(primary, 1, 1.5 * SEGMENT)
+    writer.write(lines(1) + LINE)  # The deletion ends the writer, so only the last line causes it.
+    await_recorded(primary, 1, SEGMENT + FRAME)
     if deleter == "retention":
         wait_for(lambda: starts(primary) == {0: SEGMENT}, "retention")
         await_caught_up(standby.start())  # So that the last message is replicated.
