@@ -8,22 +8,6 @@
 #include "store/view.h"
 #include "unit/store/stand.h"
 
-static int set_up(void **state)
-{
-    static struct stand stand;
-    stand = (struct stand){0};
-    stand_open(&stand);
-    *state = &stand;
-    return 0;
-}
-
-static int tear_down(void **state)
-{
-    stand_close(*state);
-    stand_assert_sound(*state);
-    return 0;
-}
-
 static void reopen(struct stand *stand)
 {
     stand_close(stand);
@@ -272,7 +256,7 @@ static void changes_to_one_recording_wait_their_turn(void **state)
     assert_memory_equal(results, ((int64_t[]){3, 1, -ENOENT}), sizeof results);
 }
 
-#define store_test(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
+#define store_test(test) cmocka_unit_test_setup_teardown(test, stand_set_up, stand_tear_down)
 
 int main(void)
 {

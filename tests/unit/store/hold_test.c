@@ -7,22 +7,6 @@
 
 static struct lgn_dated_hold dated;
 
-static int set_up(void **state)
-{
-    static struct stand stand;
-    stand = (struct stand){0};
-    stand_open(&stand);
-    *state = &stand;
-    return 0;
-}
-
-static int tear_down(void **state)
-{
-    stand_close(*state);
-    stand_assert_sound(*state);
-    return 0;
-}
-
 static int64_t until(const struct lgn_hold *hold, int64_t written_ms)
 {
     return lgn_hold_until_epoch_ms(hold, written_ms, written_ms);
@@ -169,7 +153,7 @@ static void a_young_segment_is_held_in_front_of_old_ones(void **state)
     assert_ok(change(stand, 0, LGN_CHANGE_PURGE, 1, 0)); /* It is empty. */
 }
 
-#define stand_test(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
+#define stand_test(test) cmocka_unit_test_setup_teardown(test, stand_set_up, stand_tear_down)
 
 int main(void)
 {

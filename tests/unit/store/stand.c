@@ -341,3 +341,19 @@ int stand_read_catalog(struct lgn_store *store)
     lgn_catalog_walk_free(&walk);
     return rc;
 }
+
+int stand_set_up(void **state)
+{
+    static struct stand stand;
+    stand = (struct stand){0};
+    stand_open(&stand);
+    *state = &stand;
+    return 0;
+}
+
+int stand_tear_down(void **state)
+{
+    stand_close(*state);
+    stand_assert_sound(*state);
+    return 0;
+}

@@ -89,3 +89,7 @@ int64_t stand_seek_until(const struct lgn_store *store, const struct lgn_catalog
 
 /* Reads the catalog of a store that lgn_store_new() made, and changes nothing. */
 int stand_read_catalog(struct lgn_store *store);
+
+/* A cmocka fixture: a stand with the defaults, which must be sound in the end. */
+int stand_set_up(void **state);
+int stand_tear_down(void **state);
